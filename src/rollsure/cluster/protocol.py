@@ -1,0 +1,134 @@
+"""The one door through which operations reach a cluster, and time."""
+
+from collections.abc import AsyncGenerator, Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from rollsure.core.objects import GroupKind, Object, Ref
+
+FIELD_MANAGER = "rollsure"
+
+PatchType = Literal["merge", "json", "strategic"]
+Propagation = Literal["Background", "Foreground", "Orphan"]
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    """One kind in one API version, as discovery describes it."""
+
+    api_version: str
+    kind: str
+    plural: str
+    namespaced: bool
+    has_status: bool = False
+    short_names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """The objects of one kind in one namespace (all, if empty), narrowed by selectors."""
+
+    api_version: str
+    kind: str
+    namespace: str = ""
+    labels: str = ""
+    fields: str = ""
+
+    @property
+    def group_kind(self) -> GroupKind:
+        return self.api_version.rpartition("/")[0], self.kind
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    """All that matches a query as of one version. Each item has its apiVersion and kind."""
+
+    objects: Sequence[Object]
+    resource_version: str
+
+
+@dataclass(frozen=True, slots=True)
+class Changed:
+    """An object was added or modified; or it was deleted, and this is its last state."""
+
+    object: Object
+    deleted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Contact:
+    """A watch broke and could not be reopened at once (`lost`), or is open again."""
+
+    lost: bool
+    reason: str = ""
+
+
+WatchItem = Listed | Changed | Contact
+
+
+class Cluster(Protocol):
+    """Passing faults are retried below this line.
+
+    What remains is raised: ApiError for the server's refusals, ForbiddenError for RBAC's,
+    UnauthorizedError, UnreachableError, and InputError for a kind that is not served.
+    Callers must not alter the objects that they are given.
+    """
+
+    namespace: str
+    """Where an object goes that names no namespace."""
+
+    on_warning: Callable[[str], None]
+    """Called with each of the server's warnings, and when a watch falls back to polling."""
+
+    def now(self) -> float:
+        """Seconds since the epoch on the cluster's clock. It never goes back."""
+
+    async def sleep(self, seconds: float) -> None: ...
+
+    async def resources(
+        self, api_version: str | None = None, *, refresh: bool = False
+    ) -> Sequence[Resource]:
+        """The kinds served in one API version (none, if it is not), or in all, preferred first."""
+
+    async def get(self, ref: Ref) -> Object | None: ...
+
+    async def list(self, query: Query) -> Listed: ...
+
+    def watch(self, query: Query, *, from_now: bool = False) -> AsyncGenerator[WatchItem, None]:
+        """Yields Listed, then each change, and Listed again whenever changes may have been missed.
+
+        With `from_now`, what exists already is skipped, and each Listed is empty.
+        """
+
+    async def apply(self, obj: Object, *, force: bool = False, dry_run: bool = False) -> Object:
+        """Server-side apply as FIELD_MANAGER, with strict field validation."""
+
+    async def create(self, obj: Object, *, dry_run: bool = False) -> Object:
+        """A retry after a lost reply can meet its own object, and raise AlreadyExists."""
+
+    async def patch(
+        self,
+        ref: Ref,
+        patch: Object | Sequence[Object],
+        *,
+        type_: PatchType = "merge",
+        dry_run: bool = False,
+    ) -> Object:
+        """A `metadata.resourceVersion` in the patch is a precondition."""
+
+    async def delete(
+        self,
+        ref: Ref,
+        *,
+        uid: str,
+        resource_version: str = "",
+        propagation: Propagation = "Background",
+        dry_run: bool = False,
+    ) -> bool:
+        """False where the object is gone already, or no longer has that UID or version."""
+
+    async def evict(self, pod: Ref, *, uid: str) -> bool:
+        """False where a disruption budget refuses for now. A pod that is gone counts as evicted."""
+
+    async def logs(self, pod: Ref, container: str, *, previous: bool, lines: int) -> str:
+        """The last lines of a container's log; empty where the kubelet has none to give."""

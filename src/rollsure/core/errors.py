@@ -1,0 +1,76 @@
+"""The ways a run ends without a verdict. Each is one message for a person, and an exit code."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    READY = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    LEFT_BROKEN = 3
+    TRY_AGAIN = 4
+    NEEDS_A_PERSON = 5
+
+
+class RollsureError(Exception):
+    """`summary` names the cause in one line; `fix` says what to do about it."""
+
+    code = "Error"
+    exit_code = Exit.NEEDS_A_PERSON
+
+    def __init__(
+        self, summary: str, *, fix: str = "", evidence: Iterable[str] = (), subject: str = ""
+    ) -> None:
+        super().__init__(summary)
+        self.summary = summary
+        self.fix = fix
+        self.evidence = tuple(evidence)
+        self.subject = subject
+
+
+class InputError(RollsureError):
+    """A manifest, flag, policy file or kubeconfig that cannot be used."""
+
+    code = "InvalidInput"
+    exit_code = Exit.BAD_INPUT
+
+
+class UnreachableError(RollsureError):
+    code = "Unreachable"
+    exit_code = Exit.TRY_AGAIN
+
+
+class LockHeldError(RollsureError):
+    code = "LockHeld"
+    exit_code = Exit.TRY_AGAIN
+
+
+class UnauthorizedError(RollsureError):
+    """No usable credential, or a server whose certificate is not trusted."""
+
+    code = "Unauthorized"
+
+
+class ForbiddenError(RollsureError):
+    """RBAC refused. An admission controller's refusal is an ApiError."""
+
+    code = "Forbidden"
+
+
+class OwnedElsewhereError(RollsureError):
+    code = "OwnedElsewhere"
+
+
+class FieldConflictError(RollsureError):
+    code = "FieldConflict"
+
+
+class DriftError(RollsureError):
+    code = "Drift"
+
+
+class SupersededError(RollsureError):
+    """Someone else changed, paused or deleted an object while it was awaited."""
+
+    code = "Superseded"
