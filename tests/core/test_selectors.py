@@ -15,7 +15,7 @@ requirements = st.builds(
     keys,
     st.sampled_from(["In", "NotIn"]),
     st.lists(values, min_size=1, max_size=3, unique=True).map(tuple),
-) | st.builds(Requirement, keys, st.sampled_from(["Exists", "DoesNotExist"]))
+) | st.builds(Requirement, keys, st.sampled_from(["Exists", "DoesNotExist"]), st.just(()))
 any_selector = st.lists(requirements, max_size=3).map(tuple)
 
 
