@@ -1,0 +1,1 @@
+"""Readiness of custom resources: a rule for the kind where there is one, else the generic rule."""

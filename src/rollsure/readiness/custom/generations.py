@@ -1,0 +1,76 @@
+"""Which generation of the spec a status, or a part of one, describes."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from rollsure.core.objects import Object, dig
+
+_MARKERS = (
+    "observedGeneration",
+    "lastObservedGeneration",
+    "reconciledGeneration",
+    "lastReconciledGeneration",
+    "syncedGeneration",
+    "lastSyncedGeneration",
+    "appliedGeneration",
+    "lastAppliedGeneration",
+    "processedGeneration",
+    "lastGeneration",
+)
+_NUMBER = re.compile(r"-?[0-9]{1,18}")
+
+
+def whole_number(value: Any) -> int | None:
+    """An integer however it was written: some controllers keep theirs in strings."""
+    if isinstance(value, bool):
+        return None
+    if isinstance(value, int):
+        return value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return int(value) if isinstance(value, str) and _NUMBER.fullmatch(value) else None
+
+
+def of_status(obj: Object) -> int | None:
+    return next((found for found in _marks(obj) if found is not None), None)
+
+
+def _marks(obj: Object) -> Iterator[int | None]:
+    for key in _MARKERS:
+        yield whole_number(dig(obj, "status", key))
+    # External Secrets writes GENERATION-HASH, and only after a successful sync.
+    version = dig(obj, "status", "syncedResourceVersion")
+    if isinstance(version, str) and "-" in version:
+        yield whole_number(version.partition("-")[0])
+
+
+def of_condition(condition: Object) -> int | None:
+    # Generations start at 1, so 0 is a field that the controller never fills in.
+    return whole_number(condition.get("observedGeneration")) or None
+
+
+def lag(obj: Object, observed: int | None) -> str:
+    """Says how far behind the object's generation that is; empty if it is not, or none can tell."""
+    generation = whole_number(dig(obj, "metadata", "generation"))
+    if observed is None or generation is None or observed >= generation:
+        return ""
+    if observed < 1:
+        return f"does not describe generation {generation} yet"
+    return f"describes generation {observed}, not {generation}"
+
+
+def condition_lag(obj: Object, condition: Object) -> str:
+    """As `lag`, by the condition's own marker, else the status's."""
+    return lag(obj, of_condition(condition) or of_status(obj))
+
+
+def latest(entries: list[Object]) -> Object:
+    """Of conditions of one type, the newest: some controllers append where they should replace."""
+    return max(reversed(entries), key=lambda entry: (of_condition(entry) or 0, changed(entry)))
+
+
+def changed(condition: Object) -> str:
+    """When it last changed. RFC 3339 times in UTC sort as text."""
+    times = (condition.get(key) for key in ("lastTransitionTime", "lastUpdateTime"))
+    return max((time for time in times if isinstance(time, str)), default="")

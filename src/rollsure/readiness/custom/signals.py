@@ -1,0 +1,26 @@
+"""One thing that an object's status says about its readiness."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class Says(Enum):
+    """In order of precedence: the first that any signal says is the answer."""
+
+    STALE = auto()
+    TERMINAL = auto()
+    SUSPENDED = auto()
+    FAULT = auto()
+    WORKING = auto()
+    READY = auto()
+    """The object's own summary: it outweighs a doubt."""
+    DOUBT = auto()
+    """A detail that looks wrong, but which a summary may know better."""
+    FINE = auto()
+    """A detail that looks right: enough only where nothing else speaks."""
+
+
+@dataclass(frozen=True, slots=True)
+class Signal:
+    says: Says
+    text: str
