@@ -1,0 +1,1 @@
+"""Rollout pitfalls in manifests: objects in, findings out. Pure, with one file a topic."""

@@ -1,0 +1,36 @@
+"""What a check reports."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from rollsure.core.objects import Object, Ref
+
+
+class Severity(StrEnum):
+    """Gravest first."""
+
+    ERROR = "error"  # the rollout will surely fail or stall
+    WARNING = "warning"
+    NOTE = "note"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    rule: str
+    severity: Severity
+    object: Ref
+    file: str
+    line: int
+    message: str
+    fix: str
+
+    def to_json(self) -> Object:
+        return {
+            "rule": self.rule,
+            "severity": self.severity.value,
+            "object": str(self.object),
+            "file": self.file,
+            "line": self.line,
+            "message": self.message,
+            "fix": self.fix,
+        }

@@ -1,0 +1,150 @@
+"""The manifests under check, indexed once so that every rule stays linear."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from rollsure.checks.label_index import LabelIndex
+from rollsure.checks.live import LiveState
+from rollsure.checks.settings import CheckSettings
+from rollsure.checks.subjects import Port, Subject, Workload, entries
+from rollsure.core import kinds, selectors, workloads
+from rollsure.core.manifest import Manifest
+from rollsure.core.objects import GroupKind, Object, Ref, dig
+from rollsure.core.selectors import Selector
+
+_CLUSTER_SCOPED = frozenset({kinds.NAMESPACE, kinds.STORAGE_CLASS, kinds.VOLUME})
+# Where each kind of autoscaler keeps its least size, and what that is when unset.
+_AUTOSCALERS = {
+    kinds.AUTOSCALER: ("minReplicas", 1),
+    ("keda.sh", "ScaledObject"): ("minReplicaCount", 0),
+}
+# Controllers put these on pods, so no template shows them.
+_ADDED_LABELS = frozenset(
+    {
+        "apps.kubernetes.io/pod-index",
+        "batch.kubernetes.io/job-completion-index",
+        "batch.kubernetes.io/job-name",
+        "controller-revision-hash",
+        "job-name",
+        "pod-template-hash",
+        "statefulset.kubernetes.io/pod-name",
+    }
+)
+
+
+class Autoscaler(NamedTuple):
+    ref: Ref
+    floor: int
+
+
+@dataclass(eq=False)
+class Route:
+    """The Services that share one selector, and the workloads behind them."""
+
+    namespace: str
+    selector: Selector
+    backends: list[Workload]
+    services: list[Subject] = field(default_factory=list)  # the release's own
+    # Each target port of a Service that sends only to ready pods, with that Service.
+    targets: dict[Port, Ref] = field(default_factory=dict)
+
+
+def target_port(port: Object) -> Port:
+    return port.get("targetPort") or port.get("port") or 0, port.get("protocol") or "TCP"
+
+
+class Release:
+    def __init__(
+        self,
+        manifests: Sequence[Manifest],
+        namespace: str,
+        settings: CheckSettings,
+        live: LiveState | None,
+    ) -> None:
+        self.settings = settings
+        self.live = live
+        self.subjects = [_subject(manifest, namespace) for manifest in manifests]
+        self.by_ref = {subject.ref: subject for subject in self.subjects}
+        self.workloads = [one for one in self.subjects if isinstance(one, Workload)]
+        for workload in self.workloads:
+            if autoscaler := self.autoscalers.get(workload.ref):
+                workload.floor = autoscaler.floor
+        self.running = [one for one in self.workloads if one.replicas > 0 and one.containers]
+        self.rolling = [one for one in self.running if one.kind in kinds.ROLLING]
+
+    def of_kind(self, kind: GroupKind) -> list[Subject]:
+        return [subject for subject in self.subjects if subject.kind == kind]
+
+    def live_object(self, ref: Ref) -> Object | None:
+        return self.live.objects.get(ref) if self.live else None
+
+    def find(self, ref: Ref) -> Object | None:
+        """The release's object of that name, else the cluster's."""
+        subject = self.by_ref.get(ref)
+        return subject.object if subject else self.live_object(ref)
+
+    def after_deploy(self, kind: GroupKind) -> Iterator[tuple[Ref, Object]]:
+        """The release's objects of a kind, then the others known to be live."""
+        yield from ((subject.ref, subject.object) for subject in self.of_kind(kind))
+        for ref, obj in self.live.objects.items() if self.live else ():
+            if ref.group_kind == kind and ref not in self.by_ref:
+                yield ref, obj
+
+    @cached_property
+    def autoscalers(self) -> dict[Ref, Autoscaler]:
+        """By the workload that each scales."""
+        found = {}
+        for kind, (least, default) in _AUTOSCALERS.items():
+            for ref, obj in self.after_deploy(kind):
+                target = Ref.to(
+                    str(dig(obj, "spec", "scaleTargetRef", "apiVersion") or "apps/v1"),
+                    str(dig(obj, "spec", "scaleTargetRef", "kind") or "Deployment"),
+                    ref.namespace,
+                    str(dig(obj, "spec", "scaleTargetRef", "name")),
+                )
+                floor = dig(obj, "spec", least)
+                found[target] = Autoscaler(ref, floor if isinstance(floor, int) else default)
+        return found
+
+    @cached_property
+    def templates(self) -> LabelIndex[Workload]:
+        return LabelIndex((one.ref.namespace, one.labels, one) for one in self.workloads)
+
+    @cached_property
+    def routes(self) -> list[Route]:
+        found: dict[tuple[str, Selector], Route] = {}
+        for ref, service in self.after_deploy(kinds.SERVICE):
+            labels = dig(service, "spec", "selector", default={})
+            selector = selectors.from_labels(
+                {key: value or "" for key, value in labels.items() if key not in _ADDED_LABELS}
+            )
+            if not selector or dig(service, "spec", "type") == "ExternalName":
+                continue
+            key = (ref.namespace, selector)
+            if key not in found:
+                found[key] = Route(*key, list(self.templates.matching(*key)))
+            if ref in self.by_ref:
+                found[key].services.append(self.by_ref[ref])
+            if not dig(service, "spec", "publishNotReadyAddresses"):
+                for _, port in entries(service, "spec", "ports"):
+                    found[key].targets.setdefault(target_port(port), ref)
+        return list(found.values())
+
+    @cached_property
+    def served(self) -> list[tuple[Workload, list[Route]]]:
+        """Each rolling workload that a Service sends requests to."""
+        found = defaultdict(list)
+        for route in self.routes:
+            for workload in route.backends if route.targets else ():
+                found[workload].append(route)
+        return [(workload, found[workload]) for workload in self.rolling if workload in found]
+
+
+def _subject(manifest: Manifest, namespace: str) -> Subject:
+    ref = Ref.of(manifest.object)
+    home = "" if ref.group_kind in _CLUSTER_SCOPED else ref.namespace or namespace
+    shape = Subject if workloads.template_path(manifest.object) is None else Workload
+    return shape(manifest, replace(ref, namespace=home))

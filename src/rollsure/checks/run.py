@@ -1,0 +1,71 @@
+"""Runs every rule over a release."""
+
+from collections.abc import Iterable, Sequence
+
+from rollsure.checks import way_back
+from rollsure.checks.finding import Finding
+from rollsure.checks.live import LiveState
+from rollsure.checks.release import Release
+from rollsure.checks.rule import Rule
+from rollsure.checks.settings import CheckSettings
+from rollsure.checks.subjects import Subject
+from rollsure.core import objects
+from rollsure.core.errors import InputError
+from rollsure.core.manifest import Manifest
+
+__all__ = ["RULES", "CheckSettings", "LiveState", "check", "require_known"]
+
+_IGNORE = "rollsure/ignore-checks"
+_TOPICS = (way_back,)
+_DEFAULTS = CheckSettings()
+
+RULES: tuple[Rule, ...] = tuple(
+    value for topic in _TOPICS for value in vars(topic).values() if isinstance(value, Rule)
+)
+_NAMES = frozenset(rule.name for rule in RULES)
+
+
+def check(
+    manifests: Sequence[Manifest],
+    *,
+    namespace: str = "default",
+    settings: CheckSettings = _DEFAULTS,
+    live: LiveState | None = None,
+) -> list[Finding]:
+    """The findings, in the order of the manifests. Without `live`, no rule assumes a cluster."""
+    require_known(sorted(settings.ignore), "the checks to ignore")
+    release = Release(manifests, namespace, settings, live)
+    silenced = {subject: _silenced(subject) for subject in release.subjects}
+    found: dict[Subject, list[Finding]] = {subject: [] for subject in release.subjects}
+    for rule in RULES:
+        if rule.name in settings.ignore:
+            continue
+        for subject, path, message, fix, severity in rule.find(release):
+            if rule.name not in silenced[subject]:
+                place = subject.manifest.file, subject.manifest.line_of(*path)
+                found[subject].append(
+                    Finding(rule.name, severity or rule.severity, subject.ref, *place, message, fix)
+                )
+    return [finding for findings in found.values() for finding in findings]
+
+
+def require_known(names: Iterable[str], where: str) -> None:
+    """Raises InputError for a name that is no rule's."""
+    for name in names:
+        if name not in _NAMES:
+            from difflib import get_close_matches
+
+            close = get_close_matches(name.lower(), _NAMES, n=1)
+            every = ", ".join(sorted(_NAMES))
+            raise InputError(
+                f"{where}: no check is named {name!r}",
+                fix=f"Did you mean {close[0]!r}?" if close else f"The checks are: {every}.",
+            )
+
+
+def _silenced(subject: Subject) -> list[str]:
+    names = (objects.annotations(subject.object).get(_IGNORE) or "").replace(",", " ").split()
+    if not _NAMES.issuperset(names):
+        place = subject.manifest.place("metadata", "annotations", _IGNORE)
+        require_known(names, f"{place}: {_IGNORE} on {subject.ref}".removeprefix(": "))
+    return names

@@ -1,0 +1,163 @@
+"""The objects under check, read the way Kubernetes will: with its defaults filled in."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from rollsure.core import kinds, objects, selectors, workloads
+from rollsure.core.manifest import FieldPath, Manifest
+from rollsure.core.objects import GroupKind, Object, Ref, dig
+from rollsure.core.selectors import Selector
+from rollsure.core.workloads import Limits
+
+Port = tuple[int | str, str]
+"""A number or a name, and a protocol."""
+
+PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
+
+
+def entries(holder: Object, *path: str) -> Iterator[tuple[int, Object]]:
+    """The mappings in a list, each with its position."""
+    return ((at, item) for at, item in enumerate(dig(holder, *path, default=())) if item)
+
+
+def is_count_or_percentage(value: object) -> bool:
+    if isinstance(value, str):
+        return re.fullmatch(r"[0-9]{1,10}%", value) is not None
+    return isinstance(value, int) and value >= 0
+
+
+class Container(NamedTuple):
+    spec: Object
+    path: FieldPath
+
+    @property
+    def name(self) -> str:
+        return str(self.spec.get("name") or "")
+
+    @property
+    def ports(self) -> list[Port]:
+        return [
+            (port[key], port.get("protocol") or "TCP")
+            for _, port in entries(self.spec, "ports")
+            for key in ("containerPort", "name")
+            if port.get(key)
+        ]
+
+
+@dataclass(eq=False)
+class Subject:
+    manifest: Manifest
+    ref: Ref
+
+    @property
+    def object(self) -> Object:
+        return self.manifest.object
+
+    @property
+    def kind(self) -> GroupKind:
+        return self.ref.group_kind
+
+    @cached_property
+    def spec(self) -> Object:
+        found: Object = dig(self.object, "spec", default={})
+        return found
+
+
+@dataclass(eq=False)
+class Workload(Subject):
+    """Anything that runs containers."""
+
+    floor: int | None = None  # an autoscaler's least size
+
+    @cached_property
+    def template_path(self) -> FieldPath:
+        return workloads.template_path(self.object) or ()
+
+    @property
+    def pod_path(self) -> FieldPath:
+        return (*self.template_path, "spec")
+
+    @cached_property
+    def pod(self) -> Object:
+        return workloads.pod_spec(self.object)
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """Its pods' labels."""
+        return objects.labels(workloads.template(self.object))
+
+    @cached_property
+    def selector(self) -> Selector:
+        """Empty where there is none that the API server would take."""
+        if self.kind == kinds.REPLICATION_CONTROLLER:
+            return selectors.from_labels(self.spec.get("selector") or self.labels)
+        expressions = dig(self.spec, "selector", "matchExpressions", default=())
+        if all(dig(item, "key") and dig(item, "operator") for item in expressions):
+            return workloads.selector(self.object)
+        return ()
+
+    @cached_property
+    def all_containers(self) -> list[Container]:
+        return [
+            Container(spec, (*self.pod_path, field, at))
+            for field in ("containers", "initContainers")
+            for at, spec in entries(self.pod, field)
+        ]
+
+    @cached_property
+    def containers(self) -> list[Container]:
+        """Those that run for the pod's whole life, sidecars last."""
+        return [
+            one
+            for one in self.all_containers
+            if one.path[-2] == "containers" or one.spec.get("restartPolicy") == "Always"
+        ]
+
+    @cached_property
+    def replicas(self) -> int:
+        """The fewest pods it runs; 1 for a kind that does not count them."""
+        stated = workloads.replicas(self.object)
+        return self.floor if stated and self.floor else stated
+
+    @property
+    def pods(self) -> str:
+        """Its pods as the subject of a sentence, in the singular."""
+        if self.kind == kinds.DAEMON_SET:
+            return "the pod on each node"
+        return "its one pod" if self.replicas == 1 else f"each of its {self.replicas} pods"
+
+    @property
+    def strategy_path(self) -> tuple[str, str]:
+        return "spec", "strategy" if self.kind == kinds.DEPLOYMENT else "updateStrategy"
+
+    @property
+    def strategy(self) -> str:
+        return str(dig(self.object, *self.strategy_path, "type") or "RollingUpdate")
+
+    @cached_property
+    def stated_limits(self) -> dict[str, int | str]:
+        """maxSurge and maxUnavailable as written or defaulted; empty where they do not apply."""
+        defaults = {kinds.DEPLOYMENT: ("25%", "25%"), kinds.DAEMON_SET: (0, 1)}.get(self.kind)
+        if defaults is None or self.strategy != "RollingUpdate":
+            return {}
+        return {
+            field: dig(self.object, *self.strategy_path, "rollingUpdate", field, default=default)
+            for field, default in zip(("maxSurge", "maxUnavailable"), defaults, strict=True)
+        }
+
+    @cached_property
+    def limits(self) -> Limits | None:
+        """A Deployment's rolling update in pods; None for all else, and for limits it refuses."""
+        stated = self.stated_limits.values()
+        if self.kind != kinds.DEPLOYMENT or not all(map(is_count_or_percentage, stated)):
+            return None
+        if all(map(is_zero, stated)):
+            return None
+        return workloads.rolling_limits({"spec": {**self.spec, "replicas": self.replicas}})
+
+
+def is_zero(limit: int | str) -> bool:
+    return not str(limit).strip("0%")
