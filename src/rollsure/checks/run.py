@@ -2,7 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 
-from rollsure.checks import way_back
+from rollsure.checks import (
+    clocks,
+    dependencies,
+    ports,
+    providers,
+    selection,
+    surge,
+    traffic,
+    way_back,
+)
 from rollsure.checks.finding import Finding
 from rollsure.checks.live import LiveState
 from rollsure.checks.release import Release
@@ -16,7 +25,7 @@ from rollsure.core.manifest import Manifest
 __all__ = ["RULES", "CheckSettings", "LiveState", "check", "require_known"]
 
 _IGNORE = "rollsure/ignore-checks"
-_TOPICS = (way_back,)
+_TOPICS = (traffic, surge, ports, dependencies, providers, clocks, way_back, selection)
 _DEFAULTS = CheckSettings()
 
 RULES: tuple[Rule, ...] = tuple(

@@ -15,8 +15,6 @@ from rollsure.core.workloads import Limits
 Port = tuple[int | str, str]
 """A number or a name, and a protocol."""
 
-PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
-
 
 def entries(holder: Object, *path: str) -> Iterator[tuple[int, Object]]:
     """The mappings in a list, each with its position."""
@@ -27,6 +25,18 @@ def is_count_or_percentage(value: object) -> bool:
     if isinstance(value, str):
         return re.fullmatch(r"[0-9]{1,10}%", value) is not None
     return isinstance(value, int) and value >= 0
+
+
+def is_zero(limit: int | str) -> bool:
+    return not str(limit).strip("0%")
+
+
+def read_selector(selector: Object) -> Selector | None:
+    """None where an expression lacks its key or operator."""
+    expressions = selector.get("matchExpressions") or ()
+    if all(dig(item, "key") and dig(item, "operator") for item in expressions):
+        return selectors.from_object(selector)
+    return None
 
 
 class Container(NamedTuple):
@@ -94,10 +104,7 @@ class Workload(Subject):
         """Empty where there is none that the API server would take."""
         if self.kind == kinds.REPLICATION_CONTROLLER:
             return selectors.from_labels(self.spec.get("selector") or self.labels)
-        expressions = dig(self.spec, "selector", "matchExpressions", default=())
-        if all(dig(item, "key") and dig(item, "operator") for item in expressions):
-            return workloads.selector(self.object)
-        return ()
+        return read_selector(self.spec.get("selector") or {}) or ()
 
     @cached_property
     def all_containers(self) -> list[Container]:
@@ -157,7 +164,3 @@ class Workload(Subject):
         if all(map(is_zero, stated)):
             return None
         return workloads.rolling_limits({"spec": {**self.spec, "replicas": self.replicas}})
-
-
-def is_zero(limit: int | str) -> bool:
-    return not str(limit).strip("0%")

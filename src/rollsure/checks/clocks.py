@@ -1,0 +1,238 @@
+"""Clocks in the wrong order. Each must outlast the last: start-up, deadline, gate, CI job."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rollsure.checks.finding import Severity
+from rollsure.checks.release import Release
+from rollsure.checks.rule import Fault, rule
+from rollsure.checks.subjects import Workload
+from rollsure.core import durations, kinds, objects
+from rollsure.core.durations import to_text
+from rollsure.core.errors import InputError
+from rollsure.core.manifest import FieldPath
+from rollsure.core.objects import Object, dig
+
+# Both the Deployment controller and the gate give up after this long without progress.
+_WITHOUT_PROGRESS = 600
+_NO_DEADLINE = 2**31 - 1
+_TIMEOUTS = {"rollsure/timeout": "", "pulumi.com/timeoutSeconds": "s"}
+
+
+class _Clock(NamedTuple):
+    seconds: float
+    path: FieldPath
+
+
+@rule("liveness-before-readiness", Severity.WARNING, "Liveness can kill a pod that is starting.")
+def liveness_before_readiness(release: Release) -> Iterator[Fault]:
+    for workload in release.running:
+        for container in workload.containers:
+            liveness = container.spec.get("livenessProbe")
+            ready = _delay(container.spec.get("readinessProbe"))
+            if liveness and not container.spec.get("startupProbe") and _last_try(liveness) < ready:
+                yield Fault(
+                    workload,
+                    (*container.path, "livenessProbe"),
+                    f"The readinessProbe gives container {container.name} {to_text(ready)} to "
+                    f"start, but the livenessProbe can kill it after "
+                    f"{to_text(_last_try(liveness))}: a start that slow never finishes.",
+                    "Add a startupProbe, which holds off the livenessProbe, with periodSeconds: 2 "
+                    f"and failureThreshold: {ready}.",
+                )
+
+
+@rule("min-ready-exceeds-deadline", Severity.ERROR, "minReadySeconds outlasts the deadline.")
+def min_ready_exceeds_deadline(release: Release) -> Iterator[Fault]:
+    for workload in release.workloads:
+        steady = workload.spec.get("minReadySeconds") or 0
+        if workload.kind == kinds.DEPLOYMENT and steady >= (deadline := _deadline(workload)):
+            stated = "progressDeadlineSeconds" in workload.spec
+            yield Fault(
+                workload,
+                ("spec", "progressDeadlineSeconds" if stated else "minReadySeconds"),
+                f"The API server will refuse a progressDeadlineSeconds of {deadline}, which is "
+                f"not above minReadySeconds ({steady}).",
+                f"Set progressDeadlineSeconds to {steady + _WITHOUT_PROGRESS}.",
+            )
+
+
+@rule("startup-exceeds-deadline", Severity.WARNING, "The probes outlast progressDeadlineSeconds.")
+def startup_exceeds_deadline(release: Release) -> Iterator[Fault]:
+    for workload in release.rolling:
+        allowed, deadline = _allowed_start(workload), _deadline(workload)
+        if workload.kind == kinds.DEPLOYMENT and allowed.seconds > deadline:
+            stated = "progressDeadlineSeconds" in workload.spec
+            is_sure = _soonest_start(workload) > deadline
+            how = "keep a pod unready for" if is_sure else "allow a start of"
+            yield Fault(
+                workload,
+                ("spec", "progressDeadlineSeconds") if stated else allowed.path,
+                f"The probes {how} {to_text(allowed.seconds)}, but Kubernetes marks the rollout "
+                f"failed after {to_text(deadline)} without progress.",
+                f"Set progressDeadlineSeconds to {int(allowed.seconds) + 60}, which leaves a "
+                "minute to pull the image, or shorten the probes.",
+                Severity.ERROR if is_sure else None,
+            )
+
+
+@rule("startup-exceeds-timeout", Severity.WARNING, "A healthy rollout can outlast the timeout.")
+def startup_exceeds_timeout(release: Release) -> Iterator[Fault]:
+    for workload in release.rolling:
+        timeout = _timeout(release, workload)
+        allowed = _allowed_start(workload)
+        steady = workload.spec.get("minReadySeconds") or 0
+        one_pod = allowed.seconds + steady
+        rounds, each = _rounds(workload), _soonest_start(workload) + steady
+        path = allowed.path if allowed.seconds >= steady else ("spec", "minReadySeconds")
+        if timeout is None:
+            # Turning ready is progress, and a Deployment's own deadline has its own rule.
+            needed = max(allowed.seconds, steady)
+            is_told = workload.kind == kinds.DEPLOYMENT and needed > _deadline(workload)
+            if needed <= _WITHOUT_PROGRESS or is_told:
+                continue
+            what = f"One pod may show no progress for {to_text(needed)}"
+        elif rounds > 1 and rounds * each > timeout.seconds:
+            what = (
+                f"An update of {workload.replicas} pods takes {rounds} rounds of at least "
+                f"{to_text(each)}, {to_text(rounds * each)} in all"
+            )
+        elif one_pod > timeout.seconds:
+            what = f"One pod may take {to_text(one_pod)} to become available"
+        else:
+            continue
+        limit = timeout or _Clock(_WITHOUT_PROGRESS, ())
+        enough = to_text(rounds * (one_pod + 30))
+        yield Fault(
+            workload,
+            limit.path or path,
+            f"{what}, but the gate gives up after {to_text(limit.seconds)} and rolls back.",
+            f"Annotate it with rollsure/timeout: {enough}, or raise --timeout.",
+        )
+
+
+@rule("deadline-exceeds-timeout", Severity.NOTE, "The gate gives up before the object's deadline.")
+def deadline_exceeds_timeout(release: Release) -> Iterator[Fault]:
+    fields = {kinds.DEPLOYMENT: "progressDeadlineSeconds", kinds.JOB: "activeDeadlineSeconds"}
+    for workload in release.running:
+        field = fields.get(workload.kind, "")
+        deadline, timeout = workload.spec.get(field) or 0, _timeout(release, workload)
+        if timeout and timeout.seconds < deadline < _NO_DEADLINE:
+            is_job = workload.kind == kinds.JOB
+            result = "the Job runs on during the rollback" if is_job else "it never applies"
+            yield Fault(
+                workload,
+                ("spec", field),
+                f"{field} allows {to_text(deadline)}, but the gate gives up after "
+                f"{to_text(timeout.seconds)}, so {result}.",
+                f"Lower {field} below {timeout.seconds:g}, or raise the timeout.",
+                Severity.WARNING if is_job else None,
+            )
+
+
+@rule("timeout-exceeds-ci-limit", Severity.WARNING, "CI can kill the deploy before it rolls back.")
+def timeout_exceeds_ci_limit(release: Release) -> Iterator[Fault]:
+    settings = release.settings
+    awaited = [one for one in release.running if one.kind != kinds.CRON_JOB]
+    if settings.ci_limit is None or not awaited:
+        return
+    # The run has one length, so only the workload that sets it is named.
+    workload = max(awaited, key=lambda one: _longest_wait(release, one).seconds)
+    wait, path = _longest_wait(release, workload)
+    back = wait if settings.rollback_timeout is None else settings.rollback_timeout
+    total = wait + settings.soak + back
+    if total > settings.ci_limit:
+        yield Fault(
+            workload,
+            path,
+            f"A failing deploy can take {to_text(total)} ({to_text(wait)} to wait, "
+            f"{to_text(settings.soak)} to soak, {to_text(back)} to roll back), but the CI job is "
+            f"killed after {to_text(settings.ci_limit)}, and would leave the broken release live.",
+            f"Give the CI job more than {to_text(total)}, or lower --timeout and "
+            "--rollback-timeout.",
+        )
+
+
+@rule("job-without-deadline", Severity.WARNING, "A Job can run for ever.")
+def job_without_deadline(release: Release) -> Iterator[Fault]:
+    for job in release.running:
+        if job.kind != kinds.JOB or job.spec.get("suspend"):
+            continue
+        if not any(spec.get("activeDeadlineSeconds") for spec in (job.spec, job.pod)):
+            timeout = _timeout(release, job)
+            result = (
+                f"it runs on after the gate gives up at {to_text(timeout.seconds)}"
+                if timeout
+                else "the deploy waits for ever, since a running Job counts as progress"
+            )
+            yield Fault(
+                job,
+                ("spec",),
+                f"Nothing stops this Job if it hangs: {result}.",
+                "Set spec.activeDeadlineSeconds to the longest that it should take.",
+            )
+
+
+def _delay(probe: Object | None) -> int:
+    return int(dig(probe, "initialDelaySeconds", default=0))
+
+
+def _last_try(probe: Object) -> int:
+    """The earliest that its last allowed failure can come."""
+    tries, period = probe.get("failureThreshold") or 3, probe.get("periodSeconds") or 10
+    return int(_delay(probe) + (tries - 1) * period)
+
+
+def _soonest_start(workload: Workload) -> int:
+    probes = ("startupProbe", "readinessProbe")
+    return max(_delay(one.spec.get(probe)) for one in workload.containers for probe in probes)
+
+
+def _allowed_start(workload: Workload) -> _Clock:
+    """The longest start that the probes were written for."""
+    clocks = []
+    for container in workload.containers:
+        path = (*container.path, "readinessProbe", "initialDelaySeconds")
+        clocks.append(_Clock(_delay(container.spec.get("readinessProbe")), path))
+        if startup := container.spec.get("startupProbe"):
+            seconds = _last_try(startup) + (startup.get("periodSeconds") or 10)
+            clocks.append(_Clock(seconds, (*container.path, "startupProbe")))
+    return max(clocks, key=lambda clock: clock.seconds)
+
+
+def _rounds(workload: Workload) -> int:
+    """How many pods' starts an update must await one after another."""
+    if workload.limits:
+        return math.ceil(workload.replicas / sum(workload.limits))
+    if workload.kind == kinds.STATEFUL_SET and workload.strategy == "RollingUpdate":
+        update = dig(workload.spec, "updateStrategy", "rollingUpdate", default={})
+        if not update.get("maxUnavailable"):
+            return max(1, workload.replicas - int(update.get("partition") or 0))
+    return 1
+
+
+def _deadline(workload: Workload) -> int:
+    return int(dig(workload.spec, "progressDeadlineSeconds", default=_WITHOUT_PROGRESS))
+
+
+def _timeout(release: Release, workload: Workload) -> _Clock | None:
+    annotations = objects.annotations(workload.object)
+    for key, unit in _TIMEOUTS.items():
+        if annotations.get(key):
+            path = ("metadata", "annotations", key)
+            try:
+                return _Clock(durations.parse(annotations[key].strip() + unit), path)
+            except InputError as error:
+                where = f"{workload.manifest.place(*path)}: {key} on {workload.ref}"
+                summary = f"{where}: {error.summary}".removeprefix(": ")
+                raise InputError(summary, fix=error.fix) from None
+    return None if release.settings.timeout is None else _Clock(release.settings.timeout, ())
+
+
+def _longest_wait(release: Release, workload: Workload) -> _Clock:
+    """How long the gate waits on a rollout that is stuck from the start."""
+    own = _deadline(workload) if workload.kind == kinds.DEPLOYMENT else _WITHOUT_PROGRESS
+    if workload.kind == kinds.JOB and (deadline := workload.spec.get("activeDeadlineSeconds")):
+        return _timeout(release, workload) or _Clock(deadline, ("spec", "activeDeadlineSeconds"))
+    return _timeout(release, workload) or _Clock(min(own, _WITHOUT_PROGRESS), ())

@@ -1,0 +1,88 @@
+"""Pods that wait for a ConfigMap, Secret, key, claim or service account that is not there."""
+
+from collections.abc import Iterator
+
+from rollsure.checks.finding import Severity
+from rollsure.checks.needs import Need, needs_of
+from rollsure.checks.producers import Producers
+from rollsure.checks.release import Release
+from rollsure.checks.rule import Fault, rule
+from rollsure.checks.subjects import Workload, entries
+from rollsure.core import kinds
+from rollsure.core.objects import Object, Ref, dig
+
+# Kubernetes puts these in every namespace, a new one included.
+_BUILT_IN = frozenset({("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")})
+_RESULTS = {
+    "ServiceAccount": "no pod can be created",
+    "PersistentVolumeClaim": "no new pod can be scheduled",
+}
+
+
+@rule("missing-reference", Severity.ERROR, "A pod needs an object that exists nowhere.")
+def missing_reference(release: Release) -> Iterator[Fault]:
+    if release.live is None:
+        return
+    producers = Producers(release)
+    for workload in release.running:
+        for ref, need in {need.ref: need for need in reversed(needs_of(workload))}.items():
+            if release.find(ref) or not release.live.knows(ref.group_kind, ref.namespace):
+                continue
+            if (ref.kind, ref.name) not in _BUILT_IN and not producers.will_make(ref):
+                what = f"{ref} is neither in these manifests nor in namespace {ref.namespace}"
+                fix = "Create it, add it to the manifests, or correct the name."
+                yield _fault(workload, need, what, fix, producers.may_make(ref))
+
+
+@rule("missing-key", Severity.ERROR, "A pod needs a key that its ConfigMap or Secret lacks.")
+def missing_key(release: Release) -> Iterator[Fault]:
+    producers = Producers(release)
+    for workload in release.running:
+        for need in needs_of(workload):
+            source = release.find(need.ref)
+            if source is None or need.reference.is_met_by(source) or _is_filled_in(need, source):
+                continue
+            live = release.live_object(need.ref)
+            if _is_anothers(live, need.reference.key) or producers.will_make(need.ref):
+                continue
+            doubt = producers.may_make(need.ref)
+            if not (release.live and release.live.knows(need.ref.group_kind, need.ref.namespace)):
+                doubt = doubt or "something else"
+            what = f"{need.ref} has no key {need.reference.key!r}"
+            yield _fault(
+                workload, need, what, _key_fix(need.ref, need.reference.key, source), doubt
+            )
+
+
+def _fault(workload: Workload, need: Need, what: str, fix: str, doubt: str) -> Fault:
+    result = _RESULTS.get(need.ref.kind, "no new pod can start")
+    unless = f" unless {doubt} supplies it" if doubt else ""
+    # A CronJob's pods are no part of the rollout, and a paused Deployment makes none.
+    is_later = workload.kind == kinds.CRON_JOB or any(map(workload.spec.get, ("suspend", "paused")))
+    severity = Severity.WARNING if doubt or is_later else None
+    return Fault(workload, need.path, f"{what}, so {result}{unless}.", fix, severity)
+
+
+def _is_filled_in(need: Need, source: Object) -> bool:
+    is_token = source.get("type") == "kubernetes.io/service-account-token"
+    return is_token and need.reference.key in ("token", "ca.crt", "namespace")
+
+
+def _is_anothers(live: Object | None, key: str) -> bool:
+    """An apply removes only the keys that earlier applies wrote."""
+    return any(
+        dig(entry, "fieldsV1", part, f"f:{key}") is not None
+        for _, entry in entries(live or {}, "metadata", "managedFields")
+        if entry.get("manager") not in ("rollsure", "kubectl-client-side-apply")
+        for part in ("f:data", "f:binaryData")
+    )
+
+
+def _key_fix(ref: Ref, key: str, source: Object) -> str:
+    from difflib import get_close_matches
+
+    parts = ("data", "binaryData", "stringData")
+    keys = {name.lower(): name for part in parts for name in source.get(part) or ()}
+    if close := get_close_matches(key.lower(), keys, n=1):
+        return f"Did you mean {keys[close[0]]!r}?"
+    return f"Add the key to the {ref.kind}, or mark the reference optional: true."

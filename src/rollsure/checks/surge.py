@@ -1,0 +1,140 @@
+"""Rolling updates that cannot take their first step."""
+
+from collections.abc import Iterator
+
+from rollsure.checks.finding import Severity
+from rollsure.checks.release import Release
+from rollsure.checks.rule import Fault, count, rule
+from rollsure.checks.subjects import (
+    Workload,
+    entries,
+    is_count_or_percentage,
+    is_zero,
+    read_selector,
+)
+from rollsure.core import kinds, selectors
+from rollsure.core.manifest import FieldPath
+from rollsure.core.objects import Object, Ref, dig
+
+_STOP_FIRST = "Set rollingUpdate.maxSurge: 0 and maxUnavailable: 1, so that an old pod goes first"
+_REQUIRED = ("affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+
+
+@rule("invalid-rolling-limits", Severity.ERROR, "maxSurge and maxUnavailable are 0, or unusable.")
+def invalid_rolling_limits(release: Release) -> Iterator[Fault]:
+    for workload in release.workloads:
+        if workload.stated_limits and (found := _refusal(workload)):
+            field, what, fix = found
+            path = (*workload.strategy_path, "rollingUpdate", field)
+            yield Fault(workload, path, f"The API server will refuse {what}.", fix)
+
+
+def _refusal(workload: Workload) -> tuple[str, str, str] | None:
+    limits = workload.stated_limits
+    for field, value in limits.items():
+        if not is_count_or_percentage(value):
+            return field, f"{field}: {value!r}", "Write a whole number with no quotes, or 25%."
+        is_capped = field == "maxUnavailable" or workload.kind == kinds.DAEMON_SET
+        if is_capped and isinstance(value, str) and int(value[:-1]) > 100:
+            return field, f"{field}: {value}, which is over 100%", "Write 100% or less."
+    zeros = sum(map(is_zero, limits.values()))
+    if zeros == 2:
+        what = "maxSurge and maxUnavailable both 0: no pod could start or stop"
+        return "maxUnavailable", what, "Set maxSurge: 1."
+    if zeros == 0 and workload.kind == kinds.DAEMON_SET:
+        what = f"a DaemonSet's maxSurge beside a maxUnavailable of {limits['maxUnavailable']}"
+        return "maxSurge", what, "Set maxUnavailable: 0 to surge, or maxSurge: 0 not to."
+    return None
+
+
+@rule(
+    "surge-blocked-by-volume", Severity.WARNING, "A new pod needs a volume that an old one holds."
+)
+def surge_blocked_by_volume(release: Release) -> Iterator[Fault]:
+    for workload in release.rolling:
+        if not workload.limits or workload.limits.unavailable >= workload.replicas:
+            continue
+        for at, volume in entries(workload.pod, "volumes"):
+            name = dig(volume, "persistentVolumeClaim", "claimName", default="")
+            claim = release.find(Ref(*kinds.CLAIM, workload.ref.namespace, name))
+            modes = set(dig(claim, "spec", "accessModes", default=()))
+            path = (*workload.pod_path, "volumes", at, "persistentVolumeClaim", "claimName")
+            kept = count(workload.replicas - workload.limits.unavailable, "pod")
+            fix = "Use strategy.type: Recreate with one replica, or a StatefulSet."
+            if modes == {"ReadWriteOncePod"}:
+                message = (
+                    f"Claim {name} is ReadWriteOncePod, and a rollout must keep {kept} "
+                    "available: no second pod can be scheduled, so every update stalls."
+                )
+                yield Fault(workload, path, message, fix, Severity.ERROR)
+            elif modes == {"ReadWriteOnce"}:
+                message = (
+                    f"Claim {name} is ReadWriteOnce, and a rollout must keep {kept} available: "
+                    "a new pod on another node waits for the volume for ever, and one on the "
+                    "same node shares it with the old."
+                )
+                yield Fault(workload, path, message, fix)
+
+
+@rule("surge-blocked-by-host-port", Severity.WARNING, "A new pod needs an old one's host port.")
+def surge_blocked_by_host_port(release: Release) -> Iterator[Fault]:
+    for workload in filter(_starts_first, release.rolling):
+        # On the host's network, each declared port is a host port.
+        field = "containerPort" if workload.pod.get("hostNetwork") else "hostPort"
+        held = (
+            ((*container.path, "ports", at, field), port[field])
+            for container in workload.containers
+            for at, port in entries(container.spec, "ports")
+            if port.get(field)
+        )
+        if found := next(held, None):
+            path, port = found
+            why = f"Only one pod on a node can hold host port {port}"
+            yield _blocked(workload, path, why, "node", f"{_STOP_FIRST}.")
+
+
+@rule("surge-blocked-by-anti-affinity", Severity.WARNING, "A new pod may not join an old one.")
+def surge_blocked_by_anti_affinity(release: Release) -> Iterator[Fault]:
+    for workload in filter(_starts_first, release.rolling):
+        for at, term in entries(workload.pod, *_REQUIRED):
+            if _repels_own_pods(workload, term):
+                key = term.get("topologyKey") or ""
+                place = key.rpartition("/")[2].replace("hostname", "node") or "node"
+                fix = f"{_STOP_FIRST}; or make the anti-affinity preferred."
+                why = f"Required anti-affinity allows one of its pods in each {place}"
+                yield _blocked(workload, (*workload.pod_path, *_REQUIRED, at), why, place, fix)
+                break
+
+
+def _starts_first(workload: Workload) -> bool:
+    """No old pod stops until a new one is available."""
+    if workload.kind == kinds.DAEMON_SET:
+        return is_zero(workload.stated_limits.get("maxUnavailable", 1)) and not _refusal(workload)
+    return workload.limits is not None and workload.limits.unavailable == 0
+
+
+def _blocked(workload: Workload, path: FieldPath, why: str, place: str, fix: str) -> Fault:
+    if workload.kind == kinds.DAEMON_SET:
+        message = f"{why}, and a DaemonSet surges on the old pod's node: every update stalls."
+        return Fault(workload, path, message, fix, Severity.ERROR)
+    message = (
+        f"{why}, and maxUnavailable comes to 0 of {count(workload.replicas, 'pod')}: an update "
+        f"stalls unless {count(workload.replicas + 1, place)} can run it."
+    )
+    return Fault(workload, path, message, fix)
+
+
+def _repels_own_pods(workload: Workload, term: Object) -> bool:
+    namespaces = term.get("namespaces")
+    if term.get("namespaceSelector") or term.get("labelSelector") is None:
+        return False
+    is_everywhere = term.get("namespaceSelector") == {}
+    if namespaces and workload.ref.namespace not in namespaces and not is_everywhere:
+        return False
+    # These keys narrow the term to pods of the same revision.
+    if {"pod-template-hash", "controller-revision-hash"} & set(term.get("matchLabelKeys") or ()):
+        return False
+    if any(key in workload.labels for key in term.get("mismatchLabelKeys") or ()):
+        return False
+    selector = read_selector(term["labelSelector"])
+    return selector is not None and selectors.matches(selector, workload.labels)
