@@ -1,0 +1,97 @@
+"""Fixtures for the tests on the real cluster. Each test has a namespace, and they run side by side.
+
+    def test_a_missing_image_is_named(rollsure, kubectl):
+        kubectl.apply(workload(tag=1))
+        kubectl.rolled_out("deploy/app")
+        run = rollsure("deploy", "-f", rollsure.write(workload(tag=9)), "-o", "json")
+        assert run.report["cause"]["code"] == "ImageNotFound"
+        kubectl.eventually(lambda: len(kubectl.items("pods")) == 2)
+
+Put `ns` in the name of anything cluster-wide. Mark a test `exclusive` if it disturbs the others.
+"""
+
+import re
+import uuid
+import warnings
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from tests.lab import accounts, sharing, tools
+from tests.lab.command import Rollsure
+from tests.lab.handle import Lab
+from tests.lab.kubectl import Kubectl
+from tests.lab.waiting import eventually
+
+
+@pytest.fixture(scope="session", autouse=True)
+def lab(pytestconfig, _away_from_the_users_cluster):
+    """The cluster: its address, credentials and programs. See tests/lab/handle.py."""
+    if obstacle := tools.obstacle():
+        if sharing.IN_CI:
+            pytest.fail(f"CI must run the cluster tests, but {obstacle}", pytrace=False)
+        pytest.skip(sharing.SKIPPED + obstacle)
+    if sharing.ATTACHED:
+        attached = Lab(Path(sharing.ATTACHED).resolve())
+        if not attached.is_serving():
+            pytest.fail(f"no lab answers in ROLLSURE_TEST_LAB={attached.state}", pytrace=False)
+        return attached
+    if advice := tools.advice():
+        warnings.warn(advice, stacklevel=1)
+    return pytestconfig.stash[sharing.SHARE].start()
+
+
+@pytest.fixture(autouse=True)
+def _spare_an_attached_lab(request):
+    if sharing.ATTACHED and request.node.get_closest_marker("exclusive"):
+        pytest.skip(f"exclusive {sharing.SKIPPED}others may be using ROLLSURE_TEST_LAB; unset it")
+
+
+@pytest.fixture
+def ns(lab, request):
+    """The name of a fresh namespace, in which pods can be made at once."""
+    hint = re.sub("[^a-z0-9]+", "-", request.node.name.lower().removeprefix("test_"))[:20]
+    name = f"t-{hint.strip('-')}-{uuid.uuid4().hex[:6]}"
+    path = f"/api/v1/namespaces/{name}"
+    lab.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+    for needed in ("serviceaccounts/default", "configmaps/kube-root-ca.crt"):
+        eventually(partial(lab.request, "GET", f"{path}/{needed}"), every=0.05)
+    yield name
+    if (left := lab.request("GET", path)) and left["status"]["phase"] == "Active":
+        lab.request("DELETE", path)
+    # The namespace controller would first wait 5 s, and then out each pod's grace period.
+    lab.request("DELETE", f"{path}/pods", {"gracePeriodSeconds": 1})
+
+
+@pytest.fixture
+def kubectl(lab, ns):
+    """kubectl in the test's namespace. See tests/lab/kubectl.py."""
+    return Kubectl(lab, ns)
+
+
+@pytest.fixture
+def rollsure(lab, ns, tmp_path, tmp_path_factory):
+    """The command line in the test's namespace. See tests/lab/command.py."""
+    command = Rollsure(lab, ns, tmp_path, tmp_path_factory.mktemp("output"))
+    yield command
+    command.stop_all()
+
+
+@pytest.fixture
+def account(lab, ns, tmp_path_factory):
+    """`account(rules, cluster_role=NAME, cluster_wide=False)` gives a kubeconfig's path."""
+    return partial(accounts.kubeconfig, lab, ns, tmp_path_factory.mktemp("accounts"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A failure shows what rollsure said, and the namespace as it was."""
+    report = yield
+    fixtures = getattr(item, "funcargs", {})
+    if report.failed and call.when == "call" and "ns" in fixtures:
+        if "rollsure" in fixtures:
+            report.sections.append(("rollsure", "\n".join(map(str, fixtures["rollsure"].runs))))
+        seen = Kubectl(fixtures["lab"], fixtures["ns"]).run("get", "all,events")
+        report.sections.append(("namespace", seen.stdout + seen.stderr))
+    return report

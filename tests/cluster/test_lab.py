@@ -1,0 +1,102 @@
+"""The lab and its fixtures behave as the other tests assume."""
+
+import json
+import os
+import socket
+from pathlib import Path
+
+import pytest
+
+from tests.builders import config_map, crd, obj, pod, rule, service, workload
+from tests.lab import sharing, tools
+
+
+def fetch(lab, address):
+    return lab.exec(["busybox", "timeout", "3", "busybox", "wget", "-qO-", f"http://{address}/"])
+
+
+def test_a_service_routes_to_real_pods(lab, kubectl):
+    kubectl.apply(workload(tag=3, spec={"replicas": 1}), service())
+    kubectl.rolled_out("deploy/app")
+    address = kubectl.get("svc/app")["spec"]["clusterIP"]
+    assert kubectl.eventually(lambda: fetch(lab, address).stdout) == "3\n"
+
+
+@pytest.mark.parametrize(
+    ("image", "words"),
+    [("registry.test/app:9", "not found"), ("private.test/app:1", "401 Unauthorized")],
+)
+def test_the_registries_refuse_as_real_ones_do(kubectl, image, words):
+    kubectl.apply(pod(image=image))
+    failures = kubectl.eventually(
+        lambda: [event for event in kubectl.items("events") if "to pull" in event["message"]]
+    )
+    assert words in failures[0]["message"]
+
+
+def test_the_cluster_has_no_route_out_and_leaves_the_host_alone(lab):
+    routes = json.loads(lab.exec(["ip", "-json", "route"]).stdout)
+    assert {route["dst"] for route in routes} == {"10.88.0.0/16", "10.96.0.0/16"}
+    assert socket.gethostname() != "node-1"
+    assert str(lab.state) not in Path("/proc/mounts").read_text()
+
+
+@pytest.mark.skipif(bool(sharing.ATTACHED), reason="an attached lab may be of any version")
+def test_the_cluster_is_of_the_version_asked_for(lab):
+    assert f"{lab.request('GET', '/version')['gitVersion']}.".startswith(f"v{tools.VERSION}.")
+
+
+def test_direct_reads_agree_with_kubectl(kubectl):
+    kubectl.apply([config_map(colour="y"), obj("v1", "ConfigMap", "marked", labels={"a": "b"})])
+    printed = json.loads(kubectl("get", "cm/marked", "-o", "json", "--show-managed-fields"))
+    assert kubectl.get("cm/marked") == printed
+    assert kubectl.items("ConfigMap", "a=b") == [printed]
+    assert kubectl.get("configmaps/absent") is None
+
+
+def test_any_other_kind_is_read_through_kubectl(kubectl, ns):
+    group = f"{ns}.example.com"
+    kubectl.apply(crd(group))
+    kubectl.eventually(lambda: kubectl.apply(obj(f"{group}/v1", "Widget", "one", spec={"size": 3})))
+    assert kubectl.get(f"widgets.{group}/one")["spec"] == {"size": 3}
+    assert len(kubectl.items(f"widgets.{group}")) == 1
+    assert kubectl.get(f"widgets.{group}/absent") is None
+    kubectl("delete", f"crd/widgets.{group}", "--wait=false")
+
+
+@pytest.mark.parametrize(
+    ("rights", "allowed"),
+    [
+        ({}, []),
+        ({"rules": [rule("list", "secrets")]}, ["secrets"]),
+        ({"cluster_role": "view"}, ["pods"]),
+        ({"rules": [rule("list", "nodes")], "cluster_wide": True}, ["nodes"]),
+    ],
+)
+def test_an_account_has_only_the_rights_it_was_given(kubectl, account, rights, allowed):
+    flag = f"--kubeconfig={account(**rights)}"
+    answers = {kind: kubectl.run(flag, "get", kind) for kind in ("nodes", "pods", "secrets")}
+    assert [kind for kind, run in answers.items() if "Forbidden" not in run.stderr] == allowed
+    assert all(answers[kind].returncode == 0 for kind in allowed)
+
+
+def test_a_written_manifest_holds_every_object_unchanged(rollsure, kubectl):
+    kubectl("apply", "-f", rollsure.write([config_map(a="y", b="1e3")], service()))
+    assert kubectl.get("cm/settings")["data"] == {"a": "y", "b": "1e3"}
+    assert kubectl.get("svc/app")
+
+
+def test_no_test_finds_the_users_kubeconfig(kubectl, lab, tmp_path_factory):
+    assert "KUBECONFIG" not in os.environ
+    assert Path.home().is_relative_to(tmp_path_factory.getbasetemp())
+    assert kubectl("config", "view", "-o", "jsonpath={.clusters[*].cluster.server}") == lab.server
+
+
+@pytest.mark.exclusive
+def test_the_cluster_keeps_its_objects_and_works_after_an_outage(lab, kubectl):
+    kubectl.apply(config_map(colour="red"))
+    with lab.outage():
+        assert not lab.is_serving()
+    assert kubectl.get("cm/settings")["data"] == {"colour": "red"}
+    kubectl.apply(workload(spec={"replicas": 1}))
+    kubectl.rolled_out("deploy/app")

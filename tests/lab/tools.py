@@ -1,0 +1,90 @@
+"""What the lab needs of its machine, and installing it."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.lab.waiting import locked
+
+VERSION = os.environ.get("ROLLSURE_TEST_KUBERNETES") or "1.34.3"
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# Read on import, before the tests are given an empty home.
+_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rollsure-lab"
+_PACKAGES = (
+    "busybox-static",
+    "conntrack",
+    "containernetworking-plugins",
+    "docker-registry",
+    "iproute2",
+    "iptables",
+    "procps",
+    "socat",
+)
+# Docker's own packages provide these too, and conflict with Debian's.
+_RUNTIME = ("containerd", "runc")
+_INOTIFY_INSTANCES = 512
+
+
+def obstacle():
+    """Why the lab cannot run here and what to do about it, or None."""
+    if sys.platform != "linux" or not shutil.which("apt-get"):
+        return "the test cluster needs Debian or Ubuntu: run `sudo make test` there, or in a VM"
+    if os.geteuid() != 0:
+        return "the test cluster needs root: run `sudo make test`"
+    trial = subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True)
+    if trial.returncode != 0:
+        return "the test cluster needs to make namespaces: use a VM or a privileged container"
+    return None
+
+
+def advice():
+    """A host-wide limit that is too low for many pods at once. The lab never changes one itself."""
+    if int(Path("/proc/sys/fs/inotify/max_user_instances").read_text()) >= _INOTIFY_INSTANCES:
+        return None
+    return (
+        f"pods may fail to start: run `sysctl fs.inotify.max_user_instances={_INOTIFY_INSTANCES}`"
+    )
+
+
+def install():
+    """Installs what is missing, and returns the folder of the Kubernetes programs."""
+    _CACHE.mkdir(parents=True, exist_ok=True)
+    prefix = _CACHE / VERSION
+    with locked(_CACHE / "install.lock"):
+        _install_packages()
+        if not (prefix / "complete").exists():
+            asyncio.run(_install_kubernetes(prefix))
+            (prefix / "complete").touch()
+    return prefix / "bin"
+
+
+def _install_packages():
+    missing = [name for name in _PACKAGES if not _is_installed(name)]
+    missing += [name for name in _RUNTIME if not shutil.which(name, path=SYSTEM_PATH)]
+    if not missing:
+        return
+    environment = {**os.environ, "DEBIAN_FRONTEND": "noninteractive", "PATH": SYSTEM_PATH}
+    for step in (["update"], ["install", "--no-install-recommends", "--no-remove", *missing]):
+        command = ["apt-get", "-qq", "-o", "DPkg::Lock::Timeout=120", *step]
+        subprocess.run(command, env=environment, stdout=sys.stderr, check=True, timeout=900)
+
+
+def _is_installed(package):
+    query = ["dpkg-query", "--show", "--showformat", "${db:Status-Status}", package]
+    return subprocess.run(query, capture_output=True, text=True).stdout == "installed"
+
+
+async def _install_kubernetes(prefix):
+    import rattler
+
+    specs = [f"kubernetes-{part} {VERSION}.*" for part in ("server", "node", "client")]
+    records = await rattler.solve(
+        ["conda-forge"],
+        [*specs, "etcd 3.4.*", "kubernetes-helm 4.*"],
+        gateway=rattler.Gateway(cache_dir=_CACHE / "index"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, cache_dir=_CACHE / "packages", show_progress=False)
