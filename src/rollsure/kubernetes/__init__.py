@@ -1,0 +1,1 @@
+"""The Cluster protocol over HTTP: kubeconfig, credentials, discovery, watch."""

@@ -1,0 +1,161 @@
+"""Which kinds the server serves, asked one API version at a time and only when needed."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+
+from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import Resource
+from rollsure.core.errors import ForbiddenError, InputError
+from rollsure.core.objects import Object, dig
+from rollsure.kubernetes.shared import Shared
+from rollsure.kubernetes.transport import Request, Transport
+
+_API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9][a-z0-9-]*")
+_AGGREGATED = ",".join(
+    [
+        *(
+            f"application/json;g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList"
+            for version in ("v2", "v2beta1")
+        ),
+        "application/json",
+    ]
+)
+_BROKEN_AFTER = 5.0
+
+
+def prefix(api_version: str) -> str:
+    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+
+
+class Discovery:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._known: dict[str | None, Sequence[Resource]] = {}
+        self._fetches: Shared[Sequence[Resource]] = Shared()
+
+    async def resources(self, api_version: str | None, refresh: bool) -> Sequence[Resource]:
+        if not refresh and api_version in self._known:
+            return self._known[api_version]
+        return await self._fetches.run(api_version, lambda: self._fetch(api_version))
+
+    async def find(self, api_version: str, kind: str) -> Resource:
+        served = self._known.get(api_version, ())
+        if found := _of_kind(served, kind):
+            return found
+        served = await self.resources(api_version, refresh=True)
+        if found := _of_kind(served, kind):
+            return found
+        raise InputError(
+            f"the cluster does not serve the kind {kind} in {api_version}",
+            fix=_advice(served, kind),
+        )
+
+    async def close(self) -> None:
+        await self._fetches.close()
+
+    async def _fetch(self, api_version: str | None) -> Sequence[Resource]:
+        if api_version is None:
+            roots = await asyncio.gather(self._root("/api"), self._root("/apis"))
+            found = [resource for root in roots for resource in root]
+            versions: dict[str | None, list[Resource]] = {}
+            for resource in found:
+                versions.setdefault(resource.api_version, []).append(resource)
+            self._known.update(versions)
+        else:
+            found = await self._version(api_version)
+        self._known[api_version] = found
+        return found
+
+    async def _version(self, api_version: str, *, once: bool = False) -> list[Resource]:
+        if not _API_VERSION.fullmatch(api_version):
+            return []
+        try:
+            reply = await self._transport.json(Request("GET", prefix(api_version), once=once))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            if api_version == "v1":
+                raise self._transport.not_an_api_server("it has no /api/v1") from None
+            if "v1" not in self._known:
+                await self.resources("v1", refresh=False)  # tells a wrong URL from a missing CRD
+            return []
+        if "resources" not in reply and reply.get("kind") != "APIResourceList":
+            raise self._transport.not_an_api_server(f"{prefix(api_version)} lists no resources")
+        return _from_list(api_version, reply.get("resources") or [])
+
+    async def _root(self, path: str) -> list[Resource]:
+        try:
+            request = Request("GET", path, headers={"Accept": _AGGREGATED})
+            reply = await self._transport.json(request)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            raise self._transport.not_an_api_server(f"it has no {path}") from None
+        if reply.get("kind") == "APIGroupDiscoveryList":
+            return [found for group in reply.get("items") or [] for found in _from_group(group)]
+        versions = list(reply.get("versions") or [])
+        for group in reply.get("groups") or []:
+            preferred = dig(group, "preferredVersion", "groupVersion")
+            served = [version["groupVersion"] for version in group.get("versions") or []]
+            versions += sorted(served, key=lambda version: version != preferred)
+        lists = await asyncio.gather(*map(self._unless_broken, versions))
+        return [resource for found in lists for resource in found]
+
+    async def _unless_broken(self, api_version: str) -> list[Resource]:
+        """An aggregated API that is down, as metrics often is, must not hide the others."""
+        group = api_version.rpartition("/")[0]
+        if "." not in group:
+            return await self._version(api_version)
+        try:
+            async with asyncio.timeout(_BROKEN_AFTER):
+                return await self._version(api_version, once=True)
+        except (ApiError, ForbiddenError, TimeoutError):
+            return []
+
+
+def _of_kind(served: Sequence[Resource], kind: str) -> Resource | None:
+    return next((resource for resource in served if resource.kind == kind), None)
+
+
+def _advice(served: Sequence[Resource], kind: str) -> str:
+    import difflib
+
+    kinds = {resource.kind.lower(): resource.kind for resource in served}
+    if close := difflib.get_close_matches(kind.lower(), kinds, n=1, cutoff=0.8):
+        return f"Did you mean {kinds[close[0]]}?"
+    return "Check the apiVersion, or install its CustomResourceDefinition first."
+
+
+def _from_list(api_version: str, entries: list[Object]) -> list[Resource]:
+    names = {entry["name"] for entry in entries}
+    return [
+        Resource(
+            api_version,
+            entry["kind"],
+            entry["name"],
+            bool(entry.get("namespaced")),
+            f"{entry['name']}/status" in names,
+            tuple(entry.get("shortNames") or ()),
+        )
+        for entry in entries
+        if "/" not in entry["name"]
+    ]
+
+
+def _from_group(group: Object) -> list[Resource]:
+    name = dig(group, "metadata", "name", default="")
+    return [
+        Resource(
+            f"{name}/{version['version']}" if name else version["version"],
+            entry["responseKind"]["kind"],
+            entry["resource"],
+            entry.get("scope") == "Namespaced",
+            any(sub.get("subresource") == "status" for sub in entry.get("subresources") or ()),
+            tuple(entry.get("shortNames") or ()),
+        )
+        for version in group.get("versions") or []
+        if version.get("freshness") != "Stale"
+        for entry in version.get("resources") or []
+        if dig(entry, "responseKind", "kind")
+    ]

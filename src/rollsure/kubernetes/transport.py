@@ -1,0 +1,291 @@
+"""Sends a request until it is answered, or patience ends."""
+
+import asyncio
+import io
+import json
+import math
+import os
+import random
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+import aiohttp
+from yarl import URL
+
+from rollsure import __version__
+from rollsure.cluster.errors import ApiError
+from rollsure.core.errors import InputError, RollsureError, UnauthorizedError, UnreachableError
+from rollsure.core.objects import Object
+from rollsure.kubernetes import failures, proxies, retries, status
+from rollsure.kubernetes.clock import Clock
+from rollsure.kubernetes.credentials import Credentials, Identity
+from rollsure.kubernetes.retries import Outlook
+from rollsure.kubernetes.settings import Settings
+
+_T = TypeVar("_T")
+Reader = Callable[[aiohttp.ClientResponse], Awaitable[_T]]
+
+# A server that has never answered is more likely misnamed than restarting.
+FIRST_REFUSAL = 2.0
+FIRST_SILENCE = 9.0
+# How long a reply may take. The first outlasts a webhook's default timeout, the second its longest.
+SILENCE = 12.0
+SILENCE_AGAIN = 35.0
+# For this long after an outage, a server may refuse only because its caches are still filling.
+STARTING = 10.0
+_CONNECT = 5.0
+# Shorter than any silence, so that a retry never draws another dead connection from the pool.
+_KEEP_IDLE = 4.0
+
+
+class NoContactError(UnreachableError):
+    reason = ""
+    retry_after = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    method: str
+    path: str
+    params: Mapping[str, str] = field(default_factory=dict)
+    body: bytes | None = field(default=None, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict)
+    silence: float | None = None  # in place of SILENCE
+    once: bool = False  # a 5xx is the answer: it comes from a kubelet or an aggregated API
+
+
+@dataclass(slots=True)
+class _Tries:
+    """The failures of one request."""
+
+    started: float
+    failures: int = 0
+    silences: int = 0
+    renewed: bool = False
+    first: dict[Outlook, float] = field(default_factory=dict)
+
+
+class Transport:
+    def __init__(self, settings: Settings, patience: float, warn: Callable[[str], None]) -> None:
+        self.clock = Clock()
+        self.patience = patience
+        self.url = settings.server.url
+        self._settings = settings
+        self._warn = warn
+        self._credentials = Credentials(settings.server, settings.user)
+        proxy = proxies.choose(settings.server, os.environ)
+        try:
+            self._base, self._proxy = str(URL(self.url)).rstrip("/"), URL(proxy) if proxy else None
+        except ValueError:
+            raise InputError(f"{self.url}, or its proxy, is not a valid URL") from None
+        self._options: dict[str, Any] = {"allow_redirects": False}
+        self._session = self._open_session()
+        self._has_answered = False
+        self._is_down = False
+        self._back_since = -math.inf
+        self._allowed: set[tuple[str, str, bool]] = set()
+
+    def _open_session(self) -> aiohttp.ClientSession:
+        server = self._settings.server
+        connector: aiohttp.BaseConnector
+        if self._proxy and self._proxy.scheme.startswith("socks"):
+            from rollsure.kubernetes.socks import SocksConnector
+
+            connector = SocksConnector(self._proxy, limit=0, keepalive_timeout=_KEEP_IDLE)
+        else:
+            connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_IDLE)
+            self._options["proxy"] = self._proxy
+        if server.tls_name and self.url.startswith("https:"):
+            self._options["server_hostname"] = server.tls_name
+        plain = server.disable_compression or proxies.is_loopback(URL(self.url).host or "")
+        return aiohttp.ClientSession(
+            connector=connector,
+            headers={
+                "User-Agent": f"rollsure/{__version__}",
+                "Accept": "application/json",
+                "Accept-Encoding": "identity" if plain else "gzip",
+            },
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT),
+            max_field_size=1 << 18,  # a warning can be long
+        )
+
+    async def close(self) -> None:
+        await self._credentials.close()
+        await self._session.close()
+
+    async def json(self, request: Request, *, within: float | None = None) -> Object:
+        return await self.send(request, self._read_json, within=within)
+
+    async def send(self, request: Request, read: Reader[_T], *, within: float | None = None) -> _T:
+        """`read` owns a successful reply. No try begins after `within`, which is patience."""
+        within = self.patience if within is None else within
+        tries = _Tries(time.monotonic())
+        while True:
+            asked = time.monotonic()
+            identity = await self._credentials.current()
+            tries.started += time.monotonic() - asked  # a login is not the server's delay
+            try:
+                response = await self._try(request, identity, self._silence(request, tries))
+                if response.status < 300:
+                    self._allowed.add(_right(request))
+                    return await read(response)
+                body = identity.hide(await self.read(response, limit=4 << 20))
+            except failures.NO_REPLY as error:
+                if lasting := failures.lasting(error, self.url):
+                    raise lasting from None
+                reason, retry_after = failures.describe(error), 0.0
+                self._note_no_reply(error, tries)
+            else:
+                refusal, retry_after = status.from_reply(response.status, body), _after(response)
+                if not self._is_passing(request, refusal, retry_after, identity, tries):
+                    raise self._final(refusal)
+                reason = refusal.summary
+            await self._pause(tries, within, retry_after, reason)
+
+    async def read(self, response: aiohttp.ClientResponse, limit: float = math.inf) -> bytes:
+        """The body, however slowly it comes, as long as it keeps coming."""
+        chunks, size = [], 0
+        try:
+            while size < limit and not response.content.at_eof():
+                if not (chunk := response.content.read_nowait()):
+                    async with asyncio.timeout(min(SILENCE, max(self.patience, 1.0))):
+                        chunk = await response.content.readany()
+                chunks.append(chunk)
+                size += len(chunk)
+        finally:
+            response.release()  # which closes a connection that has more to come
+        return b"".join(chunks)
+
+    def unreachable(self, reason: str, retry_after: float = 0.0) -> NoContactError:
+        via = f" through the proxy {self._proxy.host}:{self._proxy.port}" if self._proxy else ""
+        if self._has_answered:
+            what, fix = "lost contact with", "Run this again when the API server answers."
+        else:
+            what = "cannot reach"
+            fix = "Check that the cluster is running, and that this is the context you meant."
+        error = NoContactError(f"{what} the cluster at {self.url}{via}: {reason}", fix=fix)
+        error.reason, error.retry_after = reason, retry_after
+        return error
+
+    async def _try(
+        self, request: Request, identity: Identity, silence: float
+    ) -> aiohttp.ClientResponse:
+        query = urlencode([item for item in request.params.items() if item[1]])
+        sent = time.monotonic()
+        async with asyncio.timeout(silence):
+            response = await self._session.request(
+                request.method,
+                URL(f"{self._base}{request.path}{'?' if query else ''}{query}", encoded=True),
+                data=_payload(request.body),
+                headers=[
+                    *identity.headers.items(),
+                    *request.headers.items(),
+                    *self._settings.impersonation,
+                ],
+                ssl=identity.context,
+                **self._options,
+            )
+        self._has_answered = True
+        if response.status in (502, 503):
+            self._is_down = self._is_down or not request.once
+        elif self._is_down:
+            self._is_down, self._back_since = False, time.monotonic()
+        self.clock.set_once(response.headers.get("Date", ""), time.monotonic() - sent)
+        for warning in status.warnings(response.headers.getall("Warning", ())):
+            self._warn(warning)
+        return response
+
+    async def _read_json(self, response: aiohttp.ClientResponse) -> Object:
+        body = await self.read(response)
+        try:
+            found = json.loads(body.decode(errors="replace"))
+        except ValueError:
+            if not body or body.startswith(b"{"):
+                raise aiohttp.ClientPayloadError from None  # cut short, with no length to show it
+            found = None
+        if not isinstance(found, dict):
+            raise self.not_an_api_server(f"it sent {response.content_type}, not an object")
+        return found
+
+    def not_an_api_server(self, evidence: str) -> UnreachableError:
+        return UnreachableError(
+            f"{self.url} does not answer as a Kubernetes API server: {evidence}",
+            fix="Check the kubeconfig's server, and any proxy or login page in front of it.",
+        )
+
+    def _silence(self, request: Request, tries: _Tries) -> float:
+        limit = self.patience if self._has_answered else min(self.patience, FIRST_SILENCE)
+        left = max(tries.started + limit - time.monotonic(), 1.0)
+        return min(left, SILENCE_AGAIN if tries.silences else request.silence or SILENCE)
+
+    def _note_no_reply(self, error: BaseException, tries: _Tries) -> None:
+        tries.silences += isinstance(error, TimeoutError)
+        # A load balancer with no server behind it takes each connection, and then cuts it.
+        self._is_down = self._is_down or failures.is_down(error) or tries.failures >= 2
+
+    def _is_passing(
+        self, request: Request, error: ApiError, after: float, identity: Identity, tries: _Tries
+    ) -> bool:
+        now = time.monotonic()
+        if error.status == 401 and not tries.renewed:
+            self._credentials.refuse(identity)
+            tries.renewed = True
+            return True
+        tries.renewed = error.status == 401
+        outlook = retries.outlook(error, has_retry_after=after > 0)
+        if request.once and error.status >= 500:
+            return False
+        if outlook is Outlook.UNAVAILABLE:
+            return True
+        if outlook is Outlook.DOUBTFUL:
+            if now < self._back_since + min(STARTING, self.patience / 2):
+                return now < tries.first.setdefault(outlook, now) + STARTING
+            if _right(request) not in self._allowed:
+                return False
+        # These must end as the server's own refusal, so they stop short of patience.
+        last = tries.first.setdefault(outlook, now) + retries.RETRY_FOR[outlook]
+        return now < min(last, tries.started + self.patience - max(after * 1.1, 1.0))
+
+    async def _pause(self, tries: _Tries, within: float, retry_after: float, reason: str) -> None:
+        if not self._has_answered:
+            within = min(within, FIRST_SILENCE if tries.silences else FIRST_REFUSAL)
+        tries.failures += 1
+        left = tries.started + within - time.monotonic()
+        is_last = left <= 0 or retry_after > left
+        if is_last and not (tries.renewed and tries.failures == 1):
+            raise self.unreachable(reason, retry_after)
+        await asyncio.sleep(min(retries.pause(tries.failures, retry_after, random.random()), left))
+
+    def _final(self, error: ApiError) -> RollsureError:
+        if error.status == 401:
+            user = self._settings.user.name
+            return UnauthorizedError(
+                f'{self.url} did not accept the credential of user "{user}"'
+                if user
+                else f"{self.url} wants a credential, and the kubeconfig gives it none",
+                fix="It may have expired. Log in again, or get a new kubeconfig.",
+                evidence=[error.summary],
+            )
+        if error.status == 407:
+            return failures.proxy_login(self.url)
+        if error.status < 400:
+            return self.not_an_api_server(f"it redirects (HTTP {error.status})")
+        return status.to_error(error)
+
+
+def _payload(body: bytes | None) -> Any:
+    """aiohttp warns of plain bytes over 1 MiB."""
+    return io.BytesIO(body) if body and len(body) > 1 << 20 else body
+
+
+def _right(request: Request) -> tuple[str, str, bool]:
+    return request.method, request.path, "watch" in request.params
+
+
+def _after(response: aiohttp.ClientResponse) -> float:
+    text = response.headers.get("Retry-After", "").strip()
+    return float(text) if text.isdecimal() else 0.0

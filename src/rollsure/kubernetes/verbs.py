@@ -1,0 +1,212 @@
+"""The Cluster protocol's verbs as requests."""
+
+import asyncio
+import json
+import re
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
+from functools import partial
+
+from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import (
+    FIELD_MANAGER,
+    Listed,
+    PatchType,
+    Propagation,
+    Query,
+    Resource,
+    WatchItem,
+)
+from rollsure.core import objects
+from rollsure.core.errors import InputError, UnreachableError
+from rollsure.core.objects import Object, Ref
+from rollsure.kubernetes import status
+from rollsure.kubernetes.collection import Collection, is_absent, path
+from rollsure.kubernetes.discovery import Discovery
+from rollsure.kubernetes.settings import Settings
+from rollsure.kubernetes.transport import Request, Transport
+from rollsure.kubernetes.watch import Watch
+
+LOG_SECONDS = 3.0
+LOG_BYTES = 64 << 10
+_LOG_DOWNLOAD = 4 << 20
+
+_PODS = Resource("v1", "Pod", "pods", namespaced=True)
+_JSON = {"Content-Type": "application/json"}
+_PATCH_TYPES = {
+    "apply": "application/apply-patch+yaml",
+    "merge": "application/merge-patch+json",
+    "json": "application/json-patch+json",
+    "strategic": "application/strategic-merge-patch+json",
+}
+_NO_LOG = (b"unable to retrieve container logs", b"failed to try resolving symlinks")
+# An apply is parsed as YAML, which refuses or folds these unless they are escaped, and refuses the
+# escaped surrogate pairs that ensure_ascii would write.
+_UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
+
+
+class HttpCluster:
+    def __init__(self, settings: Settings, patience: float) -> None:
+        self.namespace = settings.namespace
+        self.on_warning: Callable[[str], None] = lambda _: None
+        self._warned: set[str] = set()
+        self._transport = Transport(settings, patience, self._warn)
+        self._discovery = Discovery(self._transport)
+
+    async def close(self) -> None:
+        await self._discovery.close()
+        await self._transport.close()
+
+    def now(self) -> float:
+        return self._transport.clock.now()
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def resources(
+        self, api_version: str | None = None, *, refresh: bool = False
+    ) -> Sequence[Resource]:
+        return await self._discovery.resources(api_version, refresh)
+
+    async def get(self, ref: Ref) -> Object | None:
+        resource, where = await self._locate(ref)
+        try:
+            return await self._transport.json(Request("GET", where))
+        except ApiError as error:
+            if is_absent(self._transport, resource, error):
+                return None
+            raise
+
+    async def list(self, query: Query) -> Listed:
+        return await (await self._collection(query)).list()
+
+    async def watch(
+        self, query: Query, *, from_now: bool = False
+    ) -> AsyncGenerator[WatchItem, None]:
+        watch = Watch(await self._collection(query), from_now, self._warn)
+        async with aclosing(watch.items()) as items:
+            async for item in items:
+                yield item
+
+    async def apply(self, obj: Object, *, force: bool = False, dry_run: bool = False) -> Object:
+        _, where = await self._locate(Ref.of(obj))
+        params = _write(dry_run) | {"fieldValidation": "Strict", "force": "true" if force else ""}
+        headers = {"Content-Type": _PATCH_TYPES["apply"]}
+        return await self._transport.json(Request("PATCH", where, params, _encode(obj), headers))
+
+    async def create(self, obj: Object, *, dry_run: bool = False) -> Object:
+        resource = await self._discovery.find(obj["apiVersion"], obj["kind"])
+        where = path(resource, objects.namespace(obj) or self.namespace)
+        params = _write(dry_run) | {"fieldValidation": "Strict"}
+        return await self._transport.json(Request("POST", where, params, _encode(obj), _JSON))
+
+    async def patch(
+        self,
+        ref: Ref,
+        patch: Object | Sequence[Object],
+        *,
+        type_: PatchType = "merge",
+        dry_run: bool = False,
+    ) -> Object:
+        _, where = await self._locate(ref)
+        headers = {"Content-Type": _PATCH_TYPES[type_]}
+        request = Request("PATCH", where, _write(dry_run), _encode(patch), headers)
+        return await self._transport.json(request)
+
+    async def delete(
+        self,
+        ref: Ref,
+        *,
+        uid: str,
+        resource_version: str = "",
+        propagation: Propagation = "Background",
+        dry_run: bool = False,
+    ) -> bool:
+        resource, where = await self._locate(ref)
+        options: Object = {"propagationPolicy": propagation, "preconditions": {"uid": uid}}
+        if resource_version:
+            options["preconditions"]["resourceVersion"] = resource_version
+        if dry_run:
+            options["dryRun"] = ["All"]  # beside a body, the server ignores the query
+        try:
+            await self._transport.json(Request("DELETE", where, {}, _encode(options), _JSON))
+        except ApiError as error:
+            if is_absent(self._transport, resource, error) or status.is_another_object(error):
+                return False
+            raise
+        return True
+
+    async def evict(self, pod: Ref, *, uid: str) -> bool:
+        namespace = pod.namespace or self.namespace
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": namespace},
+            "deleteOptions": {"preconditions": {"uid": uid}},
+        }
+        where = f"{path(_PODS, namespace, pod.name)}/eviction"
+        try:
+            await self._transport.json(Request("POST", where, {}, _encode(eviction), _JSON))
+        except ApiError as error:
+            if is_absent(self._transport, _PODS, error) or status.is_another_object(error):
+                return True
+            if status.is_disruption_budget(error) or error.status == 409:
+                return False
+            raise
+        return True
+
+    async def logs(self, pod: Ref, container: str, *, previous: bool, lines: int) -> str:
+        params = {
+            "container": container,
+            "previous": "true" if previous else "",
+            "tailLines": str(lines),
+            "limitBytes": str(_LOG_DOWNLOAD),
+        }
+        where = f"{path(_PODS, pod.namespace or self.namespace, pod.name)}/log"
+        request = Request("GET", where, params, headers={"Accept": "*/*"}, once=True)
+        try:
+            async with asyncio.timeout(LOG_SECONDS):
+                read = partial(self._transport.read, limit=_LOG_DOWNLOAD)
+                log = await self._transport.send(request, read)
+        except (ApiError, UnreachableError, TimeoutError):
+            return ""
+        return "" if log.startswith(_NO_LOG) else _tail(log).decode(errors="replace")
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self.on_warning(text)
+
+    async def _locate(self, ref: Ref) -> tuple[Resource, str]:
+        resource = await self._discovery.find(ref.api_version, ref.kind)
+        return resource, path(resource, ref.namespace or self.namespace, ref.name)
+
+    async def _collection(self, query: Query) -> Collection:
+        resource = await self._discovery.find(query.api_version, query.kind)
+        return Collection(self._transport, resource, query)
+
+
+def _write(dry_run: bool) -> dict[str, str]:
+    return {"fieldManager": FIELD_MANAGER, "dryRun": "All" if dry_run else ""}
+
+
+def _encode(value: object) -> bytes:
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"an object cannot be written as JSON: {error}") from None
+    if not text.isascii() or "\x7f" in text:
+        text = _UNSAFE_IN_YAML.sub(_escape, text)
+    return text.encode()
+
+
+def _escape(match: re.Match[str]) -> str:
+    return "\ufffd" if "\ud800" <= match[0] <= "\udfff" else f"\\u{ord(match[0]):04x}"
+
+
+def _tail(log: bytes) -> bytes:
+    """The end, from the start of a line where there is one: half a secret cannot be hidden."""
+    if len(log) <= LOG_BYTES:
+        return log
+    tail = log[-LOG_BYTES:]
+    return tail.partition(b"\n")[2] or tail

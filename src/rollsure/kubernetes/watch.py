@@ -1,0 +1,251 @@
+"""List, then watch; or poll, for an account that may not."""
+
+import asyncio
+import json
+import random
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
+from typing import TypeVar
+
+import aiohttp
+
+from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import Changed, Contact, Listed, WatchItem
+from rollsure.core import objects
+from rollsure.core.errors import ForbiddenError
+from rollsure.core.objects import Object, dig
+from rollsure.kubernetes import failures, retries, status
+from rollsure.kubernetes.collection import Collection
+from rollsure.kubernetes.retries import Outlook
+from rollsure.kubernetes.transport import NoContactError
+
+_T = TypeVar("_T")
+_Items = AsyncGenerator[WatchItem, None]
+
+# The server ends each watch after SPAN, so a longer silence means a dead connection.
+SPAN = 10
+GRACE = 3.0
+POLL = 1.0
+_OPEN = 5.0
+_AT_ONCE = 0.5
+# A watch that has lasted this long without an error has also replayed what it missed.
+_SETTLED = 0.25
+
+
+class _BrokenError(Exception):
+    """A step failed, and can be tried again."""
+
+    def __init__(self, reason: str, retry_after: float = 0.0) -> None:
+        self.reason = reason
+        self.retry_after = retry_after
+
+
+class Watch:
+    def __init__(self, source: Collection, from_now: bool, warn: Callable[[str], None]) -> None:
+        self._source = source
+        self._transport = source.transport
+        self._from_now = from_now
+        self._warn = warn
+        self._version: str | None = None  # None: changes may have been missed
+        self._has_listed = False
+        self._is_lost = False
+        self._failing_since: float | None = None
+        self._failures = 0
+        self._expiries = 0
+        self._polled: dict[str, Object] | None = None
+        self._read: Callable[[float], Awaitable[Listed]] = source.list
+
+    async def items(self) -> _Items:
+        step = self._follow
+        while True:
+            try:
+                async with aclosing(step()) as items:
+                    async for item in items:
+                        yield item
+            except _BrokenError as broken:
+                if self._note_failure(broken):
+                    yield Contact(lost=True, reason=broken.reason)
+                pause = retries.pause(self._failures, broken.retry_after, random.random())
+                await asyncio.sleep(pause)
+            except (ForbiddenError, ApiError) as error:
+                if isinstance(error, ApiError) and error.status != 405:  # 405: it has no watch
+                    raise
+                if step == self._poll or not (self._has_listed or self._can_get()):
+                    raise
+                step = self._poll
+
+    def _can_get(self) -> bool:
+        source = self._source
+        is_placed = bool(source.query.namespace) or not source.resource.namespaced
+        return bool(source.only_name) and is_placed and not source.query.labels
+
+    def _note_failure(self, broken: _BrokenError) -> bool:
+        """True where this is the failure to report."""
+        now = time.monotonic()
+        self._failures += 1
+        if self._failing_since is None:
+            self._failing_since = now
+        if now + broken.retry_after - self._failing_since >= self._transport.patience:
+            raise self._transport.unreachable(broken.reason) from None
+        if self._is_lost or now - self._failing_since < _AT_ONCE:
+            return False
+        self._is_lost = True
+        return True
+
+    def _note_success(self) -> list[Contact]:
+        was_lost = self._is_lost
+        self._is_lost, self._failing_since, self._failures = False, None, 0
+        return [Contact(lost=False)] if was_lost else []
+
+    async def _ask(self, request: Callable[[float], Awaitable[_T]]) -> _T:
+        """Briefly at first, so that a loss is reported; then with all the patience that is left."""
+        patience, asked = self._transport.patience, time.monotonic()
+        since = asked if self._failing_since is None else self._failing_since
+        if self._is_lost or not self._has_listed:
+            return await request(since + patience - asked)
+        try:
+            return await request(_AT_ONCE)
+        except NoContactError as error:
+            self._failing_since = min(since, time.monotonic() - _AT_ONCE)
+            raise _BrokenError(error.reason, error.retry_after) from None
+
+    async def _follow(self) -> _Items:
+        source = self._source
+        if self._version is None:
+            listed = await self._ask(source.version if self._from_now else source.list)
+            self._version, self._has_listed = listed.resource_version, True
+            yield listed
+            del listed  # or this frame would keep every object alive
+        request = source.request(
+            _OPEN,
+            watch="true",
+            resourceVersion=self._version,
+            allowWatchBookmarks="true",
+            timeoutSeconds=str(SPAN),
+        )
+        try:
+            response = await self._ask(lambda s: self._transport.send(request, _open, within=s))
+            try:
+                async with aclosing(self._events(response)) as items:
+                    async for item in items:
+                        yield item
+            finally:
+                response.release()  # which closes a connection that has more to come
+        except ApiError as error:
+            if not status.is_expired(error):
+                raise
+            self._version = None
+            self._expiries += 1
+            for contact in self._note_success() if self._expiries > 1 else ():
+                yield contact  # the lists get through, so this has become polling
+            await asyncio.sleep(retries.pause(self._expiries, 0, random.random()))
+
+    async def _events(self, response: aiohttp.ClientResponse) -> _Items:
+        opened, partial, is_sound = time.monotonic(), bytearray(), False
+        while True:
+            chunk = await _chunk(response, SPAN + GRACE if is_sound else _SETTLED)
+            if chunk is None and is_sound:
+                return  # silent
+            if chunk == b"":
+                if is_sound or time.monotonic() - opened >= _SETTLED:
+                    return
+                raise _BrokenError("the watch ends as soon as it is opened")
+            lines = _lines(partial, chunk or b"")
+            for line in lines:
+                if change := self._change(line):
+                    yield change
+            if not is_sound and (lines or chunk is None):
+                is_sound, self._expiries = True, 0
+                for contact in self._note_success():
+                    yield contact
+
+    def _change(self, line: bytearray) -> Changed | None:
+        try:
+            event = json.loads(line.decode(errors="replace"))
+        except ValueError:
+            event = None
+        type_, obj = dig(event, "type"), dig(event, "object")
+        if not isinstance(obj, dict):
+            raise _BrokenError("the watch sent something that is no event")
+        if type_ == "ERROR":
+            code = obj.get("code")
+            error = status.from_status(obj, code if isinstance(code, int) else 500)
+            if retries.outlook(error) is Outlook.FINAL:
+                raise error
+            self._version = None if self._failures >= 2 else self._version  # it may be the cause
+            raise _BrokenError(error.summary)
+        self._version = dig(obj, "metadata", "resourceVersion", default=self._version)
+        if type_ == "BOOKMARK":
+            return None
+        return Changed(self._source.typed(obj), deleted=type_ == "DELETED")
+
+    async def _poll(self) -> _Items:
+        began = time.monotonic()
+        if self._polled is None and self._from_now and self._version:
+            self._polled = await self._ask(self._as_first_listed)
+        try:
+            listed = await self._ask(self._read)
+        except ForbiddenError:
+            if self._read == self._source.get or not self._can_get():
+                raise
+            self._read = self._source.get
+            return
+        took, before = time.monotonic() - began, self._polled
+        self._polled = after = _by_identity(listed)
+        query = self._source.query
+        where = f' in namespace "{query.namespace}"' if query.namespace else ""
+        self._warn(f"cannot watch {self._source.resource.plural}{where}; polling each second")
+        self._has_listed = True
+        if before is None:
+            yield Listed((), listed.resource_version) if self._from_now else listed
+        elif changes := _changes(before, after):
+            for item in changes if self._from_now else [listed]:
+                yield item
+        for contact in self._note_success():
+            yield contact
+        await asyncio.sleep(max(POLL, took))  # a heavy list must not keep the server busy
+
+    async def _as_first_listed(self, within: float) -> dict[str, Object] | None:
+        """What existed when the caller was told "from now", so that nothing since is skipped."""
+        try:
+            return _by_identity(await self._source.list(within, at=self._version or ""))
+        except (ApiError, ForbiddenError):
+            self._version = None
+            return None
+
+
+async def _open(response: aiohttp.ClientResponse) -> aiohttp.ClientResponse:
+    return response
+
+
+async def _chunk(response: aiohttp.ClientResponse, seconds: float) -> bytes | None:
+    """Empty where the stream has ended or broken; None where it is quiet."""
+    try:
+        async with asyncio.timeout(seconds):
+            return await response.content.readany()
+    except TimeoutError:
+        return None
+    except failures.NO_REPLY:
+        return b""
+
+
+def _lines(partial: bytearray, chunk: bytes) -> list[bytearray]:
+    """The lines that this chunk completes. aiohttp's own reader refuses long ones."""
+    partial += chunk
+    if b"\n" not in chunk:
+        return []
+    *lines, partial[:] = partial.split(b"\n")
+    return [line for line in lines if line and not line.isspace()]
+
+
+def _by_identity(listed: Listed) -> dict[str, Object]:
+    return {
+        objects.uid(obj) or f"{objects.namespace(obj)}/{objects.name(obj)}": obj
+        for obj in listed.objects
+    }
+
+
+def _changes(before: dict[str, Object], after: dict[str, Object]) -> list[WatchItem]:
+    gone = [Changed(obj, deleted=True) for key, obj in before.items() if key not in after]
+    return [*gone, *(Changed(obj) for key, obj in after.items() if before.get(key) != obj)]
