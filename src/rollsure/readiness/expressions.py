@@ -26,23 +26,20 @@ class Expression(ABC):
 
     def holds(self, obj: Object) -> bool:
         """Whether something matches, and every match is as wanted: the test for waiting."""
-        outcomes = self._outcomes(obj)
+        outcomes = self.outcomes(obj)
         return bool(outcomes) and all(outcomes)
 
     def holds_anywhere(self, obj: Object) -> bool:
         """Whether any match is as wanted: the test for failing, where one bad item is enough."""
-        return any(self._outcomes(obj))
+        return any(self.outcomes(obj))
 
+    @abstractmethod
     def describe(self, obj: Object) -> str:
         """What is wanted, and what is there now."""
-        return f"{self}: {self.found(obj)}"
 
     @abstractmethod
-    def found(self, obj: Object) -> str:
-        """What is there now."""
-
-    @abstractmethod
-    def _outcomes(self, obj: Object) -> list[bool]: ...
+    def outcomes(self, obj: Object) -> list[bool]:
+        """For each match, whether it is as wanted."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,16 +50,16 @@ class ConditionIs(Expression):
     def __str__(self) -> str:
         return f"condition={self.type}" + ("" if self.status == "True" else f"={self.status}")
 
-    def found(self, obj: Object) -> str:
+    def describe(self, obj: Object) -> str:
         condition = self._condition(obj)
         if condition is None:
             others = dict.fromkeys(filter(None, (scalar(c.get("type")) for c in conditions(obj))))
             there = f" (only {one_line(', '.join(others))})" if others else ""
-            return f"there is no {self.type} condition{there}"
+            return f"{self}: there is no {self.type} condition{there}"
         lag = generations.condition_lag(obj, condition)
-        return f"found {quote_condition(condition)}" + (f", which {lag}" if lag else "")
+        return f"{self}: found {quote_condition(condition)}" + (f", which {lag}" if lag else "")
 
-    def _outcomes(self, obj: Object) -> list[bool]:
+    def outcomes(self, obj: Object) -> list[bool]:
         condition = self._condition(obj)
         if condition is None or generations.condition_lag(obj, condition):
             return []
@@ -84,16 +81,17 @@ class PathIs(Expression):
     def __str__(self) -> str:
         return f"jsonpath={self.source}" + ("" if self.value is None else f"={self.value}")
 
-    def found(self, obj: Object) -> str:
+    def describe(self, obj: Object) -> str:
         matches = self._matches(obj)
         if not matches:
-            return "the path matches nothing"
+            return f"{self}: the path matches nothing"
         shown = ", ".join(one_line(jsonpath.to_text(match)) or '""' for match in matches[:_SHOWN])
         more = f" and {len(matches) - _SHOWN} more" if len(matches) > _SHOWN else ""
         stale = len(self._matches(_without_stale_status(obj))) < len(matches)
-        return f"found {shown}{more}" + (", in status of an earlier generation" if stale else "")
+        age = ", in status of an earlier generation" if stale else ""
+        return f"{self}: found {shown}{more}{age}"
 
-    def _outcomes(self, obj: Object) -> list[bool]:
+    def outcomes(self, obj: Object) -> list[bool]:
         current = self._matches(_without_stale_status(obj))
         outcomes = [
             self.value is None or jsonpath.to_text(match).strip() == self.value for match in current

@@ -6,20 +6,32 @@ from typing import Any
 from rollsure.core.objects import Object
 from rollsure.readiness.custom import generations
 from rollsure.readiness.custom.signals import Says, Signal
-from rollsure.readiness.custom.vocabulary import Tone, tone, words
+from rollsure.readiness.custom.vocabulary import Tone, tone, word_set, words
 from rollsure.readiness.custom.wording import quote_condition, scalar
 
-_SUMMARIES = frozenset({"ready", "available", "healthy", "succeeded", "complete", "completed"})
+_SUMMARIES = word_set("ready available healthy succeeded complete completed")
 """True, each of these speaks for the whole object."""
-_ESSENTIAL = _SUMMARIES | {
-    "accepted", "admitted", "applied", "programmed", "reconciled", "reconcilesuccess",
-    "resolvedrefs", "synced", "uptodate", "valid",
-}  # fmt: skip
+_ESSENTIAL = _SUMMARIES | word_set("""
+    accepted admitted applied programmed reconciled reconcilesuccess resolvedrefs synced uptodate
+    valid
+""")
 """False, each of these holds the object back whatever the others say."""
-_ALWAYS_WORK = frozenset({"progressing", "reconciling"})
-_ADVICE = frozenset({"deprecated", "deprecation", "upgradeable", "warning", "warnings"})
-_OPTIONAL = ("disabled", "notenabled", "notrequired", "notneeded", "notapplicable", "asexpected",
-             "notconfigured", "notrequested", "skipped")  # fmt: skip
+_MILESTONES = word_set("found initialised initialized launched registered scheduled started")
+"""True, these say only that work has begun."""
+_ALWAYS_WORK = word_set("progressing reconciling")
+_ADVICE = word_set("deprecated deprecation disruption upgradeable warning warnings")
+_UPKEEP = word_set("archiving backup backups")
+"""Trouble with these is worth a note, but it is not this release's."""
+_OPTIONAL = word_set("""
+    asexpected disabled notapplicable notconfigured notenabled notneeded notrequested notrequired
+    skipped
+""")
+_OTHER_STATUSES = {
+    Tone.BROKEN: Says.FAULT,
+    Tone.LACKING: Says.FAULT,
+    Tone.BUSY: Says.WORKING,
+    Tone.GOOD: Says.FINE,
+}
 
 
 def entries(value: Any) -> list[Object]:
@@ -38,42 +50,55 @@ def read(obj: Object, found: list[Object], where: str = "") -> Iterator[Signal]:
     """`where` names the part of the status that holds the conditions; empty for the top."""
     current = [c for c in found if not generations.lag(obj, generations.of_condition(c))]
     caught_up = any(generations.of_condition(c) for c in current)
+    summaries = [c for c in current if _name(c) in _SUMMARIES and _status(c) == "true"]
     for condition in found:
         text = (f"{where}: " if where else "") + quote_condition(condition)
         if lag := generations.lag(obj, generations.of_condition(condition)):
             # Beside current conditions, a minor one that lags is one that is written only once.
             if not caught_up or _name(condition) in _ESSENTIAL:
                 yield Signal(Says.STALE, f"{text}, which {lag}")
-        elif says := _judge(condition, current):
-            yield Signal(_of_a_part(says) if where else says, text)
+            elif not summaries and _judge(condition, []) in (Says.FAULT, Says.WORKING, Says.DOUBT):
+                yield Signal(Says.DOUBT, f"{text}, which {lag}")
+        elif says := _judge(condition, summaries):
+            yield Signal(says.of_a_part() if where else says, text)
 
 
-def _of_a_part(says: Says) -> Says:
-    demoted = {Says.READY: Says.FINE, Says.TERMINAL: Says.FAULT, Says.SUSPENDED: Says.DOUBT}
-    return demoted.get(says, says)
+def _type(condition: Object) -> str:
+    return scalar(condition["type"]).rpartition("/")[2]
 
 
 def _name(condition: Object) -> str:
-    return "".join(words(scalar(condition["type"]).rpartition("/")[2]))
+    return "".join(words(_type(condition)))
 
 
-def _judge(condition: Object, others: list[Object]) -> Says | None:
-    type_ = scalar(condition["type"]).rpartition("/")[2]
-    if _ADVICE.intersection(words(type_)):
-        return None
+def _status(condition: Object) -> str:
     # A condition with no status is one that applies by being there.
-    status = scalar(condition.get("status", "True")).lower()
+    return scalar(condition.get("status", condition.get("state", "True"))).lower()
+
+
+def _judge(condition: Object, summaries: list[Object]) -> Says | None:
+    parts, status = words(_type(condition)), _status(condition)
+    if not _ADVICE.isdisjoint(parts):
+        return None
     if status == "true":
-        return _when_true(condition, tone(type_), others)
-    if status in ("false", "unknown", ""):
-        return _when_not_true(condition, tone(type_), unknown=status != "false")
-    return {Tone.GOOD: Says.FINE, Tone.BAD: Says.FAULT, Tone.BUSY: Says.WORKING}.get(tone(status))
+        says = _when_true(condition, summaries)
+    elif status in ("false", "unknown", ""):
+        says = _when_not_true(condition, summaries)
+    else:
+        says = _OTHER_STATUSES.get(tone(status))
+        says = says or (Says.WORKING if _name(condition) in _ESSENTIAL else None)
+    is_minor = scalar(condition.get("severity")) == "Info" or not _UPKEEP.isdisjoint(parts)
+    if says in (Says.FAULT, Says.WORKING) and is_minor and _name(condition) not in _ESSENTIAL:
+        return Says.DOUBT
+    return says
 
 
-def _when_true(condition: Object, polarity: Tone, others: list[Object]) -> Says | None:
+def _when_true(condition: Object, summaries: list[Object]) -> Says | None:
     name, reason = _name(condition), tone(scalar(condition.get("reason")))
-    match polarity:
-        case Tone.BAD:
+    if name.endswith(tuple(_MILESTONES)) and "not" not in words(_type(condition)):
+        return None
+    match tone(_type(condition)):
+        case Tone.BROKEN | Tone.LACKING:
             return Says.TERMINAL if name == "stalled" else Says.FAULT
         case Tone.PAUSED:
             return Says.SUSPENDED
@@ -81,33 +106,42 @@ def _when_true(condition: Object, polarity: Tone, others: list[Object]) -> Says 
             # As on a Deployment, Progressing stays true once done, and the reason tells.
             return None if reason is Tone.GOOD else Says.WORKING
         case Tone.BUSY:
-            return None if _outlived(condition, others) else Says.WORKING
+            return None if _outlived(condition, summaries) else Says.WORKING
         case Tone.GOOD:
-            return Says.READY if name in _SUMMARIES else Says.FINE
+            return _when_good(condition, reason)
     return None
 
 
-def _outlived(condition: Object, others: list[Object]) -> bool:
+def _when_good(condition: Object, reason: Tone) -> Says:
+    if reason is Tone.BROKEN:
+        return Says.FAULT
+    # Ansible-based operators: it is the reconciliation that runs, until the reason is Successful.
+    if _name(condition) == "running" == scalar(condition.get("reason")).lower():
+        return Says.WORKING if "reconcil" in scalar(condition.get("message")).lower() else Says.FINE
+    return Says.READY if _name(condition) in _SUMMARIES else Says.FINE
+
+
+def _outlived(condition: Object, summaries: list[Object]) -> bool:
     """Some controllers leave each stage true behind them, like a log."""
     began = generations.changed(condition)
-    return bool(began) and any(
-        _name(other) in _SUMMARIES
-        and scalar(other.get("status")).lower() == "true"
-        and generations.changed(other) > began
-        for other in others
-    )
+    return bool(began) and any(generations.changed(summary) >= began for summary in summaries)
 
 
-def _when_not_true(condition: Object, polarity: Tone, *, unknown: bool) -> Says | None:
+def _when_not_true(condition: Object, summaries: list[Object]) -> Says | None:
     name, reason = _name(condition), scalar(condition.get("reason"))
+    polarity, why = tone(_type(condition)), tone(reason)
     if name in _ESSENTIAL:
-        if tone(reason) is Tone.PAUSED:
+        if why is Tone.PAUSED:
             return Says.SUSPENDED
-        return Says.WORKING if unknown or tone(reason) is Tone.BUSY else Says.FAULT
-    if any(mark in "".join(words(reason)) for mark in _OPTIONAL):
+        return Says.FAULT if _status(condition) == "false" and why != Tone.BUSY else Says.WORKING
+    if polarity in (Tone.BROKEN, Tone.LACKING, Tone.PAUSED):
         return None
-    if polarity in (Tone.BAD, Tone.PAUSED):
+    if "".join(words(reason)).endswith(tuple(_OPTIONAL)):
         return None
-    if tone(reason) is Tone.BAD and polarity is not Tone.BUSY:
-        return Says.DOUBT
-    return Says.DOUBT if polarity is Tone.GOOD else None
+    if why is Tone.BROKEN:
+        return Says.FAULT
+    if name.endswith(("ready", "available", "healthy")) and name != "updateavailable":
+        # Ready is by convention the sum of those that matter. Nothing else is.
+        return Says.DOUBT if any(_name(c) == "ready" for c in summaries) else Says.WORKING
+    is_positive = polarity is Tone.GOOD or name.endswith("scheduled")
+    return Says.DOUBT if is_positive or (polarity is Tone.NEUTRAL and why is Tone.BUSY) else None

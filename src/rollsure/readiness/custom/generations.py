@@ -39,9 +39,11 @@ def of_status(obj: Object) -> int | None:
 def _marks(obj: Object) -> Iterator[int | None]:
     for key in _MARKERS:
         yield whole_number(dig(obj, "status", key))
-    # External Secrets writes GENERATION-HASH, and only after a successful sync.
+    # External Secrets writes GENERATION-HASH at each sync; a secret that syncs once never moves on.
     version = dig(obj, "status", "syncedResourceVersion")
-    if isinstance(version, str) and "-" in version:
+    never = dig(obj, "spec", "refreshInterval") in ("0", "0s", "0m", "0h")
+    once = never or dig(obj, "spec", "refreshPolicy") == "CreatedOnce"
+    if isinstance(version, str) and "-" in version and not once:
         yield whole_number(version.partition("-")[0])
 
 

@@ -6,11 +6,11 @@ from fnmatch import fnmatchcase
 from typing import Any, Self
 
 from rollsure.core.errors import InputError
-from rollsure.core.objects import GroupKind
+from rollsure.core.objects import Object, group_kind
 from rollsure.readiness.expressions import Expression, parse
 
 _TESTS = ("ready", "requires", "progressing", "failed", "suspended")
-_KEYS = ("group", "kind", *_TESTS)
+_KEYS = ("group", "kind", "when", *_TESTS)
 _OTHER_NAMES = {
     "apiVersion": "group",
     "apiGroup": "group",
@@ -36,9 +36,13 @@ class KindRule:
     failed: tuple[Expression, ...] = ()
     suspended: tuple[Expression, ...] = ()
     """For these three, any one is enough."""
+    when: tuple[Expression, ...] = ()
+    """The rule is only for objects of which all these hold."""
 
-    def covers(self, kind: GroupKind) -> bool:
-        return fnmatchcase(kind[0], self.group) and fnmatchcase(kind[1].lower(), self.kind.lower())
+    def covers(self, obj: Object) -> bool:
+        group, kind = group_kind(obj)
+        named = fnmatchcase(group, self.group) and fnmatchcase(kind.lower(), self.kind.lower())
+        return named and all(test.holds(obj) for test in self.when)
 
     @classmethod
     def from_table(cls, table: Mapping[str, Any]) -> Self:
@@ -51,7 +55,7 @@ class KindRule:
         where = f"[[kinds]] {kind}.{group}"
         if not any(key in table for key in _TESTS):
             raise InputError(f"{where} tests nothing", fix=f"Give one of {', '.join(_TESTS)}.")
-        tests = {key: _tests(where, key, table[key]) for key in _TESTS if key in table}
+        tests = {key: _tests(where, key, table[key]) for key in _KEYS[2:] if key in table}
         return cls(group, kind, **tests)
 
 

@@ -19,6 +19,16 @@ class Says(Enum):
     FINE = auto()
     """A detail that looks right: enough only where nothing else speaks."""
 
+    def of_a_part(self) -> "Says":
+        """What it says of the whole, when it was said of one part."""
+        if self in (Says.READY, Says.FINE):
+            return Says.FINE
+        return {Says.TERMINAL: Says.FAULT, Says.SUSPENDED: Says.DOUBT}.get(self, self)
+
+    def in_passing(self) -> "Says":
+        """What it says of the whole, when it may well not matter."""
+        return Says.FINE if self in (Says.READY, Says.FINE) else Says.DOUBT
+
 
 @dataclass(frozen=True, slots=True)
 class Signal:

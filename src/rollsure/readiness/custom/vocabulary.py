@@ -7,54 +7,71 @@ from functools import lru_cache
 
 
 class Tone(Enum):
-    BAD = auto()
+    """Gravest first."""
+
+    BROKEN = auto()
+    """Plainly a failure, wherever it is said."""
+    LACKING = auto()
+    """Not as it should be, unless it is meant: inactive, missing, not ready."""
     PAUSED = auto()
     BUSY = auto()
     GOOD = auto()
     NEUTRAL = auto()
 
 
-def _set(text: str) -> frozenset[str]:
+def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_BAD = _set("""
-    abnormal abort aborted backoff bad blocked broken canceled cancelled cannot conflict conflicted
-    conflicts corrupt corrupted crash crashed crashing critical dead deadline degraded deleted
-    denied down drifted err error errored errors evicted exceeded exception exhausted expired fail
-    failed failing fails failure failures fatal fault faulted faulty forbidden impaired
-    inaccessible inadmissible incompatible incomplete inconclusive inconsistent incorrect
-    insufficient interrupted invalid issue issues killed lost misconfiguration misconfigured
-    mismatch missing offline orphaned outdated overlapping panic partial partially pressure problem
-    problems red refused rejected revoked rollback stale stalled stuck terminal terminated timed
-    timeout unable unauthorized unknown unrecoverable unschedulable unsupported violated violation
-    violations
+_BROKEN = word_set("""
+    abnormal abort aborted backoff blocked broken corrupt corrupted crash crashed crashing degraded
+    denied err error errored errors exceeded exception fail failed failing fails failure failures
+    fatal fault faulted faulty forbidden invalid irreconcilable misconfiguration misconfigured panic
+    refused rejected stalled stuck timeout unable unauthorized unhealthy unrecoverable unschedulable
 """)
-_PAUSED = _set("""
-    halted hibernated hibernation pause paused shutdown stopped suspend suspended
+_LACKING = word_set("""
+    absent bad canceled cancelled cannot conflict conflicted conflicts critical dead deleted down
+    drifted duplicate evicted exhausted expired fallback impaired inaccessible inadmissible
+    incompatible inconclusive inconsistent incorrect insufficient interrupted killed lost mismatch
+    missing offline orphaned outdated partial partially pressure problem problems red revoked
+    rollback stale terminal terminated unknown unreachable unresponsive unsupported violated
+    violation violations
 """)
-_BUSY = _set("""
-    backlog init inprogress needed needs new progress queued requested required requires retry
-    scheduled submitted wait yellow
+_PAUSED = word_set("halted hibernated hibernation pause paused shutdown stopped suspend suspended")
+_BUSY = word_set("""
+    init inprogress needed needs new progress queued requested required requires retry scheduled
+    submitted wait yellow
 """)
-_GOOD = _set("""
+_GOOD = word_set("""
     accepted active admitted alive applied approved attached available bound complete completed
     compliant configured connected created current deployed done enforced established exists
     finished found fulfilled good green healthy initialised initialized insync installed issued
-    launched live loaded normal ok online operational pass passed present processed programmed
-    propagated provisioned published reachable ready reconciled registered released resolved
-    running satisfied serving stable started steady succeed succeeded success successful
-    successfully synced synchronised synchronized up updated upgraded uptodate valid validated
-    verified
+    launched live loaded normal ok online operational pass passed processed programmed propagated
+    provisioned published reachable ready reconciled registered released resolved running satisfied
+    serving stable started steady succeed succeeded success successful successfully synced
+    synchronised synchronized up updated upgraded uptodate valid validated verified
 """)
 # Words in -ing that name a thing or a steady state, not work under way.
-_NOT_WORK = _set("""
-    alerting autoscaling billing binding caching during existing forwarding listening logging
-    mapping matching monitoring networking nothing peering ping receiving replicating reporting
-    ring routing setting sharding streaming string tracing warning watching working
+_NOT_WORK = word_set("""
+    accepting alerting archiving autoscaling balancing billing binding caching during eventing
+    existing forwarding listening logging mapping matching monitoring networking nothing peering
+    ping receiving replicating reporting ring routing sharding streaming string tracing warning
+    watching working
 """)
-_NEGATIONS = _set("never no non not out without")
-_PREFIXES = ("un", "non", "not", "in", "dis", "outof")
+_PHRASES = {
+    ("timed", "out"): Tone.BROKEN,
+    ("back", "off"): Tone.BROKEN,
+    ("rolled", "back"): Tone.LACKING,
+    ("already", "exists"): Tone.LACKING,
+    ("rolled", "out"): Tone.GOOD,
+    ("rolling", "out"): Tone.BUSY,
+    ("scaling", "out"): Tone.BUSY,
+    ("scaling", "down"): Tone.BUSY,
+    ("in", "sync"): Tone.GOOD,
+}
+_AWAITS = word_set("awaiting becoming for pending to until wait waiting")
+_NEGATIONS = word_set("never no non not out without")
+_NEGATING_PREFIX = re.compile(r"^(?:un|non|not|in|dis|de)")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _LONGEST = 300
 
@@ -65,48 +82,50 @@ def words(text: str) -> tuple[str, ...]:
     return tuple(word.lower() for word in _WORD.findall(text[:_LONGEST]))
 
 
+@lru_cache(maxsize=4096)
 def tone(text: str) -> Tone:
-    """The gravest tone among the words: `RunningWithErrors` is bad, `WaitingForReady` busy."""
-    found = _tones(words(text))
-    if found[-1:] == [Tone.GOOD] and _ends_work(words(text)):
-        found = [each for each in found if each is not Tone.BUSY]
+    """The gravest tone among the words: `RunningWithErrors` is broken, `WaitingForReady` busy."""
+    parts = words(text)
+    found = _tones(parts)
+    if _tells_of_finished_work(parts):
+        found.discard(Tone.BUSY)
     return next((each for each in Tone if each in found), Tone.NEUTRAL)
 
 
-def _ends_work(parts: tuple[str, ...]) -> bool:
-    """`ProvisioningSucceeded` and `NewReplicaSetAvailable` tell of work that is over."""
-    return parts[-1] in _GOOD - {"up", "started", "running"} and not (
-        {"waiting", "wait", "awaiting", "pending", "for", "until", "to", "becoming"} & set(parts)
-    )
+def _tells_of_finished_work(parts: tuple[str, ...]) -> bool:
+    """As `ProvisioningSucceeded` and `NewReplicaSetAvailable` do, and `ScalingUp` does not."""
+    last = parts[-1] if parts else ""
+    return last in _GOOD and last not in ("up", "started", "running") and _AWAITS.isdisjoint(parts)
 
 
-def _tones(parts: tuple[str, ...]) -> list[Tone]:
-    found: list[Tone] = []
+def _tones(parts: tuple[str, ...]) -> set[Tone]:
+    found: set[Tone] = set()
     negated = False
-    for word in parts:
-        own = _word_tone(word)
-        if word in _NEGATIONS:
+    for before, word in zip(("", *parts), parts, strict=False):
+        own = _PHRASES.get((before, word)) or _word_tone(word)
+        if word in _NEGATIONS and (before, word) not in _PHRASES:
             negated = True
         elif own is not Tone.NEUTRAL:
-            found.append(_negate(own, word) if negated else own)
+            found.add(_negate(own, word) if negated else own)
             negated = False
-    return [*found, Tone.BAD] if negated and not found else found
+    return found | {Tone.LACKING} if negated else found
 
 
 def _negate(own: Tone, word: str) -> Tone:
     if own is Tone.GOOD or word in ("scheduled", "submitted"):
-        return Tone.BAD
-    return Tone.GOOD if own is Tone.BAD else Tone.NEUTRAL
+        return Tone.LACKING
+    return Tone.GOOD if own in (Tone.BROKEN, Tone.LACKING) else Tone.NEUTRAL
 
 
 def _word_tone(word: str) -> Tone:
-    for known, meaning in ((_BAD, Tone.BAD), (_PAUSED, Tone.PAUSED), (_GOOD, Tone.GOOD)):
-        if word in known:
-            return meaning
-    if any(word.startswith(prefix) and word[len(prefix) :] in _GOOD for prefix in _PREFIXES):
-        return Tone.BAD
-    if word.endswith(("failed", "failure", "error", "outofsync", "backoff")):
-        return Tone.BAD
+    if word in _BROKEN or word.endswith(("failed", "failure", "error", "backoff")):
+        return Tone.BROKEN
+    if word in _GOOD:
+        return Tone.GOOD
+    if word in _LACKING or word == "outofsync" or _NEGATING_PREFIX.sub("", word) in _GOOD:
+        return Tone.LACKING
+    if word in _PAUSED:
+        return Tone.PAUSED
     if word in _BUSY or (word.endswith("ing") and word not in _NOT_WORK):
         return Tone.BUSY
     return Tone.NEUTRAL

@@ -1,0 +1,71 @@
+"""The Gateway API's convention, which many policies share: one set of conditions for each parent
+or ancestor that the object attaches to."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rollsure.core.objects import Object, dig, namespace
+from rollsure.readiness.custom import conditions, generations
+from rollsure.readiness.custom.signals import Says, Signal
+from rollsure.readiness.custom.wording import scalar
+
+KEYS = {"parents": "parentRef", "ancestors": "ancestorRef"}
+
+
+def read(obj: Object) -> Iterator[Signal]:
+    for key, ref_key in KEYS.items():
+        entries = [e for e in _mappings(dig(obj, "status", key)) if ref_key in e]
+        wanted = _mappings(dig(obj, "spec", "parentRefs")) if key == "parents" else []
+        for ref in wanted if entries else ():
+            if not any(_names(obj, entry[ref_key], ref) for entry in entries):
+                yield Signal(Says.WORKING, f"{_label(ref)} has not accepted it")
+        for entry in entries:
+            asked_for = any(_names(obj, entry[ref_key], ref) for ref in wanted)
+            if asked_for or not _left_over(obj, entry, entries):
+                yield from _read_entry(obj, entry, _label(entry[ref_key]))
+
+
+def generations_seen(obj: Object) -> Iterator[int | None]:
+    for key in KEYS:
+        for entry in _mappings(dig(obj, "status", key)):
+            yield from _marks(entry)
+
+
+def _read_entry(obj: Object, entry: Object, label: str) -> Iterator[Signal]:
+    found = conditions.entries(entry.get("conditions"))
+    yield from conditions.read(obj, found, label)
+    if not any(condition["type"] == "Accepted" for condition in found):
+        yield Signal(Says.DOUBT, f"{label} has not accepted it")
+
+
+def _left_over(obj: Object, entry: Object, entries: list[Object]) -> bool:
+    """Controllers often leave behind the entry for a parent that the spec no longer names."""
+    return _is_stale(obj, entry) and not all(_is_stale(obj, other) for other in entries)
+
+
+def _is_stale(obj: Object, entry: Object) -> bool:
+    marks = _marks(entry)
+    return bool(marks) and all(generations.lag(obj, mark) for mark in marks)
+
+
+def _marks(entry: Object) -> list[int | None]:
+    return [generations.of_condition(c) for c in conditions.entries(entry.get("conditions"))]
+
+
+def _names(obj: Object, reported: Any, wanted: Object) -> bool:
+    """Controllers fill in defaults, and some leave the section out."""
+    home = namespace(obj)
+    return (
+        dig(reported, "name") == wanted.get("name")
+        and (not home or dig(reported, "namespace", default=home) == wanted.get("namespace", home))
+        and dig(reported, "sectionName") in (None, wanted.get("sectionName"))
+    )
+
+
+def _label(ref: Any) -> str:
+    kind, name, section = (scalar(dig(ref, key)) for key in ("kind", "name", "sectionName"))
+    return f"{kind or 'Gateway'}/{name}" + (f" listener {section}" if section else "")
+
+
+def _mappings(value: Any) -> list[Object]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
