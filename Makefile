@@ -1,11 +1,13 @@
 PYTHON ?= python3
+# Cluster tests mostly wait, so many run at once.
+WORKERS ?= 12
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: test lint unit demo
+.PHONY: test lint unit cluster demo
 .NOTPARALLEL:
 
-test: lint unit
+test: lint unit cluster
 
 lint: .venv/.test
 	$(BIN)/ruff check .
@@ -15,6 +17,10 @@ lint: .venv/.test
 
 unit: .venv/.test
 	$(BIN)/pytest --ignore tests/cluster -n 2
+
+# Tests are handed out one at a time, so that no worker is left with a queue of slow ones.
+cluster: .venv/.test
+	$(BIN)/pytest tests/cluster -n $(WORKERS) --maxschedchunk 1 --durations 10
 
 demo: .venv/.runtime
 	$(BIN)/rollsure rehearse examples/bookstore/1.0.0 examples/bookstore/1.1.0

@@ -3,12 +3,15 @@
 import json
 import os
 import socket
+import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from tests.builders import config_map, crd, obj, pod, rule, service, workload
-from tests.lab import sharing, tools
+from tests.lab import lifecycle, sharing, tools
+from tests.lab.waiting import eventually
 
 
 def fetch(lab, address):
@@ -100,3 +103,22 @@ def test_the_cluster_keeps_its_objects_and_works_after_an_outage(lab, kubectl):
     assert kubectl.get("cm/settings")["data"] == {"colour": "red"}
     kubectl.apply(workload(spec={"replicas": 1}))
     kubectl.rolled_out("deploy/app")
+
+
+@pytest.mark.exclusive
+def test_a_second_lab_runs_beside_this_one_and_ends_when_its_owner_is_killed(lab):
+    # Not tmp_path: the path of a socket must be short.
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(["cat"], stdin=subprocess.PIPE) as owner,
+    ):
+        second = lifecycle.up(Path(folder, "lab"), owner=owner.pid)
+        cgroups = [Path(line) for line in (second.state / "cgroups").read_text().splitlines()]
+        assert second.server != lab.server
+        assert second.is_serving()
+        owner.kill()
+        eventually(lambda: not second.state.exists())
+    # A cgroup cannot be removed while any process is in it.
+    assert cgroups
+    assert not any(cgroup.exists() for cgroup in cgroups)
+    assert lab.is_serving()

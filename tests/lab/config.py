@@ -89,8 +89,8 @@ def _write_certificates(state):
     ca.cert_pem.write_to_path(state / "ca.crt")
     issued = {
         "server": ca.issue_cert("localhost", "127.0.0.1", NODE_IP, "10.96.0.1"),
-        "admin": ca.issue_cert(common_name="admin", organization_name="system:masters"),
-        "sa": ca.issue_cert(common_name="service-accounts"),
+        "admin": ca.issue_cert("admin", common_name="admin", organization_name="system:masters"),
+        "sa": ca.issue_cert("service-accounts"),
     }
     for name, certificate in issued.items():
         certificate.cert_chain_pems[0].write_to_path(state / f"{name}.crt")
