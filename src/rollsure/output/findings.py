@@ -1,0 +1,94 @@
+"""Findings as lines for a person. Repeats are grouped, so that a large release fits a page."""
+
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from rollsure.output.text import plain
+
+from rollsure.checks.finding import Finding, Severity
+from rollsure.checks.rule import count
+
+_WIDTH = 100
+# How many findings of one rule are spelled out, and how many more are named.
+_IN_FULL = {Severity.ERROR: 20, Severity.WARNING: 2, Severity.NOTE: 1}
+_NAMED = 30
+
+
+def render(findings: Sequence[Finding]) -> list[str]:
+    """One block for each rule, gravest first, then the totals."""
+    lines: list[str] = []
+    for group in _grouped(findings):
+        lines += [*_block(group), ""]
+    totals = Counter(finding.severity for finding in findings)
+    counts = [count(totals[severity], severity) for severity in Severity if totals[severity]]
+    return [*lines, ", ".join(counts) + "." if counts else "No findings."]
+
+
+def summarise(findings: Sequence[Finding]) -> list[str]:
+    """One line for each rule. An error is spelled out, since the deploy is about to meet it."""
+    from rollsure.checks.run import RULES
+
+    summaries = {rule.name: rule.summary for rule in RULES}
+    by_rule: dict[str, list[Finding]] = defaultdict(list)
+    for group in _grouped(findings):
+        by_rule[group[0].rule] += group
+    lines = []
+    for first, *rest in by_rule.values():
+        others = len({finding.object for finding in rest} - {first.object})
+        more = f" and {others} more" if others else ""
+        text = first.message if first.severity == Severity.ERROR else summaries[first.rule]
+        lines.append(plain(f"{first.severity} {first.rule}: {_name(first)}{more}: {text}"))
+    return lines
+
+
+def _grouped(findings: Sequence[Finding]) -> list[list[Finding]]:
+    groups = defaultdict(list)
+    for finding in findings:
+        groups[list(Severity).index(finding.severity), finding.rule].append(finding)
+    return [groups[key] for key in sorted(groups)]
+
+
+def _block(group: list[Finding]) -> Iterator[str]:
+    first = group[0]
+    yield f"{first.severity} {first.rule}" + (f" ({len(group)} times)" if group[1:] else "")
+    shown = len(group) if len(group) <= _IN_FULL[first.severity] else 1
+    if first.severity == Severity.ERROR:
+        shown = _IN_FULL[first.severity]
+    for finding, following in zip(group[:shown], [*group[1:shown], None], strict=False):
+        yield plain("  " + " ".join(filter(None, (_place(finding), str(finding.object)))))
+        yield from _wrapped(finding.message, "    ")
+        if following is None or following.fix != finding.fix:
+            yield from _wrapped(f"Fix: {finding.fix}", "    ")
+    yield from _likewise(group[shown:])
+
+
+def _likewise(rest: list[Finding]) -> Iterator[str]:
+    by_file = defaultdict(list)
+    for finding in rest[:_NAMED]:
+        line = f":{finding.line}" if finding.line else ""
+        by_file[finding.file].append(f"{finding.object.name}{line}")
+    for file, names in by_file.items():
+        where = f" in {file}" if file else ""
+        yield from _wrapped(f"also{where}: {', '.join(names)}", "  ")
+    if rest[_NAMED:]:
+        yield f"  and {len(rest) - _NAMED} more, which -o json lists"
+
+
+def _wrapped(text: str, indent: str) -> list[str]:
+    return textwrap.wrap(
+        plain(text),
+        _WIDTH,
+        initial_indent=indent,
+        subsequent_indent="    ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _place(finding: Finding) -> str:
+    return f"{finding.file}:{finding.line}" if finding.file and finding.line else finding.file
+
+
+def _name(finding: Finding) -> str:
+    return f"{finding.object} ({_place(finding)})" if finding.file else str(finding.object)
