@@ -20,8 +20,7 @@ def read(obj: Object) -> Iterator[Signal]:
             if not any(_names(obj, entry[ref_key], ref) for entry in entries):
                 yield Signal(Says.WORKING, f"{_label(ref)} has not accepted it")
         for entry in entries:
-            asked_for = any(_names(obj, entry[ref_key], ref) for ref in wanted)
-            if asked_for or not _left_over(obj, entry, entries):
+            if not _is_left_over(obj, entry, entries, wanted):
                 yield from _read_entry(obj, entry, _label(entry[ref_key]))
 
 
@@ -38,9 +37,14 @@ def _read_entry(obj: Object, entry: Object, label: str) -> Iterator[Signal]:
         yield Signal(Says.DOUBT, f"{label} has not accepted it")
 
 
-def _left_over(obj: Object, entry: Object, entries: list[Object]) -> bool:
+def _is_left_over(obj: Object, entry: Object, entries: list[Object], wanted: list[Object]) -> bool:
     """Controllers often leave behind the entry for a parent that the spec no longer names."""
-    return _is_stale(obj, entry) and not all(_is_stale(obj, other) for other in entries)
+    if not _is_stale(obj, entry):
+        return False
+    if wanted:
+        return not any(_names(obj, entry["parentRef"], ref) for ref in wanted)
+    writer = entry.get("controllerName")
+    return any(e.get("controllerName") == writer and not _is_stale(obj, e) for e in entries)
 
 
 def _is_stale(obj: Object, entry: Object) -> bool:

@@ -95,13 +95,13 @@ def _judge(condition: Object, summaries: list[Object]) -> Says | None:
 
 def _when_true(condition: Object, summaries: list[Object]) -> Says | None:
     name, reason = _name(condition), tone(scalar(condition.get("reason")))
-    if name.endswith(tuple(_MILESTONES)) and "not" not in words(_type(condition)):
-        return None
     match tone(_type(condition)):
         case Tone.BROKEN | Tone.LACKING:
             return Says.TERMINAL if name == "stalled" else Says.FAULT
         case Tone.PAUSED:
             return Says.SUSPENDED
+        case _ if name.endswith(tuple(_MILESTONES)):
+            return None
         case Tone.BUSY if name in _ALWAYS_WORK:
             # As on a Deployment, Progressing stays true once done, and the reason tells.
             return None if reason is Tone.GOOD else Says.WORKING
@@ -109,7 +109,7 @@ def _when_true(condition: Object, summaries: list[Object]) -> Says | None:
             return None if _outlived(condition, summaries) else Says.WORKING
         case Tone.GOOD:
             return _when_good(condition, reason)
-    return None
+    return {Tone.GOOD: Says.FINE, Tone.BROKEN: Says.DOUBT}.get(reason)
 
 
 def _when_good(condition: Object, reason: Tone) -> Says:

@@ -9,13 +9,18 @@ from rollsure.readiness.custom.vocabulary import Tone, tone, word_set, words
 from rollsure.readiness.custom.wording import one_line, quote, scalar
 
 _STATE_KEYS = word_set("phase state status health result compliant ready")
-_OWN_STATE = _STATE_KEYS | word_set("app application cluster current overall printable resource")
+_OWN_STATE = _STATE_KEYS | word_set(
+    "app application cluster current lifecycle overall printable resource"
+)
 """A key made of these words alone is the state of the whole object."""
 _OWN_FLAGS = word_set(
     "applied available healthy ok pass passed ready succeeded success synced valid"
 )
 _NOT_STATE = word_set("desired expected previous requested target")
-_UNDER_WAY = word_set("pending progress progressing provisioning reconciling updating upgrading")
+_UNDER_WAY = word_set("""
+    creating deploying initializing installing pending progress progressing provisioning
+    reconciling starting updating upgrading
+""")
 _ERRORS = word_set("err error errors failure failures")
 _NO_ERROR = frozenset({"", "0", "false", "nil", "<nil>", "none", "null", "ok"})
 _BY_TONE = {
@@ -44,10 +49,12 @@ def read(holder: Object, where: str = "", *, runs_to_completion: bool = False) -
             if runs_to_completion and says is Says.READY and not _is_over(value):
                 says = Says.WORKING
             text = quote(f"{path} is {value}", holder)
+        elif isinstance(value, list) and value and name[0] in ("failed", "unhealthy"):
+            says, text = Says.DOUBT, f"{path} lists {len(value)}"
         else:
             continue
-        if says:
-            yield Signal(says.in_passing() if name[0] == "last" else says, text)
+        if says := says.aside() if says and name[0] == "last" else says:
+            yield Signal(says, text)
 
 
 def _flag(name: tuple[str, ...], value: bool, *, own: bool) -> Says | None:
@@ -61,7 +68,7 @@ def _flag(name: tuple[str, ...], value: bool, *, own: bool) -> Says | None:
         return (Says.FINE if value else Says.DOUBT) if own and core[-1] != "available" else None
     if not value or not own or tone(core[-1] if core else "") is not meaning:
         return None
-    return _BY_TONE.get(meaning)
+    return Says.DOUBT if meaning is Tone.LACKING else _BY_TONE.get(meaning)
 
 
 def _state(value: str, *, own: bool) -> Says | None:

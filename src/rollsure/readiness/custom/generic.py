@@ -99,7 +99,8 @@ def _read(obj: Object) -> Iterator[Signal]:
         for signal in found:
             # A nested condition's generation may be another object's.
             minor = aside or (where and signal.says is Says.STALE)
-            yield Signal(signal.says.in_passing(), signal.text) if minor else signal
+            if says := signal.says.aside() if minor else signal.says:
+                yield Signal(says, signal.text)
     yield from attachments.read(obj)
 
 

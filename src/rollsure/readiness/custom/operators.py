@@ -46,15 +46,13 @@ _ROLLOUT_PAUSES = [
         "paused before the cutover, until someone promotes it",
     ),
 ]
-_ROLLOUT_WAITS = [
-    _where(
-        "@.workloadObservedGeneration"
-        " && $.metadata.annotations['rollout.argoproj.io/workload-generation']"
-        " && $.metadata.annotations['rollout.argoproj.io/workload-generation']"
-        " != @.workloadObservedGeneration",
-        "the change to its workload has not been observed",
-    ),
-]
+_WORKLOAD_GENERATION = "$.metadata.annotations['rollout.argoproj.io/workload-generation']"
+_WORKLOAD_UNSEEN = _where(
+    f"@.workloadObservedGeneration && {_WORKLOAD_GENERATION}"
+    f" && @.workloadObservedGeneration != {_WORKLOAD_GENERATION}",
+    "the change to its workload has not been observed",
+)
+_UNPROMOTED = "@.proposed && (!@.active.dry.sha || @.active.dry.sha != @.proposed.dry.sha)"
 
 _TABLE: tuple[tuple[str, str, dict[str, list[_Test]]], ...] = (
     # cert-manager
@@ -93,20 +91,32 @@ _TABLE: tuple[tuple[str, str, dict[str, list[_Test]]], ...] = (
             ],
         },
     ),
-    # Argo Rollouts
+    # Argo Rollouts. A Rollout has had a phase since 1.0.
+    (
+        "argoproj.io",
+        "Rollout",
+        {"when": [_WORKLOAD_UNSEEN], "progressing": [_WORKLOAD_UNSEEN], "ready": []},
+    ),
     (
         "argoproj.io",
         "Rollout",
         {
             "suspended": _ROLLOUT_PAUSES,
-            "progressing": _ROLLOUT_WAITS,
+            "requires": [("jsonpath={.status.currentPodHash}", "it has no pods yet")],
+            "progressing": [
+                _where("@.stableRS && @.stableRS != @.currentPodHash", "it is not fully promoted")
+            ],
             "failed": [
                 *_is("abort", "true"),
                 "condition=InvalidSpec",
                 *_because("Progressing", "ProgressDeadlineExceeded", "RolloutAborted"),
             ],
-            "ready": _is("phase", "Healthy"),
         },
+    ),
+    (
+        "argoproj.io",
+        "Rollout",
+        {"when": ["jsonpath={.status.phase}"], "ready": _is("phase", "Healthy")},
     ),
     (
         "argoproj.io",
@@ -116,6 +126,31 @@ _TABLE: tuple[tuple[str, str, dict[str, list[_Test]]], ...] = (
             "failed": _is("phase", "Failed", "Error"),
             "suspended": _is("phase", "Inconclusive"),
         },
+    ),
+    # GitOps Promoter. Ready says only that the controller ran; a commit's phase is its payload.
+    ("promoter.argoproj.io", "CommitStatus", {"ready": [_READY]}),
+    (
+        "promoter.argoproj.io",
+        "ChangeTransferPolicy",
+        {"ready": [_READY], "progressing": [_where(_UNPROMOTED, "a change awaits promotion")]},
+    ),
+    (
+        "promoter.argoproj.io",
+        "PromotionStrategy",
+        {
+            "ready": [_READY, "jsonpath={.status.environments[0].branch}"],
+            "progressing": [_where(f"@.environments[?{_UNPROMOTED}]", "a change awaits promotion")],
+        },
+    ),
+    (
+        "promoter.argoproj.io",
+        "ArgoCDCommitStatus",
+        {"requires": ["jsonpath={.status.applicationsSelected[0].name}"]},
+    ),
+    (
+        "promoter.argoproj.io",
+        "*CommitStatus *ScmProvider GitRepository PullRequest",
+        {"requires": [_READY]},
     ),
     # Flux. An OCI repository is only an address, and its status keeps the schema's default.
     (

@@ -29,6 +29,10 @@ class Says(Enum):
         """What it says of the whole, when it may well not matter."""
         return Says.FINE if self in (Says.READY, Says.FINE) else Says.DOUBT
 
+    def aside(self) -> "Says | None":
+        """What it says of the whole, when it tells of the past or of another system."""
+        return None if self in (Says.READY, Says.FINE) else Says.DOUBT
+
 
 @dataclass(frozen=True, slots=True)
 class Signal:

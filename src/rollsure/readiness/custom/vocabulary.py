@@ -35,7 +35,7 @@ _LACKING = word_set("""
     incompatible inconclusive inconsistent incorrect insufficient interrupted killed lost mismatch
     missing offline orphaned outdated partial partially pressure problem problems red revoked
     rollback stale terminal terminated unknown unreachable unresponsive unsupported violated
-    violation violations
+    violation violations warn warning
 """)
 _PAUSED = word_set("halted hibernated hibernation pause paused shutdown stopped suspend suspended")
 _BUSY = word_set("""
@@ -55,7 +55,7 @@ _GOOD = word_set("""
 _NOT_WORK = word_set("""
     accepting alerting archiving autoscaling balancing billing binding caching during eventing
     existing forwarding listening logging mapping matching monitoring networking nothing peering
-    ping receiving replicating reporting ring routing sharding streaming string tracing warning
+    ping receiving replicating reporting ring routing sharding streaming string tracing
     watching working
 """)
 _PHRASES = {
@@ -95,7 +95,8 @@ def tone(text: str) -> Tone:
 def _tells_of_finished_work(parts: tuple[str, ...]) -> bool:
     """As `ProvisioningSucceeded` and `NewReplicaSetAvailable` do, and `ScalingUp` does not."""
     last = parts[-1] if parts else ""
-    return last in _GOOD and last not in ("up", "started", "running") and _AWAITS.isdisjoint(parts)
+    is_past = last in _GOOD or (last.endswith("ed") and last not in _BUSY)
+    return is_past and last not in ("up", "started", "running") and _AWAITS.isdisjoint(parts)
 
 
 def _tones(parts: tuple[str, ...]) -> set[Tone]:
