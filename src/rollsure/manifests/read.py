@@ -1,0 +1,146 @@
+"""The manifests that `-f` and `-k` name, and the objects in a saved dump."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from rollsure.core.errors import InputError
+from rollsure.core.manifest import Manifest
+from rollsure.core.objects import Object
+from rollsure.manifests import json_text, limits, lists, sources, validate, yaml_text
+from rollsure.manifests.document import Document
+from rollsure.manifests.sources import Source
+
+_Splitter = Callable[[str, str, int], Iterator[yaml_text.Chunk]]
+
+_RENDER_FAILED = "Check the path, and that the command which renders the manifests succeeded."
+
+
+def read(
+    paths: Sequence[str | os.PathLike[str]],
+    *,
+    recursive: bool = False,
+    kustomize: Sequence[str] = (),
+    stdin: BinaryIO | None = None,
+) -> list[Manifest]:
+    """Every object, in the order given, and validated. `-` is standard input."""
+    budget = limits.Budget()
+    loaded = sources.load(paths, budget, recursive=recursive, kustomize=kustomize, stdin=stdin)
+    try:
+        manifests = _manifests(_documents(loaded, budget, yaml_text.split))
+        validate.release(manifests)
+    except InputError as error:
+        raise _unrendered_folder(loaded) or error from None
+    _refuse_empty(loaded, {manifest.file for manifest in manifests})
+    return manifests
+
+
+def read_dump(
+    paths: Sequence[str | os.PathLike[str]], stdin: BinaryIO | None = None
+) -> list[Object]:
+    """Saved `kubectl get -o yaml` or `-o json` output. An object may repeat, or a List be empty."""
+    budget = limits.Budget()
+    loaded = sources.load(paths, budget, recursive=True, kustomize=(), stdin=stdin)
+    documents = _documents(loaded, budget, yaml_text.split_appended)
+    if not documents:
+        raise InputError(
+            f"{_names(loaded)}: the dump is empty",
+            fix="Save one with: kubectl get deploy,rs,pods,events -o yaml > dump.yaml",
+        )
+    manifests = _manifests(documents)
+    for manifest in manifests:
+        validate.identity(manifest)
+    return [manifest.object for manifest in manifests]
+
+
+def _documents(loaded: list[Source], budget: limits.Budget, split: _Splitter) -> list[Document]:
+    # All files are cut up and counted first, so too many objects are refused before the slow part.
+    pending: list[tuple[Document | yaml_text.Chunk, InputError | None]] = []
+    count = 0
+    for source in loaded:
+        documents, rest = json_text.parse(source.text, source.name)
+        pending += [(document, None) for document in documents]
+        count += sum(len(document.item_lines) or 1 for document in documents)
+        limits.check_count(count, source.name)
+        for index, chunk in enumerate(split(rest.text, source.name, rest.line)):
+            pending.append((chunk, None if index else rest.error))
+            count += yaml_text.count(chunk)
+            limits.check_count(count, source.name)
+    parsed = [
+        item if isinstance(item, Document) else _parse(item, budget, as_json)
+        for item, as_json in pending
+    ]
+    return [document for document in parsed if document.value is not None]
+
+
+def _parse(chunk: yaml_text.Chunk, budget: limits.Budget, as_json: InputError | None) -> Document:
+    try:
+        document = yaml_text.parse(chunk, budget)
+    except InputError as error:
+        is_template = "template" in error.summary
+        raise error if is_template or not as_json else as_json from None
+    # YAML reads a JSON comment as part of the next key, and that field would silently go missing.
+    if as_json and _has_comment_key(document.value):
+        raise as_json
+    return document
+
+
+def _has_comment_key(value: Any) -> bool:
+    if isinstance(value, dict):
+        is_comment = any(key.startswith(("//", "/*")) for key in value)
+        return is_comment or any(map(_has_comment_key, value.values()))
+    return isinstance(value, list) and any(map(_has_comment_key, value))
+
+
+def _manifests(documents: list[Document]) -> list[Manifest]:
+    manifests: list[Manifest] = []
+    for document in documents:
+        value = _copy(document.value) if document.has_aliases else document.value
+        whole = Manifest(value, document.file, document.line, document.locate)
+        manifests += lists.flatten(whole, document.item_lines)
+        limits.check_count(len(manifests), document.file)
+    return manifests
+
+
+def _copy(value: Any) -> Any:
+    """Unlike deepcopy, this parts what was shared."""
+    if isinstance(value, dict):
+        return {key: _copy(part) for key, part in value.items()}
+    return [_copy(part) for part in value] if isinstance(value, list) else value
+
+
+def _refuse_empty(loaded: list[Source], with_objects: set[str]) -> None:
+    """A render that failed must not look like a release with fewer objects, and prune the rest."""
+    for source in loaded:
+        is_blank = source.is_named and (not source.text or source.text.isspace())
+        if source.name not in with_objects and (source.is_piped or is_blank):
+            raise InputError(f"{source.name}: the input is empty: no objects", fix=_RENDER_FAILED)
+    if not loaded:
+        raise InputError("no manifests were given", fix="Name them with -f PATH or -k FOLDER.")
+    if not with_objects:
+        raise InputError(f"{_names(loaded)}: the input is empty: no objects", fix=_RENDER_FAILED)
+
+
+def _names(loaded: list[Source]) -> str:
+    return ", ".join(source.name for source in loaded[:3]) + ", ..." * (len(loaded) > 3)
+
+
+def _unrendered_folder(loaded: list[Source]) -> InputError | None:
+    """The likelier cause of any error, where a chart or a kustomization was read as manifests."""
+    for source in loaded:
+        path = Path(source.name)
+        if path.name == "Chart.yaml" and not re.search(r"(?m)^kind:", source.text):
+            return InputError(
+                f"{source.name}: this is a Helm chart, not a manifest",
+                fix=f"Render it: helm template NAME {path.parent} | rollsure ... -f -",
+            )
+        # Flux's Kustomization is a real object, and is often saved under the same name.
+        is_object = re.search(r"(?m)^apiVersion: (?!.?kustomize\.config\.)", source.text)
+        if path.name in ("kustomization.yaml", "kustomization.yml") and not is_object:
+            return InputError(
+                f"{source.name}: this is a kustomization, not a manifest",
+                fix=f"Use -k {path.parent} in place of -f.",
+            )
+    return None

@@ -1,0 +1,119 @@
+"""What all later code may assume of a manifest."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rollsure.core import workloads
+from rollsure.core.errors import InputError
+from rollsure.core.manifest import FieldPath, Manifest, format_field_path
+from rollsure.core.objects import Object, Ref, dig, labels
+from rollsure.manifests import field_types, shapes
+from rollsure.manifests.field_types import MismatchError
+from rollsure.manifests.removed import REMOVED
+
+_API_VERSION = re.compile(r"(?:[\w.-]+/)?[\w-]+", re.ASCII)
+# These would change the object's address, and the API server allows them in no name.
+_NOT_A_SEGMENT = re.compile(r"[/%]|\A\.\.?\Z")
+
+
+def release(manifests: Sequence[Manifest]) -> None:
+    seen: dict[Ref, Manifest] = {}
+    for manifest in manifests:
+        identity(manifest)
+        ref = Ref.of(manifest.object)
+        try:
+            _check_version(manifest.object)
+            field_types.conform(manifest.object, shapes.type_of(ref.group_kind))
+            _check_rendered(manifest.object)
+        except MismatchError as error:
+            raise _located(manifest, error, str(ref)) from None
+        for field in ("namespace", "labels", "annotations"):
+            if manifest.object["metadata"].get(field, "") is None:
+                del manifest.object["metadata"][field]
+        if (first := seen.setdefault(ref, manifest)) is not manifest:
+            raise InputError(
+                f"{manifest.place()}: {ref} is given twice; it is also at {first.place()}",
+                fix="Remove or rename one of them, and name each file once.",
+                subject=str(ref),
+            )
+
+
+def identity(manifest: Manifest) -> None:
+    """That the object can be named: `Ref.of` will work on it."""
+    obj = manifest.object
+    try:
+        for field in ("apiVersion", "kind"):
+            _require_text(obj, field)
+        if obj["apiVersion"].startswith("kustomize.config.k8s.io/"):
+            raise MismatchError("is Kustomize's own", "Give its folder to -k.", ("apiVersion",))
+        if obj.get("metadata") is None:
+            raise field_types.missing("metadata", [key for key in obj if key != "metadata"])
+        _check_names(obj["metadata"])
+    except MismatchError as error:
+        raise _located(manifest, error, "") from None
+
+
+def _require_text(mapping: Object, field: str) -> None:
+    if mapping.get(field) in (None, ""):
+        raise field_types.missing(field, [key for key in mapping if key != field])
+    try:
+        field_types.conform(mapping[field], "str")
+    except MismatchError as error:
+        raise MismatchError(error.cause, error.fix, (field,)) from None
+    if "{{" in mapping[field]:
+        raise field_types.unrendered(field)
+
+
+def _check_names(metadata: Any) -> None:
+    try:
+        field_types.conform(metadata, "{any}")
+        if metadata.get("generateName") and not metadata.get("name"):
+            raise MismatchError(
+                "cannot be applied: only a named object can be updated or rolled back",
+                "Use metadata.name. A Job that changed is replaced, so its name can stay.",
+                ("generateName",),
+            )
+        has_namespace = metadata.get("namespace") not in (None, "")
+        for field in ("name", "namespace") if has_namespace else ("name",):
+            _require_text(metadata, field)
+            if _NOT_A_SEGMENT.search(metadata[field]):
+                raise MismatchError("may not hold / or %, or be . or ..", "Rename it.", (field,))
+    except MismatchError as error:
+        raise MismatchError(error.cause, error.fix, ("metadata", *error.path)) from None
+
+
+def _check_version(obj: Object) -> None:
+    version = obj["apiVersion"]
+    if not _API_VERSION.fullmatch(version):
+        fix = "Write it like v1 or apps/v1."
+        raise MismatchError("is not a version, or a group/version", fix, ("apiVersion",))
+    if removal := REMOVED.get((version, obj["kind"])):
+        cause = f"{version} was removed in Kubernetes {removal.release}"
+        raise MismatchError(cause, removal.advice, ("apiVersion",))
+
+
+def _check_rendered(obj: Object) -> None:
+    for path, text in _never_templates(obj):
+        if "{{" in text:
+            raise field_types.unrendered(*path)
+
+
+def _never_templates(obj: Object) -> Iterator[tuple[FieldPath, str]]:
+    """Strings that cannot work with braces. Annotations, data and arguments often hold them."""
+    for key, value in labels(obj).items():
+        yield ("metadata", "labels", key), value
+    if (path := workloads.template_path(obj)) is None:
+        return
+    for key, value in labels(workloads.template(obj)).items():
+        yield (*path, "metadata", "labels", key), value
+    for group in ("initContainers", "containers"):
+        for index, container in enumerate(dig(obj, *path, "spec", group, default=())):
+            for field in ("name", "image"):
+                yield (*path, "spec", group, index, field), container.get(field) or ""
+
+
+def _located(manifest: Manifest, error: MismatchError, subject: str) -> InputError:
+    field = format_field_path(error.path)
+    parts = (manifest.place(*error.path), subject, f"{field} {error.cause}")
+    return InputError(": ".join(filter(None, parts)), fix=error.fix, subject=subject)
