@@ -51,24 +51,28 @@ class ConditionIs(Expression):
         return f"condition={self.type}" + ("" if self.status == "True" else f"={self.status}")
 
     def describe(self, obj: Object) -> str:
-        condition = self._condition(obj)
+        condition = find_condition(obj, self.type)
         if condition is None:
             others = dict.fromkeys(filter(None, (scalar(c.get("type")) for c in conditions(obj))))
             there = f" (only {one_line(', '.join(others))})" if others else ""
             return f"{self}: there is no {self.type} condition{there}"
-        lag = generations.condition_lag(obj, condition)
-        return f"{self}: found {quote_condition(condition)}" + (f", which {lag}" if lag else "")
+        return f"{self}: found {quote_dated(obj, condition)}"
 
     def outcomes(self, obj: Object) -> list[bool]:
-        condition = self._condition(obj)
+        condition = find_condition(obj, self.type)
         if condition is None or generations.condition_lag(obj, condition):
             return []
         return [scalar(condition.get("status")).casefold() == self.status.casefold()]
 
-    def _condition(self, obj: Object) -> Object | None:
-        wanted = self.type.casefold()
-        named = [c for c in conditions(obj) if scalar(c.get("type")).casefold() == wanted]
-        return generations.latest(named) if named else None
+
+def find_condition(obj: Object, type_: str) -> Object | None:
+    named = [c for c in conditions(obj) if scalar(c.get("type")).casefold() == type_.casefold()]
+    return generations.latest(named) if named else None
+
+
+def quote_dated(obj: Object, condition: Object) -> str:
+    lag = generations.condition_lag(obj, condition)
+    return quote_condition(condition) + (f", which {lag}" if lag else "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +89,8 @@ class PathIs(Expression):
         matches = self._matches(obj)
         if not matches:
             return f"{self}: the path matches nothing"
+        if obj.get("kind") == "Secret":
+            return f"{self}: found a value, which is not shown"
         shown = ", ".join(one_line(jsonpath.to_text(match)) or '""' for match in matches[:_SHOWN])
         more = f" and {len(matches) - _SHOWN} more" if len(matches) > _SHOWN else ""
         stale = len(self._matches(_without_stale_status(obj))) < len(matches)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from rollsure.core.objects import Object, conditions, is_terminating
+from rollsure.core.objects import Object, conditions, group_kind, is_terminating
 from rollsure.readiness.custom import attachments, generations, generic, operators
 from rollsure.readiness.custom.rules import KindRule
 from rollsure.readiness.custom.wording import one_line
@@ -14,9 +14,8 @@ def assess(obj: Object, *, rules: Sequence[KindRule] = (), built_in: bool = True
     """Asks the user's rules, then ours for the kind, then the generic rule, until one answers."""
     if is_terminating(obj):
         return Status(State.PROGRESSING, "it is being deleted")
-    chain = [rule for rule in rules if rule.covers(obj)]
-    if built_in:
-        chain += (rule for rule in operators.rules_for(obj) if rule.covers(obj))
+    ours = operators.rules_for(group_kind(obj)) if built_in else ()
+    chain = [rule for rule in (*rules, *ours) if rule.covers(obj)]
     # A rule with `ready` always answers, so those after it have no say.
     last = next((i for i, rule in enumerate(chain) if rule.ready is not None), len(chain))
     chain = chain[: last + 1]
@@ -24,7 +23,7 @@ def assess(obj: Object, *, rules: Sequence[KindRule] = (), built_in: bool = True
     # A suspended object's controller may never catch up, so this comes before staleness.
     if paused := _met(obj, (test for rule in chain for test in rule.suspended)):
         return _answer(State.SUSPENDED, paused)
-    if not any(rule.suspended for rule in chain) and (why := generic.suspension(obj)):
+    if why := generic.suspension(obj):
         return Status(State.SUSPENDED, one_line(why))
     return _judge(obj, chain)
 

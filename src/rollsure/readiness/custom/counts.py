@@ -32,7 +32,7 @@ def _replicas(status: Object, spec: Object) -> Iterator[tuple[Says, str]]:
     if counts.get("unavailable", 0) > 0:
         yield Says.WORKING, f"{counts['unavailable']} unavailable"
     stated = counts.get("desired", counts.get("expected"))
-    candidates = (stated, _counts(spec).get(""), counts.get("total"), counts.get(""))
+    candidates = (stated, _asked_for(spec), counts.get("total"), counts.get(""))
     wanted = next((number for number in candidates if number is not None), None)
     if wanted is None:
         return
@@ -66,6 +66,18 @@ def _revisions(status: Object, spec: Object) -> Iterator[tuple[Says, str]]:
         now, then = status.get(current), status.get(wanted)
         if now and then and isinstance(now, str) and isinstance(then, str) and now != then:
             yield Says.WORKING, f"{current} is {now}, {wanted} is {then}"
+
+
+def _asked_for(spec: Object) -> int | None:
+    """The spec's own count, or the sum over its `nodeSets`, `nodePools` or the like."""
+    if (count := _counts(spec).get("")) is not None:
+        return count
+    for key, pools in spec.items():
+        if isinstance(pools, list) and words(key)[-1:] in (("sets",), ("pools",)):
+            sizes = [whole_number(dig(p, "count", default=dig(p, "replicas"))) for p in pools]
+            if sizes and None not in sizes:
+                return sum(filter(None, sizes))
+    return None
 
 
 def _counts(holder: Object) -> dict[str, int]:

@@ -1,308 +1,328 @@
 """Our rules for widely used kinds, each from its operator's own API types.
 
 A row has the keys of a `[[kinds]]` entry. Most only add what the generic rule cannot know: that a
-condition will come, or that a state is final. A test may be a pair, of an expression and the words
-to report in its place.
+condition will come, or that a state is final.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import cache
-from typing import Any
 
-from rollsure.core.objects import GroupKind, Object, group_kind
+from rollsure.core.objects import GroupKind, Object, dig
 from rollsure.readiness.custom.rules import KindRule
-from rollsure.readiness.expressions import Expression, parse
-
-_Test = str | tuple[str, str]
-_READY = "condition=Ready"
+from rollsure.readiness.custom.wording import quote, scalar
+from rollsure.readiness.expressions import Expression, find_condition, parse, quote_dated
 
 
-def _is(field: str, *values: str) -> list[_Test]:
-    return [f"jsonpath={{.status.{field}}}={value}" for value in values]
+@dataclass(frozen=True, slots=True)
+class _Test(Expression):
+    """An expression that reports in plain words. It is parsed when first used, since RFC 9535
+    paths load a library."""
+
+    text: str
+    explain: Callable[[Object], str]
+
+    def describe(self, obj: Object) -> str:
+        return self.explain(obj)
+
+    def outcomes(self, obj: Object) -> list[bool]:
+        return parse(self.text)[0].outcomes(obj)
 
 
-def _because(type_: str, *reasons: str) -> list[_Test]:
-    return _is(f'conditions[?(@.type=="{type_}")].reason', *reasons)
+_Tests = tuple[Expression, ...]
 
 
-def _where(query: str, meaning: str) -> _Test:
-    """Holds if an RFC 9535 filter over the whole object does."""
-    return f"jsonpath={{$[?{query}]}}", meaning
+def _quoting(type_: str) -> Callable[[Object], str]:
+    def explain(obj: Object) -> str:
+        found = find_condition(obj, type_)
+        return quote_dated(obj, found) if found else f"it has no {type_} condition yet"
+
+    return explain
 
 
-_ROLLOUT_PAUSES = [
-    "jsonpath={.spec.paused}=true",
-    *_is("pauseConditions[*].reason", "InconclusiveAnalysisRun", "InconclusiveExperiment"),
-    # A pause with a duration ends by itself, and the steps after it may still abort.
-    _where(
-        "@.pauseConditions[?@.reason=='CanaryPauseStep']"
-        " && $.spec.strategy.canary.steps[?@.pause && !@.pause.duration]",
-        "paused at a canary step, until someone promotes it",
+def _true(*types: str) -> _Tests:
+    return tuple(_Test(f"condition={type_}", _quoting(type_)) for type_ in types)
+
+
+def _reason(type_: str, *reasons: str) -> _Tests:
+    path = f'jsonpath={{.status.conditions[?(@.type=="{type_}")].reason}}'
+    return tuple(_Test(f"{path}={reason}", _quoting(type_)) for reason in reasons)
+
+
+def _field(key: str, *values: str) -> _Tests:
+    def explain(obj: Object) -> str:
+        found = scalar(dig(obj, "status", key))
+        return quote(f"{key} is {found}", obj["status"]) if found else f"it has no {key} yet"
+
+    return tuple(_Test(f"jsonpath={{.status.{key}}}={value}", explain) for value in values)
+
+
+def _path(path: str, meaning: str = "", *, value: str = "") -> _Tests:
+    return (_Test(f"jsonpath={{{path}}}" + (f"={value}" if value else ""), lambda _: meaning),)
+
+
+def _where(query: str, meaning: str = "") -> _Tests:
+    """An RFC 9535 filter, in which @ is each of the object's spec, status and so on."""
+    return _path(f"$[?{query}]", meaning)
+
+
+def _rule(group: str, kinds: str, **tests: _Tests) -> list[KindRule]:
+    return [KindRule(group, kind, **tests) for kind in kinds.split()]
+
+
+_READY = _true("Ready")
+_AT_ONCE: _Tests = ()
+
+_CERT_MANAGER = [
+    *_rule("cert-manager.io", "Certificate Issuer ClusterIssuer", requires=_READY),
+    *_rule(
+        "cert-manager.io",
+        "CertificateRequest",
+        ready=_READY,
+        failed=_true("Denied", "InvalidRequest") + _reason("Ready", "Failed", "Denied"),
     ),
-    _where(
-        "@.pauseConditions[?@.reason=='BlueGreenPause']"
-        " && !$.spec.strategy.blueGreen.autoPromotionSeconds",
-        "paused before the cutover, until someone promotes it",
+    *_rule(
+        "acme.cert-manager.io",
+        "Order Challenge",
+        ready=_field("state", "valid"),
+        failed=_field("state", "invalid", "expired", "errored"),
     ),
 ]
+
+_GATEWAY_API = [
+    *_rule("gateway.networking.k8s.io", "GatewayClass", requires=_true("Accepted")),
+    *_rule(
+        "gateway.networking.*k8s.io",
+        "Gateway *ListenerSet",
+        requires=_true("Accepted", "Programmed"),
+    ),
+    *_rule(
+        "gateway.networking.k8s.io",
+        "*Route",
+        progressing=_where("@.parentRefs[0] && !$.status.parents[0]", "no parent has accepted it"),
+    ),
+]
+
 _WORKLOAD_GENERATION = "$.metadata.annotations['rollout.argoproj.io/workload-generation']"
 _WORKLOAD_UNSEEN = _where(
     f"@.workloadObservedGeneration && {_WORKLOAD_GENERATION}"
     f" && @.workloadObservedGeneration != {_WORKLOAD_GENERATION}",
     "the change to its workload has not been observed",
 )
-_UNPROMOTED = "@.proposed && (!@.active.dry.sha || @.active.dry.sha != @.proposed.dry.sha)"
-
-_TABLE: tuple[tuple[str, str, dict[str, list[_Test]]], ...] = (
-    # cert-manager
-    ("cert-manager.io", "Certificate Issuer ClusterIssuer", {"requires": [_READY]}),
-    (
-        "cert-manager.io",
-        "CertificateRequest",
-        {
-            "ready": [_READY],
-            "failed": [
-                "condition=Denied",
-                "condition=InvalidRequest",
-                *_because("Ready", "Failed", "Denied"),
-            ],
-        },
+# A pause with a duration ends by itself, and the steps after it may still abort.
+_AWAITS_A_PERSON = (
+    *_where(
+        "@.pauseConditions[?@.reason=='InconclusiveAnalysisRun'"
+        " || @.reason=='InconclusiveExperiment']",
+        "paused by an inconclusive result, until someone promotes it",
     ),
-    (
-        "acme.cert-manager.io",
-        "Order Challenge",
-        {"ready": _is("state", "valid"), "failed": _is("state", "invalid", "expired", "errored")},
+    *_where(
+        "@.pauseConditions[?@.reason=='CanaryPauseStep']"
+        " && $.spec.strategy.canary.steps[?@.pause && !@.pause.duration]",
+        "paused at a canary step, until someone promotes it",
     ),
-    # Gateway API
-    ("gateway.networking.k8s.io", "GatewayClass", {"requires": ["condition=Accepted"]}),
-    (
-        "gateway.networking.*k8s.io",
-        "Gateway *ListenerSet",
-        {"requires": ["condition=Accepted", "condition=Programmed"]},
+    *_where(
+        "@.pauseConditions[?@.reason=='BlueGreenPause']"
+        " && !$.spec.strategy.blueGreen.autoPromotionSeconds",
+        "paused before the cutover, until someone promotes it",
     ),
-    (
-        "gateway.networking.k8s.io",
-        "*Route",
-        {
-            "when": ["jsonpath={.spec.parentRefs[0]}"],
-            "progressing": [
-                _where("@.parentRefs && !$.status.parents[0]", "no parent has accepted it")
-            ],
-        },
-    ),
-    # Argo Rollouts. A Rollout has had a phase since 1.0.
-    (
+)
+_ARGO_ROLLOUTS = [
+    *_rule(
         "argoproj.io",
         "Rollout",
-        {"when": [_WORKLOAD_UNSEEN], "progressing": [_WORKLOAD_UNSEEN], "ready": []},
+        when=_WORKLOAD_UNSEEN,
+        progressing=_WORKLOAD_UNSEEN,
+        ready=_AT_ONCE,
     ),
-    (
+    *_rule(
         "argoproj.io",
         "Rollout",
-        {
-            "suspended": _ROLLOUT_PAUSES,
-            "requires": [("jsonpath={.status.currentPodHash}", "it has no pods yet")],
-            "progressing": [
-                _where("@.stableRS && @.stableRS != @.currentPodHash", "it is not fully promoted")
-            ],
-            "failed": [
-                *_is("abort", "true"),
-                "condition=InvalidSpec",
-                *_because("Progressing", "ProgressDeadlineExceeded", "RolloutAborted"),
-            ],
-        },
+        suspended=_AWAITS_A_PERSON,
+        failed=_reason("Progressing", "ProgressDeadlineExceeded", "RolloutAborted")
+        + _true("InvalidSpec")
+        + _path(".status.abort", "it was aborted", value="true"),
+        progressing=_where("@.stableRS && @.stableRS != @.currentPodHash", "not fully promoted"),
+        requires=_path(".status.currentPodHash", "it has no pods yet"),
     ),
-    (
-        "argoproj.io",
-        "Rollout",
-        {"when": ["jsonpath={.status.phase}"], "ready": _is("phase", "Healthy")},
-    ),
-    (
+    # Before 1.0 there was no phase.
+    *_rule("argoproj.io", "Rollout", when=_path(".status.phase"), ready=_field("phase", "Healthy")),
+    *_rule(
         "argoproj.io",
         "AnalysisRun Experiment",
-        {
-            "ready": _is("phase", "Successful"),
-            "failed": _is("phase", "Failed", "Error"),
-            "suspended": _is("phase", "Inconclusive"),
-        },
+        ready=_field("phase", "Successful"),
+        failed=_field("phase", "Failed", "Error"),
+        suspended=_field("phase", "Inconclusive"),
     ),
-    # GitOps Promoter. Ready says only that the controller ran; a commit's phase is its payload.
-    ("promoter.argoproj.io", "CommitStatus", {"ready": [_READY]}),
-    (
+]
+
+# Ready says only that the controller ran. A CommitStatus's phase is its payload.
+_UNPROMOTED = "@.proposed && (!@.active.dry.sha || @.active.dry.sha != @.proposed.dry.sha)"
+_PROMOTER = [
+    *_rule("promoter.argoproj.io", "CommitStatus", ready=_READY),
+    *_rule(
         "promoter.argoproj.io",
         "ChangeTransferPolicy",
-        {"ready": [_READY], "progressing": [_where(_UNPROMOTED, "a change awaits promotion")]},
+        ready=_READY,
+        progressing=_where(_UNPROMOTED, "a change awaits promotion"),
     ),
-    (
+    *_rule(
         "promoter.argoproj.io",
         "PromotionStrategy",
-        {
-            "ready": [_READY, "jsonpath={.status.environments[0].branch}"],
-            "progressing": [_where(f"@.environments[?{_UNPROMOTED}]", "a change awaits promotion")],
-        },
+        requires=_path(".status.environments[0]", "it reports no environments"),
+        progressing=_where(f"@.environments[?{_UNPROMOTED}]", "a change awaits promotion"),
     ),
-    (
+    *_rule(
         "promoter.argoproj.io",
         "ArgoCDCommitStatus",
-        {"requires": ["jsonpath={.status.applicationsSelected[0].name}"]},
+        requires=_path(".status.applicationsSelected[0]", "it selects no applications"),
     ),
-    (
+    *_rule(
         "promoter.argoproj.io",
-        "*CommitStatus *ScmProvider GitRepository PullRequest",
-        {"requires": [_READY]},
+        "PromotionStrategy *CommitStatus *ScmProvider GitRepository PullRequest",
+        requires=_READY,
     ),
-    # Flux. An OCI repository is only an address, and its status keeps the schema's default.
-    (
+]
+
+_FLUX = [
+    # An OCI repository is only an address, and its status keeps the schema's default.
+    *_rule(
         "source.toolkit.fluxcd.io",
         "HelmRepository",
-        {"when": [_where("@.type=='oci' && !$.status.conditions", "OCI")], "ready": []},
+        when=_where("@.type=='oci' && !$.status.conditions"),
+        ready=_AT_ONCE,
     ),
-    (
+    *_rule(
         "*.toolkit.fluxcd.io",
-        "Kustomization HelmRelease HelmChart *Repository Bucket Receiver Image*",
-        {"requires": [_READY]},
+        "Kustomization HelmRelease HelmChart *Repository Bucket Receiver ImagePolicy *Automation",
+        requires=_READY,
     ),
-    # External Secrets
-    (
-        "external-secrets.io",
-        "ExternalSecret PushSecret SecretStore ClusterSecretStore",
-        {"requires": [_READY]},
-    ),
-    (
+]
+
+_EXTERNAL_SECRETS = [
+    *_rule("external-secrets.io", "ExternalSecret PushSecret *SecretStore", requires=_READY),
+    *_rule(
         "external-secrets.io",
         "ClusterExternalSecret ClusterPushSecret",
-        {"ready": [_READY], "progressing": ["jsonpath={.status.failedNamespaces[*]}"]},
+        ready=_READY,
+        progressing=_path(".status.failedNamespaces[0]", "it failed in some namespaces"),
     ),
-    # Knative. Ready sums up all that matters: a revision scaled to zero is inactive, and ready.
-    (
-        "serving.knative.dev",
-        "Revision",
-        {"ready": [_READY], "failed": _because("Ready", "ProgressDeadlineExceeded")},
+]
+
+# Ready sums up all that matters: a revision scaled to zero is inactive, and ready.
+_KNATIVE = [
+    *_rule("serving.knative.dev", "Revision", failed=_reason("Ready", "ProgressDeadlineExceeded")),
+    *_rule(
+        "serving.knative.dev", "Service Configuration Revision Route DomainMapping", ready=_READY
     ),
-    ("serving.knative.dev", "Service Configuration Route DomainMapping", {"ready": [_READY]}),
-    ("eventing.knative.dev", "Broker Trigger", {"ready": [_READY]}),
-    ("messaging.knative.dev", "*Channel Subscription", {"ready": [_READY]}),
-    ("sources.knative.dev", "*Source SinkBinding", {"ready": [_READY]}),
-    ("operator.knative.dev", "Knative*", {"ready": [_READY]}),
-    # KEDA. Active says only whether there is work to scale for.
-    (
+    *_rule("eventing.knative.dev", "Broker Trigger", ready=_READY),
+    *_rule("messaging.knative.dev", "*Channel Subscription", ready=_READY),
+    *_rule("sources.knative.dev", "*Source SinkBinding", ready=_READY),
+    *_rule("operator.knative.dev", "Knative*", ready=_READY),
+]
+
+# Active says only whether there is work to scale for.
+_KEDA = [
+    *_rule(
         "keda.sh",
         "ScaledObject ScaledJob",
-        {
-            "ready": [_READY],
-            "progressing": ["condition=Fallback"],
-            "suspended": ["condition=Paused"],
-        },
+        ready=_READY,
+        progressing=_true("Fallback"),
+        suspended=_true("Paused"),
     ),
-    ("keda.sh", "*TriggerAuthentication", {"ready": []}),
-    # Crossplane. Managed and composite resources are known by their fields, not their groups.
-    (
+    *_rule("keda.sh", "*TriggerAuthentication", ready=_AT_ONCE),
+]
+
+_CROSSPLANE = [
+    *_rule(
         "pkg.crossplane.io",
         "Provider Configuration Function",
-        {"requires": ["condition=Installed", "condition=Healthy"]},
+        requires=_true("Installed", "Healthy"),
     ),
-    (
-        "apiextensions.crossplane.io",
-        "CompositeResourceDefinition",
-        {"requires": ["condition=Established"]},
+    *_rule("*.crossplane.io", "CompositeResourceDefinition", requires=_true("Established")),
+    *_rule(
+        "*.crossplane.io", "*ProviderConfig Composition DeploymentRuntimeConfig", ready=_AT_ONCE
     ),
-    ("*.crossplane.io", "*ProviderConfig Composition DeploymentRuntimeConfig", {"ready": []}),
-    ("*.upbound.io", "*ProviderConfig", {"ready": []}),
-    (
-        "*",
-        "*",
-        {"when": ["jsonpath={.spec.forProvider}"], "requires": [_READY, "condition=Synced"]},
-    ),
-    ("*", "*", {"when": ["jsonpath={.spec.compositionRef}"], "requires": [_READY]}),
-    ("*", "*", {"when": ["jsonpath={.spec.crossplane}"], "requires": [_READY]}),
-    # The Prometheus operator. Monitors and rules have a status only behind a feature gate.
-    (
+    *_rule("*.upbound.io", "*ProviderConfig", ready=_AT_ONCE),
+    # Managed and composite resources are in any group, and are known by their fields.
+    *_rule("*", "*", when=_path(".spec.forProvider"), requires=_true("Synced", "Ready")),
+    *_rule("*", "*", when=_path(".spec['compositionRef','crossplane']"), requires=_READY),
+]
+
+_PROMETHEUS = [
+    *_rule(
         "monitoring.coreos.com",
         "Prometheus PrometheusAgent Alertmanager ThanosRuler",
-        {"requires": ["condition=Available", "condition=Reconciled"]},
+        requires=_true("Reconciled", "Available"),
     ),
-    (
+    # These have a status only behind a feature gate.
+    *_rule(
         "monitoring.coreos.com",
         "ServiceMonitor PodMonitor Probe PrometheusRule ScrapeConfig AlertmanagerConfig",
-        {
-            "ready": [],
-            "progressing": _is('bindings[*].conditions[?(@.type=="Accepted")].status', "False"),
-        },
+        ready=_AT_ONCE,
+        progressing=_path(
+            '.status.bindings[*].conditions[?(@.type=="Accepted")].status',
+            "a workload that selects it has rejected it",
+            value="False",
+        ),
     ),
-    # CloudNativePG
-    (
+]
+
+_CNPG_NOTE = r".metadata.annotations.cnpg\.io/"
+_CLOUDNATIVE_PG = [
+    *_rule(
         "postgresql.cnpg.io",
         "Cluster",
-        {
-            "ready": _is("phase", "Cluster in healthy state"),
-            "progressing": ["condition=Ready=False"],
-            "suspended": [
-                r"jsonpath={.metadata.annotations.cnpg\.io/hibernation}=on",
-                r"jsonpath={.metadata.annotations.cnpg\.io/reconciliationLoop}=disabled",
-                *_is("phase", "Waiting for user action"),
-            ],
-        },
+        ready=_field("phase", "Cluster in healthy state"),
+        progressing=(_Test("condition=Ready=False", _quoting("Ready")),),
+        suspended=_path(f"{_CNPG_NOTE}hibernation", "it is hibernated", value="on")
+        + _path(f"{_CNPG_NOTE}reconciliationLoop", "reconciliation is off", value="disabled")
+        + _field("phase", "Waiting for user action"),
     ),
-    (
+    *_rule(
         "postgresql.cnpg.io",
         "Backup",
-        {"ready": _is("phase", "completed"), "failed": _is("phase", "failed")},
+        ready=_field("phase", "completed"),
+        failed=_field("phase", "failed"),
     ),
-    (
+    *_rule(
         "postgresql.cnpg.io",
         "Database Publication Subscription",
-        {"requires": _is("applied", "true")},
+        requires=_field("applied", "true"),
     ),
-    # Strimzi. A rebalance waits for a person once its proposal is ready.
-    (
+]
+
+_STRIMZI = [
+    # A rebalance waits for a person once its proposal is ready.
+    *_rule(
         "kafka.strimzi.io",
         "KafkaRebalance",
-        {
-            "ready": [_READY],
-            "suspended": [
-                "condition=ProposalReady",
-                "condition=Stopped",
-                "condition=ReconciliationPaused",
-            ],
-        },
+        ready=_READY,
+        suspended=_true("ProposalReady", "Stopped", "ReconciliationPaused"),
     ),
-    (
+    *_rule(
         "kafka.strimzi.io",
         "Kafka KafkaTopic KafkaUser KafkaConnect KafkaConnector KafkaBridge KafkaMirrorMaker*",
-        {"requires": [_READY]},
+        requires=_READY,
     ),
+]
+
+_RULES = (
+    *_CERT_MANAGER,
+    *_GATEWAY_API,
+    *_ARGO_ROLLOUTS,
+    *_PROMOTER,
+    *_FLUX,
+    *_EXTERNAL_SECRETS,
+    *_KNATIVE,
+    *_KEDA,
+    *_CROSSPLANE,
+    *_PROMETHEUS,
+    *_CLOUDNATIVE_PG,
+    *_STRIMZI,
 )
 
 
-@dataclass(frozen=True, slots=True)
-class _Explained(Expression):
-    """A test whose own text would mean little in a report."""
-
-    test: Expression
-    meaning: str
-
-    def describe(self, obj: Object) -> str:
-        return self.meaning
-
-    def outcomes(self, obj: Object) -> list[bool]:
-        return self.test.outcomes(obj)
-
-
-def rules_for(obj: Object) -> tuple[KindRule, ...]:
-    return _compile(group_kind(obj))
-
-
 @cache
-def _compile(kind: GroupKind) -> tuple[KindRule, ...]:
-    """Only when a kind is met: RFC 9535 paths load a library."""
-    rules = []
-    for group, kinds, row in _TABLE:
-        if fnmatchcase(kind[0], group) and any(fnmatchcase(kind[1], k) for k in kinds.split()):
-            tests: dict[str, Any] = {key: tuple(map(_parse, each)) for key, each in row.items()}
-            rules.append(KindRule(group, "*", **tests))
-    return tuple(rules)
-
-
-def _parse(test: _Test) -> Expression:
-    return parse(test)[0] if isinstance(test, str) else _Explained(parse(test[0])[0], test[1])
+def rules_for(kind: GroupKind) -> tuple[KindRule, ...]:
+    return tuple(rule for rule in _RULES if rule.names(kind))

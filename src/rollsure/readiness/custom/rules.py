@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any, Self
 
 from rollsure.core.errors import InputError
-from rollsure.core.objects import Object, group_kind
+from rollsure.core.objects import GroupKind, Object, group_kind
 from rollsure.readiness.expressions import Expression, parse
 
 _TESTS = ("ready", "requires", "progressing", "failed", "suspended")
@@ -39,10 +39,11 @@ class KindRule:
     when: tuple[Expression, ...] = ()
     """The rule is only for objects of which all these hold."""
 
+    def names(self, kind: GroupKind) -> bool:
+        return fnmatchcase(kind[0], self.group) and fnmatchcase(kind[1].lower(), self.kind.lower())
+
     def covers(self, obj: Object) -> bool:
-        group, kind = group_kind(obj)
-        named = fnmatchcase(group, self.group) and fnmatchcase(kind.lower(), self.kind.lower())
-        return named and all(test.holds(obj) for test in self.when)
+        return self.names(group_kind(obj)) and all(test.holds(obj) for test in self.when)
 
     @classmethod
     def from_table(cls, table: Mapping[str, Any]) -> Self:

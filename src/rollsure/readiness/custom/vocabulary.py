@@ -34,8 +34,8 @@ _LACKING = word_set("""
     drifted duplicate evicted exhausted expired fallback impaired inaccessible inadmissible
     incompatible inconclusive inconsistent incorrect insufficient interrupted killed lost mismatch
     missing offline orphaned outdated partial partially pressure problem problems red revoked
-    rollback stale terminal terminated unknown unreachable unresponsive unsupported violated
-    violation violations warn warning
+    rollback stale terminal terminated unknown unreachable unresponsive unscheduled
+    unsupported violated violation violations warn warning
 """)
 _PAUSED = word_set("halted hibernated hibernation pause paused shutdown stopped suspend suspended")
 _BUSY = word_set("""
