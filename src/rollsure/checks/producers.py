@@ -13,8 +13,11 @@ _ROLES = frozenset(("rbac.authorization.k8s.io", kind) for kind in ("Role", "Clu
 _WRITES = frozenset({"*", "create", "update", "patch"})
 # Custom kinds whose job is to write a Secret, by default one with their own name.
 _SECRET_SOURCE = re.compile(r".*Secret|Certificate|SecretProviderClass|OnePasswordItem")
-# These route or measure traffic, and make no configuration for a pod.
-_INERT_GROUP = re.compile(r"gateway\.networking\.k8s\.io|.*\.istio\.io|keda\.sh|traefik\.io")
+# These route, scale or measure what exists, and make nothing that a pod waits for.
+_INERT = re.compile(
+    r"(gateway\.networking\.k8s\.io|.*\.istio\.io|keda\.sh|traefik\.io)/.*"
+    r"|monitoring\.coreos\.com/(.*Monitor|PrometheusRule)"
+)
 
 
 class Producers:
@@ -35,7 +38,8 @@ class Producers:
         if custom := self._custom.get(ref.namespace):
             return f"the controller of {custom}"
         home = Ref(*kinds.NAMESPACE, "", ref.namespace)
-        if home in self._release.by_ref and not self._release.live_object(home):
+        is_new = home in self._release.by_ref and not self._release.live_object(home)
+        if is_new and ref.group_kind in kinds.CONFIG:
             return "a controller that fills new namespaces"
         return ""
 
@@ -74,7 +78,9 @@ class Producers:
         return {
             namespace: subject.ref
             for subject in self._release.subjects
-            if kinds.is_custom(subject.kind) and not _INERT_GROUP.fullmatch(subject.ref.group)
+            if kinds.is_custom(subject.kind)
+            and not _SECRET_SOURCE.fullmatch(subject.ref.kind)
+            and not _INERT.fullmatch("/".join(subject.kind))
             for namespace in (subject.ref.namespace, "")
         }
 

@@ -1,7 +1,6 @@
 """Claims and load balancers that nothing in the cluster will serve."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 
 from rollsure.checks.finding import Severity
@@ -69,10 +68,8 @@ def claims(release: Release) -> Iterator[tuple[Subject, FieldPath, Ref, Object]]
 
 
 def _class_of(obj: Object) -> str | None:
-    name: str | None = objects.annotations(obj).get(
-        _OLD_CLASS, dig(obj, "spec", "storageClassName")
-    )
-    return name
+    name = objects.annotations(obj).get(_OLD_CLASS, dig(obj, "spec", "storageClassName"))
+    return None if name is None else str(name)
 
 
 def _is_default(storage_class: Object) -> bool:
@@ -102,13 +99,12 @@ def no_load_balancer(release: Release) -> Iterator[Fault]:
     others = [obj for ref, obj in live.objects.items() if ref.group_kind == kinds.SERVICE]
     if any(map(has_address, others)):
         return
-    waiting = Counter(dig(obj, "spec", "type") for obj in others)["LoadBalancer"]
     for service in wanted:
         yield Fault(
             service,
             ("spec", "type"),
-            f"No node belongs to a cloud, and no LoadBalancer in the cluster has an address "
-            f"({waiting} waiting), so the deploy is likely to wait for one until it times out.",
+            "No node belongs to a cloud and no Service in the cluster has a load balancer's "
+            "address, so the deploy is likely to wait for one until it times out.",
             "Install a load balancer such as MetalLB, or use type NodePort or ClusterIP.",
         )
 

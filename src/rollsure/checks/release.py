@@ -119,7 +119,7 @@ class Release:
         for ref, service in self.after_deploy(kinds.SERVICE):
             labels = dig(service, "spec", "selector", default={})
             selector = selectors.from_labels(
-                {key: value or "" for key, value in labels.items() if key not in _ADDED_LABELS}
+                {key: value for key, value in labels.items() if key not in _ADDED_LABELS}
             )
             if not selector or dig(service, "spec", "type") == "ExternalName":
                 continue

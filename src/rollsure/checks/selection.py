@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 from rollsure.checks.finding import Severity
 from rollsure.checks.label_index import LabelIndex
+from rollsure.checks.producers import Producers
 from rollsure.checks.release import Release, Route
 from rollsure.checks.rule import Fault, rule
 from rollsure.checks.subjects import Subject, Workload
 from rollsure.core import kinds, objects, selectors, workloads
-from rollsure.core.objects import Object, dig
+from rollsure.core.objects import Object, Ref, dig
 from rollsure.core.selectors import Requirement
 
 _VERSION_KEY = re.compile(
@@ -27,7 +28,7 @@ def selector_mismatch(release: Release) -> Iterator[Fault]:
         unmet = [item for item in workload.selector if not item.holds(workload.labels)]
         has = selectors.to_text(selectors.from_labels(workload.labels)) or "no labels"
         if unmet or not workload.selector:
-            why = f"asks for {unmet[0]}" if unmet else "is missing or incomplete"
+            why = f"asks for {unmet[0]}" if unmet else "is missing or empty"
             yield Fault(
                 workload,
                 ("spec", "selector", *(("matchLabels", unmet[0].key) if unmet else ())),
@@ -128,6 +129,7 @@ def service_selects_nothing(release: Release) -> Iterator[Fault]:
         for one in release.workloads
         if (live := release.live_object(one.ref))
     )
+    producers = Producers(release)
     for route in empty:
         if any(custom.matching(route.namespace, route.selector)):
             continue
@@ -139,7 +141,8 @@ def service_selects_nothing(release: Release) -> Iterator[Fault]:
             if not (leaving and _is_of(release, leaving, pod))
         )
         if not any(staying):
-            yield from (_unserved(release, route, service) for service in route.services)
+            doubt = producers.may_make(Ref(*kinds.POD, route.namespace, ""))
+            yield from (_unserved(release, route, service, doubt) for service in route.services)
 
 
 def _text_labels(template: object) -> dict[str, str]:
@@ -153,19 +156,20 @@ def _is_of(release: Release, workload: Workload, pod: Object) -> bool:
     return selectors.matches(workloads.selector(live), objects.labels(pod))
 
 
-def _unserved(release: Release, route: Route, service: Subject) -> Fault:
+def _unserved(release: Release, route: Route, service: Subject, doubt: str) -> Fault:
     is_known = release.live is not None and release.live.knows(kinds.POD, route.namespace)
     where = "in these manifests or the cluster" if is_known else "in these manifests"
-    result = "so" if is_known else "so unless its pods come from elsewhere,"
+    unless = f" unless {doubt or 'something else'} runs one" if doubt or not is_known else ""
     fix = "Make the selector match the labels of a pod template in its namespace."
+    namesake = release.by_ref.get(Ref(*kinds.DEPLOYMENT, route.namespace, service.ref.name))
     for item in route.selector:
         rest = tuple(other for other in route.selector if other != item)
-        near = next(release.templates.matching(route.namespace, rest), None)
-        if near and item.key in near.labels and (rest or near.ref.name == service.ref.name):
+        near = next(release.templates.matching(route.namespace, rest), None) if rest else namesake
+        if isinstance(near, Workload) and item.key in near.labels:
             fix = f"{near.ref} has {item.key}={near.labels[item.key]}; make the two agree."
     message = (
-        f"No pod {where} matches {selectors.to_text(route.selector)}, {result} every request to "
-        "it fails."
+        f"No pod {where} matches {selectors.to_text(route.selector)}, so every request to it "
+        f"fails{unless}."
     )
     return Fault(service, ("spec", "selector"), message, fix)
 

@@ -18,7 +18,8 @@ Port = tuple[int | str, str]
 
 def entries(holder: Object, *path: str) -> Iterator[tuple[int, Object]]:
     """The mappings in a list, each with its position."""
-    return ((at, item) for at, item in enumerate(dig(holder, *path, default=())) if item)
+    items = dig(holder, *path)
+    return enumerate(items if isinstance(items, list) else ())
 
 
 def is_count_or_percentage(value: object) -> bool:
@@ -29,14 +30,6 @@ def is_count_or_percentage(value: object) -> bool:
 
 def is_zero(limit: int | str) -> bool:
     return not str(limit).strip("0%")
-
-
-def read_selector(selector: Object) -> Selector | None:
-    """None where an expression lacks its key or operator."""
-    expressions = selector.get("matchExpressions") or ()
-    if all(dig(item, "key") and dig(item, "operator") for item in expressions):
-        return selectors.from_object(selector)
-    return None
 
 
 class Container(NamedTuple):
@@ -101,10 +94,9 @@ class Workload(Subject):
 
     @cached_property
     def selector(self) -> Selector:
-        """Empty where there is none that the API server would take."""
         if self.kind == kinds.REPLICATION_CONTROLLER:
             return selectors.from_labels(self.spec.get("selector") or self.labels)
-        return read_selector(self.spec.get("selector") or {}) or ()
+        return workloads.selector(self.object)
 
     @cached_property
     def all_containers(self) -> list[Container]:

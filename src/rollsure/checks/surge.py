@@ -10,7 +10,6 @@ from rollsure.checks.subjects import (
     entries,
     is_count_or_percentage,
     is_zero,
-    read_selector,
 )
 from rollsure.core import kinds, selectors
 from rollsure.core.manifest import FieldPath
@@ -136,5 +135,4 @@ def _repels_own_pods(workload: Workload, term: Object) -> bool:
         return False
     if any(key in workload.labels for key in term.get("mismatchLabelKeys") or ()):
         return False
-    selector = read_selector(term["labelSelector"])
-    return selector is not None and selectors.matches(selector, workload.labels)
+    return selectors.matches(selectors.from_object(term["labelSelector"]), workload.labels)

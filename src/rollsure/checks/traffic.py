@@ -9,6 +9,7 @@ from rollsure.checks.release import Release
 from rollsure.checks.rule import Fault, rule
 from rollsure.checks.subjects import Container, Workload
 from rollsure.core import durations, kinds
+from rollsure.core.manifest import FieldPath
 from rollsure.core.objects import Ref, dig
 
 _DEFAULT_GRACE = 30
@@ -18,6 +19,8 @@ _SLEEP = re.compile(r"(?:^|[;&\n])\s*(?:exec )?(?:/[\w/]*/)?sleep (\d{1,9}(?:\.\
 @rule("no-readiness-probe", Severity.WARNING, "Pods behind a Service have no readiness probe.")
 def no_readiness_probe(release: Release) -> Iterator[Fault]:
     for workload, service, containers in _serving(release):
+        if workload.pod.get("readinessGates"):
+            continue
         # A startup probe holds back readiness too, and so does a sidecar that probes this port.
         ports = {port for container in containers for port, _ in container.ports}
         if not any(
@@ -47,7 +50,8 @@ def no_prestop(release: Release) -> Iterator[Fault]:
                 workload,
                 containers[0].path,
                 f"{workload.pods.capitalize()} gets SIGTERM while {service} still sends it "
-                f"requests, and they fail unless container {containers[0].name} keeps serving.",
+                f"requests. Those, and any in flight, fail unless container {containers[0].name} "
+                "keeps serving.",
                 f"{fix}.",
             )
 
@@ -90,7 +94,7 @@ def no_pods_available(release: Release) -> Iterator[Fault]:
     for workload, service, _ in _serving(release):
         if found := _outage(workload):
             path, why, fix = found
-            message = f"{why}, so on every rollout {service} has no pod until a new one is ready."
+            message = f"{why}, so on every rollout {service} is left with no ready pod."
             yield Fault(workload, path, message, fix)
 
 
@@ -160,7 +164,7 @@ def _grace(workload: Workload) -> int:
     return int(dig(workload.pod, "terminationGracePeriodSeconds", default=_DEFAULT_GRACE))
 
 
-def _grace_path(workload: Workload, container: Container) -> tuple[str | int, ...]:
+def _grace_path(workload: Workload, container: Container) -> FieldPath:
     if "terminationGracePeriodSeconds" in workload.pod:
         return *workload.pod_path, "terminationGracePeriodSeconds"
     return *container.path, "lifecycle", "preStop"

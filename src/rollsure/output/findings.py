@@ -4,10 +4,10 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from rollsure.output.text import plain
-
 from rollsure.checks.finding import Finding, Severity
 from rollsure.checks.rule import count
+from rollsure.checks.run import RULES
+from rollsure.output.text import plain
 
 _WIDTH = 100
 # How many findings of one rule are spelled out, and how many more are named.
@@ -27,8 +27,6 @@ def render(findings: Sequence[Finding]) -> list[str]:
 
 def summarise(findings: Sequence[Finding]) -> list[str]:
     """One line for each rule. An error is spelled out, since the deploy is about to meet it."""
-    from rollsure.checks.run import RULES
-
     summaries = {rule.name: rule.summary for rule in RULES}
     by_rule: dict[str, list[Finding]] = defaultdict(list)
     for group in _grouped(findings):
@@ -52,9 +50,9 @@ def _grouped(findings: Sequence[Finding]) -> list[list[Finding]]:
 def _block(group: list[Finding]) -> Iterator[str]:
     first = group[0]
     yield f"{first.severity} {first.rule}" + (f" ({len(group)} times)" if group[1:] else "")
-    shown = len(group) if len(group) <= _IN_FULL[first.severity] else 1
-    if first.severity == Severity.ERROR:
-        shown = _IN_FULL[first.severity]
+    most = _IN_FULL[first.severity]
+    # Each error needs its own cure, while one example serves for a repeated warning.
+    shown = most if first.severity == Severity.ERROR or len(group) <= most else 1
     for finding, following in zip(group[:shown], [*group[1:shown], None], strict=False):
         yield plain("  " + " ".join(filter(None, (_place(finding), str(finding.object)))))
         yield from _wrapped(finding.message, "    ")
@@ -76,7 +74,7 @@ def _likewise(rest: list[Finding]) -> Iterator[str]:
 
 
 def _wrapped(text: str, indent: str) -> list[str]:
-    return textwrap.wrap(
+    lines = textwrap.wrap(
         plain(text),
         _WIDTH,
         initial_indent=indent,
@@ -84,6 +82,8 @@ def _wrapped(text: str, indent: str) -> list[str]:
         break_long_words=False,
         break_on_hyphens=False,
     )
+    # A break can move a CI runner's command to the start of a line, where it is obeyed.
+    return [plain(line) for line in lines]
 
 
 def _place(finding: Finding) -> str:

@@ -16,6 +16,8 @@ _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 )
 _INDEX = {rule.name: at for at, rule in enumerate(RULES)}
+# SARIF reads brackets in a message as a link, and braces as a placeholder.
+_LITERAL = str.maketrans({"[": r"\[", "]": r"\]", "{": "{{", "}": "}}"})
 
 
 def to_sarif(findings: Sequence[Finding]) -> Object:
@@ -55,10 +57,6 @@ def _result(finding: Finding) -> Object:
         "message": {"text": text.translate(_LITERAL)},
         "locations": [location],
     }
-
-
-# SARIF reads brackets in a message as a link, and braces as a placeholder.
-_LITERAL = str.maketrans({"[": r"\[", "]": r"\]", "{": "{{", "}": "}}"})
 
 
 def _full_name(finding: Finding) -> str:
