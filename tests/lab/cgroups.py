@@ -22,6 +22,9 @@ def create(name, record):
         with record.open("a") as file:
             print(group, file=file)
         group.mkdir(exist_ok=True)
+        if "cpu" in wanted:
+            # By default the whole cluster would weigh as much as one of the dozen tests.
+            (group / "cpu.shares").write_text(str(8 * 1024))
         if "cpuset" in wanted:
             for setting in ("cpuset.cpus", "cpuset.mems"):
                 (group / setting).write_text((group.parent / setting).read_text())

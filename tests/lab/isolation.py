@@ -19,9 +19,9 @@ _KERNEL_SETTINGS = {
 _WRITTEN = ("/var/lib/kubelet", "/var/lib/containerd", "/var/lib/cni", "/var/log")
 
 
-def isolate(state, port):
+def isolate(port):
     _mount_kernel_views()
-    _mount_private_files(state)
+    _mount_private_files()
     _run("mount", "--make-rshared", "/")
     _make_network(port)
 
@@ -42,16 +42,15 @@ def _mount_kernel_views():
     _run("umount", "/mnt")
 
 
-def _mount_private_files(state):
+def _mount_private_files():
     _run("mount", "-t", "tmpfs", "tmpfs", "/run")
     for setting, value in _KERNEL_SETTINGS.items():
         _stand_in(Path("/proc/sys", setting), value)
     _stand_in(Path("/etc/resolv.conf").resolve(), "nameserver 127.0.0.1")
+    # In memory: on a disk, each container's start and end would wait for a flush.
     for folder in _WRITTEN:
-        private = state / f"fs{folder}"
-        private.mkdir(parents=True)
         Path(folder).mkdir(exist_ok=True)
-        _run("mount", "--bind", private, folder)
+        _run("mount", "-t", "tmpfs", "tmpfs", folder)
 
 
 def _stand_in(path, value):

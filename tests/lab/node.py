@@ -43,7 +43,7 @@ _CLIENTS = {
 def run(lab):
     if os.getpid() != 1:
         sys.exit("The node runs only in namespaces of its own: use `python -m tests.lab up`.")
-    isolation.isolate(lab.state, lab.port)
+    isolation.isolate(lab.port)
     running = {_start(lab, name): name for name in _STORES}
     eventually(_can_push, 90)
     images.push_all()
