@@ -69,7 +69,7 @@ def test_an_objects_own_timeout_beats_the_runs(annotations):
 
 
 def test_an_unreadable_timeout_is_bad_input():
-    with pytest.raises(InputError, match=r"rollsure/timeout on Deployment/app: .*'soon'"):
+    with pytest.raises(InputError, match=r"Deployment/app: annotation rollsure/timeout: .*'soon'"):
         rules(sound(annotations={"rollsure/timeout": "soon"}))
 
 

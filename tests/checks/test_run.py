@@ -1,6 +1,8 @@
 import copy
 import json
 import re
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ from rollsure.manifests.read import read
 from rollsure.output.findings import render
 from tests.builders import claim, config_map, http, job, mount, obj, rule, service
 from tests.checks.support import (
+    RECREATE,
     apart,
     autoscaler,
     cluster,
@@ -125,6 +128,13 @@ def test_an_unknown_rule_name_in_an_annotation_is_placed(tmp_path):
     assert "no-prestop" in caught.value.fix
 
 
+def test_an_annotation_that_the_gate_cannot_read_is_placed(tmp_path):
+    path = tmp_path / "shop.yaml"
+    path.write_text(SHOP.replace('"true"', "maybe"))
+    with pytest.raises(InputError, match=r"shop.yaml:15: Deployment/api: .*skip-await: 'maybe'"):
+        check(read([path]))
+
+
 def test_a_workload_with_no_replicas_is_left_in_peace():
     others = [service(), config_map(), autoscaler()]
     assert len(set(rules(flawed(), *others, live=cluster(), ci_limit=1))) > 10
@@ -163,12 +173,9 @@ def test_any_field_that_the_reader_lets_be_null_may_be(tmp_path):
         kept, holder[key] = holder[key], None
         path.write_text(json.dumps(obj("v1", "List", "all", items=objects)))
         holder[key] = kept
-        try:
-            manifests = read([path])
-        except InputError:
-            continue
-        assert check(manifests, settings=CheckSettings(ci_limit=1), live=cluster())
-        checked += 1
+        with suppress(InputError):
+            assert check(read([path]), settings=CheckSettings(ci_limit=1), live=cluster())
+            checked += 1
     assert checked > 150
 
 
@@ -212,6 +219,13 @@ def test_the_manual_lists_every_rule():
     rows = re.findall(r"^\| `([a-z-]+)` \| (error|warning|note) \| (.+?) \|", text, re.MULTILINE)
     assert rows == [(one.name, one.severity, one.summary) for one in RULES]
     assert len({one.name for one in RULES}) == len(RULES)
+
+
+def test_the_manuals_example_is_real_output():
+    app = sound(name="api", spec={"replicas": 4, **RECREATE})
+    (finding,) = findings(app, service("api", selector={"app": "api"}))
+    block = render([replace(finding, file="k8s/api.yaml", line=9)])[:-1]
+    assert "\n".join(block) in (ROOT / "docs" / "checks.md").read_text()
 
 
 def test_the_manual_names_the_hook_that_is_published():

@@ -37,4 +37,5 @@ def test_skip_await_is_a_warning_on_anything_that_runs_containers(key):
     nightly = obj("batch/v1", "CronJob", "n", skip, spec={"jobTemplate": {"spec": task["spec"]}})
     for item in (sound(annotations=skip), pod(annotations=skip), task, nightly):
         assert rules(item) == ["skip-await"]
+    assert rules(sound(annotations={key: "ready"})) == ["skip-await"]
     assert rules(sound(annotations={key: "false"}), service(annotations=skip)) == []

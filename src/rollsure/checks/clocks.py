@@ -8,16 +8,14 @@ from rollsure.checks.finding import Severity
 from rollsure.checks.release import Release
 from rollsure.checks.rule import Fault, rule
 from rollsure.checks.subjects import Workload
-from rollsure.core import durations, kinds, objects
+from rollsure.core import kinds
 from rollsure.core.durations import to_text
-from rollsure.core.errors import InputError
 from rollsure.core.manifest import FieldPath
 from rollsure.core.objects import Object, dig
 
 # Both the Deployment controller and the gate give up after this long without progress.
 _WITHOUT_PROGRESS = 600
 _NO_DEADLINE = 2**31 - 1
-_TIMEOUTS = {"rollsure/timeout": "", "pulumi.com/timeoutSeconds": "s"}
 
 
 class _Clock(NamedTuple):
@@ -217,16 +215,9 @@ def _deadline(workload: Workload) -> int:
 
 
 def _timeout(release: Release, workload: Workload) -> _Clock | None:
-    annotations = objects.annotations(workload.object)
-    for key, unit in _TIMEOUTS.items():
-        if annotations.get(key):
-            path = ("metadata", "annotations", key)
-            try:
-                return _Clock(durations.parse(annotations[key].strip() + unit), path)
-            except InputError as error:
-                where = f"{workload.manifest.place(*path)}: {key} on {workload.ref}"
-                summary = f"{where}: {error.summary}".removeprefix(": ")
-                raise InputError(summary, fix=error.fix) from None
+    if own := workload.directives.timeout:
+        path = workload.annotation_path("rollsure/timeout", "pulumi.com/timeoutSeconds")
+        return _Clock(own, path)
     return None if release.settings.timeout is None else _Clock(release.settings.timeout, ())
 
 

@@ -25,7 +25,10 @@ def missing_reference(release: Release) -> Iterator[Fault]:
         return
     producers = Producers(release)
     for workload in release.running:
-        for ref, need in {need.ref: need for need in reversed(needs_of(workload))}.items():
+        first: dict[Ref, Need] = {}
+        for need in needs_of(workload):
+            first.setdefault(need.ref, need)
+        for ref, need in first.items():
             if release.find(ref) or not release.live.knows(ref.group_kind, ref.namespace):
                 continue
             if (ref.kind, ref.name) not in _BUILT_IN and not producers.will_make(ref):

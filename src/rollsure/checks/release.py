@@ -11,9 +11,11 @@ from rollsure.checks.live import LiveState
 from rollsure.checks.settings import CheckSettings
 from rollsure.checks.subjects import Port, Subject, Workload, entries
 from rollsure.core import kinds, selectors, workloads
+from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import GroupKind, Object, Ref, dig
 from rollsure.core.selectors import Selector
+from rollsure.readiness import directives
 
 _CLUSTER_SCOPED = frozenset({kinds.NAMESPACE, kinds.STORAGE_CLASS, kinds.VOLUME})
 # Where each kind of autoscaler keeps its least size, and what that is when unset.
@@ -68,6 +70,9 @@ class Release:
         self.live = live
         self.subjects = [_subject(manifest, namespace) for manifest in manifests]
         self.by_ref = {subject.ref: subject for subject in self.subjects}
+        self._by_kind = defaultdict(list)
+        for subject in self.subjects:
+            self._by_kind[subject.kind].append(subject)
         self.workloads = [one for one in self.subjects if isinstance(one, Workload)]
         for workload in self.workloads:
             if autoscaler := self.autoscalers.get(workload.ref):
@@ -76,7 +81,7 @@ class Release:
         self.rolling = [one for one in self.running if one.kind in kinds.ROLLING]
 
     def of_kind(self, kind: GroupKind) -> list[Subject]:
-        return [subject for subject in self.subjects if subject.kind == kind]
+        return self._by_kind.get(kind, [])
 
     def live_object(self, ref: Ref) -> Object | None:
         return self.live.objects.get(ref) if self.live else None
@@ -147,4 +152,10 @@ def _subject(manifest: Manifest, namespace: str) -> Subject:
     ref = Ref.of(manifest.object)
     home = "" if ref.group_kind in _CLUSTER_SCOPED else ref.namespace or namespace
     shape = Subject if workloads.template_path(manifest.object) is None else Workload
-    return shape(manifest, replace(ref, namespace=home))
+    try:
+        asked = directives.read(manifest.object)
+    except directives.AnnotationError as error:
+        place = manifest.place("metadata", "annotations", error.key)
+        summary = f"{place}: {error.summary}".removeprefix(": ")
+        raise InputError(summary, fix=error.fix, subject=error.subject) from None
+    return shape(manifest, ref if ref.namespace == home else replace(ref, namespace=home), asked)

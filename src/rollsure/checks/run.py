@@ -15,7 +15,7 @@ from rollsure.checks import (
 from rollsure.checks.finding import Finding
 from rollsure.checks.live import LiveState
 from rollsure.checks.release import Release
-from rollsure.checks.rule import Rule
+from rollsure.checks.rule import Fault, Rule
 from rollsure.checks.settings import CheckSettings
 from rollsure.checks.subjects import Subject
 from rollsure.core import objects
@@ -45,17 +45,19 @@ def check(
     require_known(sorted(settings.ignore), "the checks to ignore")
     release = Release(manifests, namespace, settings, live)
     silenced = {subject: _silenced(subject) for subject in release.subjects}
-    found: dict[Subject, list[Finding]] = {subject: [] for subject in release.subjects}
+    found: dict[Subject, list[tuple[Rule, Fault]]] = {subject: [] for subject in release.subjects}
     for rule in RULES:
-        if rule.name in settings.ignore:
-            continue
-        for subject, path, message, fix, severity in rule.find(release):
-            if rule.name not in silenced[subject]:
-                place = subject.manifest.file, subject.manifest.line_of(*path)
-                found[subject].append(
-                    Finding(rule.name, severity or rule.severity, subject.ref, *place, message, fix)
-                )
-    return [finding for findings in found.values() for finding in findings]
+        for fault in () if rule.name in settings.ignore else rule.find(release):
+            if rule.name not in silenced[fault.subject]:
+                found[fault.subject].append((rule, fault))
+    # Finding a line parses the document again, so each object's are looked up together.
+    return [_finding(rule, fault) for faults in found.values() for rule, fault in faults]
+
+
+def _finding(rule: Rule, fault: Fault) -> Finding:
+    subject, path, message, fix, severity = fault
+    place = subject.manifest.file, subject.manifest.line_of(*path)
+    return Finding(rule.name, severity or rule.severity, subject.ref, *place, message, fix)
 
 
 def require_known(names: Iterable[str], where: str) -> None:

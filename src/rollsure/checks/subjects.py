@@ -11,6 +11,7 @@ from rollsure.core.manifest import FieldPath, Manifest
 from rollsure.core.objects import GroupKind, Object, Ref, dig
 from rollsure.core.selectors import Selector
 from rollsure.core.workloads import Limits
+from rollsure.readiness.directives import Directives
 
 Port = tuple[int | str, str]
 """A number or a name, and a protocol."""
@@ -54,6 +55,7 @@ class Container(NamedTuple):
 class Subject:
     manifest: Manifest
     ref: Ref
+    directives: Directives
 
     @property
     def object(self) -> Object:
@@ -67,6 +69,11 @@ class Subject:
     def spec(self) -> Object:
         found: Object = dig(self.object, "spec", default={})
         return found
+
+    def annotation_path(self, *keys: str) -> tuple[str, str, str]:
+        """The place of the first of those annotations that it has."""
+        present = objects.annotations(self.object)
+        return "metadata", "annotations", next(key for key in keys if key in present)
 
 
 @dataclass(eq=False)

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from rollsure.checks.finding import Severity
 from rollsure.checks.release import Release
 from rollsure.checks.rule import Fault, rule
-from rollsure.core import kinds, objects
-
-_SKIP_AWAIT = ("rollsure/skip-await", "pulumi.com/skipAwait")
+from rollsure.core import kinds
 
 
 @rule("mutable-image-tag", Severity.WARNING, "An image is `:latest` or has no tag.")
@@ -44,13 +42,12 @@ def no_revision_history(release: Release) -> Iterator[Fault]:
 @rule("skip-await", Severity.WARNING, "Something that runs containers is not awaited.")
 def skip_await(release: Release) -> Iterator[Fault]:
     for workload in release.running:
-        annotations = objects.annotations(workload.object)
-        key = next((key for key in _SKIP_AWAIT if key in annotations), "")
-        if key and str(annotations[key]).lower() == "true":
+        if workload.directives.skip_await:
+            path = workload.annotation_path("rollsure/skip-await", "pulumi.com/skipAwait")
             yield Fault(
                 workload,
-                ("metadata", "annotations", key),
-                f"With {key}, the deploy passes and nothing is rolled back even if "
+                path,
+                f"With {path[-1]}, the deploy passes and nothing is rolled back even if "
                 f"{workload.pods} crashes.",
                 "Remove the annotation. If it is slow to start, set rollsure/timeout instead.",
             )
