@@ -1,4 +1,4 @@
-"""States labelled by the maintainers of Argo CD, gitops-engine and Pulumi's cloud-ready-checks."""
+"""Object states labelled by the maintainers of Argo CD."""
 
 from pathlib import Path
 
