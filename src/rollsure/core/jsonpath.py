@@ -23,13 +23,13 @@ _QUOTED = r""""(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'"""
 _NAME = r"""(?:\\.|[^\s.,\[\]$@{}\\()!<>=&|"'])++"""
 _OPERAND = rf"(?:{_QUOTED}|(?:\[(?:{_QUOTED}|[^\]'\"?])*+\]|\\.|[^\s\[\]()!<>=&|'\"\\])++)"
 _SEGMENT = re.compile(
-    rf"(?P<descend>\.\.(?!\.))(?P<below>{_NAME})?|\.(?P<name>{_NAME})?"
+    rf"(?P<descend>\.\.(?!\.))(?P<below>{_NAME})?|\.(?P<name>{_NAME}|)"
     rf"|\[\?\(\s*(?P<left>{_OPERAND})\s*(?:(?P<sign>[!<>=]=|[<>])\s*(?P<right>{_OPERAND})\s*)?\)\]"
     rf"|\[(?P<union>(?:{_QUOTED}|[^\]'\"?])++)\]|\s+"
 )
 _SLICE = re.compile(r"(-?[0-9]+)?:(-?[0-9]+)?(?::([1-9][0-9]*)?)?")
 _ACTION = re.compile(rf"\{{((?:{_QUOTED}|[^{{}}'\"])*+)\}}")
-_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|.)", re.DOTALL)
+_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[0-3][0-7]{2}|.)", re.DOTALL)
 _ESCAPED = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "==": operator.eq,
@@ -74,14 +74,26 @@ def compile(expression: str) -> Path:
 
 def to_text(value: Any) -> str:
     """One result as kubectl prints it: a string bare, a collection as compact JSON."""
-    if isinstance(value, str):
-        return value
+    if isinstance(value, float) and not (value.is_integer() and abs(value) < 2**63):
+        return _float(value, plain=range(-4, 6), exponent_digits=2)
+    return value if isinstance(value, str) else _json(value)
+
+
+def _json(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_json(key)}:{_json(value[key])}" for key in sorted(value)) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_json, value)) + "]"
     if isinstance(value, float):
-        exact = Decimal(repr(value)).normalize()
-        is_plain = -4 <= exact.adjusted() < 21
-        return f"{exact:f}" if is_plain else re.sub(r"(e[-+])(\d)$", r"\g<1>0\2", f"{exact:e}")
-    text = json.dumps(value, separators=(",", ":"), sort_keys=True, ensure_ascii=False)
-    return text.translate(_GO_JSON_ESCAPES)
+        return _float(value, plain=range(-6, 21), exponent_digits=1)
+    return json.dumps(value, ensure_ascii=False).translate(_GO_JSON_ESCAPES)
+
+
+def _float(value: float, *, plain: range, exponent_digits: int) -> str:
+    exact = Decimal(repr(value)).normalize()
+    if (power := exact.adjusted()) in plain:
+        return f"{exact:f}"
+    return f"{exact.scaleb(-power):f}e{power:+0{exponent_digits + 1}}"
 
 
 def render(template: str, obj: Any) -> str:
@@ -115,8 +127,9 @@ def _parse_template(template: str) -> list[str | Path | _Range]:
             loop = _Range(compile(action.removeprefix("range")), [])
             bodies[-1].append(loop)
             bodies.append(loop.body)
-        elif action:
-            bodies[-1].append(compile(action))
+        else:
+            is_literal = re.fullmatch(r"-?[0-9]+(\.[0-9]+)?|true|false", action)
+            bodies[-1].append(action if is_literal else compile(action or "$"))
     return bodies[0]
 
 
@@ -139,7 +152,9 @@ def _unreadable(expression: str, cause: str) -> InputError:
 def _unquote(quoted: str) -> str:
     def plain(escape: re.Match[str]) -> str:
         code = escape[1]
-        return chr(int(code[1:], 16)) if len(code) > 1 else _ESCAPED.get(code, code)
+        if len(code) == 1:
+            return _ESCAPED.get(code, code)
+        return chr(int(code, 8) if code.isdigit() else int(code[1:], 16))
 
     text = _ESCAPE.sub(plain, quoted[1:-1])
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -159,7 +174,7 @@ def _kubectl_path(text: str) -> _Step:
         position = segment.end()
         if segment["descend"]:
             steps.append(_each(_descendants))
-        if name := segment["name"] or segment["below"]:
+        if (name := segment["below"] or segment["name"]) is not None:
             steps.append(_each(_children if name == "*" else partial(_member, _unescape(name))))
         elif segment["left"]:
             steps.append(_filter(segment["left"], segment["sign"], segment["right"]))

@@ -17,7 +17,7 @@ _CONDITION = re.compile(rf"(\w*)=({_QUOTED}|[^,\]]*)")
 
 @dataclass(frozen=True, slots=True)
 class Manifest:
-    object: Object
+    object: Object = field(repr=False)  # it may be a Secret
     file: str = ""
     line: int = 0
     # Finds a field's line on demand, since keeping every line of a large release costs memory.

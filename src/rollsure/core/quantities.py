@@ -12,10 +12,10 @@ _DECIMAL = {
     for power, suffix in enumerate(("n", "u", "m", "", "k", "M", "G", "T", "P", "E"))
 }
 _SUFFIXES = _BINARY | _DECIMAL
-# Kubernetes reads absent digits as zero.
+# Kubernetes reads absent digits as zero, except before Pi and Ei.
 _QUANTITY = re.compile(
     r"(?P<sign>[-+]?)(?P<whole>[0-9]{0,400})(?:\.(?P<fraction>[0-9]{0,400}))?"
-    rf"(?:[eE](?P<exponent>[-+]?[0-9]{{1,3}})|(?P<suffix>{'|'.join(_SUFFIXES)}))"
+    rf"(?:[eE](?P<exponent>[-+]?[0-9]{{1,4}})|(?P<suffix>{'|'.join(_SUFFIXES)}))"
 )
 _LARGEST_BINARY = Fraction(2**63 - 1)
 _NANO = 10**9
@@ -25,7 +25,7 @@ def parse(value: str | int | float) -> Fraction:
     """As the API server reads it: rounded away from zero to nine decimal places."""
     text = str(value).strip()
     found = _QUANTITY.fullmatch(text)
-    if not text or not found:
+    if not text or not found or re.fullmatch(r"[-+]?\.?[PE]i", text):
         raise InputError(f"cannot read {text!r} as a quantity", fix=_fix(text))
     fraction = found["fraction"] or ""
     amount = Fraction(int(found["whole"] + fraction or 0), 10 ** len(fraction))

@@ -1,6 +1,7 @@
 """Objects built in Python: plain dicts, and the models of other Kubernetes libraries."""
 
 import base64
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -9,7 +10,28 @@ from typing import Any
 
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import FieldPath, Manifest, format_field_path
+from rollsure.core.objects import Object
 from rollsure.manifests import limits, lists, scalars, validate
+
+# The official client's classes, such as V1Deployment, give no group.
+_MODEL_NAME = re.compile(r"(V[0-9]+)([A-Z]\w+)")
+_GROUPS = {
+    kind: group
+    for group, kinds in {
+        "": """ConfigMap Endpoints LimitRange Namespace PersistentVolume PersistentVolumeClaim Pod
+            ReplicationController ResourceQuota Secret Service ServiceAccount""",
+        "apiextensions.k8s.io": "CustomResourceDefinition",
+        "apps": "DaemonSet Deployment ReplicaSet StatefulSet",
+        "autoscaling": "HorizontalPodAutoscaler",
+        "batch": "CronJob Job",
+        "networking.k8s.io": "Ingress IngressClass NetworkPolicy",
+        "policy": "PodDisruptionBudget",
+        "rbac.authorization.k8s.io": "ClusterRole ClusterRoleBinding Role RoleBinding",
+        "scheduling.k8s.io": "PriorityClass",
+        "storage.k8s.io": "StorageClass",
+    }.items()
+    for kind in kinds.split()
+}
 
 
 def from_objects(objects: Iterable[object]) -> list[Manifest]:
@@ -19,6 +41,8 @@ def from_objects(objects: Iterable[object]) -> list[Manifest]:
         name = f"<object {number}>"
         origin = given if isinstance(given, Manifest) else Manifest({})
         value = _plain(origin.object if given is origin else given, name, ())
+        if isinstance(value, dict):
+            value = _implied_type(given) | value
         # A cdk8s Chart gives a list.
         for obj in value if isinstance(value, list) else [value]:
             manifests += lists.flatten(
@@ -31,14 +55,25 @@ def from_objects(objects: Iterable[object]) -> list[Manifest]:
     return manifests
 
 
-def _each(objects: object) -> Iterator[object]:
-    """One object given alone is taken too: iterating over a dict would give its keys."""
-    is_many = isinstance(objects, Iterable) and not isinstance(objects, Mapping | str | bytes)
-    for given in objects if isinstance(objects, Iterable) and is_many else [objects]:
-        if hasattr(given, "synth_yaml"):  # a cdk8s App
-            yield from getattr(given, "charts", ())
+def _each(objects: Any) -> Iterator[object]:
+    # One object given alone is taken too: iterating over it would give its fields.
+    is_one = isinstance(objects, Mapping | str | bytes) or hasattr(type(objects), "to_dict")
+    for given in objects if isinstance(objects, Iterable) and not is_one else [objects]:
+        if hasattr(type(given), "synth_yaml"):  # a cdk8s App
+            yield from given.charts
         elif given is not None:  # yaml.safe_load_all gives None for an empty document
             yield given
+
+
+def _implied_type(given: object) -> Object:
+    """The apiVersion and kind that a model's class stands for; its own client needs neither."""
+    if resource := getattr(getattr(type(given), "_api_info", None), "resource", None):  # lightkube
+        group, version, kind = resource.group, resource.version, resource.kind
+    elif (named := _MODEL_NAME.fullmatch(type(given).__name__)) and named[2] in _GROUPS:
+        group, version, kind = _GROUPS[named[2]], named[1].lower(), named[2]
+    else:
+        return {}
+    return {"apiVersion": f"{group}/{version}".lstrip("/"), "kind": kind}
 
 
 def _plain(value: Any, name: str, path: FieldPath) -> Any:

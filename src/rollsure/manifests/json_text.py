@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache, partial
+from operator import methodcaller
 from typing import Any, NamedTuple, NoReturn
 
 from rollsure.core.errors import InputError
@@ -31,6 +33,9 @@ _DECODER = json.JSONDecoder(
     parse_constant=_not_json,
 )
 
+# Keeps nothing of an object but its items.
+_SKIMMER = json.JSONDecoder(object_hook=methodcaller("get", "items"))
+
 
 class Rest(NamedTuple):
     """What follows the JSON values. kubectl reads it as YAML, of which JSON is nearly a subset."""
@@ -45,6 +50,8 @@ def parse(text: str, file: str) -> tuple[list[Document], Rest]:
     end, line = 0, 1
     if not re.match(r"\s*\{", text):
         return documents, Rest(text, line)
+    if text.count('"metadata"') > limits.MOST_OBJECTS:
+        limits.check_count(_count(text), file)
     while (start := _skip(_SPACE, text, end)) < len(text):
         first_line = line + text.count("\n", end, start)
         try:
@@ -59,6 +66,16 @@ def parse(text: str, file: str) -> tuple[list[Document], Rest]:
         limits.check_count(len(documents), file)
         end, line = stop, first_line + text.count("\n", start, stop)
     return documents, Rest("", line)
+
+
+def _count(text: str) -> int:
+    """So that too many objects are refused before they fill the memory."""
+    count = end = 0
+    with suppress(ValueError, RecursionError):  # the real parse explains these
+        while count <= limits.MOST_OBJECTS:
+            items, end = _SKIMMER.raw_decode(text, _skip(_SPACE, text, end))
+            count += len(items) if isinstance(items, list) else 1
+    return count
 
 
 def _explain(error: ValueError, text: str, start: int, file: str) -> InputError | None:

@@ -1,15 +1,17 @@
 """The manifests that `-f` and `-k` name, and the objects in a saved dump."""
 
+import gc
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object
-from rollsure.manifests import json_text, limits, lists, sources, validate, yaml_text
+from rollsure.manifests import json_text, limits, lists, sources, validate, yaml_errors, yaml_text
 from rollsure.manifests.document import Document
 from rollsure.manifests.sources import Source
 
@@ -55,6 +57,19 @@ def read_dump(
     return [manifest.object for manifest in manifests]
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsing makes no cycles, and looking for them took up to half of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def _documents(loaded: list[Source], budget: limits.Budget, split: _Splitter) -> list[Document]:
     # All files are cut up and counted first, so too many objects are refused before the slow part.
     pending: list[tuple[Document | yaml_text.Chunk, InputError | None]] = []
@@ -79,7 +94,7 @@ def _parse(chunk: yaml_text.Chunk, budget: limits.Budget, as_json: InputError | 
     try:
         document = yaml_text.parse(chunk, budget)
     except InputError as error:
-        is_template = "template" in error.summary
+        is_template = error.fix == yaml_errors.RENDER
         raise error if is_template or not as_json else as_json from None
     # YAML reads a JSON comment as part of the next key, and that field would silently go missing.
     if as_json and _has_comment_key(document.value):

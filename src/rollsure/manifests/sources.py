@@ -18,6 +18,7 @@ from rollsure.manifests.limits import Budget
 STDIN = "<stdin>"
 
 _EXTENSIONS = (".json", ".yaml", ".yml")
+_LITTER = ("._", ".#")  # macOS resource forks and Emacs locks
 _CHUNK = 2**20
 
 
@@ -42,6 +43,7 @@ def load(
     kustomize: Sequence[str],
     stdin: BinaryIO | None,
 ) -> list[Source]:
+    paths = [paths] if isinstance(paths, str | os.PathLike) else paths
     try:
         files = [found for path in paths for found in _expand(os.fspath(path), recursive)]
         if [found.name for found in files].count("-") > 1:
@@ -98,7 +100,7 @@ def _alternatives(name: str) -> list[str]:
 def _walk(folder: Path, recursive: bool) -> Iterator[Path]:
     for entry in sorted(folder.iterdir(), key=lambda entry: os.fsencode(entry.name)):
         if not entry.is_dir():
-            if entry.name.endswith(_EXTENSIONS):
+            if entry.name.endswith(_EXTENSIONS) and not entry.name.startswith(_LITTER):
                 yield entry
         elif recursive and not entry.is_symlink():
             yield from _walk(entry, recursive)

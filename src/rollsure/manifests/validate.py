@@ -42,6 +42,11 @@ def release(manifests: Sequence[Manifest]) -> None:
 def identity(manifest: Manifest) -> None:
     """That the object can be named: `Ref.of` will work on it."""
     obj = manifest.object
+    if not obj.keys() & {"apiVersion", "kind", "metadata"}:
+        raise InputError(
+            f"{manifest.place()}: this is not a Kubernetes object: it has no apiVersion or kind",
+            fix="Keep other YAML out of the folder, and a tool's messages out of the pipe.",
+        )
     try:
         for field in ("apiVersion", "kind"):
             _require_text(obj, field)

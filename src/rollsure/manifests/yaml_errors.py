@@ -5,6 +5,7 @@ import re
 import yaml
 
 from rollsure.core.errors import InputError
+from rollsure.manifests import limits
 
 RENDER = "Render it first, for example: helm template NAME CHART | rollsure ... -f -"
 
@@ -39,6 +40,8 @@ def explain(error: yaml.YAMLError, text: str, file: str, first_line: int) -> Inp
     found = min(error.problem_mark.line, text.rstrip().count("\n"))
     opened = min(error.context_mark.line, found) if error.context_mark else found
     words = f"{error.problem} {error.context or ''}".strip()
+    if "nesting depth" in words:  # libyaml's scanner runs ahead of the builder's own count
+        return limits.too_deep(f"{file}:{first_line + found}")
     # These are noticed far below the line that is wrong.
     if re.search("expected ':'|unexpected (end of stream|document indicator)", words):
         found = opened
