@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,7 @@ _T = TypeVar("_T")
 
 _MAX_BYTES = 64 << 20
 _MAX_DEPTH = 200
+_CONTENTS = re.compile(r'\n|\{"|-----BEGIN|/eyJ|[A-Za-z0-9+/]{200}')
 _TYPE_NAMES = {str: "text (put it in quotes)", bool: "true or false", list: "a list"}
 
 
@@ -43,7 +45,10 @@ class Section:
         return self._typed(key, self.values.get(key), str)
 
     def flag(self, key: str) -> bool:
-        return self._typed(key, self.values.get(key), bool)
+        value = self.values.get(key)
+        if value in ("y", "Y", "n", "N"):  # booleans to kubectl
+            return value in ("y", "Y")
+        return self._typed(key, value, bool)
 
     def texts(self, key: str) -> list[str]:
         items = self._typed(key, self.values.get(key), list)
@@ -111,17 +116,16 @@ def read_file(path: Path, what: str) -> bytes:
             data = file.read(_MAX_BYTES + 1)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", "") or "not a usable path"
-        raise InputError(f"cannot read {what} {_shown(path)}: {reason}") from None
+        shown = "(its contents seem to be given as its path)" if is_pasted(str(path)) else path
+        raise InputError(f"cannot read {what} {shown}: {reason}") from None
     if len(data) > _MAX_BYTES:
         raise InputError(f"{what} {path} is larger than {_MAX_BYTES >> 20} MiB")
     return data
 
 
-def _shown(path: Path) -> str:
-    """A key or a whole kubeconfig is sometimes pasted where its path belongs."""
-    text = str(path)
-    pasted = "\n" in text or any(mark in text for mark in ("-----BEGIN", "LS0tLS1", "/eyJ"))
-    return "(its contents seem to be given in place of a path)" if pasted else text
+def is_pasted(text: str) -> bool:
+    """A key, token or whole kubeconfig is sometimes given where its path belongs."""
+    return bool(_CONTENTS.search(text))
 
 
 def _home(name: str) -> Path:
@@ -143,7 +147,7 @@ def _parse(path: Path) -> Section:
     text = decode(read_file(path, "kubeconfig"), str(path))
     try:
         document = _load(text)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, LookupError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
         syntax = isinstance(error, yaml.scanner.ScannerError | yaml.parser.ParserError)

@@ -2,12 +2,13 @@
 
 import asyncio
 import re
+import time
 from collections.abc import Sequence
 
 from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import Resource
 from rollsure.core.errors import ForbiddenError, InputError
-from rollsure.core.objects import Object, dig
+from rollsure.core.objects import GroupKind, Object, dig
 from rollsure.kubernetes.shared import Shared
 from rollsure.kubernetes.transport import Request, Transport
 
@@ -22,6 +23,8 @@ _AGGREGATED = ",".join(
     ]
 )
 _BROKEN_AFTER = 5.0
+# Discovery lags behind a new definition, even an established one.
+_NEW_KIND_WITHIN = 5.0
 
 
 def prefix(api_version: str) -> str:
@@ -33,6 +36,7 @@ class Discovery:
         self._transport = transport
         self._known: dict[str | None, Sequence[Resource]] = {}
         self._fetches: Shared[Sequence[Resource]] = Shared()
+        self._expected: set[GroupKind] = set()
 
     async def resources(self, api_version: str | None, refresh: bool) -> Sequence[Resource]:
         if not refresh and api_version in self._known:
@@ -43,13 +47,24 @@ class Discovery:
         served = self._known.get(api_version, ())
         if found := _of_kind(served, kind):
             return found
-        served = await self.resources(api_version, refresh=True)
-        if found := _of_kind(served, kind):
-            return found
+        is_expected = (api_version.rpartition("/")[0], kind) in self._expected
+        deadline = time.monotonic() + _NEW_KIND_WITHIN
+        while True:
+            served = await self.resources(api_version, refresh=True)
+            if found := _of_kind(served, kind):
+                return found
+            if not is_expected or time.monotonic() > deadline:
+                break
+            await asyncio.sleep(0.1)
         raise InputError(
             f"the cluster does not serve the kind {kind} in {api_version}",
             fix=_advice(served, kind),
         )
+
+    def expect(self, definition: Object) -> None:
+        """This client has written that CustomResourceDefinition."""
+        spec = definition.get("spec")
+        self._expected.add((dig(spec, "group"), dig(spec, "names", "kind")))
 
     async def close(self) -> None:
         await self._fetches.close()

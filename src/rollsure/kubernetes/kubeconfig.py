@@ -8,7 +8,14 @@ from urllib.parse import quote, unquote, urlsplit
 
 from rollsure.core.errors import InputError
 from rollsure.core.text import decode
-from rollsure.kubernetes.configfiles import Merged, Section, merge, read_file, search_path
+from rollsure.kubernetes.configfiles import (
+    Merged,
+    Section,
+    is_pasted,
+    merge,
+    read_file,
+    search_path,
+)
 from rollsure.kubernetes.settings import Plugin, Server, Settings, User
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -39,7 +46,8 @@ def load(
         user = _user(entry, chosen.text("user")) if server.url.startswith("https:") else User()
         if user == User(user.name):
             user = replace(user, login=_url_login(cluster))
-    elif _is_in_cluster():
+    elif _is_in_cluster() and not merged.named["context"]:
+        # With contexts but none chosen, kubectl comes here too, and acts on the runner's cluster.
         server, user = _in_cluster()
     else:
         raise _no_context(merged, kubeconfig)
@@ -71,7 +79,7 @@ def _no_context(merged: Merged, explicit: str | None) -> InputError:
             fix=f"Pass --context. {_choices(merged, 'context')}",
         )
     paths = [str(path) for path in search_path(explicit)]
-    if any("\n" in path or "{" in path or len(path) > 500 for path in paths):
+    if any(map(is_pasted, paths)):
         return InputError(
             "KUBECONFIG seems to hold a kubeconfig's contents, not its path",
             fix="Write the contents to a file, and set KUBECONFIG to that file's path.",

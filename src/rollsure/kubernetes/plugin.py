@@ -9,6 +9,8 @@ import os
 import time
 from typing import Any
 
+import yaml
+
 from rollsure.core.errors import UnauthorizedError
 from rollsure.core.objects import dig, parse_time
 from rollsure.kubernetes.settings import Credential, Plugin, Server
@@ -99,11 +101,9 @@ def _credential(plugin: Plugin, output: bytes) -> Credential:
 
 
 def _as_yaml(output: bytes) -> Any:
-    import yaml
-
     try:
         return yaml.safe_load(output)
-    except (yaml.YAMLError, ValueError, RecursionError):
+    except (yaml.YAMLError, ValueError, LookupError, RecursionError):
         return None
 
 

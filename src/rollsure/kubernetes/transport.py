@@ -157,7 +157,7 @@ class Transport:
                 chunks.append(chunk)
                 size += len(chunk)
         finally:
-            response.release()  # which closes a connection that has more to come
+            release(response)
         return b"".join(chunks)
 
     def unreachable(self, reason: str, retry_after: float = 0.0) -> NoContactError:
@@ -275,6 +275,13 @@ class Transport:
         if error.status < 400:
             return self.not_an_api_server(f"it redirects (HTTP {error.status})")
         return status.to_error(error)
+
+
+def release(response: aiohttp.ClientResponse) -> None:
+    """A connection with more to come is dropped: a polite TLS close waits on a dead peer."""
+    if response.connection and (link := response.connection.transport):
+        link.abort()
+    response.release()
 
 
 def _payload(body: bytes | None) -> Any:

@@ -17,7 +17,7 @@ from rollsure.cluster.protocol import (
     Resource,
     WatchItem,
 )
-from rollsure.core import objects
+from rollsure.core import kinds, objects
 from rollsure.core.errors import InputError, UnreachableError
 from rollsure.core.objects import Object, Ref
 from rollsure.kubernetes import status
@@ -92,13 +92,13 @@ class HttpCluster:
         _, where = await self._locate(Ref.of(obj))
         params = _write(dry_run) | {"fieldValidation": "Strict", "force": "true" if force else ""}
         headers = {"Content-Type": _PATCH_TYPES["apply"]}
-        return await self._transport.json(Request("PATCH", where, params, _encode(obj), headers))
+        return await self._put(obj, Request("PATCH", where, params, _encode(obj), headers))
 
     async def create(self, obj: Object, *, dry_run: bool = False) -> Object:
         resource = await self._discovery.find(obj["apiVersion"], obj["kind"])
         where = path(resource, objects.namespace(obj) or self.namespace)
         params = _write(dry_run) | {"fieldValidation": "Strict"}
-        return await self._transport.json(Request("POST", where, params, _encode(obj), _JSON))
+        return await self._put(obj, Request("POST", where, params, _encode(obj), _JSON))
 
     async def patch(
         self,
@@ -176,6 +176,12 @@ class HttpCluster:
         if text not in self._warned:
             self._warned.add(text)
             self.on_warning(text)
+
+    async def _put(self, obj: Object, request: Request) -> Object:
+        stored = await self._transport.json(request)
+        if objects.group_kind(obj) == kinds.CRD and not request.params["dryRun"]:
+            self._discovery.expect(stored)
+        return stored
 
     async def _locate(self, ref: Ref) -> tuple[Resource, str]:
         resource = await self._discovery.find(ref.api_version, ref.kind)

@@ -18,7 +18,7 @@ from rollsure.core.objects import Object, dig
 from rollsure.kubernetes import failures, retries, status
 from rollsure.kubernetes.collection import Collection
 from rollsure.kubernetes.retries import Outlook
-from rollsure.kubernetes.transport import NoContactError
+from rollsure.kubernetes.transport import NoContactError, release
 
 _T = TypeVar("_T")
 _Items = AsyncGenerator[WatchItem, None]
@@ -131,7 +131,7 @@ class Watch:
                     async for item in items:
                         yield item
             finally:
-                response.release()  # which closes a connection that has more to come
+                release(response)
         except ApiError as error:
             if not status.is_expired(error):
                 raise
