@@ -1,0 +1,1 @@
+"""The Cluster protocol in memory, in virtual time. No container runs."""

@@ -1,0 +1,1 @@
+"""The API server: what it stores, fills in, merges and refuses."""

@@ -1,0 +1,54 @@
+"""How each image is taken to behave, since no container runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal, Self
+
+from rollsure.core import durations
+from rollsure.core.errors import InputError
+
+Behaviour = Literal["starts", "missing", "crashes", "never-ready"]
+
+_FAULTS: tuple[Behaviour, ...] = ("missing", "crashes", "never-ready")
+_FIX = "Write IMAGE=missing, IMAGE=crashes, IMAGE=never-ready or IMAGE=starts-in:20s."
+_DEFAULT_REGISTRY = ("docker.io/", "index.docker.io/", "library/")
+
+
+@dataclass(frozen=True, slots=True)
+class Assumption:
+    image: str  # a reference, a repository (any tag) or a glob
+    behaviour: Behaviour = "starts"
+    seconds: float = 0.0  # from the container's start until it serves or, for a task, is done
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        image, _, behaviour = (part.strip() for part in text.rpartition("="))
+        if not image:
+            raise InputError(f"the assumption {text!r} is not IMAGE=BEHAVIOUR", fix=_FIX)
+        for fault in _FAULTS:
+            if behaviour == fault:
+                return cls(image, fault)
+        verb, _, duration = behaviour.partition(":")
+        if verb != "starts-in" or not duration:
+            raise InputError(f"unknown behaviour {behaviour!r} in {text!r}", fix=_FIX)
+        return cls(image, "starts", durations.parse(duration))
+
+    def matches(self, image: str) -> bool:
+        short = _short(image)
+        tagged = short.partition("@")[0]
+        has_tag = ":" in tagged.rpartition("/")[2]
+        names = short, tagged, tagged.rpartition(":")[0] if has_tag else f"{tagged}:latest"
+        pattern = _short(self.image)
+        return fnmatchcase(image, self.image) or any(fnmatchcase(one, pattern) for one in names)
+
+
+def about(image: str, assumptions: Sequence[Assumption]) -> Assumption:
+    """The last assumption that matches; without one, the image starts at once."""
+    return next((one for one in reversed(assumptions) if one.matches(image)), Assumption(image))
+
+
+def _short(image: str) -> str:
+    for prefix in _DEFAULT_REGISTRY:
+        image = image.removeprefix(prefix)
+    return image

@@ -1,0 +1,247 @@
+"""The Cluster protocol over the in-memory API server, with its controllers running behind it."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from contextlib import aclosing
+
+from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import Listed, PatchType, Propagation, Query, Resource, WatchItem
+from rollsure.core import kinds, workloads
+from rollsure.core.errors import InputError
+from rollsure.core.objects import GroupKind, Object, Ref, dig, group_kind
+from rollsure.embedded import loading
+from rollsure.embedded import nodes as node_descriptions
+from rollsure.embedded.api import eviction, refusals
+from rollsure.embedded.api.registry import DEFAULT_CLASS
+from rollsure.embedded.api.server import Server
+from rollsure.embedded.api.store import Observer, key_of
+from rollsure.embedded.api.watching import View, in_version
+from rollsure.embedded.assumptions import Assumption
+from rollsure.embedded.controllers.daemon_set import DaemonSets
+from rollsure.embedded.controllers.deployment import Deployments
+from rollsure.embedded.controllers.garbage import Collector
+from rollsure.embedded.controllers.job import Jobs
+from rollsure.embedded.controllers.network import ENDPOINT_SLICE, Network
+from rollsure.embedded.controllers.replica_set import ReplicaSets, ReplicationControllers
+from rollsure.embedded.controllers.setup import Setup
+from rollsure.embedded.controllers.stateful_set import StatefulSets
+from rollsure.embedded.controllers.volumes import PROVISIONER, Volumes
+from rollsure.embedded.node.kubelet import Kubelet
+from rollsure.embedded.node.scheduler import Scheduler
+from rollsure.embedded.workqueue import WorkQueue
+
+START = 1_767_225_600.0  # 2026-01-01T00:00:00Z
+
+_CONTROLLERS = (
+    *(Collector, Setup, Network, Deployments, ReplicaSets, ReplicationControllers),
+    *(StatefulSets, DaemonSets, Jobs),
+)
+_MODELLED = (
+    kinds.SERVING
+    | kinds.CONFIG
+    | {kinds.JOB, kinds.POD, kinds.SERVICE, kinds.INGRESS, kinds.CLAIM, kinds.VOLUME}
+    | {kinds.STORAGE_CLASS, kinds.NAMESPACE, kinds.NODE, kinds.QUOTA, kinds.LIMIT_RANGE}
+    | {kinds.SERVICE_ACCOUNT, kinds.CRD, kinds.CONTROLLER_REVISION, kinds.EVENT}
+    | {ENDPOINT_SLICE, eviction.BUDGET, ("coordination.k8s.io", "Lease")}
+)
+_STAND_IN_CLASS = {
+    "apiVersion": "storage.k8s.io/v1",
+    "kind": "StorageClass",
+    "metadata": {"name": "standard", "annotations": {DEFAULT_CLASS: "true"}},
+    "provisioner": PROVISIONER,
+}
+
+
+class EmbeddedCluster:
+    """Run it under `clock.run`. On an ordinary loop it works too, but in real time."""
+
+    def __init__(
+        self,
+        *,
+        namespace: str = "default",
+        nodes: Sequence[Object] | None = None,
+        assumptions: Sequence[Assumption] = (),
+        start: float = START,
+    ) -> None:
+        self.namespace = namespace
+        self.on_warning: Callable[[str], None] = lambda text: None
+        self._queue = WorkQueue(start)
+        self._server = server = Server(self._queue, lambda text: self.on_warning(text))
+        self._store = server.store
+        for controller in _CONTROLLERS:
+            controller(server)
+        Scheduler(server, Volumes(server))
+        self._kubelet = Kubelet(server, assumptions)
+        self.assumed: set[GroupKind] = server.assumed
+        """Kinds of which whatever a pod needs is taken to exist."""
+        self.assumed |= {kinds.STORAGE_CLASS} if nodes else {kinds.STORAGE_CLASS, kinds.NODE}
+        self._stand_ins = [server.create(_STAND_IN_CLASS)]
+        try:
+            for name in (namespace, "default", "kube-system"):
+                loading.ensure_namespace(server, name)
+            self._stand_ins += map(server.create, nodes or node_descriptions.parse("3"))
+        except ApiError as error:
+            raise InputError(error.summary) from None
+        self._queue.drain()
+
+    def load(self, objects: Iterable[Object], *, unread: Iterable[GroupKind] = ()) -> None:
+        """Takes live objects as they are, and moves the clock up to the newest of them.
+
+        Loaded nodes replace those that were here. With nodes or a storage class, the objects are
+        taken for a whole cluster, where what is absent is missing, except for `unread` kinds.
+        """
+        objects, unread = list(objects), set(unread)
+        replaced = {kinds.NODE, kinds.STORAGE_CLASS}.intersection(map(group_kind, objects))
+        replaced = (replaced | {kinds.STORAGE_CLASS}) - unread if replaced else replaced
+        for one in self._stand_ins:
+            if group_kind(one) in replaced and self._store.get(key_of(one)) is one:
+                self._store.remove(key_of(one))
+        self.assumed -= replaced
+        self.assumed |= unread
+        loading.load(self._server, objects)
+        self._queue.drain()
+
+    def serve(self, objects: Iterable[Object]) -> None:
+        """Serves these objects' custom kinds, bar those whose CRD is among them and yet to come."""
+        objects = list(objects)
+        defined = {
+            (dig(one, "spec", "group"), dig(one, "spec", "names", "kind"))
+            for one in objects
+            if group_kind(one) == kinds.CRD
+        }
+        for one in objects:
+            if group_kind(one) not in defined:
+                self._server.discovery.assume(one["apiVersion"], one["kind"])
+
+    def observe(self, observer: Observer) -> None:
+        """Calls it with (time, old, new) inside every write. It must not write."""
+        self._store.observers.append(observer)
+
+    async def settle(self, limit: float = 24 * 3600.0) -> bool:
+        """Lets time pass until only failures are left to repeat. False if the limit came first."""
+        return await self._queue.settle(limit)
+
+    def objects(self, kind: GroupKind | None = None) -> list[Object]:
+        return self._store.all(kind) if kind else list(self._store.everything())
+
+    @property
+    def not_modelled(self) -> list[str]:
+        """The kinds that are stored here, and that nothing acts on."""
+        stored = set(map(group_kind, self._store.everything()))
+        return sorted({kind for _, kind in stored - _MODELLED})
+
+    def now(self) -> float:
+        return self._queue.tick()
+
+    async def sleep(self, seconds: float) -> None:
+        until = self._queue.tick() + seconds
+        await asyncio.sleep(seconds)
+        self._queue.now = max(self._queue.tick(), until)  # whatever the rounding
+
+    async def resources(
+        self, api_version: str | None = None, *, refresh: bool = False
+    ) -> Sequence[Resource]:
+        await self._turn()
+        return self._server.discovery.resources(api_version)
+
+    async def get(self, ref: Ref) -> Object | None:
+        await self._turn()
+        return self._find(ref)
+
+    def watch(self, query: Query, *, from_now: bool = False) -> AsyncGenerator[WatchItem, None]:
+        return self._watch(query, from_now)
+
+    async def _watch(self, query: Query, from_now: bool) -> AsyncGenerator[WatchItem, None]:
+        await self._turn()
+        async with aclosing(self._view(query).watch(from_now=from_now)) as items:
+            async for item in items:
+                yield item
+
+    async def apply(self, obj: Object, *, force: bool = False, dry_run: bool = False) -> Object:
+        await self._turn()
+        return self._written(self._server.apply(self._placed(obj), dry_run=dry_run))
+
+    async def create(self, obj: Object, *, dry_run: bool = False) -> Object:
+        await self._turn()
+        return self._written(self._server.create(self._placed(obj), dry_run=dry_run))
+
+    async def patch(
+        self,
+        ref: Ref,
+        patch: Object | Sequence[Object],
+        *,
+        type_: PatchType = "merge",
+        dry_run: bool = False,
+    ) -> Object:
+        await self._turn()
+        if not (old := self._find(ref)):
+            resource = self._server.discovery.find(ref.api_version, ref.kind)
+            raise refusals.not_found(resource, ref.name)
+        return self._written(self._server.patch(old, patch, type_, dry_run=dry_run))
+
+    async def delete(
+        self,
+        ref: Ref,
+        *,
+        uid: str,
+        resource_version: str = "",
+        propagation: Propagation = "Background",
+        dry_run: bool = False,
+    ) -> bool:
+        await self._turn()
+        obj = self._find(ref)
+        if not obj or uid not in ("", obj["metadata"]["uid"]):
+            return False
+        if resource_version not in ("", obj["metadata"]["resourceVersion"]):
+            return False
+        if not dry_run:
+            self._server.delete(obj, propagation)
+            self._queue.wake()
+        return True
+
+    async def evict(self, pod: Ref, *, uid: str) -> bool:
+        found = await self.get(pod)
+        if found and found["metadata"]["uid"] == uid:
+            if not eviction.is_allowed(found, self._store):
+                return False
+            self._server.delete(found)
+            self._queue.wake()
+        return True
+
+    async def logs(self, pod: Ref, container: str, *, previous: bool, lines: int) -> str:
+        for one in workloads.containers(workloads.pod_spec(await self.get(pod))):
+            if (
+                one["name"] == container
+                and self._kubelet.about(one["image"]).behaviour == "crashes"
+            ):
+                return f"(no container ran: {one['image']} is assumed to crash)\n"
+        return ""
+
+    async def list(self, query: Query) -> Listed:
+        await self._turn()
+        return self._view(query).listed()
+
+    async def _turn(self) -> None:
+        """A request takes no time, but others may run before it is answered."""
+        self._queue.tick()
+        await asyncio.sleep(0)
+        self._queue.tick()
+
+    def _written(self, obj: Object) -> Object:
+        self._queue.wake()
+        return obj
+
+    def _placed(self, obj: Object) -> Object:
+        metadata = obj.get("metadata") or {}
+        if not isinstance(metadata, dict) or metadata.get("namespace"):
+            return obj
+        return {**obj, "metadata": {**metadata, "namespace": self.namespace}}
+
+    def _find(self, ref: Ref) -> Object | None:
+        resource = self._server.discovery.find(ref.api_version, ref.kind)
+        namespace = (ref.namespace or self.namespace) if resource.namespaced else ""
+        found = self._store.get((ref.group_kind, namespace, ref.name))
+        return found and in_version(found, ref.api_version)
+
+    def _view(self, query: Query) -> View:
+        return View(self._store, self._server.discovery.find(query.api_version, query.kind), query)

@@ -1,0 +1,90 @@
+"""Deletion's consequences: dependents follow their owners, and contents their namespace or CRD."""
+
+from rollsure.core import kinds
+from rollsure.core.objects import Object, group_kind
+from rollsure.embedded.api.server import FOREGROUND, ORPHAN, Server
+from rollsure.embedded.api.store import Key, key_of, with_metadata
+
+
+class Collector:
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._store = server.store
+        self._queue = server.queue
+        self._gone: set[str] = set()  # only a deletion seen here counts: an owner may be unloaded
+        self._leaving: dict[Key, None] = {}
+        self._store.observers.append(self._on_write)
+
+    def _on_write(self, _: float, old: Object | None, new: Object | None) -> None:
+        if new:
+            metadata = new["metadata"]
+            if "deletionTimestamp" in metadata and (
+                new["kind"] == "Namespace"
+                or {FOREGROUND, ORPHAN} & {*metadata.get("finalizers", ())}
+            ):
+                self._leaving[key_of(new)] = None
+                self._queue.add(self._finalize, key_of(new))
+        elif old:
+            if self._store.dependents(old["metadata"]["uid"]):
+                self._gone.add(old["metadata"]["uid"])
+                self._queue.add(self._collect, old["metadata"]["uid"])
+            for key in self._leaving:
+                self._queue.add(self._finalize, key, last=True)
+
+    def _dependents(self, uid: str) -> list[Object]:
+        return list(filter(None, map(self._store.get, self._store.dependents(uid))))
+
+    def _collect(self, uid: str) -> None:
+        for one in self._dependents(uid):
+            if all(owner["uid"] in self._gone for owner in one["metadata"]["ownerReferences"]):
+                self._server.delete(one)
+            else:
+                self._disown(one, uid)
+
+    def _disown(self, obj: Object, uid: str) -> None:
+        others = [owner for owner in obj["metadata"]["ownerReferences"] if owner["uid"] != uid]
+        self._store.put(with_metadata(obj, ownerReferences=others))
+
+    def _finalize(self, key: Key) -> None:
+        obj = self._store.get(key)
+        if not obj or "deletionTimestamp" not in obj["metadata"]:
+            self._leaving.pop(key, None)
+            return
+        uid, finalizers = obj["metadata"]["uid"], obj["metadata"].get("finalizers", ())
+        if ORPHAN in finalizers:
+            for one in self._dependents(uid):
+                self._disown(one, uid)
+            self._server.drop_finalizer(obj, ORPHAN)
+        elif FOREGROUND in finalizers:
+            if not self._is_blocked(uid):
+                self._server.drop_finalizer(obj, FOREGROUND)
+        elif group_kind(obj) == kinds.NAMESPACE:
+            self._empty(obj)
+
+    def _is_blocked(self, uid: str) -> bool:
+        for one in self._dependents(uid):
+            if len(one["metadata"]["ownerReferences"]) > 1:
+                self._disown(one, uid)
+            elif "deletionTimestamp" not in one["metadata"]:
+                has_own = self._store.dependents(one["metadata"]["uid"])
+                self._server.delete(one, "Foreground" if has_own else "Background")
+        owners = (one["metadata"]["ownerReferences"][0] for one in self._dependents(uid))
+        return any(owner.get("blockOwnerDeletion") for owner in owners)
+
+    def _empty(self, namespace: Object) -> None:
+        name = namespace["metadata"]["name"]
+        for one in self._store.everything(name):
+            self._server.delete(one)
+        left = list(self._store.everything(name))
+        if not left:
+            if namespace["spec"].get("finalizers"):
+                self._server.save({**namespace, "spec": {}})
+            return
+        status: Object = {"phase": "Terminating"}
+        held = [finalizer for one in left for finalizer in one["metadata"].get("finalizers", ())]
+        if held:
+            listed = (f"{one} in {held.count(one)} resource instances" for one in sorted({*held}))
+            message = f"Some content in the namespace has finalizers remaining: {', '.join(listed)}"
+            state = {"type": "NamespaceFinalizersRemaining", "status": "True"}
+            status["conditions"] = [{**state, "reason": "SomeFinalizersRemain", "message": message}]
+        self._store.put_status(namespace, status)

@@ -1,0 +1,140 @@
+"""A Deployment's ReplicaSets as revisions: which is new, their annotations, which expire. Pure."""
+
+from collections.abc import Sequence
+
+from rollsure.core.objects import Object, labels
+from rollsure.embedded.api import registry
+from rollsure.embedded.api.store import with_metadata
+from rollsure.embedded.controllers.pods import owned_by
+from rollsure.embedded.controllers.sizing import Group, Target
+
+REVISION = "deployment.kubernetes.io/revision"
+ROLLBACK_TO = "deprecated.deployment.rollback.to"
+_HISTORY = "deployment.kubernetes.io/revision-history"
+_DESIRED = "deployment.kubernetes.io/desired-replicas"
+_MOST = "deployment.kubernetes.io/max-replicas"
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_NOT_COPIED = frozenset({REVISION, ROLLBACK_TO, _HISTORY, _DESIRED, _MOST, _LAST_APPLIED})
+_HASH = "pod-template-hash"
+_LONGEST_HISTORY = 2000
+
+
+def notes(obj: Object) -> dict[str, str]:
+    found: dict[str, str] = obj["metadata"].get("annotations", {})
+    return found
+
+
+def number(obj: Object, annotation: str = REVISION) -> int:
+    text = notes(obj).get(annotation, "")
+    return int(text) if text.isdecimal() else 0
+
+
+def group(replica_set: Object) -> Group:
+    metadata = replica_set["metadata"]
+    return Group(
+        metadata["creationTimestamp"],
+        metadata["name"],
+        replica_set["spec"]["replicas"],
+        replica_set["status"].get("availableReplicas", 0),
+        number(replica_set, _DESIRED) if _DESIRED in notes(replica_set) else None,
+        number(replica_set, _MOST),
+    )
+
+
+def unhashed(template: Object) -> Object:
+    kept = {key: value for key, value in labels(template).items() if key != _HASH}
+    return with_metadata(template, labels=kept)
+
+
+def newest(deployment: Object, sets: Sequence[Object]) -> Object | None:
+    """The oldest ReplicaSet that has the Deployment's template."""
+    wanted = unhashed(deployment["spec"]["template"])
+    matching = (one for one in sets if unhashed(one["spec"]["template"]) == wanted)
+    return min(matching, key=group, default=None)
+
+
+def resized(replica_set: Object, size: int, target: Target) -> Object:
+    stamps = {_DESIRED: str(target.replicas), _MOST: str(target.replicas + target.surge)}
+    metadata = {**replica_set["metadata"], "annotations": {**notes(replica_set), **stamps}}
+    return with_spec({**replica_set, "metadata": metadata}, "replicas", size)
+
+
+def with_spec(obj: Object, field: str, value: int) -> Object:
+    if obj["spec"].get(field, 0) == value:
+        return obj
+    metadata = {**obj["metadata"], "generation": obj["metadata"]["generation"] + 1}
+    return {**obj, "metadata": metadata, "spec": {**obj["spec"], field: value}}
+
+
+def promoted(replica_set: Object, deployment: Object, old: Sequence[Object]) -> Object:
+    """As the new ReplicaSet: the highest revision, with the Deployment's annotations."""
+    found = {**notes(replica_set), **_copied(deployment)}
+    revision = max(map(number, old), default=0) + 1
+    if number(replica_set) < revision:
+        if REVISION in found:
+            history = [*found[_HISTORY].split(",")] if found.get(_HISTORY) else []
+            history.append(found[REVISION])
+            while len(",".join(history)) > _LONGEST_HISTORY:
+                del history[0]
+            found[_HISTORY] = ",".join(history)
+        found[REVISION] = str(revision)
+    if found != notes(replica_set):
+        replica_set = with_metadata(replica_set, annotations=found)
+    return with_spec(replica_set, "minReadySeconds", deployment["spec"].get("minReadySeconds", 0))
+
+
+def _copied(obj: Object) -> dict[str, str]:
+    return {key: value for key, value in notes(obj).items() if key not in _NOT_COPIED}
+
+
+def first(deployment: Object, old: Sequence[Object], size: int, target: Target) -> Object:
+    """The ReplicaSet for a template that has none."""
+    spec, metadata = deployment["spec"], deployment["metadata"]
+    hash_ = registry.template_hash(spec["template"], deployment["status"].get("collisionCount", 0))
+    hashed = {**labels(spec["template"]), _HASH: hash_}
+    matched = {**spec["selector"].get("matchLabels", {}), _HASH: hash_}
+    replica_set = {
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+        "metadata": {
+            "generation": 1,
+            "labels": hashed,
+            "name": f"{metadata['name'][:242]}-{hash_}",
+            "namespace": metadata["namespace"],
+            "ownerReferences": owned_by(deployment),
+        },
+        "spec": {
+            "replicas": size,
+            "selector": {**spec["selector"], "matchLabels": matched},
+            "template": with_metadata(spec["template"], labels=hashed),
+        },
+        "status": {"replicas": 0},
+    }
+    return with_metadata(
+        promoted(resized(replica_set, size, target), deployment, old), generation=1
+    )
+
+
+def expired(deployment: Object, old: Sequence[Object]) -> list[Object]:
+    kept = sorted((one for one in old if "deletionTimestamp" not in one["metadata"]), key=number)
+    excess = max(0, len(kept) - deployment["spec"]["revisionHistoryLimit"])
+    return [
+        one
+        for one in kept[:excess]
+        if not (one["spec"]["replicas"] or one["status"].get("replicas"))
+        and one["status"].get("observedGeneration", 0) >= one["metadata"]["generation"]
+    ]
+
+
+def rolled_back(deployment: Object, sets: Sequence[Object]) -> Object:
+    """What the legacy rollback annotation asks for. Zero means the revision before the last."""
+    numbers = sorted(map(number, sets))
+    wanted = number(deployment, ROLLBACK_TO) or (numbers[-2] if len(numbers) > 1 else None)
+    found = {key: value for key, value in notes(deployment).items() if key != ROLLBACK_TO}
+    spec = deployment["spec"]
+    for one in sets:
+        if number(one) == wanted and one is not newest(deployment, sets):
+            found = {k: v for k, v in found.items() if k in _NOT_COPIED} | _copied(one)
+            spec = {**spec, "template": unhashed(one["spec"]["template"])}
+    generation = deployment["metadata"]["generation"] + 1
+    return with_metadata({**deployment, "spec": spec}, annotations=found, generation=generation)

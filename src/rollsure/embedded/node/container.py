@@ -1,0 +1,209 @@
+"""One container's life, as a generator that yields how long it next waits."""
+
+import math
+from collections.abc import Generator
+from typing import NamedTuple, Protocol
+
+from rollsure.core.objects import Object
+from rollsure.embedded.api.events import BURST, REFILL_SECONDS
+from rollsure.embedded.assumptions import Assumption
+from rollsure.embedded.node import timing, wording
+
+
+class Futile(NamedTuple):
+    """A wait after which the same failure repeats."""
+
+    seconds: float
+
+
+UNTIL_CHANGE = math.inf
+"""A wait for configuration to appear or a volume to come free."""
+
+Life = Generator[float | Futile, None, None]
+_CRASH_SECONDS = 0.5
+_FAILURES_TO_SETTLE = 3
+
+
+class Sandbox(Protocol):
+    """What a container needs of its pod."""
+
+    address: str
+    pod: Object
+
+    def timestamp(self) -> str: ...
+    def changed(self) -> None: ...
+    def missing_environment(self, container: Object) -> str: ...
+    def event(
+        self, reason: str, message: str, field_path: str, *, type_: str = ..., count: int = ...
+    ) -> None: ...
+
+
+class Container:
+    def __init__(
+        self, sandbox: Sandbox, spec: Object, assumption: Assumption, *, is_init: bool, reason: str
+    ) -> None:
+        self._sandbox = sandbox
+        self._spec = spec
+        self._assumption = assumption
+        self._field = f"spec.{'initContainers' if is_init else 'containers'}{{{spec['name']}}}"
+        policy = sandbox.pod["spec"]["restartPolicy"]
+        self.is_init = is_init
+        self.is_task = spec.get("restartPolicy") != "Always" if is_init else policy != "Always"
+        self._is_retried = policy != "Never" or not self.is_task
+        self.exit_code: int | None = None  # set once it will not run again
+        self.status: Object = {
+            "image": spec["image"],
+            "imageID": "",
+            "lastState": {},
+            "name": spec["name"],
+            "ready": False,
+            "restartCount": 0,
+            "started": False,
+            "state": {"waiting": {"reason": reason}},
+        }
+
+    def live(self) -> Life:
+        if why := wording.invalid_image(self._spec["image"]):
+            self._event("InspectFailed", why)
+            self._wait("InvalidImageName", why, "Error: InvalidImageName")
+            return
+        if self._assumption.behaviour == "missing":
+            yield from self._fail_to_pull()
+            return
+        while why := self._sandbox.missing_environment(self._spec):
+            if self.status["state"]["waiting"].get("message") != why:
+                self._wait("CreateContainerConfigError", why, f"Error: {why}")
+            yield UNTIL_CHANGE
+        failures = 0
+        while True:
+            yield from self._run(failures)
+            if "running" in self.status["state"] or self.exit_code is not None:
+                return
+            failures += 1
+            yield from self._back_off(failures)
+
+    def stop(self) -> None:
+        if "running" in self.status["state"]:
+            self._exit(143 if self.is_task else 0)
+
+    def _fail_to_pull(self) -> Life:
+        image = self._spec["image"]
+        if self._spec.get("imagePullPolicy") == "Never":
+            why = f'Container image "{image}" is not present with pull policy of Never'
+            self._event("ErrImageNeverPull", why)
+            self._wait("ErrImageNeverPull", why, "Error: ErrImageNeverPull")
+            return
+        why, failures = wording.missing_image(image), 0
+        while True:
+            failures += 1
+            self._event("Failed", f'Failed to pull image "{image}": {why}')
+            self._wait("ErrImagePull", why, "Error: ErrImagePull")
+            yield Futile(timing.RETRY_SECONDS)
+            message = f'Back-off pulling image "{image}": ErrImagePull: {why}'
+            self._wait("ImagePullBackOff", message, "Error: ImagePullBackOff")
+            yield Futile(timing.back_off(failures))
+
+    def _run(self, failures: int) -> Life:
+        """Ends with the container terminated, or running for good."""
+        spec, seconds = self._spec, self._assumption.seconds
+        crashes = self._assumption.behaviour == "crashes"
+        fatal = (
+            None
+            if crashes or (self.is_init and self.is_task)
+            else timing.fatal_probe(spec, seconds)
+        )
+        pause = self._pause(failures)
+        self._start(failures)
+        if crashes:
+            yield pause(_CRASH_SECONDS)
+            self._exit(1)
+        elif fatal:
+            name, when = fatal
+            yield pause(when)
+            self._unhealthy(name, spec[f"{name}Probe"]["failureThreshold"])
+            message = f"Container {spec['name']} failed {name} probe, will be restarted"
+            self._sandbox.event("Killing", message, self._field, type_="Normal")
+            self._exit(143)
+        elif self.is_task:
+            self._set(ready=not self.is_init and "readinessProbe" not in spec)
+            yield max(seconds, timing.EXIT_SECONDS)
+            self._exit(0)
+        else:
+            yield from self._serve(seconds)
+
+    def _pause(self, failures: int) -> type[float] | type[Futile]:
+        is_endless = self._sandbox.pod["spec"]["restartPolicy"] == "Always"
+        return Futile if is_endless and failures >= _FAILURES_TO_SETTLE else float
+
+    def _serve(self, seconds: float) -> Life:
+        if started := timing.started(self._spec, seconds):
+            yield started
+            self._set(started=True)
+        if self._assumption.behaviour != "never-ready":
+            if wait := timing.ready(self._spec, seconds) - started:
+                yield wait
+            self._set(ready=True)
+        elif probe := self._spec.get("readinessProbe"):
+            yield timing.first_probe(probe, started) - started
+            self._unhealthy("readiness", 1)
+            count = 1
+            while True:  # as often as the kubelet's own flood control would let through
+                yield Futile(count * probe["periodSeconds"])
+                self._unhealthy("readiness", count)
+                sparse = max(1, REFILL_SECONDS // probe["periodSeconds"])
+                count = count * 2 if count < min(BURST, sparse) else sparse
+
+    def _back_off(self, failures: int) -> Life:
+        if failures == 1:  # the first restart is immediate
+            yield timing.CREATION_SECONDS
+            return
+        metadata, name = self._sandbox.pod["metadata"], self._spec["name"]
+        pod = f"{metadata['name']}_{metadata['namespace']}({metadata['uid']})"
+        seconds, pause = timing.back_off(failures - 1), self._pause(failures)
+        yield pause(timing.CREATION_SECONDS)
+        shown = f"{seconds // 60}m{seconds % 60}s" if seconds >= 60 else f"{seconds}s"
+        self._set(lastState=self.status["state"])
+        self._wait(
+            "CrashLoopBackOff", f"back-off {shown} restarting failed container={name} pod={pod}"
+        )
+        self._event("BackOff", f"Back-off restarting failed container {name} in pod {pod}")
+        yield pause(seconds)
+
+    def _start(self, restarts: int) -> None:
+        state, uid = self.status["state"], self._sandbox.pod["metadata"]["uid"]
+        self._set(
+            containerID=f"embedded://{uid}-{self._spec['name']}-{restarts}",
+            lastState=state if "terminated" in state else self.status["lastState"],
+            restartCount=restarts,
+            started="startupProbe" not in self._spec,
+            state={"running": {"startedAt": self._sandbox.timestamp()}},
+        )
+
+    def _exit(self, code: int) -> None:
+        ended = {
+            "containerID": self.status["containerID"],
+            "exitCode": code,
+            "finishedAt": self._sandbox.timestamp(),
+            "reason": "Error" if code else "Completed",
+            "startedAt": self.status["state"]["running"]["startedAt"],
+        }
+        if not code or not self._is_retried:
+            self.exit_code = code
+        is_ready = self.is_init and self.is_task and not code
+        self._set(state={"terminated": ended}, started=False, ready=is_ready)
+
+    def _wait(self, reason: str, message: str, event: str = "") -> None:
+        self._set(state={"waiting": {"message": message, "reason": reason}})
+        if event:
+            self._event("Failed", event)
+
+    def _unhealthy(self, probe: str, count: int) -> None:
+        message = wording.failed_probe(probe, self._spec, self._sandbox.address)
+        self._sandbox.event("Unhealthy", message, self._field, count=count)
+
+    def _event(self, reason: str, message: str) -> None:
+        self._sandbox.event(reason, message, self._field)
+
+    def _set(self, **fields: object) -> None:
+        self.status = {**self.status, **fields}
+        self._sandbox.changed()

@@ -1,0 +1,252 @@
+"""The kubelet of every node: starts and stops pods by assumption, and reports their status."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+
+from rollsure.core import kinds, workloads
+from rollsure.core.objects import Object, dig, parse_time
+from rollsure.core.references import Reference
+from rollsure.embedded import assumptions
+from rollsure.embedded.api.server import Server, has_ended
+from rollsure.embedded.api.store import Key, key_of
+from rollsure.embedded.assumptions import Assumption
+from rollsure.embedded.controllers.pods import ready_since
+from rollsure.embedded.node import placement, pod_status, timing, wording
+from rollsure.embedded.node.container import UNTIL_CHANGE, Container, Futile, Life
+
+_CURABLE = ("ContainerCreating", "PodInitializing", "CreateContainerConfigError")
+_STILL_STARTING_SECONDS = 120
+_ATTACHED = ("csi", "awsElasticBlockStore", "azureDisk", "gcePersistentDisk", "cinder", "rbd")
+
+
+class Kubelet:
+    def __init__(self, server: Server, assumed: Sequence[Assumption]) -> None:
+        self.server = server
+        self.about = cache(lambda image: assumptions.about(image, assumed))
+        self.blocked: dict[Life, tuple[_Sandbox, float]] = {}
+        self.attached: defaultdict[Key, dict[Key, str]] = defaultdict(dict)
+        self._queue = server.queue
+        self._sandboxes: dict[Key, _Sandbox] = {}
+        self._addresses = 0
+        server.store.handlers[kinds.POD].append(self._on_pod)
+        for kind in kinds.CONFIG:
+            server.store.handlers[kind].append(lambda old, new: self._unblock())
+
+    def _on_pod(self, old: Object | None, new: Object | None) -> None:
+        if old and not new:
+            self._forget(old)
+        if not new or "nodeName" not in new["spec"]:
+            return
+        is_new = not old or "nodeName" not in old["spec"]
+        if (
+            not is_new
+            and old
+            and old["spec"] is new["spec"]
+            and _is_leaving(old) == _is_leaving(new)
+        ):
+            return
+        key = key_of(new)
+        if is_new and "containerStatuses" in new["status"] and not has_ended(new):
+            for claim in placement.claims(new):
+                self.attached[claim][key] = new["spec"]["nodeName"]
+        if _is_leaving(new):
+            self._stop_soon(key, new)
+        elif self._should_start(new) if is_new else old and _images(old) != _images(new):
+            self._queue.add(self._start, key)
+
+    def _should_start(self, pod: Object) -> bool:
+        """A loaded pod stays as it is, healthy or broken, unless it was still on its way."""
+        if has_ended(pod) or "containerStatuses" not in pod["status"]:
+            return not has_ended(pod) and ready_since(pod) is None
+        if pod["spec"]["restartPolicy"] != "Always":
+            return False
+        is_young = self._queue.now - parse_time(pod["status"].get("startTime"))
+        statuses = (
+            *pod["status"].get("initContainerStatuses", ()),
+            *pod["status"]["containerStatuses"],
+        )
+        reasons = [dig(one, "state", "waiting", "reason") for one in statuses]
+        return (
+            ready_since(pod) is None
+            and not any(one.get("restartCount") for one in statuses)
+            and all(reason in (None, *_CURABLE) for reason in reasons)
+            and (any(reasons) or is_young < _STILL_STARTING_SECONDS)
+        )
+
+    def _start(self, key: Key) -> None:
+        pod = self.server.store.get(key)
+        if pod and not _is_leaving(pod):
+            if running := self._sandboxes.get(key):
+                running.halt()
+            self._addresses += 1
+            third, fourth = divmod(self._addresses, 250)
+            address = f"10.{200 + third // 250}.{third % 250}.{fourth + 2}"
+            self._sandboxes[key] = _Sandbox(self, pod, address)
+
+    def _stop_soon(self, key: Key, pod: Object) -> None:
+        if sandbox := self._sandboxes.get(key):
+            sandbox.halt()
+        if pod["metadata"].get("deletionGracePeriodSeconds"):
+            last = parse_time(pod["metadata"]["deletionTimestamp"])
+            wait = timing.stopping(pod["spec"]) if "podIP" in pod["status"] else timing.EXIT_SECONDS
+            self._queue.add_at(min(self._queue.now + wait, last), self._stop, key)
+
+    def _stop(self, key: Key) -> None:
+        pod = self.server.store.get(key)
+        assert pod
+        if pod["metadata"].get("finalizers"):
+            if sandbox := self._sandboxes.get(key):
+                sandbox.terminate()
+            pod = self.server.store.get(key) or pod
+            if not has_ended(pod):
+                pod = {**pod, "status": {**pod["status"], "phase": "Failed"}}
+        self.server.save({**pod, "metadata": {**pod["metadata"], "deletionGracePeriodSeconds": 0}})
+
+    def _forget(self, pod: Object) -> None:
+        key = key_of(pod)
+        self._queue.cancel(self._stop, key)
+        if sandbox := self._sandboxes.pop(key, None):
+            sandbox.halt()
+        self.detach(pod)
+
+    def detach(self, pod: Object) -> None:
+        for claim in placement.claims(pod):
+            if self.attached[claim].pop(key_of(pod), None):
+                self._unblock()
+
+    def _unblock(self) -> None:
+        while self.blocked:
+            life, (sandbox, since) = self.blocked.popitem()
+            passes = math.floor((self._queue.now - since) / timing.RETRY_SECONDS) + 1
+            self._queue.add_at(since + passes * timing.RETRY_SECONDS, sandbox.step, life)
+
+
+def _is_leaving(pod: Object) -> bool:
+    return "deletionTimestamp" in pod["metadata"]
+
+
+def _images(pod: Object) -> list[str]:
+    return [container["image"] for container in workloads.containers(pod["spec"])]
+
+
+class _Sandbox:
+    """One pod on its node."""
+
+    def __init__(self, kubelet: Kubelet, pod: Object, address: str) -> None:
+        self.pod = pod
+        self.address = ""
+        self._kubelet = kubelet
+        self._server = kubelet.server
+        self._queue = kubelet.server.queue
+        self._key = key_of(pod)
+        self._lives: list[Life] = []
+        spec = pod["spec"]
+        reason = "PodInitializing" if "initContainers" in spec else "ContainerCreating"
+        self._containers = [
+            Container(self, one, kubelet.about(one["image"]), is_init=is_init, reason=reason)
+            for field, is_init in (("initContainers", True), ("containers", False))
+            for one in spec.get(field, ())
+        ]
+        self._unstarted = self._containers[::-1]
+        self._awaited: Container | None = None
+        self._publish(None)
+        self._begin(self._prepare(address))
+
+    def timestamp(self) -> str:
+        return self._queue.timestamp
+
+    def changed(self) -> None:
+        self._queue.add(self._publish, None)
+
+    def event(
+        self, reason: str, message: str, field_path: str, *, type_: str = "Warning", count: int = 1
+    ) -> None:
+        self._server.events.record(
+            self.pod, "kubelet", reason, message, type_=type_, field_path=field_path, count=count
+        )
+
+    def missing_environment(self, container: Object) -> str:
+        return wording.missing_environment(container, self._key[1], self._lookup)
+
+    def step(self, life: Life) -> None:
+        wait = next(life, None)
+        if wait == UNTIL_CHANGE:
+            self._kubelet.blocked[life] = self, self._queue.now
+        elif isinstance(wait, Futile):
+            self._queue.add_at(self._queue.now + wait.seconds, self.step, life, futile=True)
+        elif wait is not None:
+            self._queue.add_at(self._queue.now + wait, self.step, life)
+        self._start_next()
+
+    def halt(self) -> None:
+        self._unstarted = []
+        while self._lives:
+            life = self._lives.pop()
+            life.close()
+            self._queue.cancel(self.step, life)
+            self._kubelet.blocked.pop(life, None)
+
+    def terminate(self) -> None:
+        for container in self._containers:
+            container.stop()
+        self._publish(None)
+
+    def _begin(self, life: Life) -> None:
+        self._lives.append(life)
+        self.step(life)
+
+    def _start_next(self) -> None:
+        while self.address and self._unstarted:
+            if self._awaited and not pod_status.is_initialized(self._awaited):
+                return
+            container = self._unstarted.pop()
+            self._awaited = container if container.is_init else None
+            self._begin(container.live())
+
+    def _prepare(self, address: str) -> Life:
+        yield timing.CREATION_SECONDS
+        reported = None
+        while "volumes" in self.pod["spec"] and (obstacle := self._obstacle()):
+            if obstacle != reported:
+                self._server.events.record(self.pod, *obstacle)
+            reported = obstacle
+            yield UNTIL_CHANGE
+        self.address = address
+        self.changed()
+
+    def _obstacle(self) -> tuple[str, str, str] | None:
+        node, store = self.pod["spec"]["nodeName"], self._server.store
+        for key in placement.claims(self.pod):
+            name = dig(store.get(key), "spec", "volumeName", default="")
+            volume = dig(store.get((kinds.VOLUME, "", name)), "spec", default={})
+            users = self._kubelet.attached[key]
+            others = [user[2] for user, where in users.items() if where != node]
+            is_shared = any(mode.endswith("Many") for mode in volume.get("accessModes", ()))
+            if others and not is_shared and any(source in volume for source in _ATTACHED):
+                why = f'Multi-Attach error for volume "{name}" Volume is already used by pod(s)'
+                return "attachdetach-controller", "FailedAttachVolume", f"{why} {', '.join(others)}"
+            users[self._key] = node
+        why = wording.missing_mount(self.pod["spec"], self._lookup)
+        return ("kubelet", "FailedMount", why) if why else None
+
+    def _lookup(self, reference: Reference) -> Object | None:
+        kind = "", reference.kind
+        found = self._server.store.get((kind, self._key[1], reference.name))
+        if not found and kind in self._server.assumed:
+            return {"data": {reference.key: ""}}
+        return found
+
+    def _publish(self, _: None) -> None:
+        pod = self._server.store.get(self._key)
+        if not pod or pod["metadata"]["uid"] != self.pod["metadata"]["uid"]:
+            return
+        phase = pod_status.phase(self._containers)
+        if phase in ("Succeeded", "Failed"):
+            self.halt()
+            self._kubelet.detach(pod)
+            for sidecar in self._containers:
+                sidecar.stop()
+        status = pod_status.describe(pod, self._containers, phase, self.address, self.timestamp())
+        self.pod = self._server.store.put_status(pod, status)
