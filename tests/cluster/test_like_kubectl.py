@@ -11,6 +11,7 @@ import pytest
 from rollsure.core import durations, jsonpath, quantities
 from rollsure.core.errors import InputError
 from rollsure.manifests import shapes
+from rollsure.manifests.convert import from_objects
 from rollsure.manifests.read import read
 from rollsure.manifests.removed import REMOVED
 from rollsure.manifests.spelling import misspelt
@@ -185,6 +186,12 @@ def disagreements(type_, schema, schemas, path):
         wanted = {"int": "integer", "bool": "boolean", "quantity": "Quantity"}
         if found != (wanted | dict.fromkeys(("port", "count"), "IntOrString")).get(type_, "string"):
             yield f"{path} is {found}, not {type_}"
+
+
+def test_every_kind_that_the_server_serves_is_accepted(run):
+    rows = [line.split() for line in run("api-resources", "--no-headers").stdout.splitlines()]
+    objects = [{"apiVersion": row[-3], "kind": row[-1], "metadata": {"name": "a"}} for row in rows]
+    assert len(from_objects(objects)) > 50
 
 
 def test_the_server_serves_no_version_that_is_called_removed(run):

@@ -141,7 +141,8 @@ _TABLE = {
     "BackendService": "name port:BackendPort",
     "BackendPort": "name number:int",
 }
-_KINDS = frozenset(_SPECS) | kinds.CONFIG
+
+KINDS = frozenset(_SPECS) | kinds.CONFIG
 
 
 class Shape(NamedTuple):
@@ -150,7 +151,7 @@ class Shape(NamedTuple):
 
 
 def type_of(kind: GroupKind) -> str:
-    return kind[1] if kind in _KINDS else "Object"
+    return kind[1] if kind in KINDS else "Object"
 
 
 @cache

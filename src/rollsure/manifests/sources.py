@@ -20,6 +20,10 @@ STDIN = "<stdin>"
 _EXTENSIONS = (".json", ".yaml", ".yml")
 _LITTER = ("._", ".#")  # macOS resource forks and Emacs locks
 _CHUNK = 2**20
+_QUOTING = re.compile(
+    r"[\[{`]|=(?!')|(?<=anchor) '|\\n|literal source|invalid utf8"
+    r'|"[^"]*" is not a valid key'
+)
 
 
 class Source(NamedTuple):
@@ -176,6 +180,5 @@ def _without_values(message: str) -> str:
     """Kustomize's complaint, cut where it starts to quote an object, a literal or an env file."""
     start = re.search(r"^error: ", message, re.IGNORECASE | re.MULTILINE)
     line = message[start.end() if start else 0 :].strip().partition("\n")[0]
-    quoting = r"""[\[{`=]|\\n|literal source|invalid utf8|"[^"]*" is not a valid key"""
-    cut = re.search(quoting, line)
+    cut = _QUOTING.search(line)
     return f"{line[: cut.start()].rstrip()} ..." if cut else line or "it gave no reason"

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from rollsure.core import workloads
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import FieldPath, Manifest, format_field_path
 from rollsure.core.objects import Object, Ref, dig, labels
-from rollsure.manifests import field_types, shapes
+from rollsure.manifests import field_types, shapes, spelling
 from rollsure.manifests.field_types import MismatchError
 from rollsure.manifests.removed import REMOVED
 
@@ -24,6 +25,7 @@ def release(manifests: Sequence[Manifest]) -> None:
         ref = Ref.of(manifest.object)
         try:
             _check_version(manifest.object)
+            _check_kind(*ref.group_kind)
             field_types.conform(manifest.object, shapes.type_of(ref.group_kind))
             _check_rendered(manifest.object)
         except MismatchError as error:
@@ -96,6 +98,20 @@ def _check_version(obj: Object) -> None:
     if removal := REMOVED.get((version, obj["kind"])):
         cause = f"{version} was removed in Kubernetes {removal.release}"
         raise MismatchError(cause, removal.advice, ("apiVersion",))
+
+
+@lru_cache(maxsize=256)
+def _check_kind(group: str, kind: str) -> None:
+    """A slip in a well-known kind would otherwise switch off every offline rule for it."""
+    # A CRD's group has a dot, so the server may know any kind there.
+    if (group, kind) in shapes.KINDS or "." in group:
+        return
+    homes = {known: home for home, known in shapes.KINDS}
+    if kind in homes:
+        version = f"{homes[kind]}/v{2 if homes[kind] == 'autoscaling' else 1}".lstrip("/")
+        raise MismatchError(f"has no kind {kind}", f"Use {version}.", ("apiVersion",))
+    if group in homes.values() and (meant := spelling.nearest(kind, homes)):
+        raise MismatchError(f"{kind!r} is unknown", f"Did you mean {meant}?", ("kind",))
 
 
 def _check_rendered(obj: Object) -> None:

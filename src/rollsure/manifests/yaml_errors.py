@@ -25,7 +25,13 @@ _ADVICE = (
     ("alias", _QUOTE),
 )
 _UNQUOTED_TEMPLATE = re.compile(r"""(?:[^"'#{]|"[^"]*+"|'[^']*+'|\{(?![{%]))*+\{[{%]""")
-_CONFLICT = re.compile(r"^(?:<{7}|>{7}) ", re.MULTILINE)
+_SPACE = "[\xa0\u2000-\u200b\u3000]"
+# Each breaks a document wherever the parser happens to notice.
+_ANYWHERE = (
+    ("(?m)^(?:<{7}|>{7}) ", "a merge conflict is unresolved", "Resolve it."),
+    ("(?m)^```", "a Markdown code fence is left in", "Remove the lines with ```."),
+    (r"\A\s*/[/*]", "JSON and YAML have no // or /* comments", "Remove the comment."),
+)
 
 
 def explain(error: yaml.YAMLError, text: str, file: str, first_line: int) -> InputError:
@@ -45,9 +51,10 @@ def explain(error: yaml.YAMLError, text: str, file: str, first_line: int) -> Inp
     # These are noticed far below the line that is wrong.
     if re.search("expected ':'|unexpected (end of stream|document indicator)", words):
         found = opened
-    if conflict := _CONFLICT.search(text):
-        line = first_line + text.count("\n", 0, conflict.start())
-        return InputError(f"{file}:{line}: a merge conflict is unresolved", fix="Resolve it.")
+    for pattern, cause, advice in _ANYWHERE:
+        if stray := re.search(pattern, text):
+            line = first_line + text.count("\n", 0, stray.end())
+            return InputError(f"{file}:{line}: {cause}", fix=advice)
     if mistake := _mistake(lines, found, file, first_line):
         return mistake
     if opened < found and "flow" in words:
@@ -60,12 +67,12 @@ def _mistake(lines: list[str], index: int, file: str, first_line: int) -> InputE
     place = f"{file}:{first_line + index}"
     if re.match(r"[ -]*\t", lines[index]):
         return InputError(f"{place}: a tab is used to indent", fix="Indent with spaces.")
-    if re.match("[ -]*[\xa0\u2000-\u200b\u3000]", lines[index]):
-        return InputError(
-            f"{place}: a non-breaking or other special space is used to indent",
-            fix="Type the indentation again with plain spaces.",
-        )
     for near in (index, max(index - 1, 0)):
+        if re.match(rf"[ -]*(?:[\w./-]+:)?{_SPACE}", lines[near]):
+            return InputError(
+                f"{file}:{first_line + near}: a non-breaking or other special space is used",
+                fix="Type the indentation, and the space after the colon, again as plain spaces.",
+            )
         if _UNQUOTED_TEMPLATE.match(lines[near]) or (near == index and "{{" in lines[near]):
             return unrendered(f"{file}:{first_line + near}")
     return None
