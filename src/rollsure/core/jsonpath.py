@@ -19,16 +19,17 @@ from rollsure.core.errors import InputError
 _Step = Callable[[list[Any]], list[Any]]
 
 _LONGEST = 4096
-_QUOTED = r""""(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'"""
-_NAME = r"""(?:\\.|[^\s.,\[\]$@{}\\()!<>=&|"'])++"""
-_OPERAND = rf"(?:{_QUOTED}|(?:\[(?:{_QUOTED}|[^\]'\"?])*+\]|\\.|[^\s\[\]()!<>=&|'\"\\])++)"
+_QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+# Atomic groups, since a possessive repeat of a group matches wrongly before Python 3.11.5.
+_NAME = r"""(?>(?:\\.|[^\s.,\[\]$@{}\\()!<>=&|"'])+)"""
+_OPERAND = rf"(?:{_QUOTED}|(?:\[(?:{_QUOTED}|[^\]'\"?])*\]|\\.|[^\s\[\]()!<>=&|'\"\\])+)"
 _SEGMENT = re.compile(
     rf"(?P<descend>\.\.(?!\.))(?P<below>{_NAME})?|\.(?P<name>{_NAME}|)"
     rf"|\[\?\(\s*(?P<left>{_OPERAND})\s*(?:(?P<sign>[!<>=]=|[<>])\s*(?P<right>{_OPERAND})\s*)?\)\]"
-    rf"|\[(?P<union>(?:{_QUOTED}|[^\]'\"?])++)\]|\s+"
+    rf"|\[(?P<union>(?:{_QUOTED}|[^\]'\"?])+)\]|\s+"
 )
 _SLICE = re.compile(r"(-?[0-9]+)?:(-?[0-9]+)?(?::([1-9][0-9]*)?)?")
-_ACTION = re.compile(rf"\{{((?:{_QUOTED}|[^{{}}'\"])*+)\}}")
+_ACTION = re.compile(rf"\{{((?:{_QUOTED}|[^{{}}'\"])*)\}}")
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[0-3][0-7]{2}|.)", re.DOTALL)
 _ESCAPED = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
@@ -211,7 +212,7 @@ def _descendants(value: Any) -> Iterator[Any]:
 
 
 def _union(text: str) -> _Step:
-    pieces = re.findall(rf"(?:^|,)((?:{_QUOTED}|[^,])*+)", text)
+    pieces = re.findall(rf"(?:^|,)((?:{_QUOTED}|[^,])*)", text)
     parts = [_selector(piece.strip()) for piece in pieces]
     return lambda values: [found for part in parts for found in part(values)]
 

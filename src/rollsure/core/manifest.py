@@ -10,8 +10,8 @@ from rollsure.core.objects import Object
 
 FieldPath = tuple[str | int, ...]
 
-_QUOTED = r'"(?:\\.|[^"\\])*+"'
-_STEP = re.compile(rf'\[((?:{_QUOTED}|[^\]"])*+)\]|([^.\[]+)')
+_QUOTED = r'"(?:\\.|[^"\\])*"'
+_STEP = re.compile(rf'\[((?:{_QUOTED}|[^\]"])*)\]|([^.\[]+)')
 _CONDITION = re.compile(rf"(\w*)=({_QUOTED}|[^,\]]*)")
 
 

@@ -18,7 +18,7 @@ _ZEROS: dict[tuple[bool, ...], str] = {
     (False, True, False, True): "UTF-16-LE",
     (True, False, True, False): "UTF-16-BE",
 }
-_BEFORE_COMMENT = re.compile(r"""(?:[^"'#]|"[^"]*+"|'[^']*+'|(?<=\S)#)*+#""")
+_BEFORE_COMMENT = re.compile(r"""(?:[^"'#]|"[^"]*"|'[^']*'|(?<=\S)#){0,9999}(?<!\S)#""")
 _STRAY_BYTE = re.compile("[\udc80-\udcff][^\r\n]*")
 
 

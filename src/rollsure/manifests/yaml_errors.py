@@ -24,7 +24,7 @@ _ADVICE = (
     ("anchor", _QUOTE),
     ("alias", _QUOTE),
 )
-_UNQUOTED_TEMPLATE = re.compile(r"""(?:[^"'#{]|"[^"]*+"|'[^']*+'|\{(?![{%]))*+\{[{%]""")
+_UNQUOTED_TEMPLATE = re.compile(r"""(?:[^"'#{]|"[^"]*"|'[^']*'|\{(?![{%])){0,999}\{[{%]""")
 _SPACE = "[\xa0\u2000-\u200b\u3000]"
 # Each breaks a document wherever the parser happens to notice.
 _ANYWHERE = (

@@ -15,10 +15,10 @@ from rollsure.manifests.yaml_builder import Builder, CollectionKeyError, Parser
 
 # A byte-order mark sits inside the stream when files were joined with cat.
 _SEPARATOR = re.compile("\n\ufeff?---")
-_NO_CONTENT = re.compile("(?:\ufeff?(?:---)?[^\\S\n]*+(?:#.*+)?\n)*+\ufeff?")
+_CONTENT = re.compile("^(?!\ufeff?(?:---)?[^\\S\n]*(?:#|$))\ufeff?", re.MULTILINE)
 _APPENDED = re.compile(r"^(?=apiVersion: )", re.MULTILINE)
-_ITEMS = re.compile(r"^items: *(?:#.*)?\n(?: *(?:#.*)?\n)*+( *)- ", re.MULTILINE)
-_DOUBLE_QUOTED = re.compile(r'"(?:\\.|[^"\\])*+"', re.DOTALL)
+_ITEMS = re.compile(r"^items: *(?:#.*)?\n(?: *(?:#.*)?\n){0,999}( *)- ", re.MULTILINE)
+_DOUBLE_QUOTED = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"', re.DOTALL)
 _FIELD = re.compile(r"""^[^#\n]*?[\w"']:(?:\s|(?<=":))""", re.MULTILINE)
 _MOST_REPAIRS = 200
 
@@ -34,12 +34,8 @@ def split(text: str, file: str, line: int) -> Iterator[Chunk]:
     if not text.endswith("\n"):
         text += "\n"
     end = 0
-    while True:
-        skipped = _NO_CONTENT.match(text, end)
-        assert skipped
-        start = skipped.end()
-        if start == len(text):
-            return
+    while content := _CONTENT.search(text, end):
+        start = content.end()
         line += text.count("\n", end, start)
         if text.startswith("---", start):
             raise InputError(
