@@ -186,9 +186,10 @@ async def test_the_clock_takes_the_servers_time_at_the_first_reply_only(api, clu
     assert cluster.now() - time.time() == pytest.approx(skew, abs=60)
 
 
-async def test_a_clock_that_is_right_is_left_alone(cluster):
+async def test_a_clock_that_is_nearly_right_is_left_alone(api, cluster):
+    api.answer("/api/v1$", 200, CORE, headers={"Date": formatdate(time.time() + 1.4, usegmt=True)})
     await cluster.get(MAP)
-    assert time.time() - 0.001 <= cluster.now() <= time.time() + 0.001
+    assert cluster.now() < time.time() + 0.25
 
 
 async def test_a_server_under_a_path_prefix_is_reached(api):

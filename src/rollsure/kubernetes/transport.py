@@ -37,6 +37,7 @@ SILENCE_AGAIN = 35.0
 # For this long after an outage, a server may refuse only because its caches are still filling.
 STARTING = 10.0
 _CONNECT = 5.0
+_SHORTEST_TRY = 2.0
 # Shorter than any silence, so that a retry never draws another dead connection from the pool.
 _KEEP_IDLE = 4.0
 
@@ -152,7 +153,7 @@ class Transport:
         try:
             while size < limit and not response.content.at_eof():
                 if not (chunk := response.content.read_nowait()):
-                    async with asyncio.timeout(min(SILENCE, max(self.patience, 1.0))):
+                    async with asyncio.timeout(min(SILENCE, max(self.patience, _SHORTEST_TRY))):
                         chunk = await response.content.readany()
                 chunks.append(chunk)
                 size += len(chunk)
@@ -219,7 +220,7 @@ class Transport:
 
     def _silence(self, request: Request, tries: _Tries) -> float:
         limit = self.patience if self._has_answered else min(self.patience, FIRST_SILENCE)
-        left = max(tries.started + limit - time.monotonic(), 1.0)
+        left = max(tries.started + limit - time.monotonic(), _SHORTEST_TRY)
         return min(left, SILENCE_AGAIN if tries.silences else request.silence or SILENCE)
 
     def _note_no_reply(self, error: BaseException, tries: _Tries) -> None:
