@@ -62,3 +62,42 @@ _BUILT_IN_GROUPS = frozenset(
 
 def is_custom(kind: GroupKind) -> bool:
     return kind[0] not in _BUILT_IN_GROUPS
+
+
+_STATELESS_GROUPS = (
+    "gateway.networking.k8s.io",
+    "gateway.envoyproxy.io",
+    "istio.io",
+    "linkerd.io",
+    "traefik.io",
+    "traefik.containo.us",
+    "projectcontour.io",
+    "configuration.konghq.com",
+    "k8s.nginx.org",
+    "route.openshift.io",
+    "autoscaling.k8s.io",
+    "keda.sh",
+    "serving.knative.dev",
+)
+# These groups also hold kinds that own storage or addresses, so their stateless kinds are named.
+_STATELESS_KINDS = {
+    "monitoring.coreos.com": {
+        "AlertmanagerConfig",
+        "PodMonitor",
+        "Probe",
+        "PrometheusRule",
+        "ScrapeConfig",
+        "ServiceMonitor",
+    },
+    "monitoring.googleapis.com": {"ClusterPodMonitoring", "PodMonitoring", "Rules"},
+    "cilium.io": {"CiliumClusterwideNetworkPolicy", "CiliumNetworkPolicy"},
+    "cloud.google.com": {"BackendConfig"},
+}
+
+
+def is_stateless(kind: GroupKind) -> bool:
+    """A custom kind that only configures: reverting or deleting one loses no data."""
+    group, name = kind
+    return name in _STATELESS_KINDS.get(group, ()) or any(
+        group == known or group.endswith(f".{known}") for known in _STATELESS_GROUPS
+    )

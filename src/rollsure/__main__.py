@@ -1,0 +1,3 @@
+from rollsure.cli.main import main
+
+main()

@@ -1,0 +1,83 @@
+"""Who is deploying which commit, from the CI environment or from git."""
+
+import getpass
+import os
+import socket
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from rollsure.core import words
+from rollsure.operations.options import Origin
+
+_ACTOR = (
+    "GITHUB_TRIGGERING_ACTOR",
+    "GITHUB_ACTOR",
+    "GITLAB_USER_LOGIN",
+    "BUILDKITE_BUILD_CREATOR",
+    "CIRCLE_USERNAME",
+    "BUILD_REQUESTEDFOR",
+    "BUILD_USER_ID",
+)
+_COMMIT = (
+    "GITHUB_SHA",
+    "CI_COMMIT_SHA",
+    "BUILDKITE_COMMIT",
+    "CIRCLE_SHA1",
+    "BUILD_SOURCEVERSION",
+    "BITBUCKET_COMMIT",
+    "GIT_COMMIT",
+)
+_SUBJECT = ("CI_COMMIT_TITLE", "BUILDKITE_MESSAGE", "BUILD_SOURCEVERSIONMESSAGE")
+
+
+def detect(
+    *, near: str = "", change_cause: str | None = None, environ: Mapping[str, str] = os.environ
+) -> Origin:
+    """`near`: a manifest's path, whose repository is preferred to the working directory's."""
+
+    def first(names: tuple[str, ...]) -> str:
+        return next((environ[name] for name in names if environ.get(name)), "")
+
+    path = Path(near)
+    folder = path.parent if near and os.path.isfile(near) else Path()  # noqa: PTH113  # never raises
+    head, subject = _head(folder)
+    commit = first(_COMMIT) or head
+    subject = first(_SUBJECT).partition("\n")[0] or (subject if commit == head else "")
+    actor = first(_ACTOR) or _login()
+    described = " ".join(filter(None, (commit[:8], words.shorten(subject, 200))))
+    return Origin(
+        actor=_valid(actor),
+        commit=_valid(commit),
+        change_cause=_valid(change_cause or (described and f"{described} ({actor})")),
+        is_change_cause_given=bool(change_cause),
+    )
+
+
+def _head(folder: Path) -> tuple[str, str]:
+    command = ["git", "-c", "log.showSignature=false", "log", "-1", "--format=%H %s"]
+    try:
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            capture_output=True,
+            stdin=subprocess.DEVNULL,
+            timeout=5,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return "", ""
+    commit, _, subject = done.stdout.decode(errors="replace").strip().partition(" ")
+    return commit, subject
+
+
+def _login() -> str:
+    try:
+        return f"{getpass.getuser()}@{socket.gethostname()}"
+    except (KeyError, OSError):
+        return socket.gethostname()
+
+
+def _valid(text: str) -> str:
+    """The environment may hold bytes that are no text."""
+    return text.encode(errors="replace").decode()

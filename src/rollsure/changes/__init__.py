@@ -1,0 +1,1 @@
+"""What to write, delete and restore. Pure: every destructive decision is made here."""

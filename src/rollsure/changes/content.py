@@ -1,0 +1,73 @@
+"""The part of an object that its author decides, apart from what the cluster keeps on it."""
+
+import base64
+
+from rollsure.core import kinds, objects
+from rollsure.core.objects import Object
+from rollsure.core.redaction import LAST_APPLIED
+from rollsure.readiness.revisions import REVISION
+
+_AUTHORED_METADATA = ("labels", "annotations", "finalizers", "ownerReferences")
+_BOOKKEEPING = (REVISION, "deprecated.daemonset.template.generation")
+
+
+def of(obj: Object) -> Object:
+    """Two states of an object that differ here differ in what was asked for."""
+    metadata = {key: obj["metadata"].get(key) for key in _AUTHORED_METADATA}
+    metadata["annotations"] = {
+        key: value for key, value in objects.annotations(obj).items() if key not in _BOOKKEEPING
+    }
+    metadata["labels"] = objects.labels(obj)
+    rest = {key: value for key, value in obj.items() if key not in ("status", "apiVersion", "kind")}
+    return {**rest, "metadata": metadata}
+
+
+def to_apply(obj: Object, namespace: str) -> Object:
+    """A manifest as server-side apply needs it. `kubectl get` output becomes a plain manifest."""
+    metadata = {key: value for key, value in obj["metadata"].items() if key not in _SET_BY_SERVER}
+    metadata.pop("namespace", None)
+    if namespace:
+        metadata["namespace"] = namespace
+    if annotations := objects.annotations(obj):
+        left_out = (*_BOOKKEEPING, LAST_APPLIED)
+        metadata["annotations"] = {k: v for k, v in annotations.items() if k not in left_out}
+    body = {**{key: value for key, value in obj.items() if key != "status"}, "metadata": metadata}
+    return _with_data_only(body) if objects.group_kind(obj) == kinds.SECRET else body
+
+
+_SET_BY_SERVER = frozenset(
+    {
+        "creationTimestamp",
+        "deletionGracePeriodSeconds",
+        "deletionTimestamp",
+        "generation",
+        "managedFields",
+        "resourceVersion",
+        "selfLink",
+        "uid",
+    }
+)
+
+
+def _with_data_only(secret: Object) -> Object:
+    """Ownership does not follow `stringData` into `data`, so a removed key would linger."""
+    strings = secret.get("stringData") or {}
+    encoded = {
+        key: base64.b64encode((value or "").encode(errors="replace")).decode()
+        for key, value in strings.items()
+    }
+    rest = {key: value for key, value in secret.items() if key != "stringData"}
+    return {**rest, "data": {**(secret.get("data") or {}), **encoded}} if strings else rest
+
+
+def data(obj: Object | None) -> dict[str, str]:
+    """A ConfigMap's or Secret's values by key."""
+    return {**objects.dig(obj, "data", default={}), **objects.dig(obj, "binaryData", default={})}
+
+
+def with_value(obj: Object, path: tuple[str, ...], value: object) -> Object:
+    """A copy with that field set, or left out if the value is None. The rest is shared."""
+    key, *rest = path
+    inner = with_value(obj.get(key) or {}, tuple(rest), value) if rest else value
+    others = {name: item for name, item in obj.items() if name != key}
+    return others if inner is None else {**obj, key: inner}

@@ -1,0 +1,160 @@
+"""The record of one deploy, and its form as Secrets. docs/releases.md describes the format."""
+
+import base64
+import gzip
+import hashlib
+import json
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, fields
+
+from rollsure.changes.ownership import Release
+from rollsure.changes.restore import Change
+from rollsure.core import objects
+from rollsure.core.errors import RollsureError
+from rollsure.core.objects import Object, Ref, dig
+from rollsure.readiness import revisions
+
+FORMAT = 1
+RELEASE_LABEL = "rollsure/record-of"
+NUMBER_LABEL = "rollsure/record"
+# A Secret holds 1 MiB, and the summary must fit beside the first part.
+_PART_SIZE = 768 * 1024
+
+
+class RecordError(RollsureError):
+    code = "UnreadableRecord"
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    number: int
+    started: float
+    digest: str
+    """Of the manifests: equal digests are the same release."""
+    action: str = "deploy"
+    verdict: str = "running"
+    rollback: str = "none"
+    cause: str = ""
+    seconds: float | None = None
+    actor: str = ""
+    commit: str = ""
+    change_cause: str = ""
+    is_install: bool = False
+    restores: int | None = None
+    """For a rollback, the deploy that it returned to; 0 for what was there before the first."""
+    scopes: tuple[tuple[str, str, str], ...] = ()
+    """Each API version, kind and namespace that the release has used."""
+    parts: int = 1
+
+    @property
+    def is_unfinished(self) -> bool:
+        """It may have left writes behind that it meant to judge, or to take back."""
+        return self.verdict in ("running", "unknown") or self.rollback == "failed"
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    manifests: Sequence[Object]
+    changes: Sequence[Change]
+    templates: dict[str, str]
+    """A digest of each workload's pod template as deployed, by `template_key`."""
+
+
+def template_key(ref: Ref) -> str:
+    return f"{ref.kind}/{ref.namespace}/{ref.name}"
+
+
+def template_digest(workload: Object) -> str:
+    """A restart is no change to what runs."""
+    template = revisions.template(workload)
+    return digest([template["spec"], template["metadata"]["labels"]])
+
+
+def digest(values: Iterable[object]) -> str:
+    """The same for the same values in any order."""
+    each = sorted(hashlib.sha256(_dump(value)).digest() for value in values)
+    return hashlib.sha256(b"".join(each)).hexdigest()[:32]
+
+
+def ref(release: Release, number: int, part: int = 0) -> Ref:
+    suffix = f"-part{part}" if part else ""
+    return Ref("", "Secret", release.namespace, f"rollsure.{release.name}.v{number}{suffix}")
+
+
+def pack(body: Body) -> list[bytes]:
+    changes = [{"before": c.before, "after": c.after, "at": c.at} for c in body.changes]
+    whole = {"manifests": body.manifests, "changes": changes, "templates": body.templates}
+    packed = gzip.compress(_dump(whole), compresslevel=4, mtime=0)
+    return [packed[start : start + _PART_SIZE] for start in range(0, len(packed), _PART_SIZE)]
+
+
+def to_secrets(release: Release, summary: Summary, parts: Sequence[bytes]) -> list[Object]:
+    """The head comes last: a record is there once its head is."""
+    labels = {RELEASE_LABEL: release.name, NUMBER_LABEL: str(summary.number)}
+    secrets = [
+        {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "type": "rollsure/record",
+            "metadata": {
+                "name": ref(release, summary.number, index).name,
+                "namespace": release.namespace,
+                "labels": labels,
+            },
+            "data": {"body": _encode(part), **({} if index else summary_data(summary))},
+        }
+        for index, part in enumerate(parts)
+    ]
+    return secrets[::-1]
+
+
+def summary_data(summary: Summary) -> dict[str, str]:
+    return {"summary": _encode(_dump({"format": FORMAT, **asdict(summary)}))}
+
+
+def number_of(secret: Object) -> int:
+    text = objects.labels(secret).get(NUMBER_LABEL, "")
+    return int(text) if text.isascii() and text.isdigit() else 0
+
+
+def read_summary(head: Object) -> Summary:
+    try:
+        stored = json.loads(base64.b64decode(head["data"]["summary"]))
+        if stored["format"] > FORMAT:
+            raise RecordError(
+                f"the record {objects.name(head)} was written by a later rollsure",
+                fix="Upgrade rollsure.",
+            )
+        known = {item.name: stored[item.name] for item in fields(Summary) if item.name in stored}
+        return Summary(**{**known, "scopes": tuple(map(tuple, stored["scopes"]))})
+    except (KeyError, TypeError, ValueError):
+        raise DamagedRecordError(objects.name(head)) from None
+
+
+def read_body(release: Release, summary: Summary, secrets: Iterable[Object]) -> Body:
+    by_name = {objects.name(secret): secret for secret in secrets}
+    names = [ref(release, summary.number, part).name for part in range(summary.parts)]
+    try:
+        packed = b"".join(base64.b64decode(dig(by_name[name], "data", "body")) for name in names)
+        whole = json.loads(gzip.decompress(packed))
+        changes = [Change(item["before"], item["after"], item["at"]) for item in whole["changes"]]
+        return Body(whole["manifests"], changes, whole["templates"])
+    except (KeyError, TypeError, ValueError, OSError, EOFError, zlib.error):
+        raise DamagedRecordError(names[0]) from None
+
+
+class DamagedRecordError(RecordError):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"the record {name} is damaged or incomplete",
+            fix="Choose another with --to, or deploy the version that you want from its files.",
+        )
+
+
+def _dump(value: object) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+def _encode(data: bytes) -> str:
+    return base64.b64encode(data).decode()

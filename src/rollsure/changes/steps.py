@@ -1,0 +1,160 @@
+"""What a deploy will do to each object."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from rollsure.changes import content, fields, hooks
+from rollsure.changes.fields import Conflict
+from rollsure.cluster.errors import ApiError
+from rollsure.core import kinds, objects, workloads
+from rollsure.core.manifest import Manifest
+from rollsure.core.objects import Object, Ref, dig
+from rollsure.readiness import revisions
+
+CHANGE_CAUSE = ("metadata", "annotations", "kubernetes.io/change-cause")
+RESTARTED_AT = ("spec", "template", "metadata", "annotations", "rollsure/restartedAt")
+REPLICAS = ("spec", "replicas")
+
+
+class Action(StrEnum):
+    CREATE = "created"
+    UPDATE = "configured"
+    REPLACE = "replaced"
+    NONE = "unchanged"
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    manifest: Manifest
+    body: Object
+    """What is sent: the manifest, with the release's mark and what carries over."""
+    live: Object | None
+    action: Action = Action.NONE
+    expected: Object | None = None
+    """The dry run's answer, where there could be one."""
+    predecessors: frozenset[str] = frozenset()
+    hotfixes: tuple[Conflict, ...] = ()
+    """Changes made by hand that the manifest replaces."""
+    strays: tuple[Conflict, ...] = ()
+    """Changes made by hand that stay."""
+    is_deferred: bool = False
+    """Its dry run must be repeated once namespaces, CRDs and field owners are in place."""
+    leaves_replicas: bool = False
+    hides_autoscaler: bool = False
+    """Autoscalers could not be listed, so only the field's owner can tell of one."""
+    restarts: bool = False
+
+    def with_action(self, action: Action) -> "Step":
+        return replace(self, action=action)
+
+    @property
+    def ref(self) -> Ref:
+        return Ref.of(self.body)
+
+    @property
+    def result(self) -> Object:
+        return self.expected or self.body
+
+    @property
+    def rolls(self) -> bool:
+        """Whether it gives a workload a new pod template."""
+        if self.ref.group_kind not in kinds.ROLLING or self.action is Action.NONE:
+            return False
+        if self.live is None or self.restarts:
+            return True
+        return revisions.template(self.live) != revisions.template(self.result)
+
+
+def carry_over(body: Object, live: Object | None, folding: Collection[str]) -> Object:
+    """Dropping what an earlier deploy added would restart the pods, or lose their change cause."""
+    if live is None or objects.group_kind(body) not in kinds.ROLLING:
+        return body
+    for path in (CHANGE_CAUSE, RESTARTED_AT):
+        value = dig(live, *path)
+        if value and not dig(body, *path) and fields.would_drop(live, *path, folding=folding):
+            body = content.with_value(body, path, value)
+    return body
+
+
+def with_live_replicas(body: Object, live: Object, folding: Collection[str] = ()) -> Object:
+    """Leaves the count as it is. Simply omitting a count that we own would reset it to 1."""
+    is_ours = fields.would_drop(live, *REPLICAS, folding=folding)
+    return content.with_value(body, REPLICAS, dig(live, *REPLICAS) if is_ours else None)
+
+
+def may_be_autoscaled(body: Object, live: Object | None) -> bool:
+    wanted, found = dig(body, *REPLICAS), dig(live, *REPLICAS)
+    return isinstance(found, int) and wanted is not None and wanted != found
+
+
+def autoscaled(autoscalers: Iterable[Object]) -> set[tuple[str, str, str]]:
+    """The kind, namespace and name of what each HorizontalPodAutoscaler or ScaledObject targets."""
+    return {
+        (target.get("kind") or "Deployment", objects.namespace(obj), str(target.get("name")))
+        for obj in autoscalers
+        if isinstance(target := dig(obj, "spec", "scaleTargetRef"), dict)
+        and obj["kind"] in ("HorizontalPodAutoscaler", "ScaledObject")
+    }
+
+
+def leftover_strategy(body: Object, live: Object | None) -> Object | None:
+    """The merge patch that must come before the apply, if one must."""
+    field, bare = {
+        kinds.DEPLOYMENT: ("strategy", "Recreate"),
+        kinds.STATEFUL_SET: ("updateStrategy", "OnDelete"),
+    }.get(objects.group_kind(body), ("", ""))
+    wanted = dig(body, "spec", field, default={})
+    if not field or wanted.get("type") != bare or wanted.get("rollingUpdate") is not None:
+        return None
+    # The server defaulted `rollingUpdate`, so no apply removes it, and these types forbid it.
+    has_leftover = dig(live, "spec", field, "rollingUpdate") is not None
+    return {"spec": {field: {"type": bare, "rollingUpdate": None}}} if has_leftover else None
+
+
+def runs_once(obj: Object) -> bool:
+    """It is changed, or run again, only by being replaced."""
+    kind = objects.group_kind(obj)
+    return kind == kinds.JOB or (kind == kinds.POD and hooks.is_hook(obj))
+
+
+def is_cured_by_replacing(error: ApiError, body: Object) -> bool:
+    is_immutable = "immutable" in error.summary or "may not change fields" in error.summary
+    return runs_once(body) and error.status == 422 and is_immutable
+
+
+def action(live: Object | None, expected: Object) -> Action:
+    if live is None:
+        return Action.CREATE
+    if runs_once(live) and (_has_failed(live) or _run_spec(live) != _run_spec(expected)):
+        return Action.REPLACE
+    is_same = content.of(live) == content.of(expected) and fields.ours(live) == fields.ours(
+        expected
+    )
+    return Action.NONE if is_same else Action.UPDATE
+
+
+def _has_failed(obj: Object) -> bool:
+    has_condition = objects.is_true(obj, "Failed") or objects.is_true(obj, "FailureTarget")
+    return has_condition or dig(obj, "status", "phase") == "Failed"
+
+
+def _run_spec(obj: Object) -> Object:
+    """Resuming a Job, or changing when it is cleaned up, is no reason to run it again."""
+    spec = obj.get("spec") or {}
+    return {k: v for k, v in spec.items() if k not in ("suspend", "ttlSecondsAfterFinished")}
+
+
+def awaits_another(error: ApiError, arriving: Iterable[Ref]) -> bool:
+    """Whether the refusal names something that this deploy has yet to create or change."""
+    said = error.summary
+    return error.status in (403, 404) and any(
+        ref.kind.lower() in said.lower().replace(" ", "").replace("exceededquota", "resourcequota")
+        and any(form in said for form in (f'"{ref.name}"', f"name {ref.name} ", f": {ref.name},"))
+        for ref in arriving
+    )
+
+
+def is_held_by_pause(step: Step) -> bool:
+    is_paused = dig(step.result, "spec", "paused") and step.ref.group_kind == kinds.DEPLOYMENT
+    return bool(is_paused) and step.rolls and workloads.replicas(step.result) > 0

@@ -1,0 +1,1 @@
+"""A module for each command, imported only when it is run."""

@@ -1,0 +1,67 @@
+import click
+
+from rollsure.api import origin
+from rollsure.api.connection import Connection
+from rollsure.cli import flags, running
+from rollsure.operations.deploy import deploy
+from rollsure.operations.options import DeployOptions
+from rollsure.operations.policy import RolloutPolicy
+
+
+@click.command("deploy")
+@flags.files
+@click.option("--release", metavar="NAME", help="Default: what the live objects carry.")
+@click.option("--prune", is_flag=True, help="After success, delete what the release has dropped.")
+@click.option(
+    "--adopt", is_flag=True, help="Take over from Helm, Argo CD, Flux or another release."
+)
+@click.option("--force-conflicts", is_flag=True, help="Take fields that a controller owns.")
+@click.option("--fail-on-drift", is_flag=True, help="Stop if someone changed a field by hand.")
+@click.option("--change-cause", metavar="TEXT", help="Default: the commit and its subject.")
+@flags.policy(
+    *flags.GATE,
+    *(
+        "rollback",
+        "rollback_timeout",
+        "lock_wait",
+        "restart_on_config",
+        "ignore_checks",
+        "ci_limit",
+    ),
+)
+@flags.connection
+@flags.other_namespaces
+@flags.output()
+def deploy_command(
+    files: flags.Files,
+    policy: RolloutPolicy,
+    connection: Connection,
+    output: str,
+    release: str | None,
+    change_cause: str | None,
+    allow_other_namespaces: bool,
+    **switches: bool,
+) -> int:
+    """Apply manifests, await them, name the cause if they fail, and put back what was there.
+
+    Run again, it picks up a deploy that was interrupted.
+
+    \b
+    Examples:
+      rollsure deploy -f k8s/ -n shop
+      rollsure deploy -k overlays/prod --release shop --prune --timeout 5m
+      helm template shop ./chart -n shop | rollsure deploy -f - -n shop -o json
+    """
+    manifests = files.read()
+    options = DeployOptions(
+        release=release,
+        required_namespace=None if allow_other_namespaces else connection.namespace,
+        origin=origin.detect(near=manifests[0].file, change_cause=change_cause),
+        **switches,
+    )
+    return running.gated(
+        "deploy",
+        connection,
+        output,
+        lambda cluster, emit: deploy(cluster, manifests, options=options, policy=policy, emit=emit),
+    )

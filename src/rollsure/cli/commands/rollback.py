@@ -1,0 +1,51 @@
+import click
+
+from rollsure.api import origin
+from rollsure.api.connection import Connection
+from rollsure.cli import flags, running
+from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.rollback import rollback
+
+
+@click.command("rollback")
+@click.option("--release", metavar="NAME", required=True, help="As `rollsure releases` lists it.")
+@click.option("--to", type=click.IntRange(min=1), metavar="N", help="Go to this deploy instead.")
+@click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
+@click.option("--force-conflicts", is_flag=True, help="Take fields that a controller owns.")
+@flags.policy("timeout", "rollback_timeout", "patience", "lock_wait")
+@flags.connection
+@flags.output()
+def rollback_command(
+    release: str,
+    to: int | None,
+    dry_run: bool,
+    force_conflicts: bool,
+    policy: RolloutPolicy,
+    connection: Connection,
+    output: str,
+) -> int:
+    """Take a whole release back to its last good state, skipping failed deploys, and await it.
+
+    Jobs, claims and whatever else may hold data are left as they are.
+
+    \b
+    Examples:
+      rollsure rollback --release shop --dry-run
+      rollsure rollback --release shop --to 7
+    """
+    who = origin.detect()
+    return running.gated(
+        "rollback",
+        connection,
+        output,
+        lambda cluster, emit: rollback(
+            cluster,
+            release,
+            to=to,
+            dry_run=dry_run,
+            force_conflicts=force_conflicts,
+            origin=who,
+            policy=policy,
+            emit=emit,
+        ),
+    )

@@ -1,0 +1,50 @@
+import click
+
+from rollsure.api.connection import Connection
+from rollsure.cli import flags, running
+from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.selection import Selection
+from rollsure.operations.wait import wait
+
+
+@click.command("wait")
+@click.argument("objects", nargs=-1, metavar="[KIND/NAME]...")
+@flags.files
+@click.option("-l", "--selector", default="", help="Await the objects with these labels.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
+@flags.policy(*flags.GATE)
+@flags.connection
+@flags.other_namespaces
+@flags.output()
+def wait_command(
+    objects: tuple[str, ...],
+    files: flags.Files,
+    selector: str,
+    all_namespaces: bool,
+    policy: RolloutPolicy,
+    connection: Connection,
+    allow_other_namespaces: bool,
+    output: str,
+) -> int:
+    """Await what Helm, Pulumi, Argo CD or kubectl applied, and name the cause if it fails.
+
+    It changes nothing.
+
+    \b
+    Examples:
+      rollsure wait deploy/api sts/db --timeout 5m
+      rollsure wait -l app.kubernetes.io/instance=shop
+      helm get manifest shop | rollsure wait -f -
+    """
+    if bool(files) == bool(objects or selector):
+        raise click.UsageError("Give either manifests (-f, -k), or KIND/NAME or -l.")
+    what = files.read() if files else Selection(objects, selector, all_namespaces)
+    namespace = None if allow_other_namespaces else connection.namespace
+    return running.gated(
+        "wait",
+        connection,
+        output,
+        lambda cluster, emit: wait(
+            cluster, what, required_namespace=namespace, policy=policy, emit=emit
+        ),
+    )

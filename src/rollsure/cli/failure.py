@@ -1,0 +1,68 @@
+"""A command that ended before it had a report: one clear message, and an exit code."""
+
+import os
+import signal
+import sys
+from dataclasses import replace
+from itertools import pairwise
+
+import click
+
+from rollsure.cli import printing
+from rollsure.cli.main import Terminated
+from rollsure.core.errors import InputError, RollsureError
+from rollsure.operations.report import Report
+from rollsure.operations.run import INTERRUPTED
+from rollsure.output import closing
+from rollsure.output.text import plain
+
+
+def handle(error: BaseException, arguments: list[str]) -> int:
+    if isinstance(error, BrokenPipeError):
+        printing.silence(sys.stdout)
+        return 128 + signal.SIGPIPE
+    if isinstance(error, click.exceptions.NoArgsIsHelpError):
+        error.show()
+        return error.exit_code
+    report = _report(error)
+    if report.cause is not None:
+        lines = [f"error: {closing.headline(report.cause)}", *closing.describe(report.cause)]
+        printing.write(sys.stderr, map(plain, lines))
+    if _wants_json(arguments):
+        printing.write_json(report.to_json())
+    return report.exit_code
+
+
+def _report(error: BaseException) -> Report:
+    if isinstance(error, click.Abort | KeyboardInterrupt | Terminated):
+        number = signal.SIGTERM if isinstance(error, Terminated) else signal.SIGINT
+        return Report(verdict="unknown", exit_code=128 + number, cause=INTERRUPTED)
+    if isinstance(error, click.ClickException):
+        context = getattr(error, "ctx", None)
+        command = context.command_path if context else "rollsure"
+        return Report.of_error(InputError(error.format_message(), fix=f"See `{command} --help`."))
+    if isinstance(error, RollsureError):
+        return Report.of_error(error)
+    if os.environ.get("ROLLSURE_DEBUG"):
+        raise error
+    # Its message is left out: it could quote a Secret.
+    bug = RollsureError(
+        f"rollsure met a fault of its own ({type(error).__name__} at {_place(error)})",
+        fix="Please report it; ROLLSURE_DEBUG=1 shows the traceback. If this was a deploy, "
+        "running it again picks it up.",
+    )
+    found = Report.of_error(bug)
+    return replace(found, cause=found.cause and replace(found.cause, code="InternalError"))
+
+
+def _place(error: BaseException) -> str:
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    return f"{trace.tb_frame.f_globals.get('__name__')}:{trace.tb_lineno}" if trace else "?"
+
+
+def _wants_json(arguments: list[str]) -> bool:
+    joined = {"-ojson", "-o=json", "--output=json"}
+    apart = {("-o", "json"), ("--output", "json")}
+    return not joined.isdisjoint(arguments) or not apart.isdisjoint(pairwise(arguments))

@@ -1,0 +1,103 @@
+"""The `rollsure` command. It imports little, so that help and completion are quick."""
+
+import importlib
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from rollsure import __version__
+
+# Each command's module in cli/commands, and its line in the help, in the order shown.
+COMMANDS = {
+    "deploy": ("deploy", "Apply manifests, await them, and roll back if they fail."),
+    "wait": ("wait", "Await what something else applied, changing nothing."),
+    "releases": ("releases", "List each deploy of a release, and who holds its lock."),
+    "rollback": ("rollback", "Take a whole release back to its last good state."),
+    "delete": ("delete", "Delete what manifests name, in reverse order, and await it."),
+    "check": ("check", "Find rollout pitfalls in manifests."),
+}
+# kubectl takes these before the command as well as after it.
+_ANYWHERE = ("-n", "--namespace", "--context", "--kubeconfig", "--as", "--as-group")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"rollsure.cli.commands.{COMMANDS[name][0]}")
+        command: click.Command = getattr(module, f"{name}_command")
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in COMMANDS.items()])
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            from rollsure.core.words import did_you_mean
+
+            ctx.fail(f"No such command {args[0]!r}. {did_you_mean(args[0], COMMANDS)}")
+        return super().resolve_command(ctx, args)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, message="rollsure %(version)s")
+def cli() -> None:
+    """A Kubernetes deploy gate: apply, await, name the cause, roll back.
+
+    \b
+    Exit codes:
+      0  ready                      3  failed and left broken
+      1  failed; restored           4  no verdict: try again
+      2  bad input; nothing done    5  no verdict: needs a person
+    """
+
+
+def main() -> NoReturn:
+    arguments = _with_flags_last(sys.argv[1:])
+    signal.signal(signal.SIGTERM, _terminate)
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    try:
+        code = cli.main(arguments, prog_name=_program(), standalone_mode=False)
+    except BaseException as error:
+        if isinstance(error, SystemExit):
+            raise
+        from rollsure.cli import failure
+
+        code = failure.handle(error, arguments)
+    sys.exit(code)
+
+
+class Terminated(BaseException):
+    """SIGTERM, where no operation is running to be cancelled."""
+
+
+def _terminate(*_: object) -> NoReturn:
+    raise Terminated
+
+
+def _program() -> str:
+    is_plugin = "kubectl-" in os.path.basename(sys.argv[0])  # noqa: PTH119  # pathlib is slow to load
+    return "kubectl rollsure" if is_plugin else "rollsure"
+
+
+def _with_flags_last(arguments: list[str]) -> list[str]:
+    count = 0
+    while count < len(arguments) and arguments[count].partition("=")[0] in _ANYWHERE:
+        count += 1 if "=" in arguments[count] else 2
+    flags, rest = arguments[:count], arguments[count:]
+    end = rest.index("--") if "--" in rest else len(rest)
+    return [*rest[:end], *flags, *rest[end:]] if rest else arguments

@@ -1,0 +1,80 @@
+"""The fields in which two objects differ."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from rollsure.core import words
+from rollsure.core.objects import Object
+
+# A credential written straight into a manifest deserves a Secret's care.
+_SENSITIVE = re.compile(r"passw|pwd|secret|token|credential|api_?key|_key\b|private|dsn", re.I)
+_PASSWORD_IN_URL = re.compile(r"(?<=://)([^\s:/@]*):[^\s@]+@")
+
+
+class Difference(NamedTuple):
+    path: str
+    old: Any
+    new: Any
+
+    def __str__(self) -> str:
+        hidden = re.search(r"env\[(.*)\](\.value)?$", self.path)
+        if hidden and _SENSITIVE.search(hidden[1]) and "valueFrom" not in f"{self.old}{self.new}":
+            return f"{self.path}: changed (value hidden)"
+        if self.old is None:
+            return f"{self.path}: added {_show(self.new)}"
+        if self.new is None:
+            return f"{self.path}: removed {_show(self.old)}"
+        return f"{self.path}: {_show(self.old)} -> {_show(self.new)}"
+
+
+def differences(old: Any, new: Any, path: str = "") -> Iterator[Difference]:
+    """Lists of named items, such as containers, are compared by name."""
+    if old == new:
+        return
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in {**old, **new}:
+            yield from differences(old.get(key), new.get(key), f"{path}.{key}" if path else key)
+        return
+    before, after = _by_name(old), _by_name(new)
+    if before is None or after is None or before == after:
+        yield Difference(path, old, new)
+        return
+    for name in {**before, **after}:
+        yield from differences(before.get(name), after.get(name), f"{path}[{name}]")
+
+
+def template_changes(old: Object, new: Object) -> tuple[str, ...]:
+    """A line for each difference between two pod templates."""
+    return tuple(str(found).removeprefix("spec.") for found in differences(old, new))
+
+
+def _by_name(value: Any) -> dict[str, Object] | None:
+    items = [] if value is None else value
+    if not isinstance(items, list):
+        return None
+    named = {
+        item["name"]: {key: field for key, field in item.items() if key != "name"}
+        for item in items
+        if isinstance(item, dict) and isinstance(item.get("name"), str)
+    }
+    return named if len(named) == len(items) else None
+
+
+def _show(value: Any) -> str:
+    shown = _without_credentials(value)
+    text = shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
+    text = _PASSWORD_IN_URL.sub(r"\1:***@", text)
+    # Cut at a word, so that no part of a Secret's value is left for redaction to miss.
+    return text if len(text) <= 200 else words.shorten(text, 200).rpartition(" ")[0] + " ..."
+
+
+def _without_credentials(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_credentials(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "value" in value and _SENSITIVE.search(str(value.get("name"))):
+        return {**value, "value": "***"}
+    return {key: _without_credentials(item) for key, item in value.items()}

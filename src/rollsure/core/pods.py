@@ -1,0 +1,101 @@
+"""Reading a pod's status."""
+
+from dataclasses import dataclass
+
+from rollsure.core import objects
+from rollsure.core.objects import Object, dig, parse_time
+
+
+@dataclass(frozen=True, slots=True)
+class Container:
+    """One container's spec beside its status."""
+
+    pod: Object
+    spec: Object
+    status: Object
+    is_init: bool
+
+    @property
+    def name(self) -> str:
+        return str(self.spec.get("name"))
+
+    @property
+    def restarts(self) -> int:
+        return int(self.status.get("restartCount") or 0)
+
+    @property
+    def waiting(self) -> Object:
+        found: Object = dig(self.status, "state", "waiting", default={})
+        return found
+
+    @property
+    def is_running(self) -> bool:
+        return dig(self.status, "state", "running") is not None
+
+    @property
+    def started(self) -> float:
+        """When the running container started; 0 where none runs."""
+        return parse_time(dig(self.status, "state", "running", "startedAt"))
+
+    @property
+    def last_exit(self) -> Object:
+        now = dig(self.status, "state", "terminated")
+        found: Object = now or dig(self.status, "lastState", "terminated", default={})
+        return found
+
+    @property
+    def last_ended(self) -> float:
+        return parse_time(self.last_exit.get("finishedAt"))
+
+    @property
+    def last_run(self) -> float:
+        """How long the last finished run lasted. One that never began starts at the epoch."""
+        started = parse_time(self.last_exit.get("startedAt"))
+        return max(0.0, self.last_ended - started) if started > 0 else 0.0
+
+    @property
+    def is_meant_to_exit(self) -> bool:
+        if self.is_init:
+            return self.spec.get("restartPolicy") != "Always"
+        return bool(dig(self.pod, "spec", "restartPolicy", default="Always") != "Always")
+
+    def __str__(self) -> str:
+        return f"{'init container' if self.is_init else 'container'} {self.name}"
+
+
+def containers(pod: Object) -> list[Container]:
+    found = []
+    for field, is_init in (("initContainer", True), ("container", False)):
+        statuses = {
+            item["name"]: item for item in dig(pod, "status", f"{field}Statuses", default=())
+        }
+        for spec in dig(pod, "spec", f"{field}s", default=()):
+            found.append(Container(pod, spec, statuses.get(spec.get("name"), {}), is_init))
+    return found
+
+
+def is_ready(pod: Object) -> bool:
+    return objects.is_true(pod, "Ready")
+
+
+def is_finished(pod: Object) -> bool:
+    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
+def readiness_changed(pod: Object) -> float:
+    changed = objects.condition(pod, "Ready").get("lastTransitionTime")
+    return parse_time(changed) or objects.created(pod)
+
+
+def has_run(pod: Object) -> bool:
+    """Whether any of its containers has ever started."""
+    return any(
+        item.is_running or parse_time(item.last_exit.get("startedAt")) > 0
+        for item in containers(pod)
+    )
+
+
+def probe_allowance(probe: Object) -> float:
+    """Seconds from a container's start until this probe can have failed for good."""
+    period, failures = probe.get("periodSeconds") or 10, probe.get("failureThreshold") or 3
+    return float((probe.get("initialDelaySeconds") or 0) + period * failures)

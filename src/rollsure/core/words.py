@@ -1,0 +1,33 @@
+"""Small pieces of English for messages."""
+
+from collections.abc import Collection, Iterable
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(items: Iterable[object], *, most: int = 5) -> str:
+    names = [str(item) for item in items]
+    if len(names) > most:
+        return f"{', '.join(names[:most])} and {len(names) - most} more"
+    return ", ".join(names)
+
+
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """The known word that this may be a slip for; empty if none is near."""
+    import difflib
+
+    by_lower = {name.lower(): name for name in known}
+    return next((by_lower[near] for near in difflib.get_close_matches(word.lower(), by_lower)), "")
+
+
+def did_you_mean(word: str, known: Collection[str]) -> str:
+    """A sentence that suggests the nearest known word, or lists them all."""
+    if near := nearest(word, known):
+        return f"Did you mean {near}?"
+    return f"Use one of: {listing(sorted(known), most=30)}."

@@ -1,0 +1,1 @@
+"""Why an object is not ready, and when that fails the gate. Pure."""

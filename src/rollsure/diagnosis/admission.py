@@ -1,0 +1,135 @@
+"""Pods that the API server refuses to create. They leave no pod to look at."""
+
+import re
+
+from rollsure.cluster.protocol import Query
+from rollsure.cluster.snapshot import Snapshot, event_time
+from rollsure.core import kinds, objects, pods, quantities
+from rollsure.core.causes import Code
+from rollsure.core.objects import Object, Ref, dig
+from rollsure.diagnosis.symptom import Certainty, Symptom
+from rollsure.readiness import revisions, rollouts
+
+_QUOTA = re.compile(r"exceeded quota: ([^,]+), requested: (\S+), used")
+_ACCOUNT = re.compile(r'serviceaccount "([^"]+)" not found')
+_PASSING = re.compile(r"failed calling webhook|etcdserver|Timeout|object has been modified")
+_FIXES = {
+    r"serviceaccount": "Create the service account, add it to the release, or correct the name.",
+    r"PodSecurity": "Set the securityContext that the message asks for.",
+    r"failed quota|must specify": "Set the requests and limits that the quota asks for.",
+    r"usage per|limit to request": "Keep requests and limits within the namespace's LimitRange.",
+    r"failed calling webhook": "Bring that admission webhook back.",
+}
+# A pod that has been starting for longer is not about to make room.
+_STARTING_FOR = 300
+
+
+def needs(workload: Object, snapshot: Snapshot) -> list[Ref | Query]:
+    message, _ = _refusal(workload, snapshot)
+    namespace = objects.namespace(workload)
+    if quota := _QUOTA.search(message):
+        return [Ref("", "ResourceQuota", namespace, quota[1]), Query("v1", "Pod", namespace)]
+    account = _ACCOUNT.search(message)
+    return [Ref("", "ServiceAccount", namespace, account[1])] if account else []
+
+
+def diagnose(workload: Object, snapshot: Snapshot, now: float) -> Symptom | None:
+    message, at = _refusal(workload, snapshot)
+    if not message:
+        return None
+    namespace = objects.namespace(workload)
+    if quota := _QUOTA.search(message):
+        found = snapshot.get(Ref("", "ResourceQuota", namespace, quota[1]))
+        is_gone = not found and snapshot.knows(Ref("", "ResourceQuota", namespace, quota[1]))
+        has_room = is_gone or (found is not None and _has_room(found, quota[2]))
+        return Symptom(
+            Code.QUOTA_EXCEEDED,
+            Certainty.UNCHANGED,
+            f"the quota {quota[1]} has no room for another pod",
+            (message,),
+            "Raise the quota, lower the requests, or roll without a surge: "
+            "maxSurge: 0 and maxUnavailable: 1.",
+            at=None if found else at,
+            hope="it has room now" if has_room else _room_to_come(workload, snapshot, now),
+        )
+    account = _ACCOUNT.search(message)
+    exists = account and snapshot.get(Ref("", "ServiceAccount", namespace, account[1]))
+    return Symptom(
+        Code.PODS_REJECTED,
+        Certainty.AT_DEADLINE if _PASSING.search(message) else Certainty.UNCHANGED,
+        "the API server refuses to create its pods",
+        (message,),
+        next(
+            (fix for pattern, fix in _FIXES.items() if re.search(pattern, message)),
+            "Change the pod template to meet the rule that the message names.",
+        ),
+        at=at,
+        hope="the service account exists now" if exists else "",
+    )
+
+
+def _refusal(workload: Object, snapshot: Snapshot) -> tuple[str, float | None]:
+    """The refusal that still keeps a pod from existing, and when it was last given."""
+    is_deployment = objects.group_kind(workload) == kinds.DEPLOYMENT
+    creator = revisions.newest(workload, snapshot) if is_deployment else workload
+    if creator is None:
+        return _refused_replica_set(workload, snapshot), None
+    events = snapshot.events(creator, "FailedCreate")
+    at = max([objects.created(creator), *map(event_time, events)])
+    if objects.group_kind(creator) in (kinds.REPLICA_SET, kinds.REPLICATION_CONTROLLER):
+        failure = objects.condition(creator, "ReplicaFailure")
+        if failure.get("status") != "True" or failure.get("reason") != "FailedCreate":
+            return "", None
+        # The condition keeps its first message, though the reason may have changed since.
+        latest = events[-1] if events else failure
+        return str(latest.get("message")).removeprefix("Error creating: "), at
+    existing = [pod for pod in revisions.pods(creator, snapshot) if not pods.is_finished(pod)]
+    newest_pod = max(map(objects.created, existing), default=0.0)
+    if not events or at < newest_pod or len(existing) >= _wanted(creator):
+        return "", None
+    return str(events[-1].get("message")).removeprefix("Error creating: "), at
+
+
+def _refused_replica_set(deployment: Object, snapshot: Snapshot) -> str:
+    progressing = objects.condition(deployment, "Progressing")
+    if progressing.get("reason") == "ReplicaSetCreateError":
+        return str(progressing.get("message"))
+    # Without its ReplicaSets, the Deployment's copy of their condition is all there is.
+    failure = objects.condition(deployment, "ReplicaFailure")
+    is_blind = not revisions.of(deployment, snapshot) and rollouts.is_observed(deployment)
+    return str(failure.get("message")) if is_blind and failure.get("status") == "True" else ""
+
+
+def _wanted(creator: Object) -> int:
+    if objects.group_kind(creator) == kinds.JOB:
+        return 1
+    return rollouts.counts(creator).desired
+
+
+def _has_room(quota: Object, requested: str) -> bool:
+    hard, used = (dig(quota, "status", part, default={}) for part in ("hard", "used"))
+    amounts = dict(item.partition("=")[::2] for item in requested.split(","))
+    return all(
+        quantities.parse(used.get(name, 0)) + quantities.parse(amount)
+        <= quantities.parse(hard[name])
+        for name, amount in amounts.items()
+        if name in hard
+    )
+
+
+def _room_to_come(workload: Object, snapshot: Snapshot, now: float) -> str:
+    warm_up = dig(workload, "spec", "minReadySeconds", default=0) + 2
+    for pod in snapshot.all(kinds.POD, objects.namespace(workload)):
+        if pods.is_finished(pod):
+            continue
+        name = objects.name(pod)
+        if objects.is_terminating(pod):
+            return f"pod {name} is terminating"
+        owners = dig(pod, "metadata", "ownerReferences", default=())
+        if any(owner.get("kind") == "Job" for owner in owners) and pods.has_run(pod):
+            return f"pod {name} of a Job will end"
+        # A new pod that becomes available lets an old one go.
+        is_warm = pods.is_ready(pod) and now - pods.readiness_changed(pod) > warm_up
+        if not is_warm and now - objects.created(pod) < _STARTING_FOR + warm_up:
+            return f"pod {name} is starting"
+    return ""

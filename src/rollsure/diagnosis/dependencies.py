@@ -1,0 +1,72 @@
+"""Faults that another object of the release may be about to cure."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+
+from rollsure.core import kinds, objects, references, workloads
+from rollsure.core.causes import Code
+from rollsure.core.objects import Object, Ref
+from rollsure.diagnosis.services import Backends
+from rollsure.diagnosis.target import Judgement, Outcome
+from rollsure.readiness import rollouts
+
+_CRASHES = (Code.CRASH_LOOP, Code.KILLED_BY_PROBE)
+EXCUSABLE = frozenset({*_CRASHES, Code.MISSING_CONFIG, Code.IMAGE_PULL_DENIED})
+
+
+def excuses(
+    workload: Object,
+    others: Iterable[tuple[Object, Judgement | None]],
+    release: Mapping[Ref, Object],
+    backends: Backends,
+) -> dict[Code, str]:
+    """`others`: each awaited object as it is now, with its latest judgement."""
+    found: dict[Code, str] = {}
+    starting = []
+    for obj, judgement in others:
+        ref = Ref.of(obj)
+        is_pending = judgement is None or judgement.outcome is Outcome.WAITING
+        is_maker = kinds.is_custom(ref.group_kind) and not kinds.is_stateless(ref.group_kind)
+        if ref == Ref.of(workload) or _is_stuck(judgement):
+            continue
+        # With no status to say that it is done, a custom resource may produce it at any time.
+        if is_maker and (is_pending or not obj.get("status")):
+            found[Code.MISSING_CONFIG] = found[Code.IMAGE_PULL_DENIED] = f"{ref} may produce it"
+        if is_pending and (is_maker or ref.group_kind == kinds.JOB):
+            found.setdefault(Code.MISSING_CONFIG, f"{ref} may produce it")
+            found.update(dict.fromkeys(_CRASHES, f"it may be waiting for {ref}"))
+        elif is_pending and ref.group_kind in kinds.SERVING and not rollouts.counts(obj).available:
+            starting.append(ref)
+    if starting and (peer := _called(workload, starting, release, backends)):
+        found.update(dict.fromkeys(_CRASHES, f"it may be waiting for {peer}"))
+    return found
+
+
+def _is_stuck(judgement: Judgement | None) -> bool:
+    """Two that crash must not excuse each other."""
+    symptom = judgement.symptom if judgement else None
+    return symptom is not None and symptom.failures >= 3 and not symptom.hope
+
+
+def _called(
+    workload: Object, starting: list[Ref], release: Mapping[Ref, Object], backends: Backends
+) -> Ref | None:
+    """The first of those workloads that is behind a Service which this one names."""
+    spec, namespace = workloads.pod_spec(workload), objects.namespace(workload)
+    read = [release.get(item.ref(namespace)) for item in references.of(spec)]
+    settings = [
+        *(obj.get("data") for obj in read if obj and obj["kind"] == "ConfigMap"),
+        *(
+            item.get(key)
+            for item in workloads.containers(spec)
+            for key in ("command", "args", "env")
+        ),
+    ]
+    text = json.dumps(settings).lower().replace("_", "-")
+    for ref, service in release.items():
+        if ref.group_kind == kinds.SERVICE and re.search(rf"\b{re.escape(ref.name)}\b", text):
+            behind = {Ref.of(obj) for obj in backends.behind(service)}
+            if peer := next((ref for ref in starting if ref in behind), None):
+                return peer
+    return None

@@ -1,0 +1,228 @@
+"""From an object down to its pods and their containers: what is wrong, most to blame first."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from rollsure.cluster import queries
+from rollsure.cluster.protocol import Query
+from rollsure.cluster.snapshot import Snapshot
+from rollsure.core import kinds, objects, pods, words, workloads
+from rollsure.core.causes import Code
+from rollsure.core.objects import Object, Ref, dig
+from rollsure.diagnosis import (
+    admission,
+    configuration,
+    crashes,
+    finalizers,
+    images,
+    placement,
+    startup,
+    volumes,
+)
+from rollsure.diagnosis.symptom import Certainty, Symptom, said
+from rollsure.readiness import claims, revisions
+from rollsure.readiness.status import State, Status
+
+# One fault is usually in every pod, so a few are enough to read up on.
+_SAMPLE = 3
+_AFTER_A_RUN = ("RunContainerError", "PostStartHookError")
+
+
+def symptoms(obj: Object, status: Status, snapshot: Snapshot, now: float) -> list[Symptom]:
+    """Fifty pods with one fault are one symptom. A ready workload may have some, too."""
+    found = list(_of_object(obj, status, snapshot, now))
+    if workloads.template(obj):
+        found = _of_workload(obj, status, snapshot, now, found)
+    return sorted(found, key=lambda symptom: symptom.rank)
+
+
+def of_pod(pod: Object, snapshot: Snapshot, now: float) -> list[Symptom]:
+    whole = (
+        placement.turned_out(pod)
+        or placement.unscheduled(pod, snapshot)
+        or configuration.diagnose(pod, snapshot)
+        or volumes.unmounted(pod, snapshot)
+        or startup.no_sandbox(pod, snapshot)
+        or startup.closed_gates(pod)
+    )
+    found = [whole]
+    for container in [] if dig(pod, "status", "reason") else pods.containers(pod):
+        image = images.diagnose(container, snapshot)
+        crash = crashes.diagnose(container, snapshot, now)
+        is_explained = image or (crash and container.waiting.get("reason") in _AFTER_A_RUN)
+        if not is_explained and not configuration.is_about_config(str(container.waiting)):
+            found.append(startup.refused(container, snapshot))
+        found += [image, crash, startup.unready(container, snapshot)]
+    return [replace(symptom, pod=pod) for symptom in found if symptom]
+
+
+def needs(obj: Object, snapshot: Snapshot, now: float, *, since: float) -> set[Ref | Query]:
+    """What the rules would like read. Events from before `since` are not in the watches."""
+    found: set[Ref | Query] = set()
+    subjects, pending = [obj], [obj] if objects.group_kind(obj) == kinds.CLAIM else []
+    if workloads.template(obj):
+        found.update(admission.needs(obj, snapshot))
+        subjects += filter(None, [revisions.newest(obj, snapshot)])
+        unready = [pod for pod in revisions.new_pods(obj, snapshot) if not pods.is_ready(pod)]
+        for pod in [pod for pod in unready if not pods.is_finished(pod)][:_SAMPLE]:
+            subjects.append(pod)
+            found.update(configuration.needs(pod, snapshot, now))
+            if any("Image" in item.waiting.get("reason", "") for item in pods.containers(pod)):
+                found.update(images.pull_secrets(pod))
+            if objects.condition(pod, "PodScheduled").get("status") == "False":
+                found.update(volumes.claims_of(pod))
+                pending += filter(None, map(snapshot.get, volumes.claims_of(pod)))
+    found.update(filter(None, map(claims.storage_class, pending)))
+    older = [item for item in (*subjects, *pending) if objects.created(item) < since - 1]
+    found.update(queries.for_events_of(item) for item in older if _is_told_by_events(item))
+    return found
+
+
+def _is_told_by_events(obj: Object) -> bool:
+    kind = objects.group_kind(obj)
+    return kind in (kinds.POD, kinds.CLAIM) or objects.is_true(obj, "ReplicaFailure")
+
+
+def _of_workload(
+    obj: Object, status: Status, snapshot: Snapshot, now: float, own: list[Symptom]
+) -> list[Symptom]:
+    kind = objects.group_kind(obj)
+    if status.state is State.READY and (kind == kinds.JOB or pods.is_finished(obj)):
+        return []
+    new = revisions.new_pods(obj, snapshot)
+    found = _merge([symptom for pod in new for symptom in of_pod(pod, snapshot, now)])
+    if kind == kinds.JOB or pods.is_finished(obj):
+        found = _of_batch(obj, status, found)
+    if status.state is State.READY:
+        return [replace(symptom, is_recovered=True) for symptom in found]
+    found += filter(None, [admission.diagnose(obj, snapshot, now)])
+    if not found and kind != kinds.JOB:
+        found = _merge(list(_of_old_pods(obj, new, snapshot, now)))
+    return [*found, *own]
+
+
+def _merge(found: list[Symptom]) -> list[Symptom]:
+    groups = defaultdict(list)
+    for symptom in found:
+        groups[symptom.code, symptom.certainty, symptom.log_of].append(symptom)
+    merged = []
+    for group in groups.values():
+        worst = max(group, key=lambda s: (s.failures, not s.is_recovered, s.at or 0, len(s.output)))
+        # An evicted pod is replaced, not restarted, so its failures add up across pods.
+        is_eviction = dig(worst.pod, "status", "reason") == "Evicted"
+        merged.append(
+            replace(
+                worst,
+                pods=len({objects.uid(symptom.pod or {}) for symptom in group}),
+                failures=len(group) if is_eviction and worst.failures else worst.failures,
+            )
+        )
+    return merged
+
+
+def _of_batch(obj: Object, status: Status, found: list[Symptom]) -> list[Symptom]:
+    """A Job's own limits decide how many failures it may have."""
+    if status.state is not State.FAILED or not _has_ended(obj):
+        return [
+            replace(symptom, certainty=Certainty.AT_DEADLINE) if symptom.failures else symptom
+            for symptom in found
+        ]
+    last = min(found, key=lambda symptom: symptom.rank, default=None)
+    failed = Symptom(
+        Code.JOB_FAILED,
+        Certainty.AT_ONCE,
+        f"the {obj['kind']} {status.message}",
+        status.evidence,
+        "Raise activeDeadlineSeconds, or find why it is slow."
+        if "DeadlineExceeded" in status.message
+        else "Its log should say why. The next deploy runs it again.",
+    )
+    if last is None:
+        return [failed]
+    evidence = (*status.evidence, last.summary, *last.evidence)
+    return [
+        replace(failed, evidence=evidence, output=last.output, pod=last.pod, log_of=last.log_of)
+    ]
+
+
+def _has_ended(obj: Object) -> bool:
+    if objects.group_kind(obj) == kinds.JOB:
+        return objects.is_true(obj, "Failed") or objects.is_true(obj, "FailureTarget")
+    return objects.group_kind(obj) == kinds.POD and pods.is_finished(obj)
+
+
+def _of_old_pods(
+    obj: Object, new: list[Object], snapshot: Snapshot, now: float
+) -> Iterator[Symptom]:
+    """Old pods can hold a rollout up, but their faults are not this revision's."""
+    is_deployment = objects.group_kind(obj) == kinds.DEPLOYMENT
+    if is_deployment and dig(obj, "spec", "strategy", "type") != "Recreate":
+        return
+    current = {objects.uid(pod) for pod in new}
+    for pod in revisions.pods(obj, snapshot):
+        if objects.is_terminating(pod):
+            yield finalizers.diagnose(pod, snapshot, now)
+        elif not is_deployment and objects.uid(pod) not in current and not pods.is_ready(pod):
+            for symptom in of_pod(pod, snapshot, now):
+                summary = f"in {objects.name(pod)}, of an earlier revision, {symptom.summary}"
+                yield replace(
+                    symptom,
+                    certainty=Certainty.AT_DEADLINE,
+                    summary=summary,
+                    hope="this revision replaces it",
+                )
+
+
+def _of_object(obj: Object, status: Status, snapshot: Snapshot, now: float) -> Iterator[Symptom]:
+    kind = objects.group_kind(obj)
+    if status.state is State.READY or (status.state is State.FAILED and _has_ended(obj)):
+        return
+    if objects.is_terminating(obj):
+        yield finalizers.diagnose(obj, snapshot, now)
+    elif kind == kinds.DEPLOYMENT and status.state is State.SUSPENDED:
+        yield paused(obj)
+    elif kind == kinds.CLAIM:
+        yield volumes.pending_claim(obj, snapshot)
+    elif kind in (kinds.SERVICE, kinds.INGRESS) and not status.evidence:
+        yield _no_address(obj, snapshot)
+    elif status.evidence or status.state is not State.PROGRESSING or kinds.is_custom(kind):
+        yield _unmet(obj, status)
+
+
+def paused(deployment: Object) -> Symptom:
+    name, namespace = objects.name(deployment), objects.namespace(deployment)
+    return Symptom(
+        Code.PAUSED,
+        Certainty.AT_ONCE,
+        "it is paused, so the new pod template cannot roll out",
+        ("spec.paused is true",),
+        f"Find out why it was paused, then: rollsure resume deployment/{name} -n {namespace}",
+    )
+
+
+def _no_address(obj: Object, snapshot: Snapshot) -> Symptom:
+    is_service = objects.group_kind(obj) == kinds.SERVICE
+    complaints = said(snapshot.events(obj, "SyncLoadBalancerFailed", "AllocationFailed"))
+    return Symptom(
+        Code.NO_LOAD_BALANCER,
+        Certainty.AT_DEADLINE,
+        f"no controller has given the {obj['kind']} an address",
+        complaints or ("status.loadBalancer.ingress is empty",),
+        "Check that the cluster has a load balancer controller, or use type ClusterIP or NodePort."
+        if is_service
+        else "Check its ingressClassName, and that the controller for that class is running.",
+        usual_until=0.0 if complaints else objects.created(obj) + 30,
+    )
+
+
+def _unmet(obj: Object, status: Status) -> Symptom:
+    has_failed = status.state is State.FAILED
+    return Symptom(
+        Code.CONDITION_NOT_MET,
+        Certainty.AT_ONCE if has_failed else Certainty.AT_DEADLINE,
+        words.shorten(status.message, 400) or "it is not ready",
+        status.evidence,
+        f"See what its controller says: kubectl describe {obj['kind'].lower()} {objects.name(obj)}",
+        usual_until=0.0 if has_failed else objects.created(obj) + 10,
+    )

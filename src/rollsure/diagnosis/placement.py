@@ -1,0 +1,75 @@
+"""Pods that have no node, or that their node turned out."""
+
+import re
+
+from rollsure.cluster.snapshot import Snapshot
+from rollsure.core import objects, pods, workloads
+from rollsure.core.causes import Code
+from rollsure.core.objects import Object, dig
+from rollsure.diagnosis import volumes
+from rollsure.diagnosis.symptom import Certainty, Symptom
+
+_MAKE_ROOM = "or let an old pod go first with maxUnavailable: 1"
+_FIXES = {
+    r"Insufficient": f"Lower the requests, add a node, {_MAKE_ROOM}.",
+    r"anti-affinity": f"Make the anti-affinity preferred, add a node, {_MAKE_ROOM}.",
+    r"free ports": f"Drop the hostPort, add a node, {_MAKE_ROOM}.",
+    r"ReadWriteOncePod": "Use the Recreate strategy: one pod at a time can hold that volume.",
+    r"taint": "Add a toleration for the taint, or select other nodes.",
+    r"topology spread": "Relax the topology spread constraint, or add a node where one lacks.",
+    r"affinity|selector": "Check nodeSelector and affinity against the nodes' labels.",
+}
+
+
+def unscheduled(pod: Object, snapshot: Snapshot) -> Symptom | None:
+    scheduled = objects.condition(pod, "PodScheduled")
+    if scheduled.get("status") != "False":
+        return None
+    message = str(scheduled.get("message") or scheduled.get("reason"))
+    message = re.sub(r"\s*(no new claims to deallocate, )?preemption: .*", "", message)
+    if re.search(r"persistent ?volume|volume node affinity", message, re.I) and (
+        "ReadWriteOncePod" not in message
+    ):
+        return volumes.unbound(pod, message, snapshot)
+    fix = next((fix for pattern, fix in _FIXES.items() if re.search(pattern, message)), None)
+    requests = [
+        f"container {item.get('name')} requests {amount} {resource}"
+        for item in workloads.containers(pod.get("spec") or {})
+        for resource, amount in dig(item, "resources", "requests", default={}).items()
+        if f"Insufficient {resource}" in message
+    ]
+    return Symptom(
+        Code.UNSCHEDULABLE,
+        Certainty.AT_DEADLINE,
+        "no node can take the pod",
+        (message, *requests),
+        fix or "Change what the scheduler names, or add a node that fits.",
+    )
+
+
+def turned_out(pod: Object) -> Symptom | None:
+    """The kubelet evicted it, or would not admit it."""
+    reason, message = dig(pod, "status", "reason"), dig(pod, "status", "message", default="")
+    if dig(pod, "status", "phase") != "Failed" or not reason:
+        return None
+    at = pods.readiness_changed(pod)
+    if reason == "Evicted" and re.search(r"exceed(s|ed) (the|its) .*limit", message):
+        return Symptom(
+            Code.CRASH_LOOP,
+            Certainty.THIRD_FAILURE,
+            "the pod is evicted for using more local storage than its limit",
+            (message,),
+            "Raise the ephemeral-storage limit or the volume's sizeLimit, or write less.",
+            at=at,
+            failures=1,
+            is_down=False,
+        )
+    return Symptom(
+        Code.PODS_REJECTED,
+        Certainty.AT_DEADLINE,
+        f"its node turned the pod out ({reason})",
+        (message,),
+        "Check the node's health, and that the pod fits it.",
+        at=at,
+        is_recovered=reason in ("Evicted", "Terminated", "NodeShutdown", "DeadlineExceeded"),
+    )

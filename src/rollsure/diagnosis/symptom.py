@@ -1,0 +1,56 @@
+"""One thing seen to be wrong, and how sure a sign of failure it is."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+
+from rollsure.core.causes import Code
+from rollsure.core.objects import Object
+
+
+class Certainty(IntEnum):
+    """When a symptom fails the gate. Lower is surer."""
+
+    AT_ONCE = 0
+    THIRD_FAILURE = 1
+    UNCHANGED = 2
+    AT_DEADLINE = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Symptom:
+    code: Code
+    certainty: Certainty
+    summary: str
+    evidence: tuple[str, ...] = ()
+    fix: str = ""
+    output: tuple[str, ...] = ()
+    """Evidence that a container wrote, which may hold the Secrets that it reads."""
+    pod: Object | None = None
+    log_of: str = ""
+    """The pod's container whose log is worth reading."""
+    at: float | None = None
+    """When it last happened; None where it is the present state of things."""
+    failures: int = 0
+    is_down: bool = True
+    """False while the container that failed is running again."""
+    is_recovered: bool = False
+    """It has come up since: this is history, unless it goes on."""
+    usual_until: float = 0.0
+    """Until then a healthy start looks the same, so it is not shown."""
+    hope: str = ""
+    """Why it may yet cure itself. While there is one, only the deadline fails it."""
+    pods: int = 1
+
+    @property
+    def rank(self) -> tuple[bool, bool, int, int]:
+        return self.is_recovered, bool(self.hope), _BLAME[self.code], -self.failures
+
+
+_BLAME = {code: place for place, code in enumerate(Code)}
+
+
+def said(events: Iterable[Object], *, most: int = 2) -> tuple[str, ...]:
+    """The last distinct messages of some events."""
+    latest_first = [str(event.get("message") or "").strip() for event in events][::-1]
+    return tuple(filter(None, dict.fromkeys(latest_first)))[:most]

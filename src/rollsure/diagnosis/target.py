@@ -1,0 +1,90 @@
+"""What the gate is asked of one object, what it remembers of it, and what it answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+
+from rollsure.core.causes import Code
+from rollsure.core.objects import Object, Ref
+from rollsure.diagnosis.services import Backends
+from rollsure.diagnosis.symptom import Symptom
+from rollsure.readiness.custom.rules import KindRule
+from rollsure.readiness.directives import NONE, Directives
+from rollsure.readiness.status import Status
+
+
+@dataclass(frozen=True, slots=True)
+class Deadline:
+    at: float
+    clock: str
+    """Where it was set, for the report: "--timeout 45s"."""
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    applied: Object
+    """As this run wrote it, or first found it."""
+    began: float
+    """When the wait for it began."""
+    changed_at: float | None = None
+    """When this run changed it, or what it reads. Nothing earlier is held against it."""
+    before: Object | None = None
+    directives: Directives = NONE
+    deadline: Deadline | None = None
+    has_status: bool = True
+    was_served: bool = False
+    """A Service that had pods behind it before this run."""
+    was_unhealthy: bool = False
+    """`before` was not ready either, and a rollback need only return to that."""
+    file: str = ""
+    line: int = 0
+
+    @property
+    def ref(self) -> Ref:
+        return Ref.of(self.applied)
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What holds for every target of one gate."""
+
+    soak: float = 0.0
+    patience: Mapping[Code, float] = field(default_factory=dict)
+    strict: bool = False
+    rules: Sequence[KindRule] = ()
+    backends: Backends = field(default_factory=Backends)
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    progressed_at: float
+    messages: frozenset[str] = frozenset()
+    """Each status seen so far: going round in circles is not progress."""
+    first_seen: Mapping[Code, float] = field(default_factory=dict)
+    excused_at: Mapping[Code, float] = field(default_factory=dict)
+    ready_since: float | None = None
+    restarts: int = 0
+    silent_since: float | None = None
+    has_passed: bool = False
+    pull_error: Symptom | None = None
+
+
+class Outcome(Enum):
+    WAITING = "waiting"
+    SOAKING = "soaking"
+    PASSED = "passed"
+    FAILED = "failed"
+    SUPERSEDED = "superseded"
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    outcome: Outcome
+    status: Status
+    history: History
+    symptom: Symptom | None = None
+    due: float | None = None
+    """When time alone will change the outcome."""
+    clock: str = ""
+    """The clock that runs to `due`, or the one that has fired."""
+    warning: str = ""

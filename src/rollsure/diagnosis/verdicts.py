@@ -1,0 +1,73 @@
+"""When a symptom becomes a failure. A false alarm undoes a good release, so each must be earned."""
+
+from collections.abc import Mapping
+
+from rollsure.core import durations, kinds, objects
+from rollsure.core.causes import Code
+from rollsure.core.objects import Object, dig
+from rollsure.diagnosis.symptom import Certainty, Symptom
+from rollsure.diagnosis.target import Deadline, History, Target
+from rollsure.readiness import rollouts
+
+UNCHANGED_FOR = 15.0
+WITHOUT_PROGRESS = 600.0
+_FAILURES = 3
+
+
+def fails_at(
+    symptom: Symptom, target: Target, history: History, patience: Mapping[Code, float]
+) -> Deadline | None:
+    """When this symptom fails the gate if nothing changes; None where only the deadline can."""
+    code = symptom.code
+    if symptom.hope or not _is_current(symptom, target, history):
+        return None
+    first_seen = history.first_seen[code]
+    if code in patience:
+        if symptom.is_recovered or (symptom.failures and not symptom.is_down):
+            return None
+        clock = f"{durations.to_text(patience[code])} of patience for {code}"
+        return Deadline(first_seen + patience[code], clock)
+    if symptom.certainty is Certainty.UNCHANGED:
+        return Deadline(first_seen + UNCHANGED_FOR, f"unchanged for {UNCHANGED_FOR:.0f}s")
+    is_repeated = symptom.certainty is Certainty.THIRD_FAILURE and symptom.failures >= _FAILURES
+    return Deadline(0.0, "") if is_repeated or symptom.certainty is Certainty.AT_ONCE else None
+
+
+def _is_current(symptom: Symptom, target: Target, history: History) -> bool:
+    """False for what happened before the change that may have cured it."""
+    if symptom.at is None:
+        return True
+    cured_at = max(target.changed_at or 0.0, history.excused_at.get(symptom.code, 0.0))
+    # Timestamps drop their fraction.
+    if cured_at and symptom.pod is not None:
+        # A node's clock may be behind, but it is the API server that stamps a pod.
+        return symptom.at > cured_at or objects.created(symptom.pod) >= int(cured_at)
+    if cured_at:
+        return symptom.at >= int(cured_at)
+    return symptom.is_down or symptom.at >= int(target.began)
+
+
+def deadline(target: Target, history: History) -> Deadline:
+    clock = f"{durations.to_text(WITHOUT_PROGRESS)} without progress"
+    return target.deadline or Deadline(history.progressed_at + WITHOUT_PROGRESS, clock)
+
+
+def exceeded_progress_deadline(
+    deployment: Object, target: Target, revision: Object | None, *, has_symptom: bool
+) -> Deadline | None:
+    """The condition outlives its rollout, so it counts only where it is this one's."""
+    progressing = objects.condition(deployment, "Progressing")
+    if (
+        objects.group_kind(deployment) != kinds.DEPLOYMENT
+        or progressing.get("reason") != "ProgressDeadlineExceeded"
+        or not rollouts.is_observed(deployment)
+    ):
+        return None
+    seconds = dig(deployment, "spec", "progressDeadlineSeconds", default=600)
+    fired = objects.parse_time(progressing.get("lastUpdateTime"))
+    names_revision = f'"{objects.name(revision or deployment)}"' in progressing.get("message", "")
+    if target.changed_at is not None:
+        is_ours = fired >= target.changed_at + seconds - 2
+    else:
+        is_ours = names_revision and (has_symptom or fired >= target.began)
+    return Deadline(0.0, f"progressDeadlineSeconds ({seconds}s)") if is_ours else None

@@ -1,0 +1,78 @@
+"""Claims that are not bound, and volumes that cannot be mounted."""
+
+from dataclasses import replace
+
+from rollsure.cluster.snapshot import Snapshot
+from rollsure.core import objects, pods, references
+from rollsure.core.causes import Code
+from rollsure.core.objects import Object, Ref, dig
+from rollsure.diagnosis import configuration
+from rollsure.diagnosis.symptom import Certainty, Symptom, said
+from rollsure.readiness import claims
+
+_REASONS = ("ProvisioningFailed", "FailedBinding", "ExternalProvisioning", "VolumeMismatch")
+# Provisioning takes a while when all is well.
+_USUAL = 10
+
+
+def claims_of(pod: Object) -> list[Ref]:
+    found = references.of(pod.get("spec") or {})
+    return [i.ref(objects.namespace(pod)) for i in found if i.kind == "PersistentVolumeClaim"]
+
+
+def pending_claim(claim: Object, snapshot: Snapshot) -> Symptom:
+    name, class_ref = objects.name(claim), claims.storage_class(claim)
+    evidence = said(snapshot.events(claim, *_REASONS))
+    is_lost = dig(claim, "status", "phase") == "Lost"
+    usual_until = 0.0
+    if is_lost:
+        summary = f"claim {name} has lost its volume"
+        fix = "Restore the PersistentVolume that it was bound to."
+    elif class_ref and snapshot.knows(class_ref) and not snapshot.get(class_ref):
+        summary = f"claim {name} asks for the storage class {class_ref.name}, which does not exist"
+        fix = "Use a class from `kubectl get storageclass`. A claim's class cannot be changed: "
+        fix += "delete the unbound claim first."
+    else:
+        wanted = f"of the storage class {class_ref.name}" if class_ref else "and no storage class"
+        summary = f"claim {name} has no volume {wanted}"
+        fix = "Check the class's provisioner, or create a PersistentVolume that matches the claim."
+        usual_until = objects.created(claim) + _USUAL
+    certainty = Certainty.AT_ONCE if is_lost else Certainty.AT_DEADLINE
+    return Symptom(
+        Code.VOLUME_UNAVAILABLE, certainty, summary, evidence, fix, usual_until=usual_until
+    )
+
+
+def unbound(pod: Object, message: str, snapshot: Snapshot) -> Symptom:
+    for ref in claims_of(pod):
+        claim = snapshot.get(ref)
+        if claim and dig(claim, "status", "phase") != "Bound":
+            found = pending_claim(claim, snapshot)
+            return replace(found, evidence=(*found.evidence, message))
+    return Symptom(
+        Code.VOLUME_UNAVAILABLE,
+        Certainty.AT_DEADLINE,
+        "the pod cannot be placed until its volumes are available",
+        (message,),
+        "Check that each claim exists and is bound, in a zone where the pod may run.",
+        usual_until=objects.created(pod) + _USUAL,
+    )
+
+
+def unmounted(pod: Object, snapshot: Snapshot) -> Symptom | None:
+    if objects.is_true(pod, "PodReadyToStartContainers") or pods.has_run(pod):
+        return None
+    events = snapshot.events(pod, "FailedMount", "FailedAttachVolume", "FailedMapVolume")
+    evidence = said(e for e in events if not configuration.is_about_config(e.get("message", "")))
+    if not evidence:
+        return None
+    return Symptom(
+        Code.VOLUME_UNAVAILABLE,
+        Certainty.AT_DEADLINE,
+        "a volume cannot be mounted",
+        evidence,
+        "Use the Recreate strategy: the old pod holds the volume on another node."
+        if any("Multi-Attach" in text for text in evidence)
+        else "Correct what the message names, or check the volume's driver.",
+        usual_until=objects.created(pod) + _USUAL / 2,
+    )

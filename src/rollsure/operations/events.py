@@ -1,0 +1,73 @@
+"""What an operation tells of itself as it goes. `at` is seconds since it began."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rollsure.checks.finding import Finding
+from rollsure.core.causes import Cause
+from rollsure.core.objects import Ref
+from rollsure.operations.report import Report
+from rollsure.readiness.rollouts import Counts
+from rollsure.readiness.status import State
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    at: float
+    text: str
+    is_warning: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    at: float
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Phase:
+    at: float
+    name: str
+    """apply, rollback, prune or delete."""
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    at: float
+    ref: Ref
+    action: str
+    """created, configured, replaced, unchanged, restored, evicted or deleted."""
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    at: float
+    ref: Ref
+    state: State
+    message: str
+    counts: Counts | None = None
+    clock: str = ""
+    """The clock that will fire next for this object, and at `due`."""
+    due: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosed:
+    at: float
+    ref: Ref
+    cause: Cause | None
+    """None where the cause shown earlier has cleared."""
+    is_fatal: bool = False
+    hope: str = ""
+    """Why it may yet cure itself."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    at: float
+    report: Report
+
+
+Event = Notice | Checked | Phase | Written | Progress | Diagnosed | Finished
+Emit = Callable[[Event], None]

@@ -1,0 +1,206 @@
+"""All that a deploy learns and decides before its first write."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from rollsure.changes import history, hooks, order, prune, record, unfinished
+from rollsure.changes.kept import Kept
+from rollsure.changes.record import Body, DamagedRecordError, Summary
+from rollsure.changes.restore import Change
+from rollsure.changes.steps import Action, Step
+from rollsure.core import kinds, objects, words
+from rollsure.core.objects import Object, Ref
+from rollsure.diagnosis.judge import judge
+from rollsure.diagnosis.services import Backends
+from rollsure.diagnosis.target import History, Outcome, Target, Terms
+from rollsure.operations import endpoints, jobs, preview, pruning, reading, removal, resolve
+from rollsure.operations.concurrency import both
+from rollsure.operations.held import Held
+from rollsure.operations.options import DeployOptions
+from rollsure.operations.resolve import Resolved
+from rollsure.operations.rollout import Schedule
+from rollsure.readiness import directives
+from rollsure.readiness.assess import is_awaited
+from rollsure.readiness.status import State
+
+
+@dataclass(frozen=True, slots=True)
+class Groundwork:
+    schedule: Schedule
+    summary: Summary
+    manifests: Sequence[Object]
+    """All that were given, the hooks that do not run included."""
+    inherited: Sequence[Change]
+    """What an unfinished run left, whose way back this one keeps."""
+    doomed: Sequence[Object]
+    spared: Sequence[Kept]
+
+    @property
+    def writes(self) -> list[Step]:
+        return [step for step in self.schedule.steps if step.action is not Action.NONE]
+
+    def body(self) -> Body:
+        started = self.summary.started
+        own = [Change(step.live, _as_recorded(step), started) for step in self.writes]
+        templates = {
+            record.template_key(step.ref): record.template_digest(step.expected)
+            for step in self.schedule.steps
+            if step.ref.group_kind in kinds.ROLLING and step.expected and not step.predecessors
+        }
+        return Body(self.manifests, [*self.inherited, *own], templates)
+
+
+def _as_recorded(step: Step) -> Object:
+    if step.live is not None:
+        return {key: value for key, value in step.result.items() if key != "status"}
+    metadata = {"name": step.ref.name, "namespace": step.ref.namespace}
+    return {"apiVersion": step.ref.api_version, "kind": step.ref.kind, "metadata": metadata}
+
+
+async def lay(
+    held: Held, given: Resolved, options: DeployOptions, *, only: Collection[Ref] | None = None
+) -> Groundwork:
+    """`only`, for a rollback: what may be pruned. Outside dependencies are then not awaited."""
+    run, past = held.run, held.records.past
+    live = await _read_settled(held, given)
+    is_install = history.is_install(past, live.values())
+    due = [m for m in given.manifests if hooks.timing(m.object, is_install=is_install) != "never"]
+    resolved = replace(given, manifests=due)
+    named = {Ref.of(item.object) for item in given.manifests}
+    waves = order.waves([item.object for item in due], is_install=is_install)
+    outside = {} if only is not None else await _outside(held, resolved, named)
+
+    scopes = pruning.scopes_of(named).union(*(item.scopes for item in past))
+    dropped = []
+    if options.prune:
+        guessed = set() if past else pruning.usual_scopes({ref.namespace for ref in named})
+        dropped = await pruning.find(run, held.release, scopes | guessed, named)
+        dropped = [obj for obj in dropped if only is None or Ref.of(obj) in only]
+    doomed, spared = prune.divide(dropped, (item.object for item in due))
+
+    watched = [
+        item.object
+        for item in due
+        if resolved.is_served(item.object) and is_awaited(item.object, directives.read(item.object))
+    ]
+    leaving = set(map(Ref.of, doomed))
+    steps, _ = await both(
+        preview.preview(run, held.release, resolved, live, options, leaving=leaving),
+        held.tracker.follow([*watched, *outside.values(), *filter(_is_serving, doomed)]),
+    )
+    await pruning.rehearse(run, doomed)
+    inherited = await _inherit(held)
+    steps = await preview.complete(
+        run, [_rerun_if_stuck(held, s) for s in steps], inherited, options
+    )
+
+    backends = Backends((step.result for step in steps), leaving=leaving)
+    at_risk = await endpoints.at_risk(run, steps, doomed, backends)
+    await held.tracker.follow(at_risk.values())
+    policy, origin = run.policy, options.origin
+    terms = Terms(policy.soak, policy.patience, policy.strict, policy.kinds, backends)
+    manifests = [item.object for item in given.manifests]
+    summary = Summary(
+        number=held.records.next_number,
+        started=run.cluster.now(),
+        digest=record.digest(manifests),
+        actor=origin.actor,
+        commit=origin.commit,
+        change_cause=origin.change_cause,
+        is_install=is_install,
+        scopes=tuple(sorted(scopes)),
+    )
+    schedule = Schedule(resolved, steps, waves, terms, outside, at_risk)
+    return Groundwork(schedule, summary, manifests, inherited, doomed, spared)
+
+
+def _is_serving(obj: Object) -> bool:
+    return objects.group_kind(obj) in kinds.SERVING
+
+
+async def _read_settled(held: Held, resolved: Resolved) -> dict[Ref, Object]:
+    """An apply to an object that is on its way out would go with it."""
+    run = held.run
+    live = await reading.read(run, resolved.served_refs)
+    if going := [obj for obj in live.values() if objects.is_terminating(obj)]:
+        run.note(f"waiting for {words.listing(map(Ref.of, going))} to finish being deleted")
+        timeout = min(run.policy.delete_timeout, run.policy.timeout or run.policy.delete_timeout)
+        await removal.await_gone(run, held.tracker, going, timeout)
+        live = await reading.read(run, resolved.served_refs)
+    return live
+
+
+async def _outside(held: Held, resolved: Resolved, named: Collection[Ref]) -> dict[Ref, Object]:
+    found: dict[Ref, Object] = {}
+    for manifest in resolved.manifests:
+        dependent = Ref.of(manifest.object)
+        for need in order.dependencies(manifest.object):
+            if order.resolve(need, dependent, named) in named or need in found:
+                continue
+            obj = await _get_any_version(held, need)
+            if obj is None:
+                raise resolve.at(
+                    manifest,
+                    f"{dependent} depends on {need}, which is neither in the manifests nor in "
+                    + (f"namespace {need.namespace}" if need.namespace else "the cluster"),
+                    "Correct the annotation, or add that object.",
+                    *("metadata", "annotations", order.DEPENDS_ON),
+                )
+            found[need] = obj
+    return found
+
+
+async def _get_any_version(held: Held, ref: Ref) -> Object | None:
+    for resource in await held.run.cluster.resources():
+        candidate = Ref.to(resource.api_version, resource.kind, ref.namespace, ref.name)
+        if candidate == ref and resource.namespaced == bool(ref.namespace):
+            return await held.run.cluster.get(candidate)
+    return None
+
+
+def _rerun_if_stuck(held: Held, step: Step) -> Step:
+    job = held.tracker.snapshot.get(step.ref) if step.ref.group_kind == kinds.JOB else None
+    if job and jobs.is_stuck(job, held.tracker.snapshot, held.run.cluster.now()):
+        return step.with_action(Action.REPLACE)
+    return step
+
+
+async def _inherit(held: Held) -> list[Change]:
+    run, past = held.run, held.records.past
+    if not past or not past[-1].is_unfinished:
+        return []
+    try:
+        recorded = held.records.body(past[-1]).changes
+    except DamagedRecordError as error:
+        run.warn(error.summary)
+        return []
+    left = unfinished.find(recorded, await read_served(held, recorded), held.release)
+    if not left.changes or (not left.is_partial and await _are_healthy(held, left.changes)):
+        return []
+    run.note(
+        f"deploy {past[-1].number} did not finish; this one picks it up and keeps its way back"
+    )
+    return left.changes
+
+
+async def read_served(held: Held, changes: Sequence[Change]) -> Mapping[Ref, Object]:
+    """The live objects. A recorded kind may never have been installed, or be gone by now."""
+    refs = {change.ref for change in changes}
+    served = {
+        (resource.api_version, resource.kind)
+        for version in sorted({ref.api_version for ref in refs})
+        for resource in await held.run.cluster.resources(version)
+    }
+    return await reading.read(
+        held.run, sorted(r for r in refs if (r.api_version, r.kind) in served)
+    )
+
+
+async def _are_healthy(held: Held, changes: Sequence[Change]) -> bool:
+    policy = held.run.policy
+    awaited = [c.after for c in changes if is_awaited(c.after, directives.read_leniently(c.after))]
+    await held.tracker.follow(awaited)
+    now, terms = held.run.cluster.now(), Terms(policy.soak, rules=policy.kinds)
+    targets = [Target(obj, now, directives=directives.read_leniently(obj)) for obj in awaited]
+    judged = [judge(target, History(now), held.tracker.snapshot, terms, now) for target in targets]
+    return all(j.outcome is Outcome.PASSED or j.status.state is State.UNKNOWN for j in judged)

@@ -1,0 +1,28 @@
+"""What one deploy is asked to do, as opposed to how a team gates them all."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Who deploys what, for the record and the lock."""
+
+    actor: str = ""
+    commit: str = ""
+    change_cause: str = ""
+    is_change_cause_given: bool = False
+    """It was asked for outright, so it wins over a manifest's own."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DeployOptions:
+    release: str | None = None
+    required_namespace: str | None = None
+    """A manifest that names another namespace is an error."""
+    prune: bool = False
+    adopt: bool = False
+    force_conflicts: bool = False
+    fail_on_drift: bool = False
+    removes_hand_edits: bool = False
+    """Also takes out what kubectl commands added to a pod template."""
+    origin: Origin = Origin()

@@ -1,0 +1,82 @@
+"""Finds and deletes what a release no longer names."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from rollsure.changes import order, ownership, prune
+from rollsure.changes.ownership import Release
+from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import Query
+from rollsure.core import objects, words
+from rollsure.core.errors import ForbiddenError
+from rollsure.core.objects import Object, Ref
+from rollsure.operations import reading, removal
+from rollsure.operations.concurrency import each
+from rollsure.operations.removal import Guard
+from rollsure.operations.report import FailedError
+from rollsure.operations.run import Run
+from rollsure.operations.tracker import Tracker
+
+Scope = tuple[str, str, str]
+
+# Where to look when there is no record of the kinds that the release has used.
+_USUAL = {
+    "v1": "ConfigMap Secret Service ServiceAccount PersistentVolumeClaim Pod",
+    "apps/v1": "Deployment StatefulSet DaemonSet",
+    "batch/v1": "Job CronJob",
+    "autoscaling/v2": "HorizontalPodAutoscaler",
+    "policy/v1": "PodDisruptionBudget",
+    "networking.k8s.io/v1": "Ingress NetworkPolicy",
+    "rbac.authorization.k8s.io/v1": "Role RoleBinding",
+}
+
+
+def scopes_of(refs: Iterable[Ref]) -> set[Scope]:
+    return {(ref.api_version, ref.kind, ref.namespace) for ref in refs}
+
+
+def usual_scopes(namespaces: Iterable[str]) -> set[Scope]:
+    return {
+        (version, kind, namespace)
+        for namespace in filter(None, namespaces)
+        for version, names in _USUAL.items()
+        for kind in names.split()
+    }
+
+
+async def find(
+    run: Run, release: Release, scopes: Iterable[Scope], named: Collection[Ref]
+) -> list[Object]:
+    queries = [
+        Query(*scope, labels=f"{ownership.LABEL}={release.name}") for scope in sorted(scopes)
+    ]
+    # Two versions of one kind list the same objects.
+    found = {Ref.of(obj): obj for obj in await reading.list_all(run, queries)}
+    dropped = prune.dropped(found.values(), named, release)
+    run.redactor.learn(dropped)
+    return dropped
+
+
+async def rehearse(run: Run, doomed: Sequence[Object]) -> None:
+    """Missing rights should stop the deploy before it writes, not after."""
+    await each(
+        doomed, lambda obj: run.cluster.delete(Ref.of(obj), uid=objects.uid(obj), dry_run=True)
+    )
+
+
+async def delete(run: Run, tracker: Tracker, guard: Guard, doomed: Sequence[Object]) -> None:
+    """The release is proven by now, so trouble here is a warning."""
+    run.phase("prune", f"pruning {words.count(len(doomed), 'object')}")
+    for stage in sorted({order.stage_of(objects.group_kind(obj)) for obj in doomed}, reverse=True):
+        batch = [obj for obj in doomed if order.stage_of(objects.group_kind(obj)) is stage]
+        try:
+            deleted = await removal.delete(run, guard, batch)
+            for ref in map(Ref.of, deleted):
+                run.removed.append(ref)
+                run.wrote(ref, "deleted")
+            timeout = min(
+                run.policy.delete_timeout, run.policy.timeout or run.policy.delete_timeout
+            )
+            await removal.await_gone(run, tracker, deleted, timeout)
+        except (FailedError, ApiError, ForbiddenError) as error:
+            run.warn(f"pruning is not finished: {error.summary}")
+            return

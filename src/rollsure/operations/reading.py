@@ -1,0 +1,51 @@
+"""Reading many objects in few requests."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import Query
+from rollsure.core.errors import ForbiddenError, InputError
+from rollsure.core.objects import Object, Ref
+from rollsure.operations.concurrency import each
+from rollsure.operations.run import Run
+
+# A list also brings whatever else is in the namespace, so it must save many requests.
+_MOST_BY_NAME = 24
+
+
+async def read(run: Run, refs: Iterable[Ref]) -> dict[Ref, Object]:
+    """Those that exist."""
+    by_scope = defaultdict(list)
+    for ref in refs:
+        by_scope[Query(ref.api_version, ref.kind, ref.namespace)].append(ref)
+    large = [query for query, found in by_scope.items() if len(found) > _MOST_BY_NAME]
+    live: dict[Ref, Object] = {}
+    for query, listed in zip(large, await each(large, lambda q: try_list(run, q)), strict=True):
+        if listed is not None:
+            wanted = set(by_scope.pop(query))
+            live.update((ref, obj) for obj in listed if (ref := Ref.of(obj)) in wanted)
+    singles = [ref for found in by_scope.values() for ref in found]
+    for ref, found in zip(singles, await each(singles, run.cluster.get), strict=True):
+        if found is not None:
+            live[ref] = found
+    run.redactor.learn(live.values())
+    return live
+
+
+async def try_list(run: Run, query: Query) -> list[Object] | None:
+    """None where it may not be listed, or the kind is not served."""
+    try:
+        return list((await run.cluster.list(query)).objects)
+    except (ForbiddenError, InputError):
+        return None
+    except ApiError as error:
+        if error.status in (404, 405):
+            return None
+        raise
+
+
+async def list_all(run: Run, queries: Iterable[Query]) -> list[Object]:
+    """All that the queries give, leaving out what may not be listed."""
+    lists = await each(queries, lambda query: try_list(run, query))
+    return [obj for found in lists for obj in found or ()]

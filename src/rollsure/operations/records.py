@@ -1,0 +1,104 @@
+"""A release's records, in the Secrets of its namespace."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self
+
+from rollsure.changes import history, record
+from rollsure.changes.ownership import Release
+from rollsure.changes.record import Body, DamagedRecordError, Summary
+from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import Query
+from rollsure.core import objects
+from rollsure.core.errors import ForbiddenError
+from rollsure.core.objects import Object, Ref
+from rollsure.operations.concurrency import each
+from rollsure.operations.lock import Lock
+from rollsure.operations.run import Run
+
+_LACKS = "no history, no `rollsure rollback`, and no way back if this run is killed"
+
+
+class Records:
+    def __init__(self, run: Run, release: Release, secrets: list[Object] | None) -> None:
+        self._run, self._release = run, release
+        self.is_available = secrets is not None
+        self.past: list[Summary] = []
+        """Oldest first."""
+        self.current: Summary | None = None
+        self._secrets: defaultdict[int, list[Object]] = defaultdict(list)
+        for secret in sorted(secrets or (), key=record.number_of):
+            self._secrets[record.number_of(secret)].append(secret)
+            if "summary" in (secret.get("data") or ()):
+                try:
+                    self.past.append(record.read_summary(secret))
+                except DamagedRecordError as error:
+                    run.warn(error.summary)
+
+    @classmethod
+    async def load(cls, run: Run, release: Release, *, is_required: bool = False) -> Self:
+        labels = f"{record.RELEASE_LABEL}={release.name}"
+        try:
+            listed = await run.cluster.list(Query("v1", "Secret", release.namespace, labels))
+        except ForbiddenError:
+            if is_required:
+                raise
+            run.warn(f"no right to list Secrets in {release.namespace}: {_LACKS}")
+            return cls(run, release, None)
+        return cls(run, release, list(listed.objects))
+
+    @property
+    def next_number(self) -> int:
+        return max(self._secrets, default=0) + 1
+
+    def body(self, summary: Summary) -> Body:
+        body = record.read_body(self._release, summary, self._secrets[summary.number])
+        self._run.redactor.learn([*body.manifests, *(change.before for change in body.changes)])
+        return body
+
+    async def begin(self, lock: Lock, summary: Summary, body: Body) -> None:
+        if not self.is_available:
+            return
+        parts = record.pack(body)
+        summary = replace(summary, parts=len(parts))
+        *rest, head = record.to_secrets(self._release, summary, parts)
+        try:
+            await each(rest, lambda secret: self._create(lock, secret))
+            await self._create(lock, head)
+        except ForbiddenError:
+            self._run.warn(f"no right to create Secrets in {self._release.namespace}: {_LACKS}")
+        except ApiError as error:
+            if error.status >= 500:
+                raise
+            self._run.warn(f"the record was refused ({error.summary}): {_LACKS}")
+        else:
+            self.current, self._run.number = summary, summary.number
+
+    async def finish(self, lock: Lock, **outcome: Any) -> None:
+        if self.current is None:
+            return
+        summary = replace(self.current, **outcome)
+        self.current = None
+        ref, patch = record.ref(self._release, summary.number), record.summary_data(summary)
+        await lock.write(lambda: self._run.cluster.patch(ref, {"data": patch}))
+        keep = history.numbers_to_keep([*self.past, summary])
+        old = [s for number, found in self._secrets.items() if number not in keep for s in found]
+        with suppress(ForbiddenError):
+            await each(old, lambda secret: self._delete(lock, secret))
+
+    async def erase(self, lock: Lock) -> None:
+        every = [secret for found in self._secrets.values() for secret in found]
+        await each(every, lambda secret: self._delete(lock, secret))
+
+    async def _create(self, lock: Lock, secret: Object) -> None:
+        try:
+            await lock.write(lambda: self._run.cluster.create(secret))
+        except ApiError as error:
+            # A retry may meet its own first attempt.
+            found = await self._run.cluster.get(Ref.of(secret)) if error.status == 409 else None
+            if found is None or found.get("data") != secret["data"]:
+                raise
+
+    async def _delete(self, lock: Lock, secret: Object) -> None:
+        await lock.write(lambda: self._run.cluster.delete(Ref.of(secret), uid=objects.uid(secret)))

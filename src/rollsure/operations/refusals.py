@@ -1,0 +1,100 @@
+"""The API server's refusal of a manifest, as an error that says where to look."""
+
+import re
+from collections.abc import Sequence
+
+from rollsure.changes.fields import Conflict
+from rollsure.cluster.errors import ApiError
+from rollsure.core import kinds, objects, words
+from rollsure.core.causes import Cause, Code
+from rollsure.core.errors import DriftError, FieldConflictError, RollsureError
+from rollsure.core.manifest import Manifest, parse_field_path
+from rollsure.core.objects import Ref
+from rollsure.operations import lock
+from rollsure.operations.report import FailedError
+
+_FIELD = re.compile(
+    r'unknown field "([^"]+)"|(\.[\w.]+(?:\[[^\]]*\][\w.]*)*): (?:field not|expected)'
+)
+_FIXES = {
+    r"selector.*immutable": "A selector cannot be changed. Put it back, or deploy under a new "
+    "name and prune the old one.",
+    r"immutable|updates to statefulset spec|may not change": "That field cannot be changed. Put "
+    "it back, or deploy the object under a new name.",
+    r"unknown field|not declared in schema": "Correct the field's spelling or its indentation.",
+    r"denied (the )?request": "Change the manifest to meet the cluster's policy.",
+    r"is being terminated": "Wait until the namespace is gone, then create it again.",
+}
+# A workload's whole template may be quoted back.
+_WIDTH = 600
+
+
+def rejected(manifest: Manifest, error: ApiError) -> RollsureError:
+    """Trouble on the server's side is no verdict on the manifest, and is returned as it is."""
+    ref = Ref.of(manifest.object)
+    if error.is_namespace_missing:
+        return lock.missing_namespace(ref.namespace)
+    if (
+        error.status >= 500
+        and not _FIELD.search(error.summary)
+        and "typed patch" not in error.summary
+    ):
+        error.subject = str(ref)
+        return error
+    if error.status == 429:
+        return error
+    named = _FIELD.search(error.summary)
+    field = next((cause.field for cause in error.causes if cause.field), "")
+    field = (named[1] or named[2]) if named else field
+    line = manifest.line_of(*parse_field_path(field))
+    said = _trim(error.summary, hide_values=objects.group_kind(manifest.object) == kinds.SECRET)
+    fix = next((fix for pattern, fix in _FIXES.items() if re.search(pattern, error.summary)), "")
+    place = f" ({manifest.file}:{line})" if manifest.file and line else ""
+    cause = Cause(
+        Code.REJECTED,
+        str(ref),
+        f"the API server refuses {ref}{place}",
+        (said,),
+        fix or "Correct what the message names.",
+        file=manifest.file,
+        line=line,
+    )
+    return FailedError(cause, ref)
+
+
+def _trim(message: str, *, hide_values: bool) -> str:
+    if hide_values:
+        message = re.sub(r'(Invalid value: )("(?:\\.|[^"\\])*"|\S+)', r"\1[redacted]", message)
+    # Keep both ends: the field comes before the quoted value, and the reason after it.
+    if len(message) <= _WIDTH:
+        return message
+    head, tail = message[: _WIDTH // 2], message[-_WIDTH // 2 :]
+    return f"{head.rpartition(' ')[0]} ... {tail.partition(' ')[2]}"
+
+
+def conflict(ref: Ref, found: Sequence[Conflict]) -> FieldConflictError:
+    owners = words.listing(sorted({item.manager for item in found}))
+    return FieldConflictError(
+        f"{owners} owns {words.listing((item.field for item in found), most=3)} of {ref}",
+        evidence=map(str, found[:10]),
+        fix="Leave those fields out of the manifest, or take them with --force-conflicts.",
+        subject=str(ref),
+    )
+
+
+def drift(found: Sequence[tuple[Ref, Conflict]]) -> DriftError:
+    return DriftError(
+        f"{words.listing(dict.fromkeys(ref for ref, _ in found))} was changed by hand",
+        evidence=(f"{ref}: {item}" for ref, item in found[:10]),
+        fix="Carry the change into the manifests, or deploy without --fail-on-drift.",
+        subject=str(found[0][0]),
+    )
+
+
+def secret_replaced(ref: Ref, keys: Sequence[str]) -> FieldConflictError:
+    return FieldConflictError(
+        f"adopting {ref} would change or remove its value for {words.listing(keys)}",
+        fix="A chart that makes up a password makes a new one each time it is rendered. Pass it "
+        "the present value, or replace that with --force-conflicts.",
+        subject=str(ref),
+    )

@@ -1,0 +1,85 @@
+"""Deleting objects, and waiting until they are gone."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from typing import Protocol, TypeVar
+
+from rollsure.core import durations, objects
+from rollsure.core.causes import Cause, Code
+from rollsure.core.objects import Object, Ref
+from rollsure.diagnosis import finalizers
+from rollsure.operations.concurrency import each
+from rollsure.operations.report import FailedError
+from rollsure.operations.run import Run
+from rollsure.operations.tracker import Tracker
+
+T = TypeVar("T")
+
+
+class Guard(Protocol):
+    """Makes a write, if it is still allowed: `Lock.write`."""
+
+    def __call__(self, request: Callable[[], Awaitable[T]], /) -> Awaitable[T]: ...
+
+
+async def delete(run: Run, guard: Guard, doomed: Sequence[Object]) -> list[Object]:
+    """By UID, and pods before their owners. Returns those that were still there."""
+
+    async def one(obj: Object) -> bool:
+        ref, uid = Ref.of(obj), objects.uid(obj)
+        # Only an owner has anything to wait for, and each foreground deletion costs the collector.
+        if finalizers.owns_others(obj):
+            return await guard(lambda: run.cluster.delete(ref, uid=uid, propagation="Foreground"))
+        return await guard(lambda: run.cluster.delete(ref, uid=uid))
+
+    return [obj for obj, was in zip(doomed, await each(doomed, one), strict=True) if was]
+
+
+async def await_gone(
+    run: Run,
+    tracker: Tracker,
+    doomed: Sequence[Object],
+    timeout: float,
+    *,
+    ends: float | None = None,
+) -> None:
+    """Raises StuckTerminating for the first that outlasts the timeout, which `ends` then."""
+    if not doomed:
+        return
+    await tracker.follow(doomed)
+    clock, lost = run.cluster, tracker.seconds_lost
+    ends, is_refreshed = ends or clock.now() + timeout, False
+    left = list(doomed)
+    while True:
+        tracker.check()
+        left = [
+            current
+            for obj in left
+            if (current := tracker.snapshot.get(Ref.of(obj)))
+            and objects.uid(current) == objects.uid(obj)
+        ]
+        remaining = ends + tracker.seconds_lost - lost - clock.now()
+        if not left:
+            return
+        if remaining > 0 or not tracker.is_in_contact:
+            await tracker.wait(max(remaining, 0.1))
+        elif is_refreshed:
+            break
+        else:
+            await tracker.refresh()
+            is_refreshed = True
+    await tracker.look_up((need for obj in left for need in finalizers.needs(obj)), max_age=0)
+    causes = {Ref.of(obj): _stuck(run, tracker, obj, timeout) for obj in left}
+    for ref, cause in causes.items():
+        if ref in run.objects and run.failure is None:
+            run.blame(ref, cause)
+    ref = min(causes, key=lambda ref: ref.kind == "Namespace")
+    raise FailedError(causes[ref], ref)
+
+
+def _stuck(run: Run, tracker: Tracker, obj: Object, timeout: float) -> Cause:
+    found = finalizers.diagnose(obj, tracker.snapshot, run.cluster.now())
+    cause = Cause(
+        Code.STUCK_TERMINATING, str(Ref.of(obj)), found.summary, found.evidence, found.fix
+    )
+    return run.scrubbed(replace(cause, clock=f"the delete timeout of {durations.to_text(timeout)}"))

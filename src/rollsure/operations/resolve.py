@@ -1,0 +1,152 @@
+"""Gives each manifest its namespace, and makes sure that the cluster can take its kind."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from rollsure.changes import content, hooks, kept, order
+from rollsure.cluster.protocol import Resource
+from rollsure.core import kinds, objects, words
+from rollsure.core.errors import InputError
+from rollsure.core.manifest import Manifest
+from rollsure.core.objects import Object, Ref, dig
+from rollsure.operations.concurrency import each
+from rollsure.operations.run import Run
+from rollsure.readiness import directives
+from rollsure.readiness.directives import AnnotationError
+
+Kind = tuple[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Resolved:
+    manifests: list[Manifest]
+    resources: dict[Kind, Resource]
+    unserved: frozenset[Kind]
+    """The API versions and kinds that a CRD among the manifests has yet to bring."""
+
+    def is_served(self, obj: Object) -> bool:
+        return (obj["apiVersion"], obj["kind"]) not in self.unserved
+
+    def has_status(self, obj: Object) -> bool:
+        found = self.resources.get((obj["apiVersion"], obj["kind"]))
+        return found is None or found.has_status
+
+    @property
+    def served_refs(self) -> list[Ref]:
+        return [Ref.of(item.object) for item in self.manifests if self.is_served(item.object)]
+
+
+def validate(manifests: Sequence[Manifest]) -> None:
+    """Reads every annotation now, so that a malformed one stops the run before it starts."""
+    if not manifests:
+        raise InputError("there are no manifests", fix="Check the step that renders them.")
+    readers = (directives.read, order.dependencies, hooks.events, hooks.weight, kept.validate)
+    for manifest in manifests:
+        try:
+            for read in readers if objects.annotations(manifest.object) else ():
+                read(manifest.object)
+        except AnnotationError as error:
+            path = ("metadata", "annotations", error.key)
+            raise at(manifest, error.summary, error.fix, *path) from None
+
+
+def at(manifest: Manifest, summary: str, fix: str, *path: str | int) -> InputError:
+    place = manifest.place(*path)
+    subject = str(Ref.of(manifest.object))
+    return InputError(f"{place}: {summary}" if place else summary, fix=fix, subject=subject)
+
+
+async def resolve(
+    run: Run,
+    manifests: Sequence[Manifest],
+    *,
+    required_namespace: str | None = None,
+    skip_unserved: bool = False,
+) -> Resolved:
+    """`required_namespace`: as with kubectl's -n, a manifest may not name another."""
+    run.redactor.learn(item.object for item in manifests)
+    validate(manifests)
+    versions = sorted({item.object["apiVersion"] for item in manifests})
+    served = {
+        (resource.api_version, resource.kind): resource
+        for found in await each(versions, run.cluster.resources)
+        for resource in found
+    }
+    resources = served | _defined([item.object for item in manifests])
+    placed: dict[Ref, Manifest] = {}
+    for manifest in manifests:
+        obj = manifest.object
+        resource = resources.get((obj["apiVersion"], obj["kind"]))
+        if resource is None and skip_unserved:
+            continue
+        if resource is None:
+            raise await _unknown_kind(run, manifest)
+        namespace = _namespace(manifest, resource, run.cluster.namespace, required_namespace)
+        body = content.to_apply(obj, namespace)
+        if other := placed.get(Ref.of(body)):
+            summary = f"{Ref.of(body)} is given twice; the first is at {other.place()}"
+            raise at(manifest, summary, "Remove one of them.")
+        placed[Ref.of(body)] = replace(manifest, object=body)
+    run.redactor.learn(item.object for item in placed.values())
+    return Resolved(list(placed.values()), resources, frozenset(resources.keys() - served.keys()))
+
+
+def warn_if_split(run: Run, given: Sequence[Manifest], resolved: Resolved) -> None:
+    """Some manifests naming a namespace while others fall to the default is rarely meant."""
+    default = run.cluster.namespace
+    named = {objects.namespace(item.object) for item in given} - {""}
+    used = {objects.namespace(item.object) for item in resolved.manifests}
+    unnamed = [
+        Ref.of(after.object)
+        for before, after in zip(given, resolved.manifests, strict=True)
+        if objects.namespace(after.object) and not objects.namespace(before.object)
+    ]
+    if unnamed and (others := sorted((named & used) - {default})):
+        run.warn(
+            f"the release is split across namespaces: {words.listing(unnamed, most=3)} "
+            f"name none and go to {default}, while others name {words.listing(others)}"
+        )
+
+
+def _namespace(manifest: Manifest, resource: Resource, default: str, required: str | None) -> str:
+    named = objects.namespace(manifest.object)
+    if resource.namespaced and required and named not in ("", required):
+        raise at(
+            manifest,
+            f"{Ref.of(manifest.object)} names the namespace {named}, but -n gives {required}",
+            "Make them agree, leave out -n, or add --allow-other-namespaces.",
+            "metadata",
+            "namespace",
+        )
+    return (named or default) if resource.namespaced else ""
+
+
+def _defined(wanted: list[Object]) -> dict[Kind, Resource]:
+    found = [
+        Resource(
+            api_version=f"{dig(crd, 'spec', 'group')}/{version.get('name')}",
+            kind=str(dig(crd, "spec", "names", "kind")),
+            plural=str(dig(crd, "spec", "names", "plural")),
+            namespaced=dig(crd, "spec", "scope") != "Cluster",
+            has_status=dig(version, "subresources", "status") is not None,
+        )
+        for crd in wanted
+        if objects.group_kind(crd) == kinds.CRD and isinstance(dig(crd, "spec", "versions"), list)
+        for version in crd["spec"]["versions"]
+        if isinstance(version, dict) and version.get("served")
+    ]
+    return {(resource.api_version, resource.kind): resource for resource in found}
+
+
+async def _unknown_kind(run: Run, manifest: Manifest) -> InputError:
+    version, kind = manifest.object["apiVersion"], manifest.object["kind"]
+    served = await run.cluster.resources()
+    elsewhere = [item.api_version for item in served if item.kind == kind]
+    beside = [item.kind for item in served if item.api_version == version]
+    if elsewhere:
+        fix, field = f"This cluster serves {kind} as {elsewhere[0]}.", "apiVersion"
+    elif beside:
+        fix, field = words.did_you_mean(kind, beside), "kind"
+    else:
+        fix, field = "Install its CRD first, or add the CRD to these manifests.", "kind"
+    return at(manifest, f"the cluster does not serve the kind {kind} in {version}", fix, field)

@@ -1,0 +1,194 @@
+"""Takes a run's changes back, and awaits the result."""
+
+from collections.abc import Iterable, Sequence
+
+from rollsure.changes import content, fields, restarts, restore
+from rollsure.changes.restore import Change, Restoration
+from rollsure.cluster.errors import ApiError
+from rollsure.core import kinds, objects, words
+from rollsure.core.causes import Cause, Code
+from rollsure.core.errors import ForbiddenError, RollsureError, SupersededError
+from rollsure.core.objects import Object, Ref
+from rollsure.diagnosis.target import Target, Terms
+from rollsure.operations import clocks, reading, removal
+from rollsure.operations.concurrency import each
+from rollsure.operations.gate import Gate
+from rollsure.operations.removal import Guard
+from rollsure.operations.report import FailedError
+from rollsure.operations.run import Run
+from rollsure.operations.tracker import Tracker
+from rollsure.operations.unblocker import Unblocker
+from rollsure.readiness import directives, revisions
+from rollsure.readiness.assess import assess, is_awaited
+from rollsure.readiness.status import State
+
+_ATTEMPTS = 12
+
+
+class Restorer:
+    def __init__(self, run: Run, tracker: Tracker, guard: Guard) -> None:
+        self._run, self._tracker, self._guard = run, tracker, guard
+        self._current: dict[Ref, Object] = {}
+        self._errors: list[RollsureError] = []
+
+    async def restore(self, plan: Restoration, workloads: Iterable[Object] = ()) -> None:
+        """`workloads`: the release's, whose pods may have read the configuration being taken back.
+
+        One object's refusal does not stop the others from being restored; it is raised at the end.
+        """
+        run, began = self._run, self._run.cluster.now()
+        await self._read(plan)
+        await each(plan.configuration, self._revert)
+        readers, tainted, early = await self._readers(plan, workloads)
+        doomed = await self._delete([*plan.created, *early])
+        await each(plan.rest, self._revert)
+
+        gate = Gate(
+            run,
+            self._tracker,
+            Terms(rules=run.policy.kinds),
+            assist=Unblocker(run, self._tracker, self._guard, tainted=tainted, is_rollback=True),
+            is_recorded=False,
+        )
+        # What is awaited is judged as it was before: those that changed, over those that only read.
+        awaited = {Ref.of(obj): (self._tracker.snapshot.get(Ref.of(obj)), obj) for obj in readers}
+        for change in plan.rest:
+            if change.ref in run.restored and change.before:
+                awaited[change.ref] = self._current[change.ref], change.before
+        targets = [self._target(now, before, began) for now, before in awaited.values() if now]
+        targets = [item for item in targets if is_awaited(item.applied, item.directives)]
+        await self._tracker.follow(item.applied for item in targets)
+        for target in targets:
+            gate.add(target)
+        await gate.wait()
+
+        timeout = run.policy.rollback_timeout or run.policy.delete_timeout
+        await removal.await_gone(run, self._tracker, doomed, timeout)
+        late = [change for change in plan.created_configuration if change not in early]
+        await removal.await_gone(run, self._tracker, await self._delete(late), timeout)
+        if self._errors:
+            raise self._errors[0]
+
+    async def _read(self, plan: Restoration) -> None:
+        self._current = await reading.read(self._run, (change.ref for change in plan.changes))
+        for change in plan.changes:
+            if restore.is_superseded(change, self._current.get(change.ref)):
+                raise SupersededError(
+                    "someone changed its pod template, so nothing was rolled back",
+                    subject=str(change.ref),
+                    evidence=[
+                        f"the deploy had failed: {c.summary}" for c in [self._run.failure] if c
+                    ],
+                    fix="Find out who, and whether their change should stand.",
+                )
+
+    async def _readers(
+        self, plan: Restoration, workloads: Iterable[Object]
+    ) -> tuple[list[Object], set[str], list[Change]]:
+        """Workloads with pods that started with the bad configuration, those pods, and the new
+        configuration that must go before they are replaced."""
+        configuration = [*plan.configuration, *plan.created_configuration]
+        edited = restarts.edits((change.before, change.after) for change in configuration)
+        leaving = {change.ref for change in plan.created}
+        earlier = {change.ref: change.before for change in plan.rest if change.before}
+        readers = {
+            ref: (obj, found)
+            for ref, obj in ({Ref.of(obj): obj for obj in workloads} | earlier).items()
+            if ref.group_kind in kinds.SERVING and ref not in leaving
+            if edited and (found := restarts.reader(obj, edited))
+        }
+        if not readers:
+            return [], set(), []
+        await self._tracker.follow(obj for obj, _ in readers.values())
+        await self._tracker.refresh()
+        snapshot = self._tracker.snapshot
+        since = min(change.at for change in configuration if change.ref in edited)
+        tainted = {
+            ref: restarts.started_with(revisions.pods(obj, snapshot), edited, since)
+            for ref, (obj, _) in readers.items()
+        }
+        early = [
+            change
+            for change in plan.created_configuration
+            if change.ref in edited
+            and any(
+                restarts.reader(obj, {change.ref: edited[change.ref]})
+                for obj, _ in readers.values()
+            )
+        ]
+        affected = [obj for ref, (obj, _) in readers.items() if tainted[ref]]
+        return affected, set().union(*tainted.values()), early
+
+    def _target(self, now: Object, before: Object, began: float) -> Target:
+        found = directives.read_leniently(before)
+        was = assess(before, directives=found, rules=self._run.policy.kinds)
+        return Target(
+            applied=now,
+            began=began,
+            changed_at=self._run.cluster.now(),
+            before=before,
+            directives=found,
+            deadline=clocks.after(began, self._run.policy.rollback_timeout, "--rollback-timeout"),
+            has_status=False,
+            was_unhealthy=was.state is not State.READY,
+        )
+
+    async def _revert(self, change: Change) -> None:
+        try:
+            await self._revert_fields(change)
+        except (ApiError, ForbiddenError) as error:
+            summary = f"{change.ref} could not be put back"
+            fix = "Put it back by hand, or deploy the last good version from its files."
+            cause = Cause(Code.REJECTED, str(change.ref), summary, (error.summary,), fix)
+            self._errors.append(FailedError(cause, change.ref))
+
+    async def _revert_fields(self, change: Change) -> None:
+        run, ref = self._run, change.ref
+        assert change.before is not None
+        for attempt in range(_ATTEMPTS):
+            current = self._current.get(ref)
+            if current is None or objects.uid(current) != objects.uid(change.after):
+                run.warn(f"{ref} was deleted by someone else, and is not put back")
+                return
+            if restore.is_superseded(change, current):
+                raise SupersededError("someone changed its pod template", subject=str(ref))
+            patch, left = restore.reverting_patch(change.before, change.after, current)
+            if not patch or await self._patch(current, patch, is_last=attempt == _ATTEMPTS - 1):
+                break
+        if left:
+            run.warn(f"{ref}: {words.listing(left)} is left as it is now, not put back")
+        if content.of(change.before) != content.of(change.after):
+            run.restored.append(ref)
+            run.wrote(ref, "restored")
+        # Ownership is a courtesy: the next deploy copes without it.
+        for _ in range(_ATTEMPTS if fields.entries(change.before) else 0):
+            owners = {"managedFields": fields.as_before(change.before, self._current[ref])}
+            if await self._patch(self._current[ref], {"metadata": owners}, is_last=False):
+                break
+
+    async def _patch(self, current: Object, patch: Object, *, is_last: bool) -> bool:
+        """False where the object has moved on; it is then read again."""
+        ref, cluster = Ref.of(current), self._run.cluster
+        version = current["metadata"]["resourceVersion"]
+        guarded = content.with_value(patch, ("metadata", "resourceVersion"), version)
+        try:
+            self._current[ref] = await self._guard(lambda: cluster.patch(ref, guarded))
+        except ApiError as error:
+            if error.status != 409 or is_last:
+                raise
+            self._current[ref] = await cluster.get(ref) or current
+            return False
+        return True
+
+    async def _delete(self, changes: Sequence[Change]) -> list[Object]:
+        async def one(change: Change) -> list[Object]:
+            try:
+                await removal.delete(self._run, self._guard, [change.after])
+            except (ApiError, ForbiddenError) as error:
+                self._errors.append(error)
+                return []
+            self._run.removed.append(change.ref)
+            self._run.wrote(change.ref, "deleted")
+            return [change.after]
+
+        return [obj for found in await each(changes, one) for obj in found]

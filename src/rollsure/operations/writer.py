@@ -1,0 +1,137 @@
+"""Carries out steps, and keeps the way back."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rollsure.changes import content, fields, steps
+from rollsure.changes.restore import Change
+from rollsure.changes.steps import Action, Step
+from rollsure.cluster.errors import ApiError
+from rollsure.core import kinds, objects
+from rollsure.core.errors import SupersededError
+from rollsure.core.objects import Object, Ref
+from rollsure.operations import jobs, refusals, removal
+from rollsure.operations.removal import Guard
+from rollsure.operations.run import Run
+from rollsure.operations.tracker import Tracker
+from rollsure.readiness import revisions
+
+_ATTEMPTS = 12
+
+
+class Writer:
+    def __init__(
+        self, run: Run, tracker: Tracker, guard: Guard, inherited: Sequence[Change] = ()
+    ) -> None:
+        self._run, self._cluster, self._tracker, self._guard = run, run.cluster, tracker, guard
+        self.changes: dict[Ref, Change] = {change.ref: change for change in inherited}
+
+    async def take_fields(self, step: Step) -> Step:
+        """Makes the predecessors' fields ours, so that the apply removes those no longer wanted."""
+        live = step.live
+        for attempt in range(_ATTEMPTS):
+            live = self._require(step, live)
+            metadata = {
+                "resourceVersion": live["metadata"]["resourceVersion"],
+                "managedFields": fields.fold(live, step.predecessors),
+            }
+            try:
+                folded = await self._patch(step.ref, {"metadata": metadata})
+                break
+            except ApiError as error:
+                if error.status != 409 or attempt == _ATTEMPTS - 1:
+                    raise refusals.rejected(step.manifest, error) from None
+                live = await self._cluster.get(step.ref)
+        self._note(live, folded, self._cluster.now())
+        return replace(step, live=folded, predecessors=frozenset())
+
+    async def write(self, step: Step, *, is_stale: bool) -> Object:
+        """Returns the object as written. `is_stale`: the run has waited since reading it."""
+        try:
+            live = await self._fresh(step) if is_stale or step.leaves_replicas else step.live
+            if step.action is Action.REPLACE and live is not None:
+                await jobs.await_idle(self._run, self._tracker, live)
+                await removal.delete(self._run, self._guard, [live])
+                timeout = self._run.policy.delete_timeout
+                await removal.await_gone(self._run, self._tracker, [live], timeout)
+            if step.action is Action.UPDATE:
+                return await self._update(step, self._require(step, live))
+            return await self._create(step, live)
+        except ApiError as error:
+            if step.action is Action.UPDATE:
+                self._require(step, await self._cluster.get(step.ref))
+            raise refusals.rejected(step.manifest, error) from None
+
+    async def _create(self, step: Step, replaced: Object | None) -> Object:
+        began = self._cluster.now()
+        created = await self._guard(lambda: self._cluster.apply(step.body))
+        # An apply cannot insist on creating. What someone else got in first is not ours to delete.
+        if objects.created(created) < began - 5:
+            self._run.warn(f"someone else created {step.ref} just now; a rollback will leave it")
+        else:
+            self._note(replaced, created, began)
+        return created
+
+    async def _update(self, step: Step, live: Object) -> Object:
+        began, before = self._cluster.now(), live
+        if patch := steps.leftover_strategy(step.body, live):
+            live = await self._patch(step.ref, patch)
+            self._note(before, live, began)
+        attempt = 0
+        while True:
+            body = content.with_value(step.body, ("metadata", "uid"), objects.uid(live))
+            if step.leaves_replicas:
+                body = steps.with_live_replicas(body, live)
+                version = live["metadata"]["resourceVersion"]
+                body = content.with_value(body, ("metadata", "resourceVersion"), version)
+            try:
+                written = await self._apply(body)
+                break
+            except ApiError as error:
+                attempt += 1
+                if error.status != 409 or not step.leaves_replicas or attempt == _ATTEMPTS:
+                    raise
+                live = self._require(step, await self._cluster.get(step.ref), may_be_written=True)
+        if step.leaves_replicas:
+            count = objects.dig(written, *steps.REPLICAS)
+            before = content.with_value(before, steps.REPLICAS, count)
+        self._note(before, written, began)
+        return written
+
+    async def _apply(self, body: Object) -> Object:
+        # Each conflict was weighed at the dry run.
+        return await self._guard(lambda: self._cluster.apply(body, force=True))
+
+    async def _patch(self, ref: Ref, patch: Object) -> Object:
+        return await self._guard(lambda: self._cluster.patch(ref, patch))
+
+    async def _fresh(self, step: Step) -> Object | None:
+        live = await self._cluster.get(step.ref)
+        self._run.redactor.learn([live])
+        if step.action is Action.CREATE and live is not None:
+            raise _superseded(step.ref, "created it")
+        return live
+
+    def _require(self, step: Step, live: Object | None, *, may_be_written: bool = False) -> Object:
+        assert step.live is not None
+        if live is None or objects.uid(live) != objects.uid(step.live):
+            raise _superseded(step.ref, "deleted it")
+        # A retry after a lost reply finds its own write.
+        known = [step.live, step.result] if may_be_written else [step.live]
+        is_serving = step.ref.group_kind in kinds.SERVING
+        if is_serving and revisions.template(live) not in map(revisions.template, known):
+            raise _superseded(step.ref, "changed its pod template")
+        return live
+
+    def _note(self, before: Object | None, after: Object, at: float) -> None:
+        earlier = self.changes.get(Ref.of(after))
+        change = Change(earlier.before, after, earlier.at) if earlier else Change(before, after, at)
+        self.changes[change.ref] = change
+
+
+def _superseded(ref: Ref, what: str) -> SupersededError:
+    return SupersededError(
+        f"someone {what} during this deploy",
+        subject=str(ref),
+        fix="Find out who, and whether their change should stand. Then run this again.",
+    )

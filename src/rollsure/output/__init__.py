@@ -1,0 +1,1 @@
+"""Events and reports as text for people and programs."""

@@ -1,0 +1,120 @@
+"""The closing block: what failed, why, what was restored, and what to do."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rollsure.core import durations, words
+from rollsure.core.causes import Cause
+from rollsure.core.errors import Exit
+from rollsure.operations.report import Report
+from rollsure.output.text import plain
+
+_MOST = 8
+
+
+def render(report: Report, command: str) -> list[str]:
+    """`command`: deploy, wait, rollback, delete, or another that changes objects."""
+    if report.cause is None:
+        lines = _dry_run(report) if report.is_dry_run else _success(report, command)
+    else:
+        lines = _failure(report, report.cause, command)
+    return [plain(line) for line in lines]
+
+
+def describe(cause: Cause) -> Iterator[str]:
+    """A cause's details, as labelled rows."""
+    yield from _rows("Evidence", cause.evidence)
+    yield from _rows("Changed", cause.changed)
+    yield from _rows("Clock", [cause.clock])
+    if cause.file and cause.line and cause.file not in cause.summary:
+        yield from _rows("Manifest", [f"{cause.file}:{cause.line}"])
+    yield from _rows("Fix", [cause.fix])
+
+
+def headline(cause: Cause) -> str:
+    subject = f"{cause.object}: " if cause.object and cause.object not in cause.summary else ""
+    return f"{subject}{cause.summary}"
+
+
+def _success(report: Report, command: str) -> Iterator[str]:
+    took = durations.to_text(round(report.seconds, 1))
+    if command == "delete":
+        yield f"Deleted {words.count(len(report.removed), 'object')} in {took}."
+    else:
+        changed = sum(item.action not in ("", "unchanged") for item in report.objects)
+        what = f"release {report.release}, " if report.release else ""
+        number = f" (deploy {report.number})" if report.number else ""
+        counts = words.count(len(report.objects), "object")
+        counts += f", {changed} changed" if command != "wait" else ""
+        yield f"Ready in {took}: {what}{counts}{number}."
+        yield from _rows("Restored", [words.listing(report.restored, most=_MOST)])
+        yield from _rows("Deleted", [words.listing(report.removed, most=_MOST)])
+    yield from _kept(report)
+    if report.restored:
+        yield from _rows("Next", ["The manifests now differ from the cluster."])
+    if report.warnings:
+        yield f"  {words.count(len(report.warnings), 'warning')} above."
+
+
+def _dry_run(report: Report) -> Iterator[str]:
+    yield "Dry run: nothing was changed."
+    yield from _rows("Restore", map(str, report.restored))
+    yield from _rows("Delete", map(str, report.removed))
+    yield from _kept(report)
+
+
+def _failure(report: Report, cause: Cause, command: str) -> Iterator[str]:
+    if report.exit_code == Exit.BAD_INPUT:
+        yield f"error: {cause.summary}"
+    else:
+        word = "FAILED" if report.verdict == "failed" else "NO VERDICT"
+        yield f"{word} after {durations.to_text(round(report.seconds, 1))}: {cause.code}"
+        yield f"  {headline(cause)}"
+    yield from describe(cause)
+    others = [
+        item.cause for item in report.objects if item.cause and item.cause.object != cause.object
+    ]
+    yield from _rows("Also", _capped([f"{other.code}: {headline(other)}" for other in others]))
+    yield from _rows("Restored", [words.listing(report.restored, most=_MOST)])
+    yield from _rows("Deleted", [words.listing(report.removed, most=_MOST)])
+    yield from _kept(report)
+    if command != "wait" and report.exit_code != Exit.BAD_INPUT:
+        yield from _rows("Cluster", _state(report, command))
+
+
+def _state(report: Report, command: str) -> list[str]:
+    written = [item.ref for item in report.objects if item.action not in ("", "unchanged")]
+    trouble = report.rollback_cause
+    if report.rollback == "done" and not trouble:
+        return ["Rolled back. The manifests now differ from the cluster: fix or revert them."]
+    if report.rollback == "failed" and trouble and trouble != report.cause:
+        return [
+            f"LEFT BROKEN: the rollback failed. {trouble.code}: {headline(trouble)}",
+            trouble.fix,
+        ]
+    if report.rollback == "failed":
+        return ["LEFT BROKEN: the rollback did not finish. Run it again, or deploy a good version."]
+    if trouble:
+        return [f"LEFT BROKEN: not rolled back, since {trouble.summary}.", trouble.fix]
+    if not written:
+        return ["Nothing was changed."]
+    if report.verdict == "failed" and command != "delete":
+        return ["There was nothing to roll back."]
+    return [
+        f"Left as it is, with no rollback. Written so far: {words.listing(written, most=_MOST)}.",
+        "Running the same command again picks up from here.",
+    ]
+
+
+def _kept(report: Report) -> Iterator[str]:
+    yield from _rows("Kept", _capped([f"{item.ref}: {item.reason}" for item in report.kept]))
+
+
+def _capped(lines: Sequence[str]) -> list[str]:
+    more = len(lines) - _MOST
+    return [*lines[:_MOST], *([f"and {more} more"] if more > 0 else [])]
+
+
+def _rows(label: str, values: Iterable[str]) -> Iterator[str]:
+    lines = [line for value in values for line in value.split("\n") if line.strip()]
+    for index, line in enumerate(lines):
+        yield f"  {'' if index else label:<9} {line}"

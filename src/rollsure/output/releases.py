@@ -1,0 +1,41 @@
+"""Releases and their deploys, as tables."""
+
+from collections.abc import Sequence
+
+from rollsure.changes.record import Summary
+from rollsure.core import durations, objects, words
+from rollsure.operations.releases import History
+from rollsure.output.tables import columns
+from rollsure.output.text import plain
+
+_HEADINGS = ("DEPLOY", "WHEN", "WHO", "COMMIT", "VERDICT", "TOOK", "CHANGE-CAUSE")
+_AFTERMATH = {"done": ", rolled back", "failed": ", rollback failed"}
+
+
+def render(histories: Sequence[History]) -> list[str]:
+    lines = []
+    for history in histories:
+        release, holder = history.release, history.holder
+        lock = (
+            f"locked by {holder.identity} since {objects.format_time(holder.since)}"
+            if holder
+            else "not locked"
+        )
+        lines += ["", plain(f"release {release.name} in {release.namespace}, {lock}")]
+        lines += columns([_HEADINGS, *(_row(history, deploy) for deploy in history.deploys)])
+    return lines[1:]
+
+
+def _row(history: History, deploy: Summary) -> tuple[object, ...]:
+    verdict = history.verdict(deploy)
+    if verdict != "ready":
+        verdict += f" ({deploy.cause})" * bool(deploy.cause) + _AFTERMATH.get(deploy.rollback, "")
+    return (
+        deploy.number,
+        objects.format_time(deploy.started),
+        deploy.actor or "-",
+        deploy.commit[:8] or "-",
+        verdict,
+        "-" if deploy.seconds is None else durations.to_text(deploy.seconds),
+        words.shorten(deploy.change_cause, 72) or "-",
+    )

@@ -1,0 +1,18 @@
+"""Keeps text from a cluster or a manifest as text, wherever it is printed."""
+
+import re
+
+# Control characters, line separators, direction overrides and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# CI runners obey `::name::` at the start of a line, and `##[name]` or `##vso[name]` anywhere in it.
+_COMMAND = re.compile(r"^(\s*:)(?=:)|(#)(?=#(?:vso|teamcity)?\[)")
+
+
+def plain(text: str) -> str:
+    """One line that neither a terminal nor a CI runner will obey."""
+    visible = _UNSAFE.sub(_escape, text.replace("\t", "  "))
+    return _COMMAND.sub(lambda found: f"{found[0]}\\", visible)
+
+
+def _escape(found: re.Match[str]) -> str:
+    return found[0].encode("unicode_escape").decode()

@@ -1,0 +1,83 @@
+"""A workload's revisions, and which of its pods belong to the newest."""
+
+from rollsure.cluster.snapshot import Snapshot
+from rollsure.core import kinds, objects, workloads
+from rollsure.core.objects import Object, dig
+from rollsure.readiness import rollouts
+
+REVISION = "deployment.kubernetes.io/revision"
+_HASH = "controller-revision-hash"
+
+
+def of(workload: Object, snapshot: Snapshot) -> list[Object]:
+    """Its ReplicaSets or ControllerRevisions, lowest number first."""
+    is_deployment = objects.group_kind(workload) == kinds.DEPLOYMENT
+    kind = kinds.REPLICA_SET if is_deployment else kinds.CONTROLLER_REVISION
+    return sorted(snapshot.children(workload, kind), key=number)
+
+
+def number(revision: Object) -> int:
+    text = str(revision.get("revision") or objects.annotations(revision).get(REVISION, ""))
+    return int(text) if text.isdigit() else 0
+
+
+def template(obj: Object) -> Object:
+    """The pod template of a workload or a revision, without what a controller adds to it."""
+    found = workloads.template(obj) or dig(obj, "data", "spec", "template", default={})
+    metadata = {
+        key: value
+        for key, value in (found.get("metadata") or {}).items()
+        if key != "labels" and value
+    }
+    labels = {k: v for k, v in objects.labels(found).items() if k != "pod-template-hash"}
+    return {"metadata": {**metadata, "labels": labels}, "spec": found.get("spec") or {}}
+
+
+def newest(workload: Object, snapshot: Snapshot) -> Object | None:
+    """The revision that has the workload's template."""
+    wanted, known = template(workload), of(workload, snapshot)
+    matching = [revision for revision in known if template(revision) == wanted]
+    if matching or not rollouts.is_observed(workload) or dig(workload, "spec", "paused"):
+        return matching[-1] if matching else None
+    # An upgraded API server may default the workload's template and not a stored revision's.
+    name = dig(workload, "status", "updateRevision")
+    return next((revision for revision in known if objects.name(revision) == name), None)
+
+
+def previous(workload: Object, snapshot: Snapshot) -> Object | None:
+    wanted = template(workload)
+    others = [revision for revision in of(workload, snapshot) if template(revision) != wanted]
+    return others[-1] if others else None
+
+
+def pods(workload: Object, snapshot: Snapshot) -> list[Object]:
+    """Every pod that it owns, of any revision, terminating or not."""
+    kind = objects.group_kind(workload)
+    if kind == kinds.POD:
+        return [workload]
+    owners = of(workload, snapshot) if kind == kinds.DEPLOYMENT else [workload]
+    return [pod for owner in owners for pod in snapshot.children(owner, kinds.POD)]
+
+
+def new_pods(workload: Object, snapshot: Snapshot) -> list[Object]:
+    """The pods of the newest revision. One that is shutting down says nothing of its health."""
+    return [pod for pod in _of_newest(workload, snapshot) if not objects.is_terminating(pod)]
+
+
+def _of_newest(workload: Object, snapshot: Snapshot) -> list[Object]:
+    kind = objects.group_kind(workload)
+    if kind not in kinds.ROLLING:
+        return pods(workload, snapshot)
+    if kind == kinds.DEPLOYMENT:
+        revision = newest(workload, snapshot)
+        return snapshot.children(revision, kinds.POD) if revision else []
+    if not rollouts.is_observed(workload):
+        return []
+    if kind == kinds.STATEFUL_SET:
+        key, value = _HASH, dig(workload, "status", "updateRevision")
+    elif revision := newest(workload, snapshot):
+        key, value = _HASH, objects.labels(revision).get(_HASH)
+    else:
+        key = "pod-template-generation"
+        value = objects.annotations(workload).get("deprecated.daemonset.template.generation")
+    return [pod for pod in pods(workload, snapshot) if objects.labels(pod).get(key, "") == value]

@@ -1,0 +1,70 @@
+"""Readiness of the kinds that keep pods running, from their own status."""
+
+from typing import NamedTuple
+
+from rollsure.core import kinds, objects, words, workloads
+from rollsure.core.objects import Object, dig
+from rollsure.readiness.status import State, Status
+
+
+class Counts(NamedTuple):
+    desired: int
+    updated: int
+    old: int
+    available: int
+
+    def __str__(self) -> str:
+        old = f", {self.old} old" if self.old else ""
+        return f"{self.updated} of {self.desired} updated, {self.available} available{old}"
+
+
+def counts(obj: Object) -> Counts:
+    status = obj.get("status") or {}
+    kind = objects.group_kind(obj)
+    if kind == kinds.DAEMON_SET:
+        desired, total = status.get("desiredNumberScheduled"), status.get("currentNumberScheduled")
+        updated, available = status.get("updatedNumberScheduled"), status.get("numberAvailable")
+    else:
+        desired, total = workloads.replicas(obj), status.get("replicas")
+        updated = status.get("updatedReplicas") if kind in kinds.ROLLING else total
+        available = status.get("availableReplicas")
+    return Counts(desired or 0, updated or 0, max(0, (total or 0) - (updated or 0)), available or 0)
+
+
+def is_observed(obj: Object) -> bool:
+    """Whether the status describes this generation."""
+    observed = dig(obj, "status", "observedGeneration", default=0)
+    return bool(observed >= dig(obj, "metadata", "generation", default=0))
+
+
+def is_on_delete(obj: Object) -> bool:
+    return bool(dig(obj, "spec", "updateStrategy", "type") == "OnDelete")
+
+
+def partition(obj: Object) -> int:
+    return int(dig(obj, "spec", "updateStrategy", "rollingUpdate", "partition", default=0))
+
+
+def rollout(obj: Object) -> Status:
+    if not is_observed(obj):
+        return Status(State.PROGRESSING, "waiting for its controller to see the change")
+    now = counts(obj)
+    is_stateful = objects.group_kind(obj) == kinds.STATEFUL_SET
+    left_alone = now.desired if is_on_delete(obj) else min(partition(obj), now.desired)
+    is_replaced = now.updated >= now.desired - left_alone and now.old <= left_alone
+    if dig(obj, "spec", "paused") and not is_replaced:
+        return Status(State.SUSPENDED, f"paused with {now}")
+    # A StatefulSet also counts pods that it has yet to scale away, which may hide one it needs.
+    is_sized = not is_stateful or now.updated + now.old == now.desired
+    if not (is_replaced and is_sized and now.available >= max(now.desired, now.updated)):
+        return Status(State.PROGRESSING, str(now))
+    return Status(State.READY, f"{now.available} of {now.desired} available", note=_note(obj, now))
+
+
+def _note(obj: Object, now: Counts) -> str:
+    if objects.group_kind(obj) == kinds.DAEMON_SET and not now.desired:
+        return "no node matches it, so it runs no pods"
+    if not now.old:
+        return ""
+    reason = "the OnDelete strategy" if is_on_delete(obj) else f"partition {partition(obj)}"
+    return f"{reason} leaves {words.count(now.old, 'pod')} on the old revision"
