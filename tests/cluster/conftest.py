@@ -18,6 +18,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.faults import FaultProxy
 from tests.lab import accounts, sharing, tools
 from tests.lab.command import Rollsure
 from tests.lab.handle import Lab
@@ -82,6 +83,13 @@ def rollsure(lab, ns, tmp_path, tmp_path_factory):
 def account(lab, ns, tmp_path_factory):
     """`account(rules, cluster_role=NAME, cluster_wide=False)` gives a kubeconfig's path."""
     return partial(accounts.kubeconfig, lab, ns, tmp_path_factory.mktemp("accounts"))
+
+
+@pytest.fixture
+def proxy(lab, tmp_path_factory):
+    """Stands before the API server, and misbehaves on demand. See tests/faults."""
+    with FaultProxy(lab.kubeconfig, tmp_path_factory.mktemp("proxy")) as running:
+        yield running
 
 
 @pytest.hookimpl(wrapper=True)

@@ -11,14 +11,7 @@ from rollsure.cluster.protocol import Changed, Contact, Listed, Query
 from rollsure.core.objects import name
 from rollsure.kubernetes import watch as watching
 from rollsure.kubernetes.client import connect
-from tests.faults import FaultProxy
 from tests.kubernetes.fake import until
-
-
-@pytest.fixture
-def proxy(lab, tmp_path):
-    with FaultProxy(lab.kubeconfig, tmp_path) as running:
-        yield running
 
 
 def config_map(name, value=0):

@@ -18,6 +18,19 @@ COMMANDS = {
     "rollback": ("rollback", "Take a whole release back to its last good state."),
     "delete": ("delete", "Delete what manifests name, in reverse order, and await it."),
     "check": ("check", "Find rollout pitfalls in manifests."),
+    "plan": ("plan", "Show the diff, and forecast the rollout."),
+    "rehearse": ("rehearse", "Deploy on a cluster in memory; no container runs."),
+    "why": ("why", "Say what is rolling out, stalled or degraded, and the cause."),
+    "status": ("rollout", "Watch a rollout, as kubectl does, and fail early with the cause."),
+    "history": ("rollout", "List a workload's revisions."),
+    "undo": ("rollout", "Go back to an earlier revision."),
+    "pause": ("rollout", "Pause a Deployment."),
+    "resume": ("rollout", "Resume a paused Deployment."),
+    "restart": ("rollout", "Replace a workload's pods."),
+    "rollout": ("rollout", "The six commands above, spelled as kubectl spells them."),
+    "set": ("edits", "Set an image, env or resources, gated like a deploy."),
+    "scale": ("edits", "Set the number of replicas, gated like a deploy."),
+    "policy": ("policy", "Show the settings in force, and where each came from."),
 }
 # kubectl takes these before the command as well as after it.
 _ANYWHERE = ("-n", "--namespace", "--context", "--kubeconfig", "--as", "--as-group")

@@ -7,6 +7,8 @@ from typing import Literal, Protocol
 from rollsure.core.objects import GroupKind, Object, Ref
 
 FIELD_MANAGER = "rollsure"
+EDIT_MANAGER = "kubectl-rollsure"
+"""For one-off edits, which a later deploy then treats as it treats kubectl's."""
 
 PatchType = Literal["merge", "json", "strategic"]
 Propagation = Literal["Background", "Foreground", "Orphan"]
@@ -112,6 +114,7 @@ class Cluster(Protocol):
         patch: Object | Sequence[Object],
         *,
         type_: PatchType = "merge",
+        manager: str = FIELD_MANAGER,
         dry_run: bool = False,
     ) -> Object:
         """A `metadata.resourceVersion` in the patch is a precondition."""

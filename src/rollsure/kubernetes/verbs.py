@@ -106,11 +106,12 @@ class HttpCluster:
         patch: Object | Sequence[Object],
         *,
         type_: PatchType = "merge",
+        manager: str = FIELD_MANAGER,
         dry_run: bool = False,
     ) -> Object:
         _, where = await self._locate(ref)
         headers = {"Content-Type": _PATCH_TYPES[type_]}
-        request = Request("PATCH", where, _write(dry_run), _encode(patch), headers)
+        request = Request("PATCH", where, _write(dry_run, manager), _encode(patch), headers)
         return await self._transport.json(request)
 
     async def delete(
@@ -192,8 +193,8 @@ class HttpCluster:
         return Collection(self._transport, resource, query)
 
 
-def _write(dry_run: bool) -> dict[str, str]:
-    return {"fieldManager": FIELD_MANAGER, "dryRun": "All" if dry_run else ""}
+def _write(dry_run: bool, manager: str = FIELD_MANAGER) -> dict[str, str]:
+    return {"fieldManager": manager, "dryRun": "All" if dry_run else ""}
 
 
 def _encode(value: object) -> bytes:
