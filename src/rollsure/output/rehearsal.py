@@ -1,0 +1,34 @@
+"""What stands around the deploys of a rehearsal."""
+
+from collections.abc import Iterable, Iterator
+
+from rollsure.core import words
+from rollsure.operations.rehearsal import Rehearsal
+from rollsure.output.text import plain
+
+
+def opening(name: str, number: int, total: int) -> list[str]:
+    position = f" ({number} of {total})" if total > 1 else ""
+    return [*[""] * (number > 1), plain(f"== Rehearsing {name}{position}, in virtual time")]
+
+
+def caveats(rehearsal: Rehearsal) -> list[str]:
+    kinds = words.listing(rehearsal.not_modelled, most=30)
+    lines = [
+        "",
+        "This was a rehearsal on a cluster in memory: no container ran, and times are virtual.",
+        *rows("Assumed", rehearsal.assumed),
+        *rows("Not modelled", [kinds and f"{kinds} (stored, but nothing acts on them)"]),
+        *rows("Skipped", [words.listing(rehearsal.skipped) and _skipped(rehearsal)]),
+        *rows("Warning", [f"--assume {image} matches no image" for image in rehearsal.unused]),
+    ]
+    return [plain(line) for line in lines]
+
+
+def rows(label: str, values: Iterable[str]) -> Iterator[str]:
+    for index, value in enumerate(filter(None, values)):
+        yield f"  {'' if index else label:<13} {value}"
+
+
+def _skipped(rehearsal: Rehearsal) -> str:
+    return f"{words.listing(rehearsal.skipped)} (--keep-going deploys after a failure)"
