@@ -201,8 +201,8 @@ def _soaked(
         is_due = bool(new) or (rollouts.counts(obj).updated > 0 and target.changed_at is not None)
     else:
         is_due = not target.directives.wait_for and (is_serving_pod or _may_be_stale(obj, target))
-    restarts = soak.restarts(new)
-    if not terms.soak or not is_due or (history.has_passed and restarts <= history.restarts):
+    restarts, seconds = soak.restarts(new), terms.soak if target.soak is None else target.soak
+    if not seconds or not is_due or (history.has_passed and restarts <= history.restarts):
         history = replace(history, has_passed=True, restarts=restarts)
         return Judgement(Outcome.PASSED, status, history, warning=status.note)
 
@@ -212,7 +212,7 @@ def _soaked(
         # Only pods that were ready before the first look are taken at their own word.
         if new and len(history.messages) == 1 and history.ready_since is None:
             since = min(now, soak.ready_since(new))
-    until = max(since + terms.soak, soak.in_doubt_until(new, snapshot))
+    until = max(since + seconds, soak.in_doubt_until(new, snapshot))
     history = replace(history, ready_since=since, restarts=restarts, has_passed=until <= now)
     if history.has_passed:
         return Judgement(Outcome.PASSED, status, history, warning=status.note)

@@ -31,6 +31,8 @@ class Target:
     before: Object | None = None
     directives: Directives = NONE
     deadline: Deadline | None = None
+    soak: float | None = None
+    """In place of the gate's own."""
     has_status: bool = True
     was_served: bool = False
     """A Service that had pods behind it before this run."""

@@ -1,7 +1,7 @@
 """Check, lock, dry-run, record, apply, await; then prune, or roll back."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from rollsure.changes import kept, order, ownership
 from rollsure.changes.kept import Kept
@@ -10,23 +10,38 @@ from rollsure.checks.finding import Finding, Severity
 from rollsure.checks.run import check
 from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import Cluster
-from rollsure.core import objects, words
+from rollsure.core import kinds, objects, words
 from rollsure.core.causes import Cause, Code
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Ref
-from rollsure.operations import events, groundwork, preview, pruning, reading, refusals, resolve
+from rollsure.operations import (
+    canaries,
+    events,
+    groundwork,
+    preview,
+    pruning,
+    reading,
+    refusals,
+    resolve,
+)
+from rollsure.operations.canaries import Canaries
 from rollsure.operations.groundwork import Groundwork
 from rollsure.operations.held import Held, hold
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.probe.prober import probing
 from rollsure.operations.report import FailedError, Report
 from rollsure.operations.resolve import Resolved
 from rollsure.operations.retreat import retreat
 from rollsure.operations.rollout import Rollout
 from rollsure.operations.run import Run
+from rollsure.operations.tracker import Tracker
 from rollsure.operations.writer import Writer
 from rollsure.readiness.status import State
+
+OnFailure = Callable[[Run, Tracker], Awaitable[None]]
+"""Sees the cluster as it is when the gate fails, before any rollback."""
 
 
 async def deploy(
@@ -36,12 +51,15 @@ async def deploy(
     options: DeployOptions | None = None,
     policy: RolloutPolicy | None = None,
     emit: events.Emit | None = None,
+    on_failure: OnFailure | None = None,
 ) -> Report:
     run = Run(cluster, policy, emit)
-    return await run.conclude(_deploy(run, manifests, options or DeployOptions()))
+    return await run.conclude(_deploy(run, manifests, options or DeployOptions(), on_failure))
 
 
-async def _deploy(run: Run, manifests: Sequence[Manifest], options: DeployOptions) -> None:
+async def _deploy(
+    run: Run, manifests: Sequence[Manifest], options: DeployOptions, on_failure: OnFailure | None
+) -> None:
     if options.prune and not options.release:
         raise InputError(
             "--prune needs --release",
@@ -54,32 +72,37 @@ async def _deploy(run: Run, manifests: Sequence[Manifest], options: DeployOption
     _check(run, manifests)
     release = await _identify(run, resolved, options)
     async with hold(run, release, options.origin.actor) as held:
-        await carry_out(held, await groundwork.lay(held, resolved, options))
+        work = await groundwork.lay(held, resolved, options)
+        await carry_out(held, work, options=options, on_failure=on_failure)
 
 
-async def carry_out(held: Held, work: Groundwork, *, may_retreat: bool = True) -> None:
+async def carry_out(
+    held: Held,
+    work: Groundwork,
+    *,
+    options: DeployOptions | None = None,
+    may_retreat: bool = True,
+    on_failure: OnFailure | None = None,
+) -> None:
     run, guard, past = held.run, held.lock.write, held.records.past
     due = {step.ref for step in work.schedule.steps}
     for ref in run.objects.keys() - due:
         del run.objects[ref]
     is_repeat = bool(past) and (past[-1].verdict, past[-1].digest) == ("ready", work.summary.digest)
+    if not past or past[-1].verdict != "ready":
+        namespaces = {ref.namespace for ref in due if ref.group_kind == kinds.DEPLOYMENT}
+        await canaries.remove_leftovers(held, namespaces)
     if work.writes or work.doomed or not is_repeat:
         await held.records.begin(held.lock, work.summary, work.body())
     changing = f"{len(work.writes)} of {words.count(len(due), 'object')} to change"
     run.phase("apply", f"release {held.release.name} in {held.release.namespace}: {changing}")
 
     writer = Writer(run, held.tracker, guard, work.inherited)
-    rollout = Rollout(run, held.tracker, guard, writer, work.schedule)
     try:
-        try:
-            await rollout.apply()
-        except InputError as error:
-            # Too late for "nothing was changed".
-            raise FailedError(
-                Cause(Code.REJECTED, error.subject, error.summary, fix=error.fix)
-            ) from None
-        await rollout.gate.wait()
+        await _roll_out(held, work, writer, options or DeployOptions())
     except FailedError as failure:
+        if on_failure:
+            await on_failure(run, held.tracker)
         if not may_retreat:
             raise
         changes = list(writer.changes.values())
@@ -93,6 +116,24 @@ async def carry_out(held: Held, work: Groundwork, *, may_retreat: bool = True) -
         # Proven now: a run killed while pruning must not be rolled back by the next.
         await held.finish("ready")
         await pruning.delete(run, held.tracker, guard, work.doomed)
+
+
+async def _roll_out(held: Held, work: Groundwork, writer: Writer, options: DeployOptions) -> None:
+    rollout = Rollout(held.run, held.tracker, held.lock.write, writer, work.schedule)
+    subjects = [step.live or step.body for step in work.schedule.steps]
+    async with probing(held.run, held.tracker, options.probe, subjects, rollout.gate) as prober:
+        size = options.canary
+        trial = Canaries(held, rollout.gate, size, prober).prove if size else None
+        try:
+            await rollout.apply(trial)
+        except InputError as error:
+            # Too late for "nothing was changed".
+            cause = Cause(Code.REJECTED, error.subject, error.summary, fix=error.fix)
+            raise FailedError(cause) from None
+        await rollout.gate.wait()
+        if prober:
+            await prober.finish()
+            await rollout.gate.wait()
 
 
 def _check(run: Run, manifests: Sequence[Manifest]) -> None:

@@ -28,7 +28,7 @@ class Checked:
 class Phase:
     at: float
     name: str
-    """apply, rollback, prune or delete."""
+    """apply, canary, rollback, prune or delete."""
     text: str
 
 
@@ -64,10 +64,19 @@ class Diagnosed:
 
 
 @dataclass(frozen=True, slots=True)
+class Probed:
+    """Each second, with the totals so far."""
+
+    at: float
+    sent: int
+    failed: int
+
+
+@dataclass(frozen=True, slots=True)
 class Finished:
     at: float
     report: Report
 
 
-Event = Notice | Checked | Phase | Written | Progress | Diagnosed | Finished
+Event = Notice | Checked | Phase | Written | Progress | Diagnosed | Probed | Finished
 Emit = Callable[[Event], None]

@@ -47,6 +47,8 @@ class Gate:
         self._open: set[Ref] = set()
         self._due: dict[Ref, float] = {}
         self._is_confirmed = True
+        self.longest_sleep = _WAITING_EVERY
+        self._outside: FailedError | None = None
 
     def add(self, target: Target) -> None:
         ref = target.ref
@@ -55,6 +57,15 @@ class Gate:
         self._tracker.put(target.applied)
         self._open.add(ref)
         self._due[ref] = 0.0
+
+    def discard(self, ref: Ref) -> None:
+        for known in (self._targets, self._judged, self._due):
+            known.pop(ref, None)
+        self._open.discard(ref)
+
+    def fail(self, failure: FailedError) -> None:
+        """From outside: `wait` raises it, unless an object shows the fault behind it."""
+        self._outside = failure
 
     async def wait(self, refs: Collection[Ref] | None = None) -> None:
         """Until those targets, or all, have passed. Any target's failure is raised."""
@@ -67,8 +78,11 @@ class Gate:
                 continue
             now = clock.now()
             await self._look([ref for ref, due in self._due.items() if due <= now])
+            if self._outside:
+                raise await self._behind(self._outside)
             if self._open if refs is None else not self._open.isdisjoint(refs):
-                await self._tracker.wait(min(self._due.values(), default=math.inf) - clock.now())
+                due = min(self._due.values(), default=math.inf)
+                await self._tracker.wait(min(due - clock.now(), self.longest_sleep))
             elif self._is_confirmed:
                 return
             else:
@@ -165,6 +179,19 @@ class Gate:
         await self._announcer.close((self._targets[ref], found) for ref, found in judged.items())
         assert isinstance(cause, Cause)
         return FailedError(cause, root)
+
+    async def _behind(self, failure: FailedError) -> FailedError:
+        """Lost requests are only a symptom where a new container has crashed."""
+        crashed = [
+            r for r, found in self._judged.items() if found.symptom and found.symptom.failures
+        ]
+        for ref in crashed:
+            self._judged[ref] = replace(self._judged[ref], outcome=Outcome.FAILED, clock="")
+        if not crashed:
+            return failure
+        found = await self._failure()
+        evidence = (*found.cause.evidence, failure.summary)
+        return FailedError(replace(found.cause, evidence=evidence), found.ref)
 
     def _superseded(self, ref: Ref, found: Judgement) -> SupersededError:
         self._announcer.show_state(self._targets[ref], found)

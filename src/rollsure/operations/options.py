@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from rollsure.changes.canary import Canary
+from rollsure.operations.probe.settings import Probe
+
 
 @dataclass(frozen=True, slots=True)
 class Origin:
@@ -25,4 +28,6 @@ class DeployOptions:
     fail_on_drift: bool = False
     removes_hand_edits: bool = False
     """Also takes out what kubectl commands added to a pod template."""
+    probe: Probe | None = None
+    canary: Canary | None = None
     origin: Origin = Origin()

@@ -8,6 +8,7 @@ from rollsure.checks.finding import Finding
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit, RollsureError
 from rollsure.core.objects import Object, Ref
+from rollsure.operations.probe.result import ProbeReport
 from rollsure.readiness.status import State
 
 SCHEMA = 1
@@ -75,6 +76,7 @@ class Report:
     """Deleted by the rollback, or pruned."""
     warnings: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
+    probe: ProbeReport | None = None
     release: str = ""
     number: int | None = None
     """Of this run's record."""
@@ -102,6 +104,7 @@ class Report:
             "restored": [ref_to_json(ref) for ref in self.restored],
             "removed": [ref_to_json(ref) for ref in self.removed],
             "warnings": list(self.warnings),
+            "probe": self.probe.to_json() if self.probe else None,
             "findings": [finding.to_json() for finding in self.findings],
         }
 

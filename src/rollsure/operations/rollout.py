@@ -1,9 +1,9 @@
 """Applies previewed steps wave by wave, and awaits them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rollsure.changes import order
+from rollsure.changes import canary, order
 from rollsure.changes.order import Stage, Wave
 from rollsure.changes.steps import Action, Step
 from rollsure.core import kinds
@@ -27,6 +27,9 @@ from rollsure.readiness.status import State
 
 _DISCOVERY_TAKES = 30.0
 
+Trial = Callable[[Sequence[Step]], Awaitable[None]]
+"""Comes before the steps that replace running pods, and raises if they should not."""
+
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
@@ -49,6 +52,7 @@ class Rollout:
         self._began = run.cluster.now()
         self._has_news = any(step.action is not Action.NONE for step in schedule.steps)
         self._is_stale = False
+        self._trial: Trial | None = None
         self.gate = Gate(
             run,
             tracker,
@@ -57,8 +61,9 @@ class Rollout:
             assist=Unblocker(run, tracker, guard),
         )
 
-    async def apply(self) -> None:
+    async def apply(self, trial: Trial | None = None) -> None:
         """Returns after the last write; `gate.wait()` then awaits the rest."""
+        self._began, self._trial = self._run.cluster.now(), trial
         for obj in self._schedule.outside.values():
             self._watch_only(obj)
         waves = list(self._schedule.waves)
@@ -112,7 +117,17 @@ class Rollout:
             before = self._run.cluster.now()
             await self.gate.wait(wave.awaits)
             self._is_stale |= self._run.cluster.now() - before > 1
-        await each((self._steps[ref] for ref in wave.members), self._apply_step)
+        steps = [self._steps[ref] for ref in wave.members]
+        on_trial = [step for step in steps if self._trial and canary.replaces_pods(step)]
+        # The rest goes first, since a canary may need what is new in the release.
+        held_back = {step.ref for step in on_trial}
+        await each((step for step in steps if step.ref not in held_back), self._apply_step)
+        if self._trial and on_trial:
+            before = self._run.cluster.now()
+            await self._trial(on_trial)
+            self._began += self._run.cluster.now() - before
+            self._is_stale = True
+            await each(on_trial, self._apply_step)
 
     async def _apply_step(self, step: Step) -> None:
         run, ref, written = self._run, step.ref, self._run.cluster.now()

@@ -15,6 +15,7 @@ from rollsure.core.objects import Ref
 from rollsure.core.redaction import Redactor
 from rollsure.operations import events, report
 from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.probe.result import ProbeReport
 from rollsure.operations.report import ObjectReport, Report, Rollback, Verdict
 from rollsure.readiness.status import State
 
@@ -41,6 +42,7 @@ class Run:
         self.rollback_cause: Cause | None = None
         self.failure: Cause | None = None
         """Set once the gate has failed, so that an interrupted rollback still reports it."""
+        self.probe: ProbeReport | None = None
         self.is_dry = False
         self.release = ""
         self.number: int | None = None
@@ -126,6 +128,7 @@ class Run:
             removed=tuple(self.removed),
             warnings=tuple(map(self.redactor.scrub, self._warnings)),
             findings=self.findings,
+            probe=self.probe,
             release=self.release,
             number=self.number,
             is_dry_run=self.is_dry,

@@ -15,6 +15,8 @@ from rollsure.diagnosis.target import Target, Terms
 from rollsure.operations import clocks, events, reading, resolve, selection
 from rollsure.operations.gate import Gate
 from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.probe.prober import probing
+from rollsure.operations.probe.settings import Probe
 from rollsure.operations.report import FailedError, Report
 from rollsure.operations.run import Run
 from rollsure.operations.selection import Selection
@@ -32,26 +34,27 @@ async def wait(
     what: Sequence[Manifest] | Selection,
     *,
     required_namespace: str | None = None,
+    probe: Probe | None = None,
     policy: RolloutPolicy | None = None,
     emit: events.Emit | None = None,
 ) -> Report:
     run = Run(cluster, policy, emit)
     if isinstance(what, Selection):
-        return await run.conclude(_wait_for_selection(run, what))
-    return await run.conclude(_wait_for_manifests(run, what, required_namespace))
+        return await run.conclude(_wait_for_selection(run, what, probe))
+    return await run.conclude(_wait_for_manifests(run, what, required_namespace, probe))
 
 
-async def _wait_for_selection(run: Run, chosen: Selection) -> None:
+async def _wait_for_selection(run: Run, chosen: Selection, probe: Probe | None) -> None:
     found = await selection.select(run, chosen)
     if not found:
         where = "any namespace" if chosen.all_namespaces else f"namespace {run.cluster.namespace}"
         what = f"matches {chosen.selector}" if chosen.selector else "of that kind is"
         raise InputError(f"nothing {what} in {where}", fix="Check the selector, -n and --context.")
-    await await_objects(run, found)
+    await await_objects(run, found, probe=probe)
 
 
 async def _wait_for_manifests(
-    run: Run, manifests: Sequence[Manifest], namespace: str | None
+    run: Run, manifests: Sequence[Manifest], namespace: str | None, probe: Probe | None
 ) -> None:
     resolved = await resolve.resolve(run, manifests, required_namespace=namespace)
     by_ref = {
@@ -68,7 +71,7 @@ async def _wait_for_manifests(
             raise _not_applied(run, by_ref[missing[0]], f"{words.listing(missing)} not found")
         await clock.sleep(0.5)
         live |= await reading.read(run, (ref for ref in missing if ref in served))
-    await await_objects(run, [live[ref] for ref in by_ref if ref in live], by_ref)
+    await await_objects(run, [live[ref] for ref in by_ref if ref in live], by_ref, probe=probe)
     for ref in live:
         # Healthy, but is it the version that was asked about?
         if other := _other_image(by_ref[ref].object, live[ref]):
@@ -76,7 +79,11 @@ async def _wait_for_manifests(
 
 
 async def await_objects(
-    run: Run, found: Sequence[Object], manifests: Mapping[Ref, Manifest] | None = None
+    run: Run,
+    found: Sequence[Object],
+    manifests: Mapping[Ref, Manifest] | None = None,
+    *,
+    probe: Probe | None = None,
 ) -> None:
     policy, began = run.policy, run.cluster.now()
     targets = []
@@ -101,7 +108,10 @@ async def await_objects(
         gate = Gate(run, tracker, terms, release={Ref.of(obj): obj for obj in found})
         for target in targets:
             gate.add(target)
-        await gate.wait()
+        async with probing(run, tracker, probe, found, gate) as prober:
+            await gate.wait()
+            if prober:
+                await prober.finish(is_read_only=True)
 
 
 def _may_be_gone(obj: Object) -> bool:

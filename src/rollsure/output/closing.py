@@ -49,6 +49,9 @@ def _success(report: Report, command: str) -> Iterator[str]:
         yield from _rows("Restored", [words.listing(report.restored, most=_MOST)])
         yield from _rows("Deleted", [words.listing(report.removed, most=_MOST)])
     yield from _kept(report)
+    if probe := report.probe:
+        latencies = ", ".join(f"{name} {value:g} ms" for name, value in probe.latency_ms.items())
+        yield from _rows("Probe", [probe.summary, latencies, probe.advice])
     if report.restored:
         yield from _rows("Next", ["The manifests now differ from the cluster."])
     if report.warnings:

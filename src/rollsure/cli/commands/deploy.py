@@ -2,10 +2,12 @@ import click
 
 from rollsure.api import origin
 from rollsure.api.connection import Connection
-from rollsure.cli import flags, running
+from rollsure.changes.canary import Canary
+from rollsure.cli import flags, probing, running
 from rollsure.operations.deploy import deploy
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.probe.settings import Probe
 
 
 @click.command("deploy")
@@ -29,6 +31,9 @@ from rollsure.operations.policy import RolloutPolicy
         "ci_limit",
     ),
 )
+@probing.probe
+@click.option("--canary", type=click.IntRange(min=0), metavar="N", help="First run N new pods.")
+@click.option("--canary-for", type=flags.Duration(), help="How long they must hold. Default: 30s.")
 @flags.connection
 @flags.other_namespaces
 @flags.output()
@@ -39,6 +44,9 @@ def deploy_command(
     output: str,
     release: str | None,
     change_cause: str | None,
+    probe: Probe | None,
+    canary: int | None,
+    canary_for: float | None,
     allow_other_namespaces: bool,
     **switches: bool,
 ) -> int:
@@ -52,11 +60,16 @@ def deploy_command(
       rollsure deploy -k overlays/prod --release shop --prune --timeout 5m
       helm template shop ./chart -n shop | rollsure deploy -f - -n shop -o json
     """
+    if canary is None and canary_for is not None:
+        raise click.UsageError("--canary-for needs --canary N.")
+    seconds = Canary().seconds if canary_for is None else canary_for
     manifests = files.read()
     options = DeployOptions(
         release=release,
         required_namespace=None if allow_other_namespaces else connection.namespace,
         origin=origin.detect(near=manifests[0].file, change_cause=change_cause),
+        probe=probe,
+        canary=Canary(canary, seconds) if canary else None,
         **switches,
     )
     return running.gated(

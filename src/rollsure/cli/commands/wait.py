@@ -1,8 +1,9 @@
 import click
 
 from rollsure.api.connection import Connection
-from rollsure.cli import flags, running
+from rollsure.cli import flags, probing, running
 from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.probe.settings import Probe
 from rollsure.operations.selection import Selection
 from rollsure.operations.wait import wait
 
@@ -13,6 +14,7 @@ from rollsure.operations.wait import wait
 @click.option("-l", "--selector", default="", help="Await the objects with these labels.")
 @click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
 @flags.policy(*flags.GATE)
+@probing.probe
 @flags.connection
 @flags.other_namespaces
 @flags.output()
@@ -22,6 +24,7 @@ def wait_command(
     selector: str,
     all_namespaces: bool,
     policy: RolloutPolicy,
+    probe: Probe | None,
     connection: Connection,
     allow_other_namespaces: bool,
     output: str,
@@ -45,6 +48,6 @@ def wait_command(
         connection,
         output,
         lambda cluster, emit: wait(
-            cluster, what, required_namespace=namespace, policy=policy, emit=emit
+            cluster, what, required_namespace=namespace, probe=probe, policy=policy, emit=emit
         ),
     )

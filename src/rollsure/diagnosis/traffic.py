@@ -1,0 +1,127 @@
+"""From failed requests, and what the pods were doing then, to the safeguard that is missing."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from rollsure.core.objects import Object, dig
+
+Phase = Literal["starting", "stopping", "outage", "serving"]
+
+_BURST_GAP = 1.0
+# A change to a pod is seen a moment after it happens, and routing follows a moment after that.
+_SLACK = 1.0
+_WARMING_UP = 5.0
+
+_ADVICE = {
+    "strategy": "No pod was ready: use RollingUpdate with maxUnavailable: 0 and maxSurge: 1.",
+    "readinessProbe": "A new pod got requests before it could serve: add a readinessProbe.",
+    "preStop": "An old pod stopped while it still got requests: add a preStop sleep of 5s.",
+    "drain": "An old pod stopped too soon: lengthen its preStop sleep and grace period, and let "
+    "the program finish its requests on SIGTERM.",
+    "application": "The new version passes its readiness probe but fails requests: read its log.",
+    "": "No pod was starting or stopping then: look at the network, and at what the program calls.",
+}
+
+
+class Sample(NamedTuple):
+    at: float
+    latency: float
+    fault: str
+    """Empty for a request that was answered."""
+
+
+class Span(NamedTuple):
+    """A new pod from when it is ready, an old one while it stops, or a workload with none ready."""
+
+    phase: Phase
+    subject: Object
+    start: float
+    end: float = math.inf
+
+
+@dataclass(frozen=True, slots=True)
+class Burst:
+    start: float
+    end: float
+    failed: int
+    faults: tuple[str, ...]
+    phase: Phase | None = None
+    subject: str = ""
+    """The pod that was starting or stopping; for an outage, the workload."""
+    safeguards: tuple[str, ...] = ("",)
+
+    def __str__(self) -> str:
+        doing = {
+            "outage": f" while {self.subject} had no ready pod",
+            "serving": f" after pod {self.subject} became ready",
+            None: "",
+        }.get(self.phase, f" while pod {self.subject} was {self.phase}")
+        when = f"{self.start:.1f}s to {self.end:.1f}s"
+        return f"{self.failed} failed from {when} ({', '.join(self.faults)}){doing}"
+
+
+def bursts(samples: Sequence[Sample], spans: Sequence[Span]) -> list[Burst]:
+    groups: list[list[Sample]] = []
+    for sample in sorted(sample for sample in samples if sample.fault):
+        if groups and sample.at - groups[-1][-1].at <= _BURST_GAP:
+            groups[-1].append(sample)
+        else:
+            groups.append([sample])
+    return [_explain(group, spans) for group in groups]
+
+
+def _explain(group: list[Sample], spans: Sequence[Span]) -> Burst:
+    start, end = group[0].at, group[-1].at
+    faults = tuple(fault for fault, _ in Counter(s.fault for s in group).most_common(3))
+    # A request may be sent well before the pod that holds it is stopped.
+    ended = max(sample.at + sample.latency for sample in group)
+    near = [span for span in spans if span.start - _SLACK <= ended and start <= span.end + _SLACK]
+    suspects = [
+        (found, span)
+        for span in near
+        if (found := _suspect(span, start, is_error_reply=faults[0] == "HTTP 500"))
+    ]
+    if not suspects:
+        return Burst(start, end, len(group), faults)
+    suspects.sort(key=lambda item: (item[0][0], abs(item[1].start - start)))
+    (likeliest, phase, _), span = suspects[0]
+    safeguards = dict.fromkeys(name for (rank, _, name), _ in suspects if rank == likeliest)
+    name = dig(span.subject, "metadata", "name", default="")
+    return Burst(start, end, len(group), faults, phase, name, tuple(safeguards))
+
+
+def _suspect(span: Span, start: float, *, is_error_reply: bool) -> tuple[int, Phase, str] | None:
+    """Its rank as a suspect (lower is likelier), what it was doing, and what would have helped."""
+    containers = dig(span.subject, "spec", "containers", default=[])
+    if span.phase == "outage":
+        return 0, "outage", "strategy"
+    if span.phase == "stopping":
+        has_pre_stop = any(dig(item, "lifecycle", "preStop") for item in containers)
+        return (3, "stopping", "drain") if has_pre_stop else (2, "stopping", "preStop")
+    is_warming_up = start <= span.start + _WARMING_UP
+    # A proxy answers 502 to 504 for a pod that is not there; only the program itself says 500.
+    if is_error_reply:
+        return 1, "starting" if is_warming_up else "serving", "application"
+    if is_warming_up and not any(item.get("readinessProbe") for item in containers):
+        return 2, "starting", "readinessProbe"
+    return 4, "starting" if is_warming_up else "serving", "application"
+
+
+def advice(found: Sequence[Burst]) -> str:
+    """For each safeguard that the failures point to, the one behind most of them first."""
+    blame = Counter[str]()
+    for burst in found:
+        blame.update(dict.fromkeys(burst.safeguards, burst.failed))
+    return " ".join(_ADVICE[name] for name, _ in blame.most_common(2))
+
+
+def usual_share(baseline: Sequence[Sample]) -> float:
+    """The most of its requests that an endpoint with this baseline could be failing by itself."""
+    failed = sum(bool(sample.fault) for sample in baseline)
+    if not failed:
+        return 0.0
+    share, size = failed / len(baseline), len(baseline)
+    return min(1.0, share + 3 * math.sqrt(share * (1 - share) / size) + 3 / size)

@@ -1,0 +1,1 @@
+"""Counts the requests that a rollout loses."""
