@@ -6,73 +6,162 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
 from rollsure.core import kinds
-from rollsure.core.objects import Object, annotations, group_kind
+from rollsure.core.objects import Object, annotations, dig, group_kind
 
 MASK = "[redacted]"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
+Span = tuple[int, int]
+
 # A value this long is masked even inside a longer word; a shorter one only where it stands alone.
 _LONG = 6
 _HEAD = 4
+# The least of a value that is known for a piece of it.
+_FRAGMENT = 8
+_LONGEST_ENCODED = 16 << 10
+# Masking these would garble every message, and hide nothing.
+_SWITCH = re.compile(r"true|false|yes|no|on|off|null|none|.?", re.I)
 # The parts of a file or address that a program may print on their own.
 _PARTS = re.compile(
     r"""://[^\s:/@]*:([^\s@]+)@"""
-    r"""|(?:passw|pwd|secret|token|key|auth|credential)\w*["']?\s*[:=]\s*["']?([^\s"',;&]+)""",
+    r"""|(?:pass|pwd|secret|token|key|auth|credential)\w{0,40}["']?\s*[:=]\s*"""
+    r"""(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"',;&]+))""",
     re.I,
 )
+_HEADING = re.compile(r"[\w.-]+:|\[[\w. -]+\]|\W+")
+_WORD = re.compile(r"[A-Za-z][a-z]{0,11}")
+_WORDS = re.compile(r"[a-z./_-]+")
+_ELLIPSES = ("...", "\u2026")
+_GO_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&"}
 
 
 class Redactor:
     def __init__(self) -> None:
+        self._values: set[str] = set()
+        self._lines: set[str] = set()
         self._by_head: defaultdict[str, set[str]] = defaultdict(set)
         self._tiny: set[str] = set()
         self._public: set[str] = set()
+        self._names_with: dict[str, list[str]] = {}
 
     def learn(self, objects: Iterable[Object | None]) -> None:
         """Takes the values of the Secrets among the objects, and the names of them all."""
+        self._names_with.clear()
         for obj in filter(None, objects):
-            metadata = obj.get("metadata") or {}
-            self._public.update((metadata.get("name") or "", metadata.get("namespace") or ""))
+            self._public.update(_names(obj))
             if group_kind(obj) == kinds.SECRET:
-                for form in {form for value in _values(obj) for form in _forms(value)}:
-                    if len(form) >= _HEAD:
-                        self._by_head[form[:_HEAD]].add(form)
-                    elif form:
-                        self._tiny.add(form)
+                for value in {value.strip() for value in _values(obj)} - self._values:
+                    self._take(value)
 
     def scrub(self, text: str) -> str:
-        """For our own messages. A value that is also an object's name, or tiny, stays readable."""
-        return self._mask(text, self._public)
+        """For our own messages. A value that is tiny, or part of a name, stays readable."""
+        spans = [span for span in self._whole(text) if not self._is_innocent(text, span)]
+        if any(ellipsis in text for ellipsis in _ELLIPSES):
+            spans += self._fragments(text, is_output=False)
+        return _masked(text, spans)
 
     def scrub_output(self, text: str) -> str:
-        """For what a container wrote: every value goes, however short."""
-        text = self._mask(text, set())
-        if not self._tiny:
-            return text
-        tiny = "|".join(map(re.escape, self._tiny))
-        return re.sub(rf"(?<![\w.])(?:{tiny})(?!\w|\.\w)", MASK, text)
+        """For what a container wrote, which the kubelet or the program may have cut anywhere."""
+        spans = [*self._whole(text), *self._fragments(text, is_output=True)]
+        if self._tiny:
+            tiny = "|".join(map(re.escape, sorted(self._tiny, key=len, reverse=True)))
+            spans += (m.span() for m in re.finditer(rf"(?<![\w.])(?:{tiny})(?!\w|\.\w)", text))
+        spans += (m.span() for m in re.finditer(r"\S.*", text) if m[0].rstrip() in self._lines)
+        return _masked(text, spans)
 
-    def _mask(self, text: str, spared: set[str]) -> str:
-        if not self._by_head:
-            return text
-        pieces, done = [], 0
-        for start in range(len(text) - _HEAD + 1):
+    def _take(self, value: str) -> None:
+        if _SWITCH.fullmatch(value):
+            return
+        self._values.add(value)
+        if "\ufffd" not in value:
+            self._lines.update(_lines(value))
+        for form in _forms(value):
+            (self._by_head[form[:_HEAD]] if len(form) >= _HEAD else self._tiny).add(form)
+
+    def _whole(self, text: str) -> Iterator[Span]:
+        for start in range(len(text) - _HEAD + 1 if self._by_head else 0):
             for value in self._by_head.get(text[start : start + _HEAD], ()):
-                end = start + len(value)
-                if end > done and value not in spared and _stands_at(text, value, start):
-                    if start >= done:
-                        pieces += [text[done:start], MASK]
-                    done = end
-        return "".join(pieces) + text[done:]
+                span = start, start + len(value)
+                if text.startswith(value, start) and (len(value) >= _LONG or _is_alone(text, span)):
+                    yield span
+
+    def _is_innocent(self, text: str, span: Span) -> bool:
+        start, end = span
+        value = text[start:end]
+        if _WORD.fullmatch(value) and not _is_alone(text, span):
+            return True
+        if value not in self._names_with:
+            self._names_with[value] = [name for name in self._public if value in name]
+        return any(
+            name in text[max(0, end - len(name)) : start + len(name)]
+            for name in self._names_with[value]
+        )
+
+    def _fragments(self, text: str, *, is_output: bool) -> Iterator[Span]:
+        places = defaultdict(list)
+        for start in range(len(text) - _FRAGMENT + 1 if self._lines else 0):
+            places[text[start : start + _FRAGMENT]].append(start)
+        for line in self._lines if places else ():
+            pieces = (line[at : at + _FRAGMENT] for at in range(len(line) - _FRAGMENT + 1))
+            shared = places.keys() & pieces
+            for span in _joined((at, at + _FRAGMENT) for piece in shared for at in places[piece]):
+                if _is_cut_from(line, text, span, at_line_ends=is_output) or (
+                    is_output and _is_random(line, text[slice(*span)])
+                ):
+                    yield span
 
 
-def _stands_at(text: str, value: str, start: int) -> bool:
-    end = start + len(value)
-    is_inside_word = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
-    return text.startswith(value, start) and (len(value) >= _LONG or not is_inside_word)
+def _is_alone(text: str, span: Span) -> bool:
+    start, end = span
+    return not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum())
+
+
+def _is_cut_from(value: str, text: str, span: Span, *, at_line_ends: bool) -> bool:
+    """Whether each end of the span is the value's own end, or a place where the text was cut."""
+    start, end = span
+    before, after = text[max(0, start - 4) : start], text[end : end + 4]
+    is_cut_before = before.rstrip(" ").endswith(_ELLIPSES) or (at_line_ends and before[-1:] in "\n")
+    is_cut_after = after.lstrip(" ").startswith(_ELLIPSES) or (at_line_ends and after[:1] in "\r\n")
+    has_start = text.startswith(value[:_FRAGMENT], start)
+    has_end = text.endswith(value[-_FRAGMENT:], 0, end)
+    return (is_cut_before and (is_cut_after or has_end)) or (has_start and is_cut_after)
+
+
+def _is_random(value: str, fragment: str) -> bool:
+    """A piece of a token or key. A host or a word that an address or a file holds is none."""
+    is_token = not re.search(r"[\s:@]|\.\w+\.\w+$", value) or value.startswith("eyJ")
+    return is_token and not _WORDS.fullmatch(fragment)
+
+
+def _joined(spans: Iterable[Span]) -> list[Span]:
+    found: list[Span] = []
+    for start, end in sorted(spans):
+        if found and start < found[-1][1]:
+            found[-1] = found[-1][0], max(end, found[-1][1])
+        else:
+            found.append((start, end))
+    return found
+
+
+def _masked(text: str, spans: Iterable[Span]) -> str:
+    # Text may pass more than once, and a value may be part of the mask.
+    masks = [found.span() for found in re.finditer(re.escape(MASK), text)]
+    pieces, done = [], 0
+    for start, end in _joined([*spans, *masks]):
+        pieces += [text[done:start], MASK]
+        done = end
+    return "".join(pieces) + text[done:]
+
+
+def _names(obj: Object) -> Iterator[str]:
+    containers = dig(obj, "spec", "template", "spec", "containers")
+    found = [dig(obj, "metadata", "name"), dig(obj, "metadata", "namespace"), obj.get("kind")]
+    for container in containers if isinstance(containers, list) else ():
+        found += [dig(container, "name"), dig(container, "image")]
+    return (name for name in found if isinstance(name, str))
 
 
 def _values(secret: Object) -> Iterator[str]:
@@ -84,24 +173,45 @@ def _values(secret: Object) -> Iterator[str]:
         except (binascii.Error, TypeError, ValueError):
             yield str(encoded)
         else:
-            yield from {raw.decode(errors="replace"), *([encoded] if len(raw) >= _HEAD else [])}
+            yield raw.decode(errors="replace")
+            # Bytes that are no text do not survive decoding, so their encoding is not derived.
+            if not raw.isascii():
+                yield encoded
+
+
+def _lines(value: str) -> list[str]:
+    lines = [line.strip() for line in value.splitlines()]
+    return [line for line in lines if len(line) > 1 and not _HEADING.fullmatch(line)]
 
 
 def _forms(value: str) -> Iterator[str]:
     """The value as it may be printed: whole, line by line, in part, escaped or encoded."""
-    whole = value.strip()
-    lines = [line.strip() for line in whole.splitlines()]
-    parts = [part for found in _PARTS.findall(whole) for part in found]
-    yield from (piece for piece in (*lines, *parts) if len(piece) >= _LONG)
-    yield whole
-    if len(whole) >= _HEAD:
-        raw = whole.encode(errors="replace")
-        yield from (json.dumps(whole)[1:-1], json.dumps(whole, ensure_ascii=False)[1:-1])
-        yield from (repr(whole)[1:-1], quote(raw, safe=""), quote_plus(raw), raw.hex())
-        for ending in (b"", b"\n"):
-            yield base64.b64encode(raw + ending).decode().rstrip("=")
-        # How the API server prints the bytes of a value that it refuses.
-        yield ", ".join(map(hex, raw[:4096]))
+    parts = [part for found in _PARTS.findall(value) for part in found if len(part) >= _HEAD]
+    yield from (line for line in _lines(value) if len(line) >= _LONG)
+    yield from (
+        form
+        for part in parts
+        for form in (part, unquote(part))
+        if len(form) >= _HEAD and not _SWITCH.fullmatch(form)
+    )
+    yield value
+    if _HEAD <= len(value) <= _LONGEST_ENCODED:
+        yield from _encodings(value)
+
+
+def _encodings(value: str) -> Iterator[str]:
+    raw, in_json = value.encode(errors="replace"), json.dumps(value, ensure_ascii=False)[1:-1]
+    yield from (json.dumps(value)[1:-1], in_json, in_json.translate(_GO_ESCAPES))
+    yield from (repr(value)[1:-1], quote(raw, safe=""), quote_plus(raw), raw.hex())
+    for ending in (b"", b"\n", b"\r\n"):
+        padded = base64.b64encode(raw + ending).decode()
+        yield from (padded, padded.rstrip("="))
+    # Inside longer encoded text, as in a Basic header, it may begin at any of three offsets.
+    for skip in range(3 if len(raw) >= _FRAGMENT else 0):
+        inner = raw[skip : len(raw) - (len(raw) - skip) % 3]
+        yield from (base64.b64encode(inner).decode(), base64.urlsafe_b64encode(inner).decode())
+    # How Go prints the bytes of a value that the API server or a policy refuses.
+    yield from (", ".join(map(hex, raw)), " ".join(map(str, raw)))
 
 
 def without_values(obj: Object) -> Object:
