@@ -18,6 +18,8 @@ _ACTOR = (
     "CIRCLE_USERNAME",
     "BUILD_REQUESTEDFOR",
     "BUILD_USER_ID",
+    "DRONE_COMMIT_AUTHOR",
+    "CODEBUILD_INITIATOR",
 )
 _COMMIT = (
     "GITHUB_SHA",
@@ -26,6 +28,9 @@ _COMMIT = (
     "CIRCLE_SHA1",
     "BUILD_SOURCEVERSION",
     "BITBUCKET_COMMIT",
+    "DRONE_COMMIT_SHA",
+    "TRAVIS_COMMIT",
+    "CODEBUILD_RESOLVED_SOURCE_VERSION",
     "GIT_COMMIT",
 )
 _SUBJECT = ("CI_COMMIT_TITLE", "BUILDKITE_MESSAGE", "BUILD_SOURCEVERSIONMESSAGE")
@@ -39,10 +44,13 @@ def detect(
     def first(names: tuple[str, ...]) -> str:
         return next((environ[name] for name in names if environ.get(name)), "")
 
-    path = Path(near)
-    folder = path.parent if near and os.path.isfile(near) else Path()  # noqa: PTH113  # never raises
+    folder = _folder(near)
     head, subject = _head(folder)
-    commit = first(_COMMIT) or head
+    if not head and folder != Path():
+        # Manifests are often rendered into a temporary folder.
+        head, subject = _head(Path())
+    # Buildkite says HEAD until it has checked out.
+    commit = first(_COMMIT).removeprefix("HEAD") or head
     subject = first(_SUBJECT).partition("\n")[0] or (subject if commit == head else "")
     actor = first(_ACTOR) or _login()
     described = " ".join(filter(None, (commit[:8], words.shorten(subject, 200))))
@@ -52,6 +60,13 @@ def detect(
         change_cause=_valid(change_cause or (described and f"{described} ({actor})")),
         is_change_cause_given=bool(change_cause),
     )
+
+
+def _folder(near: str) -> Path:
+    # Unlike pathlib's, these never raise.
+    if os.path.isfile(near):  # noqa: PTH113
+        return Path(near).parent
+    return Path(near) if os.path.isdir(near) else Path()  # noqa: PTH112
 
 
 def _head(folder: Path) -> tuple[str, str]:

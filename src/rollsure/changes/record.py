@@ -4,6 +4,7 @@ import base64
 import gzip
 import hashlib
 import json
+import re
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, fields
@@ -20,6 +21,17 @@ RELEASE_LABEL = "rollsure/record-of"
 NUMBER_LABEL = "rollsure/record"
 # A Secret holds 1 MiB, and the summary must fit beside the first part.
 _PART_SIZE = 768 * 1024
+_TYPE = "rollsure/record"
+_TYPES: dict[str, type | tuple[type, ...]] = {
+    "number": int,
+    "parts": int,
+    "started": (int, float),
+    "seconds": (int, float, type(None)),
+    "restores": (int, type(None)),
+    "is_install": bool,
+    "scopes": list,
+}
+_LAST_DATE = 253_402_300_799
 
 
 class RecordError(RollsureError):
@@ -96,7 +108,7 @@ def to_secrets(release: Release, summary: Summary, parts: Sequence[bytes]) -> li
         {
             "apiVersion": "v1",
             "kind": "Secret",
-            "type": "rollsure/record",
+            "type": _TYPE,
             "metadata": {
                 "name": ref(release, summary.number, index).name,
                 "namespace": release.namespace,
@@ -118,30 +130,50 @@ def number_of(secret: Object) -> int:
     return int(text) if text.isascii() and text.isdigit() else 0
 
 
+def belongs_to(secret: Object, release: Release) -> bool:
+    """A copy that someone has made under another name carries the labels too."""
+    head = re.escape(ref(release, number_of(secret)).name)
+    is_named = re.fullmatch(rf"{head}(-part\d+)?", objects.name(secret))
+    return bool(is_named) and secret.get("type") == _TYPE
+
+
+def is_head(secret: Object) -> bool:
+    return objects.name(secret).endswith(f".v{number_of(secret)}")
+
+
 def read_summary(head: Object) -> Summary:
     try:
         stored = json.loads(base64.b64decode(head["data"]["summary"]))
         if stored["format"] > FORMAT:
-            raise RecordError(
-                f"the record {objects.name(head)} was written by a later rollsure",
-                fix="Upgrade rollsure.",
-            )
+            raise LaterRecordError(objects.name(head))
         known = {item.name: stored[item.name] for item in fields(Summary) if item.name in stored}
-        return Summary(**{**known, "scopes": tuple(map(tuple, stored["scopes"]))})
+        scopes = tuple((str(a), str(b), str(c)) for a, b, c in stored.get("scopes", ()))
+        summary = Summary(**{**known, "scopes": scopes})
     except (KeyError, TypeError, ValueError):
         raise DamagedRecordError(objects.name(head)) from None
+    is_typed = all(isinstance(value, _TYPES.get(key, str)) for key, value in known.items())
+    if not is_typed or summary.number != number_of(head) or not 0 <= summary.started < _LAST_DATE:
+        raise DamagedRecordError(objects.name(head))
+    return summary
 
 
 def read_body(release: Release, summary: Summary, secrets: Iterable[Object]) -> Body:
     by_name = {objects.name(secret): secret for secret in secrets}
-    names = [ref(release, summary.number, part).name for part in range(summary.parts)]
+    names = (ref(release, summary.number, part).name for part in range(summary.parts))
     try:
         packed = b"".join(base64.b64decode(dig(by_name[name], "data", "body")) for name in names)
         whole = json.loads(gzip.decompress(packed))
         changes = [Change(item["before"], item["after"], item["at"]) for item in whole["changes"]]
         return Body(whole["manifests"], changes, whole["templates"])
     except (KeyError, TypeError, ValueError, OSError, EOFError, zlib.error):
-        raise DamagedRecordError(names[0]) from None
+        raise DamagedRecordError(ref(release, summary.number).name) from None
+
+
+class LaterRecordError(RecordError):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"the record {name} was written by a later rollsure", fix="Upgrade rollsure."
+        )
 
 
 class DamagedRecordError(RecordError):

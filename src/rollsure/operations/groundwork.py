@@ -1,27 +1,35 @@
 """All that a deploy learns and decides before its first write."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from rollsure.changes import history, hooks, order, prune, record, unfinished
+from rollsure.changes import history, hooks, order, prune, record
 from rollsure.changes.kept import Kept
-from rollsure.changes.record import Body, DamagedRecordError, Summary
+from rollsure.changes.record import Body, Summary
 from rollsure.changes.restore import Change
 from rollsure.changes.steps import Action, Step
 from rollsure.core import kinds, objects, words
 from rollsure.core.objects import Object, Ref
-from rollsure.diagnosis.judge import judge
 from rollsure.diagnosis.services import Backends
-from rollsure.diagnosis.target import History, Outcome, Target, Terms
-from rollsure.operations import endpoints, jobs, preview, pruning, reading, removal, resolve
+from rollsure.diagnosis.target import Terms
+from rollsure.operations import (
+    endpoints,
+    inheritance,
+    jobs,
+    preview,
+    pruning,
+    reading,
+    removal,
+    resolve,
+)
 from rollsure.operations.concurrency import both
 from rollsure.operations.held import Held
+from rollsure.operations.inheritance import read_served as read_served
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.resolve import Resolved
 from rollsure.operations.rollout import Schedule
 from rollsure.readiness import directives
 from rollsure.readiness.assess import is_awaited
-from rollsure.readiness.status import State
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,13 +97,13 @@ async def lay(
         held.tracker.follow([*watched, *outside.values(), *filter(_is_serving, doomed)]),
     )
     await pruning.rehearse(run, doomed)
-    inherited = await _inherit(held)
+    inherited = await inheritance.inherit(held, steps)
     steps = await preview.complete(
         run, [_rerun_if_stuck(held, s) for s in steps], inherited, options
     )
 
     backends = Backends((step.result for step in steps), leaving=leaving)
-    at_risk = await endpoints.at_risk(run, steps, doomed, backends)
+    at_risk = await endpoints.at_risk(run, inheritance.rewound(steps, inherited), doomed, backends)
     await held.tracker.follow(at_risk.values())
     policy, origin = run.policy, options.origin
     terms = Terms(policy.soak, policy.patience, policy.strict, policy.kinds, backends)
@@ -163,44 +171,3 @@ def _rerun_if_stuck(held: Held, step: Step) -> Step:
     if job and jobs.is_stuck(job, held.tracker.snapshot, held.run.cluster.now()):
         return step.with_action(Action.REPLACE)
     return step
-
-
-async def _inherit(held: Held) -> list[Change]:
-    run, past = held.run, held.records.past
-    if not past or not past[-1].is_unfinished:
-        return []
-    try:
-        recorded = held.records.body(past[-1]).changes
-    except DamagedRecordError as error:
-        run.warn(error.summary)
-        return []
-    left = unfinished.find(recorded, await read_served(held, recorded), held.release)
-    if not left.changes or (not left.is_partial and await _are_healthy(held, left.changes)):
-        return []
-    run.note(
-        f"deploy {past[-1].number} did not finish; this one picks it up and keeps its way back"
-    )
-    return left.changes
-
-
-async def read_served(held: Held, changes: Sequence[Change]) -> Mapping[Ref, Object]:
-    """The live objects. A recorded kind may never have been installed, or be gone by now."""
-    refs = {change.ref for change in changes}
-    served = {
-        (resource.api_version, resource.kind)
-        for version in sorted({ref.api_version for ref in refs})
-        for resource in await held.run.cluster.resources(version)
-    }
-    return await reading.read(
-        held.run, sorted(r for r in refs if (r.api_version, r.kind) in served)
-    )
-
-
-async def _are_healthy(held: Held, changes: Sequence[Change]) -> bool:
-    policy = held.run.policy
-    awaited = [c.after for c in changes if is_awaited(c.after, directives.read_leniently(c.after))]
-    await held.tracker.follow(awaited)
-    now, terms = held.run.cluster.now(), Terms(policy.soak, rules=policy.kinds)
-    targets = [Target(obj, now, directives=directives.read_leniently(obj)) for obj in awaited]
-    judged = [judge(target, History(now), held.tracker.snapshot, terms, now) for target in targets]
-    return all(j.outcome is Outcome.PASSED or j.status.state is State.UNKNOWN for j in judged)

@@ -34,6 +34,7 @@ async def hold(
 ) -> AsyncIterator[Held]:
     run.release = release.name
     async with Lock(run, release, actor) as lock, Tracker(run) as tracker:
+        lock.on_takeover = tracker.fail
         records = await Records.load(run, release, is_required=needs_records)
         held = Held(run, release, lock, records, tracker)
         try:

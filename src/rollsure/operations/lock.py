@@ -57,15 +57,17 @@ class Lock:
         self._safe_until = 0.0
         self._renewing = asyncio.Lock()
         self._tasks: list[asyncio.Task[None]] = []
+        self.on_takeover: Callable[[LockHeldError], None] = lambda error: None
 
     async def __aenter__(self) -> Self:
         try:
             await self._acquire()
         except ForbiddenError:
-            self._run.warn(
-                f"no right to Leases in {self._ref.namespace}: "
-                "nothing stops another deploy of this release from running at the same time"
-            )
+            self._go_without(f"no right to Leases in {self._ref.namespace}")
+        except ApiError as error:
+            if error.status >= 500:
+                raise
+            self._go_without(f"the lock was refused ({error.summary})")
         except asyncio.CancelledError:
             await self.__aexit__()
             raise
@@ -75,17 +77,30 @@ class Lock:
 
     async def __aexit__(self, *exception: object) -> None:
         await concurrency.cancel(self._tasks)
+        try:
+            await self._leave()
+        except asyncio.CancelledError:
+            await self._leave()
+            raise
+
+    async def _leave(self) -> None:
         # If this fails, it expires.
         with suppress(RollsureError, TimeoutError):
             await concurrency.within(self._cluster, LEAVING_TAKES, self._give_up())
 
+    def _go_without(self, reason: str) -> None:
+        self._lease = None
+        self._run.warn(
+            f"{reason}: nothing stops another deploy of this release from running at the same time"
+        )
+
     async def write(self, request: Callable[[], Awaitable[T]]) -> T:
         """Makes a request, which must be safe to repeat, only while the lock is surely ours."""
-        if self._lease is None:
-            return await request()
         while True:
             if self._safe_until - self._cluster.now() < _RENEW_EVERY:
                 await self._renew()
+            if self._lease is None:
+                return await request()
             work = asyncio.ensure_future(request())
             try:
                 while (left := self._safe_until - self._cluster.now()) > 0:
@@ -137,6 +152,11 @@ class Lock:
         except ApiError as error:
             if error.is_namespace_missing:
                 raise missing_namespace(self._ref.namespace) from None
+            if "is being terminated" in error.summary:
+                raise InputError(
+                    f"the namespace {self._ref.namespace} is being deleted",
+                    fix="Wait until it is gone, then create it again.",
+                ) from None
             if error.status in (404, 409):
                 return False
             raise
@@ -161,27 +181,42 @@ class Lock:
 
     async def _renew(self) -> None:
         async with self._renewing:
-            if self._safe_until - self._cluster.now() > _SAFE_FOR - 1:
-                return
             lease = self._lease
-            while not await self._claim(lease):
-                lease = await self._cluster.get(self._ref)
-                if (other := dig(lease, "spec", "holderIdentity")) != self._identity:
-                    self._safe_until = 0.0
-                    raise LockHeldError(
-                        f"this run lost the lock on {self._release.name}"
-                        + (f" to {other}" if other else ""),
-                        fix="It has stopped writing. See `rollsure releases`, then run it again.",
-                    )
+            if lease is None or self._safe_until - self._cluster.now() > _SAFE_FOR - 1:
+                return
+            try:
+                while not await self._claim(lease):
+                    lease = await self._cluster.get(self._ref)
+                    self._require_ours(lease)
+            except ForbiddenError:
+                self._require_ours(await self._cluster.get(self._ref))
+                self._go_without(f"no right to renew Leases in {self._ref.namespace}")
+
+    def _require_ours(self, lease: Object | None) -> None:
+        other = dig(lease, "spec", "holderIdentity")
+        if other == self._identity:
+            return
+        self._safe_until = 0.0
+        error = LockHeldError(
+            f"this run lost the lock on {self._release.name}" + (f" to {other}" if other else ""),
+            fix="It has stopped writing. See `rollsure releases`, then run it again.",
+        )
+        # With no new holder, a wait may go on: `delete` removes the Lease with its namespace.
+        if other:
+            self.on_takeover(error)
+        raise error
 
     async def _give_up(self) -> None:
         # Read first: a cancelled request may have taken or renewed it unseen.
         lease = await self._cluster.get(self._ref)
         while lease and dig(lease, "spec", "holderIdentity") == self._identity:
-            version = lease["metadata"]["resourceVersion"]
-            if await self._cluster.delete(
-                self._ref, uid=objects.uid(lease), resource_version=version
-            ):
+            uid, version = objects.uid(lease), lease["metadata"]["resourceVersion"]
+            try:
+                if await self._cluster.delete(self._ref, uid=uid, resource_version=version):
+                    return
+            except ForbiddenError:
+                freed = {"metadata": {"resourceVersion": version}, "spec": {"holderIdentity": None}}
+                await self._cluster.patch(self._ref, freed)
                 return
             lease = await self._cluster.get(self._ref)
 

@@ -1,5 +1,6 @@
 """A release's records, in the Secrets of its namespace."""
 
+import re
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
@@ -7,17 +8,20 @@ from typing import Any, Self
 
 from rollsure.changes import history, record
 from rollsure.changes.ownership import Release
-from rollsure.changes.record import Body, DamagedRecordError, Summary
+from rollsure.changes.record import Body, DamagedRecordError, LaterRecordError, Summary
 from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import Query
-from rollsure.core import objects
-from rollsure.core.errors import ForbiddenError
+from rollsure.core import objects, words
+from rollsure.core.errors import ForbiddenError, RollsureError
 from rollsure.core.objects import Object, Ref
+from rollsure.core.redaction import MASK
 from rollsure.operations.concurrency import each
 from rollsure.operations.lock import Lock
 from rollsure.operations.run import Run
 
 _LACKS = "no history, no `rollsure rollback`, and no way back if this run is killed"
+_LONGEST_TEXT = 2000
+_DAMAGED_STAY = 10
 
 
 class Records:
@@ -27,14 +31,23 @@ class Records:
         self.past: list[Summary] = []
         """Oldest first."""
         self.current: Summary | None = None
+        self.too_new: LaterRecordError | None = None
+        self._unreadable: set[int] = set()
         self._secrets: defaultdict[int, list[Object]] = defaultdict(list)
         for secret in sorted(secrets or (), key=record.number_of):
-            self._secrets[record.number_of(secret)].append(secret)
-            if "summary" in (secret.get("data") or ()):
-                try:
-                    self.past.append(record.read_summary(secret))
-                except DamagedRecordError as error:
-                    run.warn(error.summary)
+            if record.belongs_to(secret, release):
+                self._take(secret)
+
+    def _take(self, secret: Object) -> None:
+        self._secrets[record.number_of(secret)].append(secret)
+        try:
+            if record.is_head(secret):
+                self.past.append(record.read_summary(secret))
+        except LaterRecordError as error:
+            self.too_new = error
+        except DamagedRecordError as error:
+            self._unreadable.add(record.number_of(secret))
+            self._run.warn(error.summary)
 
     @classmethod
     async def load(cls, run: Run, release: Release, *, is_required: bool = False) -> Self:
@@ -46,7 +59,11 @@ class Records:
                 raise
             run.warn(f"no right to list Secrets in {release.namespace}: {_LACKS}")
             return cls(run, release, None)
-        return cls(run, release, list(listed.objects))
+        records = cls(run, release, list(listed.objects))
+        # Going on would lose the way back that it holds.
+        if records.too_new:
+            raise records.too_new
+        return records
 
     @property
     def next_number(self) -> int:
@@ -61,7 +78,8 @@ class Records:
         if not self.is_available:
             return
         parts = record.pack(body)
-        summary = replace(summary, parts=len(parts))
+        cause = words.shorten(self._run.redactor.scrub(summary.change_cause), _LONGEST_TEXT)
+        summary = replace(summary, parts=len(parts), change_cause=cause)
         *rest, head = record.to_secrets(self._release, summary, parts)
         try:
             await each(rest, lambda secret: self._create(lock, secret))
@@ -71,7 +89,9 @@ class Records:
         except ApiError as error:
             if error.status >= 500:
                 raise
-            self._run.warn(f"the record was refused ({error.summary}): {_LACKS}")
+            self._run.warn(f"the record was refused ({_brief(error)}): {_LACKS}")
+            if error.status != 409:
+                await self._withdraw(lock, rest)
         else:
             self.current, self._run.number = summary, summary.number
 
@@ -83,9 +103,13 @@ class Records:
         ref, patch = record.ref(self._release, summary.number), record.summary_data(summary)
         await lock.write(lambda: self._run.cluster.patch(ref, {"data": patch}))
         keep = history.numbers_to_keep([*self.past, summary])
+        # Someone may yet salvage a damaged one, so it ages like the rest.
+        keep |= {number for number in self._unreadable if number > summary.number - _DAMAGED_STAY}
         old = [s for number, found in self._secrets.items() if number not in keep for s in found]
-        with suppress(ForbiddenError):
+        try:
             await each(old, lambda secret: self._delete(lock, secret))
+        except RollsureError as error:
+            self._run.warn(f"old records are not removed: {error.summary}")
 
     async def erase(self, lock: Lock) -> None:
         every = [secret for found in self._secrets.values() for secret in found]
@@ -100,5 +124,16 @@ class Records:
             if found is None or found.get("data") != secret["data"]:
                 raise
 
+    async def _withdraw(self, lock: Lock, parts: list[Object]) -> None:
+        """They may hold the quota that the release's own Secrets need."""
+        with suppress(ForbiddenError, ApiError):
+            found = await each(map(Ref.of, parts), self._run.cluster.get)
+            await each(filter(None, found), lambda secret: self._delete(lock, secret))
+
     async def _delete(self, lock: Lock, secret: Object) -> None:
         await lock.write(lambda: self._run.cluster.delete(Ref.of(secret), uid=objects.uid(secret)))
+
+
+def _brief(error: ApiError) -> str:
+    """A policy may quote the record, which holds the release's Secrets in a form of its own."""
+    return re.sub(r"[A-Za-z0-9+/=]{64,}", MASK, error.summary)

@@ -15,6 +15,8 @@ from rollsure.operations.lock import Holder
 from rollsure.operations.records import Records
 from rollsure.operations.run import Run
 
+_ROUNDING = 0.001
+
 
 @dataclass(frozen=True, slots=True)
 class History:
@@ -25,7 +27,8 @@ class History:
 
     def verdict(self, deploy: Summary) -> str:
         """A run that no longer holds the lock, and never gave a verdict, was killed."""
-        is_live = self.holder is not None and deploy is self.deploys[-1]
+        is_own = self.holder is not None and self.holder.since <= deploy.started + _ROUNDING
+        is_live = is_own and deploy is self.deploys[-1]
         return "unknown" if deploy.verdict == "running" and not is_live else deploy.verdict
 
     def to_json(self) -> Object:
@@ -82,8 +85,10 @@ async def releases(
     for key in sorted({*grouped, *holders}):
         if name in (None, key[1]):
             release = Release(key[1], key[0])
-            past = Records(run, release, grouped[key]).past
-            found.append(History(release, tuple(past), holders.get(key)))
+            records = Records(run, release, grouped[key])
+            if records.too_new:
+                run.warn(f"{records.too_new.summary}, and is not shown. {records.too_new.fix}")
+            found.append(History(release, tuple(records.past), holders.get(key)))
     if name is not None and not found:
         raise no_such_release(name, namespace, sorted({known for _, known in grouped}))
     return found

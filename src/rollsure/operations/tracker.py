@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import aclosing, suppress
 from typing import Self
 
@@ -10,7 +10,7 @@ from rollsure.cluster import queries
 from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import Changed, Contact, Listed, Query
 from rollsure.cluster.snapshot import Snapshot
-from rollsure.core import kinds
+from rollsure.core import kinds, objects
 from rollsure.core.errors import ForbiddenError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import concurrency, reading
@@ -36,6 +36,7 @@ class Tracker:
         self._touched: set[Ref] = set()
         self._woken = asyncio.Event()
         self._error: Exception | None = None
+        self._unlisted: set[Query] = set()
         self._broken: set[Query] = set()
         self._lost_at = 0.0
         self.seconds_lost = 0.0
@@ -55,15 +56,18 @@ class Tracker:
         """Returns once the snapshot holds them, and their pods."""
         subjects = list(subjects)
         self.since = min(self.since, self._run.cluster.now())
-        needed = queries.for_refs(ref for ref in map(Ref.of, subjects) if not self._covers(ref))
+        refs = [Ref.of(obj) for obj in subjects]
+        needed = queries.for_refs(ref for ref in refs if _whole_kind(ref) not in self._tasks)
         helpful = [*queries.for_children(subjects), *queries.for_events(subjects)]
-        for query in (*needed, *(helpful if with_pods else ())):
-            if query not in self._tasks:
-                self._synced[query] = asyncio.Event()
-                self._tasks[query] = asyncio.create_task(self._watch(query, query in needed))
-        for synced in list(self._synced.values()):
-            await synced.wait()
-        self._raise_error()
+        await self._start(needed, helpful if with_pods else ())
+        # An account that may only get can still follow each by name.
+        unlisted = [ref for ref in refs if _whole_kind(ref) in self._unlisted]
+        await self._start([query for ref in unlisted for query in queries.for_refs([ref])], ())
+
+    def fail(self, error: Exception) -> None:
+        """Ends every wait with that error."""
+        self._error = self._error or error
+        self._woken.set()
 
     def put(self, obj: Object) -> None:
         """Takes the reply to a write, which a watch may not have brought yet."""
@@ -99,8 +103,14 @@ class Tracker:
         await concurrency.each(sorted(due, key=repr), self._read)
         return bool(due)
 
-    def _covers(self, ref: Ref) -> bool:
-        return Query(ref.api_version, ref.kind, ref.namespace) in self._tasks
+    async def _start(self, needed: Collection[Query], helpful: Iterable[Query]) -> None:
+        for query in (*needed, *helpful):
+            if query not in self._tasks:
+                self._synced[query] = asyncio.Event()
+                self._tasks[query] = asyncio.create_task(self._watch(query, query in needed))
+        for synced in list(self._synced.values()):
+            await synced.wait()
+        self._raise_error()
 
     async def _read(self, need: Ref | Query) -> None:
         is_history = need.group_kind == kinds.EVENT
@@ -109,7 +119,6 @@ class Tracker:
             if isinstance(need, Query):
                 self._take(need, await self._run.cluster.list(need))
             elif found := await self._run.cluster.get(need):
-                self._run.redactor.learn([found])
                 self.put(found)
             else:
                 self.snapshot.mark_absent(need)
@@ -140,12 +149,14 @@ class Tracker:
                         self._take(query, item)
                     self._synced[query].set()
         except ForbiddenError as error:
-            if is_needed:
-                self._error = error
+            if is_needed and not query.fields and not self._synced[query].is_set():
+                self._unlisted.add(query)
+            elif is_needed:
+                self.fail(error)
             else:
                 self._run.warn(f"no right to list {query.kind}s: {_WITHOUT[query.kind]}")
         except Exception as error:
-            self._error = self._error or error
+            self.fail(error)
         finally:
             self._broken.discard(query)
             self._synced[query].set()
@@ -163,6 +174,8 @@ class Tracker:
             self._touch(obj)
 
     def _touch(self, obj: Object) -> None:
+        if objects.group_kind(obj) == kinds.SECRET:
+            self._run.redactor.learn([obj])
         self._touched.update(self.snapshot.lineage(obj))
         self._woken.set()
 
@@ -180,3 +193,7 @@ class Tracker:
     def _raise_error(self) -> None:
         if self._error is not None:
             raise self._error
+
+
+def _whole_kind(ref: Ref) -> Query:
+    return Query(ref.api_version, ref.kind, ref.namespace)
