@@ -5,7 +5,15 @@ from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import aclosing
 
 from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import Listed, PatchType, Propagation, Query, Resource, WatchItem
+from rollsure.cluster.protocol import (
+    FIELD_MANAGER,
+    Listed,
+    PatchType,
+    Propagation,
+    Query,
+    Resource,
+    WatchItem,
+)
 from rollsure.core import kinds, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.objects import GroupKind, Object, Ref, dig, group_kind
@@ -171,6 +179,7 @@ class EmbeddedCluster:
         patch: Object | Sequence[Object],
         *,
         type_: PatchType = "merge",
+        manager: str = FIELD_MANAGER,
         dry_run: bool = False,
     ) -> Object:
         await self._turn()

@@ -7,14 +7,16 @@ from rollsure.cluster.errors import ApiError
 from rollsure.core import kinds
 from rollsure.core.objects import Object, conditions, created, group_kind, parse_time
 from rollsure.embedded import nodes
-from rollsure.embedded.api import decoding, patches
+from rollsure.embedded.api import decoding, defaults, patches
 from rollsure.embedded.api.server import Server
-from rollsure.embedded.api.store import key_of
+from rollsure.embedded.api.store import key_of, with_metadata
+from rollsure.embedded.controllers import history
 from rollsure.embedded.controllers.network import ENDPOINT_SLICE
 
 _WITH_STATUS = kinds.SERVING | {kinds.JOB, kinds.POD}
+_JOB_TRACKING = "batch.kubernetes.io/job-tracking"  # a finalizer that nothing here would remove
 # Quotas come last, since their status has counted all the rest.
-_ORDER = {kinds.NAMESPACE: 0, kinds.CRD: 0, kinds.NODE: 1, kinds.QUOTA: 3}
+_ORDER = {kinds.NAMESPACE: 0, kinds.CRD: 0, kinds.NODE: 1, kinds.POD: 3, kinds.QUOTA: 4}
 
 
 def load(server: Server, objects: Iterable[Object]) -> None:
@@ -54,9 +56,26 @@ def _as_stored(obj: Object) -> Object:
     obj = {**obj, "metadata": metadata}
     if kind in _WITH_STATUS:
         obj.setdefault("status", {})
+    if kind == kinds.SECRET and not any((obj.get("data") or {}).values()):
+        obj.pop("immutable", None)  # with keys only, any value would look like a change
+    if _JOB_TRACKING in metadata.get("finalizers", ()):
+        obj = with_metadata(
+            obj, finalizers=[f for f in metadata["finalizers"] if f != _JOB_TRACKING]
+        )
     if kind in kinds.SERVING | {kinds.JOB}:
-        # Before 1.34, servers wrote `creationTimestamp: null` in each template.
-        template = obj["spec"]["template"]
-        kept = {k: v for k, v in template.get("metadata", {}).items() if v is not None}
-        obj["spec"] = {**obj["spec"], "template": {**template, "metadata": kept}}
+        obj["spec"] = _as_applied(obj)["spec"]
+    if kind == kinds.CONTROLLER_REVISION and (template := history.template_of(obj)):
+        holder = {**obj, "kind": "ReplicaSet", "spec": {"template": template}}
+        template = _as_applied(holder)["spec"]["template"]
+        obj["data"] = {"spec": {"template": {"$patch": "replace", **template}}}
     return nodes.complete(obj) if kind == kinds.NODE else obj
+
+
+def _as_applied(obj: Object) -> Object:
+    """An older server's spelling, such as `creationTimestamp: null`, is no change."""
+    try:
+        return defaults.fill(
+            decoding.decode({key: obj[key] for key in ("apiVersion", "kind", "spec")})
+        )
+    except ApiError:
+        return obj

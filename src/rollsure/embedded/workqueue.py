@@ -4,17 +4,31 @@ Work takes no time and is never interleaved, so a run is the same every time.
 """
 
 import asyncio
+import gc
 import heapq
 import itertools
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from rollsure.core.objects import format_time
 
 _K = TypeVar("_K")
 _Item = tuple[Callable[[Any], None], Any]
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Python would scan every pod many times over as a wave of them is written."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class WorkQueue:
@@ -108,10 +122,11 @@ class WorkQueue:
             if self._timers.get(item) == when:
                 self.cancel(*item)
                 self.add(*item)
-        while first or last:
-            item = (first or last).popleft()
-            self._queued.remove(item)
-            item[0](item[1])
+        with _collector_paused():
+            while first or last:
+                item = (first or last).popleft()
+                self._queued.remove(item)
+                item[0](item[1])
         while self._at_rest and not self._awaited:
             self._at_rest.pop().set_result(None)
         self.wake()

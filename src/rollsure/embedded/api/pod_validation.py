@@ -72,7 +72,7 @@ def selector(path: str, found: Object | None, *more_operators: str) -> Causes:
             yield refusals.bad_value(f"{field}.operator", operator, "not a valid selector operator")
 
 
-def pod_spec(path: str, spec: Object) -> Causes:
+def pod_spec(path: str, spec: Object, claim_templates: Iterable[str] = ()) -> Causes:
     volumes = [volume.get("name") for volume in spec.get("volumes", ())]
     for at, volume in enumerate(spec.get("volumes", ())):
         yield from name(f"{path}.volumes[{at}].name", volume.get("name"), "label")
@@ -86,7 +86,7 @@ def pod_spec(path: str, spec: Object) -> Causes:
     seen = set()
     for field in ("containers", "initContainers"):
         for at, container in enumerate(spec.get(field, ())):
-            yield from _container(f"{path}.{field}[{at}]", container, volumes)
+            yield from _container(f"{path}.{field}[{at}]", container, [*volumes, *claim_templates])
             if container.get("name") in seen:
                 yield refusals.duplicate(f"{path}.{field}[{at}].name", container.get("name"))
             seen.add(container.get("name"))

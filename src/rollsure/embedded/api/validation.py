@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 
 from rollsure.core import kinds, selectors, workloads
-from rollsure.core.objects import GroupKind, Object, dig, group_kind, labels
+from rollsure.core.errors import InputError
+from rollsure.core.objects import GroupKind, Object, Ref, dig, group_kind, labels
 from rollsure.embedded.api import pod_validation, refusals, resources
 from rollsure.embedded.api.pod_validation import Causes
 
@@ -13,6 +14,7 @@ _COUNTS = (
     *("backoffLimit", "activeDeadlineSeconds", "ttlSecondsAfterFinished"),
 )
 _MOST_CONFIG_BYTES = 1024 * 1024
+_MOST_PODS = 50_000
 _RBAC = "rbac.authorization.k8s.io"
 _IMMUTABLE: dict[GroupKind, tuple[str, ...]] = {
     **dict.fromkeys((kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.DAEMON_SET), ("spec.selector",)),
@@ -40,6 +42,12 @@ def check(obj: Object, old: Object | None) -> None:
         causes += _UPDATE_RULES[kind](obj, old)
     if causes:
         raise refusals.invalid(obj, causes)
+    size = dig(obj, "spec", "parallelism" if kind == kinds.JOB else "replicas", default=0)
+    if kind in (*kinds.SERVING, kinds.JOB) and size > _MOST_PODS:
+        raise InputError(
+            f"{Ref.of(obj)} asks for {size} pods; the embedded cluster runs at most {_MOST_PODS}",
+            fix="Try it with fewer.",
+        )
 
 
 def _metadata(obj: Object) -> Causes:
@@ -60,7 +68,8 @@ def _workload(obj: Object, path: tuple[str, ...]) -> Causes:
     if kind in (*kinds.SERVING, kinds.JOB):
         yield from _selects_its_template(obj)
         yield from pod_validation.labels("spec.template.labels", labels(template))
-    yield from pod_validation.pod_spec(prefix, template["spec"])
+    claims = [dig(one, "metadata", "name") for one in spec.get("volumeClaimTemplates", ())]
+    yield from pod_validation.pod_spec(prefix, template["spec"], claims)
     policy = template["spec"]["restartPolicy"]
     if kind in kinds.SERVING and policy != "Always":
         yield refusals.unsupported(f"{prefix}.restartPolicy", policy, "Always")

@@ -105,6 +105,8 @@ class DaemonSets(PodOwner):
             for node in self.store.all(kinds.NODE)
             if kinds.NODE in self.server.assumed or not placement.unsuited(spec, node)
         }
+        if kinds.NODE in self.server.assumed and pods.on_node.keys() - pods.eligible.keys():
+            pods.eligible = dict.fromkeys(pods.on_node)  # it was loaded, but its nodes were not
         pods.to_visit = {**pods.eligible, **dict.fromkeys(pods.on_node)}
 
     def _visit(self, owner: Object, pods: _Daemons) -> None:

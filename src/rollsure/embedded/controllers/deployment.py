@@ -119,6 +119,7 @@ class _Sync:
         self._sets = {key[2]: one for key in reading.sets if (one := self._store.get(key))}
         self._new_name = reading.new[2] if reading.new else ""
         self._is_rolling = deployment["spec"]["strategy"]["type"] != "Recreate"
+        self._is_just_resumed = False
         self.draining: list[str] = []
         self.is_refused = False
 
@@ -135,7 +136,9 @@ class _Sync:
         if "deletionTimestamp" in self._deployment["metadata"]:
             self._save(self._counted())
             return None
-        self._save(progress.with_pause(self._deployment, self._now))
+        status = progress.with_pause(self._deployment, self._now)
+        self._is_just_resumed = status is not self._deployment["status"]
+        self._save(status)
         self._promote()
         is_paused = self._deployment["spec"].get("paused")
         if revisions.ROLLBACK_TO in revisions.notes(self._deployment) and not is_paused:
@@ -233,7 +236,9 @@ class _Sync:
         self._new_name = name
         self._scaled(name, 0, size)
         self._mirror_revision(new)
-        self._announce("True", "NewReplicaSetCreated", f'Created new replica set "{name}"')
+        # The real controller loses this write to its own, of the resumed condition.
+        if not self._is_just_resumed:
+            self._announce("True", "NewReplicaSetCreated", f'Created new replica set "{name}"')
         return revisions.group(new)
 
     def _resize(self, steps: Iterable[sizing.Resize]) -> None:

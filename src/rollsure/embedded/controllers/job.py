@@ -66,7 +66,7 @@ class Jobs(PodOwner):
         status = self._started(owner, self._tallied(owner["status"], pods))
         reason = self._outcome(owner, status, pods)
         if reason or owner["spec"]["suspend"]:
-            pods.withdrawn.update(() if reason else pods.active)
+            (pods.failed if reason else pods.withdrawn).update(pods.active)
             for pod in list(pods.active.values()):
                 self.server.delete(pod)
         elif "deletionTimestamp" not in owner["metadata"]:

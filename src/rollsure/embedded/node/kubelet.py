@@ -1,19 +1,18 @@
 """The kubelet of every node: starts and stops pods by assumption, and reports their status."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
 from rollsure.core import kinds, workloads
-from rollsure.core.objects import Object, dig, parse_time
+from rollsure.core.objects import Object, dig, group_kind, parse_time
 from rollsure.core.references import Reference
 from rollsure.embedded import assumptions
 from rollsure.embedded.api.server import Server, has_ended
-from rollsure.embedded.api.store import Key, key_of
+from rollsure.embedded.api.store import Key, controller_of, key_of
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.controllers.pods import ready_since
-from rollsure.embedded.node import placement, pod_status, timing, wording
+from rollsure.embedded.node import placement, pod_status, producers, timing, wording
 from rollsure.embedded.node.container import UNTIL_CHANGE, Container, Futile, Life
 
 _CURABLE = ("ContainerCreating", "PodInitializing", "CreateContainerConfigError")
@@ -30,9 +29,34 @@ class Kubelet:
         self._queue = server.queue
         self._sandboxes: dict[Key, _Sandbox] = {}
         self._addresses = 0
+        self._started: dict[str, Object] = {}  # a pod of each owner
+        self._produced: set[Key] = set()
         server.store.handlers[kinds.POD].append(self._on_pod)
-        for kind in kinds.CONFIG:
-            server.store.handlers[kind].append(lambda old, new: self._unblock())
+        server.store.observers.append(self._on_write)
+
+    def lookup(self, namespace: str, reference: Reference) -> Object | None:
+        key = ("", reference.kind), namespace, reference.name
+        if found := self.server.store.get(key):
+            return found
+        if key[0] not in self.server.assumed and key not in self._produced:
+            producer = producers.find(self.server.store, key, self._started.values())
+            if not producer:
+                return None
+            self._produced.add(key)
+            self.server.warn(f"{reference.ref(namespace)} is assumed to be made by {producer}")
+        return {"data": {reference.key: ""}}
+
+    def started(self, pod: Object) -> None:
+        owner = controller_of(pod) or pod["metadata"]
+        if owner["uid"] not in self._started:
+            self._started[owner["uid"]] = pod
+            self._unblock()
+
+    def _on_write(self, _: float, old: Object | None, new: Object | None) -> None:
+        if self.blocked and new:
+            kind = group_kind(new)
+            if kind in kinds.CONFIG or kind[0] == producers.RBAC or kinds.is_custom(kind):
+                self._unblock()
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
         if old and not new:
@@ -60,19 +84,21 @@ class Kubelet:
         """A loaded pod stays as it is, healthy or broken, unless it was still on its way."""
         if has_ended(pod) or "containerStatuses" not in pod["status"]:
             return not has_ended(pod) and ready_since(pod) is None
-        if pod["spec"]["restartPolicy"] != "Always":
+        owner = controller_of(pod) or {}
+        job = self.server.store.get((kinds.JOB, key_of(pod)[1], owner.get("name", "")))
+        if pod["spec"]["restartPolicy"] != "Always" and not job:
             return False
-        is_young = self._queue.now - parse_time(pod["status"].get("startTime"))
+        age = self._queue.now - parse_time(pod["status"].get("startTime"))
         statuses = (
             *pod["status"].get("initContainerStatuses", ()),
             *pod["status"]["containerStatuses"],
         )
         reasons = [dig(one, "state", "waiting", "reason") for one in statuses]
         return (
-            ready_since(pod) is None
+            (bool(job) or ready_since(pod) is None)
             and not any(one.get("restartCount") for one in statuses)
             and all(reason in (None, *_CURABLE) for reason in reasons)
-            and (any(reasons) or is_young < _STILL_STARTING_SECONDS)
+            and (bool(job) or any(reasons) or age < _STILL_STARTING_SECONDS)
         )
 
     def _start(self, key: Key) -> None:
@@ -119,8 +145,8 @@ class Kubelet:
     def _unblock(self) -> None:
         while self.blocked:
             life, (sandbox, since) = self.blocked.popitem()
-            passes = math.floor((self._queue.now - since) / timing.RETRY_SECONDS) + 1
-            self._queue.add_at(since + passes * timing.RETRY_SECONDS, sandbox.step, life)
+            wait = timing.retry(self._queue.now - since)
+            self._queue.add_at(self._queue.now + wait, sandbox.step, life)
 
 
 def _is_leaving(pod: Object) -> bool:
@@ -232,11 +258,7 @@ class _Sandbox:
         return ("kubelet", "FailedMount", why) if why else None
 
     def _lookup(self, reference: Reference) -> Object | None:
-        kind = "", reference.kind
-        found = self._server.store.get((kind, self._key[1], reference.name))
-        if not found and kind in self._server.assumed:
-            return {"data": {reference.key: ""}}
-        return found
+        return self._kubelet.lookup(self._key[1], reference)
 
     def _publish(self, _: None) -> None:
         pod = self._server.store.get(self._key)
@@ -248,5 +270,7 @@ class _Sandbox:
             self._kubelet.detach(pod)
             for sidecar in self._containers:
                 sidecar.stop()
+        if phase == "Running":
+            self._kubelet.started(pod)
         status = pod_status.describe(pod, self._containers, phase, self.address, self.timestamp())
         self.pod = self._server.store.put_status(pod, status)

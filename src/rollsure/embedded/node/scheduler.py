@@ -186,6 +186,9 @@ class Scheduler:
 
     def _candidates(self, pod: Object, reasons: list[str]) -> Iterator[Object]:
         pinned = "affinity" in pod["spec"] and placement.pinned_node(pod["spec"])
+        if pinned and kinds.NODE in self._server.assumed:
+            yield {"metadata": {"name": pinned}}
+            return
         if pinned and (node := self._store.get((kinds.NODE, "", pinned))):
             yield node
             reasons += ["node(s) didn't satisfy plugin(s) [NodeAffinity]"] * (len(self._nodes) - 1)

@@ -17,6 +17,11 @@ def back_off(failures: int) -> int:
     return int(min(_LONGEST_BACK_OFF, _FIRST_BACK_OFF * 2 ** min(failures - 1, 10)))
 
 
+def retry(waited: float) -> float:
+    """How soon a pod that has been blocked so long is tried again."""
+    return min(RETRY_SECONDS, max(CREATION_SECONDS, waited))
+
+
 def first_probe(probe: Object, after: float = 0.0) -> float:
     """Probes keep to multiples of their period, and skip those inside the initial delay."""
     period: int = probe["periodSeconds"]
