@@ -1,0 +1,84 @@
+import shlex
+import sys
+from dataclasses import replace
+
+import click
+
+from rollsure.api.connection import Connection
+from rollsure.cli import flags, printing, running
+from rollsure.operations.dumps import why_from
+from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.selection import Selection
+from rollsure.operations.survey import Survey
+from rollsure.operations.why import why
+from rollsure.output.text import plain
+from rollsure.output.why import render
+
+
+@click.command("why")
+@click.argument("objects", nargs=-1, metavar="[KIND/NAME]...")
+@click.option("-l", "--selector", default="", help="Only the objects with these labels.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
+@click.option(
+    "--from",
+    "dumps",
+    metavar="DUMP",
+    type=click.Path(allow_dash=True, readable=False),
+    multiple=True,
+    help="Read saved `kubectl get -o yaml` or JSON output, or a bundle, and no cluster: a file, "
+    "a folder, or - for standard input. Repeatable.",
+)
+@flags.policy()
+@flags.connection
+@flags.output()
+def why_command(
+    objects: tuple[str, ...],
+    selector: str,
+    all_namespaces: bool,
+    dumps: tuple[str, ...],
+    policy: RolloutPolicy,
+    connection: Connection,
+    output: str,
+) -> int:
+    """Say what is rolling out, stalled or degraded, name the cause, and say what to run next.
+
+    It changes nothing. It exits with 1 if it finds a fault; a rollout under way is none.
+
+    \b
+    Examples:
+      rollsure why -n shop
+      rollsure why deploy/api
+      rollsure why -A
+      kubectl get all,pvc,events -o yaml | rollsure why --from -
+    """
+    chosen = Selection(objects, selector, all_namespaces)
+    if dumps:
+        from rollsure.manifests.read import read_dump
+
+        saved = read_dump(dumps, sys.stdin.buffer if sys.stdin else None)
+        namespace = None if all_namespaces else connection.namespace
+        survey = why_from(saved, chosen, namespace=namespace, policy=policy)
+    else:
+        survey = running.connected(connection, lambda cluster: why(cluster, chosen, policy=policy))
+    survey = _aimed(survey, connection)
+    printing.write(sys.stderr, (plain(f"warning: {text}") for text in survey.report.warnings))
+    if output == "json":
+        printing.write_json(survey.to_json())
+    else:
+        printing.write(sys.stdout, render(survey))
+    return survey.report.exit_code
+
+
+def _aimed(survey: Survey, connection: Connection) -> Survey:
+    """A command that is pasted must reach the cluster that was asked, not the default one."""
+    given = [("--kubeconfig", connection.kubeconfig), ("--context", connection.context)]
+    ending = "".join(f" {flag} {shlex.quote(value)}" for flag, value in given if value)
+    if not ending:
+        return survey
+
+    def aim(command: str) -> str:
+        own = ending.replace(" --context", " --kube-context") if command[:5] == "helm " else ending
+        return command.replace(" && ", f"{own} && ") + own
+
+    entries = (replace(item, commands=tuple(map(aim, item.commands))) for item in survey.entries)
+    return replace(survey, entries=tuple(entries))

@@ -1,0 +1,218 @@
+"""One look at an object, with no history of it: healthy, rolling out, stalled or degraded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from rollsure.cluster import queries
+from rollsure.cluster.protocol import Query
+from rollsure.cluster.snapshot import Snapshot
+from rollsure.core import durations, kinds, objects, pods, words, workloads
+from rollsure.core.causes import Code
+from rollsure.core.objects import Object, Ref, dig
+from rollsure.diagnosis import diagnose, moments, services, verdicts
+from rollsure.diagnosis.moments import Moment
+from rollsure.diagnosis.services import Backends
+from rollsure.diagnosis.symptom import Certainty, Symptom
+from rollsure.diagnosis.target import Target
+from rollsure.readiness import built_in, directives, revisions, rollouts
+from rollsure.readiness.assess import assess
+from rollsure.readiness.custom.rules import KindRule
+from rollsure.readiness.status import State, Status
+
+
+class Health(StrEnum):
+    """The most urgent first."""
+
+    DEGRADED = "degraded"
+    """It had rolled out, and no longer works in full."""
+    STALLED = "stalled"
+    """Its latest change cannot finish."""
+    FAILED = "failed"
+    """It has ended, as a Job does, and will not be tried again."""
+    PAUSED = "paused"
+    ROLLING_OUT = "rolling out"
+    UNKNOWN = "unknown"
+    HEALTHY = "healthy"
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    snapshot: Snapshot
+    moment: Moment
+    rules: Sequence[KindRule] = ()
+    backends: Backends = field(default_factory=Backends)
+
+
+@dataclass(frozen=True, slots=True)
+class Triage:
+    health: Health
+    state: State
+    message: str
+    symptom: Symptom | None = None
+    is_fault: bool = False
+    """False with a symptom that a healthy rollout may show too."""
+
+
+_WITHOUT_A_FAULT = {
+    State.READY: Health.HEALTHY,
+    State.PROGRESSING: Health.ROLLING_OUT,
+    State.SUSPENDED: Health.PAUSED,
+    State.UNKNOWN: Health.UNKNOWN,
+    State.FAILED: Health.FAILED,
+}
+
+
+def triage(obj: Object, scene: Scene, *, has_status: bool = True) -> Triage:
+    snapshot, moment = scene.snapshot, scene.moment
+    said = directives.read_leniently(obj)
+    status = assess(obj, snapshot, directives=said, rules=scene.rules, has_status=has_status)
+    found = diagnose.symptoms(obj, status, snapshot, moment.now)
+    if objects.group_kind(obj) == kinds.SERVICE and not said.wait_for:
+        found = [*filter(None, [services.diagnose(obj, scene.backends, snapshot)]), *found]
+    if status.state is State.PROGRESSING and not found:
+        found = list(filter(None, [_out_of_touch(obj, snapshot)]))
+    faults = [item for item in found if moments.is_fault(item, obj, status, snapshot, moment)]
+    # Resuming would spread a fault that its new pods already show.
+    faults.sort(key=lambda symptom: symptom.code is Code.PAUSED)
+    if fault := next(iter(faults), None) or _overdue(obj, status, found, scene):
+        return _troubled(obj, status, fault, snapshot)
+    return _untroubled(obj, status, found, scene)
+
+
+def needs(obj: Object, found: Triage, scene: Scene) -> set[Ref | Query]:
+    """What to read before the last word on it."""
+    if found.health is Health.HEALTHY:
+        return set()
+    now = scene.moment.now
+    wanted = diagnose.needs(obj, scene.snapshot, now, since=float("inf"))
+    if found.symptom and found.symptom.pod:
+        wanted.add(queries.for_events_of(found.symptom.pod))
+    # Only its events say that a pod was refused, or what a load balancer's controller is doing.
+    if objects.group_kind(obj) in (kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.JOB, kinds.SERVICE):
+        wanted.add(queries.for_events_of(obj))
+    return wanted
+
+
+def _troubled(obj: Object, status: Status, fault: Symptom, snapshot: Snapshot) -> Triage:
+    kind = objects.group_kind(obj)
+    if fault.code is Code.PAUSED:
+        return Triage(Health.PAUSED, State.SUSPENDED, status.message, fault, is_fault=True)
+    if status.state is State.FAILED:
+        health = Health.FAILED
+    elif fault.code is Code.NO_ENDPOINTS or _had_rolled_out(obj, status, snapshot):
+        health = Health.DEGRADED
+    else:
+        health = Health.STALLED
+    # Its controller may yet bring a custom resource round; only its own rule can say otherwise.
+    state = status.state if kinds.is_custom(kind) else State.FAILED
+    return Triage(health, state, status.message, replace(fault, is_recovered=False), is_fault=True)
+
+
+def _untroubled(obj: Object, status: Status, found: list[Symptom], scene: Scene) -> Triage:
+    health, now = _WITHOUT_A_FAULT[status.state], scene.moment.now
+    if status.state is State.READY:
+        if doubt := next((item for item in found if moments.may_recur(item, scene.moment)), None):
+            message = f"{status.message}, but it has only just restarted"
+            return Triage(Health.ROLLING_OUT, State.PROGRESSING, message, doubt)
+        is_paused = objects.group_kind(obj) == kinds.DEPLOYMENT and dig(obj, "spec", "paused")
+        notes = filter(None, (status.message, status.note, *_aside(obj, found, scene)))
+        return Triage(Health.PAUSED if is_paused else health, status.state, "; ".join(notes))
+    current = next((item for item in found if not item.is_recovered), None)
+    if current is None or status.state is not State.PROGRESSING:
+        return Triage(health, status.state, status.message)
+    if current.usual_until <= now:
+        return Triage(health, status.state, status.message, current)
+    is_news = current.pod is not None and current.summary not in status.message
+    return Triage(health, status.state, status.message + f"; {current.summary} yet" * is_news)
+
+
+def _aside(obj: Object, found: list[Symptom], scene: Scene) -> list[str]:
+    if behind := scene.backends.behind(obj):
+        return [f"in front of {words.listing(map(Ref.of, behind), most=3)}"]
+    crashed = next((item for item in found if item.failures and item.log_of), None)
+    return [f"up again after {words.count(crashed.failures, 'failure')}"] if crashed else []
+
+
+def _had_rolled_out(obj: Object, status: Status, snapshot: Snapshot) -> bool:
+    kind = objects.group_kind(obj)
+    if status.state is State.READY:
+        return True
+    if kind not in (*kinds.SERVING, kinds.POD) or objects.is_terminating(obj):
+        return False
+    if kind in kinds.ROLLING:
+        keeps_old = rollouts.is_on_delete(obj) or rollouts.partition(obj) > 0
+        if not rollouts.is_observed(obj) or (rollouts.counts(obj).old and not keeps_old):
+            return False
+    progressing = objects.condition(obj, "Progressing")
+    if kind == kinds.DEPLOYMENT and progressing.get("reason") == "NewReplicaSetAvailable":
+        # Going back to a ReplicaSet that was kept leaves the last rollout's condition standing.
+        newest = revisions.newest(obj, snapshot)
+        return newest is None or f'"{objects.name(newest)}"' in progressing.get("message", "")
+    if kind == kinds.DEPLOYMENT and progressing.get("status") in ("True", "False"):
+        return False
+    return any(map(moments.has_been_ready, revisions.new_pods(obj, snapshot)))
+
+
+def _out_of_touch(obj: Object, snapshot: Snapshot) -> Symptom | None:
+    """When a node goes silent, its pods are marked unready and the rest of their status stands."""
+    new = revisions.new_pods(obj, snapshot) if workloads.template(obj) else []
+    lost = [
+        pod
+        for pod in new
+        if objects.is_true(pod, "ContainersReady")
+        and objects.condition(pod, "Ready").get("status") in ("False", "Unknown")
+        and not dig(pod, "spec", "readinessGates")
+    ]
+    if not lost:
+        return None
+    node = dig(lost[0], "spec", "nodeName", default="")
+    return Symptom(
+        Code.READINESS_FAILING,
+        Certainty.AT_DEADLINE,
+        f"the node {node} has stopped reporting on the pod",
+        ("the pod is marked not ready, though its containers were ready when last heard of",),
+        f"Check the node: kubectl describe node {node}",
+        pod=lost[0],
+        pods=len(lost),
+    )
+
+
+def _overdue(obj: Object, status: Status, found: list[Symptom], scene: Scene) -> Symptom | None:
+    """A clock has run out, so whatever is seen is to blame."""
+    kind, snapshot = objects.group_kind(obj), scene.snapshot
+    if status.state is not State.PROGRESSING or kind not in (*kinds.SERVING, kinds.POD):
+        return None
+    seen = next((item for item in found if not item.is_recovered), None)
+    own = revisions.pods(obj, snapshot)
+    if kind == kinds.DEPLOYMENT and _is_past_its_deadline(obj, snapshot):
+        quoted = built_in.quote(objects.condition(obj, "Progressing"))
+        return seen or _unexplained(f"it passed its progress deadline: {status.message}", quoted)
+    available = objects.condition(obj, "Available")
+    is_blind = not snapshot.has_listed(Query("v1", "Pod", objects.namespace(obj))) and not own
+    if is_blind and available.get("status") == "False" and _had_rolled_out(obj, status, snapshot):
+        quoted = built_in.quote(available)
+        return seen or _unexplained(f"too few pods are available: {status.message}", quoted)
+    is_working = any(
+        item.is_running and item.is_meant_to_exit and not item.is_init
+        for pod in own
+        for item in pods.containers(pod)
+    )
+    moved = moments.newest([obj, *revisions.of(obj, snapshot), *own])
+    idle = scene.moment.now - moved - dig(obj, "spec", "minReadySeconds", default=0)
+    if is_blind or is_working or not moved or idle < verdicts.WITHOUT_PROGRESS:
+        return None
+    return seen or _unexplained(f"no progress for {durations.to_text(idle)}: {status.message}")
+
+
+def _is_past_its_deadline(deployment: Object, snapshot: Snapshot) -> bool:
+    if not revisions.of(deployment, snapshot):
+        reason = objects.condition(deployment, "Progressing").get("reason")
+        return reason == "ProgressDeadlineExceeded" and rollouts.is_observed(deployment)
+    newest, target = revisions.newest(deployment, snapshot), Target(deployment, began=0.0)
+    return bool(verdicts.exceeded_progress_deadline(deployment, target, newest, has_symptom=True))
+
+
+def _unexplained(summary: str, *evidence: str) -> Symptom:
+    fix = "Nothing that was read says why. Look at its pods, their events and their nodes."
+    return Symptom(Code.TIMEOUT, Certainty.AT_DEADLINE, summary, evidence, fix)

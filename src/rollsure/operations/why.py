@@ -1,0 +1,116 @@
+"""One look at a live cluster: what is rolling out, stalled or degraded, and the cause."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from rollsure.cluster.protocol import Cluster, Query
+from rollsure.core import kinds
+from rollsure.core.causes import Cause
+from rollsure.core.objects import Object, Ref
+from rollsure.diagnosis import families, triage
+from rollsure.diagnosis.moments import Moment
+from rollsure.diagnosis.services import Backends
+from rollsure.diagnosis.triage import Scene, Triage
+from rollsure.operations import dumps, events, survey
+from rollsure.operations.concurrency import each
+from rollsure.operations.evidence import Investigator
+from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.run import Run
+from rollsure.operations.selection import Selection
+from rollsure.operations.survey import Entry, Survey
+from rollsure.operations.sweep import Sweep
+from rollsure.operations.tracker import Tracker
+
+# Each costs a few requests. The rest are judged by the lists alone.
+_MOST_LOOKED_INTO = 100
+# The server reads all of a namespace's events for each such query.
+_MOST_EVENT_QUERIES = 4
+
+
+async def why(
+    cluster: Cluster,
+    selection: Selection | None = None,
+    *,
+    policy: RolloutPolicy | None = None,
+    emit: events.Emit | None = None,
+) -> Survey:
+    """Changes nothing. Bad input, no contact and no rights at all are raised."""
+    warnings: list[str] = []
+
+    def note(event: events.Event) -> None:
+        if isinstance(event, events.Notice) and event.is_warning:
+            warnings.append(event.text)
+        if emit:
+            emit(event)
+
+    run = Run(cluster, policy, note)
+    await run.greet()
+    async with Tracker(run) as tracker:
+        subjects = await Sweep(run, tracker.snapshot).read(selection or Selection())
+        backends = Backends(families.heads(tracker.snapshot))
+        scene = Scene(tracker.snapshot, Moment(cluster.now()), run.policy.kinds, backends)
+        entries = await _examine(run, tracker, scene, subjects)
+    return survey.conclude(entries, at=scene.moment.now, seconds=run.elapsed, warnings=warnings)
+
+
+async def _examine(
+    run: Run, tracker: Tracker, scene: Scene, subjects: Sequence[Object]
+) -> list[Entry]:
+    by_ref = {Ref.of(obj): obj for obj in subjects}
+    silent = await _without_status(run, by_ref)
+
+    def judge(refs: Iterable[Ref]) -> dict[Ref, Triage]:
+        return {r: triage.triage(by_ref[r], scene, has_status=r not in silent) for r in refs}
+
+    found = judge(by_ref)
+    unwell = [ref for ref in found if found[ref].health is not triage.Health.HEALTHY]
+    unwell.sort(key=lambda ref: (ref.group_kind == kinds.POD, not found[ref].is_fault, ref))
+    close = unwell[:_MOST_LOOKED_INTO]
+    asked: set[Ref | Query] = set()
+    # Events name what to look up, and a claim that was looked up names a class.
+    for _ in range(3):
+        needs = {need for ref in close for need in triage.needs(by_ref[ref], found[ref], scene)}
+        if await tracker.look_up(_fewer(needs - asked, scene), max_age=0):
+            found |= judge(close)
+        asked |= needs
+
+    investigator, looked_into = Investigator(run, tracker), set(close)
+
+    async def explain(ref: Ref) -> Cause | None:
+        symptom = found[ref].symptom
+        if symptom is None:
+            return None
+        if ref in looked_into:
+            return await investigator.explain(by_ref[ref], symptom)
+        return dumps.explain(by_ref[ref], symptom, scene.snapshot, run.redactor)
+
+    causes = await each(by_ref, explain)
+    scrub = run.redactor.scrub
+    return [
+        survey.entry(obj, replace(found[ref], message=scrub(found[ref].message)), cause, scene)
+        for (ref, obj), cause in zip(by_ref.items(), causes, strict=True)
+    ]
+
+
+async def _without_status(run: Run, refs: Iterable[Ref]) -> set[Ref]:
+    """The custom resources whose kind has no status subresource, so that silence means nothing."""
+    custom = [ref for ref in refs if kinds.is_custom(ref.group_kind)]
+    served = await each({ref.api_version for ref in custom}, run.cluster.resources)
+    telling = {(r.api_version, r.kind) for found in served for r in found if r.has_status}
+    return {ref for ref in custom if (ref.api_version, ref.kind) not in telling}
+
+
+def _fewer(needs: set[Ref | Query], scene: Scene) -> list[Ref | Query]:
+    """Without what is known already, and with one list in place of many queries for events."""
+    kept: list[Ref | Query] = []
+    of_events = defaultdict(list)
+    for need in needs:
+        if isinstance(need, Ref):
+            kept += [] if scene.snapshot.knows(need) else [need]
+        elif not scene.snapshot.has_listed(need):
+            is_events = need.group_kind == kinds.EVENT
+            (of_events[need.namespace] if is_events else kept).append(need)
+    for namespace, found in of_events.items():
+        kept += found if len(found) <= _MOST_EVENT_QUERIES else [Query("v1", "Event", namespace)]
+    return kept

@@ -1,0 +1,70 @@
+"""A survey as text: a table with the troubled first, and then each of those in full."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from rollsure.core import kinds, words
+from rollsure.diagnosis.families import Branch
+from rollsure.diagnosis.triage import Health
+from rollsure.operations.survey import Entry, Survey
+from rollsure.output import closing, tables
+from rollsure.output.text import plain
+
+_MOST_ROWS, _MOST_IN_FULL = 200, 20
+_WIDTH = 90
+
+
+def render(survey: Survey) -> list[str]:
+    heads = [entry for entry in survey.entries if entry.is_head]
+    if not heads:
+        return ["No workloads were found."]
+    # Healthy Services, claims and the like would bury the workloads.
+    rows = [e for e in heads if e.health is not Health.HEALTHY or e.ref.group_kind in kinds.SERVING]
+    rows = (rows or heads)[:_MOST_ROWS]
+    has_namespaces = len({entry.ref.namespace for entry in heads} - {""}) > 1
+    lines = _table(rows, has_namespaces)
+    if rest := Counter(e.health for e in heads) - Counter(e.health for e in rows):
+        lines.append(f"Not shown: {_tally(rest)}.")
+    troubled = [entry for entry in heads if entry.cause]
+    for entry in troubled[:_MOST_IN_FULL]:
+        lines += ["", *_in_full(entry)]
+    if (more := len(troubled) - _MOST_IN_FULL) > 0:
+        lines += ["", f"For the other {more}, name one, or use -o json."]
+    return list(map(plain, lines))
+
+
+def _table(entries: Sequence[Entry], has_namespaces: bool) -> list[str]:
+    rows = [("NAMESPACE", "NAME", "AVAILABLE", "HEALTH", "WHY")]
+    for entry in entries:
+        cause = entry.cause
+        said = f"{cause.code}: {cause.summary}" if cause else entry.message
+        said = words.shorten(" ".join(said.split()), _WIDTH)
+        rows.append((entry.ref.namespace, str(entry.ref), entry.available, entry.health, said))
+    return tables.columns([row if has_namespaces else row[1:] for row in rows])
+
+
+def _tally(counts: Counter[Health]) -> str:
+    return ", ".join(f"{counts[health]} {health}" for health in Health if counts[health])
+
+
+def _in_full(entry: Entry) -> Iterator[str]:
+    assert entry.cause is not None
+    where = f" in {entry.ref.namespace}" if entry.ref.namespace else ""
+    verb = "has" if entry.health is Health.FAILED else "is"
+    message = entry.message if entry.message not in entry.cause.summary else ""
+    yield f"{entry.ref}{where} {verb} {entry.health}" + (f": {message}" if message else "")
+    if entry.tree:
+        yield from (f"  {line}" for line in tables.columns(list(_branches(entry.tree, "")), gap=2))
+    label = "Cause" if entry.is_fault else "So far"
+    yield f"  {label:<9} {entry.cause.code}: {entry.cause.summary}"
+    yield from closing.describe(entry.cause if entry.is_fault else replace(entry.cause, fix=""))
+    for index, command in enumerate(entry.commands):
+        yield f"  {'' if index else 'Next':<9} {command}"
+
+
+def _branches(branches: Sequence[Branch], indent: str) -> Iterator[tuple[str, str]]:
+    for branch in branches:
+        is_last = branch is branches[-1]
+        yield f"{indent}{'`-' if is_last else '|-'} {branch.name}", branch.detail
+        yield from _branches(branch.children, indent + ("   " if is_last else "|  "))
