@@ -12,6 +12,8 @@ from rollsure.core.pods import Container
 from rollsure.diagnosis.symptom import Certainty, Symptom
 from rollsure.diagnosis.verdicts import WITHOUT_PROGRESS
 from rollsure.readiness import revisions
+from rollsure.readiness.custom import vocabulary
+from rollsure.readiness.custom.vocabulary import Tone
 from rollsure.readiness.status import State, Status
 
 # Only times that lie in the past: a deletion or a certificate's expiry is stamped ahead.
@@ -22,12 +24,7 @@ _PAST = frozenset(
 )
 _NO_TIMES = frozenset({"fieldsV1", "data", "template", "containers", "labels", "annotations"})
 _SLOW_START, _SLOW_INIT, _UNCLAIMED, _SETTLING = 20.0, 120.0, 5.0, 30.0
-_TROUBLE = re.compile(
-    r"error|fail|missing|not ?found|not exist|invalid|denied|forbidden|degraded|unable|cannot"
-    r"|unhealthy|refused|exceeded|rejected",
-    re.I,
-)
-_UNDER_WAY = re.compile(r"[a-z]ing(?![a-z])|[Pp]rogress|[Ww]ait|generation")
+_ABSENT = re.compile(r"missing|not ?found|not exist", re.I)
 _ANSWERS_WRONGLY = re.compile(r"statuscode: 4\d\d|executable file not found|no such file")
 
 
@@ -119,15 +116,22 @@ def _usual_until(symptom: Symptom, obj: Object, snapshot: Snapshot, moment: Mome
         is_taken_up = dig(obj, "metadata", "finalizers") or snapshot.children(obj, kinds.EVENT)
         return _after(newest([obj]), WITHOUT_PROGRESS if is_taken_up else _UNCLAIMED, moment)
     if code is Code.CONDITION_NOT_MET:
-        said = " ".join((symptom.summary, *symptom.evidence))
-        if _TROUBLE.search(said):
-            return 0.0
-        is_under_way = not symptom.evidence or _UNDER_WAY.search(said.replace("waiting for", ""))
-        return _after(newest([obj]), WITHOUT_PROGRESS if is_under_way else _SETTLING, moment)
+        return _converging_until(symptom, obj, moment)
     if code is Code.VOLUME_UNAVAILABLE:
-        is_refused = _TROUBLE.search(" ".join(symptom.evidence))
+        is_refused = any(map(_ABSENT.search, symptom.evidence))
         return symptom.usual_until if moment.is_exact and not is_refused else 0.0
     return symptom.usual_until
+
+
+def _converging_until(symptom: Symptom, obj: Object, moment: Moment) -> float:
+    """By its controller's own words: a failure, work under way, or a bare refusal."""
+    said = " ".join(symptom.evidence)
+    tones = {vocabulary.tone(word) for line in symptom.evidence for word in vocabulary.words(line)}
+    is_busy = Tone.BUSY in tones or "=Unknown" in said
+    if Tone.BROKEN in tones or (_ABSENT.search(said) and not is_busy):
+        return 0.0
+    is_refusal = "False" in said and not is_busy
+    return _after(newest([obj]), _SETTLING if is_refusal else WITHOUT_PROGRESS, moment)
 
 
 def _after(since: float, seconds: float, moment: Moment) -> float:

@@ -9,6 +9,7 @@ from rollsure.core import kinds, objects, references
 from rollsure.core.causes import Cause
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.core.redaction import LAST_APPLIED, MASK, without_values
+from rollsure.operations.report import FailedError
 from rollsure.operations.run import Run
 from rollsure.operations.tracker import Tracker
 from rollsure.readiness.status import State
@@ -26,8 +27,8 @@ _PASSWORD_IN_URL = re.compile(r"(?<=://)([^\s:/@]*):[^\s@]+@")
 _QUOTES_A_CONTAINER = ("Unhealthy", "ProbeWarning", "FailedPostStartHook", "FailedPreStopHook")
 
 
-async def capture(run: Run, tracker: Tracker) -> list[Object]:
-    """Call it when the gate has failed, before any rollback."""
+async def capture(run: Run, tracker: Tracker, failure: FailedError | None = None) -> list[Object]:
+    """Call it when the gate has failed, before any rollback. `failure` says which is to blame."""
     snapshot = tracker.snapshot
     known = {Ref.of(obj): obj for obj in snapshot}
     speakers = {ref: obj for ref, obj in known.items() if _has_spoken(obj, tracker)}
@@ -39,6 +40,8 @@ async def capture(run: Run, tracker: Tracker) -> list[Object]:
     unsafe_uids = {objects.uid(known[ref]) for ref in unsafe}
 
     failed = {r: i.cause for r, i in run.objects.items() if i.cause and i.state is State.FAILED}
+    if failure and failure.ref:
+        failed[failure.ref] = failure.cause
     for ref in failed.keys() - known.keys():
         metadata = {"name": ref.name, **({"namespace": ref.namespace} if ref.namespace else {})}
         bare = {"apiVersion": ref.api_version, "kind": ref.kind, "metadata": metadata}
@@ -55,7 +58,7 @@ async def capture(run: Run, tracker: Tracker) -> list[Object]:
             note = {
                 **run.scrubbed(cause).to_json(),
                 "at": objects.format_time(run.cluster.now()),
-                "root": run.failure is not None and run.failure.object == cause.object,
+                "root": failure is not None and failure.ref == ref,
             }
             clean["metadata"]["annotations"] = objects.annotations(clean) | {
                 CAUSE: json.dumps(note)

@@ -62,8 +62,7 @@ def why_from(
     heads = families.heads(snapshot)
     scene = Scene(snapshot, moment, rules, Backends(heads))
 
-    asked = [obj for obj in known if objects.namespace(obj) in (namespace or None, "")]
-    asked = asked if namespace else known
+    asked = [obj for obj in known if not namespace or objects.namespace(obj) in (namespace, "")]
     head_refs = set(map(Ref.of, heads)) | (set(map(Ref.of, known)) - set(map(Ref.of, sound)))
     if chosen.arguments or chosen.selector:
         asked = _choose(asked, chosen, snapshot)
@@ -84,7 +83,7 @@ def why_from(
 
 def _entry(obj: Object, scene: Scene, redactor: Redactor) -> Entry:
     found = triage.triage(obj, scene)
-    cause = found.symptom and explain(obj, found.symptom, scene.snapshot, redactor)
+    cause = explain(obj, found.symptom, scene.snapshot, redactor) if found.symptom else None
     # The gate had the log, and had watched for a while.
     if recorded := bundle.recorded_cause(obj):
         health = found.health if found.is_fault else Health.STALLED

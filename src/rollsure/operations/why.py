@@ -104,7 +104,7 @@ async def _without_status(run: Run, refs: Iterable[Ref]) -> set[Ref]:
 def _fewer(needs: set[Ref | Query], scene: Scene) -> list[Ref | Query]:
     """Without what is known already, and with one list in place of many queries for events."""
     kept: list[Ref | Query] = []
-    of_events = defaultdict(list)
+    of_events: defaultdict[str, list[Ref | Query]] = defaultdict(list)
     for need in needs:
         if isinstance(need, Ref):
             kept += [] if scene.snapshot.knows(need) else [need]
