@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from rollsure.core import words
-from rollsure.core.objects import Object
+from rollsure.core.objects import Object, annotations
 
 # A credential written straight into a manifest deserves a Secret's care.
 _SENSITIVE = re.compile(r"passw|pwd|secret|token|credential|api_?key|_key\b|private|dsn", re.I)
@@ -47,7 +47,15 @@ def differences(old: Any, new: Any, path: str = "") -> Iterator[Difference]:
 
 def template_changes(old: Object, new: Object) -> tuple[str, ...]:
     """A line for each difference between two pod templates."""
-    return tuple(str(found).removeprefix("spec.") for found in differences(old, new))
+    lines = (str(found).removeprefix("spec.") for found in differences(_plain(old), _plain(new)))
+    return tuple(lines)
+
+
+def _plain(template: Object) -> Object:
+    """Without the server's old alias for serviceAccountName, and a restart's timestamp."""
+    spec = {k: v for k, v in (template.get("spec") or {}).items() if k != "serviceAccount"}
+    notes = {k: v for k, v in annotations(template).items() if k != "rollsure/restartedAt"}
+    return {"metadata": {**(template.get("metadata") or {}), "annotations": notes}, "spec": spec}
 
 
 def _by_name(value: Any) -> dict[str, Object] | None:

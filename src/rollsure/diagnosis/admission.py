@@ -82,12 +82,17 @@ def _refusal(workload: Object, snapshot: Snapshot) -> tuple[str, float | None]:
             return "", None
         # The condition keeps its first message, though the reason may have changed since.
         latest = events[-1] if events else failure
-        return str(latest.get("message")).removeprefix("Error creating: "), at
+        return _words(latest), at
     existing = [pod for pod in revisions.pods(creator, snapshot) if not pods.is_finished(pod)]
     newest_pod = max(map(objects.created, existing), default=0.0)
     if not events or at < newest_pod or len(existing) >= _wanted(creator):
         return "", None
-    return str(events[-1].get("message")).removeprefix("Error creating: "), at
+    return _words(events[-1]), at
+
+
+def _words(said: Object) -> str:
+    message = str(said.get("message")).removeprefix("(combined from similar events): ")
+    return message.removeprefix("Error creating: ")
 
 
 def _refused_replica_set(deployment: Object, snapshot: Snapshot) -> str:

@@ -140,7 +140,8 @@ def _of_batch(obj: Object, status: Status, found: list[Symptom]) -> list[Symptom
     )
     if last is None:
         return [failed]
-    evidence = (*status.evidence, last.summary, *last.evidence)
+    how = () if last.code is Code.CRASH_LOOP else (last.summary,)
+    evidence = (*status.evidence, *how, *last.evidence)
     return [
         replace(failed, evidence=evidence, output=last.output, pod=last.pod, log_of=last.log_of)
     ]

@@ -200,7 +200,7 @@ def _soaked(
         # Pods that cannot be read are soaked by the workload's counts alone.
         is_due = bool(new) or (rollouts.counts(obj).updated > 0 and target.changed_at is not None)
     else:
-        is_due = not target.directives.wait_for and (is_serving_pod or _may_be_stale(obj, target))
+        is_due = (is_serving_pod and not target.directives.wait_for) or _may_be_stale(obj, target)
     restarts, seconds = soak.restarts(new), terms.soak if target.soak is None else target.soak
     if not seconds or not is_due or (history.has_passed and restarts <= history.restarts):
         history = replace(history, has_passed=True, restarts=restarts)

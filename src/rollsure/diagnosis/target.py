@@ -29,6 +29,8 @@ class Target:
     changed_at: float | None = None
     """When this run changed it, or what it reads. Nothing earlier is held against it."""
     before: Object | None = None
+    config_changes: tuple[str, ...] = ()
+    """What this run changed in the ConfigMaps and Secrets that it reads."""
     directives: Directives = NONE
     deadline: Deadline | None = None
     soak: float | None = None

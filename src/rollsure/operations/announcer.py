@@ -84,7 +84,8 @@ class Announcer:
         cause = await self._investigator.explain(
             obj, found.symptom, before=target.before, clock=clock
         )
-        cause = replace(cause, file=target.file, line=target.line)
+        changed = (*cause.changed, *target.config_changes)
+        cause = replace(cause, changed=changed, file=target.file, line=target.line)
         self._blame(target.ref, cause)
         return cause
 

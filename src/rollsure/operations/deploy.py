@@ -72,7 +72,11 @@ async def _deploy(
     _check(run, manifests)
     release = await _identify(run, resolved, options)
     async with hold(run, release, options.origin.actor) as held:
-        work = await groundwork.lay(held, resolved, options)
+        try:
+            work = await groundwork.lay(held, resolved, options)
+        except FailedError as failure:
+            await _tell(held, failure, on_failure)
+            raise
         await carry_out(held, work, options=options, on_failure=on_failure)
 
 
@@ -101,8 +105,7 @@ async def carry_out(
     try:
         await _roll_out(held, work, writer, options or DeployOptions())
     except FailedError as failure:
-        if on_failure:
-            await on_failure(run, held.tracker)
+        await _tell(held, failure, on_failure)
         if not may_retreat:
             raise
         changes = list(writer.changes.values())
@@ -116,6 +119,12 @@ async def carry_out(
         # Proven now: a run killed while pruning must not be rolled back by the next.
         await held.finish("ready")
         await pruning.delete(run, held.tracker, guard, work.doomed)
+
+
+async def _tell(held: Held, failure: FailedError, on_failure: OnFailure | None) -> None:
+    held.run.failure = failure.cause
+    if on_failure:
+        await on_failure(held.run, held.tracker)
 
 
 async def _roll_out(held: Held, work: Groundwork, writer: Writer, options: DeployOptions) -> None:

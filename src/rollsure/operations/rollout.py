@@ -1,13 +1,15 @@
 """Applies previewed steps wave by wave, and awaits them."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rollsure.changes import canary, order
+from rollsure.changes import canary, order, restarts
 from rollsure.changes.order import Stage, Wave
 from rollsure.changes.steps import Action, Step
-from rollsure.core import kinds
+from rollsure.core import kinds, references, words, workloads
 from rollsure.core.causes import Cause, Code
+from rollsure.core.errors import UnreachableError
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis.target import Target, Terms
 from rollsure.operations import clocks
@@ -142,6 +144,9 @@ class Rollout:
                 run.record(ref, State.FAILED, "not applied")
                 run.blame(ref, run.scrubbed(error.cause))
                 raise
+            except (asyncio.CancelledError, UnreachableError):
+                run.record(ref, State.UNKNOWN, "sent, with no reply", action=step.action)
+                raise
         if step.action is Action.REPLACE:
             written = run.cluster.now()
         run.wrote(ref, step.action)
@@ -158,6 +163,7 @@ class Rollout:
                 began=written,
                 changed_at=self._changed_at(step, written),
                 before=change.before if change else step.live,
+                config_changes=self._config_changes(step),
                 directives=found,
                 deadline=clocks.deadline(
                     found, run.policy, is_new=is_new, written=written, began=self._began
@@ -168,6 +174,12 @@ class Rollout:
                 line=step.manifest.line,
             )
         )
+
+    def _config_changes(self, step: Step) -> tuple[str, ...]:
+        read = {i.ref(step.ref.namespace) for i in references.of(workloads.pod_spec(step.body))}
+        changes = filter(None, map(self._writer.changes.get, sorted(read)))
+        edited = restarts.edits((c.before, c.after) for c in changes if c.before)
+        return tuple(f"{ref}: {words.listing(sorted(edit.keys))}" for ref, edit in edited.items())
 
     def _changed_at(self, step: Step, written: float) -> float | None:
         if step.action is not Action.NONE:

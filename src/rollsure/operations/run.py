@@ -31,7 +31,7 @@ class Run:
     ) -> None:
         self.cluster = cluster
         self.policy = policy or RolloutPolicy()
-        self.emit: events.Emit = emit or (lambda event: None)
+        self._listener = emit
         self.redactor = Redactor()
         self.objects: dict[Ref, ObjectReport] = {}
         self.findings: tuple[Finding, ...] = ()
@@ -53,6 +53,14 @@ class Run:
     @property
     def elapsed(self) -> float:
         return self.cluster.now() - self.started
+
+    def emit(self, event: events.Event) -> None:
+        try:
+            if self._listener:
+                self._listener(event)
+        except Exception as error:
+            # Showing progress must not stop a rollout, still less a rollback, halfway.
+            self.warn(f"showing progress failed with {type(error).__name__}", quietly=True)
 
     def note(self, text: str) -> None:
         self.emit(events.Notice(self.elapsed, self.redactor.scrub(text)))

@@ -6,7 +6,7 @@ from rollsure.api.connection import Connection
 from rollsure.checks.finding import Severity
 from rollsure.checks.live import LiveState
 from rollsure.checks.run import check
-from rollsure.cli import flags, printing, running
+from rollsure.cli import flags, printing, reporting, running
 from rollsure.cluster.protocol import Cluster
 from rollsure.core.errors import Exit
 from rollsure.operations.check import read_live
@@ -63,4 +63,5 @@ def check_command(
         )
     else:
         printing.write(sys.stdout, findings.render(found))
+    reporting.annotate_findings(found)
     return Exit.FAILED if has_failed else Exit.READY

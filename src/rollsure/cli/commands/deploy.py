@@ -1,6 +1,6 @@
 import click
 
-from rollsure.api import origin
+from rollsure.api import bundle_file, origin
 from rollsure.api.connection import Connection
 from rollsure.changes.canary import Canary
 from rollsure.cli import flags, probing, running
@@ -34,9 +34,11 @@ from rollsure.operations.probe.settings import Probe
 @probing.probe
 @click.option("--canary", type=click.IntRange(min=0), metavar="N", help="First run N new pods.")
 @click.option("--canary-for", type=flags.Duration(), help="How long they must hold. Default: 30s.")
+@click.option("--bundle", metavar="FILE", help="On failure, save the state for `why --from`.")
 @flags.connection
 @flags.other_namespaces
 @flags.output()
+@flags.reports
 def deploy_command(
     files: flags.Files,
     policy: RolloutPolicy,
@@ -44,6 +46,7 @@ def deploy_command(
     output: str,
     release: str | None,
     change_cause: str | None,
+    bundle: str | None,
     probe: Probe | None,
     canary: int | None,
     canary_for: float | None,
@@ -64,6 +67,7 @@ def deploy_command(
         raise click.UsageError("--canary-for needs --canary N.")
     seconds = Canary().seconds if canary_for is None else canary_for
     manifests = files.read()
+    on_failure = bundle_file.saver(bundle, manifests) if bundle else None
     options = DeployOptions(
         release=release,
         required_namespace=None if allow_other_namespaces else connection.namespace,
@@ -76,5 +80,7 @@ def deploy_command(
         "deploy",
         connection,
         output,
-        lambda cluster, emit: deploy(cluster, manifests, options=options, policy=policy, emit=emit),
+        lambda cluster, emit: deploy(
+            cluster, manifests, options=options, policy=policy, emit=emit, on_failure=on_failure
+        ),
     )

@@ -18,6 +18,7 @@ from rollsure.operations.wait import wait
 @flags.connection
 @flags.other_namespaces
 @flags.output()
+@flags.reports
 def wait_command(
     objects: tuple[str, ...],
     files: flags.Files,

@@ -1,0 +1,39 @@
+"""Saves the cluster's state at the moment of a failure, for `why --from`."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from rollsure.core.errors import InputError, RollsureError
+from rollsure.core.manifest import Manifest
+from rollsure.operations.deploy import OnFailure
+from rollsure.operations.run import Run
+from rollsure.operations.tracker import Tracker
+
+
+def saver(name: str | os.PathLike[str], manifests: Iterable[Manifest]) -> OnFailure:
+    """Refuses now a file that could not be written then."""
+    path = Path(name).absolute()
+    if not os.access(path if os.path.lexists(path) else path.parent, os.W_OK) or path.is_dir():
+        raise InputError(
+            f"cannot write the bundle {name}",
+            fix="Name a file in a folder that exists, and that you may write to.",
+        )
+    if path.resolve() in {Path(file).resolve() for file in {item.file for item in manifests}}:
+        raise InputError(
+            f"the bundle would overwrite the manifest {name}", fix="Name another file."
+        )
+
+    async def save(run: Run, tracker: Tracker) -> None:
+        from rollsure.operations import bundle
+
+        # The rollback comes next, whatever happens here.
+        try:
+            dump = await bundle.capture(run, tracker)
+            path.write_text(bundle.render(dump, as_json=path.suffix == ".json"), encoding="utf-8")
+        except (OSError, RollsureError) as error:
+            run.warn(f"the bundle was not saved: {error}")
+        else:
+            run.note(f"saved the state at the failure; read it with: rollsure why --from {name}")
+
+    return save
