@@ -1,0 +1,100 @@
+"""Start-up, a small deploy, and the time from a deciding status to the verdict."""
+
+import json
+import statistics
+import subprocess
+import time
+
+from benchmarks.harness import ROLLSURE, bench
+from tests.builders import crd, obj, workload
+
+DEPLOY = "{rollsure} deploy -f {file} -n {ns} --soak 0s"
+KUBECTL = "kubectl apply -f {file} -n {ns} && kubectl rollout status deploy/app -n {ns}"
+
+
+def start_up(place):
+    place.write(workload(spec={"replicas": 1}))
+    place.time(DEPLOY)
+    peer, helping, status = place.medians(
+        "kubectl rollout status deploy/app -n {ns}",
+        "{rollsure} --help",
+        "{rollsure} status deploy/app -n {ns}",
+        runs=21,
+    )
+    print(f"kubectl rollout status, finished: {peer * 1000:.0f} ms")
+    print(f"rollsure --help: {helping * 1000:.0f} ms, {helping / peer:.2f} times that")
+    print(f"rollsure status: {status * 1000:.0f} ms, {status / peer:.2f} times that")
+
+
+def small_deploy(ours, theirs, runs=15):
+    """The pod has no probe, whose period would add a random second."""
+    times = {DEPLOY: [], KUBECTL: []}
+    for number in range(runs + 1):
+        for place, command in ((ours, DEPLOY), (theirs, KUBECTL)):
+            place.write(workload(tag=1 + number % 2, spec={"replicas": 1}, readinessProbe=None))
+            times[command].append(place.time(command).wall)
+    own, peer = (statistics.median(found[1:]) for found in times.values())
+    print(f"one Deployment: rollsure {own:.2f} s, kubectl {peer:.2f} s, {own - peer:+.2f} s")
+
+
+def started(place, *arguments):
+    command = [ROLLSURE, *arguments, "-n", place.namespace]
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, env=place.lab.environment(), **pipes)
+
+
+def read_until(stream, words):
+    if not any(words in line for line in stream):
+        raise SystemExit(f"it ended without saying {words!r}")
+    return time.monotonic()
+
+
+def deciding_status(place, runs=11):
+    """From just before the status is written, to the line that gives the verdict."""
+    group = f"{place.namespace}.test"
+    path = f"/apis/{group}/v1/namespaces/{place.namespace}/widgets"
+    delays = []
+    for number in range(runs):
+        widget = obj(
+            f"{group}/v1", "Widget", f"w{number}", {"rollsure/wait-for": "condition=Ready"}
+        )
+        place.write(crd(group), widget)
+        with started(place, "deploy", "-f", place.file, "--release", "widgets") as process:
+            read_until(process.stderr, "waiting for condition")
+            ready = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
+            written = time.monotonic()
+            place.lab.request("PATCH", f"{path}/w{number}/status", ready)
+            delays.append(read_until(process.stderr, f"Widget/w{number} ready") - written)
+            process.communicate()
+    place.kubectl("delete", f"crd/widgets.{group}")
+    print(f"deciding status to verdict: median {statistics.median(delays) * 1000:.0f} ms")
+
+
+def missing_image(place, runs=7):
+    """From a watch of our own seeing the pod's status, to the line that names the cause."""
+    delays = []
+    for number in range(runs):
+        name = f"gone-{number}"
+        place.write(workload(tag=9, name=name, spec={"replicas": 1}))
+        url = f"/api/v1/namespaces/{place.namespace}/pods?watch=1&labelSelector=app%3D{name}"
+        command = [place.lab.kubectl, "get", "--raw", url]
+        options = {"env": place.lab.environment(), "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, **options) as watch:
+            with started(place, "deploy", "-f", place.file) as process:
+                shown = read_until(watch.stdout, json.dumps("ErrImagePull"))
+                delays.append(read_until(process.stderr, "ImageNotFound") - shown)
+                process.communicate()
+            watch.terminate()
+    print(f"missing image shown to reported: at most {max(delays) * 1000:.0f} ms")
+
+
+def main():
+    with bench() as ours, bench() as theirs:
+        start_up(ours)
+        small_deploy(ours, theirs)
+        deciding_status(theirs)
+        missing_image(theirs)
+
+
+if __name__ == "__main__":
+    main()
