@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import click
 
-from rollsure.cli import printing
-from rollsure.cli.main import Terminated
+from rollsure.cli import printing, reporting
+from rollsure.cli.main import COMMANDS, Terminated
 from rollsure.core.errors import InputError, RollsureError
 from rollsure.operations.report import Report
 from rollsure.operations.run import INTERRUPTED
@@ -24,16 +24,17 @@ def handle(error: BaseException, arguments: list[str]) -> int:
     if isinstance(error, click.exceptions.NoArgsIsHelpError):
         error.show()
         return error.exit_code
-    report = _report(error)
+    report = report_of(error)
     if report.cause is not None:
         lines = [f"error: {closing.headline(report.cause)}", *closing.describe(report.cause)]
         printing.write(sys.stderr, map(plain, lines))
     if _wants_json(arguments):
         printing.write_json(report.to_json())
+    reporting.annotate(report, next((word for word in arguments if word in COMMANDS), ""))
     return report.exit_code
 
 
-def _report(error: BaseException) -> Report:
+def report_of(error: BaseException) -> Report:
     if isinstance(error, click.Abort | KeyboardInterrupt | Terminated):
         number = signal.SIGTERM if isinstance(error, Terminated) else signal.SIGINT
         return Report(verdict="unknown", exit_code=128 + number, cause=INTERRUPTED)

@@ -1,21 +1,32 @@
-"""The flags that several commands share. Each group reaches its command as one value."""
+"""The flags that several commands share. Each group reaches its command as one value.
+
+Every command imports this module, so whatever only some of them need is imported late.
+"""
+
+from __future__ import annotations
 
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from rollsure.api.connection import Connection
-from rollsure.core import causes, durations
+from rollsure.core import durations
 from rollsure.core.errors import InputError
-from rollsure.core.manifest import Manifest
-from rollsure.operations.policy import RolloutPolicy
+
+if TYPE_CHECKING:
+    from rollsure.api.policy_file import PolicyFile, Setting
+    from rollsure.core.manifest import Manifest
+    from rollsure.operations.policy import RolloutPolicy
 
 Command = Callable[..., int]
 Decorator = Callable[[Command], Command]
+
+# For the shell's completion only: whoever opens the file says what is wrong with it.
+_PATH = click.Path(allow_dash=True, readable=False)
 
 
 class Duration(click.ParamType[float]):
@@ -53,7 +64,9 @@ connection = grouped(
     {
         "namespace": click.option("-n", "--namespace", help="Default: the context's."),
         "context": click.option("--context", help="The kubeconfig context to use."),
-        "kubeconfig": click.option("--kubeconfig", metavar="FILE", help="Default: as kubectl."),
+        "kubeconfig": click.option(
+            "--kubeconfig", type=_PATH, metavar="FILE", help="Default: as kubectl."
+        ),
         "as_user": click.option("--as", "as_user", metavar="USER", help="Impersonate this user."),
         "as_groups": click.option(
             "--as-group", "as_groups", metavar="GROUP", multiple=True, help="And this group."
@@ -91,13 +104,18 @@ files = grouped(
             "-f",
             "--filename",
             "paths",
-            type=click.Path(allow_dash=True, readable=False),
+            type=_PATH,
             multiple=True,
             help="A file or folder of manifests, or - for standard input. Repeatable.",
         ),
         "recursive": click.option("-R", "--recursive", is_flag=True, help="Read subfolders too."),
         "kustomize": click.option(
-            "-k", "--kustomize", metavar="FOLDER", multiple=True, help="Build this kustomization."
+            "-k",
+            "--kustomize",
+            type=_PATH,
+            metavar="FOLDER",
+            multiple=True,
+            help="Build this kustomization.",
         ),
     },
 )
@@ -111,11 +129,25 @@ other_namespaces = click.option(
 
 def output(*formats: str) -> Decorator:
     choice = click.Choice(["text", "json", *formats])
-    return click.option("-o", "--output", type=choice, default="text", help="The result's form.")
+    text = "The result's form."
+    # Eager, so that --events knows of it.
+    return click.option("-o", "--output", type=choice, default="text", is_eager=True, help=text)
 
 
 def _timer(flag: str, name: str, text: str) -> Decorator:
     return click.option(flag, name, type=Duration(), help=text)
+
+
+def _complete_cause(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    from rollsure.core.causes import Code
+
+    return [f"{code}=" for code in Code if code.startswith(typed)]
+
+
+def _complete_check(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    from rollsure.checks.run import RULES
+
+    return [rule.name for rule in RULES if rule.name.startswith(typed)]
 
 
 # Keyed by the RolloutPolicy field that each sets.
@@ -126,6 +158,7 @@ _POLICY: dict[str, Decorator] = {
         "--patience",
         metavar="CODE=DURATION",
         multiple=True,
+        shell_complete=_complete_cause,
         help="How long that cause may last before it fails the gate. Repeatable.",
     ),
     "strict": click.option(
@@ -146,23 +179,92 @@ _POLICY: dict[str, Decorator] = {
         "read it at start.",
     ),
     "ignore_checks": click.option(
-        "--ignore-check", "ignore_checks", metavar="RULE", multiple=True, help="Silence a check."
+        "--ignore-check",
+        "ignore_checks",
+        metavar="RULE",
+        multiple=True,
+        shell_complete=_complete_check,
+        help="Silence a check.",
     ),
     "ci_limit": _timer("--ci-limit", "ci_limit", "When the CI job is killed, to check the clocks."),
 }
 GATE = ("timeout", "soak", "patience", "strict")
+_POLICY_FILE = click.option(
+    "--policy",
+    "policy_path",
+    type=_PATH,
+    metavar="FILE",
+    help="Default: $ROLLSURE_POLICY, or the nearest rollsure.toml.",
+)
 
 
 def policy(*names: str) -> Decorator:
-    return grouped("policy", _policy, {name: _POLICY[name] for name in names})
+    """Passes `policy`: the policy file, and over it the flags for those fields."""
+    return grouped("policy", _policy, _policy_options(names))
+
+
+def policy_sources(*names: str) -> Decorator:
+    """Passes `sources`: the policy file, and every setting in the order in which they apply."""
+    return grouped("sources", _sources, _policy_options(names))
+
+
+def _policy_options(names: Sequence[str]) -> dict[str, Decorator]:
+    return {**{name: _POLICY[name] for name in names}, "policy_path": _POLICY_FILE}
 
 
 def _policy(**given: Any) -> RolloutPolicy:
-    base = RolloutPolicy()
+    from rollsure.api import policy_file
+
+    return policy_file.combine(_sources(**given)[1])
+
+
+def _sources(policy_path: str | None, **given: Any) -> tuple[PolicyFile, list[Setting]]:
+    from rollsure.api import policy_file
+    from rollsure.core.causes import parse_patience
+    from rollsure.operations.policy import READERS
+
+    command = click.get_current_context().command
     chosen = {name: value for name, value in given.items() if value not in (None, ())}
-    if "patience" in chosen:
-        chosen["patience"] = {**base.patience, **causes.parse_patience(chosen["patience"])}
-    if "ignore_checks" in chosen:
-        names = {name.strip() for text in chosen["ignore_checks"] for name in text.split(",")}
-        chosen["ignore_checks"] = base.ignore_checks | names
-    return replace(base, **chosen)
+    flags = []
+    for option in (param for param in command.params if param.name in chosen):
+        name, value = str(option.name), chosen[str(option.name)]
+        flag = (option.secondary_opts if value is False else option.opts)[-1]
+        try:
+            value = READERS[name](parse_patience(value) if name == "patience" else value)
+        except InputError as error:
+            raise InputError(f"{flag}: {error.summary}", fix=error.fix) from None
+        flags.append(policy_file.Setting(name, value, flag))
+        if name == "timeout" and command.name == "rollback" and "rollback_timeout" not in chosen:
+            # There the two clocks are one, and the file's must not beat the flag.
+            flags.append(policy_file.Setting("rollback_timeout", value, flag))
+    file = policy_file.find(policy_path)
+    return file, policy_file.overlay(file.settings, flags)
+
+
+def reports(command: Command) -> Command:
+    """Adds the flags that ask for report files. `running` finds them on the click context."""
+    for flag, text in (
+        ("--events", "Write each event as a line of JSON; - for standard output."),
+        ("--junit", "Write the result as JUnit XML."),
+        ("--report", "Write a report: .html, .xml (JUnit), .json, .md or .jsonl. Repeatable."),
+    ):
+        command = click.option(
+            flag,
+            type=_PATH,
+            metavar="FILE",
+            multiple=True,
+            expose_value=False,
+            callback=_ask_for_reports,
+            help=text,
+        )(command)
+    return command
+
+
+def _ask_for_reports(ctx: click.Context, param: click.Parameter, paths: Sequence[str]) -> None:
+    if paths and not ctx.resilient_parsing:
+        from rollsure.cli import reporting
+
+        if "-" in paths and ctx.params.get("output") == "json":
+            raise click.UsageError(f"-o json takes standard output: give {param.opts[0]} a file.")
+        for path in paths:
+            reporting.of(ctx).ask(param.opts[0], path)

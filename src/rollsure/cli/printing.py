@@ -8,16 +8,33 @@ from typing import TextIO
 
 
 def write(stream: TextIO, lines: Iterable[str]) -> None:
+    send(stream, "".join(f"{line}\n" for line in lines))
+
+
+def send(stream: TextIO | None, text: str) -> None:
+    """A stream is None where the process was started with it closed."""
+    if stream is None or not text:
+        return
     try:
-        stream.write("".join(f"{line}\n" for line in lines))
+        stream.write(text)
         stream.flush()
     except OSError:
         silence(stream)
 
 
 def write_json(document: object) -> None:
+    write(sys.stdout, [to_json(document, indent=2)])
+
+
+def to_json(document: object, *, indent: int | None = None) -> str:
     # A CI runner obeys `##[` even inside a JSON string. The escape reads back as the same text.
-    write(sys.stdout, [json.dumps(document, indent=2).replace("##", "#\\u0023")])
+    return json.dumps(document, indent=indent).replace("##", "#\\u0023")
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    """Whether it understands escape sequences."""
+    is_dumb = os.environ.get("TERM", "").lower() in ("dumb", "unknown")
+    return stream is not None and stream.isatty() and not is_dumb
 
 
 def silence(stream: TextIO) -> None:

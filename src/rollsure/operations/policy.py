@@ -1,17 +1,35 @@
 """How patient and how strict a gate is."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from __future__ import annotations
 
-from rollsure.changes.restarts import Mode
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
 from rollsure.checks.settings import CheckSettings
+from rollsure.core import causes, durations, words
 from rollsure.core.causes import Code
-from rollsure.readiness.custom.rules import KindRule
+from rollsure.core.errors import InputError
+
+if TYPE_CHECKING:
+    from rollsure.changes.restarts import Mode
+    from rollsure.readiness.custom.rules import KindRule
+
+Duration = float | str | timedelta
+"""Seconds, a Go duration such as "1m30s", or a timedelta."""
+
+RESTART_MODES = ("auto", "always", "never")
+_CODES = {code.lower(): code for code in Code}
 
 
 @dataclass(frozen=True, kw_only=True)
 class RolloutPolicy:
-    """Times are in seconds. With no timeout, an object fails after ten minutes without progress."""
+    """Each time is given as a Duration, and kept in seconds. A bad value raises InputError.
+
+    With no timeout, an object fails after ten minutes without progress.
+    """
 
     timeout: float | None = None
     """Bounds the whole wait, soak and rollback aside."""
@@ -35,6 +53,34 @@ class RolloutPolicy:
     kinds: Sequence[KindRule] = ()
     """Readiness rules for custom resources."""
 
+    if TYPE_CHECKING:
+        # What may be given is wider than what is kept.
+        def __init__(
+            self,
+            *,
+            timeout: Duration | None = ...,
+            create_timeout: Duration | None = ...,
+            update_timeout: Duration | None = ...,
+            delete_timeout: Duration = ...,
+            rollback_timeout: Duration | None = ...,
+            soak: Duration = ...,
+            patience: Mapping[str, Duration] | Mapping[Code, Duration] = ...,
+            strict: bool = ...,
+            rollback: bool = ...,
+            lock_wait: Duration = ...,
+            restart_on_config: Mode = ...,
+            ignore_checks: Iterable[str] = ...,
+            ci_limit: Duration | None = ...,
+            kinds: Iterable[KindRule | Mapping[str, Any]] = ...,
+        ) -> None: ...
+
+    def __post_init__(self) -> None:
+        for name, read in READERS.items():
+            try:
+                object.__setattr__(self, name, read(getattr(self, name)))
+            except InputError as error:
+                raise InputError(f"{name}: {error.summary}", fix=error.fix) from None
+
     @property
     def check_settings(self) -> CheckSettings:
         return CheckSettings(
@@ -44,3 +90,91 @@ class RolloutPolicy:
             soak=self.soak,
             rollback_timeout=self.rollback_timeout,
         )
+
+
+def _wrong(value: object, wanted: str, example: str) -> InputError:
+    shown = words.shorten(repr(value), 60)
+    return InputError(f"expected {wanted}, not {shown}", fix=f"For example: {example}.")
+
+
+def _seconds(value: object) -> float:
+    if isinstance(value, str):
+        return durations.parse(value)
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise _wrong(value, "a duration", '"90s" or "5m"')
+    if not 0 <= value < math.inf:
+        raise _wrong(value, "a finite duration of zero or more", '"90s" or "5m"')
+    return float(value)
+
+
+def _limit(value: object) -> float | None:
+    return None if value is None else _seconds(value)
+
+
+def _switch(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise _wrong(value, "a boolean", "true or false, with no quotes")
+    return value
+
+
+def _mode(value: object) -> str:
+    if not isinstance(value, str) or value not in RESTART_MODES:
+        fix = words.did_you_mean(str(value), RESTART_MODES)
+        raise InputError(f"{value!r} is not a way to restart", fix=fix)
+    return value
+
+
+def _patience(value: object) -> dict[Code, float]:
+    if not isinstance(value, Mapping):
+        raise _wrong(value, "a duration for each cause", 'ImageNotFound = "2m"')
+    return {_code(str(code)): _seconds(duration) for code, duration in value.items()}
+
+
+def _code(text: str) -> Code:
+    return _CODES.get(text.lower().replace("-", "").replace("_", "")) or causes.parse_code(text)
+
+
+def _checks(value: object) -> frozenset[str]:
+    texts = [value] if isinstance(value, str) else value
+    is_list = isinstance(texts, Iterable) and not isinstance(texts, Mapping)
+    texts = list(texts) if isinstance(texts, Iterable) else []
+    if not is_list or not all(isinstance(text, str) for text in texts):
+        raise _wrong(value, "a list of checks", '["no-prestop"]')
+    names = {name.replace("_", "-") for text in texts for name in text.replace(",", " ").split()}
+    if names:
+        from rollsure.checks.run import require_known
+
+        require_known(sorted(names), "cannot ignore it")
+    return frozenset(names)
+
+
+def _kinds(value: object) -> tuple[KindRule, ...]:
+    if value == ():
+        return ()
+    from rollsure.readiness.custom.rules import KindRule
+
+    if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
+        raise _wrong(value, "a list of rules", "[[kinds]], in double brackets, above each")
+    return tuple(one if isinstance(one, KindRule) else KindRule.from_table(one) for one in value)
+
+
+# Each checks what was given for a field, and returns what is kept.
+READERS: dict[str, Callable[[object], Any]] = {
+    "timeout": _limit,
+    "create_timeout": _limit,
+    "update_timeout": _limit,
+    "delete_timeout": _seconds,
+    "rollback_timeout": _limit,
+    "soak": _seconds,
+    "patience": _patience,
+    "strict": _switch,
+    "rollback": _switch,
+    "lock_wait": _seconds,
+    "restart_on_config": _mode,
+    "ignore_checks": _checks,
+    "ci_limit": _limit,
+    "kinds": _kinds,
+}
+TIMES = frozenset(name for name, read in READERS.items() if read in (_limit, _seconds))

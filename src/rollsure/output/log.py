@@ -1,72 +1,159 @@
-"""Events as plain lines, for a CI log: one when something changes."""
+"""Events as plain lines, for a CI log. Their number follows the time taken, not the release."""
 
-from typing import TextIO
+import math
+from collections import Counter
 
+from rollsure.core import words
 from rollsure.core.objects import Ref
 from rollsure.operations import events
 from rollsure.output import findings
+from rollsure.output.board import Board, Row
+from rollsure.output.names import Names
 from rollsure.output.text import plain
 from rollsure.readiness.status import State
 
 # Evidence shown with a cause when it is first seen. The closing block has all of it.
 _EARLY_EVIDENCE = 3
+# How many objects in each phase get a line of one sort. The rest are counted.
+_NAMED, _FOLLOWED, _BLAMED = 20, 10, 5
+_PROGRESS_EVERY, _TALLY_EVERY, _HEARTBEAT = 5.0, 10.0, 30.0
 
 
 class Log:
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-        self._last: dict[Ref, str] = {}
+    def __init__(self, names: Names | None = None, *, tells_progress: bool = True) -> None:
+        """Without `tells_progress`, it leaves to a live view what that shows."""
+        self.board = Board()
+        self._name = names or Names()
+        self._tells_progress = tells_progress
+        self._told: dict[Ref, tuple[float, str]] = {}
+        self._awaited: set[Ref] = set()
         self._explained: set[tuple[Ref, str]] = set()
+        self._named: dict[str, set[Ref]] = {}
+        self._unnamed: Counter[str] = Counter()
+        self._spoke_at = self._tallied_at = 0.0
+        self._tally = ""
+        self._lost_told = (-math.inf, 0)
 
-    def __call__(self, event: events.Event) -> None:
-        for line in self.lines(event):
-            self._stream.write(f"{event.at:6.1f}s  {plain(line)}\n")
-        self._stream.flush()
+    def __call__(self, event: events.Event) -> list[str]:
+        is_ending = isinstance(event, events.Phase | events.Finished)
+        lines = self._counted() if is_ending else []
+        self.board(event)
+        return self._stamped(event.at, [*lines, *self._lines(event)])
 
-    def lines(self, event: events.Event) -> list[str]:
+    def tick(self, now: float) -> list[str]:
+        """What was held back and is now due, or a sign of life. Call it about once a second."""
+        if not self._tells_progress:
+            return []
+        rows = self.board.rows
+        lines = [line for ref in self._told for line in self._progress(rows[ref], now)]
+        is_crowded = bool(self._unnamed) or len(self._awaited) > _FOLLOWED
+        is_stale = bool(self._unnamed) or self._tally != self.board.tally
+        if is_crowded and is_stale and now - self._tallied_at >= _TALLY_EVERY:
+            self._tallied_at, self._tally = now, self.board.tally
+            lines += [*self._counted(), *([self._standing(now)] if self.board.waiting else [])]
+        if not lines and now - self._spoke_at >= _HEARTBEAT:
+            lines = [self._standing(now)]
+        return self._stamped(now, lines)
+
+    def _stamped(self, at: float, lines: list[str]) -> list[str]:
+        self._spoke_at = at if lines else self._spoke_at
+        return [f"{at:6.1f}s  {plain(line)}" for line in lines]
+
+    def _lines(self, event: events.Event) -> list[str]:
         match event:
             case events.Notice(text=text, is_warning=is_warning):
                 return [f"warning: {text}" if is_warning else text]
             case events.Checked():
                 return findings.summarise(event.findings)
             case events.Phase(text=text):
-                self._last.clear()
+                self._told, self._awaited, self._named = {}, set(), {}
                 return [text]
             case events.Written(ref=ref, action=action) if action != "unchanged":
-                return [f"{ref} {action}"]
-            case events.Progress():
-                return self._progress(event)
+                is_named = self._has_room(action, ref, _NAMED)
+                return [f"{self._name(ref)} {action}"] if is_named else []
+            case events.Progress(ref=ref, state=State.READY):
+                return self._ready(event)
+            case events.Progress(ref=ref):
+                self._awaited.add(ref)
+                return self._progress(self.board.rows[ref], event.at)
             case events.Diagnosed():
                 return self._diagnosed(event)
+            case events.Probed():
+                return self._probed(event)
         return []
 
-    def _progress(self, event: events.Progress) -> list[str]:
-        text = event.message
-        if event.state is State.READY:
-            # What was ready at first sight is no news.
-            text = f"ready{f': {text}' if text else ''}" if event.ref in self._last else ""
-        elif event.state is State.FAILED or text.startswith("waiting for its controller"):
-            self._last.setdefault(event.ref, "")
-            text = ""
-        if not text or self._last.get(event.ref) == text:
+    def _has_room(self, sort: str, ref: Ref, most: int) -> bool:
+        named = self._named.setdefault(sort, set())
+        if len(named) < most:
+            named.add(ref)
+        elif ref not in named:
+            self._unnamed[sort] += 1
+        return ref in named
+
+    def _counted(self) -> list[str]:
+        counts = ", ".join(f"{count} more {sort}" for sort, count in self._unnamed.items())
+        self._unnamed.clear()
+        return [f"and {counts}"] if counts else []
+
+    def _ready(self, event: events.Progress) -> list[str]:
+        self._told.pop(event.ref, None)
+        # What was ready at first sight is no news.
+        if event.ref not in self._awaited:
             return []
-        self._last[event.ref] = text
-        return [f"{event.ref} {text}" if event.state is State.READY else f"{event.ref}: {text}"]
+        self._awaited.remove(event.ref)
+        if not self._has_room("ready", event.ref, _NAMED):
+            return []
+        return [f"{self._name(event.ref)} ready: {event.message}".removesuffix(": ")]
+
+    def _progress(self, row: Row, now: float) -> list[str]:
+        ref, text = row.latest.ref, row.latest.message
+        is_dull = row.latest.state is State.FAILED or text.startswith("waiting for its controller")
+        followed = self._named.setdefault("followed", set())
+        is_followed = ref in followed or len(followed) < _FOLLOWED
+        if is_dull or not (text and is_followed and self._tells_progress):
+            return []
+        followed.add(ref)
+        told_at, told = self._told.get(ref, (-math.inf, ""))
+        if text == told or (now - told_at < _PROGRESS_EVERY and row.latest.clock != "soak"):
+            return []
+        self._told[ref] = now, text
+        return [f"{self._name(ref)}: {text}"]
 
     def _diagnosed(self, event: events.Diagnosed) -> list[str]:
-        cause = event.cause
+        cause, ref = event.cause, event.ref
         if cause is None:
             return []
-        outlook = (
-            "failed"
-            if event.is_fatal
-            else f"still waiting, as {event.hope}"
-            if event.hope
-            else "still waiting"
+        line = f"{self._name(ref)}: {cause.code}: {cause.summary}"
+        if event.is_fatal:
+            return [f"{line} (failed)"]
+        sort, is_first = f"with {cause.code}", (ref, cause.code) not in self._explained
+        self._explained.add((ref, cause.code))
+        if not is_first and ref not in self._named.get(sort, ()):
+            return []
+        if not self._has_room(sort, ref, _BLAMED):
+            return []
+        outlook = f"still waiting, as {event.hope}" if event.hope else "still waiting"
+        shown = dict.fromkeys((*cause.evidence[:1], *cause.evidence[1 - _EARLY_EVIDENCE :]))
+        return [f"{line} ({outlook})", *(f"  {text}" for text in shown if is_first)]
+
+    def _probed(self, event: events.Probed) -> list[str]:
+        told_at, told = self._lost_told
+        if event.failed <= told or event.at - told_at < _PROGRESS_EVERY:
+            return []
+        self._lost_told = event.at, event.failed
+        return [f"probe: {self.board.requests}"]
+
+    def _standing(self, now: float) -> str:
+        waiting = self.board.waiting
+        if not waiting:
+            return "; ".join(filter(None, ("still working", self.board.requests)))
+        first = waiting[0]
+        names = words.listing((self._name(row.latest.ref) for row in waiting), most=3)
+        parts = (
+            f"waiting for {names}",
+            first.latest.message if len(waiting) == 1 else self.board.tally,
+            first.cause.code if first.cause else "",
+            first.next_clock(now),
+            self.board.requests,
         )
-        lines = [f"{event.ref}: {cause.code}: {cause.summary} ({outlook})"]
-        if not event.is_fatal and (event.ref, cause.code) not in self._explained:
-            self._explained.add((event.ref, cause.code))
-            shown = dict.fromkeys((*cause.evidence[:1], *cause.evidence[1 - _EARLY_EVIDENCE :]))
-            lines += [f"  {line}" for line in shown]
-        return lines
+        return "; ".join(filter(None, parts))

@@ -1,0 +1,155 @@
+"""The keys of a policy file, in each of their spellings."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rollsure.api import toml_text
+from rollsure.api.toml_text import KeyPath
+from rollsure.core import causes, words
+from rollsure.core.errors import InputError
+from rollsure.operations.policy import READERS, TIMES
+
+# Each key, with the tables around it, and the field of RolloutPolicy that it sets.
+_FIELDS = {name.replace("_", "-"): name for name in READERS} | {
+    "ignore-check": "ignore_checks",
+    "checks.ignore": "ignore_checks",
+    "checks.strict": "strict",
+    "checks.ci-limit": "ci_limit",
+    "rollback.enabled": "rollback",
+    "rollback.timeout": "rollback_timeout",
+    "timeouts.default": "timeout",
+    "timeouts.timeout": "timeout",
+    "timeouts.create": "create_timeout",
+    "timeouts.update": "update_timeout",
+    "timeouts.delete": "delete_timeout",
+    "timeouts.rollback": "rollback_timeout",
+    "timeouts.soak": "soak",
+    "timeouts.lock-wait": "lock_wait",
+}
+_TABLES = {key.partition(".")[0] for key in _FIELDS if "." in key}
+_TABLE_NAMES = {"timeout": "timeouts", "custom-timeouts": "timeouts", "check": "checks"}
+_ONLY_FLAGS = (
+    *("namespace", "context", "kubeconfig", "release", "prune", "adopt", "force-conflicts"),
+    *("fail-on-drift", "probe", "probe-rate", "max-failed", "canary", "canary-for", "report"),
+)
+_HINTS = {
+    **{key: f"It is no part of the policy: give --{key} to the command." for key in _ONLY_FLAGS},
+    "no-rollback": "Write rollback = false.",
+    "ignore": "Did you mean ignore-checks?",
+}
+
+
+def read(text: str, name: str, *, is_shared: bool) -> list[tuple[str, Any, str]] | None:
+    """Each field with its value and `file:line`. None for a shared file with no table of ours."""
+    document = toml_text.parse(text, name)
+    tool = document.get("tool")
+    root: KeyPath = ()
+    if isinstance(tool, dict) and "rollsure" in tool:
+        root, inner = ("tool", "rollsure"), tool["rollsure"]
+    elif is_shared:
+        return None
+    elif "rollsure" in document:
+        root, inner = ("rollsure",), document["rollsure"]
+    reader = _Reader(name, toml_text.key_lines(text))
+    if not root:
+        return list(reader.table(document, root))
+    if not isinstance(inner, dict):
+        header = ".".join(map(str, root))
+        raise InputError(f"{reader.place(root)}: {header} is no table", fix=f"Write [{header}].")
+    # In a file named for another tool too, only keys of ours beside the table are a slip.
+    beside = {key: value for key, value in document.items() if _is_ours(key) and not is_shared}
+    return [*reader.table(beside, ()), *reader.table(inner, root)]
+
+
+class _Reader:
+    def __init__(self, name: str, lines: dict[KeyPath, int]) -> None:
+        self._name, self._lines = name, lines
+        self._seen: dict[str, str] = {}
+
+    def place(self, path: KeyPath) -> str:
+        while path and path not in self._lines:
+            path = path[:-1]
+        return f"{self._name}:{self._lines.get(path, 1)}"
+
+    def table(
+        self, table: dict[str, Any], path: KeyPath, within: str = ""
+    ) -> Iterator[tuple[str, Any, str]]:
+        for written, value in table.items():
+            key, here = _spelling(written), (*path, written)
+            inner = _TABLE_NAMES.get(key, key)
+            if not within and inner in _TABLES and isinstance(value, dict):
+                yield from self.table(value, here, f"{inner}.")
+            elif field := _FIELDS.get(within + key):
+                for at, part in _parts(field, value, here):
+                    with self._blaming(at, written):
+                        yield field, self._read(field, part, at), self.place(at)
+            else:
+                summary = f"{self.place(here)}: unknown key {within + written!r}"
+                raise InputError(summary, fix=_suggest(key, within))
+
+    def _read(self, field: str, value: Any, path: KeyPath) -> Any:
+        if field == "patience" and isinstance(value, str):
+            value = causes.parse_patience([value])
+        elif field == "patience" and isinstance(value, dict):
+            value = {code: _with_unit(duration) for code, duration in value.items()}
+        found = READERS[field](_with_unit(value) if field in TIMES else value)
+        for what in {"patience": found, "kinds": (), "ignore_checks": ()}.get(field, [field]):
+            if what in self._seen:
+                raise InputError(f"already set at {self._seen[what]}", fix="Keep one of the two.")
+            self._seen[what] = self.place(path)
+        return found
+
+    @contextmanager
+    def _blaming(self, path: KeyPath, key: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            quoted = re.search(r"(?:unknown key |^)'([^']*)'|: (\w+)[: ]", error.summary)
+            culprit = (quoted[1] or quoted[2] or "") if quoted else ""
+            is_stray = quoted and quoted[1] and _is_ours(culprit)
+            label = "" if "[[kinds]]" in error.summary else f"{key}: "
+            raise InputError(
+                f"{self.place((*path, culprit))}: {label}{error.summary}",
+                fix=_move_up(culprit) if is_stray else error.fix,
+            ) from None
+
+
+def _parts(field: str, value: Any, path: KeyPath) -> list[tuple[KeyPath, Any]]:
+    """A collection is read an item at a time, so that each has its own line."""
+    if field == "patience" and isinstance(value, dict):
+        return [((*path, code), {code: duration}) for code, duration in value.items()]
+    if field == "patience" and isinstance(value, list):
+        return [(path, item) for item in value]
+    if field == "kinds" and isinstance(value, list):
+        return [((*path, index), [item]) for index, item in enumerate(value)]
+    return [(path, value)]
+
+
+def _with_unit(value: Any) -> Any:
+    """As with a flag, a bare number is refused: 10 may mean seconds or minutes."""
+    return str(value) if type(value) in (int, float) else value
+
+
+def _spelling(key: str) -> str:
+    return re.sub("(?<=[a-z])(?=[A-Z])|_", "-", key).lower()
+
+
+def _is_ours(key: str) -> bool:
+    return _spelling(key) in _FIELDS or _spelling(key) in _TABLES
+
+
+def _move_up(key: str) -> str:
+    return f"Move {key} up, above this table's [header]: all below a header belongs to it."
+
+
+def _suggest(key: str, within: str) -> str:
+    if not within and key in _TABLES:
+        return f"Write [{key}] as a table, with its keys below it."
+    if within and key in _FIELDS:
+        return _move_up(key)
+    if not within and key in _HINTS:
+        return _HINTS[key]
+    known = {name.removeprefix(within) for name in _FIELDS if name.startswith(within)}
+    return words.did_you_mean(key, {name.partition(".")[0] for name in known})

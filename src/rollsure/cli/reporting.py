@@ -1,0 +1,222 @@
+"""The reports that a command leaves: the files asked for, and what GitHub Actions shows."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+import click
+
+from rollsure.checks.finding import Finding
+from rollsure.cli import printing
+from rollsure.core.errors import InputError
+from rollsure.operations import events
+from rollsure.operations.report import Report
+from rollsure.output.names import Names
+from rollsure.output.text import plain
+
+if TYPE_CHECKING:
+    from rollsure.output.page.timeline import Timeline
+
+_BY_FLAG = {"--junit": "junit", "--events": "events"}
+_BY_SUFFIX = {
+    ".html": "page",
+    ".htm": "page",
+    ".xml": "junit",
+    ".json": "json",
+    ".md": "markdown",
+    ".jsonl": "events",
+    ".ndjson": "events",
+}
+_MANIFEST = re.compile(rb'^apiVersion:|(?<!\\)"apiVersion"\s*:', re.MULTILINE)
+
+
+class Reports:
+    """One command's. A failure to write one is a warning: the verdict stands."""
+
+    def __init__(self) -> None:
+        self.names = Names()
+        self.takes_stdout = False
+        self._files: dict[Path, str] = {}
+        self._streams: list[TextIO] = []
+        self._timeline: Timeline | None = None
+        self._finished: Report | None = None
+        self._is_written = False
+
+    def ask(self, flag: str, name: str) -> None:
+        """Empties the file at once, so that a killed run cannot leave an older run's verdict."""
+        path = Path(name)
+        form = _BY_FLAG.get(flag) or _BY_SUFFIX.get(path.suffix.lower())
+        if form == "events" and name == "-":
+            self.takes_stdout = True
+            self._streams.append(sys.stdout)
+            return
+        if form is None or name == "-":
+            raise InputError(
+                f"{flag} {name}: cannot tell what to write there",
+                fix="Name a file that ends in .html, .xml (JUnit), .json, .md or .jsonl (events).",
+            )
+        if self._files.setdefault(path.absolute(), form) != form:
+            raise InputError(f"{name} is named for two reports", fix="Give each its own file.")
+        try:
+            _refuse_manifest(flag, path)
+            if form == "events":
+                self._streams.append(path.open("w", encoding="utf-8"))
+            elif not path.is_fifo():
+                path.write_bytes(b"")
+        except (OSError, InputError) as error:
+            del self._files[path.absolute()]
+            if isinstance(error, InputError):
+                raise
+            raise InputError(
+                f"{flag}: cannot write {name}: {_reason(error)}",
+                fix="Name a file in a folder that exists, and that you may write to.",
+            ) from None
+        if form == "page":
+            self._begin_timeline()
+
+    def _begin_timeline(self) -> None:
+        from rollsure.output.page.timeline import Timeline
+
+        self._timeline = Timeline(self.names)
+
+    def __call__(self, event: events.Event) -> None:
+        if self._finished and self._timeline:  # a rehearsal's next deploy
+            self._begin_timeline()
+        self._finished = event.report if isinstance(event, events.Finished) else None
+        if self._timeline:
+            self._timeline(event)
+        if self._streams:
+            from rollsure.output import stream
+
+            line = printing.to_json(stream.to_json(event))
+            for file in list(self._streams):
+                try:
+                    print(line, file=file, flush=True)
+                except OSError as error:
+                    self._streams.remove(file)
+                    printing.silence(file)
+                    _warn(file.name, error)
+
+    def write(self, report: Report, command: str) -> None:
+        self._is_written = True
+        if self._finished is None:
+            self(events.Finished(report.seconds, report))
+        for path, form in self._files.items():
+            if form != "events":
+                _save(path, "w", self._render(form, report, command))
+
+    @contextmanager
+    def kept_open(self, command: str) -> Iterator[None]:
+        """Around the whole command, so that one which ends early leaves its reports too."""
+        try:
+            yield
+        except click.exceptions.Exit:
+            raise
+        except BaseException as error:
+            if not self._is_written:
+                from rollsure.cli.failure import report_of
+
+                self.write(report_of(error), command)
+            raise
+        else:
+            if self._finished and not self._is_written:
+                self.write(self._finished, command)
+        finally:
+            for file in self._streams:
+                if file is not sys.stdout:
+                    file.close()
+
+    def _render(self, form: str, report: Report, command: str) -> str:
+        if form == "page" and self._timeline:
+            from rollsure.output.page import document
+
+            return document.render(report, command, self._timeline)
+        if form == "junit":
+            from rollsure.output import junit
+
+            return junit.render(report, command)
+        if form == "markdown":
+            from rollsure.output import markdown
+
+            return markdown.of_report(report, command)
+        return printing.to_json(report.to_json(), indent=2) + "\n"
+
+
+def of(ctx: click.Context | None) -> Reports:
+    if ctx is None:
+        return Reports()
+    if __name__ not in ctx.meta:
+        ctx.meta[__name__] = Reports()
+        # The outermost context is closed even when a later flag cannot be read.
+        ctx.find_root().with_resource(ctx.meta[__name__].kept_open(ctx.info_name or ""))
+    reports: Reports = ctx.meta[__name__]
+    return reports
+
+
+def annotate(report: Report, command: str) -> None:
+    """In GitHub Actions, annotates the manifests and adds to the step summary."""
+    if _is_in_github():
+        from rollsure.output import github, markdown
+
+        _tell_github(github.of_report(report, _locate), lambda: markdown.of_report(report, command))
+
+
+def annotate_findings(findings: Sequence[Finding]) -> None:
+    if _is_in_github():
+        from rollsure.output import github, markdown
+
+        _tell_github(github.of_findings(findings, _locate), lambda: markdown.of_findings(findings))
+
+
+def _is_in_github() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def _tell_github(annotations: list[str], summary: Callable[[], str]) -> None:
+    # The runner reads commands from both streams, and standard output may be a JSON document.
+    printing.write(sys.stderr, annotations)
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        _save(Path(path), "a", f"\n{summary()}")
+
+
+def _locate(file: str) -> str:
+    """GitHub wants a path from the repository's root, whatever the working directory."""
+    workspace = Path(os.environ.get("GITHUB_WORKSPACE") or ".")
+    with suppress(OSError, ValueError):
+        if (path := Path(file).resolve()).is_file():
+            # actions/checkout may have put the repository in a folder of the workspace.
+            checkout = next((one for one in path.parents if (one / ".git").exists()), None)
+            is_inside = checkout and checkout.is_relative_to(workspace.resolve())
+            root = checkout if checkout and is_inside else workspace.resolve()
+            return path.relative_to(root).as_posix()
+    return ""
+
+
+def _refuse_manifest(flag: str, path: Path) -> None:
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(2**16)
+        if not start.startswith(b"<") and _MANIFEST.search(start):
+            raise InputError(
+                f"{flag} would overwrite the manifest {path}", fix="Name another file."
+            )
+
+
+def _save(path: Path, mode: str, text: str) -> None:
+    try:
+        with path.open(mode, encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        _warn(str(path), error)
+
+
+def _warn(name: str, error: OSError) -> None:
+    printing.write(sys.stderr, [plain(f"warning: cannot write {name}: {_reason(error)}")])
+
+
+def _reason(error: OSError) -> str:
+    return str(error.strerror).lower()

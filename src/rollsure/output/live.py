@@ -1,0 +1,165 @@
+"""The live view: a row for each workload, redrawn below the log."""
+
+import os
+from typing import TextIO
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from rollsure.core import durations
+from rollsure.output.board import Board, Row
+from rollsure.output.names import Names
+from rollsure.output.text import plain
+from rollsure.readiness.rollouts import Counts
+from rollsure.readiness.status import State
+
+_SEGMENTS = (("available", "green"), ("starting", "yellow"), ("old", "blue"), ("missing", "dim"))
+_BLOCKS, _ASCII = "█▒░·", "#+o."
+_MARKS = {State.READY: ("✓", "+", "green"), State.FAILED: ("✗", "x", "bold red")}
+_TROUBLED, _MOVING = ("!", "!", "bold yellow"), ("•", "*", "cyan")
+_PHASES = {"rollback": "Rolling back", "prune": "Pruning", "delete": "Deleting", "canary": "Canary"}
+_WIDEST_BAR, _MOST_ROWS = 20, 30
+_ERASE_BELOW = "\r\x1b[J"
+
+
+class LiveView:
+    """Between draws the cursor rests, visible, on a blank line above the view.
+
+    rich's own Live erases upwards by a count of lines, which a resize makes wrong, and hides the
+    cursor, which a killed or suspended run would leave hidden.
+    """
+
+    def __init__(self, stream: TextIO, board: Board, names: Names) -> None:
+        self._stream, self._board, self._names = stream, board, names
+        self._console = Console(file=stream, force_terminal=True, highlight=False)
+        self._drawn: list[str] = []
+        self._size = (0, 0)
+
+    def draw(self, now: float) -> str:
+        """What to send to the terminal, to bring the view up to date."""
+        try:
+            size = os.get_terminal_size(self._stream.fileno())
+        except OSError:  # the window was closed
+            return ""
+        width, height = size.columns or 80, size.lines or 24
+        rows = frame(
+            self._board,
+            self._names,
+            now,
+            (width - 1, height - 3),
+            is_ascii=self._console.options.ascii_only,
+        )
+        with self._console.capture() as captured:
+            for row in rows:
+                self._console.print(row, soft_wrap=True)
+        lines = captured.get().splitlines()
+        if (lines, size) == (self._drawn, self._size):
+            return ""
+        erase = self.erase()
+        self._drawn, self._size = lines, size
+        view = "".join(f"\n{line}" for line in lines) + f"\r\x1b[{len(lines)}A" * bool(lines)
+        return erase + view
+
+    def erase(self) -> str:
+        drawn, self._drawn = self._drawn, []
+        return _ERASE_BELOW if drawn else ""
+
+
+def frame(
+    board: Board, names: Names, now: float, size: tuple[int, int], *, is_ascii: bool = False
+) -> list[Text]:
+    """Lines that fit the size. Where the rows do not, the most urgent are kept."""
+    if not board.rows:
+        return []
+    width, height = max(size[0], 1), max(size[1], 1)
+    rows = [row for row in board.rows.values() if row.latest.counts or not row.is_ready]
+    shown = _fitting(rows, min(height - 1, _MOST_ROWS))
+    labels = [plain(names(row.latest.ref)) for row in shown]
+    name_width = min(max(map(cell_len, labels), default=0), max(width * 2 // 5, 12))
+    numbers = [_numbers(row.latest.counts, is_brief=width < 70) for row in shown]
+    numbers_width = max(map(len, numbers), default=0)
+    bar_width = min(max(width - name_width - numbers_width - 6, 0), max(width // 8, 8), _WIDEST_BAR)
+    glyphs = _ASCII if is_ascii else _BLOCKS
+    lines = [_heading(board, now, glyphs if numbers_width else "", width)]
+    for row, label, counted in zip(shown, labels, numbers, strict=True):
+        line = Text.assemble(_mark(row, is_ascii), " ", _fitted(label, name_width), "  ")
+        if counts := row.latest.counts:
+            line += _bar(counts, bar_width, glyphs).append(f"  {counted:<{numbers_width}}")
+        else:
+            line.append(plain(row.latest.message))
+        lines.append(line.append(f"  {plain(row.next_clock(now))}", "dim"))
+        if row.cause:
+            colour = "red" if row.latest.state is State.FAILED else "yellow"
+            lines.append(Text(plain(f"    {row.cause.code}: {row.cause.summary}"), colour))
+    if hidden := len(rows) - len(shown):
+        waiting = sum(not row.is_ready for row in rows) - sum(not row.is_ready for row in shown)
+        lines.append(Text(f"  and {hidden} more, {waiting} of them not ready", "dim"))
+    for line in lines:
+        line.rstrip()
+        line.truncate(width, overflow="crop" if is_ascii else "ellipsis")
+    return lines[:height]
+
+
+def _fitting(rows: list[Row], room: int) -> list[Row]:
+    if sum(1 + bool(row.cause) for row in rows) <= room:
+        return rows
+    shown = []
+    for row in sorted(rows, key=lambda row: row.urgency):
+        room -= 1 + bool(row.cause)
+        if room < 1:
+            break
+        shown.append(row)
+    return shown
+
+
+def _heading(board: Board, now: float, glyphs: str, width: int) -> Text:
+    doing = _PHASES.get(board.phase, "Waiting")
+    line = Text.assemble((doing, "bold"), f"  {board.tally}  {durations.to_text(int(now))}")
+    if board.probed:
+        line.append(f"  {board.requests}", "bold red" if board.probed.failed else "green")
+    legend = Text("  ")
+    for glyph, (meaning, colour) in zip(glyphs[:3], _SEGMENTS, strict=False):
+        legend.append(f"  {glyph}", colour).append(f" {meaning}", "dim")
+    return line + legend if line.cell_len + legend.cell_len <= width else line
+
+
+def _mark(row: Row, is_ascii: bool) -> tuple[str, str]:
+    glyph, simple, colour = _MARKS.get(row.latest.state, _TROUBLED if row.cause else _MOVING)
+    return simple if is_ascii else glyph, colour
+
+
+def _fitted(label: str, width: int) -> Text:
+    """The kind gives way first, then the middle: names often differ only at one end."""
+    if len(label) > width:
+        label = label.partition("/")[2]
+    if len(label) > width:
+        label = f"{label[: width // 2 - 1]}..{label[-(width - width // 2 - 1) :]}"
+    text = Text(label)
+    text.truncate(width, overflow="crop", pad=True)
+    return text
+
+
+def _numbers(counts: Counts | None, *, is_brief: bool) -> str:
+    if counts is None:
+        return ""
+    desired, updated, old, available = counts
+    if is_brief:
+        return f"{updated}/{desired} new, {available} up"
+    return f"{updated}/{desired} new, {old} old, {available} available"
+
+
+def _bar(counts: Counts, width: int, glyphs: str) -> Text:
+    desired, updated, old, available = counts
+    # A status does not say which pods are available, so a new one counts only once it must be.
+    proven = min(updated, max(available - old, 0))
+    pods = (proven, updated - proven, old, max(desired - updated - old, 0))
+    if not any(pods):
+        return Text(" " * width)
+    # One pod in hundreds still gets a cell.
+    cells = [max(width * count // sum(pods), min(count, 1)) for count in pods]
+    cells[cells.index(max(cells))] += width - sum(cells)
+    bar = Text()
+    for count, glyph, (_, colour) in zip(cells, glyphs, _SEGMENTS, strict=True):
+        bar.append(glyph * count, colour)
+    return bar

@@ -1,0 +1,61 @@
+"""A report as Markdown, for a step summary or a comment on a pull request."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from rollsure.checks.finding import Finding
+from rollsure.core import words
+from rollsure.operations.report import Report
+from rollsure.output import closing, findings, outcome
+from rollsure.output.names import Names
+from rollsure.output.text import plain
+
+# GitHub refuses a summary over 1 MiB.
+_ROWS, _LINES, _CELL, _LINE = 50, 200, 300, 1000
+
+
+def of_report(report: Report, command: str) -> str:
+    title = _code(outcome.title(report, command))
+    lines = [f"### {title}: {outcome.verdict(report)}", ""]
+    lines += _fenced(closing.render(report, command))
+    if report.warnings:
+        lines += ["Warnings:", "", *_fenced(report.warnings[:_ROWS])]
+    if report.objects:
+        name = Names.among(item.ref for item in report.objects)
+        lines += ["| Object | Change | State | Detail |", "|---|---|---|---|"]
+        for item in outcome.by_urgency(report)[:_ROWS]:
+            detail = f"{item.cause.code}: {item.cause.summary}" if item.cause else item.message
+            cells = (_cell(name(item.ref)), item.action, item.state.value, _cell(detail))
+            lines.append(f"| {' | '.join(cells)} |")
+        if (more := len(report.objects) - _ROWS) > 0:
+            lines.append(f"| and {more} more | | | |")
+    return "\n".join([*lines, "", ""])
+
+
+def of_findings(found: Sequence[Finding]) -> str:
+    return "\n".join(["### `rollsure check`", "", *_fenced(findings.render(found)), ""])
+
+
+# Only code keeps text whole: elsewhere GitHub makes links of addresses, @names and #numbers.
+def _fenced(texts: Iterable[str]) -> list[str]:
+    lines = [words.shorten(plain(text), _LINE) for text in texts]
+    if len(lines) > _LINES:
+        lines[_LINES // 2 : -_LINES // 2] = ["..."]
+    fence = _ticks("\n".join(lines), least=3)
+    return [f"{fence}text", *lines, fence, ""]
+
+
+def _code(text: str) -> str:
+    text = words.shorten(plain(text), _CELL).strip()
+    ticks = _ticks(text, least=1)
+    pad = " " * ("`" in text)
+    return f"{ticks}{pad}{text}{pad}{ticks}" if text else ""
+
+
+def _cell(text: str) -> str:
+    # Parsers differ on a pipe after a backslash, so a space parts them.
+    return _code(text).replace("\\|", "\\ |").replace("|", "\\|")
+
+
+def _ticks(text: str, *, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

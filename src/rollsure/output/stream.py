@@ -1,0 +1,45 @@
+"""Events as JSON, for a program that follows a run."""
+
+from typing import assert_never
+
+from rollsure.core.objects import Object
+from rollsure.operations import events
+from rollsure.operations.report import SCHEMA, ref_to_json
+
+
+def to_json(event: events.Event) -> Object:
+    head = {"schema": SCHEMA, "event": type(event).__name__.lower(), "at": round(event.at, 2)}
+    return head | _fields(event)
+
+
+def _fields(event: events.Event) -> Object:
+    match event:
+        case events.Notice():
+            return {"text": event.text, "warning": event.is_warning}
+        case events.Checked():
+            return {"findings": [finding.to_json() for finding in event.findings]}
+        case events.Phase():
+            return {"name": event.name, "text": event.text}
+        case events.Written():
+            return {"object": ref_to_json(event.ref), "action": str(event.action)}
+        case events.Progress():
+            return {
+                "object": ref_to_json(event.ref),
+                "state": event.state.value,
+                "message": event.message,
+                "pods": event.counts._asdict() if event.counts else None,
+                "clock": event.clock or None,
+                "due": None if event.due is None else round(event.due, 2),
+            }
+        case events.Diagnosed():
+            return {
+                "object": ref_to_json(event.ref),
+                "cause": event.cause.to_json() if event.cause else None,
+                "fatal": event.is_fatal,
+                "hope": event.hope or None,
+            }
+        case events.Probed():
+            return {"sent": event.sent, "failed": event.failed}
+        case events.Finished():
+            return {"report": event.report.to_json()}
+    assert_never(event)
