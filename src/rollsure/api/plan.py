@@ -1,0 +1,205 @@
+"""The diff and the forecast of a deploy, from a live cluster or from the old manifests."""
+
+import asyncio
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from rollsure.api.connection import Connection
+from rollsure.api.pretence import Pretence, images, make_way
+from rollsure.changes import hooks, order, ownership
+from rollsure.changes.steps import Step
+from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import Cluster
+from rollsure.core import kinds, objects, references, words, workloads
+from rollsure.core.manifest import Manifest
+from rollsure.core.objects import Ref
+from rollsure.embedded import clock, estimate
+from rollsure.embedded.api import resources
+from rollsure.embedded.assumptions import Assumption
+from rollsure.embedded.cluster import EmbeddedCluster
+from rollsure.operations import events, resolve
+from rollsure.operations.forecast import startup, trial, world
+from rollsure.operations.forecast.forecast import NEVER_READY, forecast
+from rollsure.operations.forecast.plan import Plan
+from rollsure.operations.forecast.proposal import Proposal, propose
+from rollsure.operations.forecast.world import World
+from rollsure.operations.options import DeployOptions
+from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.run import Run
+
+# With no cluster to ask, whatever the manifests name and do not hold may well exist.
+_OUTSIDE = (*kinds.CONFIG, kinds.CLAIM, kinds.SERVICE_ACCOUNT)
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    """All that a forecast starts from."""
+
+    run: Run
+    warnings: list[str]
+    proposal: Proposal
+    world: World
+    is_live: bool
+
+
+def plan(
+    manifests: Sequence[Manifest],
+    *,
+    old: Sequence[Manifest] | None = None,
+    connection: Connection | None = None,
+    assume: Sequence[str] = (),
+    nodes: Sequence[str] = (),
+    options: DeployOptions | None = None,
+    policy: RolloutPolicy | None = None,
+) -> Plan:
+    """Live and read-only, unless `old` is given. It runs event loops of its own."""
+    connection, options = connection or Connection(), options or DeployOptions()
+    pretence = Pretence(assume, nodes)
+
+    async def look() -> Survey:
+        async with connection.open() as cluster:
+            return await survey(cluster, manifests, options=options, policy=policy)
+
+    if old is None:
+        pretence.refuse_nodes()
+        return conclude(asyncio.run(look()), pretence)
+    cluster = EmbeddedCluster(namespace=connection.namespace or "default", nodes=pretence.nodes)
+    with _collector_paused():
+        found = clock.run(_imagine(cluster, old, manifests, options, policy))
+    return conclude(found, pretence)
+
+
+async def survey(
+    cluster: Cluster,
+    manifests: Sequence[Manifest],
+    *,
+    options: DeployOptions,
+    policy: RolloutPolicy | None = None,
+) -> Survey:
+    run, warnings = _begin(cluster, policy)
+    await run.greet()
+    proposal = await propose(run, manifests, options, estimate.applied)
+    return Survey(run, warnings, proposal, await world.read(run, proposal), is_live=True)
+
+
+def conclude(found: Survey, pretence: Pretence) -> Plan:
+    run, proposal = found.run, found.proposal
+    measured = _start_times(found, pretence)
+    assumptions = [*pretence.assumptions, Assumption(NEVER_READY, "never-ready")]
+
+    def simulate(steps: Sequence[Step]) -> trial.Outcome:
+        sandbox = EmbeddedCluster(
+            namespace=run.cluster.namespace,
+            assumptions=assumptions,
+            start=found.world.now,
+        )
+        sandbox.on_warning = run.warn
+        playing = trial.play(
+            sandbox, found.world, steps, is_install=proposal.is_install, requests=resources.of_pod
+        )
+        with _collector_paused():
+            return clock.run(playing)
+
+    result = forecast(run, proposal, simulate, measured)
+    wanted = [item.object for item in proposal.manifests]
+    for image in pretence.unused(wanted):
+        run.warn(f"--assume {image} matches no image")
+    return replace(
+        result,
+        is_live=found.is_live,
+        unread=(*proposal.unread, *found.world.unread),
+        assumed=tuple(_assumed(found, pretence, measured)),
+        warnings=tuple(found.warnings),
+    )
+
+
+def _begin(cluster: Cluster, policy: RolloutPolicy | None) -> tuple[Run, list[str]]:
+    warnings: list[str] = []
+
+    def note(event: events.Event) -> None:
+        if isinstance(event, events.Notice) and event.text not in warnings:
+            warnings.append(event.text)
+
+    return Run(cluster, policy, note), warnings
+
+
+async def _imagine(
+    cluster: EmbeddedCluster,
+    old: Sequence[Manifest],
+    new: Sequence[Manifest],
+    options: DeployOptions,
+    policy: RolloutPolicy | None,
+) -> Survey:
+    """Brings the old manifests up, healthy, and surveys that."""
+    run, warnings = _begin(cluster, policy)
+    cluster.assumed.update(_OUTSIDE)
+    await make_way(cluster, [item.object for item in old])
+    resolved = await resolve.resolve(run, old, required_namespace=options.required_namespace)
+    due = {
+        Ref.of(item.object): item
+        for item in resolved.manifests
+        if hooks.timing(item.object, is_install=True) != "never"
+    }
+    bodies = [item.object for item in due.values()]
+    release = ownership.identify(bodies, (), name=options.release, namespace=cluster.namespace)
+    for wave in order.waves(bodies, is_install=True):
+        for item in map(due.__getitem__, wave.members):
+            try:
+                await cluster.apply(ownership.marked_for(item.object, None, release, adopt=False))
+            except ApiError as error:
+                summary = f"the old manifests could not be running: {error.summary}"
+                fix = "Give --from what was really deployed."
+                raise resolve.at(item, run.redactor.scrub(summary), fix) from None
+        await cluster.settle()
+    await make_way(cluster, [item.object for item in new])
+    proposal = await propose(run, new, options, estimate.applied)
+    named = {Ref.of(item.object) for item in proposal.manifests}
+    gone = due.keys() - named - set(map(Ref.of, proposal.doomed))
+    proposal.dropped = dict.fromkeys(sorted(gone), "it stays") | dict(proposal.dropped)
+    start = World(objects=cluster.objects(), now=cluster.now(), assumed=set(cluster.assumed))
+    return Survey(run, warnings, proposal, start, is_live=False)
+
+
+def _start_times(found: Survey, pretence: Pretence) -> dict[Ref, float]:
+    """What the caller says of an image beats what was measured."""
+    measured = startup.measure(found.world.objects) if found.is_live else {}
+    for step in found.proposal.steps:
+        if any(one.matches(image) for one in pretence.assumptions for image in images([step.body])):
+            measured.pop(step.ref, None)
+    return measured
+
+
+def _assumed(found: Survey, pretence: Pretence, measured: Mapping[Ref, float]) -> Iterator[str]:
+    wanted = [item.object for item in found.proposal.manifests]
+    told = pretence.about_images(wanted)
+    yield from told
+    speed = "as fast as its live pods did" if measured else "at once"
+    yield f"every {'other ' if told else ''}image works, and starts {speed} (see --assume)"
+    if any(objects.group_kind(obj) == kinds.JOB for obj in wanted):
+        yield "Jobs succeed, and their running time is not counted"
+    if found.is_live:
+        return
+    yield pretence.about_nodes()
+    held = {*map(Ref.of, wanted), *map(Ref.of, found.world.objects)}
+    needed = {
+        item.ref(objects.namespace(obj))
+        for obj in wanted
+        for item in references.of(workloads.pod_spec(obj))
+        if not item.optional
+    }
+    if outside := sorted(needed - held):
+        yield f"what the manifests name and do not hold exists: {words.listing(outside, most=8)}"
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A simulation keeps most of what it makes, so looking for garbage in it is time lost."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,94 @@
+"""A step as a diff that is safe to print. Pure."""
+
+import difflib
+from collections.abc import Iterator
+from itertools import zip_longest
+
+from rollsure.changes import content, ownership, steps
+from rollsure.changes.steps import Action, Step
+from rollsure.core import diff, kinds, objects, workloads
+from rollsure.core.diff import Difference
+from rollsure.core.objects import Object
+from rollsure.core.redaction import LAST_APPLIED, Redactor
+from rollsure.operations.forecast.plan import Edit
+
+_BOOKKEEPING = (
+    ("metadata", "labels", ownership.LABEL),
+    ("metadata", "annotations", LAST_APPLIED),
+    steps.CHANGE_CAUSE,
+)
+_OPEN_IN_A_SECRET = ("type", "immutable", "metadata.labels")
+
+
+def of(step: Step, redactor: Redactor) -> Edit:
+    if step.action is Action.NONE:
+        return Edit(step.ref, step.action)
+    if step.live is None:
+        return Edit(step.ref, step.action, tuple(map(redactor.scrub, _summary(step.body))))
+    old, new = _authored(step.live), _authored(step.result)
+    found = list(diff.differences(old, new))
+    if step.expected is None or step.action is Action.REPLACE:
+        # Without the server's answer, a field that is missing may only be a default.
+        found = list(diff.differences(_within(old, new), new))
+    show = _masked if step.ref.group_kind == kinds.SECRET else _shown
+    lines = tuple(redactor.scrub(line) for one in found for line in show(one))
+    return Edit(
+        step.ref, step.action if lines or step.action is Action.REPLACE else Action.NONE, lines
+    )
+
+
+def _summary(obj: Object) -> Iterator[str]:
+    for container in workloads.containers(workloads.pod_spec(obj)):
+        yield f"container {container.get('name')}: {container.get('image')}"
+    if objects.group_kind(obj) in kinds.CONFIG:
+        yield from (f"data.{key}: added" for key in content.data(obj))
+
+
+def _authored(obj: Object) -> Object:
+    found = content.of(obj)
+    for path in _BOOKKEEPING:
+        found = content.with_value(found, path, None)
+    # So that the first key, and the last, get a line of their own.
+    is_config = objects.group_kind(obj) in kinds.CONFIG
+    return {"data": {}, "binaryData": {}, **found} if is_config else found
+
+
+def _within(old: object, new: object) -> object:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: _within(value, new[key]) for key, value in old.items() if key in new}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(_within, old, new))
+    return old
+
+
+def _masked(one: Difference) -> Iterator[str]:
+    if one.path.startswith(_OPEN_IN_A_SECRET):
+        yield str(one)
+    else:
+        yield f"{one.path}: {_verb(one)} (value hidden)"
+
+
+def _shown(one: Difference) -> Iterator[str]:
+    if one.path.startswith("binaryData."):
+        yield f"{one.path}: {_verb(one)}"
+    elif one.path.startswith("data.") and _are_files(one.old, one.new):
+        yield from list(_by_line(one)) or [f"{one.path}: changed in its line endings"]
+    else:
+        yield str(one)
+
+
+def _verb(one: Difference) -> str:
+    return "added" if one.old is None else "removed" if one.new is None else "changed"
+
+
+def _are_files(old: object, new: object) -> bool:
+    return isinstance(old, str) and isinstance(new, str) and "\n" in old + new
+
+
+def _by_line(one: Difference) -> Iterator[str]:
+    old, new = one.old.splitlines(), one.new.splitlines()
+    for tag, start, end, first, last in difflib.SequenceMatcher(None, old, new).get_opcodes():
+        pairs = zip_longest(old[start:end], new[first:last]) if tag != "equal" else ()
+        for offset, (before, after) in enumerate(pairs, 1):
+            number = (start if after is None else first) + offset
+            yield str(Difference(f"{one.path}, line {number}", before, after))

@@ -1,0 +1,157 @@
+"""What `plan` answers."""
+
+from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
+
+from rollsure.core.causes import Cause
+from rollsure.core.errors import Exit
+from rollsure.core.objects import Object, Ref
+from rollsure.operations.report import SCHEMA, Verdict, ref_to_json
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    ref: Ref
+    action: str
+    """created, configured, replaced, unchanged, deleted, dropped, rejected or unknown."""
+    lines: tuple[str, ...] = ()
+
+    def to_json(self) -> Object:
+        return {**ref_to_json(self.ref), "action": self.action, "diff": list(self.lines)}
+
+
+class Moment(NamedTuple):
+    """A workload's pods, from `at` seconds after it is applied. Only `terminating` are leaving."""
+
+    at: float
+    old: int
+    new: int
+    new_ready: int
+    terminating: int
+    available: int
+
+
+@dataclass(frozen=True, slots=True)
+class Peak:
+    pods: int = 0
+    extra_cpu: float = 0.0
+    """Cores requested, beyond what the workload requests now."""
+    extra_memory: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Course:
+    """How one workload's rollout goes."""
+
+    steps: tuple[tuple[int, int], ...] = ()
+    timeline: tuple[Moment, ...] = ()
+    peak: Peak = field(default_factory=Peak)
+    peak_with_terminating: Peak = field(default_factory=Peak)
+    min_available: int = 0
+    seconds: float | None = None
+    """None where it does not finish."""
+
+
+@dataclass(frozen=True, slots=True)
+class Cure:
+    """A strategy under which the same forecast finishes."""
+
+    strategy: Object
+    seconds: float
+    min_available: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Forecast:
+    ref: Ref
+    rolls: bool
+    """Whether pods of a new template are started."""
+    reason: str
+    replicas: int
+    strategy: str
+    course: Course
+    serving_if_broken: int
+    start_seconds: float | None = None
+    """How long its live pods took to become ready."""
+    blocked: Cause | None = None
+    cure: Cure | None = None
+
+    def to_json(self) -> Object:
+        course, cure = self.course, self.cure
+        return {
+            **ref_to_json(self.ref),
+            "rolls": self.rolls,
+            "reason": self.reason,
+            "replicas": self.replicas,
+            "peak_pods": course.peak.pods,
+            "extra_cpu": course.peak.extra_cpu,
+            "extra_memory": course.peak.extra_memory,
+            "peak_with_terminating": asdict(course.peak_with_terminating),
+            "min_available": course.min_available,
+            "seconds": _rounded(course.seconds),
+            "start_seconds": self.start_seconds,
+            "serving_if_broken": self.serving_if_broken,
+            "steps": [list(step) for step in course.steps],
+            "timeline": [{**one._asdict(), "at": _rounded(one.at)} for one in course.timeline],
+            "blocked": self.blocked and self.blocked.to_json(),
+            "cure": cure
+            and {
+                "strategy": cure.strategy,
+                "seconds": _rounded(cure.seconds),
+                "min_available": cure.min_available,
+            },
+        }
+
+
+class Timeout(NamedTuple):
+    seconds: int
+    basis: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Plan:
+    release: str
+    namespace: str
+    is_live: bool
+    edits: tuple[Edit, ...]
+    workloads: tuple[Forecast, ...]
+    blocks: tuple[Cause, ...] = ()
+    """All that would stop the deploy, the root cause first."""
+    exit_code: int = Exit.READY
+    seconds: float | None = None
+    """For the whole release, with no soak."""
+    timeout: Timeout | None = None
+    unread: tuple[str, ...] = ()
+    assumed: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def cause(self) -> Cause | None:
+        return next(iter(self.blocks), None)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.exit_code == Exit.READY:
+            return "ready"
+        return "failed" if self.exit_code == Exit.FAILED else "unknown"
+
+    def to_json(self) -> Object:
+        return {
+            "schema": SCHEMA,
+            "verdict": self.verdict,
+            "release": self.release,
+            "live": self.is_live,
+            "cause": self.cause and self.cause.to_json(),
+            "blocks": [cause.to_json() for cause in self.blocks],
+            "seconds": _rounded(self.seconds),
+            "suggested_timeout": self.timeout and self.timeout._asdict(),
+            "objects": [edit.to_json() for edit in self.edits],
+            "workloads": [forecast.to_json() for forecast in self.workloads],
+            "unread": list(self.unread),
+            "assumed": list(self.assumed),
+            "warnings": list(self.warnings),
+        }
+
+
+def _rounded(seconds: float | None) -> float | None:
+    return None if seconds is None else round(seconds, 1)

@@ -1,0 +1,116 @@
+"""A plan, for a person: the diff, each rollout, and what would stop the deploy."""
+
+from collections.abc import Iterator, Sequence
+
+from rollsure.core import durations, quantities, words
+from rollsure.core.objects import Ref
+from rollsure.operations.forecast.plan import Forecast, Peak, Plan
+from rollsure.output import chart, closing
+from rollsure.output.rehearsal import rows
+from rollsure.output.text import plain
+
+_SIGNS = {"created": "+", "configured": "~", "replaced": "!", "deleted": "-", "rejected": "x"}
+_ACTIONS = {
+    "configured": "changed",
+    "dropped": "no longer in the manifests",
+    "unknown": "could not be read",
+}
+_MOST_STEPS, _MOST_LINES = 12, 40
+
+
+def render(plan: Plan, *, is_ascii: bool = False) -> list[str]:
+    source = "the live cluster" if plan.is_live else "the old manifests, with no cluster"
+    lines = [f"Plan for release {plan.release} in {plan.namespace}, from {source}.", ""]
+    lines += _diff(plan)
+    still = [one for one in plan.workloads if not one.rolls and len(one.course.steps) <= 1]
+    for one in plan.workloads:
+        if one not in still:
+            lines += ["", *_rollout(one, _name(one.ref, plan), is_ascii)]
+    lines += [""] * bool(still)
+    for reason in dict.fromkeys(one.reason for one in still):
+        names = [_name(one.ref, plan) for one in still if one.reason == reason]
+        lines.append(f"Will not roll ({reason}): {words.listing(names, most=20)}")
+    lines += [
+        "",
+        *_verdict(plan),
+        "",
+        "This is a forecast: nothing was changed, and no container ran.",
+    ]
+    lines += rows("Assumed", plan.assumed)
+    lines += rows("Not read", plan.unread)
+    lines += rows("Notes", plan.warnings)
+    return [plain(line) for line in lines]
+
+
+def _name(ref: Ref, plan: Plan) -> str:
+    return str(ref) if ref.namespace in ("", plan.namespace) else f"{ref} in {ref.namespace}"
+
+
+def _diff(plan: Plan) -> Iterator[str]:
+    changed = [edit for edit in plan.edits if edit.action != "unchanged"]
+    for edit in changed:
+        action = _ACTIONS.get(edit.action, edit.action)
+        yield f"{_SIGNS.get(edit.action, '?')} {_name(edit.ref, plan)} {action}"
+        yield from (f"    {line}" for line in edit.lines[:_MOST_LINES])
+        if len(edit.lines) > _MOST_LINES:
+            yield f"    and {len(edit.lines) - _MOST_LINES} more, which -o json lists"
+    if same := len(plan.edits) - len(changed):
+        yield f"= {words.count(same, 'object')} unchanged"
+
+
+def _rollout(one: Forecast, name: str, is_ascii: bool) -> Iterator[str]:
+    course, total = one.course, one.replicas
+    setting = ", ".join(filter(None, (words.count(total, "replica"), one.strategy)))
+    yield f"{name} {'will roll' if one.rolls else 'will not roll'}: {one.reason} ({setting})"
+    if len(course.timeline) > 1 and course.timeline[-1].at:
+        yield from (f"  {line}" for line in chart.draw(course.timeline, is_ascii=is_ascii))
+    took = "it does not finish" if course.seconds is None else durations.to_text(course.seconds)
+    if one.start_seconds and course.seconds:
+        took += f" (its live pods took {durations.to_text(one.start_seconds)} to become ready)"
+    peaks = [_peak(course.peak)]
+    if course.peak_with_terminating != course.peak:
+        peaks.append(f"{_peak(course.peak_with_terminating)}, counting those that are terminating")
+    is_outage = not course.min_available and total and course.timeline[0].available
+    yield from rows("Old, new", [_steps(course.steps)])
+    yield from rows("Duration", [took])
+    yield from rows("Peak", peaks)
+    yield from rows(
+        "Available",
+        [f"at least {course.min_available} of {total}{': AN OUTAGE' if is_outage else ''}"],
+    )
+    if one.rolls:
+        serving = f"{one.serving_if_broken} of {total} keep serving"
+        yield from rows("If broken", [f"{serving} if the new version never becomes ready"])
+
+
+def _steps(steps: Sequence[tuple[int, int]]) -> str:
+    shown = [f"[{old},{new}]" for old, new in steps]
+    if len(shown) > _MOST_STEPS:
+        shown[_MOST_STEPS - 4 : -2] = ["..."]
+    return " ".join(shown)
+
+
+def _peak(peak: Peak) -> str:
+    extra = [f"{quantities.to_text(peak.extra_cpu, binary=False)} CPU"] * bool(peak.extra_cpu)
+    extra += [f"{_bytes(peak.extra_memory)} of memory"] * bool(peak.extra_memory)
+    more = f", which request {' and '.join(extra)} more than now" if extra else ""
+    return f"{words.count(peak.pods, 'pod')}{more}"
+
+
+def _bytes(count: int) -> str:
+    return f"{count / 2**30:.4g}Gi" if count >= 2**30 else f"{count / 2**20:.4g}Mi"
+
+
+def _verdict(plan: Plan) -> Iterator[str]:
+    for cause in plan.blocks:
+        yield f"WILL BLOCK: {cause.code}"
+        yield f"  {closing.headline(cause)}"
+        yield from closing.describe(cause)
+    if plan.blocks:
+        return
+    if not plan.seconds or plan.timeout is None:
+        yield "No block is foreseen."
+        return
+    yield f"No block is foreseen. The rollout should take {durations.to_text(plan.seconds)}."
+    advice = f"--timeout {durations.to_text(plan.timeout.seconds)}: {plan.timeout.basis}"
+    yield from rows("Suggested", [advice])
