@@ -6,15 +6,21 @@ from email.utils import parsedate_to_datetime
 _TOLERANCE = 2.0
 
 
+def _elapsed() -> float:
+    """A lock expires while this machine sleeps, so that time must count."""
+    boot_time = getattr(time, "CLOCK_BOOTTIME", None)
+    return time.monotonic() if boot_time is None else time.clock_gettime(boot_time)
+
+
 class Clock:
     """Monotonic, but for one step at the first reply where this machine's clock is wrong."""
 
     def __init__(self) -> None:
-        self._offset = time.time() - time.monotonic()
+        self._offset = time.time() - _elapsed()
         self._is_set = False
 
     def now(self) -> float:
-        return time.monotonic() + self._offset
+        return _elapsed() + self._offset
 
     def set_once(self, date: str, round_trip: float) -> None:
         if self._is_set:

@@ -76,7 +76,6 @@ class Lock:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await concurrency.cancel(self._tasks)
         try:
             await self._leave()
         except asyncio.CancelledError:
@@ -84,6 +83,7 @@ class Lock:
             raise
 
     async def _leave(self) -> None:
+        await concurrency.cancel(self._tasks)
         # If this fails, it expires.
         with suppress(RollsureError, TimeoutError):
             await concurrency.within(self._cluster, LEAVING_TAKES, self._give_up())
