@@ -16,6 +16,7 @@ lint: .venv/.test
 	$(BIN)/lint-imports --no-logo
 
 unit: .venv/.test
+	$(BIN)/python -m tests.programs
 	$(BIN)/pytest --ignore tests/cluster -n 2
 
 # Tests are handed out one at a time, so that no worker is left with a queue of slow ones.

@@ -87,7 +87,7 @@ class _Reader:
                         yield field, self._read(field, part, at), self.place(at)
             else:
                 summary = f"{self.place(here)}: unknown key {within + written!r}"
-                raise InputError(summary, fix=_suggest(key, within))
+                raise InputError(summary, fix=_suggest(key, within, value))
 
     def _read(self, field: str, value: Any, path: KeyPath) -> Any:
         if field == "patience" and isinstance(value, str):
@@ -144,12 +144,14 @@ def _move_up(key: str) -> str:
     return f"Move {key} up, above this table's [header]: all below a header belongs to it."
 
 
-def _suggest(key: str, within: str) -> str:
+def _suggest(key: str, within: str, value: Any) -> str:
     if not within and key in _TABLES:
         return f"Write [{key}] as a table, with its keys below it."
     if within and key in _FIELDS:
         return _move_up(key)
     if not within and key in _HINTS:
         return _HINTS[key]
+    if not within and isinstance(value, dict):
+        return words.did_you_mean(key, {*_TABLES, "patience"})
     known = {name.removeprefix(within) for name in _FIELDS if name.startswith(within)}
     return words.did_you_mean(key, {name.partition(".")[0] for name in known})

@@ -13,7 +13,8 @@ KeyPath = tuple[str | int, ...]
 # The first pattern that the faulty line matches gives the fix.
 _SLIPS = (
     (r"[\u2018\u2019\u201c\u201d]", "Use straight quotes, not typographic ones."),
-    (r"[\u00a0\u200b-\u200d\u2060\ufeff]", "The line holds an invisible character: type it again."),
+    (r"^\s*```", "Remove the Markdown fence around the text."),
+    (r"[\u200b-\u200d\u2060\ufeff]", "The line holds an invisible character: type it again."),
     (r"^\s*[\w-]+\s*:", 'This file is TOML, not YAML: write key = "value".'),
     (r"=\s*(True|False|TRUE|FALSE|yes|no|on|off)\s*(#|$)", "Write true or false."),
     (r"""=\s*\[?\s*[\w.][^"'#]*(#|$)""", 'Put text and durations in quotes: "5m".'),

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -98,12 +98,12 @@ class Files:
 
 files = grouped(
     "files",
-    Files,
+    lambda filenames, **others: Files(filenames, **others),
     {
-        "paths": click.option(
+        "filenames": click.option(
             "-f",
             "--filename",
-            "paths",
+            "filenames",
             type=_PATH,
             multiple=True,
             help="A file or folder of manifests, or - for standard input. Repeatable.",
@@ -129,9 +129,7 @@ other_namespaces = click.option(
 
 def output(*formats: str) -> Decorator:
     choice = click.Choice(["text", "json", *formats])
-    text = "The result's form."
-    # Eager, so that --events knows of it.
-    return click.option("-o", "--output", type=choice, default="text", is_eager=True, help=text)
+    return click.option("-o", "--output", type=choice, default="text", help="The result's form.")
 
 
 def _timer(flag: str, name: str, text: str) -> Decorator:
@@ -254,17 +252,26 @@ def reports(command: Command) -> Command:
             metavar="FILE",
             multiple=True,
             expose_value=False,
-            callback=_ask_for_reports,
+            is_eager=True,
+            cls=_ReportOption,
             help=text,
         )(command)
     return command
 
 
-def _ask_for_reports(ctx: click.Context, param: click.Parameter, paths: Sequence[str]) -> None:
-    if paths and not ctx.resilient_parsing:
-        from rollsure.cli import reporting
+class _ReportOption(click.Option):
+    """Eager, so that a mistake in another flag is written to the report too."""
 
-        if "-" in paths and ctx.params.get("output") == "json":
-            raise click.UsageError(f"-o json takes standard output: give {param.opts[0]} a file.")
-        for path in paths:
-            reporting.of(ctx).ask(param.opts[0], path)
+    def handle_parse_result(
+        self, ctx: click.Context, opts: Mapping[str, Any], args: list[str]
+    ) -> tuple[Any, list[str]]:
+        paths, helper = opts.get(str(self.name)), ctx.command.get_help_option(ctx)
+        is_idle = ctx.resilient_parsing or (helper and opts.get(str(helper.name)) is True)
+        if isinstance(paths, list) and not is_idle:
+            from rollsure.cli import reporting
+
+            if "-" in paths and opts.get("output") == "json":
+                ctx.fail(f"-o json takes standard output: give {self.opts[0]} a file.")
+            for path in paths:
+                reporting.of(ctx).ask(self.opts[0], path)
+        return super().handle_parse_result(ctx, opts, args)
