@@ -1,0 +1,307 @@
+"""kubectl's six rollout verbs. `status` must start quickly, so each imports its operation late."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rollsure.api.connection import Connection
+from rollsure.cli import flags, kubectl, printing, running
+from rollsure.cli.flags import Command, Decorator
+from rollsure.core import durations
+from rollsure.core.errors import InputError
+from rollsure.output.text import plain
+
+if TYPE_CHECKING:
+    from rollsure.cluster.protocol import Cluster
+    from rollsure.operations import events
+    from rollsure.operations.policy import RolloutPolicy
+    from rollsure.operations.verbs.results import Done, OnDone, Outcome
+    from rollsure.operations.verbs.targets import Targets
+    from rollsure.operations.verbs.undo import DryRun
+    from rollsure.output.printers import Printer
+
+rollout_command = kubectl.Verbs(
+    "rollout", help="kubectl's rollout verbs, with its lines and codes."
+)
+
+
+def _verb(name: str, *more: Decorator) -> Callable[[Command], click.Command]:
+    """The command gets `targets` and `connection`, and whatever the other decorators add."""
+
+    def decorate(function: Command) -> click.Command:
+        def command(
+            objects: Sequence[str], selector: str, files: flags.Files, **values: Any
+        ) -> int:
+            return function(
+                kubectl.targets(objects, selector, files, values["connection"]), **values
+            )
+
+        argument = click.argument("objects", nargs=-1, metavar="(KIND/NAME... | KIND [NAME]...)")
+        decorated: Command = command
+        for add in reversed((argument, flags.files, kubectl.selector, *more, flags.connection)):
+            decorated = add(decorated)
+        made = click.command(name, cls=kubectl.Verb, help=function.__doc__)(decorated)
+        rollout_command.add_command(made)
+        return made
+
+    return decorate
+
+
+def _wait(text: str, *fields: str) -> tuple[Decorator, ...]:
+    policy = flags.policy("timeout", "soak", "patience", *fields)
+    return click.option("--wait", is_flag=True, help=text), policy, flags.reports
+
+
+_ROLLBACK = ("rollback", "rollback_timeout", "lock_wait")
+
+
+def _timeout(ctx: click.Context, param: click.Parameter, text: str) -> float | None:
+    try:
+        return max(0.0, durations.parse(text, signed=True)) or None
+    except InputError as error:
+        raise click.UsageError(
+            f'invalid argument "{text}" for "--timeout" flag: {error.summary}. {error.fix}'
+        ) from None
+
+
+@_verb(
+    "status",
+    click.option("-w", "--watch/--no-watch", default=True, help="Wait until it is done."),
+    click.option("--revision", default=0, help="Fail if the Deployment is at another revision."),
+    click.option(
+        "--timeout",
+        "limit",
+        default="0",
+        metavar="DURATION",
+        callback=_timeout,
+        help="Give up after this long. Default: never.",
+    ),
+    flags.policy("patience"),
+)
+def status_command(
+    targets: Targets,
+    connection: Connection,
+    policy: RolloutPolicy,
+    watch: bool,
+    revision: int,
+    limit: float | None,
+) -> int:
+    """Watch a rollout until it is done, and fail as soon as it is sure to fail.
+
+    \b
+    Examples:
+      rollsure status deploy/api --timeout 5m
+      rollsure status statefulset -l app=db --watch=false
+    """
+    from rollsure.operations.verbs.status import status
+
+    def work(cluster: Cluster) -> Awaitable[Outcome[Any]]:
+        return status(
+            cluster,
+            targets,
+            watch=watch,
+            revision=revision,
+            timeout=limit,
+            policy=policy,
+            emit=_tell,
+            on_line=lambda line: printing.write(sys.stdout, [plain(line.text)]),
+        )
+
+    return _end("status", running.connected(connection, lambda cluster: _or_none(cluster, work)))
+
+
+@_verb(
+    "history",
+    click.option("--revision", default=0, help="Describe this revision's pod template."),
+    click.option("--diff", is_flag=True, help="Show what each revision changed, and how it fared."),
+    kubectl.print_flags,
+)
+def history_command(
+    targets: Targets, connection: Connection, printer: Printer | None, revision: int, diff: bool
+) -> int:
+    """List a workload's revisions.
+
+    \b
+    Examples:
+      rollsure history deploy/api --diff
+      rollsure history sts/db --revision 3
+    """
+    from rollsure.operations.verbs.history import history
+    from rollsure.output import revisions
+
+    if diff and printer:
+        raise click.UsageError("--diff cannot be given together with --output")
+    outcome = running.connected(
+        connection,
+        lambda cluster: history(cluster, targets, revision=revision, rated=diff, emit=_tell),
+    )
+    for found in outcome.results:
+        if printer is None:
+            printing.write(sys.stdout, revisions.history(found, revision=revision, diff=diff))
+            continue
+        for one in found.revisions:
+            printing.send(sys.stdout, printer(revisions.as_object(found.workload, one)))
+    return _end("history", outcome)
+
+
+@_verb(
+    "undo",
+    click.option("--to-revision", default=0, help="Default: the one before this."),
+    click.option("--last-good", is_flag=True, help="Go to the latest revision that worked."),
+    kubectl.dry_run,
+    *_wait("Await the result, and name the cause if it fails."),
+    kubectl.print_flags,
+)
+def undo_command(
+    targets: Targets, connection: Connection, printer: Printer | None, dry_run: DryRun, **given: Any
+) -> int:
+    """Go back to an earlier revision, and free a StatefulSet that a broken pod holds.
+
+    \b
+    Examples:
+      rollsure undo deploy/api --last-good --wait
+      rollsure undo sts/db --to-revision 3 --dry-run=server
+    """
+    from rollsure.operations.verbs.undo import undo
+
+    def work(cluster: Cluster, emit: events.Emit) -> Awaitable[Outcome[Done]]:
+        on_done = _show(printer, dry_run)
+        return undo(cluster, targets, dry_run=dry_run, emit=emit, on_done=on_done, **given)
+
+    return _end("undo", _run(connection, work, wait=given["wait"]))
+
+
+@_verb("pause", kubectl.field_manager, kubectl.print_flags)
+def pause_command(targets: Targets, **given: Any) -> int:
+    """Pause a Deployment, so that several edits make one rollout when it is resumed."""
+    from rollsure.operations.verbs.switches import pause
+
+    return _switch("pause", pause, targets, **given)
+
+
+@_verb(
+    "resume",
+    *_wait("Gate the rollout, and take the staged edits back if it fails.", *_ROLLBACK),
+    kubectl.field_manager,
+    kubectl.print_flags,
+)
+def resume_command(targets: Targets, **given: Any) -> int:
+    """Resume a paused Deployment."""
+    from rollsure.operations.verbs.switches import resume
+
+    return _switch("resume", resume, targets, **given)
+
+
+@_verb(
+    "restart",
+    *_wait("Gate the rollout, and take it back if the new pods fail.", *_ROLLBACK),
+    kubectl.field_manager,
+    kubectl.print_flags,
+)
+def restart_command(targets: Targets, **given: Any) -> int:
+    """Replace a workload's pods, by its own update strategy."""
+    from rollsure.operations.verbs.switches import restart
+
+    return _switch("restart", restart, targets, **given)
+
+
+def _switch(
+    name: str,
+    operation: Callable[..., Awaitable[Outcome[Done]]],
+    targets: Targets,
+    connection: Connection,
+    printer: Printer | None,
+    **given: Any,
+) -> int:
+    if wait := given.get("wait", False):
+        from rollsure.api import origin
+
+        given["actor"] = origin.detect().actor
+
+    def work(cluster: Cluster, emit: events.Emit) -> Awaitable[Outcome[Done]]:
+        on_done = _show(printer, "none")
+        return _or_none(
+            cluster, lambda c: operation(c, targets, emit=emit, on_done=on_done, **given)
+        )
+
+    return _end(name, _run(connection, work, wait=wait))
+
+
+def _run(
+    connection: Connection,
+    work: Callable[[Cluster, events.Emit], Awaitable[Outcome[Done]]],
+    *,
+    wait: bool,
+) -> Outcome[Done]:
+    if not wait:
+        _refuse_gate_flags()
+        return running.connected(connection, lambda cluster: work(cluster, _tell))
+    progress = running.Progress()
+    return running.connected(connection, lambda c: progress.during(c, work(c, progress)))
+
+
+def _refuse_gate_flags() -> None:
+    """Ignoring one would let a script believe that it had waited."""
+    ctx = click.get_current_context()
+    for param in ctx.command.params:
+        is_for_gate = param.name in ("timeout", "soak", "patience", "report", "junit", "events")
+        source = ctx.get_parameter_source(param.name or "")
+        if is_for_gate and source is click.core.ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"{param.opts[0]} needs --wait")
+
+
+async def _or_none(
+    cluster: Cluster, work: Callable[[Cluster], Awaitable[Outcome[Any]]]
+) -> Outcome[Any]:
+    outcome = await work(cluster)
+    if not (outcome.results or outcome.errors or outcome.report):
+        printing.write(sys.stderr, [plain(f"No resources found in {cluster.namespace} namespace.")])
+    return outcome
+
+
+def _show(printer: Printer | None, dry_run: str) -> OnDone:
+    from rollsure.output.printers import name_of
+
+    def show(done: Done) -> None:
+        action = done.action
+        if dry_run == "client" and done.revision:
+            from rollsure.output import revisions
+
+            action = revisions.undo_preview(done.object, done.revision)
+        line = f"{name_of(done.object)} {action}{kubectl.DRY_RUN_ENDINGS[dry_run]}\n"
+        printing.send(sys.stdout, printer(done.object) if printer else line)
+
+    return show
+
+
+def _tell(event: events.Event) -> None:
+    """Only what kubectl would not have said, on standard error."""
+    from rollsure.operations import events
+    from rollsure.output import closing
+
+    match event:
+        case events.Notice(text=text, is_warning=is_warning):
+            lines = [f"warning: {text}" if is_warning else text]
+        case events.Written(ref=ref, action=action):
+            lines = [f"{ref} {action}"]
+        case events.Diagnosed(cause=cause, is_fatal=False) if cause:
+            lines = [f"warning: {cause.code}: {closing.headline(cause)}", *closing.describe(cause)]
+        case _:
+            lines = []
+    printing.write(sys.stderr, map(plain, lines))
+
+
+def _end(name: str, outcome: Outcome[Any]) -> int:
+    kubectl.complain(outcome.errors)
+    if report := outcome.report:
+        from rollsure.cli import reporting
+        from rollsure.output import closing
+
+        printing.write(sys.stderr, closing.render(report, name))
+        reporting.of(click.get_current_context()).write(report, name)
+        reporting.annotate(report, name)
+    return 0 if outcome.ok else 1

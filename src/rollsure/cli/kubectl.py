@@ -1,0 +1,219 @@
+"""kubectl's ways on the command line: its flag syntax, its error lines and its exit codes."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rollsure.api.connection import Connection
+from rollsure.cli import flags, printing
+from rollsure.cli.flags import Decorator
+from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import EDIT_MANAGER
+from rollsure.core.errors import ForbiddenError, InputError, RollsureError
+from rollsure.operations.verbs.targets import Targets
+from rollsure.output.text import plain
+
+if TYPE_CHECKING:
+    from rollsure.output.printers import Printer
+
+_BOOLEANS = {
+    **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True),
+    **dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False),
+}
+DRY_RUN_ENDINGS = {"none": "", "client": " (dry run)", "server": " (server dry run)"}
+
+
+class Command(click.Command):
+    """Reads flags as Go does: `--watch=false`, `-o=json`, and a bare `--dry-run`."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # They tune kubectl's own client, and change no result.
+        for names in (["--request-timeout"], ["--cache-dir"], ["-v", "--v"]):
+            self.params.append(click.Option(names, hidden=True, expose_value=False))
+        for name in ("disable-compression", "match-server-version", "allow-missing-template-keys"):
+            option = click.Option([f"--{name}"], is_flag=True, hidden=True, expose_value=False)
+            self.params.append(option)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, list(self._translated(iter(args))))
+
+    def _translated(self, args: Iterator[str]) -> Iterator[str]:
+        options = {n: p for p in self.params if isinstance(p, click.Option) for n in p.opts}
+        for word in args:
+            name, equals, value = word.partition("=")
+            option = options.get(name)
+            if word == "--":
+                yield from (word, *args)
+            elif option is None:
+                yield word
+            elif word == "--dry-run":
+                yield "--dry-run=client"
+            elif not option.is_flag:
+                yield name
+                yield from [value] if equals else _first(args)
+            elif not equals or value not in _BOOLEANS:
+                yield word
+            else:
+                yield from [name] if _BOOLEANS[value] else option.secondary_opts[:1]
+
+
+def _first(args: Iterator[str]) -> list[str]:
+    word = next(args, None)
+    return [] if word is None else [word]
+
+
+class Verb(Command):
+    """Exits 0 or 1, whatever went wrong."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _exiting_with_one(ctx):
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _exiting_with_one(ctx):
+            return super().invoke(ctx)
+
+
+class Group(click.Group):
+    """Takes a command's flags before its name too, as in `rollout -n shop status`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        for index, word in enumerate(args):
+            before = args[index - 1] if index else ""
+            if word in self.commands and (not before.startswith("-") or "=" in before):
+                args = [word, *args[:index], *args[index + 1 :]]
+                break
+        return super().parse_args(ctx, args)
+
+
+class Verbs(Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _exiting_with_one(ctx):
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _exiting_with_one(ctx):
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _exiting_with_one(ctx: click.Context) -> Iterator[None]:
+    try:
+        yield
+    except (click.exceptions.Exit, click.Abort):
+        raise
+    except click.exceptions.NoArgsIsHelpError:
+        printing.write(sys.stdout, [ctx.get_help()])
+    except click.ClickException as error:
+        is_flag = isinstance(error, click.NoSuchOption)
+        text = f"unknown flag: {getattr(error, 'option_name', '')}" if is_flag else None
+        usage = f"See '{ctx.command_path} --help' for usage."
+        printing.write(sys.stderr, [plain(f"error: {text or error.format_message()}"), usage])
+    except RollsureError as error:
+        complain([error])
+    except Exception as error:
+        from rollsure.cli import failure
+
+        failure.handle(error, [])
+    else:
+        return
+    ctx.exit(1)
+
+
+def complain(errors: Iterable[RollsureError]) -> None:
+    """kubectl's line for each, and under it what more is known."""
+    printing.write(sys.stderr, (plain(line) for error in errors for line in _lines(error)))
+
+
+def _lines(error: RollsureError) -> Iterator[str]:
+    from rollsure.operations.report import FailedError, cause_of
+    from rollsure.output import closing
+
+    cause = cause_of(error)
+    if isinstance(error, ApiError):
+        yield f"Error from server ({error.reason or error.status}): {error.summary}"
+    elif isinstance(error, ForbiddenError) and error.evidence:
+        yield f"Error from server (Forbidden): {error.evidence[0]}"
+        yield f"  {error.fix}"
+    elif isinstance(error, FailedError):
+        named = f"{cause.code}: {closing.headline(cause)}"
+        yield from (
+            [f"error: {named}"]
+            if error.summary == cause.summary
+            else [
+                f"error: {error.summary}",
+                f"  {named}",
+            ]
+        )
+        yield from closing.describe(cause)
+    else:
+        yield f"error: {closing.headline(cause)}"
+        yield from closing.describe(cause)
+
+
+def targets(
+    arguments: Sequence[str], selector: str, files: flags.Files, connection: Connection
+) -> Targets:
+    return Targets(arguments, selector, files.read() if files else (), connection.namespace)
+
+
+selector = click.option("-l", "--selector", default="", help="Only the objects with these labels.")
+
+
+def _dry_run(ctx: click.Context, param: click.Parameter, value: str) -> str:
+    mode = {True: "client", False: "none", None: value}[_BOOLEANS.get(value)]
+    if mode not in DRY_RUN_ENDINGS:
+        raise InputError(f'Invalid dry-run value ({value}). Must be "none", "server", or "client".')
+    return mode
+
+
+dry_run = click.option(
+    "--dry-run",
+    default="none",
+    metavar="none|client|server",
+    callback=_dry_run,
+    help="Change nothing. With server, the API server checks the change.",
+)
+field_manager = click.option(
+    "--field-manager", "manager", default=EDIT_MANAGER, metavar="NAME", help="Who owns the change."
+)
+
+
+def printer(output: str, template: str, show_managed_fields: bool) -> "Printer | None":
+    """None where the command is to print its own lines."""
+    if output in ("", "text") and not template:
+        return None
+    from pathlib import Path
+
+    from rollsure.core import text
+    from rollsure.output.printers import Printer
+
+    form, _, inline = (output or "go-template").partition("=")
+    template = inline or template
+    if form == "jsonpath-file" and template:
+        try:
+            template = text.decode(Path(template).read_bytes(), template)
+        except OSError as error:
+            raise InputError(f"error reading --template {template}: {error.strerror}") from None
+    return Printer(form, template, managed_fields=show_managed_fields)
+
+
+PRINT_OPTIONS: dict[str, Decorator] = {
+    "output": click.option(
+        "-o",
+        "--output",
+        default="",
+        is_eager=True,
+        metavar="FORM",
+        help="json, yaml, name, jsonpath=TEMPLATE, jsonpath-file=FILE or jsonpath-as-json=PATH.",
+    ),
+    "template": click.option("--template", default="", hidden=True),
+    "show_managed_fields": click.option(
+        "--show-managed-fields", is_flag=True, help="Keep managedFields in JSON and YAML."
+    ),
+}
+print_flags = flags.grouped("printer", printer, PRINT_OPTIONS)

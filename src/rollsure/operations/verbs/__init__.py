@@ -1,0 +1,1 @@
+"""kubectl's rollout verbs, and its edits with a gate."""

@@ -1,0 +1,86 @@
+"""Reads a workload's revisions, and what else tells whether each of them worked."""
+
+from contextlib import suppress
+
+from rollsure.changes import ownership, record, reputation
+from rollsure.changes.ownership import Release
+from rollsure.changes.record import RecordError, Summary
+from rollsure.changes.reputation import Reputation
+from rollsure.cluster import queries
+from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import Query
+from rollsure.cluster.snapshot import Snapshot
+from rollsure.core import kinds, objects, pods
+from rollsure.core.causes import Code
+from rollsure.core.errors import ForbiddenError, InputError
+from rollsure.core.objects import Object, Ref
+from rollsure.diagnosis import diagnose
+from rollsure.operations import reading
+from rollsure.operations.concurrency import both
+from rollsure.operations.records import Records
+from rollsure.operations.run import Run
+from rollsure.readiness import revisions
+
+
+def require_rolling(obj: Object, wanted: str) -> None:
+    group, kind = objects.group_kind(obj)
+    if (group, kind) not in kinds.ROLLING:
+        name = ".".join(filter(None, (kind, group)))
+        raise InputError(
+            f'error retrieving {wanted} for "{name}", '
+            f"no visitor method exists for {{{group} {kind}}}",
+            fix="Only Deployments, StatefulSets and DaemonSets have revisions.",
+        )
+
+
+def release_of(obj: Object) -> Release | None:
+    name = objects.labels(obj).get(ownership.LABEL)
+    home = objects.annotations(obj).get(ownership.HOME, objects.namespace(obj))
+    try:
+        return Release(name, home) if name else None
+    except InputError:
+        return None
+
+
+async def read_revisions(run: Run, workload: Object) -> list[Object]:
+    """Lowest number first."""
+    query = next(q for q in queries.for_children([workload]) if q.group_kind != kinds.POD)
+    listed = await run.cluster.list(query)
+    return [
+        one for one in revisions.of(workload, Snapshot(listed.objects)) if revisions.number(one)
+    ]
+
+
+async def latest_revision(run: Run, workload: Object) -> Object | None:
+    """None also where revisions may not be read."""
+    with suppress(ForbiddenError):
+        return next(reversed(await read_revisions(run, workload)), None)
+    return None
+
+
+async def rate(run: Run, workload: Object, known: list[Object]) -> list[tuple[Object, Reputation]]:
+    """What may not be read is left out of the reckoning."""
+    query: Query = next(q for q in queries.for_children([workload]) if q.group_kind == kinds.POD)
+    found, deploys = await both(reading.list_all(run, [query]), _deploys(run, workload))
+    snapshot, now = Snapshot([workload, *known, *found]), run.cluster.now()
+    faults = {
+        objects.uid(pod): str(symptom.code)
+        for pod in found
+        if not pods.is_ready(pod)
+        for symptom in sorted(diagnose.of_pod(pod, snapshot, now), key=lambda s: s.rank)[::-1]
+        if symptom.usual_until <= now and symptom.code is not Code.TIMEOUT
+    }
+    return [(one, reputation.of(workload, one, snapshot, faults, deploys)) for one in known]
+
+
+async def _deploys(run: Run, workload: Object) -> list[tuple[Summary, str]]:
+    found: list[tuple[Summary, str]] = []
+    if (release := release_of(workload)) is None:
+        return found
+    key = record.template_key(Ref.of(workload))
+    with suppress(ForbiddenError, ApiError, RecordError):
+        records = await Records.load(run, release, is_required=True)
+        for summary in records.past:
+            with suppress(RecordError):
+                found.append((summary, records.body(summary).templates.get(key, "")))
+    return found
