@@ -223,7 +223,7 @@ async def test_a_crd_serves_its_kind_until_it_is_deleted():
     assert "status" not in await here.apply({**_WIDGET, "status": {"phase": "Ready"}})
     await here.delete(Ref.of(_CRD), uid="")
     await here.settle()
-    assert (await here.resources("a.test/v1"), here.not_modelled) == ([], [])
+    assert await here.resources("a.test/v1") == []
 
 
 @virtual
@@ -233,7 +233,6 @@ async def test_unknown_groups_are_stored_but_removed_versions_are_not_served():
     here.serve([_WIDGET, old])
     assert [one.kind for one in await here.resources("a.test/v1")] == ["Widget"]
     await settled(here, _WIDGET, workload())
-    assert here.not_modelled == ["Widget"]
     with pytest.raises(InputError, match="does not serve Deployment in extensions/v1beta1"):
         await here.apply(old)
 

@@ -94,6 +94,7 @@ def conclude(found: Survey, pretence: Pretence) -> Plan:
             namespace=run.cluster.namespace,
             assumptions=assumptions,
             start=found.world.now,
+            start_time=lambda pod: startup.of_pod(pod, measured) if measured else 0.0,
         )
         sandbox.on_warning = run.warn
         playing = trial.play(

@@ -3,18 +3,24 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from rollsure.api.pretence import Pretence
+from rollsure.api.pretence import Pretence, make_way
+from rollsure.changes import content
+from rollsure.core import words
 from rollsure.core.errors import InputError
+from rollsure.core.manifest import Manifest
 from rollsure.embedded import clock
-from rollsure.embedded.cluster import EmbeddedCluster
+from rollsure.embedded.cluster import EmbeddedCluster, is_modelled
 from rollsure.operations import events
 from rollsure.operations.deploy import deploy
 from rollsure.operations.options import DeployOptions, Origin
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.rehearsal import Rehearsal, Rehearsed, Version
+from rollsure.readiness import directives
+from rollsure.readiness.assess import is_awaited
 
 # Time for old pods to exit, as it would pass between two real deploys.
 _PAUSE = 600.0
+_SKIP_AWAIT = ("metadata", "annotations", "rollsure/skip-await")
 
 
 def rehearse(
@@ -37,17 +43,17 @@ def rehearse(
         namespace=namespace or "default", nodes=pretence.nodes, assumptions=pretence.assumptions
     )
     done: list[Rehearsed] = []
+    namespaces: list[str] = []
 
     async def work() -> None:
         for version in versions:
             await cluster.settle(_PAUSE)
             on_start(version)
-            cluster.serve(item.object for item in version.manifests)
+            manifests = list(map(_awaitable, version.manifests))
+            namespaces.extend(await make_way(cluster, [item.object for item in manifests]))
             origin = Origin(actor="rehearsal", change_cause=f"rehearsal of {version.name}")
             chosen = replace(options or DeployOptions(), origin=origin)
-            report = await deploy(
-                cluster, version.manifests, options=chosen, policy=policy, emit=emit
-            )
+            report = await deploy(cluster, manifests, options=chosen, policy=policy, emit=emit)
             done.append(Rehearsed(version.name, report))
             if report.exit_code and not keep_going:
                 return
@@ -56,10 +62,19 @@ def rehearse(
     wanted = [item.object for version in versions for item in version.manifests]
     told = pretence.about_images(wanted)
     rest = f"every {'other ' if told else ''}image starts at once and works (see --assume)"
+    spaces = [f"these namespaces exist: {words.listing(namespaces)}"] * bool(namespaces)
     return Rehearsal(
         deploys=tuple(done),
         skipped=tuple(version.name for version in versions[len(done) :]),
-        assumed=(*told, rest, pretence.about_nodes()),
+        assumed=(*told, rest, pretence.about_nodes(), *spaces),
         unused=pretence.unused(wanted),
-        not_modelled=tuple(cluster.not_modelled),
+        not_modelled=tuple(sorted({obj["kind"] for obj in wanted if not is_modelled(obj)})),
     )
+
+
+def _awaitable(manifest: Manifest) -> Manifest:
+    """No controller here would ever give such an object a status."""
+    obj = manifest.object
+    if is_modelled(obj) or not is_awaited(obj, directives.read_leniently(obj)):
+        return manifest
+    return replace(manifest, object=content.with_value(obj, _SKIP_AWAIT, "true"))

@@ -60,6 +60,11 @@ _STAND_IN_CLASS = {
 }
 
 
+def is_modelled(obj: Object) -> bool:
+    """Any other object is stored, and nothing acts on it."""
+    return group_kind(obj) in _MODELLED
+
+
 class EmbeddedCluster:
     """Run it under `clock.run`. On an ordinary loop it works too, but in real time."""
 
@@ -70,7 +75,9 @@ class EmbeddedCluster:
         nodes: Sequence[Object] | None = None,
         assumptions: Sequence[Assumption] = (),
         start: float = START,
+        start_time: Callable[[Object], float] = lambda pod: 0.0,
     ) -> None:
+        """`start_time`: the least time that a pod takes from being placed to being ready."""
         self.namespace = namespace
         self.on_warning: Callable[[str], None] = lambda text: None
         self._queue = WorkQueue(start)
@@ -79,7 +86,7 @@ class EmbeddedCluster:
         for controller in _CONTROLLERS:
             controller(server)
         Scheduler(server, Volumes(server))
-        self._kubelet = Kubelet(server, assumptions)
+        self._kubelet = Kubelet(server, assumptions, start_time)
         self.assumed: set[GroupKind] = server.assumed
         """Kinds of which whatever a pod needs is taken to exist."""
         self.assumed |= {kinds.STORAGE_CLASS} if nodes else {kinds.STORAGE_CLASS, kinds.NODE}
@@ -131,12 +138,6 @@ class EmbeddedCluster:
 
     def objects(self, kind: GroupKind | None = None) -> list[Object]:
         return self._store.all(kind) if kind else list(self._store.everything())
-
-    @property
-    def not_modelled(self) -> list[str]:
-        """The kinds that are stored here, and that nothing acts on."""
-        stored = set(map(group_kind, self._store.everything()))
-        return sorted({kind for _, kind in stored - _MODELLED})
 
     def now(self) -> float:
         return self._queue.tick()

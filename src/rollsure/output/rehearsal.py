@@ -6,6 +6,8 @@ from rollsure.core import words
 from rollsure.operations.rehearsal import Rehearsal
 from rollsure.output.text import plain
 
+CAVEAT = "This was a rehearsal on a cluster in memory: no container ran, and times are virtual."
+
 
 def opening(name: str, number: int, total: int) -> list[str]:
     position = f" ({number} of {total})" if total > 1 else ""
@@ -16,9 +18,9 @@ def caveats(rehearsal: Rehearsal) -> list[str]:
     kinds = words.listing(rehearsal.not_modelled, most=30)
     lines = [
         "",
-        "This was a rehearsal on a cluster in memory: no container ran, and times are virtual.",
+        CAVEAT,
         *rows("Assumed", rehearsal.assumed),
-        *rows("Not modelled", [kinds and f"{kinds} (stored, but nothing acts on them)"]),
+        *rows("Not modelled", [kinds and f"{kinds} (stored, and not awaited)"]),
         *rows("Skipped", [words.listing(rehearsal.skipped) and _skipped(rehearsal)]),
         *rows("Warning", [f"--assume {image} matches no image" for image in rehearsal.unused]),
     ]

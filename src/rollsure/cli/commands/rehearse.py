@@ -1,13 +1,18 @@
 import sys
+from dataclasses import replace
 
 import click
 
 from rollsure.api.rehearse import rehearse
-from rollsure.cli import flags, pretending, printing, running
+from rollsure.cli import flags, pretending, printing, reporting
+from rollsure.cli.display import Display
+from rollsure.core.errors import Exit
+from rollsure.operations.events import Event, Finished
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.rehearsal import Version
 from rollsure.output import closing, rehearsal
+from rollsure.output.names import Names
 
 
 @click.command("rehearse")
@@ -23,6 +28,7 @@ from rollsure.output import closing, rehearsal
 @flags.policy(*flags.GATE, "rollback", "rollback_timeout", "restart_on_config", "ignore_checks")
 @click.option("-n", "--namespace", help="Default: default.")
 @flags.other_namespaces
+@flags.reports
 @flags.output()
 def rehearse_command(
     paths: tuple[str, ...],
@@ -53,14 +59,9 @@ def rehearse_command(
         Version("standard input" if path == "-" else path, flags.Files([path], recursive).read())
         for path in paths
     ]
-    progress, started = running.Progress(), list[Version]()
-
-    def on_start(version: Version) -> None:
-        if progress.report:
-            printing.write(sys.stderr, closing.render(progress.report, "deploy"))
-        started.append(version)
-        printing.write(sys.stderr, rehearsal.opening(version.name, len(started), len(versions)))
-
+    reports = reporting.of(click.get_current_context())
+    reports.names.home = namespace or "default"
+    progress = _Progress(reports.names, len(versions))
     required = None if allow_other_namespaces else namespace
     result = rehearse(
         versions,
@@ -71,10 +72,34 @@ def rehearse_command(
         options=DeployOptions(release=release, prune=prune, required_namespace=required),
         policy=policy,
         emit=progress,
-        on_start=on_start,
+        on_start=progress.start,
     )
-    stream = sys.stderr if output == "json" or result.exit_code == 2 else sys.stdout
-    printing.write(stream, [*closing.render(result.report, "deploy"), *rehearsal.caveats(result)])
+    is_aside = output == "json" or reports.takes_stdout or result.exit_code == Exit.BAD_INPUT
+    lines = [*closing.render(result.report, "deploy"), *rehearsal.caveats(result)]
+    printing.write(sys.stderr if is_aside else sys.stdout, lines)
     if output == "json":
         printing.write_json(result.to_json())
+    for event in progress.events[:-1]:
+        reports(event)
+    marked = replace(result.report, warnings=(rehearsal.CAVEAT, *result.report.warnings))
+    reports.write(marked, "rehearse")
     return result.exit_code
+
+
+class _Progress:
+    """Logs each deploy under a heading, and keeps the events of the last for the report files."""
+
+    def __init__(self, names: Names, total: int) -> None:
+        self._names, self._total, self._number = names, total, 0
+        self.events: list[Event] = []
+
+    def start(self, version: Version) -> None:
+        if self.events and isinstance(last := self.events[-1], Finished):
+            printing.write(sys.stderr, closing.render(last.report, "deploy"))
+        self._number += 1
+        self.events, self._display = [], Display(self._names, may_be_live=False)
+        printing.write(sys.stderr, rehearsal.opening(version.name, self._number, self._total))
+
+    def __call__(self, event: Event) -> None:
+        self.events.append(event)
+        self._display(event)

@@ -1,7 +1,7 @@
 """The kubelet of every node: starts and stops pods by assumption, and reports their status."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from rollsure.core import kinds, workloads
@@ -21,8 +21,11 @@ _ATTACHED = ("csi", "awsElasticBlockStore", "azureDisk", "gcePersistentDisk", "c
 
 
 class Kubelet:
-    def __init__(self, server: Server, assumed: Sequence[Assumption]) -> None:
+    def __init__(
+        self, server: Server, assumed: Sequence[Assumption], start_time: Callable[[Object], float]
+    ) -> None:
         self.server = server
+        self.start_time = start_time
         self.about = cache(lambda image: assumptions.about(image, assumed))
         self.blocked: dict[Life, tuple[_Sandbox, float]] = {}
         self.attached: defaultdict[Key, dict[Key, str]] = defaultdict(dict)
@@ -232,7 +235,7 @@ class _Sandbox:
             self._begin(container.live())
 
     def _prepare(self, address: str) -> Life:
-        yield timing.CREATION_SECONDS
+        yield timing.creation(self.pod["spec"], self._kubelet.start_time(self.pod))
         reported = None
         while "volumes" in self.pod["spec"] and (obstacle := self._obstacle()):
             if obstacle != reported:

@@ -52,6 +52,15 @@ def ready(container: Object, starts_in: float) -> float:
     return float(first + (probe["successThreshold"] - 1) * probe["periodSeconds"])
 
 
+def creation(spec: Object, until_ready: float) -> float:
+    """The part of a measured start that probes do not explain. No probe can kill for it."""
+    if not until_ready:
+        return CREATION_SECONDS
+    probing = max(ready(container, 0.0) for container in spec["containers"])
+    initializing = EXIT_SECONDS * len(spec.get("initContainers", ()))
+    return max(CREATION_SECONDS, until_ready - probing - initializing)
+
+
 def stopping(spec: Object) -> float:
     """The longest preStop sleep, and a moment to exit."""
     longest = 0.0
