@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from rollsure.core.errors import InputError
-from rollsure.manifests.read import read, read_dump
+from rollsure.manifests.read import read, read_dump, variants
 from tests.manifests.samples import json_thing, names, thing
 
 
@@ -165,3 +165,38 @@ def test_a_dump_of_an_empty_namespace_is_not_an_error_but_an_empty_file_is(write
     assert read_dump([write("none.yaml", "apiVersion: v1\nitems: []\nkind: List\n")]) == []
     with pytest.raises(InputError, match="the dump is empty"):
         read_dump([write("empty.yaml", "")])
+
+
+def config(name, kind="ConfigMap"):
+    return f"apiVersion: v1\nkind: {kind}\nmetadata:\n  name: {name}\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        (config("a") + config("b"), 7),
+        (config("a") + config("a", "Secret"), 6),
+        ("kind: List\napiVersion: v1\nitems: [{kind: A}]\n" * 2 + "items: [{kind: B}]\n", 7),
+    ],
+)
+def test_two_objects_with_no_separator_are_refused(write, text, line):
+    write("both.yaml", text)
+    assert said("both.yaml").startswith(f"both.yaml:{line}: a second object seems to start here")
+
+
+def test_one_object_may_repeat_its_keys_or_override_merged_ones(write):
+    write("a.yaml", config("a") * 2)
+    write("b.yaml", "<<: {kind: Secret, metadata: {name: x}}\n" + config("b"))
+    assert names(read(["a.yaml", "b.yaml"])) == ["a", "b"]
+
+
+def test_folders_may_each_hold_a_version_of_one_object_where_that_is_allowed(write):
+    write("base/shared.yaml", config("shared"))
+    write("prod/all.yaml", config("app") + "---\n" + config("pager"))
+    write("test/all.yaml", config("app"))
+    assert "given twice" in said(".", recursive=True)
+    found = variants(read(["."], recursive=True, may_vary=True))
+    assert [names(release) for release in found] == [["app", "shared", "pager"], ["app", "shared"]]
+    assert [names(release) for release in variants(read(["base"]))] == [["shared"]]
+    write("test/copy.yaml", config("app"))
+    assert "given twice" in said(".", recursive=True, may_vary=True)

@@ -1,5 +1,6 @@
 """What `delete` removes, what it must ask about, and in which order."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from rollsure.changes import kept, order, ownership
@@ -17,11 +18,15 @@ def claim(live: Object, release: Release) -> Claim | None:
 
 
 def holding_data(live: Iterable[Object]) -> list[Kept]:
-    return [
-        Kept(Ref.of(obj), reason)
-        for obj in live
-        if not kept.is_marked_keep(obj) and (reason := kept.data_at_stake(obj))
-    ]
+    """What is deleted only with consent."""
+    unmarked = [obj for obj in live if not kept.is_marked_keep(obj)]
+    reasons = {Ref.of(obj): reason for obj in unmarked if (reason := _at_stake(obj))}
+    reasons |= kept.keys_to_data(unmarked, map(Ref.of, unmarked))
+    return [Kept(*item) for item in reasons.items()]
+
+
+def _at_stake(obj: Object) -> str:
+    return kept.reason(obj) if kept.setting(obj) == "false" else kept.data_at_stake(obj)
 
 
 def divide(live: Sequence[Object], *, with_data: bool) -> tuple[list[Object], list[Kept]]:
@@ -29,31 +34,38 @@ def divide(live: Sequence[Object], *, with_data: bool) -> tuple[list[Object], li
     reasons = {Ref.of(obj): kept.MARKED_KEEP for obj in live if kept.is_marked_keep(obj)}
     if not with_data:
         reasons.update(holding_data(live))
-        users = [obj for obj in live if Ref.of(obj) in reasons or kept.has_data(obj)]
-        secrets = [Ref.of(obj) for obj in live if objects.group_kind(obj) == kinds.SECRET]
-        reasons.update(kept.needed_by(users, secrets))
-    # Whatever is kept would go with its namespace or its CRD.
-    for obj in live:
-        inside = (ref for ref in list(reasons) if _contains(obj, ref))
-        if objects.group_kind(obj) in (kinds.NAMESPACE, kinds.CRD) and (ref := next(inside, None)):
-            reasons.setdefault(Ref.of(obj), f"{ref} is kept, and would go with it")
+    users = [obj for obj in live if Ref.of(obj) in reasons]
+    reasons = kept.needed_by(users, map(Ref.of, live)) | reasons
+    reasons = kept.holders(live, reasons) | reasons
     doomed = [obj for obj in live if Ref.of(obj) not in reasons]
     return doomed, [Kept(*item) for item in reasons.items()]
 
 
-def _contains(obj: Object, ref: Ref) -> bool:
-    if objects.group_kind(obj) == kinds.NAMESPACE:
-        return ref.namespace == objects.name(obj)
-    spec = obj.get("spec") or {}
-    return ref.group_kind == (spec.get("group"), objects.dig(spec, "names", "kind"))
+def leaving_claims(doomed: Iterable[Object]) -> list[Ref]:
+    """The StatefulSets whose claims no manifest names, and so no delete removes."""
+    return [
+        Ref.of(obj)
+        for obj in doomed
+        if objects.group_kind(obj) == kinds.STATEFUL_SET
+        and objects.dig(obj, "spec", "volumeClaimTemplates")
+        and not kept.deletes_claims(obj, "whenDeleted")
+    ]
 
 
 def waves(wanted: Sequence[Object], doomed: Sequence[Object]) -> list[list[Object]]:
-    """A deploy's order reversed. Custom resources go while their operator is still there."""
+    """A deploy's order reversed."""
     by_ref = {Ref.of(obj): obj for obj in doomed}
-    found = []
-    for wave in reversed(order.waves(wanted, is_install=True)):
-        members = [ref for ref in wave.members if ref in by_ref]
-        for is_custom in (True, False):
-            found.append([by_ref[r] for r in members if kinds.is_custom(r.group_kind) == is_custom])
-    return [wave for wave in found if wave]
+    return [
+        part
+        for wave in reversed(order.waves(wanted, is_install=True))
+        for part in by_stage([by_ref[ref] for ref in wave.members if ref in by_ref])
+    ]
+
+
+def by_stage(doomed: Iterable[Object]) -> list[list[Object]]:
+    """Last stage first. Custom resources go while their operator is still there."""
+    found = defaultdict(list)
+    for obj in doomed:
+        kind = objects.group_kind(obj)
+        found[order.stage_of(kind), kinds.is_custom(kind)].append(obj)
+    return [found[place] for place in sorted(found, reverse=True)]

@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import FIELD_MANAGER
-from rollsure.core.objects import Object, dig
+from rollsure.core.objects import Object, dig, parse_time
+from rollsure.core.redaction import LAST_APPLIED
 
 _CLIENT_SIDE = "kubectl-client-side-apply"
+# Under the one name "kubectl", kubectl applies manifests and also scales and undoes by hand.
+_SERVER_SIDE = "kubectl-server-side-apply"
 _CHANGE_CAUSE = ".metadata.annotations.kubernetes.io/change-cause"
 # These wrote a whole manifest, so the fields that only they own are not hand edits.
-_WHOLE = (_CLIENT_SIDE, "kubectl-create", "kubectl-replace", "before-first-apply")
+_WHOLE = (_CLIENT_SIDE, _SERVER_SIDE, "kubectl-create", "kubectl-replace", "before-first-apply")
 
 
 class Conflict(NamedTuple):
@@ -36,11 +39,24 @@ def is_by_hand(manager: str) -> bool:
 
 
 def conflicts(error: ApiError) -> list[Conflict]:
+    def manager(message: str) -> str:
+        name = found[1] if (found := re.search(r'"(.*?)"', message)) else ""
+        # Only an update is said to be "using" an API version.
+        return _name(name, "Update" if " using " in message else "Apply")
+
     return [
-        Conflict(cause.field, found[1] if (found := re.search(r'"(.*?)"', cause.message)) else "")
+        Conflict(cause.field, manager(cause.message))
         for cause in error.causes
         if cause.reason == "FieldManagerConflict"
     ]
+
+
+def _name(manager: str, operation: str) -> str:
+    return _SERVER_SIDE if (manager, operation) == ("kubectl", "Apply") else manager
+
+
+def _manager(entry: Object) -> str:
+    return _name(entry.get("manager", ""), entry.get("operation", ""))
 
 
 class Division(NamedTuple):
@@ -82,36 +98,41 @@ def is_applied_by_us(obj: Object) -> bool:
     return not entries(obj) or any(map(_is_ours, entries(obj)))
 
 
+def _owns(entry: Object, *path: str) -> bool:
+    return dig(entry, "fieldsV1", *(f"f:{key}" for key in path)) is not None
+
+
+def managers(live: Object, *path: str) -> set[str]:
+    """Those that own something under the path, by writing the object itself."""
+    return {_manager(e) for e in entries(live) if _owns(e, *path) and not e.get("subresource")}
+
+
 def would_drop(live: Object, *path: str, folding: Collection[str] = ()) -> bool:
     """Whether leaving the field out of an apply could remove it."""
     owners = [e for e in entries(live) if _is_ours(e) or _is_folded(e, folding)]
-    keys = [f"f:{key}" for key in path]
-    return not entries(live) or any(dig(e, "fieldsV1", *keys) is not None for e in owners)
+    return not entries(live) or any(_owns(entry, *path) for entry in owners)
 
 
 def predecessors(live: Object | None, adopted: Collection[str] = ()) -> frozenset[str]:
     """The managers whose manifests this one replaces: what they set and it does not, must go."""
+    replaced = {_CLIENT_SIDE, _SERVER_SIDE, FIELD_MANAGER, *adopted}
+    if live is not None:
+        # As after `kubectl create --save-config`.
+        replaced |= managers(live, "metadata", "annotations", LAST_APPLIED) & {*_WHOLE}
     return frozenset(
-        entry["manager"]
+        _manager(entry)
         for entry in entries(live)
-        if not entry.get("subresource")
-        and (
-            entry.get("manager") in (_CLIENT_SIDE, *adopted)
-            or (entry.get("manager"), entry.get("operation"))
-            in (("kubectl", "Apply"), (FIELD_MANAGER, "Update"))
-        )
+        if _is_folded(entry, replaced) and not _is_ours(entry)
     )
 
 
-def _is_folded(entry: Object, managers: Collection[str]) -> bool:
-    # Under the one name, kubectl applies manifests and also scales and undoes by hand.
-    is_edit = entry.get("manager") == "kubectl" and entry.get("operation") == "Update"
-    return entry.get("manager") in managers and not entry.get("subresource") and not is_edit
+def _is_folded(entry: Object, names: Collection[str]) -> bool:
+    return _manager(entry) in names and not entry.get("subresource")
 
 
-def fold(live: Object, managers: Collection[str]) -> list[Object]:
+def fold(live: Object, names: Collection[str]) -> list[Object]:
     """managedFields with those managers' fields made ours."""
-    taken = [entry for entry in entries(live) if _is_ours(entry) or _is_folded(entry, managers)]
+    taken = [entry for entry in entries(live) if _is_ours(entry) or _is_folded(entry, names)]
     if not taken:
         return entries(live)
     first = next(filter(_is_ours, taken), taken[0])
@@ -149,11 +170,23 @@ def left_by_hand(obj: Object) -> list[Conflict]:
     return [
         Conflict(f".spec.template{path}", entry["manager"])
         for entry in entries(obj)
-        if is_by_hand(entry.get("manager", "")) and entry["manager"] not in _WHOLE
-        if entry.get("operation") == "Update"
-        for path in _beyond(dig(entry, "fieldsV1", "f:spec", "f:template", default={}), mine)
-        if "restartedAt" not in path
+        for path in _template_edits(entry, mine)
     ]
+
+
+def is_template_edited(obj: Object, since: float) -> bool:
+    return any(
+        parse_time(entry.get("time")) >= int(since) and _template_edits(entry, {})
+        for entry in entries(obj)
+    )
+
+
+def _template_edits(entry: Object, beyond: Object) -> list[str]:
+    """A restart is no edit."""
+    if not is_by_hand(_manager(entry)) or _manager(entry) in _WHOLE:
+        return []
+    theirs = dig(entry, "fieldsV1", "f:spec", "f:template", default={})
+    return [path for path in _beyond(theirs, beyond) if "restartedAt" not in path]
 
 
 def _beyond(theirs: Object, mine: Object | None) -> Iterator[str]:

@@ -1,12 +1,12 @@
 """Reading a release's past: what to keep of it, and where a rollback goes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from rollsure.changes import hooks, kept
-from rollsure.changes.record import Summary
-from rollsure.core import words
+from rollsure.changes import content, fields, hooks, kept, record, restore, steps
+from rollsure.changes.record import Body, Summary
+from rollsure.core import kinds, objects, words
 from rollsure.core.errors import InputError
-from rollsure.core.objects import Object
+from rollsure.core.objects import Object, Ref, dig
 
 _KEEP = 10
 
@@ -25,6 +25,39 @@ def is_install(past: Sequence[Summary], live: Iterable[Object]) -> bool:
     if past:
         return last_good(past) is None and past[-1].is_install
     return all(hooks.is_hook(obj) or kept.reason(obj) for obj in live)
+
+
+def editable(body: Body) -> list[Object]:
+    """The manifests in which a hand edit changes what runs, and which a rollback would restore."""
+    return [
+        obj
+        for obj in body.manifests
+        if Ref.of(obj).group_kind in kinds.ROLLING | kinds.CONFIG
+        and not (hooks.is_hook(obj) or kept.reason(obj, deleting=False))
+    ]
+
+
+def edited_by_hand(
+    latest: Body, started: float, others: Sequence[Body], live: Mapping[Ref, Object]
+) -> list[Ref]:
+    """What has been edited or deleted since the latest deploy.
+
+    An edit that leads back to another deploy, as `kubectl rollout undo` does, is a rollback begun.
+    """
+
+    def is_edited(ref: Ref) -> bool:
+        if ref not in live:
+            return True
+        bodies, key = (latest, *others), record.template_key(ref)
+        if ref.group_kind in kinds.CONFIG:
+            now = content.data(live[ref]).items()
+            versions = (obj for body in bodies for obj in body.manifests if Ref.of(obj) == ref)
+            return not any(content.data(obj).items() <= now for obj in versions)
+        if record.template_digest(live[ref]) in (body.templates.get(key) for body in bodies):
+            return False
+        return key in latest.templates or fields.is_template_edited(live[ref], started)
+
+    return list(filter(is_edited, map(Ref.of, editable(latest))))
 
 
 def rollback_target(
@@ -55,3 +88,15 @@ def _chosen(by_number: dict[int, Summary], number: int) -> Summary:
     if number not in good:
         raise InputError(f"deploy {number} never became ready", fix=fix)
     return by_number[number]
+
+
+def as_returned_to(wanted: Object, live: Object | None) -> Object:
+    """A recorded manifest as a rollback applies it: resumed, and at the size that it must keep."""
+    if objects.group_kind(wanted) not in kinds.SERVING or live is None:
+        return wanted
+    if any(dig(obj, "spec", "paused") for obj in (wanted, live)):
+        wanted = content.with_value(wanted, ("spec", "paused"), False)
+    is_scaled_by_others = not fields.would_drop(live, *steps.REPLICAS)
+    if is_scaled_by_others or restore.loses_claims(live, wanted):
+        return content.with_value(wanted, steps.REPLICAS, None)
+    return wanted

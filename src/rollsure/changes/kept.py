@@ -1,7 +1,7 @@
 """What is never deleted, reverted or pruned, because it may hold data or cannot be undone."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from rollsure.core import kinds, objects, references, workloads
@@ -10,6 +10,7 @@ from rollsure.readiness import directives
 
 ANNOTATION = "rollsure/rollback"
 MARKED_KEEP = "it is marked helm.sh/resource-policy: keep"
+NEEDABLE = kinds.CONFIG | {kinds.SERVICE_ACCOUNT}
 _BY_KIND = {
     kinds.CLAIM: "it may hold data",
     kinds.VOLUME: "it may hold data",
@@ -69,9 +70,11 @@ def has_data(workload: Object) -> bool:
     return mounts_claim or bool(dig(workload, "spec", "volumeClaimTemplates"))
 
 
-def needed_by(users: Iterable[Object], candidates: Iterable[Ref]) -> dict[Ref, str]:
+def needed_by(
+    users: Iterable[Object], candidates: Iterable[Ref], why: str = "{} needs it"
+) -> dict[Ref, str]:
     """The candidates that those objects name, each with the reason to keep it."""
-    wanted = {ref for ref in candidates if ref.group_kind in (*kinds.CONFIG, kinds.SERVICE_ACCOUNT)}
+    wanted = {ref for ref in candidates if ref.group_kind in NEEDABLE}
     found = {}
     for user in users if wanted else ():
         namespace = objects.namespace(user)
@@ -84,5 +87,27 @@ def needed_by(users: Iterable[Object], candidates: Iterable[Ref]) -> dict[Ref, s
                 for ref in wanted
                 if namespace in ("", ref.namespace) and f'"{ref.name}"' in text
             }
-        found.update(dict.fromkeys(named & wanted, f"{Ref.of(user)} needs it"))
+        found.update(dict.fromkeys(named & wanted, why.format(Ref.of(user))))
     return found
+
+
+def holders(candidates: Iterable[Object], staying: Collection[Ref]) -> dict[Ref, str]:
+    """The namespaces and CRDs whose deletion would take along something that stays."""
+    return {
+        Ref.of(obj): f"{inside} would go with it"
+        for obj in candidates
+        if objects.group_kind(obj) in (kinds.NAMESPACE, kinds.CRD)
+        and (inside := next((ref for ref in staying if _contains(obj, ref)), None))
+    }
+
+
+def _contains(obj: Object, ref: Ref) -> bool:
+    if objects.group_kind(obj) == kinds.NAMESPACE:
+        return ref.namespace == objects.name(obj)
+    return ref.group_kind == (dig(obj, "spec", "group"), dig(obj, "spec", "names", "kind"))
+
+
+def keys_to_data(users: Iterable[Object], candidates: Iterable[Ref]) -> dict[Ref, str]:
+    """The Secrets of those workloads whose claims outlive them."""
+    secrets = [ref for ref in candidates if ref.group_kind == kinds.SECRET]
+    return needed_by(filter(has_data, users), secrets, "the data of {} may need it")

@@ -53,6 +53,9 @@ def plan(changes: Sequence[Change]) -> Restoration:
     ]
     new = [c.ref for c in changes if c.is_creation and kept.setting(c.after) != "true"]
     reasons.update(kept.needed_by(users, new))
+    staying = [ref for ref, reason in reasons.items() if reason]
+    created = [c.after for c in changes if c.is_creation and not reasons[c.ref]]
+    reasons.update(kept.holders(created, staying))
     found = Restoration()
     for change in changes:
         is_early = order.stage_of(change.ref.group_kind) <= order.Stage.CONFIGURATION
@@ -69,12 +72,17 @@ def reverting_patch(before: Object, after: Object, current: Object) -> tuple[Obj
     """A merge patch that undoes before -> after, and the fields that others have changed."""
     left: list[str] = []
     patch = _revert(content.of(before), content.of(after), content.of(current), "", left)
-    # Scaling back down would delete the claims of the pods that go.
-    fewer = dig(patch, "spec", "replicas", default=float("inf"))
-    if kept.deletes_claims(current, "whenScaled") and fewer < workloads.replicas(current):
+    if "replicas" in patch.get("spec", ()) and loses_claims(current, merged(current, patch)):
         patch = content.with_value(patch, ("spec", "replicas"), None)
+        patch = {key: value for key, value in patch.items() if key != "spec" or value}
         left.append("spec.replicas")
     return patch, left
+
+
+def loses_claims(current: Object, wanted: Object) -> bool:
+    """Whether going from one to the other would scale away pods together with their claims."""
+    deletes = any(kept.deletes_claims(obj, "whenScaled") for obj in (current, wanted))
+    return deletes and workloads.replicas(wanted) < workloads.replicas(current)
 
 
 def _revert(before: Object, after: Object, current: Object, path: str, left: list[str]) -> Object:

@@ -44,6 +44,7 @@ class Step:
     hides_autoscaler: bool = False
     """Autoscalers could not be listed, so only the field's owner can tell of one."""
     restarts: bool = False
+    is_adopted: bool = False
 
     def with_action(self, action: Action) -> "Step":
         return replace(self, action=action)
@@ -83,9 +84,19 @@ def with_live_replicas(body: Object, live: Object, folding: Collection[str] = ()
     return content.with_value(body, REPLICAS, dig(live, *REPLICAS) if is_ours else None)
 
 
-def may_be_autoscaled(body: Object, live: Object | None) -> bool:
-    wanted, found = dig(body, *REPLICAS), dig(live, *REPLICAS)
-    return isinstance(found, int) and wanted is not None and wanted != found
+def sets_replicas(body: Object, live: Object | None) -> bool:
+    return isinstance(dig(live, *REPLICAS), int) and dig(body, *REPLICAS) is not None
+
+
+def without_dropped_keys(expected: Object, step: Step) -> Object:
+    """A dry run leaves in the keys that only a predecessor set. The apply will remove them."""
+    if step.ref.group_kind not in kinds.CONFIG or step.live is None or not step.predecessors:
+        return expected
+    for part in ("data", "binaryData"):
+        for key in dig(expected, part, default={}).keys() - dig(step.body, part, default={}).keys():
+            if fields.would_drop(step.live, part, key, folding=step.predecessors):
+                expected = content.with_value(expected, (part, key), None)
+    return expected
 
 
 def autoscaled(autoscalers: Iterable[Object]) -> set[tuple[str, str, str]]:
@@ -118,9 +129,13 @@ def runs_once(obj: Object) -> bool:
     return kind == kinds.JOB or (kind == kinds.POD and hooks.is_hook(obj))
 
 
+def is_immutable(error: ApiError) -> bool:
+    said = ("immutable", "may not change", "updates to statefulset spec")
+    return error.status == 422 and any(text in error.summary for text in said)
+
+
 def is_cured_by_replacing(error: ApiError, body: Object) -> bool:
-    is_immutable = "immutable" in error.summary or "may not change fields" in error.summary
-    return runs_once(body) and error.status == 422 and is_immutable
+    return runs_once(body) and is_immutable(error)
 
 
 def action(live: Object | None, expected: Object) -> Action:

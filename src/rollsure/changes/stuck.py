@@ -1,6 +1,6 @@
 """A StatefulSet waits for a broken pod to be ready before replacing it. So that pod must go."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, pods
@@ -29,11 +29,6 @@ def pod_in_the_way(
         return None
     has_gap = _ordinal(first) - start > owned.index(first)
     return first if not has_gap and has_fault(first) else None
-
-
-def is_whole(workload: Object, new_pods: Iterable[Object]) -> bool:
-    """By its pods, since its status may not yet show one that was just removed."""
-    return sum(map(pods.is_ready, new_pods)) >= rollouts.counts(workload).desired
 
 
 def _ordinal(pod: Object) -> int:

@@ -3,6 +3,7 @@
 import gc
 import os
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any, BinaryIO
 
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
-from rollsure.core.objects import Object
+from rollsure.core.objects import Object, Ref
 from rollsure.manifests import json_text, limits, lists, sources, validate, yaml_errors, yaml_text
 from rollsure.manifests.document import Document
 from rollsure.manifests.sources import Source
@@ -26,17 +27,46 @@ def read(
     recursive: bool = False,
     kustomize: Sequence[str] = (),
     stdin: BinaryIO | None = None,
+    may_vary: bool = False,
 ) -> list[Manifest]:
-    """Every object, in the order given, and validated. `-` is standard input."""
+    """Every object, in the order given, and validated. `-` is standard input.
+
+    `may_vary`: several folders may each hold their own version of one object. See `variants`.
+    """
     budget = limits.Budget()
     loaded = sources.load(paths, budget, recursive=recursive, kustomize=kustomize, stdin=stdin)
     try:
         manifests = _manifests(_documents(loaded, budget, yaml_text.split))
-        validate.release(manifests)
+        for group in _by_folder(manifests) if may_vary else [manifests]:
+            validate.release(group)
     except InputError as error:
         raise _unrendered_folder(loaded) or error from None
     _refuse_empty(loaded, {manifest.file for manifest in manifests})
     return manifests
+
+
+def variants(manifests: Sequence[Manifest]) -> list[list[Manifest]]:
+    """A release for each folder that has its own version of an object, with all that is shared."""
+    counts = Counter(Ref.of(item.object) for item in manifests)
+    shared = [item for item in manifests if counts[Ref.of(item.object)] == 1]
+    own = _by_folder([item for item in manifests if counts[Ref.of(item.object)] > 1])
+    folders = {_folder(group[0]) for group in own}
+    return [
+        [*group, *(m for m in shared if _folder(m) not in folders - {_folder(group[0])})]
+        for group in own
+    ] or [shared]
+
+
+def _folder(manifest: Manifest) -> str:
+    """A pipe or a kustomization is a folder of its own."""
+    return manifest.file if manifest.file.startswith("<") else str(Path(manifest.file).parent)
+
+
+def _by_folder(manifests: Sequence[Manifest]) -> list[list[Manifest]]:
+    found = defaultdict(list)
+    for manifest in manifests:
+        found[_folder(manifest)].append(manifest)
+    return list(found.values())
 
 
 def read_dump(

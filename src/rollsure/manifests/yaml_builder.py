@@ -18,6 +18,7 @@ from yaml import (
 )
 
 from rollsure.core.errors import InputError
+from rollsure.core.objects import dig
 from rollsure.manifests import limits, scalars
 from rollsure.manifests.scalars import MAY_RESOLVE, ScalarError
 
@@ -26,6 +27,7 @@ Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 # About what a copied node costs in memory, so that many tiny ones count for something.
 _NODE_BYTES = 16
 _SHORT = 40
+_IDENTIFYING = ("kind", "metadata", "items")
 
 
 class CollectionKeyError(Exception):
@@ -90,6 +92,7 @@ class Builder:
         return collection
 
     def _fill_mapping(self, mapping: dict[str, Any], depth: int) -> None:
+        written: dict[str, Any] = {}
         while type(event := self._next()) is not MappingEndEvent:
             self._nodes += 1
             if type(event) is ScalarEvent:
@@ -108,6 +111,21 @@ class Builder:
                 self.item_lines = []
                 self._is_listing = True
             mapping[key] = self._node(start, depth)
+            if depth == 1 and key in _IDENTIFYING:
+                self._refuse_second_object(written, key, mapping[key], event)
+
+    def _refuse_second_object(
+        self, written: dict[str, Any], key: str, value: Any, event: Any
+    ) -> None:
+        """kubectl would keep only the last, and a prune would then delete the other."""
+        if key == "metadata":
+            value = dig(value, "name"), dig(value, "namespace")
+        if written.setdefault(key, value) != value:
+            raise self._error(
+                event,
+                f"a second object seems to start here: {key} is given twice",
+                "Put a line of --- between the objects.",
+            )
 
     def _fill_list(self, items: list[Any], depth: int) -> None:
         lines = self.item_lines if self._is_listing else None

@@ -1,12 +1,13 @@
 """Deletes what manifests name, in reverse order, and awaits each wave."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 
 from rollsure.changes import deletion, ownership
 from rollsure.changes.kept import Kept
+from rollsure.changes.ownership import Release
 from rollsure.cluster.protocol import Cluster
-from rollsure.core import words
+from rollsure.core import objects, words
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
@@ -14,6 +15,7 @@ from rollsure.operations import events, lock, pruning, reading, removal, resolve
 from rollsure.operations.held import Held, hold
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.records import Records
 from rollsure.operations.removal import Guard
 from rollsure.operations.report import FailedError, Report
 from rollsure.operations.run import Run
@@ -60,7 +62,7 @@ async def _delete(
         run.record(
             ref, *((State.UNKNOWN, "not deleted") if ref in live else (State.READY, "absent"))
         )
-    if not live:
+    if not wanted:
         return
     namespace = run.cluster.namespace
     release = ownership.identify(wanted, live.values(), name=options.release, namespace=namespace)
@@ -73,18 +75,33 @@ async def _delete(
         list(live.values()), with_data=not holding or consent(holding)
     )
     await pruning.rehearse(run, doomed)
+    for ref in deletion.leaving_claims(doomed):
+        run.warn(f"the claims that {ref} made stay; delete them yourself once their data may go")
+    for item in run.kept:
+        run.record(item.ref, State.READY, "kept")
     if run.is_dry:
         run.removed = list(map(Ref.of, doomed))
         return
     async with AsyncExitStack() as stack:
         held: Held | None = None
-        if any(map(release.holds, live.values())):
+        if await _needs_lock(run, release, live):
             held = await stack.enter_async_context(hold(run, release, options.origin.actor))
         tracker = held.tracker if held else await stack.enter_async_context(Tracker(run))
         guard: Guard = held.lock.write if held else lock.unguarded
         await _in_waves(run, tracker, guard, deletion.waves(wanted, doomed))
         if held and Ref("", "Namespace", "", release.namespace) not in run.removed:
             await _forget_if_empty(held)
+
+
+async def _needs_lock(run: Run, release: Release, live: Mapping[Ref, Object]) -> bool:
+    home = live.get(Ref("", "Namespace", "", release.namespace))
+    # No lock can be made there any more, and the records go with the namespace.
+    if home is not None and objects.is_terminating(home):
+        return False
+    if any(release.holds(obj) and ref.namespace == release.namespace for ref, obj in live.items()):
+        return True
+    # A delete that was held up by a finalizer may have left only the records.
+    return bool((await Records.load(run, release)).past)
 
 
 async def _in_waves(run: Run, tracker: Tracker, guard: Guard, waves: list[list[Object]]) -> None:

@@ -31,7 +31,7 @@ class DryRun:
                 ref.group_kind == kinds.CRD and ref.name.partition(".")[2] == step.ref.group
                 for ref in arriving
             )
-            if has_new_schema or (step.predecessors and error.status == 422):
+            if has_new_schema or await self._is_caused_by_leftovers(step, error):
                 return replace(unsure, is_deferred=True)
             if steps.awaits_another(error, (ref for ref in arriving if ref != step.ref)):
                 return unsure
@@ -71,12 +71,13 @@ class DryRun:
         except ApiError as error:
             if live is None or not steps.is_cured_by_replacing(error, body):
                 raise
-            await self._try_renamed(body)
+            await self._try_renamed(step.body)
             return replace(step, action=Action.REPLACE, expected=None)
         if strategy:
             expected = restore.merged(expected, strategy)
+        expected = steps.without_dropped_keys(expected, step)
         action = steps.action(live, expected)
-        if step.predecessors and action is Action.NONE:
+        if (step.predecessors or step.is_adopted) and action is Action.NONE:
             action = Action.UPDATE
         # Only what changes is needed again, and a large release is mostly unchanged.
         bare = content.with_value(expected, ("metadata", "managedFields"), None)
@@ -98,6 +99,16 @@ class DryRun:
             hotfixes=tuple(item for item in division.hotfixes if is_ours or item.is_edit),
             leaves_replicas=step.leaves_replicas or division.is_autoscaled,
         )
+
+    async def _is_caused_by_leftovers(self, step: Step, error: ApiError) -> bool:
+        """A predecessor's field, such as a probe's old handler, may clash until it is dropped."""
+        if not step.predecessors or error.status != 422 or steps.is_immutable(error):
+            return False
+        try:
+            await self._try_renamed(step.body)
+        except ApiError as alone:
+            return {c.field for c in alone.causes}.isdisjoint(c.field for c in error.causes)
+        return True
 
     async def _try_renamed(self, body: Object) -> None:
         name = f"{objects.name(body)[:52].rstrip('-.')}-dry-run"

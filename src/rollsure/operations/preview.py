@@ -59,11 +59,10 @@ async def preview(
                 predecessors=folding,
                 leaves_replicas=has_count and (is_autoscaled or omits_count),
                 hides_autoscaler=ref.namespace in hidden,
+                is_adopted=ref in claims,
             )
         )
-    arriving = {
-        step.ref for step in drafts if step.live is None or step.ref.group_kind in _ADMISSION_INPUTS
-    }
+    arriving = {step.ref for step in drafts if step.live is None}
     dry_run = DryRun(run, force_conflicts=options.force_conflicts)
 
     async def try_one(step: Step) -> Step:
@@ -76,7 +75,11 @@ async def preview(
             run.blame(step.ref, run.scrubbed(error.cause))
             raise
 
-    found_steps = await each(drafts, try_one)
+    inputs = await each((s for s in drafts if s.ref.group_kind in _ADMISSION_INPUTS), try_one)
+    arriving |= {step.ref for step in inputs if step.action is not Action.NONE}
+    rest = await each((s for s in drafts if s.ref.group_kind not in _ADMISSION_INPUTS), try_one)
+    tried = {step.ref: step for step in (*inputs, *rest)}
+    found_steps = [tried[step.ref] for step in drafts]
     _report_drift(run, found_steps, options)
     return found_steps
 
@@ -97,7 +100,8 @@ def _adopted(
     if claims and not options.adopt:
         raise ownership.refuse(claims)
     for ref in () if options.force_conflicts else claims:
-        if keys := ownership.replaced_secret_keys(live[ref], wanted[ref]):
+        folding = fields.predecessors(live[ref], claims[ref].managers)
+        if keys := ownership.replaced_secret_keys(live[ref], wanted[ref], folding):
             raise refusals.secret_replaced(ref, keys)
     for claim in dict.fromkeys(claims.values()):
         taken = words.listing((ref for ref in claims if claims[ref] == claim), most=3)
@@ -114,7 +118,7 @@ async def _autoscaled(
         {
             objects.namespace(obj)
             for obj in wanted
-            if steps.may_be_autoscaled(obj, live.get(Ref.of(obj)))
+            if steps.sets_replicas(obj, live.get(Ref.of(obj)))
         }
     )
     lists = await each(
@@ -138,8 +142,8 @@ def _report_drift(run: Run, found: Sequence[Step], options: DeployOptions) -> No
             run.warn(f"{step.ref}: the manifest replaces a change made by hand: {item}")
         for item in (item for item in step.strays if item.manager not in step.predecessors):
             run.warn(f"{step.ref}: a change made by hand stays, as no manifest names it: {item}")
-        if step.leaves_replicas and steps.may_be_autoscaled(step.body, step.live):
-            count = dig(step.live, *steps.REPLICAS)
+        count = dig(step.live, *steps.REPLICAS)
+        if step.leaves_replicas and dig(step.body, *steps.REPLICAS) not in (None, count):
             run.note(f"{step.ref}: an autoscaler targets it, so it keeps its {count} replicas")
 
 

@@ -1,8 +1,9 @@
 """Finds and deletes what a release no longer names."""
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 
-from rollsure.changes import order, ownership, prune
+from rollsure.changes import deletion, kept, ownership, prune
 from rollsure.changes.ownership import Release
 from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import Query
@@ -66,17 +67,33 @@ async def rehearse(run: Run, doomed: Sequence[Object]) -> None:
 async def delete(run: Run, tracker: Tracker, guard: Guard, doomed: Sequence[Object]) -> None:
     """The release is proven by now, so trouble here is a warning."""
     run.phase("prune", f"pruning {words.count(len(doomed), 'object')}")
-    for stage in sorted({order.stage_of(objects.group_kind(obj)) for obj in doomed}, reverse=True):
-        batch = [obj for obj in doomed if order.stage_of(objects.group_kind(obj)) is stage]
-        try:
-            deleted = await removal.delete(run, guard, batch)
+    timeout = min(run.policy.delete_timeout, run.policy.timeout or run.policy.delete_timeout)
+    try:
+        await _mark_kept(run, guard, doomed)
+        for wave in deletion.by_stage(doomed):
+            deleted = await removal.delete(run, guard, await _still_doomed(run, wave))
             for ref in map(Ref.of, deleted):
                 run.removed.append(ref)
                 run.wrote(ref, "deleted")
-            timeout = min(
-                run.policy.delete_timeout, run.policy.timeout or run.policy.delete_timeout
-            )
             await removal.await_gone(run, tracker, deleted, timeout)
-        except (FailedError, ApiError, ForbiddenError) as error:
-            run.warn(f"pruning is not finished: {error.summary}")
-            return
+    except (FailedError, ApiError, ForbiddenError) as error:
+        run.warn(f"pruning is not finished: {error.summary}")
+
+
+async def _mark_kept(run: Run, guard: Guard, doomed: Sequence[Object]) -> None:
+    for ref, reason in kept.keys_to_data(doomed, (item.ref for item in run.kept)).items():
+        patch = {"metadata": {"annotations": {prune.KEPT_BECAUSE: reason}}}
+        await guard(partial(run.cluster.patch, ref, patch))
+
+
+async def _still_doomed(run: Run, wave: Sequence[Object]) -> list[Object]:
+    """They were chosen before the rollout, which may have taken minutes."""
+    live = await reading.read(run, map(Ref.of, wave))
+    ours = [live[Ref.of(o)] for o in wave if ownership.is_still_ours(o, live.get(Ref.of(o)))]
+    namespaces = {objects.namespace(o) for o in ours if objects.group_kind(o) in kept.NEEDABLE}
+    present = await reading.list_all(run, (Query("v1", "Pod", name) for name in sorted(namespaces)))
+    reasons = prune.in_use(ours, present) | {
+        Ref.of(obj): reason for obj in ours if (reason := kept.reason(obj))
+    }
+    run.kept += [kept.Kept(*item) for item in reasons.items()]
+    return [obj for obj in ours if Ref.of(obj) not in reasons]

@@ -8,13 +8,13 @@ from rollsure.cluster.errors import ApiError
 from rollsure.core import kinds, objects, words
 from rollsure.core.causes import Cause, Code
 from rollsure.core.errors import DriftError, FieldConflictError, RollsureError
-from rollsure.core.manifest import Manifest, parse_field_path
+from rollsure.core.manifest import FieldPath, Manifest, parse_field_path
 from rollsure.core.objects import Ref
 from rollsure.operations import lock
 from rollsure.operations.report import FailedError
 
 _FIELD = re.compile(
-    r'unknown field "([^"]+)"|(\.[\w.]+(?:\[[^\]]*\][\w.]*)*): (?:field not|expected)'
+    r'unknown field "([^"]+)"|(\.[\w.-]+(?:\[[^\]]*\][\w.-]*)*): (?:field not|expected)'
 )
 _FIXES = {
     r"selector.*immutable": "A selector cannot be changed. Put it back, or deploy under a new "
@@ -46,7 +46,8 @@ def rejected(manifest: Manifest, error: ApiError) -> RollsureError:
     named = _FIELD.search(error.summary)
     field = next((cause.field for cause in error.causes if cause.field), "")
     field = (named[1] or named[2]) if named else field
-    line = manifest.line_of(*parse_field_path(field))
+    path = parse_field_path(field)
+    line = manifest.line_of(*path)
     said = _trim(error.summary, hide_values=objects.group_kind(manifest.object) == kinds.SECRET)
     fix = next((fix for pattern, fix in _FIXES.items() if re.search(pattern, error.summary)), "")
     place = f" ({manifest.file}:{line})" if manifest.file and line else ""
@@ -55,11 +56,18 @@ def rejected(manifest: Manifest, error: ApiError) -> RollsureError:
         str(ref),
         f"the API server refuses {ref}{place}",
         (said,),
-        fix or "Correct what the message names.",
+        (named and _respelling(manifest, path)) or fix or "Correct what the message names.",
         file=manifest.file,
         line=line,
     )
     return FailedError(cause, ref)
+
+
+def _respelling(manifest: Manifest, path: FieldPath) -> str:
+    from rollsure.manifests import spelling
+
+    near = (meant for found, meant in spelling.misspelt(manifest) if found[-1:] == path[-1:])
+    return f"Did you mean {meant}?" if (meant := next(near, "")) else ""
 
 
 def _trim(message: str, *, hide_values: bool) -> str:

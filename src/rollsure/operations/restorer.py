@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from rollsure.changes import content, fields, restarts, restore
+from rollsure.changes import content, fields, ownership, restarts, restore
 from rollsure.changes.restore import Change, Restoration
 from rollsure.cluster.errors import ApiError
 from rollsure.core import kinds, objects, words
@@ -18,7 +18,7 @@ from rollsure.operations.report import FailedError
 from rollsure.operations.run import Run
 from rollsure.operations.tracker import Tracker
 from rollsure.operations.unblocker import Unblocker
-from rollsure.readiness import directives, revisions
+from rollsure.readiness import directives, revisions, rollouts
 from rollsure.readiness.assess import assess, is_awaited
 from rollsure.readiness.status import State
 
@@ -43,24 +43,15 @@ class Restorer:
         doomed = await self._delete([*plan.created, *early])
         await each(plan.rest, self._revert)
 
-        gate = Gate(
-            run,
-            self._tracker,
-            Terms(rules=run.policy.kinds),
-            assist=Unblocker(run, self._tracker, self._guard, tainted=tainted, is_rollback=True),
-            is_recorded=False,
-        )
         # What is awaited is judged as it was before: those that changed, over those that only read.
         awaited = {Ref.of(obj): (self._tracker.snapshot.get(Ref.of(obj)), obj) for obj in readers}
         for change in plan.rest:
             if change.ref in run.restored and change.before:
                 awaited[change.ref] = self._current[change.ref], change.before
         targets = [self._target(now, before, began) for now, before in awaited.values() if now]
-        targets = [item for item in targets if is_awaited(item.applied, item.directives)]
-        await self._tracker.follow(item.applied for item in targets)
-        for target in targets:
-            gate.add(target)
-        await gate.wait()
+        await self._await(
+            [item for item in targets if is_awaited(item.applied, item.directives)], tainted
+        )
 
         timeout = run.policy.rollback_timeout or run.policy.delete_timeout
         await removal.await_gone(run, self._tracker, doomed, timeout)
@@ -68,6 +59,30 @@ class Restorer:
         await removal.await_gone(run, self._tracker, await self._delete(late), timeout)
         if self._errors:
             raise self._errors[0]
+
+    async def _await(self, targets: Sequence[Target], tainted: set[str]) -> None:
+        run, tracker = self._run, self._tracker
+        floors = {
+            target.ref: rollouts.counts(target.before).available
+            for target in targets
+            if target.was_unhealthy and target.before and target.ref.group_kind in kinds.SERVING
+        }
+        unblocker = Unblocker(
+            run, tracker, self._guard, tainted=tainted, floors=floors, is_rollback=True
+        )
+        terms = Terms(rules=run.policy.kinds)
+        gate = Gate(run, tracker, terms, assist=unblocker, is_recorded=False)
+        await tracker.follow(target.applied for target in targets)
+        for target in targets:
+            gate.add(target)
+        await gate.wait()
+        for target in targets if tainted else ():
+            current = tracker.snapshot.get(target.ref)
+            if current and (left := words.listing(map(Ref.of, unblocker.still_tainted(current)))):
+                summary = f"{left} started with the bad configuration, and could not be evicted"
+                fix = f"Replace its pods: rollsure restart {target.ref} -n {target.ref.namespace}"
+                cause = Cause(Code.TIMEOUT, str(target.ref), summary, fix=fix)
+                self._errors.append(FailedError(cause, target.ref))
 
     async def _read(self, plan: Restoration) -> None:
         self._current = await reading.read(self._run, (change.ref for change in plan.changes))
@@ -183,6 +198,10 @@ class Restorer:
     async def _delete(self, changes: Sequence[Change]) -> list[Object]:
         async def one(change: Change) -> list[Object]:
             try:
+                current = await self._run.cluster.get(change.ref)
+                if current and not ownership.is_still_ours(change.after, current):
+                    self._run.warn(f"someone else has taken {change.ref} over, so it is left")
+                    return []
                 await removal.delete(self._run, self._guard, [change.after])
             except (ApiError, ForbiddenError) as error:
                 self._errors.append(error)

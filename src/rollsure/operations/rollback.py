@@ -4,22 +4,23 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from rollsure.changes import content, history, hooks, kept, record, restore, unfinished
+from rollsure.changes import content, history, hooks, kept, record, restore, steps, unfinished
 from rollsure.changes.kept import Kept
 from rollsure.changes.ownership import Release
-from rollsure.changes.record import Body, Summary
+from rollsure.changes.record import Body, DamagedRecordError, Summary
 from rollsure.cluster.protocol import Cluster
-from rollsure.core import kinds, objects
+from rollsure.core import kinds, objects, words
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
-from rollsure.operations import deploy, events, groundwork, reading, releases, resolve
+from rollsure.operations import deploy, events, groundwork, inheritance, reading, releases, resolve
 from rollsure.operations.held import Held, hold
 from rollsure.operations.lock import Lock
 from rollsure.operations.options import DeployOptions, Origin
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.records import Records
 from rollsure.operations.report import FailedError, Report
+from rollsure.operations.resolve import Resolved
 from rollsure.operations.restorer import Restorer
 from rollsure.operations.run import Run
 from rollsure.operations.tracker import Tracker
@@ -59,7 +60,7 @@ async def _rollback(run: Run, name: str, to: int | None, options: DeployOptions)
         past = held.records.past
         if not past:
             raise releases.no_such_release(name, run.cluster.namespace, [])
-        has_drifted = to is None and await _has_drifted(held, past[-1])
+        has_drifted = to is None and await _has_drifted(held, past)
         target = history.rollback_target(past, to=to, has_drifted=has_drifted)
         try:
             if target is None or target.restores == 0:
@@ -84,26 +85,34 @@ async def _open(run: Run, release: Release, actor: str) -> AsyncIterator[Held]:
         yield Held(run, release, Lock(run, release, actor), records, tracker)
 
 
-async def _has_drifted(held: Held, latest: Summary) -> bool:
-    """Whether someone has edited a pod template since: then the last deploy is the good state."""
-    if latest.verdict != "ready":
+async def _has_drifted(held: Held, past: Sequence[Summary]) -> bool:
+    """Whether someone has edited the release since: then the last deploy is the good state."""
+    if past[-1].verdict != "ready":
         return False
-    body = held.records.body(latest)
-    refs = [
-        ref for ref in map(Ref.of, body.manifests) if record.template_key(ref) in body.templates
+    latest = held.records.body(past[-1])
+    live = await reading.read(held.run, map(Ref.of, history.editable(latest)))
+    others = _bodies(held, [item for item in past[:-1] if item.verdict == "ready"])
+    edited = history.edited_by_hand(latest, past[-1].started, others, live)
+    if edited:
+        held.run.note(f"changed by hand since deploy {past[-1].number}: {words.listing(edited)}")
+    return bool(edited)
+
+
+def _bodies(held: Held, summaries: Sequence[Summary]) -> list[Body]:
+    """A damaged record must not bar the way to a sound one."""
+    found = []
+    for summary in summaries:
+        try:
+            found.append(held.records.body(summary))
+        except DamagedRecordError as error:
+            held.run.warn(error.summary)
+    return found
+
+
+async def _to_apply(run: Run, recorded: Sequence[Object], name: str) -> tuple[Resolved, list[Kept]]:
+    manifests = [
+        Manifest(obj, name) for obj in recorded if not (hooks.is_hook(obj) and steps.runs_once(obj))
     ]
-    live = await reading.read(held.run, refs)
-    return any(
-        record.template_digest(obj) != body.templates[record.template_key(ref)]
-        for ref, obj in live.items()
-    )
-
-
-async def _to_deploy(held: Held, target: Summary, options: DeployOptions) -> None:
-    run = held.run
-    recorded = held.records.body(target).manifests
-    origin = f"deploy {target.number}"
-    manifests = [Manifest(obj, origin) for obj in recorded if not hooks.is_hook(obj)]
     resolved = await resolve.resolve(run, manifests, skip_unserved=True)
     live = await reading.read(run, resolved.served_refs)
     due, spared = [], []
@@ -111,26 +120,32 @@ async def _to_deploy(held: Held, target: Summary, options: DeployOptions) -> Non
         ref = Ref.of(manifest.object)
         reason = kept.reason(live.get(ref) or manifest.object, deleting=False)
         if not reason:
-            due.append(replace(manifest, object=_unpaused(manifest.object, live.get(ref))))
+            wanted = history.as_returned_to(manifest.object, live.get(ref))
+            due.append(replace(manifest, object=wanted))
+            count = dig(live.get(ref), *steps.REPLICAS)
+            if dig(manifest.object, *steps.REPLICAS) not in (dig(wanted, *steps.REPLICAS), count):
+                run.note(f"{ref} keeps its {words.count(count, 'replica')}")
         elif ref in live:
             spared.append(Kept(ref, reason))
         elif ref.group_kind != kinds.JOB:
             run.warn(f"{ref} is gone, and is not made again: {reason}")
+    return replace(resolved, manifests=due), spared
 
-    later = [item for item in held.records.past if item.number > target.number]
-    added = {
-        change.ref
-        for item in later
-        for change in held.records.body(item).changes
-        if not change.before
-    }
+
+async def _to_deploy(held: Held, target: Summary, options: DeployOptions) -> None:
+    run = held.run
+    recorded = held.records.body(target).manifests
+    resolved, spared = await _to_apply(run, recorded, f"deploy {target.number}")
+    later = _bodies(held, [item for item in held.records.past if item.number > target.number])
+    added = {change.ref for body in later for change in body.changes if not change.before}
+    for obj in (obj for body in later for obj in body.manifests if obj not in recorded):
+        if kept.setting(obj) == "barrier":
+            run.warn(f"{Ref.of(obj)} is a barrier, and what it did since is not undone")
     cause = f"rollback to deploy {target.number}" + (
         f" ({target.change_cause})" * bool(target.change_cause)
     )
     options = replace(options, origin=Origin(options.origin.actor, target.commit, cause, True))
-    work = await groundwork.lay(
-        held, replace(resolved, manifests=due), options, only=added - set(map(Ref.of, recorded))
-    )
+    work = await groundwork.lay(held, resolved, options, only=added - set(map(Ref.of, recorded)))
     summary = replace(work.summary, action="rollback", restores=target.number, digest=target.digest)
     work = replace(work, summary=summary, manifests=recorded, spared=[*spared, *work.spared])
     run.note(f"going back to deploy {target.number} of {objects.format_time(target.started)}")
@@ -145,18 +160,12 @@ async def _to_deploy(held: Held, target: Summary, options: DeployOptions) -> Non
     run.restored = [step.ref for step in work.writes]
 
 
-def _unpaused(wanted: Object, live: Object | None) -> Object:
-    if objects.group_kind(wanted) != kinds.DEPLOYMENT or not dig(live, "spec", "paused"):
-        return wanted
-    return content.with_value(wanted, ("spec", "paused"), False)
-
-
 async def _to_what_was_found(held: Held, options: DeployOptions) -> None:
     """No earlier deploy was good, so go back to what was live before rollsure's first."""
     run, past = held.run, held.records.past
     bodies = [held.records.body(item) for item in past] if past[0].number == 1 else []
     recorded = [change for body in bodies for change in body.changes]
-    left = unfinished.find(recorded, await groundwork.read_served(held, recorded), held.release)
+    left = unfinished.find(recorded, await inheritance.read_served(held, recorded), held.release)
     plan = restore.plan([_resuming(change) for change in left.changes])
     if not plan.configuration and not plan.rest:
         raise InputError(

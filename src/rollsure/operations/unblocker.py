@@ -1,6 +1,6 @@
 """Removes the pods that keep a rollout, or a rollback, from taking effect."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from rollsure.changes import restarts, stuck
 from rollsure.cluster.errors import ApiError
@@ -13,10 +13,11 @@ from rollsure.diagnosis.target import Judgement, Outcome
 from rollsure.operations.removal import Guard
 from rollsure.operations.run import Run
 from rollsure.operations.tracker import Tracker
-from rollsure.readiness import revisions
+from rollsure.readiness import revisions, rollouts
 from rollsure.readiness.status import State
 
 _GRACE = 15
+_PATIENCE = 120.0
 
 
 class Unblocker:
@@ -29,15 +30,24 @@ class Unblocker:
         guard: Guard,
         *,
         tainted: Collection[str] = (),
+        floors: Mapping[Ref, int] | None = None,
         is_rollback: bool = False,
     ) -> None:
-        """`tainted`: the UIDs of pods that started with configuration since taken back."""
+        """`tainted`: the UIDs of pods that started with configuration since taken back.
+
+        `floors`: how many pods were available, for the workloads that were not whole to begin with.
+        """
         self._run, self._tracker, self._guard = run, tracker, guard
-        self._tainted = set(tainted)
+        self._tainted, self._floors = set(tainted), floors or {}
         self._is_rollback = is_rollback
         self._removed: set[str] = set()
         self._disturbed: set[Ref] = set()
+        self._held_since: dict[Ref, float] = {}
         self._is_allowed = True
+
+    def still_tainted(self, workload: Object) -> list[Object]:
+        present = revisions.new_pods(workload, self._tracker.snapshot)
+        return [pod for pod in present if objects.uid(pod) in self._tainted - self._removed]
 
     async def __call__(self, obj: Object, judgement: Judgement) -> bool:
         if objects.group_kind(obj) not in kinds.SERVING or not self._is_allowed:
@@ -52,7 +62,11 @@ class Unblocker:
             return False
 
     async def _free(self, obj: Object) -> bool:
-        pod = stuck.pod_in_the_way(obj, self._tracker.snapshot, self._has_fault)
+        reported = self._run.objects.get(Ref.of(obj))
+        is_blamed = self._is_rollback and bool(reported and reported.cause)
+        pod = stuck.pod_in_the_way(
+            obj, self._tracker.snapshot, lambda pod: self._has_fault(pod, is_blamed=is_blamed)
+        )
         if pod is None or objects.uid(pod) in self._removed:
             return False
         ref, uid = Ref.of(pod), objects.uid(pod)
@@ -62,12 +76,12 @@ class Unblocker:
         self._run.wrote(ref, "deleted")
         return True
 
-    def _has_fault(self, pod: Object) -> bool:
+    def _has_fault(self, pod: Object, *, is_blamed: bool) -> bool:
         now = self._run.cluster.now()
         found = diagnose.of_pod(pod, self._tracker.snapshot, now)
-        # A rollback follows a diagnosis of the very revision that the pod belongs to.
-        if self._is_rollback:
-            return bool(found) or not pods.has_run(pod)
+        # The failed gate has diagnosed the very revision that the pod belongs to.
+        if is_blamed and (found or not pods.has_run(pod)):
+            return True
         # A database that is still starting, or recovering, is not to be cut short.
         return any(
             not symptom.is_recovered
@@ -85,11 +99,25 @@ class Unblocker:
         # Until the watch shows the last eviction, the workload only looks whole.
         if any(objects.uid(pod) in self._removed for pod in left):
             return True
-        is_whole = judgement.status.state is State.READY and stuck.is_whole(obj, present)
+        desired = rollouts.counts(obj).desired
+        # By its pods, since its status may not yet show one that was just removed.
+        has_pods = sum(map(pods.is_ready, present)) >= min(desired, self._floors.get(ref, desired))
+        is_whole = has_pods and (judgement.status.state is State.READY or ref in self._floors)
+        now = self._run.cluster.now()
+        if judgement.outcome is Outcome.FAILED:
+            self._held_since.setdefault(ref, now)
         for pod in restarts.next_to_evict(left, is_available=is_whole):
             if await self._evict_one(pod):
                 self._disturbed.add(ref)
-        return bool(left) or (ref in self._disturbed and not stuck.is_whole(obj, present))
+                self._held_since.pop(ref, None)
+            else:
+                self._held_since.setdefault(ref, now)
+        patience = self._run.policy.rollback_timeout or _PATIENCE
+        if now - self._held_since.get(ref, now) > patience:
+            return False
+        # Once its status shows the gap, the gate waits for the replacement by itself.
+        is_passing = judgement.outcome is Outcome.PASSED
+        return bool(left) or (ref in self._disturbed and not has_pods and is_passing)
 
     async def _evict_one(self, pod: Object) -> bool:
         ref, uid, cluster = Ref.of(pod), objects.uid(pod), self._run.cluster

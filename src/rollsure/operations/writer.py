@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rollsure.changes import content, fields, steps
+from rollsure.changes import content, fields, ownership, steps
 from rollsure.changes.restore import Change
 from rollsure.changes.steps import Action, Step
 from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import FIELD_MANAGER
 from rollsure.core import kinds, objects
 from rollsure.core.errors import SupersededError
 from rollsure.core.objects import Object, Ref
@@ -60,6 +61,9 @@ class Writer:
         except ApiError as error:
             if step.action is Action.UPDATE:
                 self._require(step, await self._cluster.get(step.ref))
+                # A dry run cannot see that a predecessor's field will be dropped from a Job.
+                if steps.is_cured_by_replacing(error, step.body):
+                    return await self.write(step.with_action(Action.REPLACE), is_stale=True)
             raise refusals.rejected(step.manifest, error) from None
 
     async def _create(self, step: Step, replaced: Object | None) -> Object:
@@ -77,6 +81,10 @@ class Writer:
         if patch := steps.leftover_strategy(step.body, live):
             live = await self._patch(step.ref, patch)
             self._note(before, live, began)
+            if FIELD_MANAGER in fields.predecessors(live):
+                # Or the patch would own the type for good, and the next deploy would have to write.
+                patched = replace(step, live=live, predecessors=frozenset({FIELD_MANAGER}))
+                live = (await self.take_fields(patched)).live or live
         attempt = 0
         while True:
             body = content.with_value(step.body, ("metadata", "uid"), objects.uid(live))
@@ -96,6 +104,9 @@ class Writer:
             count = objects.dig(written, *steps.REPLICAS)
             before = content.with_value(before, steps.REPLICAS, count)
         self._note(before, written, began)
+        if step.is_adopted and (patch := ownership.unmarking(written, step.body)):
+            written = await self._patch(step.ref, patch)
+            self._note(before, written, began)
         return written
 
     async def _apply(self, body: Object) -> Object:

@@ -29,6 +29,7 @@ from rollsure.output.text import plain
 @flags.connection
 @flags.other_namespaces
 @flags.output()
+@flags.reports
 def delete_command(
     files: flags.Files,
     delete_data: bool | None,

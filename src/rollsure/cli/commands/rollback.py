@@ -15,6 +15,7 @@ from rollsure.operations.rollback import rollback
 @flags.policy("timeout", "rollback_timeout", "patience", "lock_wait")
 @flags.connection
 @flags.output()
+@flags.reports
 def rollback_command(
     release: str,
     to: int | None,

@@ -1,0 +1,164 @@
+"""Order, configuration restarts, Jobs and stuck StatefulSets, on the embedded cluster."""
+
+import pytest
+
+from tests.builders import config_map, job, mount, obj, secret, service, workload
+from tests.changes.stage import names, staged, warned
+from tests.cluster.applying import namespace, within
+
+ENV = {"envFrom": [{"configMapRef": {"name": "settings"}}]}
+VOLUME = mount(configMap={"name": "settings"})
+SUB_PATH = {**VOLUME, "volumeMounts": [{"name": "data", "mountPath": "/a", "subPath": "A"}]}
+OTHER_KEY = {
+    "env": [{"name": "B", "valueFrom": {"configMapKeyRef": {"name": "settings", "key": "B"}}}]
+}
+AFTER_JOB = {"config.kubernetes.io/depends-on": "batch/namespaces/shop/Job/migrate"}
+ONCE = {"backoffLimit": 0}
+
+
+@staged
+async def test_a_release_is_applied_in_order(stage):
+    def hook(name, event):
+        return job("true", name=name, annotations={"helm.sh/hook": event})
+
+    release = [
+        hook("after", "post-install,post-upgrade"),
+        workload(annotations=AFTER_JOB),
+        job("true"),
+        config_map(),
+        hook("seed", "pre-install"),
+        hook("smoke", "test"),
+        namespace("extra"),
+    ]
+    await stage.deploy(*release)
+    order = "Namespace/extra Job/seed ConfigMap/settings Job/migrate Deployment/app Job/after"
+    assert stage.written == [f"created {name}" for name in order.split()]
+    await stage.deploy(*release)
+    assert stage.written == []
+    await stage.deploy(*release, secret(a="something"))
+    assert stage.written == ["created Secret/credentials", "replaced Job/after"]
+
+
+@staged
+async def test_what_depends_on_a_failed_job_is_never_applied(stage):
+    await stage.deploy(workload(tag=1))
+    report = await stage.deploy(workload(annotations=AFTER_JOB), job("", ONCE, tag=8), exits=1)
+    assert (report.cause.code, stage.written) == ("JobFailed", ["created Job/migrate"])
+    assert names(report.kept) == {"Job/migrate"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "reads", "mode", "restarts", "warns"),
+    [
+        ("Deployment", ENV, "auto", True, False),
+        ("Deployment", SUB_PATH, "auto", True, False),
+        ("Deployment", VOLUME, "auto", False, True),
+        ("Deployment", VOLUME, "always", True, False),
+        ("Deployment", ENV, "never", False, True),
+        ("Deployment", OTHER_KEY, "always", False, False),
+        ("StatefulSet", ENV, "auto", False, True),
+        ("StatefulSet", ENV, "always", True, False),
+    ],
+)
+@staged
+async def test_a_change_of_configuration_alone(stage, kind, reads, mode, restarts, warns):
+    app = workload(kind, **reads)
+    await stage.deploy(config_map(A="1", B="1"), app)
+    before = stage.pods()
+    report = await stage.deploy(config_map(A="2", B="1"), app, restart_on_config=mode)
+    assert stage.pods().isdisjoint(before) if restarts else stage.pods() == before
+    assert warned(report, "was not restarted") == warns
+    await stage.deploy(config_map(A="2", B="1"), app, restart_on_config=mode)
+    assert stage.written == []
+
+
+@staged
+async def test_a_reader_outside_the_release_is_named_and_left_alone(stage):
+    await stage.deploy(config_map(A="1"))
+    await stage.deploy(workload(**ENV))
+    report = await stage.deploy(config_map(A="2"))
+    assert warned(report, "outside this release, Deployment/app reads ConfigMap/settings")
+    assert stage.written == ["configured ConfigMap/settings"]
+
+
+@staged
+async def test_a_job_runs_again_only_if_it_changed_or_failed(stage):
+    await stage.deploy(job("one"))
+    await stage.deploy(job("one", {"ttlSecondsAfterFinished": 9000}))
+    assert stage.written == ["configured Job/migrate"]
+    for _ in range(2):
+        await stage.deploy(job("two", ONCE, tag=8), exits=1)
+        assert stage.written == ["replaced Job/migrate"]
+
+
+@staged
+async def test_a_job_that_never_started_is_replaced(stage):
+    await stage.deploy(job("one", tag=9), exits=1)
+    await stage.deploy(job("one", tag=9), exits=1)
+    assert stage.written == ["replaced Job/migrate"]
+    assert (await stage.deploy(job("one"))).seconds < 30
+
+
+@staged
+async def test_a_running_job_is_never_cut_short(stage):
+    await stage.cluster.apply(job("one", tag=7))
+    await stage.cluster.sleep(5)
+    report = await stage.deploy(job("two"), timeout=10, exits=1)
+    assert ("not cut short" in report.cause.summary, await stage.tag("Job/migrate")) == (True, 7)
+    assert (await stage.deploy(job("two"))).seconds > 40
+    assert stage.written == ["replaced Job/migrate"]
+
+
+@pytest.mark.parametrize("bad", [9, 8, 6])
+@staged
+async def test_a_stuck_stateful_set_is_freed_forwards_and_back(stage, bad):
+    await stage.deploy(workload("StatefulSet", 1))
+    first = await stage.uid("Pod/app-0")
+    report = await stage.deploy(workload("StatefulSet", bad), timeout=90, exits=1)
+    assert (report.rollback, stage.written[-1]) == ("done", "deleted Pod/app-1")
+    assert (await stage.uid("Pod/app-0"), await stage.tag("Pod/app-1")) == (first, 1)
+    await stage.deploy(workload("StatefulSet", bad), timeout=90, rollback=False, exits=3)
+    await stage.deploy(workload("StatefulSet", 2))
+    assert stage.written == ["configured StatefulSet/app", "deleted Pod/app-1"]
+
+
+@pytest.mark.parametrize("strategy", [{"type": "OnDelete"}, {"rollingUpdate": {"partition": 1}}])
+@staged
+async def test_a_broken_pod_that_the_strategy_leaves_alone_is_not_deleted(stage, strategy):
+    spec = {"updateStrategy": strategy}
+    await stage.deploy(workload("StatefulSet", 9, spec=spec), rollback=False, exits=3)
+    before = stage.pods()
+    await stage.deploy(workload("StatefulSet", 1, spec=spec), timeout=60, rollback=False, exits=3)
+    assert stage.pods() == before
+
+
+@staged
+async def test_a_pod_that_is_only_starting_is_not_deleted_for_anothers_fault(stage):
+    probe = {"startupProbe": {"tcpSocket": {"port": 8080}, "failureThreshold": 30}}
+    await stage.deploy(workload("StatefulSet", 1, **probe))
+    failing = workload(name="web", tag=8)
+    report = await stage.deploy(workload("StatefulSet", 7, **probe), failing, exits=1)
+    assert (report.rollback, await stage.tag("Pod/app-1")) == ("done", 1)
+    assert "deleted Pod/app-1" not in stage.written
+
+
+@staged
+async def test_a_release_that_splits_across_namespaces_by_accident_is_warned_of(stage):
+    report = await stage.deploy(namespace("other"), within("other", service()), config_map())
+    assert warned(report, "ConfigMap/settings name none and go to shop, while others name other")
+
+
+@pytest.mark.parametrize(
+    ("annotations", "said"),
+    [
+        ({"config.kubernetes.io/depends-on": "/namespaces/shop/Secret/absent"}, "neither in"),
+        ({"config.kubernetes.io/depends-on": "/namespaces/shop/ConfigMap/a"}, "circle"),
+        ({"config.kubernetes.io/depends-on": "migrate"}, "cannot read"),
+        ({"helm.sh/hook-weight": "first"}, "whole number"),
+        ({"rollsure/rollback": "barrier"}, "barrier"),
+    ],
+)
+@staged
+async def test_a_bad_annotation_stops_everything(stage, annotations, said):
+    report = await stage.deploy(workload(), obj("v1", "ConfigMap", "a", annotations), exits=2)
+    assert (said in report.cause.summary, stage.written) == (True, [])
