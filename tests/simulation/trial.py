@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass, replace
+from functools import partial
 
 from rollsure.core import kinds
 from rollsure.core.manifest import Manifest
@@ -98,22 +99,37 @@ class Trial:
         await cluster.sleep(30)
         claims = self._claims()
 
-        report = await self._until_it_ends(deploying(self.new))
-        if self.cause:
-            assert (report.verdict, report.cause.code) == ("failed", self.cause)
-            assert (report.exit_code, report.rollback) == (1, "done")
-            await self._assert_serves(self.old)
+        going_back = partial(rollback, release="app", to=1, policy=POLICY)
+        if self.cause and self.rng.random() < 0.3:
+            await self._abandon(going_back)
         else:
-            assert (report.verdict, report.rollback) == ("ready", "none")
-            await self._assert_serves(self.new, at_once=True)
-            if self.rng.random() < 0.3:
-                report = await self._until_it_ends(
-                    lambda c: rollback(c, "app", to=1, policy=POLICY)
-                )
-                assert report.verdict == "ready"
-                await self._assert_serves(self.old, at_once=True)
+            await self._persist(going_back)
         assert self._claims() == claims
         assert bystander in cluster.objects(kinds.CONFIG_MAP)
+
+    async def _abandon(self, going_back):
+        """The broken deploy is killed, and something good follows in its place."""
+        writes = self.rng.randint(2, 8)
+        await Faulty(self.cluster, self.rng).run(deploying(self.new), kill_after_writes=writes)
+        await self.cluster.sleep(self.rng.choice([0, 16, 120]))
+        good = self.rng.choice([None, self.old, replace(self.old, tag="3")])
+        self.story.append(f"abandoned after {writes} writes for {good and good.tag}")
+        report = await self._until_it_ends(deploying(good, prune=True) if good else going_back)
+        assert report.verdict == "ready"
+        await self._assert_serves(good or self.old, at_once=True)
+
+    async def _persist(self, going_back):
+        report = await self._until_it_ends(deploying(self.new))
+        if self.cause:
+            assert (report.verdict, report.exit_code, report.rollback) == ("failed", 1, "done")
+            assert report.cause.code == self.cause
+            await self._assert_serves(self.old)
+            return
+        assert (report.verdict, report.rollback) == ("ready", "none")
+        await self._assert_serves(self.new, at_once=True)
+        if self.rng.random() < 0.3:
+            assert (await self._until_it_ends(going_back)).verdict == "ready"
+            await self._assert_serves(self.old, at_once=True)
 
     async def _until_it_ends(self, operation):
         rng = self.rng
@@ -123,7 +139,7 @@ class Trial:
             link = Faulty(self.cluster, rng, rate=rng.choice([0, 0.03, 0.1]))
             report = await link.run(operation, **death)
             self.faults += link.faults
-            self.story.append(f"{death} {sorted(set(link.faults))}: {report}")
+            self.story.append(f"{death} {sorted(set(link.faults))}: {report and report.cause}")
             if report:
                 return report
             self.faults.append("killed")
