@@ -40,6 +40,10 @@ def test_a_row_has_its_bar_its_next_clock_and_its_cause():
     assert cause.plain == "    CrashLoop: exits 1"
 
 
+def test_in_a_narrow_window_the_clock_gives_up_its_name_first():
+    assert drawn([progress(1)], (55, 9))[1].plain.endswith("  1/3 new, 3 up  4m left")
+
+
 def test_a_cause_that_clears_is_taken_down():
     cause = events.Diagnosed(2, ref(), Cause("Unschedulable", "", "no room"))
     assert len(drawn([progress(1), cause, events.Diagnosed(3, ref(), None)])) == 2

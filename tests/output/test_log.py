@@ -55,6 +55,11 @@ def test_the_fatal_cause_is_told_however_many_came_before():
     assert told(log, fatal) == ["Deployment/app-49: CrashLoop: exits 1 (failed)"]
 
 
+def test_a_cause_is_told_again_only_once_it_has_cleared():
+    seen = events.Diagnosed(1, ref(), Cause("CrashLoop", "", "exits 1"))
+    assert len(told(Log(), seen, seen, events.Diagnosed(2, ref(), None), seen)) == 2
+
+
 def test_objects_of_one_name_are_told_apart():
     refs = ref(namespace="staging"), ref(), Ref("example.com", "Deployment", "shop", "api")
     assert told(Log(Names("shop")), *(events.Written(0, one, "created") for one in refs)) == [

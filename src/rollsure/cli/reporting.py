@@ -102,6 +102,10 @@ class Reports:
                     _warn(file.name, error)
 
     def write(self, report: Report, command: str) -> None:
+        self._write_files(report, command)
+        annotate(report, command)
+
+    def _write_files(self, report: Report, command: str) -> None:
         self._is_written = True
         if self._finished is None:
             self(events.Finished(report.seconds, report))
@@ -120,7 +124,7 @@ class Reports:
             if not self._is_written:
                 from rollsure.cli.failure import report_of
 
-                self.write(report_of(error), command)
+                self._write_files(report_of(error), command)
             raise
         else:
             if self._finished and not self._is_written:

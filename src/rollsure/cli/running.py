@@ -135,4 +135,3 @@ def show(report: Report, command: str, output: str) -> None:
     if output == "json":
         printing.write_json(report.to_json())
     reports.write(report, command)
-    reporting.annotate(report, command)

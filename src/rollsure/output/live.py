@@ -20,7 +20,8 @@ _MARKS = {State.READY: ("✓", "+", "green"), State.FAILED: ("✗", "x", "bold r
 _TROUBLED, _MOVING = ("!", "!", "bold yellow"), ("•", "*", "cyan")
 _PHASES = {"rollback": "Rolling back", "prune": "Pruning", "delete": "Deleting", "canary": "Canary"}
 _WIDEST_BAR, _MOST_ROWS = 20, 30
-_ERASE_BELOW = "\r\x1b[J"
+# From the second column: tmux takes an erasure from the top left as a screen worth keeping.
+_ERASE_BELOW = "\r\x1b[K\x1b[C\x1b[J\r"
 
 
 class LiveView:
@@ -47,7 +48,7 @@ class LiveView:
             self._board,
             self._names,
             now,
-            (width - 1, height - 3),
+            (width - 1, min(height - 3, max(height * 2 // 3, 8))),
             is_ascii=self._console.options.ascii_only,
         )
         with self._console.capture() as captured:
@@ -88,7 +89,10 @@ def frame(
             line += _bar(counts, bar_width, glyphs).append(f"  {counted:<{numbers_width}}")
         else:
             line.append(plain(row.latest.message))
-        lines.append(line.append(f"  {plain(row.next_clock(now))}", "dim"))
+        clock = plain(row.next_clock(now))
+        forms = (clock, clock.partition(" of ")[0], clock.partition(" ")[0])
+        fitting = (form for form in forms if line.cell_len + 2 + cell_len(form) <= width)
+        lines.append(line.append(f"  {next(fitting, '')}", "dim"))
         if row.cause:
             colour = "red" if row.latest.state is State.FAILED else "yellow"
             lines.append(Text(plain(f"    {row.cause.code}: {row.cause.summary}"), colour))

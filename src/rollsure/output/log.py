@@ -28,6 +28,7 @@ class Log:
         self._told: dict[Ref, tuple[float, str]] = {}
         self._awaited: set[Ref] = set()
         self._explained: set[tuple[Ref, str]] = set()
+        self._blamed: dict[Ref, tuple[str, str]] = {}
         self._named: dict[str, set[Ref]] = {}
         self._unnamed: Counter[str] = Counter()
         self._spoke_at = self._tallied_at = 0.0
@@ -42,16 +43,16 @@ class Log:
 
     def tick(self, now: float) -> list[str]:
         """What was held back and is now due, or a sign of life. Call it about once a second."""
-        if not self._tells_progress:
-            return []
         rows = self.board.rows
         lines = [line for ref in self._told for line in self._progress(rows[ref], now)]
         is_crowded = bool(self._unnamed) or len(self._awaited) > _FOLLOWED
         is_stale = bool(self._unnamed) or self._tally != self.board.tally
         if is_crowded and is_stale and now - self._tallied_at >= _TALLY_EVERY:
             self._tallied_at, self._tally = now, self.board.tally
-            lines += [*self._counted(), *([self._standing(now)] if self.board.waiting else [])]
-        if not lines and now - self._spoke_at >= _HEARTBEAT:
+            lines += self._counted()
+            lines += [self._standing(now)] if self.board.waiting and self._tells_progress else []
+        is_shown = rows and not self._tells_progress
+        if not lines and not is_shown and now - self._spoke_at >= _HEARTBEAT:
             lines = [self._standing(now)]
         return self._stamped(now, lines)
 
@@ -66,7 +67,7 @@ class Log:
             case events.Checked():
                 return findings.summarise(event.findings)
             case events.Phase(text=text):
-                self._told, self._awaited, self._named = {}, set(), {}
+                self._told, self._awaited, self._named, self._blamed = {}, set(), {}, {}
                 return [text]
             case events.Written(ref=ref, action=action) if action != "unchanged":
                 is_named = self._has_room(action, ref, _NAMED)
@@ -122,10 +123,14 @@ class Log:
     def _diagnosed(self, event: events.Diagnosed) -> list[str]:
         cause, ref = event.cause, event.ref
         if cause is None:
+            self._blamed.pop(ref, None)
             return []
         line = f"{self._name(ref)}: {cause.code}: {cause.summary}"
         if event.is_fatal:
             return [f"{line} (failed)"]
+        if self._blamed.get(ref) == (line, event.hope):
+            return []
+        self._blamed[ref] = line, event.hope
         sort, is_first = f"with {cause.code}", (ref, cause.code) not in self._explained
         self._explained.add((ref, cause.code))
         if not is_first and ref not in self._named.get(sort, ()):
