@@ -32,7 +32,9 @@ def heads(known: Iterable[Object]) -> list[Object]:
     return [
         obj
         for obj in known
-        if objects.controller_uid(obj) not in owners and objects.uid(obj) not in outdated
+        if objects.controller_uid(obj) not in owners
+        and objects.uid(obj) not in outdated
+        and objects.group_kind(obj) != kinds.EVENT
     ]
 
 

@@ -67,10 +67,14 @@ def triage(obj: Object, scene: Scene, *, has_status: bool = True) -> Triage:
     snapshot, moment = scene.snapshot, scene.moment
     said = directives.read_leniently(obj)
     status = assess(obj, snapshot, directives=said, rules=scene.rules, has_status=has_status)
-    found = diagnose.symptoms(obj, status, snapshot, moment.now)
-    if objects.group_kind(obj) == kinds.SERVICE and not said.wait_for:
+    is_quiet = _has_nothing_to_tell(obj, status, snapshot)
+    found = [] if is_quiet else diagnose.symptoms(obj, status, snapshot, moment.now)
+    if objects.is_terminating(obj):
+        # What is shutting down shows errors and failed probes, and they mean nothing.
+        found = [item for item in found if item.code is Code.STUCK_TERMINATING]
+    elif objects.group_kind(obj) == kinds.SERVICE and not said.wait_for:
         found = [*filter(None, [services.diagnose(obj, scene.backends, snapshot)]), *found]
-    if status.state is State.PROGRESSING and not found:
+    if status.state is State.PROGRESSING and not found and not is_quiet:
         found = list(filter(None, [_out_of_touch(obj, snapshot)]))
     faults = [item for item in found if moments.is_fault(item, obj, status, snapshot, moment)]
     # Resuming would spread a fault that its new pods already show.
@@ -92,6 +96,21 @@ def needs(obj: Object, found: Triage, scene: Scene) -> set[Ref | Query]:
     if objects.group_kind(obj) in (kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.JOB, kinds.SERVICE):
         wanted.add(queries.for_events_of(obj))
     return wanted
+
+
+def _has_nothing_to_tell(obj: Object, status: Status, snapshot: Snapshot) -> bool:
+    """Spares the rules most of a large cluster's pods."""
+    kind = objects.group_kind(obj)
+    if status.state is State.READY and kind in (*kinds.SERVING, kinds.POD):
+        return not any(
+            item.get("lastState")
+            for pod in revisions.pods(obj, snapshot)
+            for key in ("containerStatuses", "initContainerStatuses")
+            for item in dig(pod, "status", key, default=())
+        )
+    is_untouched = kind == kinds.POD and set(obj.get("status") or ()) <= {"phase", "qosClass"}
+    is_waiting = status.state is State.PROGRESSING and not status.evidence
+    return is_untouched and is_waiting and not objects.is_terminating(obj)
 
 
 def _troubled(obj: Object, status: Status, fault: Symptom, snapshot: Snapshot) -> Triage:
@@ -188,6 +207,8 @@ def _overdue(obj: Object, status: Status, found: list[Symptom], scene: Scene) ->
     if kind == kinds.DEPLOYMENT and _is_past_its_deadline(obj, snapshot):
         quoted = built_in.quote(objects.condition(obj, "Progressing"))
         return seen or _unexplained(f"it passed its progress deadline: {status.message}", quoted)
+    if kind == kinds.POD and scene.moment.now - objects.created(obj) < verdicts.WITHOUT_PROGRESS:
+        return None
     available = objects.condition(obj, "Available")
     is_blind = not snapshot.has_listed(Query("v1", "Pod", objects.namespace(obj))) and not own
     if is_blind and available.get("status") == "False" and _had_rolled_out(obj, status, snapshot):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rollsure.cluster.protocol import Listed, Query, Resource
 from rollsure.cluster.snapshot import Snapshot
-from rollsure.core import diff, kinds, objects, references, selectors, words
+from rollsure.core import diff, kinds, objects, references, selectors, words, workloads
 from rollsure.core.causes import Cause
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, Ref, dig
@@ -63,6 +63,9 @@ def why_from(
     scene = Scene(snapshot, moment, rules, Backends(heads))
 
     asked = [obj for obj in known if not namespace or objects.namespace(obj) in (namespace, "")]
+    if known and not asked:
+        held = words.listing(sorted(set(map(objects.namespace, known))))
+        raise InputError(f"the dump holds nothing in {namespace}", fix=f"It has: {held}.")
     head_refs = set(map(Ref.of, heads)) | (set(map(Ref.of, known)) - set(map(Ref.of, sound)))
     if chosen.arguments or chosen.selector:
         asked = _choose(asked, chosen, snapshot)
@@ -77,7 +80,7 @@ def why_from(
         is_head = found.ref in head_refs or bundle.recorded_cause(obj) is not None
         entries.append(replace(found, is_head=is_head))
     if not entries:
-        warnings.append("the dump holds no such object" if known else "the dump holds no objects")
+        warnings.append("nothing in the dump matches" if known else "the dump holds no objects")
     return survey.conclude(entries, at=moment.now, warnings=warnings, root=bundle.root(known))
 
 
@@ -89,7 +92,7 @@ def _entry(obj: Object, scene: Scene, redactor: Redactor) -> Entry:
         health = found.health if found.is_fault else Health.STALLED
         cause = recorded
         found = Triage(health, State.FAILED, found.message, found.symptom, is_fault=True)
-    return survey.entry(obj, replace(found, message=redactor.scrub(found.message)), cause, scene)
+    return survey.entry(obj, found, cause, scene, redactor)
 
 
 def explain(obj: Object, symptom: Symptom, snapshot: Snapshot, redactor: Redactor) -> Cause:
@@ -148,6 +151,7 @@ def _is_sound(obj: Object) -> bool:
         Backends([obj])
         Redactor().learn([obj])
         list(families.stand_ins(Snapshot([obj])))
+        references.of(workloads.pod_spec(obj))
         objects.created(obj)
         dict(objects.labels(obj)), dict(objects.annotations(obj))
     except _MISSHAPEN:
@@ -165,6 +169,7 @@ def _linked(dump: list[Object]) -> list[Object]:
 
     def tie(link: Object, namespace: str) -> Object:
         name = key(link.get("kind"), namespace, link.get("name"))
+        link = {k: str(v) if k != "controller" else v for k, v in link.items() if v is not None}
         is_unnamed = uids.get(name) == ""
         return {**link, "uid": name if is_unnamed else link.get("uid") or uids.get(name, name)}
 

@@ -7,6 +7,7 @@ from rollsure.core import kinds, objects
 from rollsure.core.causes import Cause, Code
 from rollsure.core.errors import Exit
 from rollsure.core.objects import Object, Ref
+from rollsure.core.redaction import Redactor
 from rollsure.diagnosis import families
 from rollsure.diagnosis.families import Branch
 from rollsure.diagnosis.triage import Health, Scene, Triage
@@ -47,7 +48,8 @@ class Entry:
         }
 
 
-@dataclass(frozen=True, slots=True)
+# asyncio.run takes the repr of its result, which for a large cluster cost more than finding it.
+@dataclass(frozen=True, slots=True, repr=False)
 class Survey:
     entries: tuple[Entry, ...]
     """The troubled first."""
@@ -63,14 +65,16 @@ class Survey:
         }
 
 
-def entry(obj: Object, found: Triage, cause: Cause | None, scene: Scene) -> Entry:
+def entry(
+    obj: Object, found: Triage, cause: Cause | None, scene: Scene, redactor: Redactor
+) -> Entry:
     ref, is_notable = Ref.of(obj), found.health is not Health.HEALTHY
     counts = rollouts.counts(obj) if ref.group_kind in kinds.SERVING else None
     return Entry(
         ref,
         found.health,
         found.state,
-        found.message,
+        redactor.scrub(found.message),
         cause,
         found.is_fault,
         f"{counts.available}/{counts.desired}" if counts else "",

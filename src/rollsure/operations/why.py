@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from rollsure.cluster.protocol import Cluster, Query
 from rollsure.core import kinds
@@ -65,7 +64,9 @@ async def _examine(
 
     found = judge(by_ref)
     unwell = [ref for ref in found if found[ref].health is not triage.Health.HEALTHY]
-    unwell.sort(key=lambda ref: (ref.group_kind == kinds.POD, not found[ref].is_fault, ref))
+    unwell.sort(
+        key=lambda r: (r.group_kind == kinds.POD, not found[r].is_fault, r.namespace, r.name)
+    )
     close = unwell[:_MOST_LOOKED_INTO]
     asked: set[Ref | Query] = set()
     # Events name what to look up, and a claim that was looked up names a class.
@@ -77,20 +78,16 @@ async def _examine(
 
     investigator, looked_into = Investigator(run, tracker), set(close)
 
-    async def explain(ref: Ref) -> Cause | None:
+    async def explain(ref: Ref) -> Cause:
         symptom = found[ref].symptom
-        if symptom is None:
-            return None
+        assert symptom is not None
         if ref in looked_into:
             return await investigator.explain(by_ref[ref], symptom)
         return dumps.explain(by_ref[ref], symptom, scene.snapshot, run.redactor)
 
-    causes = await each(by_ref, explain)
-    scrub = run.redactor.scrub
-    return [
-        survey.entry(obj, replace(found[ref], message=scrub(found[ref].message)), cause, scene)
-        for (ref, obj), cause in zip(by_ref.items(), causes, strict=True)
-    ]
+    troubled = [ref for ref in found if found[ref].symptom]
+    causes = dict(zip(troubled, await each(troubled, explain), strict=True))
+    return [survey.entry(by_ref[r], found[r], causes.get(r), scene, run.redactor) for r in found]
 
 
 async def _without_status(run: Run, refs: Iterable[Ref]) -> set[Ref]:

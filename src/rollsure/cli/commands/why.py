@@ -1,3 +1,4 @@
+import gc
 import shlex
 import sys
 from dataclasses import replace
@@ -51,6 +52,7 @@ def why_command(
       rollsure why -A
       kubectl get all,pvc,events -o yaml | rollsure why --from -
     """
+    gc.disable()  # it would walk a large cluster's objects again and again, and free none
     chosen = Selection(objects, selector, all_namespaces)
     if dumps:
         from rollsure.manifests.read import read_dump
