@@ -7,6 +7,7 @@ from pathlib import Path
 from rollsure.core.errors import InputError, RollsureError
 from rollsure.core.manifest import Manifest
 from rollsure.operations.deploy import OnFailure
+from rollsure.operations.report import FailedError
 from rollsure.operations.run import Run
 from rollsure.operations.tracker import Tracker
 
@@ -24,12 +25,12 @@ def saver(name: str | os.PathLike[str], manifests: Iterable[Manifest]) -> OnFail
             f"the bundle would overwrite the manifest {name}", fix="Name another file."
         )
 
-    async def save(run: Run, tracker: Tracker) -> None:
+    async def save(run: Run, tracker: Tracker, failure: FailedError) -> None:
         from rollsure.operations import bundle
 
         # The rollback comes next, whatever happens here.
         try:
-            dump = await bundle.capture(run, tracker)
+            dump = await bundle.capture(run, tracker, failure)
             path.write_text(bundle.render(dump, as_json=path.suffix == ".json"), encoding="utf-8")
         except (OSError, RollsureError) as error:
             run.warn(f"the bundle was not saved: {error}")

@@ -83,9 +83,8 @@ def _refusal(workload: Object, snapshot: Snapshot) -> tuple[str, float | None]:
         # The condition keeps its first message, though the reason may have changed since.
         latest = events[-1] if events else failure
         return _words(latest), at
-    existing = [pod for pod in revisions.pods(creator, snapshot) if not pods.is_finished(pod)]
-    newest_pod = max(map(objects.created, existing), default=0.0)
-    if not events or at < newest_pod or len(existing) >= _wanted(creator):
+    newest_pod = max(map(objects.created, revisions.pods(creator, snapshot)), default=0.0)
+    if not events or at < newest_pod or not lacks_pods(creator, snapshot):
         return "", None
     return _words(events[-1]), at
 
@@ -105,10 +104,10 @@ def _refused_replica_set(deployment: Object, snapshot: Snapshot) -> str:
     return str(failure.get("message")) if is_blind and failure.get("status") == "True" else ""
 
 
-def _wanted(creator: Object) -> int:
-    if objects.group_kind(creator) == kinds.JOB:
-        return 1
-    return rollouts.counts(creator).desired
+def lacks_pods(creator: Object, snapshot: Snapshot) -> bool:
+    existing = [pod for pod in revisions.pods(creator, snapshot) if not pods.is_finished(pod)]
+    is_job = objects.group_kind(creator) == kinds.JOB
+    return len(existing) < (1 if is_job else rollouts.counts(creator).desired)
 
 
 def _has_room(quota: Object, requested: str) -> bool:

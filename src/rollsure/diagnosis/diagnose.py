@@ -26,6 +26,7 @@ from rollsure.readiness.status import State, Status
 
 # One fault is usually in every pod, so a few are enough to read up on.
 _SAMPLE = 3
+_SETTLES_IN = 3
 _AFTER_A_RUN = ("RunContainerError", "PostStartHookError")
 
 
@@ -75,12 +76,17 @@ def needs(obj: Object, snapshot: Snapshot, now: float, *, since: float) -> set[R
                 pending += filter(None, map(snapshot.get, volumes.claims_of(pod)))
     found.update(filter(None, map(claims.storage_class, pending)))
     older = [item for item in (*subjects, *pending) if objects.created(item) < since - 1]
-    found.update(queries.for_events_of(item) for item in older if _is_told_by_events(item))
+    is_stalled = now - since > _SETTLES_IN
+    told = [item for item in older if _is_told_by_events(item, snapshot, is_stalled=is_stalled)]
+    found.update(map(queries.for_events_of, told))
     return found
 
 
-def _is_told_by_events(obj: Object) -> bool:
+def _is_told_by_events(obj: Object, snapshot: Snapshot, *, is_stalled: bool) -> bool:
+    """Listing events is slow in a busy namespace, so it is done only where nothing else tells."""
     kind = objects.group_kind(obj)
+    if kind in (kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.JOB):
+        return admission.lacks_pods(obj, snapshot) and is_stalled
     return kind in (kinds.POD, kinds.CLAIM) or objects.is_true(obj, "ReplicaFailure")
 
 
@@ -224,6 +230,12 @@ def _unmet(obj: Object, status: Status) -> Symptom:
         Certainty.AT_ONCE if has_failed else Certainty.AT_DEADLINE,
         words.shorten(status.message, 400) or "it is not ready",
         status.evidence,
-        f"See what its controller says: kubectl describe {obj['kind'].lower()} {objects.name(obj)}",
+        f"See what its controller says: kubectl describe {_for_kubectl(obj)}",
         usual_until=0.0 if has_failed else objects.created(obj) + 10,
     )
+
+
+def _for_kubectl(obj: Object) -> str:
+    ref = Ref.of(obj)
+    kind = ".".join(filter(None, (ref.kind.lower(), ref.group)))
+    return f"{kind}/{ref.name}" + (f" -n {ref.namespace}" if ref.namespace else "")

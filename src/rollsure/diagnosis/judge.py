@@ -257,7 +257,9 @@ def _as_before(
             earlier.available, counts.desired
         )
     if is_back:
-        note = "" if status.state is State.READY else "restored, but it was not healthy before"
+        note = (
+            "" if status.state is State.READY else "it was not healthy before, and is no worse now"
+        )
         return Judgement(Outcome.PASSED, status, history, warning=note)
     due = verdicts.deadline(target, history)
     if due.at <= now:

@@ -40,7 +40,7 @@ from rollsure.operations.tracker import Tracker
 from rollsure.operations.writer import Writer
 from rollsure.readiness.status import State
 
-OnFailure = Callable[[Run, Tracker], Awaitable[None]]
+OnFailure = Callable[[Run, Tracker, FailedError], Awaitable[None]]
 """Sees the cluster as it is when the gate fails, before any rollback."""
 
 
@@ -124,7 +124,7 @@ async def carry_out(
 async def _tell(held: Held, failure: FailedError, on_failure: OnFailure | None) -> None:
     held.run.failure = failure.cause
     if on_failure:
-        await on_failure(held.run, held.tracker)
+        await on_failure(held.run, held.tracker, failure)
 
 
 async def _roll_out(held: Held, work: Groundwork, writer: Writer, options: DeployOptions) -> None:

@@ -97,8 +97,9 @@ class Gate:
         is_ending = any(found.outcome is Outcome.FAILED for found in judged.values())
         # Twice, since a claim that was looked up names a class.
         for max_age in (0.5 if is_ending else _TROUBLED_EVERY - 0.5, _TROUBLED_EVERY):
-            if await self._tracker.look_up(self._needs(judged), max_age=max_age):
-                judged = self._judge(refs)
+            if not await self._tracker.look_up(self._needs(judged), max_age=max_age):
+                break
+            judged = self._judge(refs)
         for ref, found in judged.items():
             if found.outcome is Outcome.SUPERSEDED:
                 raise self._superseded(ref, found)

@@ -7,8 +7,11 @@ from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit
 from rollsure.operations.report import Report
 from rollsure.output.text import plain
+from rollsure.readiness.status import State
 
 _MOST = 8
+_FROM_MANIFESTS = ("deploy", "rehearse")
+_RESUMABLE = ("deploy", "rollback", "delete")
 
 
 def render(report: Report, command: str) -> list[str]:
@@ -39,6 +42,10 @@ def _success(report: Report, command: str) -> Iterator[str]:
     took = durations.to_text(round(report.seconds, 1))
     if command == "delete":
         yield f"Deleted {words.count(len(report.removed), 'object')} in {took}."
+    elif report.verdict != "ready":
+        yield "Written, but not gated."
+        ungated = [item for item in report.objects if item.state is not State.READY]
+        yield from (f"  {item.ref}: {item.message}" for item in ungated[:_MOST])
     else:
         changed = sum(item.action not in ("", "unchanged") for item in report.objects)
         what = f"release {report.release}, " if report.release else ""
@@ -88,7 +95,8 @@ def _state(report: Report, command: str) -> list[str]:
     written = [item.ref for item in report.objects if item.action not in ("", "unchanged")]
     trouble = report.rollback_cause
     if report.rollback == "done" and not trouble:
-        return ["Rolled back. The manifests now differ from the cluster: fix or revert them."]
+        differ = " The manifests now differ from the cluster: fix or revert them."
+        return ["Rolled back." + differ * (command in _FROM_MANIFESTS)]
     if report.rollback == "failed" and trouble and trouble != report.cause:
         return [
             f"LEFT BROKEN: the rollback failed. {trouble.code}: {headline(trouble)}",
@@ -104,7 +112,7 @@ def _state(report: Report, command: str) -> list[str]:
         return ["There was nothing to roll back."]
     return [
         f"Left as it is, with no rollback. Written so far: {words.listing(written, most=_MOST)}.",
-        "Running the same command again picks up from here.",
+        "Running the same command again picks up from here." * (command in _RESUMABLE),
     ]
 
 

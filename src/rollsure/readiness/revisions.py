@@ -23,7 +23,7 @@ def number(revision: Object) -> int:
 
 def template(obj: Object) -> Object:
     """The pod template of a workload or a revision, without what a controller adds to it."""
-    found = workloads.template(obj) or dig(obj, "data", "spec", "template", default={})
+    found = _stored(obj)
     metadata = {
         key: value
         for key, value in (found.get("metadata") or {}).items()
@@ -35,8 +35,8 @@ def template(obj: Object) -> Object:
 
 def newest(workload: Object, snapshot: Snapshot) -> Object | None:
     """The revision that has the workload's template."""
-    wanted, known = template(workload), of(workload, snapshot)
-    matching = [revision for revision in known if template(revision) == wanted]
+    known = of(workload, snapshot)
+    matching = [revision for revision in known if _has_template_of(workload, revision)]
     if matching or not rollouts.is_observed(workload) or dig(workload, "spec", "paused"):
         return matching[-1] if matching else None
     # An upgraded API server may default the workload's template and not a stored revision's.
@@ -45,9 +45,18 @@ def newest(workload: Object, snapshot: Snapshot) -> Object | None:
 
 
 def previous(workload: Object, snapshot: Snapshot) -> Object | None:
-    wanted = template(workload)
-    others = [revision for revision in of(workload, snapshot) if template(revision) != wanted]
+    others = [item for item in of(workload, snapshot) if not _has_template_of(workload, item)]
     return others[-1] if others else None
+
+
+def _has_template_of(workload: Object, revision: Object) -> bool:
+    # Most differ in the spec, which can be compared without copying.
+    spec = _stored(revision).get("spec")
+    return spec == _stored(workload).get("spec") and template(revision) == template(workload)
+
+
+def _stored(obj: Object) -> Object:
+    return workloads.template(obj) or dig(obj, "data", "spec", "template", default={})
 
 
 def pods(workload: Object, snapshot: Snapshot) -> list[Object]:

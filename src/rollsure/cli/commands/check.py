@@ -9,6 +9,8 @@ from rollsure.checks.run import check
 from rollsure.cli import flags, printing, reporting, running
 from rollsure.cluster.protocol import Cluster
 from rollsure.core.errors import Exit
+from rollsure.manifests.read import read, variants
+from rollsure.operations import resolve
 from rollsure.operations.check import read_live
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.report import SCHEMA
@@ -41,14 +43,27 @@ def check_command(
       rollsure check -f k8s/ --live -n shop
       rollsure check -k overlays/prod -o sarif > rollsure.sarif
     """
-    manifests = flags.Files((*files.paths, *paths), files.recursive, files.kustomize).read()
+    if not (files or paths):
+        raise click.UsageError("Give the manifests with -f or -k.")
+    manifests = read(
+        (*files.paths, *paths),
+        recursive=files.recursive,
+        kustomize=files.kustomize,
+        stdin=sys.stdin.buffer if sys.stdin else None,
+        may_vary=True,
+    )
+    resolve.validate(manifests)
 
-    async def read(cluster: Cluster) -> tuple[str, LiveState | None]:
+    async def look(cluster: Cluster) -> tuple[str, LiveState | None]:
         return cluster.namespace, await read_live(cluster, manifests, cluster.namespace)
 
     offline = connection.namespace or "default", None
-    namespace, state = running.connected(connection, read) if live else offline
-    found = check(manifests, namespace=namespace, settings=policy.check_settings, live=state)
+    namespace, state = running.connected(connection, look) if live else offline
+    each = (
+        check(release, namespace=namespace, settings=policy.check_settings, live=state)
+        for release in variants(manifests)
+    )
+    found = list(dict.fromkeys(finding for listed in each for finding in listed))
     warnings = [f"not checked: {reason}" for reason in state.unread.values()] if state else []
     printing.write(sys.stderr, (plain(f"warning: {text}") for text in warnings))
     failing = (Severity.ERROR, Severity.WARNING) if policy.strict else (Severity.ERROR,)

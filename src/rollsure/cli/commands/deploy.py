@@ -3,6 +3,7 @@ import click
 from rollsure.api import bundle_file, origin
 from rollsure.api.connection import Connection
 from rollsure.changes.canary import Canary
+from rollsure.changes.images import override
 from rollsure.cli import flags, probing, running
 from rollsure.operations.deploy import deploy
 from rollsure.operations.options import DeployOptions
@@ -13,6 +14,13 @@ from rollsure.operations.probe.settings import Probe
 @click.command("deploy")
 @flags.files
 @click.option("--release", metavar="NAME", help="Default: what the live objects carry.")
+@click.option(
+    "--image",
+    "images",
+    metavar="NAME=REF",
+    multiple=True,
+    help="Use this image for that container or repository.",
+)
 @click.option("--prune", is_flag=True, help="After success, delete what the release has dropped.")
 @click.option(
     "--adopt", is_flag=True, help="Take over from Helm, Argo CD, Flux or another release."
@@ -46,6 +54,7 @@ def deploy_command(
     output: str,
     release: str | None,
     change_cause: str | None,
+    images: tuple[str, ...],
     bundle: str | None,
     probe: Probe | None,
     canary: int | None,
@@ -66,7 +75,7 @@ def deploy_command(
     if canary is None and canary_for is not None:
         raise click.UsageError("--canary-for needs --canary N.")
     seconds = Canary().seconds if canary_for is None else canary_for
-    manifests = files.read()
+    manifests = override(files.read(), images)
     on_failure = bundle_file.saver(bundle, manifests) if bundle else None
     options = DeployOptions(
         release=release,
