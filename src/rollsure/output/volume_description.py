@@ -75,7 +75,8 @@ def lines(volume: Object) -> Iterator[str]:
     yield f"    Type:\t{title}"
     yield from _rows(source, rows)
     if kind == "csi":
-        yield _mapping("VolumeAttributes", source.get("volumeAttributes") or {})
+        found = source.get("volumeAttributes")
+        yield _mapping("VolumeAttributes", found) if found else "    VolumeAttributes:\t<none>"
     elif kind == "downwardAPI":
         yield "    Items:"
         for item in source.get("items") or ():

@@ -80,12 +80,17 @@ def _timeout(ctx: click.Context, param: click.Parameter, text: str) -> float | N
         callback=_timeout,
         help="Give up after this long. Default: never.",
     ),
-    flags.policy("patience"),
+    click.option(
+        "--patience",
+        metavar="CODE=DURATION",
+        multiple=True,
+        help="How long that cause may last before it fails the rollout. Repeatable.",
+    ),
 )
 def status_command(
     targets: Targets,
     connection: Connection,
-    policy: RolloutPolicy,
+    patience: Sequence[str],
     watch: bool,
     revision: int,
     limit: float | None,
@@ -98,6 +103,8 @@ def status_command(
       rollsure status statefulset -l app=db --watch=false
     """
     from rollsure.operations.verbs.status import status
+
+    policy = _status_policy(patience) if patience else _status_policy
 
     def work(cluster: Cluster) -> Awaitable[Outcome[Any]]:
         return status(
@@ -112,6 +119,16 @@ def status_command(
         )
 
     return _end("status", running.connected(connection, lambda cluster: _or_none(cluster, work)))
+
+
+def _status_policy(patience: Sequence[str] = ()) -> RolloutPolicy:
+    from dataclasses import replace
+
+    from rollsure.api import policy_file
+    from rollsure.core.causes import parse_patience
+
+    policy = policy_file.combine(policy_file.find(None).settings)
+    return replace(policy, patience={**policy.patience, **parse_patience(patience)})
 
 
 @_verb(
@@ -303,5 +320,4 @@ def _end(name: str, outcome: Outcome[Any]) -> int:
 
         printing.write(sys.stderr, closing.render(report, name))
         reporting.of(click.get_current_context()).write(report, name)
-        reporting.annotate(report, name)
     return 0 if outcome.ok else 1

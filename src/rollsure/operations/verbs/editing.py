@@ -96,7 +96,8 @@ async def edit(
 
 async def read(run: Run, targets: Targets) -> list[Object]:
     """All of them, or an error: an edit is made to every object or to none."""
-    found = await find(run, targets)
+    found = await find(run.cluster, targets)
+    run.redactor.learn(found.objects)
     for error in found.errors:
         raise NotFoundError(error.ref) if isinstance(error, MissingError) else error
     if not found.objects:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from rollsure.changes import kept, reputation, rollout_verbs
+from rollsure.changes import kept, reputation, restore, rollout_verbs
 from rollsure.changes.restore import Change
 from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import EDIT_MANAGER
@@ -156,8 +156,7 @@ async def _take_back(
     stuck = [
         change
         for change in changes
-        if kept.deletes_claims(change.after, "whenScaled")
-        and workloads.replicas(change.after) > workloads.replicas(change.before or {})
+        if restore.loses_claims(change.after, change.before or change.after)
     ]
     undone = [change for change in changes if writing.is_news(change) and change not in stuck]
     await retreat(run, tracker, guard, failure, undone)

@@ -52,7 +52,7 @@ async def history(
     if revision < 0:
         raise InputError(f"revision must be a positive integer: {revision}")
     run = Run(cluster, None, emit)
-    found = await find(run, targets)
+    found = await find(cluster, targets)
     outcome = Outcome[History](errors=found.errors)
     for workload in found.objects:
         try:

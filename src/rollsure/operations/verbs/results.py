@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from rollsure.core.errors import RollsureError
 from rollsure.core.objects import Object
-from rollsure.operations.report import Report
+
+if TYPE_CHECKING:
+    from rollsure.operations.report import Report
 
 T = TypeVar("T")
 
@@ -30,7 +32,7 @@ class Outcome(Generic[T]):
 
     results: list[T] = field(default_factory=list)
     errors: list[RollsureError] = field(default_factory=list)
-    report: Report | None = None
+    report: "Report | None" = None
     """The gate's, where it was asked for."""
 
     @property

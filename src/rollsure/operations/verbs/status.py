@@ -1,18 +1,24 @@
-"""`status`: kubectl's lines, and the gate's causes."""
+"""`status`: kubectl's lines, and the gate's causes.
+
+Most runs find a finished rollout, and are spared loading the gate.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import Cluster
-from rollsure.core.errors import ForbiddenError, InputError
-from rollsure.operations import events
-from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.report import FailedError
-from rollsure.operations.run import Run
+from rollsure.core.errors import InputError, RollsureError, UnreachableError
+from rollsure.core.objects import Ref
 from rollsure.operations.verbs import lines
 from rollsure.operations.verbs.lines import Line
 from rollsure.operations.verbs.results import Outcome, ignore
 from rollsure.operations.verbs.targets import Targets, find
+
+if TYPE_CHECKING:
+    from rollsure.operations.events import Emit
+    from rollsure.operations.policy import RolloutPolicy
 
 
 async def status(
@@ -22,30 +28,34 @@ async def status(
     watch: bool = True,
     revision: int = 0,
     timeout: float | None = None,
-    policy: RolloutPolicy | None = None,
-    emit: events.Emit | None = None,
+    policy: RolloutPolicy | Callable[[], RolloutPolicy] | None = None,
+    emit: Emit | None = None,
     on_line: Callable[[Line], None] = ignore,
 ) -> Outcome[Line]:
-    """Each object's last line. `timeout` is for each in turn; the policy gives only patience."""
+    """Each object's last line. `timeout` is for each in turn.
+
+    Of the policy only patience counts. A function that loads it is called only if it is needed.
+    """
     if revision < 0:
         raise InputError(f"revision must be a positive integer: {revision}")
-    run = Run(cluster, policy, emit)
-    found = await find(run, targets)
-    run.started = cluster.now()
-    outcome = Outcome[Line](errors=found.errors)
-    has_waited = False
+    found = await find(cluster, targets)
+    outcome, run = Outcome[Line](errors=found.errors), None
     for obj in found.objects:
         try:
-            if has_waited:
-                obj = await cluster.get(lines.of(obj).ref) or obj
-            on_line(line := lines.of(obj, revision))
+            # It may have changed while another was awaited.
+            current = await cluster.get(Ref.of(obj)) if run else obj
+            if current is None:
+                raise InputError("object has been deleted")
+            on_line(line := lines.of(current, revision))
             if not line.is_done:
-                # Most runs find a finished rollout, and are spared loading the gate.
+                from rollsure.operations.run import Run
                 from rollsure.operations.verbs.watching import Watcher
 
-                has_waited = True
-                line = await Watcher(run, line, on_line, revision, watch).follow(obj, timeout)
+                run = run or Run(cluster, policy() if callable(policy) else policy, emit)
+                line = await Watcher(run, line, on_line, revision, watch).follow(current, timeout)
             outcome.results.append(line)
-        except (InputError, FailedError, ApiError, ForbiddenError) as error:
+        except RollsureError as error:
             outcome.errors.append(error)
+            if isinstance(error, UnreachableError):
+                break
     return outcome

@@ -86,7 +86,7 @@ class _Switch:
     async def plan(
         self, targets: Targets, revise: Callable[[Object], Object], manager: str
     ) -> list[Write]:
-        found = await find(self.run, targets)
+        found = await find(self.run.cluster, targets)
         self._outcome.errors += found.errors
         writes = []
         for obj in found.objects:
@@ -120,5 +120,5 @@ class _Switch:
         self._on_done(done)
 
     async def _refuse(self, ref: Ref, error: InputError) -> None:
-        summary = f"{await qualified(self.run, ref)} {error.summary}"
+        summary = f"{await qualified(self.run.cluster, ref)} {error.summary}"
         self._outcome.errors.append(InputError(summary, fix=error.fix))

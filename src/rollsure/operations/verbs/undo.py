@@ -39,7 +39,7 @@ async def undo(
     if last_good and to_revision:
         raise InputError("--last-good cannot be given together with --to-revision")
     run = Run(cluster, policy, emit)
-    found = await find(run, targets)
+    found = await find(cluster, targets)
     run.started = cluster.now()
     outcome = Outcome[Done](errors=found.errors)
     chosen: dict[Ref, Object] = {}
