@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import config_map, job, mount, obj, secret, service, workload
+from tests.builders import claim, config_map, job, mount, obj, secret, service, workload
 from tests.changes.stage import names, staged, warned
 from tests.cluster.applying import namespace, within
 
@@ -162,3 +162,32 @@ async def test_a_release_that_splits_across_namespaces_by_accident_is_warned_of(
 async def test_a_bad_annotation_stops_everything(stage, annotations, said):
     report = await stage.deploy(workload(), obj("v1", "ConfigMap", "a", annotations), exits=2)
     assert (said in report.cause.summary, stage.written) == (True, [])
+
+
+@staged
+async def test_a_new_password_for_old_data_is_warned_of(stage):
+    reads = {"envFrom": [{"secretRef": {"name": "credentials"}}]}
+    database = workload("StatefulSet", spec={"volumeClaimTemplates": [claim("standard")]}, **reads)
+    for password, is_warned in (("first-one", False), ("first-one", False), ("second-one", True)):
+        report = await stage.deploy(database, secret(password=password))
+        assert warned(report, "loses its present value for password") == is_warned
+
+
+@staged
+async def test_a_new_namespaces_default_account_may_be_in_the_release(stage):
+    slow = job("", tag=7, annotations={"helm.sh/hook": "pre-install"})
+    account = obj("v1", "ServiceAccount", "default", imagePullSecrets=[{"name": "login"}])
+    await stage.deploy(namespace("extra"), slow, within("extra", account))
+    assert (await stage.get("ServiceAccount/default", "extra"))["imagePullSecrets"]
+
+
+@staged
+async def test_a_field_removed_by_hand_is_drift_and_a_new_field_is_not(stage):
+    await stage.deploy(workload(), config_map(A="1"))
+    await stage.deploy(workload(tag=9), config_map(A="1", B="1"), exits=1)
+    await stage.deploy(workload(), config_map(A="1", B="1"), fail_on_drift=True)
+    await stage.deploy(workload(tag=9), config_map(A="1", B="1"), exits=1)
+    await stage.patch("Deployment/app", workload(readinessProbe=None))
+    report = await stage.deploy(workload(), config_map(A="1", C="1"), fail_on_drift=True, exits=5)
+    removed = "Deployment/app: .spec.template.spec.containers[app].readinessProbe (removed)"
+    assert report.cause.evidence == (removed,)

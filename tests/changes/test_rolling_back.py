@@ -215,3 +215,25 @@ async def test_the_command_returns_to_what_a_failed_first_deploy_found(stage):
     assert (await stage.rollback()).rollback == "done"
     assert (await stage.tag(), await stage.get("ConfigMap/settings")) == (1, None)
     assert len(stage.pods()) == 2
+
+
+@staged
+async def test_a_deployment_that_the_failed_deploy_resumed_still_rolls_back(stage):
+    recreate = {"strategy": {"type": "Recreate"}}
+    await stage.deploy(workload(tag=1, spec=recreate))
+    await stage.deploy(workload(tag=1, spec={**recreate, "paused": True}))
+    report = await stage.deploy(workload(tag=9, spec=recreate), exits=1)
+    assert warned(report, "spec.paused is left")
+    assert (await stage.get("Deployment/app"))["status"]["readyReplicas"] == 2
+
+
+@staged
+async def test_a_pod_that_broke_when_the_partition_was_lowered_comes_back_as_it_was(stage):
+    def staged_at(partition, tag):
+        strategy = {"updateStrategy": {"rollingUpdate": {"partition": partition}}}
+        return workload("StatefulSet", tag, spec=strategy)
+
+    await stage.deploy(staged_at(0, 1))
+    await stage.deploy(staged_at(2, 8))
+    assert (await stage.deploy(staged_at(0, 8), exits=1)).rollback == "done"
+    assert (stage.written[-1], await stage.tag("Pod/app-1")) == ("deleted Pod/app-1", 1)

@@ -31,7 +31,7 @@ class Conflict(NamedTuple):
         return self.is_by_hand and self.manager not in _WHOLE
 
     def __str__(self) -> str:
-        return f"{self.field} (set by {self.manager})"
+        return f"{self.field} ({f'set by {self.manager}' if self.manager else 'removed'})"
 
 
 def is_by_hand(manager: str) -> bool:

@@ -24,7 +24,11 @@ def is_install(past: Sequence[Summary], live: Iterable[Object]) -> bool:
     """Whether Helm would call this an install. It stays one until it has succeeded."""
     if past:
         return last_good(past) is None and past[-1].is_install
-    return all(hooks.is_hook(obj) or kept.reason(obj) for obj in live)
+    # What is kept may be left from an earlier life, but a custom resource may be all that runs.
+    return all(
+        hooks.is_hook(obj) or (kept.reason(obj) and not kinds.is_custom(objects.group_kind(obj)))
+        for obj in live
+    )
 
 
 def editable(body: Body) -> list[Object]:

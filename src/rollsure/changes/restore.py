@@ -72,10 +72,17 @@ def reverting_patch(before: Object, after: Object, current: Object) -> tuple[Obj
     """A merge patch that undoes before -> after, and the fields that others have changed."""
     left: list[str] = []
     patch = _revert(content.of(before), content.of(after), content.of(current), "", left)
-    if "replicas" in patch.get("spec", ()) and loses_claims(current, merged(current, patch)):
-        patch = content.with_value(patch, ("spec", "replicas"), None)
-        patch = {key: value for key, value in patch.items() if key != "spec" or value}
-        left.append("spec.replicas")
+    spec = patch.get("spec") or {}
+    harmful = {
+        "replicas": "replicas" in spec and loses_claims(current, merged(current, patch)),
+        # A paused Deployment would never roll back to the old template.
+        "paused": spec.get("paused") and "template" in spec,
+    }
+    for key in filter(harmful.get, harmful):
+        del spec[key]
+        left.append(f"spec.{key}")
+    if not spec and any(harmful.values()):
+        del patch["spec"]
     return patch, left
 
 

@@ -23,12 +23,41 @@ def pod_in_the_way(
     # The last replacement must prove itself first.
     if any(objects.uid(pod) in new and not pods.is_ready(pod) for pod in owned):
         return None
-    start = dig(workload, "spec", "ordinals", "start", default=0)
     first = next((pod for pod in owned if not pods.is_ready(pod)), None)
-    if first is None or _ordinal(first) - start < rollouts.partition(workload):
+    if first is None or _is_below_partition(first, workload):
         return None
-    has_gap = _ordinal(first) - start > owned.index(first)
+    has_gap = _position(first, workload) > owned.index(first)
     return first if not has_gap and has_fault(first) else None
+
+
+def pod_below_partition(
+    workload: Object, snapshot: Snapshot, has_fault: Callable[[Object], bool]
+) -> Object | None:
+    """After a rollback has raised the partition again: a broken pod that it no longer covers.
+
+    The controller leaves such a pod as it is, and replaces it with the revision that it had before.
+    """
+    if objects.group_kind(workload) != kinds.STATEFUL_SET or not rollouts.is_observed(workload):
+        return None
+    owned = sorted(revisions.pods(workload, snapshot), key=_ordinal)
+    first = next((pod for pod in owned if not pods.is_ready(pod)), None)
+    if first is None or any(map(objects.is_terminating, owned)):
+        return None
+    revision = objects.labels(first).get("controller-revision-hash")
+    is_misplaced = revision != dig(workload, "status", "currentRevision")
+    return (
+        first
+        if _is_below_partition(first, workload) and is_misplaced and has_fault(first)
+        else None
+    )
+
+
+def _is_below_partition(pod: Object, workload: Object) -> bool:
+    return _position(pod, workload) < rollouts.partition(workload)
+
+
+def _position(pod: Object, workload: Object) -> int:
+    return _ordinal(pod) - int(dig(workload, "spec", "ordinals", "start", default=0))
 
 
 def _ordinal(pod: Object) -> int:

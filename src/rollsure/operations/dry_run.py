@@ -7,15 +7,17 @@ from rollsure.changes import content, fields, restore, steps
 from rollsure.changes.steps import Action, Step
 from rollsure.cluster.errors import ApiError
 from rollsure.core import kinds, objects
-from rollsure.core.errors import ForbiddenError
+from rollsure.core.errors import ForbiddenError, RollsureError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import refusals
+from rollsure.operations.report import FailedError
 from rollsure.operations.run import Run
+from rollsure.readiness.status import State
 
 
 class DryRun:
     def __init__(self, run: Run, *, force_conflicts: bool) -> None:
-        self._cluster = run.cluster
+        self._run, self._cluster = run, run.cluster
         self._force_conflicts = force_conflicts
 
     async def first(self, step: Step, arriving: Collection[Ref]) -> Step:
@@ -35,7 +37,7 @@ class DryRun:
                 return replace(unsure, is_deferred=True)
             if steps.awaits_another(error, (ref for ref in arriving if ref != step.ref)):
                 return unsure
-            raise refusals.rejected(step.manifest, error) from None
+            raise self._rejected(step, error) from None
         except ForbiddenError:
             # The rights may come with the namespace.
             if step.live is None and _namespace_of(step) in arriving:
@@ -48,7 +50,7 @@ class DryRun:
         except ApiError as error:
             if steps.awaits_another(error, arriving):
                 return step
-            raise refusals.rejected(step.manifest, error) from None
+            raise self._rejected(step, error) from None
 
     async def _try(self, step: Step) -> Step:
         body, live = step.body, step.live
@@ -107,8 +109,19 @@ class DryRun:
         try:
             await self._try_renamed(step.body)
         except ApiError as alone:
-            return {c.field for c in alone.causes}.isdisjoint(c.field for c in error.causes)
+            # A copy cannot have the original's name, address or node ports.
+            if any(
+                c.field != "metadata.name" and "allocate" not in c.message for c in alone.causes
+            ):
+                raise self._rejected(step, alone) from None
         return True
+
+    def _rejected(self, step: Step, error: ApiError) -> RollsureError:
+        refusal = refusals.rejected(step.manifest, error)
+        if isinstance(refusal, FailedError):
+            self._run.record(step.ref, State.FAILED, "rejected")
+            self._run.blame(step.ref, self._run.scrubbed(refusal.cause))
+        return refusal
 
     async def _try_renamed(self, body: Object) -> None:
         name = f"{objects.name(body)[:52].rstrip('-.')}-dry-run"
@@ -133,7 +146,7 @@ class DryRun:
         except ApiError as error:
             is_own_fault = error.status == 400 or (error.status == 422 and error.causes)
             if is_own_fault and "denied" not in error.summary:
-                raise refusals.rejected(step.manifest, error) from None
+                raise self._rejected(step, error) from None
 
 
 def _namespace_of(step: Step) -> Ref:

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from rollsure.changes import content, fields, hooks, ownership, restarts, steps
+from rollsure.changes import content, fields, hooks, kept, ownership, removals, restarts, steps
 from rollsure.changes.ownership import Claim, Release
+from rollsure.changes.record import DamagedRecordError
 from rollsure.changes.restore import Change
 from rollsure.changes.steps import Action, Step
 from rollsure.cluster.protocol import Query
@@ -17,6 +18,7 @@ from rollsure.operations import reading, refusals
 from rollsure.operations.concurrency import each
 from rollsure.operations.dry_run import DryRun
 from rollsure.operations.options import DeployOptions
+from rollsure.operations.records import Records
 from rollsure.operations.report import FailedError
 from rollsure.operations.resolve import Resolved
 from rollsure.operations.run import Run
@@ -68,19 +70,15 @@ async def preview(
     async def try_one(step: Step) -> Step:
         if not resolved.is_served(step.body):
             return replace(step, action=Action.CREATE, is_deferred=True)
-        try:
-            return await dry_run.first(step, arriving)
-        except FailedError as error:
-            run.record(step.ref, State.FAILED, "rejected")
-            run.blame(step.ref, run.scrubbed(error.cause))
-            raise
+        return await dry_run.first(step, arriving)
 
     inputs = await each((s for s in drafts if s.ref.group_kind in _ADMISSION_INPUTS), try_one)
     arriving |= {step.ref for step in inputs if step.action is not Action.NONE}
     rest = await each((s for s in drafts if s.ref.group_kind not in _ADMISSION_INPUTS), try_one)
     tried = {step.ref: step for step in (*inputs, *rest)}
-    found_steps = [tried[step.ref] for step in drafts]
+    found_steps = await _with_removals(run, release, [tried[step.ref] for step in drafts])
     _report_drift(run, found_steps, options)
+    _report_new_passwords(run, found_steps)
     return found_steps
 
 
@@ -133,6 +131,33 @@ async def _autoscaled(
     return steps.autoscaled([*wanted, *others]), hidden
 
 
+async def _with_removals(run: Run, release: Release, found: list[Step]) -> list[Step]:
+    growing = {
+        step.ref
+        for step in found
+        if step.action is Action.UPDATE and step.live and release.holds(step.live)
+        # What is kept, and a hook, may be on a record that did not apply it.
+        if not (hooks.is_hook(step.body) or kept.reason(step.body, deleting=False))
+        if removals.added(step.live, step.result)
+    }
+    # Most deploys add no field, and are spared reading the record.
+    records = await Records.load(run, release) if growing else None
+    if records is None or not (last := removals.last_applied(records.past)):
+        return found
+    try:
+        recorded = {Ref.of(obj): obj for obj in records.body(last).manifests}
+    except DamagedRecordError:
+        return found
+
+    def completed(step: Step) -> Step:
+        if step.ref not in growing or step.ref not in recorded or step.live is None:
+            return step
+        gone = removals.by_hand(recorded[step.ref], step.live, step.result)
+        return replace(step, hotfixes=(*step.hotfixes, *gone))
+
+    return list(map(completed, found))
+
+
 def _report_drift(run: Run, found: Sequence[Step], options: DeployOptions) -> None:
     drift = [(step.ref, item) for step in found for item in (*step.hotfixes, *step.strays)]
     if drift and options.fail_on_drift:
@@ -145,6 +170,17 @@ def _report_drift(run: Run, found: Sequence[Step], options: DeployOptions) -> No
         count = dig(step.live, *steps.REPLICAS)
         if step.leaves_replicas and dig(step.body, *steps.REPLICAS) not in (None, count):
             run.note(f"{step.ref}: an autoscaler targets it, so it keeps its {count} replicas")
+
+
+def _report_new_passwords(run: Run, found: Sequence[Step]) -> None:
+    """A database reads its password once, when it sets up its volume."""
+    replaced = {
+        step.ref: keys
+        for step in found
+        if step.live and (keys := ownership.replaced_secret_keys(step.live, step.result))
+    }
+    for ref, reason in kept.keys_to_data((s.live for s in found if s.live), replaced).items():
+        run.warn(f"{ref} loses its present value for {words.listing(replaced[ref])}; {reason}")
 
 
 async def complete(

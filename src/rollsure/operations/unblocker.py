@@ -1,6 +1,7 @@
 """Removes the pods that keep a rollout, or a rollback, from taking effect."""
 
 from collections.abc import Collection, Mapping
+from functools import partial
 
 from rollsure.changes import restarts, stuck
 from rollsure.cluster.errors import ApiError
@@ -64,9 +65,10 @@ class Unblocker:
     async def _free(self, obj: Object) -> bool:
         reported = self._run.objects.get(Ref.of(obj))
         is_blamed = self._is_rollback and bool(reported and reported.cause)
-        pod = stuck.pod_in_the_way(
-            obj, self._tracker.snapshot, lambda pod: self._has_fault(pod, is_blamed=is_blamed)
-        )
+        snapshot, has_fault = self._tracker.snapshot, partial(self._has_fault, is_blamed=is_blamed)
+        pod = stuck.pod_in_the_way(obj, snapshot, has_fault)
+        if pod is None and is_blamed:
+            pod = stuck.pod_below_partition(obj, snapshot, has_fault)
         if pod is None or objects.uid(pod) in self._removed:
             return False
         ref, uid = Ref.of(pod), objects.uid(pod)

@@ -119,7 +119,9 @@ class Writer:
     async def _fresh(self, step: Step) -> Object | None:
         live = await self._cluster.get(step.ref)
         self._run.redactor.learn([live])
-        if step.action is Action.CREATE and live is not None:
+        # The cluster makes this one in each new namespace.
+        is_expected = (step.ref.group_kind, step.ref.name) == (kinds.SERVICE_ACCOUNT, "default")
+        if step.action is Action.CREATE and live is not None and not is_expected:
             raise _superseded(step.ref, "created it")
         return live
 

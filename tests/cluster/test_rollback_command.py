@@ -1,0 +1,45 @@
+"""`rollsure rollback` on the real cluster, with no pods."""
+
+from tests.builders import config_map
+from tests.cluster.applying import command, container, deploy, doomed, idle, named, tag
+
+
+def rollback(rollsure, *flags, exits=0):
+    return command(rollsure, "rollback", "--release", "app", *flags, exits=exits)
+
+
+def test_it_skips_failed_deploys_and_works_on_a_paused_rollout(rollsure, kubectl):
+    deploy(rollsure, idle(1), config_map(A="1"))
+    deploy(rollsure, idle(2), config_map(A="2"), doomed(), flags="--no-rollback", exits=3)
+    deploy(rollsure, idle(3), config_map(A="3"), config_map("added"))
+    kubectl("rollout", "pause", "deploy/app")
+
+    plan = rollback(rollsure, "--dry-run")
+    assert named(plan["restored"]) == {"Deployment/app", "ConfigMap/settings"}
+    assert named(plan["removed"]) == {"Deployment/doomed", "ConfigMap/added"}
+    assert tag(kubectl) == 3
+    assert rollback(rollsure)["rollback"] == "done"
+    assert (tag(kubectl), kubectl.get("cm/settings")["data"]) == (1, {"A": "1"})
+    assert not kubectl.get("deploy/app")["spec"].get("paused")
+    assert kubectl.get("cm/added") is None
+    rollback(rollsure, "--to", "3")
+    assert (tag(kubectl), bool(kubectl.get("cm/added"))) == (3, True)
+
+
+def test_it_undoes_a_hand_edit_first_and_then_the_first_deploy(rollsure, kubectl):
+    kubectl.apply(idle(1))
+    deploy(rollsure, idle(2), config_map())
+    kubectl("set", "env", "deploy/app", "DEBUG=1")
+    rollback(rollsure)
+    assert (tag(kubectl), container(kubectl).get("env")) == (2, None)
+    rollback(rollsure)
+    assert (tag(kubectl), kubectl.get("cm/settings")) == (1, None)
+    assert "no earlier good state" in rollback(rollsure, exits=2)["cause"]["summary"]
+
+
+def test_it_does_not_put_back_what_kubectl_has_just_undone(rollsure, kubectl):
+    deploy(rollsure, idle(1))
+    deploy(rollsure, idle(2))
+    kubectl("rollout", "undo", "deploy/app")
+    rollback(rollsure)
+    assert tag(kubectl) == 1
