@@ -44,6 +44,12 @@ def test_in_a_narrow_window_the_clock_gives_up_its_name_first():
     assert drawn([progress(1)], (55, 9))[1].plain.endswith("  1/3 new, 3 up  4m left")
 
 
+def test_a_rollback_does_not_call_the_earlier_version_new():
+    heading, row = drawn([events.Phase(0, "rollback", ""), progress(1)])
+    assert heading.plain.startswith("Rolling back")
+    assert "1/3 back, 3 to undo" in row.plain
+
+
 def test_a_cause_that_clears_is_taken_down():
     cause = events.Diagnosed(2, ref(), Cause("Unschedulable", "", "no room"))
     assert len(drawn([progress(1), cause, events.Diagnosed(3, ref(), None)])) == 2

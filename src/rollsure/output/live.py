@@ -78,7 +78,7 @@ def frame(
     shown = _fitting(rows, min(height - 1, _MOST_ROWS))
     labels = [plain(names(row.latest.ref)) for row in shown]
     name_width = min(max(map(cell_len, labels), default=0), max(width * 2 // 5, 12))
-    numbers = [_numbers(row.latest.counts, is_brief=width < 70) for row in shown]
+    numbers = [_numbers(row.latest.counts, board.phase, is_brief=width < 70) for row in shown]
     numbers_width = max(map(len, numbers), default=0)
     bar_width = min(max(width - name_width - numbers_width - 6, 0), max(width // 8, 8), _WIDEST_BAR)
     glyphs = _ASCII if is_ascii else _BLOCKS
@@ -124,7 +124,10 @@ def _heading(board: Board, now: float, glyphs: str, width: int) -> Text:
         line.append(f"  {board.requests}", "bold red" if board.probed.failed else "green")
     legend = Text("  ")
     for glyph, (meaning, colour) in zip(glyphs[:3], _SEGMENTS, strict=False):
-        legend.append(f"  {glyph}", colour).append(f" {meaning}", "dim")
+        is_undone = meaning == "old" and board.phase == "rollback"
+        legend.append(f"  {glyph}", colour).append(
+            " to undo" if is_undone else f" {meaning}", "dim"
+        )
     return line + legend if line.cell_len + legend.cell_len <= width else line
 
 
@@ -144,13 +147,15 @@ def _fitted(label: str, width: int) -> Text:
     return text
 
 
-def _numbers(counts: Counts | None, *, is_brief: bool) -> str:
+def _numbers(counts: Counts | None, phase: str, *, is_brief: bool) -> str:
     if counts is None:
         return ""
     desired, updated, old, available = counts
+    # In a rollback, what the controller calls new is the earlier version.
+    coming, going = ("back", "to undo") if phase == "rollback" else ("new", "old")
     if is_brief:
-        return f"{updated}/{desired} new, {available} up"
-    return f"{updated}/{desired} new, {old} old, {available} available"
+        return f"{updated}/{desired} {coming}, {available} up"
+    return f"{updated}/{desired} {coming}, {old} {going}, {available} available"
 
 
 def _bar(counts: Counts, width: int, glyphs: str) -> Text:

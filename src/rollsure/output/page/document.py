@@ -100,7 +100,7 @@ def _pods(report: Report, timeline: Timeline, name: Names) -> Iterator[Markup]:
         steps = timeline.steps[ref]
         marks = [mark for mark in timeline.marks if mark.ref in (None, ref)]
         least = min((counts for _, counts in steps), key=lambda counts: counts.available)
-        note = tag("span", f" at least {least.available} of {least.desired} available")
+        note = tag("span", f" fewest available: {least.available} of {least.desired}")
         chart = charts.pods(name(ref), steps, marks, report.seconds)
         yield tag("figure", tag("figcaption", name(ref), note), chart)
     if refs[_CHARTS:]:
