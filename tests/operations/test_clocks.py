@@ -11,7 +11,7 @@ from rollsure.embedded.cluster import EmbeddedCluster
 from rollsure.operations.deploy import deploy
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
-from tests.builders import config_map, obj, service, workload
+from tests.builders import config_map, job, obj, service, workload
 
 READS = {"envFrom": [{"configMapRef": {"name": "settings"}}]}
 
@@ -156,3 +156,9 @@ def test_a_listener_that_raises_does_not_stop_the_run():
     report = clock.run(once())
     assert report.verdict == "ready"
     assert "showing progress failed with RuntimeError" in report.warnings
+
+
+def test_a_plain_timeout_says_what_the_pods_were_doing():
+    report, _ = upgrade(workload(tag=1), job("sleep 600"), assume="starts-in:10m", timeout=30)
+    assert (report.cause.code, report.cause.object) == ("Timeout", "Job/migrate")
+    assert report.cause.evidence[0].startswith("pod migrate-")

@@ -58,6 +58,24 @@ def of_pod(pod: Object, snapshot: Snapshot, now: float) -> list[Symptom]:
     return [replace(symptom, pod=pod) for symptom in found if symptom]
 
 
+def last_words(obj: Object, snapshot: Snapshot) -> tuple[str, ...]:
+    """Where nothing is wrong, what the pods that are not done yet were last seen doing."""
+    lines = []
+    for pod in revisions.new_pods(obj, snapshot) if workloads.template(obj) else ():
+        if pods.is_finished(pod) or (pods.is_ready(pod) and obj["kind"] != "Job"):
+            continue
+        node = dig(pod, "spec", "nodeName")
+        if not node:
+            doing = f"not yet placed by {dig(pod, 'spec', 'schedulerName')}"
+        elif not dig(pod, "status", "containerStatuses"):
+            doing = f"its node {node} has not reported on it"
+        else:
+            latest = said(snapshot.events(pod, "Scheduled", "Pulling", "Pulled", "Started"), most=1)
+            doing = ": ".join((dig(pod, "status", "phase", default="Pending"), *latest))
+        lines.append(f"pod {objects.name(pod)}: {doing}")
+    return tuple(lines[:_SAMPLE])
+
+
 def needs(obj: Object, snapshot: Snapshot, now: float, *, since: float) -> set[Ref | Query]:
     """What the rules would like read. Events from before `since` are not in the watches."""
     found: set[Ref | Query] = set()

@@ -65,7 +65,7 @@ def judge(
     end = verdicts.exceeded_progress_deadline(obj, target, revision, has_symptom=bool(shown))
     due = min([end or verdicts.deadline(target, history), *(d for d, _ in clocks)], key=_at)
     if due.at <= now:
-        symptom = next(iter(found), None) or _timeout(status)
+        symptom = next(iter(found), None) or _timeout(status, diagnose.last_words(obj, snapshot))
         return Judgement(Outcome.FAILED, status, history, symptom, clock=due.clock)
     return Judgement(Outcome.WAITING, status, history, shown, due.at, due.clock)
 
@@ -267,11 +267,11 @@ def _as_before(
     return Judgement(Outcome.WAITING, status, history, due=due.at, clock=due.clock)
 
 
-def _timeout(status: Status) -> Symptom:
+def _timeout(status: Status, doing: tuple[str, ...] = ()) -> Symptom:
     return Symptom(
         Code.TIMEOUT,
         Certainty.AT_DEADLINE,
         f"it was not ready in time: {status.message}",
-        status.evidence,
+        (*status.evidence, *doing),
         "Nothing is seen to be wrong. If it is only slow, allow more time with --timeout.",
     )

@@ -60,6 +60,7 @@ class Canaries:
             await self._gate.wait(self._running.keys())
             if self._prober:
                 self._prober.judge()
+                await self._gate.wait(())
         except asyncio.CancelledError:
             with suppress(RollsureError, TimeoutError):
                 request = removal.delete(run, self._held.lock.write, self._stop_watching())

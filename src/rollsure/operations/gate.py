@@ -7,7 +7,7 @@ from dataclasses import replace
 from rollsure.cluster.protocol import Query
 from rollsure.core import kinds
 from rollsure.core.causes import Cause, Code
-from rollsure.core.errors import SupersededError
+from rollsure.core.errors import SupersededError, UnreachableError
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis import dependencies, diagnose, services
 from rollsure.diagnosis.judge import judge
@@ -23,6 +23,7 @@ Assist = Callable[[Object, Judgement], Awaitable[bool]]
 
 # What is looked up is not watched, so an object that is not ready is looked at again unprompted.
 _TROUBLED_EVERY, _WAITING_EVERY = 2.0, 5.0
+_OUT_OF_TOUCH = 10.0
 
 
 class Gate:
@@ -183,6 +184,14 @@ class Gate:
 
     async def _behind(self, failure: FailedError) -> FailedError:
         """Lost requests are only a symptom where a new container has crashed."""
+        asked = self._run.cluster.now()
+        await self._tracker.refresh()
+        if self._tracker.seconds_lost or self._run.cluster.now() - asked > _OUT_OF_TOUCH:
+            raise UnreachableError(
+                f"{failure.summary}, but contact with the cluster was lost as well",
+                evidence=failure.evidence,
+                fix="The fault may be this machine's network. Check the service, and run this again.",
+            )
         crashed = [
             r for r, found in self._judged.items() if found.symptom and found.symptom.failures
         ]

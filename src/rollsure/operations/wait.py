@@ -112,6 +112,7 @@ async def await_objects(
             await gate.wait()
             if prober:
                 await prober.finish(is_read_only=True)
+                await gate.wait()
 
 
 def _may_be_gone(obj: Object) -> bool:

@@ -67,7 +67,7 @@ class Prober:
         self._start()
 
     async def finish(self, *, is_read_only: bool = False) -> None:
-        """Goes on until the last old pod has exited, then gives the verdict."""
+        """Goes on until the last old pod has exited, then judges."""
         clock = self._run.cluster
         if not self._loops:
             await self._await_first_answer()
@@ -84,8 +84,9 @@ class Prober:
             self._never_answered(is_read_only)
 
     def judge(self) -> None:
+        """A failure is raised by the gate's next `wait`."""
         if self._is_over_budget():
-            raise self._failure()
+            self._fail(self._failure())
 
     async def close(self) -> None:
         await concurrency.cancel([*self._loops, *self._requests])
