@@ -7,7 +7,7 @@ from rollsure.core.errors import ForbiddenError
 from rollsure.embedded import clock
 from rollsure.operations.deploy import deploy
 from rollsure.operations.forecast import wording
-from tests.builders import claim, config_map, job, mount, obj, pod, secret, workload
+from tests.builders import claim, config_map, job, mount, obj, pod, secret, service, workload
 from tests.forecast.support import (
     ONE_PER_NODE,
     READS_CONFIG,
@@ -164,6 +164,13 @@ def test_a_good_version_over_a_broken_one_is_no_block(kind):
 def test_configuration_that_the_release_brings_is_not_missing():
     plan = live(running([workload(tag=1)]), [workload(**READS_CONFIG), config_map()])
     assert (plan.exit_code, lines(plan)["ConfigMap/settings"]) == (0, [])
+
+
+def test_a_service_that_the_release_empties_is_a_block():
+    cluster = running([workload(tag=1), service()])
+    plan = live(cluster, [workload(), service(selector={"app": "ap"})])
+    assert (plan.exit_code, plan.cause.code, plan.cause.object) == (1, "NoEndpoints", "Service/app")
+    assert live(cluster, [workload(), service(), service("new", selector={"a": "b"})]).cause is None
 
 
 def test_a_job_that_cannot_start_blocks_the_release():

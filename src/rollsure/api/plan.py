@@ -67,8 +67,7 @@ def plan(
         return conclude(asyncio.run(look()), pretence)
     cluster = EmbeddedCluster(namespace=connection.namespace or "default", nodes=pretence.nodes)
     with _collector_paused():
-        found = clock.run(_imagine(cluster, old, manifests, options, policy))
-    return conclude(found, pretence)
+        return conclude(clock.run(_imagine(cluster, old, manifests, options, policy)), pretence)
 
 
 async def survey(
@@ -100,10 +99,10 @@ def conclude(found: Survey, pretence: Pretence) -> Plan:
         playing = trial.play(
             sandbox, found.world, steps, is_install=proposal.is_install, requests=resources.of_pod
         )
-        with _collector_paused():
-            return clock.run(playing)
+        return clock.run(playing)
 
-    result = forecast(run, proposal, simulate, measured)
+    with _collector_paused():
+        result = forecast(run, proposal, simulate, measured)
     wanted = [item.object for item in proposal.manifests]
     for image in pretence.unused(wanted):
         run.warn(f"--assume {image} matches no image")

@@ -36,7 +36,7 @@ def draw(timeline: Sequence[Moment], *, is_ascii: bool = False) -> list[str]:
 def _columns(timeline: Sequence[Moment]) -> list[Moment]:
     """Where a column spans several moments, it shows the one with the fewest available."""
     span = timeline[-1].at / _WIDTH
-    columns, index = [], min(1, len(timeline) - 1)
+    columns, index = [], 0
     for column in range(_WIDTH):
         while index + 1 < len(timeline) and timeline[index + 1].at <= column * span:
             index += 1

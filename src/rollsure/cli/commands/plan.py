@@ -1,3 +1,4 @@
+import gc
 import sys
 
 import click
@@ -56,6 +57,8 @@ def plan_command(
     """
     if "-" in old_paths and "-" in files.paths:
         raise click.UsageError("Standard input can be read only once.")
+    # The process ends with the plan, and sweeping up the simulations would add a fifth to it.
+    gc.disable()
     manifests = files.read()
     options = DeployOptions(
         release=release,
@@ -67,7 +70,7 @@ def plan_command(
     if old_paths:
         plan = planning.plan(
             manifests,
-            old=flags.Files(old_paths, files.recursive).read(),
+            old=pretending.read(old_paths, recursive=files.recursive),
             connection=connection,
             assume=assume,
             nodes=nodes,
@@ -82,6 +85,7 @@ def plan_command(
             lambda cluster: planning.survey(cluster, manifests, options=options, policy=policy),
         )
         plan = planning.conclude(survey, pretence)
+    gc.freeze()
     stream = sys.stderr if output == "json" else sys.stdout
     is_ascii = "utf" not in (stream.encoding or "").lower()
     printing.write(stream, render(plan, is_ascii=is_ascii))

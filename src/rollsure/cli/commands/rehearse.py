@@ -56,7 +56,9 @@ def rehearse_command(
     if paths.count("-") > 1:
         raise click.UsageError("Standard input can be read only once.")
     versions = [
-        Version("standard input" if path == "-" else path, flags.Files([path], recursive).read())
+        Version(
+            "standard input" if path == "-" else path, pretending.read([path], recursive=recursive)
+        )
         for path in paths
     ]
     reports = reporting.of(click.get_current_context())

@@ -21,7 +21,7 @@ from rollsure.embedded.api import (
 from rollsure.embedded.api.discovery import Discovery
 from rollsure.embedded.api.events import Recorder
 from rollsure.embedded.api.quota import Quotas
-from rollsure.embedded.api.store import Key, Store, key_of, with_metadata
+from rollsure.embedded.api.store import Handler, Key, Store, key_of, with_metadata
 from rollsure.embedded.workqueue import WorkQueue
 
 FOREGROUND, ORPHAN = "foregroundDeletion", "orphan"
@@ -41,6 +41,7 @@ class Server:
         self.discovery = Discovery()
         self.assumed: set[GroupKind] = set()
         self.last_applied: dict[str, Object] = {}
+        self.pod_owners: dict[str, Handler] = {}
         self._quotas = Quotas(self.store, queue)
         self._pods = self.discovery.find("v1", "Pod")
         self._names = 0

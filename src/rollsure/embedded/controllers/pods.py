@@ -3,13 +3,15 @@
 import math
 from bisect import bisect_left, insort
 from collections import defaultdict
+from collections.abc import Mapping
+from functools import partial
 from typing import ClassVar
 
 from rollsure.cluster.errors import ApiError
 from rollsure.core import kinds, selectors, workloads
 from rollsure.core.objects import GroupKind, Object, labels, parse_time
 from rollsure.embedded.api.server import Server, has_ended
-from rollsure.embedded.api.store import Key, controller_of, key_of, with_metadata
+from rollsure.embedded.api.store import Handler, Key, controller_of, key_of, with_metadata
 
 _FIRST_RETRY, _LONGEST_RETRY = 0.005, 1000.0
 _ADMISSION_INPUTS = (kinds.LIMIT_RANGE, kinds.NAMESPACE, kinds.QUOTA, kinds.SERVICE_ACCOUNT)
@@ -46,6 +48,15 @@ def adopt(server: Server, owner: Object, kind: GroupKind) -> None:
 
 def without_zeros(counts: Object) -> Object:
     return {name: value for name, value in counts.items() if value}
+
+
+def _tell_owners(handlers: Mapping[str, Handler], old: Object | None, new: Object | None) -> None:
+    """Pods are most of the writes, so only the controller concerned hears of each."""
+    was, now = (old and controller_of(old)), (new and controller_of(new))
+    if was and was["kind"] in handlers:
+        handlers[was["kind"]](old, new)
+    if now and now["kind"] in handlers and not (was and was["kind"] == now["kind"]):
+        handlers[now["kind"]](old, new)
 
 
 class PodSet:
@@ -99,7 +110,9 @@ class PodOwner:
         self.pods: defaultdict[str, PodSet] = defaultdict(self.pod_set)
         self._refused_since: dict[Key, float] = {}
         self.store.handlers[self.kind].append(self._on_owner)
-        self.store.handlers[kinds.POD].append(self._on_pod)
+        if not server.pod_owners:
+            self.store.handlers[kinds.POD].append(partial(_tell_owners, server.pod_owners))
+        server.pod_owners[self.kind[1]] = self._on_pod
         for kind in _ADMISSION_INPUTS:
             self.store.handlers[kind].append(self._on_admission_input)
 

@@ -7,7 +7,7 @@ from rollsure.changes import content
 from rollsure.changes.steps import Step
 from rollsure.core import diff, kinds, workloads
 from rollsure.core.causes import Cause
-from rollsure.core.errors import Exit
+from rollsure.core.errors import Exit, InputError
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis.symptom import Symptom
 from rollsure.operations.forecast import cures, edits, wording
@@ -19,18 +19,20 @@ from rollsure.readiness import revisions, rollouts
 
 NEVER_READY = "rollsure.invalid/never-ready"
 """The simulation must take this image to start, and never to become ready."""
+_MOST_PODS = 50_000
 
 
 def forecast(
     run: Run, proposal: Proposal, simulate: Simulate, start_times: Mapping[Ref, float]
 ) -> Plan:
     steps = proposal.steps
+    _refuse_if_huge(steps)
     outcome = simulate(steps)
-    stuck = {ref: ending.symptom for ref, ending in outcome.items() if ending.symptom}
+    stuck = {ref: symptom for ref, ending in outcome.items() if (symptom := ending.diagnose())}
     blocked = {ref: symptom for ref, symptom in stuck.items() if not symptom.hope}
     for ref in (ref for ref, ending in outcome.items() if not ending.is_ready):
         if ref not in blocked:
-            run.warn(_doubt(ref, outcome[ref]))
+            run.warn(_doubt(ref, outcome[ref], stuck.get(ref)))
     cured = cures.find(steps, blocked, simulate)
     broken = simulate(list(map(_broken, steps))) if any(s.rolls for s in steps) else outcome
 
@@ -60,7 +62,7 @@ def forecast(
         for ref, cause in proposal.rejected.items()
         if ref.group_kind in kinds.SERVING
     ]
-    blocks = [*proposal.rejected.values(), *causes.values()]
+    blocks = [*proposal.rejected.values(), *causes.values(), *proposal.emptied]
     exit_code = Exit.FAILED if blocks else Exit.READY
     if obstacle := proposal.obstacle:
         exit_code = Exit.FAILED if blocks else obstacle.exit_code
@@ -79,8 +81,15 @@ def forecast(
     )
 
 
-def _doubt(ref: Ref, ending: Ending) -> str:
-    if symptom := ending.symptom:
+def _refuse_if_huge(steps: Sequence[Step]) -> None:
+    for step in steps:
+        if step.ref.group_kind in kinds.SERVING and workloads.replicas(step.result) > _MOST_PODS:
+            summary = f"{step.ref} has too many replicas to forecast: over {_MOST_PODS:,}"
+            raise InputError(summary, fix="Check spec.replicas.")
+
+
+def _doubt(ref: Ref, ending: Ending, symptom: Symptom | None) -> str:
+    if symptom:
         return f"{ref} must wait: {symptom.summary}, though {symptom.hope}"
     return f"{ref} does not become ready in the forecast: {ending.status.message}"
 

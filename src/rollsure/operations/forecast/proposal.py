@@ -24,6 +24,7 @@ from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import preview, pruning, reading, resolve
 from rollsure.operations.concurrency import each
+from rollsure.operations.forecast import emptied
 from rollsure.operations.forecast.reader import Estimate, Reader
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.records import Records
@@ -43,6 +44,7 @@ class Proposal:
     is_install: bool = False
     steps: Sequence[Step] = ()
     rejected: dict[Ref, Cause] = field(default_factory=dict)
+    emptied: Sequence[Cause] = ()
     obstacle: RollsureError | None = None
     """What a person must settle first. The steps are as if they had."""
     doomed: Sequence[Object] = ()
@@ -81,6 +83,8 @@ async def propose(
     found.is_install = history.is_install(found.past, live.values())
     await _find_dropped(run, found, options)
     await _find_steps(run, found, resolved, options, estimate)
+    if not found.rejected:
+        found.emptied = await emptied.find(run, found.steps, found.doomed)
     if reader.estimated:
         found.unread.append(
             f"the server's dry run of {words.listing(sorted(reader.estimated))}, which takes write "

@@ -30,4 +30,7 @@ class Reader:
         return content.with_value(found, ("metadata", "managedFields"), fields.entries(live))
 
     async def create(self, obj: Object, *, dry_run: bool) -> Object:
-        return await self._cluster.create(obj, dry_run=True)
+        try:
+            return await self._cluster.create(obj, dry_run=True)
+        except ForbiddenError:
+            return self._estimate(obj, None)

@@ -7,10 +7,10 @@ from itertools import groupby
 from typing import NamedTuple
 
 from rollsure.cluster.snapshot import Snapshot
-from rollsure.core import kinds, objects, pods
+from rollsure.core import kinds, objects
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.operations.forecast.plan import Course, Moment, Peak
-from rollsure.readiness import revisions, rollouts
+from rollsure.readiness import revisions
 
 Requests = Callable[[Object], Mapping[str, int]]
 """What a pod spec requests, in thousandths."""
@@ -105,11 +105,15 @@ def _counted_as(pod: Object) -> tuple[int, ...]:
         return ()
     if "deletionTimestamp" in pod["metadata"]:
         return (_LEAVING,)
-    return (_PODS, _READY) if pods.is_ready(pod) else (_PODS,)
+    for condition in pod["status"].get("conditions", ()):
+        if condition["type"] == "Ready" and condition["status"] == "True":
+            return _PODS, _READY
+    return (_PODS,)
 
 
 def _available(workload: Object | None) -> int:
-    return rollouts.counts(workload).available if workload else 0
+    status = (workload and workload.get("status")) or {}
+    return int(status.get("availableReplicas") or status.get("numberAvailable") or 0)
 
 
 def _newest(workload: Object, snapshot: Snapshot) -> str:

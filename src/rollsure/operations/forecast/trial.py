@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 from rollsure.changes import content, order
@@ -38,7 +39,7 @@ class Sandbox(Cluster, Protocol):
 class Ending:
     object: Object
     status: Status
-    symptom: Symptom | None
+    diagnose: Callable[[], Symptom | None]
     course: Course
     began: float
     """Seconds after the first write."""
@@ -77,11 +78,13 @@ async def play(
             status = assess(obj, snapshot)
             is_ready = status.state is State.READY
             is_judged = not is_ready and not directives.read(step.body).skip_await
-            symptom = _symptom(obj, status, snapshot, sandbox.now(), world) if is_judged else None
+            why = partial(_symptom, obj, status, snapshot, sandbox.now(), world)
             course = Course(seconds=0.0 if is_ready else None)
             if ref.group_kind in kinds.SERVING:
                 course = trace.course(obj, snapshot, has_finished=is_ready)
-            outcome[ref] = Ending(obj, status, symptom, course, began[ref])
+            outcome[ref] = Ending(
+                obj, status, why if is_judged else lambda: None, course, began[ref]
+            )
     return outcome
 
 
