@@ -190,7 +190,7 @@ class Gate:
             raise UnreachableError(
                 f"{failure.summary}, but contact with the cluster was lost as well",
                 evidence=failure.evidence,
-                fix="The fault may be this machine's network. Check the service, and run this again.",
+                fix="This machine may have lost its network. Check the service, then run it again.",
             )
         crashed = [
             r for r, found in self._judged.items() if found.symptom and found.symptom.failures
