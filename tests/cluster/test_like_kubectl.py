@@ -8,13 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from rollsure.core import durations, jsonpath, quantities
+from rollsure.core import durations, jsonpath, quantities, shapes
 from rollsure.core.errors import InputError
-from rollsure.manifests import shapes
+from rollsure.core.spelling import misspelt
 from rollsure.manifests.convert import from_objects
 from rollsure.manifests.read import read
 from rollsure.manifests.removed import REMOVED
-from rollsure.manifests.spelling import misspelt
 from tests.core import test_durations, test_jsonpath, test_quantities
 from tests.manifests.samples import STREAMS, VALUES, encoded, pod, thing
 

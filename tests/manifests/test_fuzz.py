@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rollsure.core import references, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Ref, labels
-from rollsure.manifests.spelling import misspelt
+from rollsure.core.spelling import misspelt
 from tests.manifests.samples import encoded, json_thing, load, thing
 
 PIECES = [

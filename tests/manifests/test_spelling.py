@@ -1,6 +1,6 @@
 import pytest
 
-from rollsure.manifests.spelling import misspelt
+from rollsure.core.spelling import misspelt
 from tests.manifests.samples import load, pod, thing
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from rollsure.core import quantities
+from rollsure.core import quantities, shapes, spelling
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import FieldPath
-from rollsure.manifests import shapes, spelling, yaml_errors
+from rollsure.manifests import yaml_errors
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*+={0,2}")
 _FOUND = {

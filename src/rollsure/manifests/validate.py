@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from rollsure.core import workloads
+from rollsure.core import shapes, spelling, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import FieldPath, Manifest, format_field_path
 from rollsure.core.objects import Object, Ref, dig, labels
-from rollsure.manifests import field_types, shapes, spelling
+from rollsure.manifests import field_types
 from rollsure.manifests.field_types import MismatchError
 from rollsure.manifests.removed import REMOVED
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rollsure.changes.fields import Conflict
 from rollsure.cluster.errors import ApiError
-from rollsure.core import kinds, objects, words
+from rollsure.core import kinds, objects, spelling, words
 from rollsure.core.causes import Cause, Code
 from rollsure.core.errors import DriftError, FieldConflictError, RollsureError
 from rollsure.core.manifest import FieldPath, Manifest, parse_field_path
@@ -64,8 +64,6 @@ def rejected(manifest: Manifest, error: ApiError) -> RollsureError:
 
 
 def _respelling(manifest: Manifest, path: FieldPath) -> str:
-    from rollsure.manifests import spelling
-
     near = (meant for found, meant in spelling.misspelt(manifest) if found[-1:] == path[-1:])
     return f"Did you mean {meant}?" if (meant := next(near, "")) else ""
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from rollsure.core import shapes
 from rollsure.core.manifest import FieldPath, Manifest
 from rollsure.core.objects import group_kind
-from rollsure.manifests import shapes
 
 
 def misspelt(manifest: Manifest) -> list[tuple[FieldPath, str]]:
