@@ -193,3 +193,15 @@ async def test_the_number_of_requests_does_not_grow_with_healthy_workloads():
         assert len((await why(live)).entries) == size
         counts.append(len(asked))
     assert counts[0] == counts[1]
+
+
+@virtual
+async def test_a_scale_up_that_the_quota_stops_is_not_blamed_on_the_revision():
+    live = cluster()
+    await apply(live, workload(1))
+    await apply(live, workload(2))
+    await apply(live, obj("ResourceQuota", "few", spec={"hard": {"pods": "1"}}))
+    await apply(live, workload(2, replicas=3))
+    (entry,) = (await why(live)).entries
+    assert (entry.health, entry.available, entry.cause.code) == ("degraded", "1/3", "QuotaExceeded")
+    assert entry.commands == ("kubectl describe resourcequota -n default",)

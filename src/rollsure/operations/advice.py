@@ -35,7 +35,9 @@ def _way_back(obj: Object, found: Triage, scene: Scene) -> str:
     if target is None:
         return ""
     age = scene.moment.now - objects.created(newest or obj)
-    if found.health is Health.DEGRADED and age > _SUSPECT_FOR:
+    # Going back frees no quota, and brings no node back.
+    is_own_doing = found.symptom is not None and bool(found.symptom.log_of)
+    if found.health is Health.DEGRADED and (age > _SUSPECT_FOR or not is_own_doing):
         return ""
     namespace, notes = objects.namespace(obj), objects.annotations(obj)
     if release := objects.labels(obj).get(ownership.LABEL):

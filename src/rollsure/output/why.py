@@ -12,6 +12,7 @@ from rollsure.output import closing, tables
 from rollsure.output.text import plain
 
 _MOST_ROWS, _MOST_IN_FULL = 200, 20
+_FEW = 4
 _WIDTH = 90
 
 
@@ -20,8 +21,8 @@ def render(survey: Survey) -> list[str]:
     if not heads:
         return ["No workloads were found."]
     # Healthy Services, claims and the like would bury the workloads.
-    rows = [e for e in heads if e.health is not Health.HEALTHY or e.ref.group_kind in kinds.SERVING]
-    rows = (rows or heads)[:_MOST_ROWS]
+    rows = [e for e in heads if e.health is not Health.HEALTHY or e.ref.group_kind in kinds.ROLLING]
+    rows = (rows if rows and len(heads) > _FEW else heads)[:_MOST_ROWS]
     has_namespaces = len({entry.ref.namespace for entry in heads} - {""}) > 1
     lines = _table(rows, has_namespaces)
     if rest := Counter(e.health for e in heads) - Counter(e.health for e in rows):
