@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from rollsure.core import durations, words
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit
+from rollsure.core.objects import Ref
 from rollsure.operations.report import Report
+from rollsure.output.names import Names
 from rollsure.output.text import plain
 from rollsure.readiness.status import State
 
@@ -53,8 +55,8 @@ def _success(report: Report, command: str) -> Iterator[str]:
         counts = words.count(len(report.objects), "object")
         counts += f", {changed} changed" if command != "wait" else ""
         yield f"Ready in {took}: {what}{counts}{number}."
-        yield from _rows("Restored", [words.listing(report.restored, most=_MOST)])
-        yield from _rows("Deleted", [words.listing(report.removed, most=_MOST)])
+        yield from _rows("Restored", [_listing(report, report.restored)])
+        yield from _rows("Deleted", [_listing(report, report.removed)])
     yield from _kept(report)
     if probe := report.probe:
         latencies = ", ".join(f"{name} {value:g} ms" for name, value in probe.latency_ms.items())
@@ -84,8 +86,8 @@ def _failure(report: Report, cause: Cause, command: str) -> Iterator[str]:
         item.cause for item in report.objects if item.cause and item.cause.object != cause.object
     ]
     yield from _rows("Also", _capped([f"{other.code}: {headline(other)}" for other in others]))
-    yield from _rows("Restored", [words.listing(report.restored, most=_MOST)])
-    yield from _rows("Deleted", [words.listing(report.removed, most=_MOST)])
+    yield from _rows("Restored", [_listing(report, report.restored)])
+    yield from _rows("Deleted", [_listing(report, report.removed)])
     yield from _kept(report)
     if command != "wait" and report.exit_code != Exit.BAD_INPUT:
         yield from _rows("Cluster", _state(report, command))
@@ -111,13 +113,22 @@ def _state(report: Report, command: str) -> list[str]:
     if report.verdict == "failed" and command != "delete":
         return ["There was nothing to roll back."]
     return [
-        f"Left as it is, with no rollback. Written so far: {words.listing(written, most=_MOST)}.",
+        f"Left as it is, with no rollback. Written so far: {_listing(report, written)}.",
         "Running the same command again picks up from here." * (command in _RESUMABLE),
     ]
 
 
 def _kept(report: Report) -> Iterator[str]:
-    yield from _rows("Kept", _capped([f"{item.ref}: {item.reason}" for item in report.kept]))
+    name = _names(report)
+    yield from _rows("Kept", _capped([f"{name(item.ref)}: {item.reason}" for item in report.kept]))
+
+
+def _names(report: Report) -> Names:
+    return Names.among([*(item.ref for item in report.objects), *report.removed])
+
+
+def _listing(report: Report, refs: Iterable[Ref]) -> str:
+    return words.listing(map(_names(report), refs), most=_MOST)
 
 
 def _capped(lines: Sequence[str]) -> list[str]:

@@ -90,7 +90,7 @@ class Prober:
 
     async def close(self) -> None:
         await concurrency.cancel([*self._loops, *self._requests])
-        self._run.probe = self._report()
+        self._run.probe = self._run.probe or self._report()
 
     def _never_answered(self, is_read_only: bool) -> None:
         if not self._usual_share:
@@ -147,6 +147,7 @@ class Prober:
             over_since = (over_since or run.elapsed) if is_over else None
             if over_since and run.elapsed - over_since >= _BEFORE_FAILING:
                 self._fail(self._failure())
+                return
 
     def _is_over_budget(self) -> bool:
         sent = len(self._samples)
@@ -162,7 +163,8 @@ class Prober:
         return ProbeReport.of(self._probe.shown, self._samples, self._baseline, self.spans.all)
 
     def _failure(self) -> FailedError:
-        report = self._report()
+        # The report shows what the verdict rests on, not what was still in flight.
+        report = self._run.probe = self._run.probe or self._report()
         blamed = next(iter(self.spans.workloads), None)
         largest = sorted(report.bursts, key=lambda burst: -burst.failed)[:5]
         if largest and largest[0].subject:
