@@ -7,6 +7,7 @@ Each figure is the least of five runs. CPU time is shown, since it holds on a bu
 
 import argparse
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -53,10 +54,14 @@ def _seconds(folder: Path, case: str, replicas: int) -> float:
     for tag, path in enumerate((old, new), 1):
         path.write_text(_manifests(kind, spec, replicas, tag))
     command = [sys.executable, "-m", "rollsure", "plan", "-f", str(new), "--from", str(old)]
+    # An installed package is compiled once, whatever this shell says.
+    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder)}
     timings = []
     for _ in range(_RUNS):
         before = _cpu_so_far()
-        done = subprocess.run([*command, *flags, "-o", "json"], capture_output=True, check=False)
+        done = subprocess.run(
+            [*command, *flags, "-o", "json"], capture_output=True, check=False, env=env
+        )
         timings.append(_cpu_so_far() - before)
         steps = json.loads(done.stdout)["workloads"][0]["steps"]
         if steps[0] != [replicas, 0] or (steps[-1] == [0, replicas]) != finishes:

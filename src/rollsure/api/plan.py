@@ -65,7 +65,9 @@ def plan(
     if old is None:
         pretence.refuse_nodes()
         return conclude(asyncio.run(look()), pretence)
-    cluster = EmbeddedCluster(namespace=connection.namespace or "default", nodes=pretence.nodes)
+    cluster = EmbeddedCluster(
+        namespace=connection.namespace or "default", nodes=pretence.nodes, is_terse=True
+    )
     with _collector_paused():
         return conclude(clock.run(_imagine(cluster, old, manifests, options, policy)), pretence)
 
@@ -93,6 +95,7 @@ def conclude(found: Survey, pretence: Pretence) -> Plan:
             namespace=run.cluster.namespace,
             assumptions=assumptions,
             start=found.world.now,
+            is_terse=True,
             start_time=lambda pod: startup.of_pod(pod, measured) if measured else 0.0,
         )
         sandbox.on_warning = run.warn

@@ -15,8 +15,15 @@ class DeadlockError(RuntimeError):
 
 def run(coroutine: Coroutine[Any, Any, _T], *, horizon: float = _MONTH) -> _T:
     """Like `asyncio.run`. Timers that keep firing past the horizon count as a deadlock too."""
+    results: list[_T] = []
+
+    async def main() -> None:
+        # Not returned: the runner takes the repr of its task, result and all, as it ends.
+        results.append(await coroutine)
+
     with asyncio.Runner(loop_factory=lambda: _Loop(horizon)) as runner:
-        return runner.run(coroutine)
+        runner.run(main())
+    return results[0]
 
 
 class _Selector(selectors.DefaultSelector):

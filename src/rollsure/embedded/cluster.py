@@ -76,8 +76,12 @@ class EmbeddedCluster:
         assumptions: Sequence[Assumption] = (),
         start: float = START,
         start_time: Callable[[Object], float] = lambda pod: 0.0,
+        is_terse: bool = False,
     ) -> None:
-        """`start_time`: the least time that a pod takes from being placed to being ready."""
+        """`start_time`: the least time that a pod takes from being placed to being ready.
+
+        `is_terse` is quicker: a pod that is only starting gets no status until `settle` returns.
+        """
         self.namespace = namespace
         self.on_warning: Callable[[str], None] = lambda text: None
         self._queue = WorkQueue(start)
@@ -86,7 +90,7 @@ class EmbeddedCluster:
         for controller in _CONTROLLERS:
             controller(server)
         Scheduler(server, Volumes(server))
-        self._kubelet = Kubelet(server, assumptions, start_time)
+        self._kubelet = Kubelet(server, assumptions, start_time, is_terse)
         self.assumed: set[GroupKind] = server.assumed
         """Kinds of which whatever a pod needs is taken to exist."""
         self.assumed |= {kinds.STORAGE_CLASS} if nodes else {kinds.STORAGE_CLASS, kinds.NODE}
@@ -134,7 +138,10 @@ class EmbeddedCluster:
 
     async def settle(self, limit: float = 24 * 3600.0) -> bool:
         """Lets time pass until only failures are left to repeat. False if the limit came first."""
-        return await self._queue.settle(limit)
+        has_settled = await self._queue.settle(limit)
+        self._kubelet.report()
+        self._queue.drain()
+        return has_settled
 
     def objects(self, kind: GroupKind | None = None) -> list[Object]:
         return self._store.all(kind) if kind else list(self._store.everything())

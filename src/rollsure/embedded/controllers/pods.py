@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import ClassVar
 
 from rollsure.cluster.errors import ApiError
@@ -15,12 +15,13 @@ from rollsure.embedded.api.store import Handler, Key, controller_of, key_of, wit
 
 _FIRST_RETRY, _LONGEST_RETRY = 0.005, 1000.0
 _ADMISSION_INPUTS = (kinds.LIMIT_RANGE, kinds.NAMESPACE, kinds.QUOTA, kinds.SERVICE_ACCOUNT)
+_parse_time = lru_cache(maxsize=4096)(parse_time)
 
 
 def ready_since(pod: Object) -> float | None:
     for condition in pod["status"].get("conditions", ()):
         if condition["type"] == "Ready" and condition["status"] == "True":
-            return parse_time(condition.get("lastTransitionTime"))
+            return _parse_time(condition.get("lastTransitionTime"))
     return None
 
 

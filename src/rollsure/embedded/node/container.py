@@ -62,6 +62,13 @@ class Container:
             "state": {"waiting": {"reason": reason}},
         }
 
+    @property
+    def is_starting(self) -> bool:
+        """Not ready yet, and nothing has gone wrong."""
+        state = self.status["state"]
+        is_well = "terminated" not in state and "message" not in state.get("waiting", ())
+        return is_well and not (self.status["ready"] or self.status["restartCount"])
+
     def live(self) -> Life:
         if why := wording.invalid_image(self._spec["image"]):
             self._event("InspectFailed", why)

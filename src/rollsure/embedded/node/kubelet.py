@@ -22,11 +22,17 @@ _ATTACHED = ("csi", "awsElasticBlockStore", "azureDisk", "gcePersistentDisk", "c
 
 class Kubelet:
     def __init__(
-        self, server: Server, assumed: Sequence[Assumption], start_time: Callable[[Object], float]
+        self,
+        server: Server,
+        assumed: Sequence[Assumption],
+        start_time: Callable[[Object], float],
+        is_terse: bool,
     ) -> None:
         self.server = server
         self.start_time = start_time
         self.about = cache(lambda image: assumptions.about(image, assumed))
+        self.is_terse = is_terse
+        self.unreported: dict[Key, _Sandbox] = {}
         self.blocked: dict[Life, tuple[_Sandbox, float]] = {}
         self.attached: defaultdict[Key, dict[Key, str]] = defaultdict(dict)
         self._queue = server.queue
@@ -54,6 +60,11 @@ class Kubelet:
         if owner["uid"] not in self._started:
             self._started[owner["uid"]] = pod
             self._unblock()
+
+    def report(self) -> None:
+        """Writes the status of each pod that a terse kubelet has said nothing of."""
+        while self.unreported:
+            self.unreported.popitem()[1].publish()
 
     def _on_write(self, _: float, old: Object | None, new: Object | None) -> None:
         if self.blocked and new:
@@ -117,9 +128,10 @@ class Kubelet:
     def _stop_soon(self, key: Key, pod: Object) -> None:
         if sandbox := self._sandboxes.get(key):
             sandbox.halt()
+        has_run = sandbox.address if sandbox else "podIP" in pod["status"]
         if pod["metadata"].get("deletionGracePeriodSeconds"):
             last = parse_time(pod["metadata"]["deletionTimestamp"])
-            wait = timing.stopping(pod["spec"]) if "podIP" in pod["status"] else timing.EXIT_SECONDS
+            wait = timing.stopping(pod["spec"]) if has_run else timing.EXIT_SECONDS
             self._queue.add_at(min(self._queue.now + wait, last), self._stop, key)
 
     def _stop(self, key: Key) -> None:
@@ -180,14 +192,14 @@ class _Sandbox:
         ]
         self._unstarted = self._containers[::-1]
         self._awaited: Container | None = None
-        self._publish(None)
+        self._publish_news(None)
         self._begin(self._prepare(address))
 
     def timestamp(self) -> str:
         return self._queue.timestamp
 
     def changed(self) -> None:
-        self._queue.add(self._publish, None)
+        self._queue.add(self._publish_news, None)
 
     def event(
         self, reason: str, message: str, field_path: str, *, type_: str = "Warning", count: int = 1
@@ -220,7 +232,7 @@ class _Sandbox:
     def terminate(self) -> None:
         for container in self._containers:
             container.stop()
-        self._publish(None)
+        self.publish()
 
     def _begin(self, life: Life) -> None:
         self._lives.append(life)
@@ -263,7 +275,19 @@ class _Sandbox:
     def _lookup(self, reference: Reference) -> Object | None:
         return self._kubelet.lookup(self._key[1], reference)
 
-    def _publish(self, _: None) -> None:
+    def _publish_news(self, _: None) -> None:
+        """No controller acts on a pod that is only starting, and most writes would say that."""
+        containers, kubelet = self._containers, self._kubelet
+        is_quiet = kubelet.is_terse and "containerStatuses" not in self.pod["status"]
+        if is_quiet and all(one.is_starting for one in containers):
+            kubelet.unreported[self._key] = self
+            if self.address and pod_status.phase(containers) == "Running":
+                kubelet.started(self.pod)
+        else:
+            self.publish()
+
+    def publish(self) -> None:
+        self._kubelet.unreported.pop(self._key, None)
         pod = self._server.store.get(self._key)
         if not pod or pod["metadata"]["uid"] != self.pod["metadata"]["uid"]:
             return

@@ -55,6 +55,8 @@ class Scheduler:
         self._retry_soon()
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
+        if old and new and _only_status_moved(old, new):
+            return
         was, is_now = _takes_room(old), _takes_room(new)
         if old and was and not self._are_nodes_stale:
             if new and is_now and _looks_the_same(old, new):
@@ -233,6 +235,11 @@ class Scheduler:
 
 def _takes_room(pod: Object | None) -> bool:
     return pod is not None and "nodeName" in pod["spec"] and not has_ended(pod)
+
+
+def _only_status_moved(old: Object, new: Object) -> bool:
+    is_same = old["spec"] is new["spec"] and _looks_the_same(old, new)
+    return is_same and has_ended(old) == has_ended(new)
 
 
 def _looks_the_same(old: Object, new: Object) -> bool:

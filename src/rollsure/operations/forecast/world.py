@@ -26,7 +26,7 @@ _WITHOUT = {
     **dict.fromkeys((kinds.CLAIM, kinds.VOLUME, kinds.STORAGE_CLASS), "volumes are taken to bind"),
     kinds.NODE: "every pod is taken to find a node",
     kinds.QUOTA: "no quota is counted",
-    kinds.LIMIT_RANGE: "no default requests are added",
+    kinds.LIMIT_RANGE: "no default requests are added, and no quota is counted",
     kinds.NAMESPACE: "Pod Security is not judged",
     _PRIORITY_CLASS: "pods that name one are taken to preempt all others",
 }
