@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.builders import config_map, workload
+from tests.builders import config_map, rule, workload
 
 KINDS = ("Deployment", "StatefulSet", "DaemonSet")
 ALL = ("deploy/app", "sts/app", "ds/app")
@@ -163,6 +163,13 @@ def test_refusals_are_kubectls(kubectl, agree):
         ("status", "widget/app"),
     ):
         assert agree(*args).returncode == 1
+
+
+def test_a_write_without_the_right_is_refused_in_kubectls_words(kubectl, agree, account):
+    with_revisions(kubectl, 2)
+    reader = account([rule("get list", "deployments replicasets", ["apps"])])
+    for verb in ("restart", "undo"):
+        assert agree(verb, "deploy/app", "--kubeconfig", reader).returncode == 1
 
 
 def test_it_runs_as_a_kubectl_plugin(lab, ns, kubectl):

@@ -8,8 +8,9 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+from rollsure.api.connection import Connection
 from rollsure.cli.main import cli
-from rollsure.core.errors import InputError
+from rollsure.core.errors import InputError, UnreachableError
 from rollsure.output.printers import Printer
 from tests.builders import config_map, service, workload
 
@@ -39,6 +40,15 @@ def test_whatever_is_wrong_a_verb_exits_with_one(args, said):
     result = run(*args)
     assert (result.return_value, result.stdout) == (1, "")
     assert said in result.stderr
+
+
+def test_a_cluster_that_cannot_be_reached_is_exit_one(monkeypatch):
+    def refuse(self):
+        raise UnreachableError("no contact")
+
+    monkeypatch.setattr(Connection, "open", refuse)
+    result = run("status", "deploy/a")
+    assert (result.return_value, result.stderr) == (1, "error: no contact\n")
 
 
 @pytest.fixture

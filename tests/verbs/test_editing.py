@@ -146,6 +146,16 @@ async def test_a_staged_edit_that_is_taken_out_again_leaves_the_running_cause():
 
 
 @virtual
+async def test_staging_an_old_revision_keeps_the_way_back():
+    cluster = await running(8, 1)
+    await pause(cluster, app())
+    await set_tag(cluster, 8)
+    await cluster.sleep(5)
+    assert (await resume(cluster, app(), wait=True)).report.rollback == "done"
+    assert await image(cluster) == "app:1"
+
+
+@virtual
 async def test_no_credential_reaches_the_change_cause_or_the_report():
     cluster, with_secret = await running(), workload()
     with_secret["spec"]["template"]["spec"]["containers"][0]["envFrom"] = [

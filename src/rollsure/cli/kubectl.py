@@ -155,6 +155,14 @@ def _lines(error: RollsureError) -> Iterator[str]:
         yield from closing.describe(cause)
 
 
+def say(text: str) -> None:
+    """kubectl's own result, on standard output unless `--events -` has taken that."""
+    from rollsure.cli import reporting
+
+    is_taken = reporting.of(click.get_current_context()).takes_stdout
+    printing.send(sys.stderr if is_taken else sys.stdout, text)
+
+
 def targets(
     arguments: Sequence[str], selector: str, files: flags.Files, connection: Connection
 ) -> Targets:

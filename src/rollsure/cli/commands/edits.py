@@ -241,7 +241,7 @@ def _run(
     def show(done: Done) -> None:
         line = f"{name_of(done.object)} {done.action}{ending}\n"
         if not wants_report:
-            printing.send(sys.stdout, printer(done.object) if printer else line)
+            kubectl.say(printer(done.object) if printer else line)
 
     if common.local:
         if source:

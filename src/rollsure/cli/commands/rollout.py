@@ -290,7 +290,7 @@ def _show(printer: Printer | None, dry_run: str) -> OnDone:
 
             action = revisions.undo_preview(done.object, done.revision)
         line = f"{name_of(done.object)} {action}{kubectl.DRY_RUN_ENDINGS[dry_run]}\n"
-        printing.send(sys.stdout, printer(done.object) if printer else line)
+        kubectl.say(printer(done.object) if printer else line)
 
     return show
 

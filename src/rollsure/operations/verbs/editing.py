@@ -127,7 +127,7 @@ async def _plan(run: Run, targets: Targets, change: Edit, options: EditOptions) 
     writes = []
     for obj in found:
         change.apply(obj)
-        running = await past.latest_revision(run, obj) if rollout_verbs.is_paused(obj) else None
+        running = await past.running_revision(run, obj) if rollout_verbs.is_paused(obj) else None
         revise = partial(_revise, run, change, options.origin, running)
         writes.append(Write(obj, revise, options.manager))
     if isinstance(change, Scale):

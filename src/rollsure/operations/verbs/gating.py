@@ -12,7 +12,7 @@ from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import EDIT_MANAGER
 from rollsure.core import kinds, objects, workloads
 from rollsure.core.causes import Cause, Code
-from rollsure.core.errors import ForbiddenError
+from rollsure.core.errors import RollsureError
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis.target import Target, Terms
 from rollsure.operations import clocks
@@ -67,9 +67,9 @@ async def write_and_gate(
                     gate.add(target)
             await gate.wait()
         except FailedError as failure:
-            await _label(run, tracker, changes, failure)
             if not is_undo:
                 await _take_back(run, tracker, guard, failure, changes)
+            await _label(run, tracker, changes, failure)
             raise
         await _label(run, tracker, changes, None)
 
@@ -182,7 +182,7 @@ async def _label(
             value = _verdict(revision, change, failure)
             if value not in ("", objects.labels(revision).get(reputation.LABEL)):
                 patch = {"metadata": {"labels": {reputation.LABEL: value}}}
-                with suppress(ApiError, ForbiddenError):
+                with suppress(RollsureError):
                     await run.cluster.patch(Ref.of(revision), patch, manager=EDIT_MANAGER)
 
 

@@ -10,7 +10,7 @@ from rollsure.cluster import queries
 from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import Query
 from rollsure.cluster.snapshot import Snapshot
-from rollsure.core import kinds, objects, pods
+from rollsure.core import kinds, objects, pods, workloads
 from rollsure.core.causes import Code
 from rollsure.core.errors import ForbiddenError, InputError
 from rollsure.core.objects import Object, Ref
@@ -51,11 +51,13 @@ async def read_revisions(run: Run, workload: Object) -> list[Object]:
     ]
 
 
-async def latest_revision(run: Run, workload: Object) -> Object | None:
-    """None also where revisions may not be read."""
-    with suppress(ForbiddenError):
-        return next(reversed(await read_revisions(run, workload)), None)
-    return None
+async def running_revision(run: Run, deployment: Object) -> Object | None:
+    """The latest with pods, since a pause does not stop renumbering. None if none can be read."""
+    try:
+        known = await read_revisions(run, deployment)
+    except ForbiddenError:
+        return None
+    return next(reversed([one for one in known if workloads.replicas(one)] or known), None)
 
 
 async def rate(run: Run, workload: Object, known: list[Object]) -> list[tuple[Object, Reputation]]:

@@ -50,7 +50,7 @@ async def resume(
     from rollsure.operations.verbs import past
 
     for index, write in enumerate(writes):
-        running = await past.latest_revision(switch.run, write.live)
+        running = await past.running_revision(switch.run, write.live)
         writes[index] = replace(write, way_back=partial(_before_staging, running))
     return await switch.gate(writes, actor)
 
@@ -103,7 +103,9 @@ class _Switch:
                 self._written(await writing.send(self.run, write))
             except InputError as error:
                 await self._refuse(write.ref, error)
-            except (ApiError, ForbiddenError, SupersededError) as error:
+            except (ApiError, ForbiddenError) as error:
+                self._outcome.errors.append(writing.worded("failed to patch", error))
+            except SupersededError as error:
                 self._outcome.errors.append(error)
         return self._outcome
 

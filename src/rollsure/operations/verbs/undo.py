@@ -9,7 +9,7 @@ from rollsure.changes.restore import Change
 from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import Cluster
 from rollsure.core import kinds, objects
-from rollsure.core.errors import ForbiddenError, InputError, SupersededError
+from rollsure.core.errors import ForbiddenError, InputError, RollsureError, UnreachableError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import events
 from rollsure.operations.policy import RolloutPolicy
@@ -67,15 +67,25 @@ async def undo(
                 write.revise(obj)
                 awaited.append(write)
             else:
-                written(change := await writing.send(run, write, dry_run=dry_run == "server"))
+                written(change := await _send(run, write, to_revision, dry_run))
                 if dry_run == "none" and objects.group_kind(obj) == kinds.STATEFUL_SET:
                     await freeing.free(run, change.after)
-        except (InputError, ApiError, ForbiddenError, SupersededError) as error:
+        except UnreachableError as error:
+            outcome.errors.append(error)
+            return outcome
+        except RollsureError as error:
             outcome.errors.append(error)
     if awaited:
         work = gating.write_and_gate(run, awaited, written, is_undo=True)
         outcome.report = await run.conclude(work)
     return outcome
+
+
+async def _send(run: Run, write: Write, number: int, dry_run: DryRun) -> Change:
+    try:
+        return await writing.send(run, write, dry_run=dry_run == "server")
+    except (ApiError, ForbiddenError) as error:
+        raise writing.worded(f"failed restoring revision {number}", error) from None
 
 
 def _revise(first_read: Object, revision: Object, live: Object) -> Object:

@@ -8,7 +8,7 @@ from rollsure.changes.restore import Change
 from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import EDIT_MANAGER
 from rollsure.core import objects
-from rollsure.core.errors import SupersededError
+from rollsure.core.errors import ForbiddenError, RollsureError, SupersededError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations.lock import unguarded
 from rollsure.operations.removal import Guard
@@ -63,6 +63,14 @@ async def _patch(run: Run, write: Write, patch: Object, guard: Guard, dry_run: b
     return await guard(
         lambda: run.cluster.patch(write.ref, patch, manager=write.manager, dry_run=dry_run)
     )
+
+
+def worded(opening: str, error: ApiError | ForbiddenError) -> RollsureError:
+    """A refused write, as kubectl reports it."""
+    said = next(iter(error.evidence), error.summary)
+    result = RollsureError(f"{opening}: {said}", fix=error.fix)
+    result.code = error.code
+    return result
 
 
 def superseded(ref: Ref, what: str) -> SupersededError:
