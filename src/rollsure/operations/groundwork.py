@@ -24,7 +24,6 @@ from rollsure.operations import (
 )
 from rollsure.operations.concurrency import both
 from rollsure.operations.held import Held
-from rollsure.operations.inheritance import read_served as read_served
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.resolve import Resolved
 from rollsure.operations.rollout import Schedule
