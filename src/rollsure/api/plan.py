@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -94,7 +95,7 @@ def conclude(found: Survey, pretence: Pretence) -> Plan:
         sandbox = EmbeddedCluster(
             namespace=run.cluster.namespace,
             assumptions=assumptions,
-            start=found.world.now,
+            start=math.ceil(found.world.now),  # as timestamps have whole seconds
             is_terse=True,
             start_time=lambda pod: startup.of_pod(pod, measured) if measured else 0.0,
         )
