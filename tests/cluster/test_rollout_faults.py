@@ -1,5 +1,7 @@
 """What the verbs and edits do beyond kubectl, with real pods."""
 
+import json
+
 import pytest
 
 from tests.builders import secret, workload
@@ -52,6 +54,22 @@ def test_status_ends_with_kubectls_errors_and_adds_the_cause(kubectl, rollsure):
     watching.wait_for("Unschedulable")
     kubectl("delete", "deploy/slow")
     assert "error: object has been deleted" in watching.wait().stderr
+
+
+def test_status_ignores_the_deadline_of_another_revision(kubectl, rollsure):
+    kubectl.apply(workload(spec=ONE, pod={"nodeSelector": {"no": "node"}}))
+    kubectl.eventually(lambda: kubectl.get("deploy/app")["status"].get("updatedReplicas"))
+    stale = {
+        "type": "Progressing",
+        "status": "False",
+        "reason": "ProgressDeadlineExceeded",
+        "message": 'ReplicaSet "app-earlier" has timed out progressing.',
+    }
+    patch = json.dumps({"status": {"conditions": [stale]}})
+    kubectl("patch", "deploy/app", "--subresource=status", "-p", patch)
+    args = "rollout", "status", "deploy/app", "--timeout=2s"
+    assert "exceeded its progress deadline" in kubectl.run(*args).stderr
+    assert "error: timed out waiting for the condition" in rollsure(*args).stderr
 
 
 def test_last_good_skips_a_failed_revision(kubectl, rollsure):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rollsure.api.connection import Connection
-from rollsure.cli import flags, kubectl, printing, running
+from rollsure.cli import flags, kubectl, printing, running, telling
 from rollsure.cli.flags import Command, Decorator
 from rollsure.core import durations
 from rollsure.core.errors import InputError
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from rollsure.cluster.protocol import Cluster
     from rollsure.operations import events
     from rollsure.operations.policy import RolloutPolicy
-    from rollsure.operations.verbs.results import Done, OnDone, Outcome
+    from rollsure.operations.verbs.results import Done, Outcome
     from rollsure.operations.verbs.targets import Targets
     from rollsure.operations.verbs.undo import DryRun
     from rollsure.output.printers import Printer
@@ -114,11 +114,13 @@ def status_command(
             revision=revision,
             timeout=limit,
             policy=policy,
-            emit=_tell,
+            emit=telling.tell,
             on_line=lambda line: printing.write(sys.stdout, [plain(line.text)]),
         )
 
-    return _end("status", running.connected(connection, lambda cluster: _or_none(cluster, work)))
+    return telling.end(
+        "status", running.connected(connection, lambda cluster: telling.or_none(cluster, work))
+    )
 
 
 def _status_policy(patience: Sequence[str] = ()) -> RolloutPolicy:
@@ -154,7 +156,7 @@ def history_command(
         raise click.UsageError("--diff cannot be given together with --output")
     outcome = running.connected(
         connection,
-        lambda cluster: history(cluster, targets, revision=revision, rated=diff, emit=_tell),
+        lambda cluster: history(cluster, targets, revision=revision, rated=diff, emit=telling.tell),
     )
     for found in outcome.results:
         if printer is None:
@@ -162,7 +164,7 @@ def history_command(
             continue
         for one in found.revisions:
             printing.send(sys.stdout, printer(revisions.as_object(found.workload, one)))
-    return _end("history", outcome)
+    return telling.end("history", outcome)
 
 
 @_verb(
@@ -186,10 +188,10 @@ def undo_command(
     from rollsure.operations.verbs.undo import undo
 
     def work(cluster: Cluster, emit: events.Emit) -> Awaitable[Outcome[Done]]:
-        on_done = _show(printer, dry_run)
+        on_done = telling.show_each(printer, dry_run)
         return undo(cluster, targets, dry_run=dry_run, emit=emit, on_done=on_done, **given)
 
-    return _end("undo", _run(connection, work, wait=given["wait"]))
+    return telling.end("undo", _run(connection, work, wait=given["wait"]))
 
 
 @_verb("pause", kubectl.field_manager, kubectl.print_flags)
@@ -240,12 +242,12 @@ def _switch(
         given["actor"] = origin.detect().actor
 
     def work(cluster: Cluster, emit: events.Emit) -> Awaitable[Outcome[Done]]:
-        on_done = _show(printer, "none")
-        return _or_none(
+        on_done = telling.show_each(printer, "none")
+        return telling.or_none(
             cluster, lambda c: operation(c, targets, emit=emit, on_done=on_done, **given)
         )
 
-    return _end(name, _run(connection, work, wait=wait))
+    return telling.end(name, _run(connection, work, wait=wait))
 
 
 def _run(
@@ -256,7 +258,7 @@ def _run(
 ) -> Outcome[Done]:
     if not wait:
         _refuse_gate_flags()
-        return running.connected(connection, lambda cluster: work(cluster, _tell))
+        return running.connected(connection, lambda cluster: work(cluster, telling.tell))
     progress = running.Progress()
     return running.connected(connection, lambda c: progress.during(c, work(c, progress)))
 
@@ -269,55 +271,3 @@ def _refuse_gate_flags() -> None:
         source = ctx.get_parameter_source(param.name or "")
         if is_for_gate and source is click.core.ParameterSource.COMMANDLINE:
             raise click.UsageError(f"{param.opts[0]} needs --wait")
-
-
-async def _or_none(
-    cluster: Cluster, work: Callable[[Cluster], Awaitable[Outcome[Any]]]
-) -> Outcome[Any]:
-    outcome = await work(cluster)
-    if not (outcome.results or outcome.errors or outcome.report):
-        printing.write(sys.stderr, [plain(f"No resources found in {cluster.namespace} namespace.")])
-    return outcome
-
-
-def _show(printer: Printer | None, dry_run: str) -> OnDone:
-    from rollsure.output.printers import name_of
-
-    def show(done: Done) -> None:
-        action = done.action
-        if dry_run == "client" and done.revision:
-            from rollsure.output import revisions
-
-            action = revisions.undo_preview(done.object, done.revision)
-        line = f"{name_of(done.object)} {action}{kubectl.DRY_RUN_ENDINGS[dry_run]}\n"
-        kubectl.say(printer(done.object) if printer else line)
-
-    return show
-
-
-def _tell(event: events.Event) -> None:
-    """Only what kubectl would not have said, on standard error."""
-    from rollsure.operations import events
-    from rollsure.output import closing
-
-    match event:
-        case events.Notice(text=text, is_warning=is_warning):
-            lines = [f"warning: {text}" if is_warning else text]
-        case events.Written(ref=ref, action=action):
-            lines = [f"{ref} {action}"]
-        case events.Diagnosed(cause=cause, is_fatal=False) if cause:
-            lines = [f"warning: {cause.code}: {closing.headline(cause)}", *closing.describe(cause)]
-        case _:
-            lines = []
-    printing.write(sys.stderr, map(plain, lines))
-
-
-def _end(name: str, outcome: Outcome[Any]) -> int:
-    kubectl.complain(outcome.errors)
-    if report := outcome.report:
-        from rollsure.cli import reporting
-        from rollsure.output import closing
-
-        printing.write(sys.stderr, closing.render(report, name))
-        reporting.of(click.get_current_context()).write(report, name)
-    return 0 if outcome.ok else 1
