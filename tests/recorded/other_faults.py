@@ -178,7 +178,7 @@ OTHER_FAULTS = [
         NOT_PULLED,
         "ImageNotFound",
         "earlier revision",
-        "pushed",
+        "Delete that pod",
         before=[],
         then=("set image sts/app app=registry.test/app:1",),
         finally_shows='"observedGeneration":2',

@@ -123,6 +123,10 @@ def _troubled(obj: Object, status: Status, fault: Symptom, snapshot: Snapshot) -
         health = Health.DEGRADED
     else:
         health = Health.STALLED
+    if kind == kinds.STATEFUL_SET and fault.hope and fault.pod and health is Health.STALLED:
+        fault = replace(
+            fault, fix="Delete that pod: a StatefulSet replaces none while one is down."
+        )
     # Its controller may yet bring a custom resource round; only its own rule can say otherwise.
     state = status.state if kinds.is_custom(kind) else State.FAILED
     return Triage(health, state, status.message, replace(fault, is_recovered=False), is_fault=True)

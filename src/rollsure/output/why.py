@@ -54,6 +54,7 @@ def _in_full(entry: Entry) -> Iterator[str]:
     where = f" in {entry.ref.namespace}" if entry.ref.namespace else ""
     verb = "has" if entry.health is Health.FAILED else "is"
     message = entry.message if entry.message not in entry.cause.summary else ""
+    message = message.removeprefix("paused with ")
     yield f"{entry.ref}{where} {verb} {entry.health}" + (f": {message}" if message else "")
     if entry.tree:
         yield from (f"  {line}" for line in tables.columns(list(_branches(entry.tree, "")), gap=2))
