@@ -110,3 +110,16 @@ def test_an_endpoint_that_is_failing_already_is_not_blamed_on_the_release(rollsu
     assert "hunter2" not in run.stdout + run.stderr
     run = rollsure("wait", "deploy/app", *flags, inside=True)
     assert (run.returncode, run.report["cause"]["code"]) == (5, "EndpointFailing")
+
+
+def test_a_restart_under_a_probe_names_the_outage_of_recreate(rollsure, kubectl):
+    slow = sh(f"sleep 3; {SERVE}")
+    kubectl.apply(
+        service(), workload(spec={"replicas": 1, "strategy": {"type": "Recreate"}}, command=slow)
+    )
+    kubectl.rolled_out()
+    url = f"http://{kubectl.get('service/app')['spec']['clusterIP']}/"
+    assert rollsure("wait", "deploy/app", "--soak", "5s").returncode == 0
+    run = rollsure("restart", "deploy/app", "--probe", url, "--probe-timeout", "2s", inside=True)
+    assert run.returncode == 1
+    assert "ProbeFailed" in run.stderr and "maxUnavailable: 0" in run.stderr

@@ -1,5 +1,7 @@
 """The `rollsure` command. It imports little, so that help and completion are quick."""
 
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -79,6 +81,9 @@ def cli() -> None:
 
 def main() -> NoReturn:
     arguments = _with_flags_last(sys.argv[1:])
+    # Looking for cycles while modules load, and again at exit, slows a short run by a fifth.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, _terminate)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):

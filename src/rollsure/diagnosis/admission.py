@@ -48,7 +48,9 @@ def diagnose(workload: Object, snapshot: Snapshot, now: float) -> Symptom | None
             f"the quota {quota[1]} has no room for another pod",
             (message,),
             "Raise the quota, lower the requests, or roll without a surge: "
-            "maxSurge: 0 and maxUnavailable: 1.",
+            "maxSurge: 0 and maxUnavailable: 1."
+            if objects.group_kind(workload) == kinds.DEPLOYMENT and rollouts.counts(workload).old
+            else "Raise the quota, or lower the requests or the number of pods.",
             at=None if found else at,
             hope="it has room now" if has_room else _room_to_come(workload, snapshot, now),
         )

@@ -134,7 +134,7 @@ def _crash(container: Container) -> Symptom:
         Code.CRASH_LOOP,
         Certainty.THIRD_FAILURE,
         f"{container} exits with code {container.last_exit.get('exitCode')}",
-        fix="Its log should say why. Look first at what this revision changed.",
+        fix="Its log should say why. Look first at what has changed.",
         output=(message,) if message else (),
         log_of=container.name,
     )

@@ -27,6 +27,7 @@ def unscheduled(pod: Object, snapshot: Snapshot) -> Symptom | None:
         return None
     message = str(scheduled.get("message") or scheduled.get("reason"))
     message = re.sub(r"\s*(no new claims to deallocate, )?preemption: .*", "", message)
+    message = message.removesuffix(". not found")
     if re.search(r"persistent ?volume|volume node affinity", message, re.I) and (
         "ReadWriteOncePod" not in message
     ):

@@ -28,7 +28,7 @@ def pending_claim(claim: Object, snapshot: Snapshot) -> Symptom:
     if is_lost:
         summary = f"claim {name} has lost its volume"
         fix = "Restore the PersistentVolume that it was bound to."
-    elif class_ref and snapshot.knows(class_ref) and not snapshot.get(class_ref):
+    elif class_ref and _is_absent(class_ref, evidence, snapshot):
         summary = f"claim {name} asks for the storage class {class_ref.name}, which does not exist"
         fix = "Use a class from `kubectl get storageclass`. A claim's class cannot be changed: "
         fix += "delete the unbound claim first."
@@ -43,9 +43,19 @@ def pending_claim(claim: Object, snapshot: Snapshot) -> Symptom:
     )
 
 
+def _is_absent(storage_class: Ref, evidence: tuple[str, ...], snapshot: Snapshot) -> bool:
+    if snapshot.knows(storage_class):
+        return snapshot.get(storage_class) is None
+    return any(f'"{storage_class.name}" not found' in text for text in evidence[:1])
+
+
 def unbound(pod: Object, message: str, snapshot: Snapshot) -> Symptom:
     for ref in claims_of(pod):
         claim = snapshot.get(ref)
+        if claim is None and f'persistentvolumeclaim "{ref.name}" not found' in message:
+            summary = f"claim {ref.name} does not exist in namespace {ref.namespace}"
+            fix = "Create the claim, add it to the release, or correct the name."
+            return Symptom(Code.VOLUME_UNAVAILABLE, Certainty.AT_DEADLINE, summary, (message,), fix)
         if claim and dig(claim, "status", "phase") != "Bound":
             found = pending_claim(claim, snapshot)
             return replace(found, evidence=(*found.evidence, message))

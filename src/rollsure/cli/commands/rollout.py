@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rollsure.api.connection import Connection
-from rollsure.cli import flags, kubectl, printing, running, telling
+from rollsure.cli import flags, kubectl, printing, probing, running, telling
 from rollsure.cli.flags import Command, Decorator
 from rollsure.core import durations
 from rollsure.core.errors import InputError
@@ -218,6 +218,7 @@ def resume_command(targets: Targets, **given: Any) -> int:
 @_verb(
     "restart",
     *_wait("Gate the rollout, and take it back if the new pods fail.", *_ROLLBACK),
+    probing.probe,
     kubectl.field_manager,
     kubectl.print_flags,
 )
@@ -225,6 +226,7 @@ def restart_command(targets: Targets, **given: Any) -> int:
     """Replace a workload's pods, by its own update strategy."""
     from rollsure.operations.verbs.switches import restart
 
+    given["wait"] = given["wait"] or given["probe"] is not None
     return _switch("restart", restart, targets, **given)
 
 

@@ -18,6 +18,8 @@ from rollsure.diagnosis.target import Target, Terms
 from rollsure.operations import clocks
 from rollsure.operations.gate import Gate
 from rollsure.operations.lock import Lock
+from rollsure.operations.probe.prober import probing
+from rollsure.operations.probe.settings import Probe
 from rollsure.operations.removal import Guard
 from rollsure.operations.report import FailedError
 from rollsure.operations.retreat import retreat
@@ -39,6 +41,7 @@ async def write_and_gate(
     on_written: Callable[[Change], None],
     *,
     actor: str = "",
+    probe: Probe | None = None,
     is_undo: bool = False,
 ) -> None:
     """An undo is not taken back, and waits for no lock: the holder may be what it is undoing."""
@@ -55,17 +58,21 @@ async def write_and_gate(
         gate = Gate(run, tracker, terms, assist=Unblocker(run, tracker, guard))
         changes: list[Change] = []
         try:
-            for write in writes:
-                change = await send(run, write, guard)
-                on_written(change)
-                action = "configured" if writing.is_news(change) else "unchanged"
-                run.wrote(write.ref, action)
-                if write.way_back and change.before:
-                    change = replace(change, before=write.way_back(change.before))
-                changes.append(change)
-                if target := _target(run, change, began, action):
-                    gate.add(target)
-            await gate.wait()
+            async with probing(run, tracker, probe, [w.live for w in writes], gate) as prober:
+                for write in writes:
+                    change = await send(run, write, guard)
+                    on_written(change)
+                    action = "configured" if writing.is_news(change) else "unchanged"
+                    run.wrote(write.ref, action)
+                    if write.way_back and change.before:
+                        change = replace(change, before=write.way_back(change.before))
+                    changes.append(change)
+                    if target := _target(run, change, began, action):
+                        gate.add(target)
+                await gate.wait()
+                if prober:
+                    await prober.finish()
+                    await gate.wait()
         except FailedError as failure:
             if not is_undo:
                 await _take_back(run, tracker, guard, failure, changes)

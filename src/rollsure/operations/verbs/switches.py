@@ -12,6 +12,7 @@ from rollsure.core.errors import ForbiddenError, InputError, SupersededError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import events
 from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.probe.settings import Probe
 from rollsure.operations.run import Run
 from rollsure.operations.verbs import writing
 from rollsure.operations.verbs.results import Done, OnDone, Outcome, ignore
@@ -60,17 +61,19 @@ async def restart(
     targets: Targets,
     *,
     wait: bool = False,
+    probe: Probe | None = None,
     actor: str = "",
     manager: str = EDIT_MANAGER,
     policy: RolloutPolicy | None = None,
     emit: events.Emit | None = None,
     on_done: OnDone = ignore,
 ) -> Outcome[Done]:
+    """A probe implies `wait`."""
     switch = _Switch(Run(cluster, policy, emit), "restarted", on_done)
     writes = await switch.plan(
         targets, lambda obj: rollout_verbs.restart(obj, cluster.now()), manager
     )
-    return await (switch.gate(writes, actor) if wait else switch.send(writes))
+    return await (switch.gate(writes, actor, probe) if wait or probe else switch.send(writes))
 
 
 def _before_staging(running: Object | None, paused: Object) -> Object:
@@ -109,11 +112,13 @@ class _Switch:
                 self._outcome.errors.append(error)
         return self._outcome
 
-    async def gate(self, writes: list[Write], actor: str) -> Outcome[Done]:
+    async def gate(
+        self, writes: list[Write], actor: str, probe: Probe | None = None
+    ) -> Outcome[Done]:
         from rollsure.operations.verbs.gating import write_and_gate
 
         if writes:
-            work = write_and_gate(self.run, writes, self._written, actor=actor)
+            work = write_and_gate(self.run, writes, self._written, actor=actor, probe=probe)
             self._outcome.report = await self.run.conclude(work)
         return self._outcome
 
