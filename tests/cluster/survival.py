@@ -1,12 +1,17 @@
 """What the tests of faults share: a small release, a rollout that waits, and checks of the end."""
 
-from tests.builders import config_map, workload
+from tests.builders import config_map, http, sh, workload
 
 JSON = ("-o", "json")
 
 
 def app(tag=1, replicas=1, **container):
     return workload(tag=tag, spec={"replicas": replicas}, **{"readinessProbe": None} | container)
+
+
+def crashing(script, **container):
+    """With no probe, it would be ready for the moment in which it runs."""
+    return app(2, command=sh(f"{script}; exit 3"), readinessProbe=http(), **container)
 
 
 def release(tag=1, replicas=1, **settings):

@@ -5,13 +5,14 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.builders import config_map, rule, say, secret, service, sh, workload
+from tests.builders import config_map, rule, say, secret, service, workload
 from tests.cluster.survival import (
     JSON,
     READY,
     ROLLED_BACK,
     app,
     assert_serves,
+    crashing,
     deploy,
     outcome,
     release,
@@ -20,6 +21,7 @@ from tests.cluster.survival import (
 
 ROLE = Path(__file__).parents[2] / "examples/rbac/role.yaml"
 AT_ONCE = ("--patience", "CrashLoop=0s")
+CRASHING = crashing(say("no database"))
 CRASHED = (1, "failed", "CrashLoop", "done")
 
 
@@ -32,10 +34,6 @@ def least(*, without="", verbs=None):
     return [item for item in rules if item["resources"] and item["verbs"]]
 
 
-def crashing():
-    return app(2, command=sh(f"{say('no database')}; exit 3"))
-
-
 @pytest.mark.parametrize(
     "rights", [{"rules": least()}, {"cluster_role": "edit"}], ids=["least", "edit"]
 )
@@ -44,7 +42,7 @@ def test_the_least_role_or_edit_is_enough_for_everything(rollsure, kubectl, acco
     first = [*release(1, a="old"), service(), secret(password="first-value")]
     runs = [
         deploy(rollsure, first, config_map("dropped"), **login),
-        deploy(rollsure, crashing(), config_map(a="new"), secret("new"), flags=AT_ONCE, **login),
+        deploy(rollsure, CRASHING, config_map(a="new"), secret("new"), flags=AT_ONCE, **login),
         deploy(rollsure, first, flags=("--release", "app", "--prune"), **login),
         rollsure("rollback", "--release", "app", "--to", 1, *JSON, **login),
     ]
@@ -62,7 +60,7 @@ def test_the_least_role_or_edit_is_enough_for_everything(rollsure, kubectl, acco
 
 def test_without_events_or_logs_the_cause_is_still_named(rollsure, account):
     login = account(least(without="events pods/log"))
-    run = deploy(rollsure, crashing(), flags=AT_ONCE, kubeconfig=login)
+    run = deploy(rollsure, CRASHING, flags=AT_ONCE, kubeconfig=login)
     assert outcome(run) == CRASHED
     assert warned(run, "no right to list Events")
     assert warned(run, "no right to read pods/log")

@@ -4,7 +4,17 @@ import base64
 import random
 
 from tests.builders import config_map, mount, obj, rule, secret, sh
-from tests.cluster.survival import JSON, READY, app, deploy, outcome, patch, path_of, warned
+from tests.cluster.survival import (
+    JSON,
+    READY,
+    app,
+    crashing,
+    deploy,
+    outcome,
+    patch,
+    path_of,
+    warned,
+)
 
 OWN, OTHER = "Zq8xW3vLk9Rt5Yp2Nc7Bm4Hd", "Fj6sK1gTu7Ae4Xo9Vi2Dw8Lr"
 AT_ONCE = ("--patience", "CrashLoop=0s", "--no-rollback")
@@ -30,11 +40,11 @@ def test_a_crashed_containers_log_and_last_words_are_masked(rollsure, kubectl):
     # The log's tail and the termination message both begin in the middle of the key.
     script = (
         "cat /data/key | tee /dev/termination-log; echo; echo login $OWN refused;"
-        "echo $OTHER | cut -c1-12; echo -n $OTHER | base64; exit 3"
+        "echo $OTHER | cut -c1-12; echo -n $OTHER | base64"
     )
     reads = {"envFrom": from_secret("credentials") + from_secret("before")}
-    crashing = app(command=sh(script), **reads, **mount(secret={"secretName": "file"}))
-    run = deploy(rollsure, crashing, secret(OWN=OWN), flags=AT_ONCE)
+    talkative = crashing(script, **reads, **mount(secret={"secretName": "file"}))
+    run = deploy(rollsure, talkative, secret(OWN=OWN), flags=AT_ONCE)
     assert outcome(run)[2] == "CrashLoop"
     assert "log: login [redacted] refused" in run.report["cause"]["evidence"]
     waited = rollsure("wait", "deploy/app", *AT_ONCE[:2])
@@ -56,8 +66,8 @@ def test_a_probes_output_is_masked(rollsure, kubectl):
 def test_a_log_is_withheld_where_its_secret_cannot_be_read(rollsure, kubectl, account):
     kubectl.apply(secret("before", OTHER=OTHER))
     login = account([rule("*", "*", ["apps"]), rule("get list watch", "pods pods/log events")])
-    crashing = app(command=sh("echo $OTHER; exit 3"), envFrom=from_secret("before"))
-    run = deploy(rollsure, crashing, flags=AT_ONCE, kubeconfig=login)
+    talkative = crashing("echo $OTHER", envFrom=from_secret("before"))
+    run = deploy(rollsure, talkative, flags=AT_ONCE, kubeconfig=login)
     assert "withheld" in run.report["cause"]["evidence"][-1]
     assert_hidden(run, OTHER)
 
