@@ -1,5 +1,127 @@
-"""A Kubernetes deploy gate: apply, await, name the cause, roll back."""
+"""A Kubernetes deploy gate: apply, await, name the cause, roll back.
 
-__version__ = "0.1.0"
+    report = rollsure.deploy("k8s/", namespace="shop", on_event=print)
+    report.raise_for_verdict()
 
-__all__ = ["__version__"]
+Only what `__all__` names is public. Each name is imported when it is first used.
+"""
+
+TYPE_CHECKING = False  # importing typing would cost more than all the rest
+
+__all__ = [
+    "Canary",
+    "Cause",
+    "CheckResult",
+    "FailedError",
+    "Finding",
+    "InputError",
+    "LockHeldError",
+    "Plan",
+    "Probe",
+    "Rehearsal",
+    "ReleaseHistory",
+    "Report",
+    "RolloutPolicy",
+    "RollsureError",
+    "Survey",
+    "UnreachableError",
+    "WorkloadHistory",
+    "__version__",
+    "aio",
+    "check",
+    "delete",
+    "deploy",
+    "events",
+    "history",
+    "load_policy",
+    "pause",
+    "plan",
+    "rehearse",
+    "releases",
+    "restart",
+    "resume",
+    "rollback",
+    "scale",
+    "set_env",
+    "set_image",
+    "set_resources",
+    "status",
+    "undo",
+    "wait",
+    "why",
+]
+
+# Where each lives, bar the modules and the blocking functions.
+_HOMES = {
+    "Canary": "api.traffic:Canary",
+    "Cause": "core.causes:Cause",
+    "CheckResult": "api.checking:CheckResult",
+    "FailedError": "operations.report:FailedError",
+    "Finding": "checks.finding:Finding",
+    "InputError": "core.errors:InputError",
+    "LockHeldError": "core.errors:LockHeldError",
+    "Plan": "operations.forecast.plan:Plan",
+    "Probe": "api.traffic:Probe",
+    "Rehearsal": "operations.rehearsal:Rehearsal",
+    "ReleaseHistory": "operations.releases:History",
+    "Report": "operations.report:Report",
+    "RolloutPolicy": "operations.policy:RolloutPolicy",
+    "RollsureError": "core.errors:RollsureError",
+    "Survey": "operations.survey:Survey",
+    "UnreachableError": "core.errors:UnreachableError",
+    "WorkloadHistory": "operations.verbs.history:History",
+    "__version__": "core.version:__version__",
+    "load_policy": "api.policy_file:load",
+}
+
+if TYPE_CHECKING:
+    from rollsure import aio, events
+    from rollsure.api.blocking import (
+        check,
+        delete,
+        deploy,
+        history,
+        pause,
+        plan,
+        rehearse,
+        releases,
+        restart,
+        resume,
+        rollback,
+        scale,
+        set_env,
+        set_image,
+        set_resources,
+        status,
+        undo,
+        wait,
+        why,
+    )
+    from rollsure.api.checking import CheckResult
+    from rollsure.api.policy_file import load as load_policy
+    from rollsure.api.traffic import Canary, Probe
+    from rollsure.checks.finding import Finding
+    from rollsure.core.causes import Cause
+    from rollsure.core.errors import InputError, LockHeldError, RollsureError, UnreachableError
+    from rollsure.core.version import __version__
+    from rollsure.operations.forecast.plan import Plan
+    from rollsure.operations.policy import RolloutPolicy
+    from rollsure.operations.rehearsal import Rehearsal
+    from rollsure.operations.releases import History as ReleaseHistory
+    from rollsure.operations.report import FailedError, Report
+    from rollsure.operations.survey import Survey
+    from rollsure.operations.verbs.history import History as WorkloadHistory
+else:
+
+    def __getattr__(name):
+        from importlib import import_module
+
+        if name not in __all__:
+            raise AttributeError(f"module 'rollsure' has no attribute {name!r}")
+        if name in ("aio", "events"):
+            return import_module(f"rollsure.{name}")
+        module, _, attribute = _HOMES.get(name, f"api.blocking:{name}").partition(":")
+        return getattr(import_module(f"rollsure.{module}"), attribute)
+
+    def __dir__():
+        return __all__

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from rollsure.checks import (
     clocks,
     dependencies,
+    fields,
     ports,
     providers,
     selection,
@@ -25,7 +26,7 @@ from rollsure.core.manifest import Manifest
 __all__ = ["RULES", "CheckSettings", "LiveState", "check", "require_known"]
 
 _IGNORE = "rollsure/ignore-checks"
-_TOPICS = (traffic, surge, ports, dependencies, providers, clocks, way_back, selection)
+_TOPICS = (traffic, surge, ports, dependencies, providers, clocks, way_back, selection, fields)
 _DEFAULTS = CheckSettings()
 
 RULES: tuple[Rule, ...] = tuple(

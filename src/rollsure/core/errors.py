@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import IntEnum
+from typing import Any
 
 
 class Exit(IntEnum):
@@ -18,6 +19,8 @@ class RollsureError(Exception):
 
     code = "Error"
     exit_code = Exit.NEEDS_A_PERSON
+    report: Any = None
+    """Where the Python API raised it for a run that had begun, that run's Report."""
 
     def __init__(
         self, summary: str, *, fix: str = "", evidence: Iterable[str] = (), subject: str = ""

@@ -15,10 +15,10 @@ from urllib.parse import urlencode
 import aiohttp
 from yarl import URL
 
-from rollsure import __version__
 from rollsure.cluster.errors import ApiError
 from rollsure.core.errors import InputError, RollsureError, UnauthorizedError, UnreachableError
 from rollsure.core.objects import Object
+from rollsure.core.version import __version__
 from rollsure.kubernetes import failures, proxies, retries, status
 from rollsure.kubernetes.clock import Clock
 from rollsure.kubernetes.credentials import Credentials, Identity

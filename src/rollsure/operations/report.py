@@ -88,6 +88,26 @@ class Report:
         """For a run that ended before it reached a cluster."""
         return cls(verdict=verdict_of(error), exit_code=error.exit_code, cause=cause_of(error))
 
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == Exit.READY
+
+    def raise_for_verdict(self) -> None:
+        """Raises FailedError, which holds this report, unless all went well."""
+        if self.ok:
+            return
+        cause = self.cause or Cause(RollsureError.code, "", f"the verdict is {self.verdict}")
+        error = FailedError(cause)
+        error.report = self
+        if self.exit_code in tuple(Exit):
+            error.exit_code = Exit(self.exit_code)
+        heading = f"{cause.code} {cause.object}".strip()
+        for line in filter(
+            None, (f"{heading}; rollback: {self.rollback}", *cause.evidence, cause.fix)
+        ):
+            error.add_note(line)
+        raise error
+
     def to_json(self) -> Object:
         return {
             "schema": SCHEMA,

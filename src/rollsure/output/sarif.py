@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from urllib.parse import quote
 
-from rollsure import __version__
 from rollsure.checks.finding import Finding
 from rollsure.checks.run import RULES
 from rollsure.core.objects import Object
+from rollsure.core.version import __version__
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

@@ -1,19 +1,17 @@
+import asyncio
 import sys
 
 import click
 
+from rollsure.api.checking import CheckResult
+from rollsure.api.client import within
 from rollsure.api.connection import Connection
-from rollsure.checks.finding import Severity
-from rollsure.checks.live import LiveState
-from rollsure.checks.run import check
+from rollsure.api.looking import check
 from rollsure.cli import flags, printing, reporting, running
 from rollsure.cluster.protocol import Cluster
-from rollsure.core.errors import Exit
-from rollsure.manifests.read import read, variants
+from rollsure.manifests.read import read
 from rollsure.operations import resolve
-from rollsure.operations.check import read_live
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.report import SCHEMA
 from rollsure.output import findings, sarif
 from rollsure.output.text import plain
 
@@ -54,29 +52,16 @@ def check_command(
     )
     resolve.validate(manifests)
 
-    async def look(cluster: Cluster) -> tuple[str, LiveState | None]:
-        return cluster.namespace, await read_live(cluster, manifests, cluster.namespace)
+    async def work(cluster: Cluster | None) -> CheckResult:
+        return await check(manifests, live=live, **within(cluster, connection, policy))
 
-    offline = connection.namespace or "default", None
-    namespace, state = running.connected(connection, look) if live else offline
-    each = (
-        check(release, namespace=namespace, settings=policy.check_settings, live=state)
-        for release in variants(manifests)
-    )
-    found = list(dict.fromkeys(finding for listed in each for finding in listed))
-    warnings = [f"not checked: {reason}" for reason in state.unread.values()] if state else []
-    printing.write(sys.stderr, (plain(f"warning: {text}") for text in warnings))
-    failing = (Severity.ERROR, Severity.WARNING) if policy.strict else (Severity.ERROR,)
-    has_failed = any(finding.severity in failing for finding in found)
+    result = running.connected(connection, work) if live else asyncio.run(work(None))
+    printing.write(sys.stderr, (plain(f"warning: {text}") for text in result.warnings))
     if output == "sarif":
-        printing.write_json(sarif.to_sarif(found))
+        printing.write_json(sarif.to_sarif(result.findings))
     elif output == "json":
-        listed = [finding.to_json() for finding in found]
-        verdict = "failed" if has_failed else "ready"
-        printing.write_json(
-            {"schema": SCHEMA, "verdict": verdict, "findings": listed, "warnings": warnings}
-        )
+        printing.write_json(result.to_json())
     else:
-        printing.write(sys.stdout, findings.render(found))
-    reporting.annotate_findings(found)
-    return Exit.FAILED if has_failed else Exit.READY
+        printing.write(sys.stdout, findings.render(result.findings))
+    reporting.annotate_findings(result.findings)
+    return result.exit_code

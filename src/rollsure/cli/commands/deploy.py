@@ -1,12 +1,11 @@
 import click
 
-from rollsure.api import bundle_file, origin
+from rollsure.api.client import within
 from rollsure.api.connection import Connection
+from rollsure.api.releasing import deploy
 from rollsure.changes.canary import Canary
-from rollsure.changes.images import override
+from rollsure.changes.images import parse
 from rollsure.cli import flags, probing, running
-from rollsure.operations.deploy import deploy
-from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.probe.settings import Probe
 
@@ -59,8 +58,11 @@ def deploy_command(
     probe: Probe | None,
     canary: int | None,
     canary_for: float | None,
+    prune: bool,
+    adopt: bool,
+    force_conflicts: bool,
+    fail_on_drift: bool,
     allow_other_namespaces: bool,
-    **switches: bool,
 ) -> int:
     """Apply manifests, await them, name the cause if they fail, and put back what was there.
 
@@ -75,21 +77,25 @@ def deploy_command(
     if canary is None and canary_for is not None:
         raise click.UsageError("--canary-for needs --canary N.")
     seconds = Canary().seconds if canary_for is None else canary_for
-    manifests = override(files.read(), images)
-    on_failure = bundle_file.saver(bundle, manifests) if bundle else None
-    options = DeployOptions(
-        release=release,
-        required_namespace=None if allow_other_namespaces else connection.namespace,
-        origin=origin.detect(near=manifests[0].file, change_cause=change_cause),
-        probe=probe,
-        canary=Canary(canary, seconds) if canary else None,
-        **switches,
-    )
+    manifests, chosen = files.read(), parse(images)
+    trial = Canary(canary, seconds) if canary else None
     return running.gated(
         "deploy",
         connection,
         output,
         lambda cluster, emit: deploy(
-            cluster, manifests, options=options, policy=policy, emit=emit, on_failure=on_failure
+            manifests,
+            release=release,
+            images=chosen,
+            prune=prune,
+            adopt=adopt,
+            force_conflicts=force_conflicts,
+            fail_on_drift=fail_on_drift,
+            allow_other_namespaces=allow_other_namespaces,
+            change_cause=change_cause,
+            probe=probe,
+            canary=trial,
+            bundle=bundle,
+            **within(cluster, connection, policy, emit),
         ),
     )

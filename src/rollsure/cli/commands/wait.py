@@ -1,11 +1,11 @@
 import click
 
+from rollsure.api.client import within
 from rollsure.api.connection import Connection
+from rollsure.api.releasing import wait
 from rollsure.cli import flags, probing, running
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.probe.settings import Probe
-from rollsure.operations.selection import Selection
-from rollsure.operations.wait import wait
 
 
 @click.command("wait")
@@ -42,13 +42,18 @@ def wait_command(
     """
     if bool(files) == bool(objects or selector):
         raise click.UsageError("Give either manifests (-f, -k), or KIND/NAME or -l.")
-    what = files.read() if files else Selection(objects, selector, all_namespaces)
-    namespace = None if allow_other_namespaces else connection.namespace
+    manifests = files.read() if files else None
     return running.gated(
         "wait",
         connection,
         output,
         lambda cluster, emit: wait(
-            cluster, what, required_namespace=namespace, probe=probe, policy=policy, emit=emit
+            objects,
+            selector=selector,
+            all_namespaces=all_namespaces,
+            manifests=manifests,
+            allow_other_namespaces=allow_other_namespaces,
+            probe=probe,
+            **within(cluster, connection, policy, emit),
         ),
     )

@@ -4,7 +4,7 @@ import errno
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
-from rollsure import __version__
+from rollsure.core.version import __version__
 from rollsure.operations.probe.settings import Probe
 
 Send = Callable[[], Awaitable[str | None]]

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 
-from rollsure import __version__
 from rollsure.core import words
 from rollsure.core.causes import Cause
 from rollsure.core.objects import Ref
+from rollsure.core.version import __version__
 from rollsure.operations.report import Report
 from rollsure.output import closing, outcome
 from rollsure.output.names import Names

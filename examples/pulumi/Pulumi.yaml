@@ -1,0 +1,3 @@
+name: web
+description: Pulumi applies; rollsure decides whether it works.
+runtime: python

@@ -1,0 +1,109 @@
+"""Whatever a caller gives as manifests: paths, rendered text, and objects."""
+
+import io
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
+
+from rollsure.core.errors import InputError
+from rollsure.core.manifest import Manifest
+from rollsure.manifests import convert, validate
+from rollsure.manifests.read import read as read_files
+from rollsure.operations import resolve
+
+_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+
+
+class _Model(Protocol):
+    """The official client's, lightkube's or kr8s's."""
+
+    def to_dict(self) -> Any: ...
+
+
+class _Construct(Protocol):
+    """A cdk8s ApiObject or Chart."""
+
+    def to_json(self) -> Any: ...
+
+
+class _App(Protocol):
+    def synth_yaml(self) -> Any: ...
+
+
+_One: TypeAlias = (
+    str | bytes | os.PathLike[str] | Mapping[str, Any] | Manifest | _Model | _Construct | _App
+)
+Manifests: TypeAlias = _One | Iterable[_One]
+
+
+def read(given: Manifests, *, recursive: bool = False, may_vary: bool = False) -> list[Manifest]:
+    """Validated. Manifests that the command line has read already are taken as they are."""
+    items = _items(given)
+    if items and all(isinstance(item, Manifest) for item in items):
+        return items
+    if not items:
+        raise InputError("there are no manifests", fix="Check the step that makes them.")
+    paths = [os.fspath(item) for item in items if _is_path(item)]
+    built = list(filter(is_kustomization, paths))
+    texts = [item for item in items if isinstance(item, str | bytes) and not _is_path(item)]
+    others = [item for item in items if not isinstance(item, str | bytes | os.PathLike)]
+    parts = []
+    if paths:
+        plain = [path for path in paths if path not in built]
+        parts.append(read_files(plain, recursive=recursive, kustomize=built, may_vary=may_vary))
+    parts += [read_files(["-"], stdin=_stream(text)) for text in texts]
+    if others:
+        parts.append(convert.from_objects(others))
+    found = [manifest for part in parts for manifest in part]
+    if len(parts) > 1 and not may_vary:
+        validate.release(found)
+    resolve.validate(found)
+    return found
+
+
+def is_kustomization(path: str) -> bool:
+    try:
+        files = [Path(path, name) for name in _KUSTOMIZATIONS]
+        # Flux's Kustomization is an object, and is often saved under the same name.
+        return bool(path) and any(
+            b"fluxcd.io/" not in file.read_bytes() for file in files if file.is_file()
+        )
+    except OSError:
+        return False
+
+
+def name_of(given: Manifests, fallback: str) -> str:
+    return (
+        os.fspath(given) if isinstance(given, str | os.PathLike) and _is_path(given) else fallback
+    )
+
+
+def _items(given: Any) -> list[Any]:
+    if hasattr(given, "read"):
+        return [given.read()]
+    is_one = isinstance(given, str | bytes | Mapping) or hasattr(type(given), "to_dict")
+    if is_one or not isinstance(given, Iterable):
+        return [] if given is None else [given]
+    items = list(given)
+    for index, item in enumerate(items):
+        # A part that came to nothing must not look like a smaller release, and prune the rest.
+        if isinstance(item, list | tuple) and not item:
+            raise InputError(f"item {index + 1} of the manifests is empty", fix="Leave it out.")
+    return [
+        inner
+        for item in items
+        for inner in (item if isinstance(item, list | tuple) else [item])
+        if inner is not None  # yaml.safe_load_all gives None for an empty document
+    ]
+
+
+def _is_path(item: object) -> bool:
+    """Text is never taken for a path, since an error would quote it, and it may be a Secret."""
+    if isinstance(item, str):
+        return "\n" not in item and not item.lstrip().startswith(("{", "[{"))
+    return isinstance(item, os.PathLike)
+
+
+def _stream(text: str | bytes) -> io.BytesIO:
+    return io.BytesIO(text.encode(errors="surrogatepass") if isinstance(text, str) else text)

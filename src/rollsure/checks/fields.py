@@ -1,0 +1,22 @@
+"""Fields that the API server does not know."""
+
+from collections.abc import Iterator
+
+from rollsure.checks.finding import Severity
+from rollsure.checks.release import Release
+from rollsure.checks.rule import Fault, rule
+from rollsure.core import spelling
+from rollsure.core.manifest import format_field_path
+
+
+@rule("unknown-field", Severity.WARNING, "A field's name is a slip away from a real one.")
+def unknown_field(release: Release) -> Iterator[Fault]:
+    for subject in release.subjects:
+        for path, meant in spelling.misspelt(subject.manifest):
+            yield Fault(
+                subject,
+                path,
+                f"{format_field_path(path)} is not a field: a deploy is refused, and a client "
+                "that does not validate drops it.",
+                f"Rename it to {meant}.",
+            )
