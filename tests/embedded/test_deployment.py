@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rollsure.core import kinds, workloads
-from rollsure.core.objects import dig
+from rollsure.core.objects import Ref, dig
 from rollsure.embedded import clock
 from tests.embedded.builders import (
     cluster,
@@ -220,3 +220,12 @@ def test_ten_times_the_pods_take_at_most_twelve_times_the_calls(kind, spec):
         return made[0]
 
     assert calls(200) <= 12 * calls(20)
+
+
+@virtual
+async def test_applying_a_zero_resets_what_a_patch_set():
+    here = cluster()
+    applied = await here.apply(workload())
+    await here.patch(Ref.of(applied), {"spec": {"paused": True, "minReadySeconds": 5}})
+    assert (await here.apply(workload()))["spec"]["paused"]
+    assert (await here.apply(workload(paused=False, minReadySeconds=0)))["spec"] == applied["spec"]

@@ -57,6 +57,20 @@ def decode(obj: Object) -> Object:
     return decoded
 
 
+def with_zeros(decoded: Any, given: Any) -> Any:
+    """Puts back the zeros that the manifest spells out, since applying one resets its field."""
+    if isinstance(decoded, list) and isinstance(given, list):
+        return list(map(with_zeros, decoded, given))
+    if not (isinstance(decoded, dict) and isinstance(given, dict)):
+        return decoded
+    zeros = {
+        name: item
+        for name, item in given.items()
+        if (name in _OMITTED_WHEN_ZERO and item == 0) or (name, item) == ("value", "")
+    }
+    return zeros | {name: with_zeros(item, given.get(name)) for name, item in decoded.items()}
+
+
 def _decoded(value: Any, type_: Any, path: str) -> Any:
     if type_ is None:
         if not isinstance(value, dict | list):

@@ -62,7 +62,7 @@ class Server:
         if old:
             last = self.last_applied.get(old["metadata"]["uid"], {})
             is_typed = not kinds.is_custom(group_kind(old))
-            merged = patches.three_way(old, last, wanted, typed=is_typed)
+            merged = patches.three_way(old, last, decoding.with_zeros(wanted, obj), typed=is_typed)
         elif "uid" in wanted["metadata"]:
             why = "uid mismatch: the provided object specified a UID, and no object was found"
             raise refusals.conflict(resource, wanted["metadata"]["name"], why)
