@@ -64,6 +64,7 @@ def test_a_release_is_listed_explained_and_rolled_back(cluster):
         rollsure.status("deploy/app"),
     ):
         assert (report.ok, report.cause.code) == (False, "ImageNotFound")
+    assert rollsure.why(context="prod").entries[0].commands[0].endswith(" --context prod")
     assert rollsure.rollback("app").verdict == rollsure.status("deploy/app").verdict == "ready"
     assert container(cluster)["image"].endswith(":1")
 

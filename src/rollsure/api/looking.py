@@ -52,6 +52,7 @@ async def why(
 
     With `dump`, it reads saved `kubectl get -o yaml` output or a bundle, and no cluster.
     """
+    from rollsure.api.aiming import aimed
     from rollsure.operations.selection import Selection
 
     client, chosen = Client(common), Selection(arguments(objects), selector, all_namespaces)
@@ -62,13 +63,14 @@ async def why(
 
         paths = [dump] if isinstance(dump, str | os.PathLike) else dump
         namespace = client.required_namespace(all_namespaces)
-        return await asyncio.to_thread(
+        survey = await asyncio.to_thread(
             lambda: why_from(read_dump(paths), chosen, namespace=namespace, policy=policy)
         )
+        return aimed(survey, client.connection)
     from rollsure.operations.why import why
 
     async with client.open() as cluster:
-        return await why(cluster, chosen, policy=policy, emit=client.emit)
+        return aimed(await why(cluster, chosen, policy=policy, emit=client.emit), client.connection)
 
 
 async def plan(

@@ -107,11 +107,10 @@ async def restart(
     probe: Probe | None = None,
     **common: Unpack[Common],
 ) -> Report:
-    """Replace a workload's pods. With `wait`, it is taken back if the new ones fail."""
+    """Replace a workload's pods. With `wait` or `probe`, it is taken back if the new ones fail."""
     from rollsure.operations.verbs.switches import restart
 
-    if probe and not wait:
-        raise InputError("a probe needs wait=True")
+    wait = wait or probe is not None
     verb = partial(
         restart, wait=wait, probe=probe, actor=(await who()).actor, policy=Client(common).policy()
     )

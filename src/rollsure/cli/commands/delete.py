@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import click
 
-from rollsure.api import origin
+from rollsure.api.client import within
 from rollsure.api.connection import Connection
+from rollsure.api.releasing import delete
 from rollsure.changes.kept import Kept
 from rollsure.cli import flags, printing, running
 from rollsure.core.errors import InputError
-from rollsure.operations.delete import Consent, delete, refuse
-from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.output.text import plain
 
@@ -52,27 +51,19 @@ def delete_command(
     """
     manifests = files.read()
     can_ask = "-" not in files.paths and sys.stdin is not None and sys.stdin.isatty()
-    consent: Consent = _ask if can_ask else refuse
-    if delete_data is not None or dry_run:
-        consent = lambda holding: delete_data is not False  # noqa: E731
-    options = DeployOptions(
-        release=release,
-        required_namespace=None if allow_other_namespaces else connection.namespace,
-        adopt=adopt,
-        origin=origin.detect(),
-    )
     return running.gated(
         "delete",
         connection,
         output,
         lambda cluster, emit: delete(
-            cluster,
             manifests,
-            consent=consent,
+            delete_data=delete_data,
+            release=release,
+            adopt=adopt,
             dry_run=dry_run,
-            options=options,
-            policy=policy,
-            emit=emit,
+            allow_other_namespaces=allow_other_namespaces,
+            _ask=_ask if can_ask else None,
+            **within(cluster, connection, policy, emit),
         ),
     )
 

@@ -1,10 +1,10 @@
 import click
 
-from rollsure.api import origin
+from rollsure.api.client import within
 from rollsure.api.connection import Connection
+from rollsure.api.releasing import rollback
 from rollsure.cli import flags, running
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.rollback import rollback
 
 
 @click.command("rollback")
@@ -34,19 +34,15 @@ def rollback_command(
       rollsure rollback --release shop --dry-run
       rollsure rollback --release shop --to 7
     """
-    who = origin.detect()
     return running.gated(
         "rollback",
         connection,
         output,
         lambda cluster, emit: rollback(
-            cluster,
             release,
             to=to,
             dry_run=dry_run,
             force_conflicts=force_conflicts,
-            origin=who,
-            policy=policy,
-            emit=emit,
+            **within(cluster, connection, policy, emit),
         ),
     )

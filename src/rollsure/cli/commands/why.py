@@ -1,17 +1,16 @@
 import gc
-import shlex
 import sys
-from dataclasses import replace
 
 import click
 
+from rollsure.api.aiming import aimed
+from rollsure.api.client import within
 from rollsure.api.connection import Connection
+from rollsure.api.looking import why
 from rollsure.cli import flags, printing, running
 from rollsure.operations.dumps import why_from
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.selection import Selection
-from rollsure.operations.survey import Survey
-from rollsure.operations.why import why
 from rollsure.output.text import plain
 from rollsure.output.why import render
 
@@ -53,34 +52,26 @@ def why_command(
       kubectl get all,pvc,events -o yaml | rollsure why --from -
     """
     gc.disable()  # it would walk a large cluster's objects again and again, and free none
-    chosen = Selection(objects, selector, all_namespaces)
     if dumps:
         from rollsure.manifests.read import read_dump
 
         saved = read_dump(dumps, sys.stdin.buffer if sys.stdin else None)
         namespace = None if all_namespaces else connection.namespace
-        survey = why_from(saved, chosen, namespace=namespace, policy=policy)
+        chosen = Selection(objects, selector, all_namespaces)
+        survey = aimed(why_from(saved, chosen, namespace=namespace, policy=policy), connection)
     else:
-        survey = running.connected(connection, lambda cluster: why(cluster, chosen, policy=policy))
-    survey = _aimed(survey, connection)
+        survey = running.connected(
+            connection,
+            lambda cluster: why(
+                objects,
+                selector=selector,
+                all_namespaces=all_namespaces,
+                **within(cluster, connection, policy),
+            ),
+        )
     printing.write(sys.stderr, (plain(f"warning: {text}") for text in survey.report.warnings))
     if output == "json":
         printing.write_json(survey.to_json())
     else:
         printing.write(sys.stdout, render(survey))
     return survey.report.exit_code
-
-
-def _aimed(survey: Survey, connection: Connection) -> Survey:
-    """A command that is pasted must reach the cluster that was asked, not the default one."""
-    given = [("--kubeconfig", connection.kubeconfig), ("--context", connection.context)]
-    ending = "".join(f" {flag} {shlex.quote(value)}" for flag, value in given if value)
-    if not ending:
-        return survey
-
-    def aim(command: str) -> str:
-        own = ending.replace(" --context", " --kube-context") if command[:5] == "helm " else ending
-        return command.replace(" && ", f"{own} && ") + own
-
-    entries = (replace(item, commands=tuple(map(aim, item.commands))) for item in survey.entries)
-    return replace(survey, entries=tuple(entries))
