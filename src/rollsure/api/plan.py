@@ -1,6 +1,5 @@
 """The diff and the forecast of a deploy, from a live cluster or from the old manifests."""
 
-import asyncio
 import gc
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -48,24 +47,16 @@ class Survey:
 def plan(
     manifests: Sequence[Manifest],
     *,
-    old: Sequence[Manifest] | None = None,
+    old: Sequence[Manifest],
     connection: Connection | None = None,
     assume: Sequence[str] = (),
     nodes: Sequence[str] = (),
     options: DeployOptions | None = None,
     policy: RolloutPolicy | None = None,
 ) -> Plan:
-    """Live and read-only, unless `old` is given. It runs event loops of its own."""
+    """With no cluster, in event loops of its own. A live plan is `survey`, then `conclude`."""
     connection, options = connection or Connection(), options or DeployOptions()
     pretence = Pretence(assume, nodes)
-
-    async def look() -> Survey:
-        async with connection.open() as cluster:
-            return await survey(cluster, manifests, options=options, policy=policy)
-
-    if old is None:
-        pretence.refuse_nodes()
-        return conclude(asyncio.run(look()), pretence)
     cluster = EmbeddedCluster(
         namespace=connection.namespace or "default", nodes=pretence.nodes, is_terse=True
     )
