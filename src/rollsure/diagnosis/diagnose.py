@@ -7,11 +7,12 @@ from dataclasses import replace
 from rollsure.cluster import queries
 from rollsure.cluster.protocol import Query
 from rollsure.cluster.snapshot import Snapshot
-from rollsure.core import kinds, objects, pods, words, workloads
-from rollsure.core.causes import Code
+from rollsure.core import kinds, objects, pods, workloads
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.diagnosis import (
     admission,
+    batch,
+    conditions,
     configuration,
     crashes,
     finalizers,
@@ -117,7 +118,7 @@ def _of_workload(
     new = revisions.new_pods(obj, snapshot)
     found = _merge([symptom for pod in new for symptom in of_pod(pod, snapshot, now)])
     if kind == kinds.JOB or pods.is_finished(obj):
-        found = _of_batch(obj, status, found)
+        found = batch.diagnose(obj, status, found)
     if status.state is State.READY:
         return [replace(symptom, is_recovered=True) for symptom in found]
     found += filter(None, [admission.diagnose(obj, snapshot, now)])
@@ -145,38 +146,6 @@ def _merge(found: list[Symptom]) -> list[Symptom]:
     return merged
 
 
-def _of_batch(obj: Object, status: Status, found: list[Symptom]) -> list[Symptom]:
-    """A Job's own limits decide how many failures it may have."""
-    if status.state is not State.FAILED or not _has_ended(obj):
-        return [
-            replace(symptom, certainty=Certainty.AT_DEADLINE) if symptom.failures else symptom
-            for symptom in found
-        ]
-    last = min(found, key=lambda symptom: symptom.rank, default=None)
-    failed = Symptom(
-        Code.JOB_FAILED,
-        Certainty.AT_ONCE,
-        f"the {obj['kind']} {status.message}",
-        status.evidence,
-        "Raise activeDeadlineSeconds, or find why it is slow."
-        if "DeadlineExceeded" in status.message
-        else "Its log should say why. The next deploy runs it again.",
-    )
-    if last is None:
-        return [failed]
-    how = () if last.code is Code.CRASH_LOOP else (last.summary,)
-    evidence = (*status.evidence, *how, *last.evidence)
-    return [
-        replace(failed, evidence=evidence, output=last.output, pod=last.pod, log_of=last.log_of)
-    ]
-
-
-def _has_ended(obj: Object) -> bool:
-    if objects.group_kind(obj) == kinds.JOB:
-        return objects.is_true(obj, "Failed") or objects.is_true(obj, "FailureTarget")
-    return objects.group_kind(obj) == kinds.POD and pods.is_finished(obj)
-
-
 def _of_old_pods(
     obj: Object, new: list[Object], snapshot: Snapshot, now: float
 ) -> Iterator[Symptom]:
@@ -201,59 +170,15 @@ def _of_old_pods(
 
 def _of_object(obj: Object, status: Status, snapshot: Snapshot, now: float) -> Iterator[Symptom]:
     kind = objects.group_kind(obj)
-    if status.state is State.READY or (status.state is State.FAILED and _has_ended(obj)):
+    if status.state is State.READY or (status.state is State.FAILED and batch.has_ended(obj)):
         return
     if objects.is_terminating(obj):
         yield finalizers.diagnose(obj, snapshot, now)
     elif kind == kinds.DEPLOYMENT and status.state is State.SUSPENDED:
-        yield paused(obj)
+        yield conditions.paused(obj)
     elif kind == kinds.CLAIM:
         yield volumes.pending_claim(obj, snapshot)
     elif kind in (kinds.SERVICE, kinds.INGRESS) and not status.evidence:
-        yield _no_address(obj, snapshot)
+        yield conditions.no_address(obj, snapshot)
     elif status.evidence or status.state is not State.PROGRESSING or kinds.is_custom(kind):
-        yield _unmet(obj, status)
-
-
-def paused(deployment: Object) -> Symptom:
-    name, namespace = objects.name(deployment), objects.namespace(deployment)
-    return Symptom(
-        Code.PAUSED,
-        Certainty.AT_ONCE,
-        "it is paused, so the new pod template cannot roll out",
-        ("spec.paused is true",),
-        f"Find out why it was paused, then: rollsure resume deployment/{name} -n {namespace}",
-    )
-
-
-def _no_address(obj: Object, snapshot: Snapshot) -> Symptom:
-    is_service = objects.group_kind(obj) == kinds.SERVICE
-    complaints = said(snapshot.events(obj, "SyncLoadBalancerFailed", "AllocationFailed"))
-    return Symptom(
-        Code.NO_LOAD_BALANCER,
-        Certainty.AT_DEADLINE,
-        f"no controller has given the {obj['kind']} an address",
-        complaints or ("status.loadBalancer.ingress is empty",),
-        "Check that the cluster has a load balancer controller, or use type ClusterIP or NodePort."
-        if is_service
-        else "Check its ingressClassName, and that the controller for that class is running.",
-        usual_until=0.0 if complaints else objects.created(obj) + 30,
-    )
-
-
-def _unmet(obj: Object, status: Status) -> Symptom:
-    has_failed = status.state is State.FAILED
-    return Symptom(
-        Code.CONDITION_NOT_MET,
-        Certainty.AT_ONCE if has_failed else Certainty.AT_DEADLINE,
-        words.shorten(status.message, 400) or "it is not ready",
-        status.evidence,
-        f"See what its controller says: kubectl describe {_for_kubectl(obj)}",
-        usual_until=0.0 if has_failed else objects.created(obj) + 10,
-    )
-
-
-def _for_kubectl(obj: Object) -> str:
-    ref = Ref.of(obj)
-    kind = ".".join(filter(None, (ref.kind.lower(), ref.group)))
-    return f"{kind}/{ref.name}" + (f" -n {ref.namespace}" if ref.namespace else "")
+        yield conditions.unmet(obj, status)

@@ -13,7 +13,7 @@ from rollsure.core import kinds, objects, words, workloads
 from rollsure.core.causes import Cause
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
-from rollsure.diagnosis import diagnose
+from rollsure.diagnosis import conditions
 from rollsure.operations import reading, refusals
 from rollsure.operations.concurrency import each
 from rollsure.operations.dry_run import DryRun
@@ -270,7 +270,7 @@ def _with_change_cause(step: Step, options: DeployOptions) -> Step:
 
 
 def _paused(run: Run, step: Step) -> FailedError:
-    symptom, place = diagnose.paused(step.result), step.manifest
+    symptom, place = conditions.paused(step.result), step.manifest
     cause = Cause(
         symptom.code,
         str(step.ref),

@@ -1,0 +1,52 @@
+"""Faults that an object's own spec and status show, with no pod to look at."""
+
+from rollsure.cluster.snapshot import Snapshot
+from rollsure.core import kinds, objects, words
+from rollsure.core.causes import Code
+from rollsure.core.objects import Object, Ref
+from rollsure.diagnosis.symptom import Certainty, Symptom, said
+from rollsure.readiness.status import State, Status
+
+
+def paused(deployment: Object) -> Symptom:
+    name, namespace = objects.name(deployment), objects.namespace(deployment)
+    return Symptom(
+        Code.PAUSED,
+        Certainty.AT_ONCE,
+        "it is paused, so the new pod template cannot roll out",
+        ("spec.paused is true",),
+        f"Find out why it was paused, then: rollsure resume deployment/{name} -n {namespace}",
+    )
+
+
+def no_address(obj: Object, snapshot: Snapshot) -> Symptom:
+    is_service = objects.group_kind(obj) == kinds.SERVICE
+    complaints = said(snapshot.events(obj, "SyncLoadBalancerFailed", "AllocationFailed"))
+    return Symptom(
+        Code.NO_LOAD_BALANCER,
+        Certainty.AT_DEADLINE,
+        f"no controller has given the {obj['kind']} an address",
+        complaints or ("status.loadBalancer.ingress is empty",),
+        "Check that the cluster has a load balancer controller, or use type ClusterIP or NodePort."
+        if is_service
+        else "Check its ingressClassName, and that the controller for that class is running.",
+        usual_until=0.0 if complaints else objects.created(obj) + 30,
+    )
+
+
+def unmet(obj: Object, status: Status) -> Symptom:
+    has_failed = status.state is State.FAILED
+    return Symptom(
+        Code.CONDITION_NOT_MET,
+        Certainty.AT_ONCE if has_failed else Certainty.AT_DEADLINE,
+        words.shorten(status.message, 400) or "it is not ready",
+        status.evidence,
+        f"See what its controller says: kubectl describe {_for_kubectl(obj)}",
+        usual_until=0.0 if has_failed else objects.created(obj) + 10,
+    )
+
+
+def _for_kubectl(obj: Object) -> str:
+    ref = Ref.of(obj)
+    kind = ".".join(filter(None, (ref.kind.lower(), ref.group)))
+    return f"{kind}/{ref.name}" + (f" -n {ref.namespace}" if ref.namespace else "")

@@ -1,0 +1,62 @@
+"""Whether an object that looks ready has been so for long enough to be believed."""
+
+from dataclasses import replace
+
+from rollsure.cluster.snapshot import Snapshot
+from rollsure.core import kinds, objects, pods, workloads
+from rollsure.core.objects import Object, dig
+from rollsure.diagnosis.target import History, Judgement, Outcome, Target, Terms
+from rollsure.readiness import revisions, rollouts, soak
+from rollsure.readiness.custom.assess import has_generation_marker
+from rollsure.readiness.status import Status
+
+
+def soaked(
+    obj: Object,
+    status: Status,
+    target: Target,
+    history: History,
+    snapshot: Snapshot,
+    terms: Terms,
+    now: float,
+) -> Judgement:
+    is_serving_pod = objects.group_kind(obj) == kinds.POD and not pods.is_finished(obj)
+    new = revisions.new_pods(obj, snapshot) if workloads.template(obj) else []
+    new = [pod for pod in new if not pods.is_finished(pod)]
+    if is_soaked_by_pods(obj, target):
+        # Pods that cannot be read are soaked by the workload's counts alone.
+        is_due = bool(new) or (rollouts.counts(obj).updated > 0 and target.changed_at is not None)
+    else:
+        is_due = (is_serving_pod and not target.directives.wait_for) or may_be_stale(obj, target)
+    restarts, seconds = soak.restarts(new), terms.soak if target.soak is None else target.soak
+    if not seconds or not is_due or (history.has_passed and restarts <= history.restarts):
+        history = replace(history, has_passed=True, restarts=restarts)
+        return Judgement(Outcome.PASSED, status, history, warning=status.note)
+
+    since = history.ready_since
+    if since is None or restarts > history.restarts:
+        since = now - dig(obj, "spec", "minReadySeconds", default=0)
+        # Only pods that were ready before the first look are taken at their own word.
+        if new and len(history.messages) == 1 and history.ready_since is None:
+            since = min(now, soak.ready_since(new))
+    until = max(since + seconds, soak.in_doubt_until(new, snapshot))
+    history = replace(history, ready_since=since, restarts=restarts, has_passed=until <= now)
+    if history.has_passed:
+        return Judgement(Outcome.PASSED, status, history, warning=status.note)
+    return Judgement(Outcome.SOAKING, status, history, due=until, clock="soak")
+
+
+def is_soaked_by_pods(obj: Object, target: Target) -> bool:
+    return objects.group_kind(obj) in kinds.SERVING and not target.directives.wait_for
+
+
+def may_be_stale(obj: Object, target: Target) -> bool:
+    """A changed custom resource whose status has not moved, and does not say what it describes."""
+    return (
+        kinds.is_custom(objects.group_kind(obj))
+        and target.before is not None
+        and dig(target.before, "metadata", "generation") != dig(obj, "metadata", "generation")
+        and bool(obj.get("status"))
+        and obj.get("status") == target.before.get("status")
+        and not has_generation_marker(obj)
+    )
