@@ -155,6 +155,19 @@ def test_a_dump_may_repeat_objects_and_break_shapes(write):
     assert [obj["spec"] for obj in objects] == [{"containers": 1}] * 2
 
 
+def test_objects_without_a_name_in_a_dump_each_get_their_own(write):
+    generated = "metadata: {generateName: web-}"
+    ends = ["", "metadata:", "metadata: {name: ''}", generated, generated, "metadata: {name: a}"]
+    dump = write("dump.yaml", "---\n".join(f"apiVersion: v1\nkind: Pod\n{end}\n" for end in ends))
+    found = [obj["metadata"]["name"] for obj in read_dump([dump])]
+    assert found == ["unnamed-1", "unnamed-2", "unnamed-3", "web-4", "web-5", "a"]
+
+
+def test_other_yaml_is_still_no_dump(write):
+    with pytest.raises(InputError, match="not a Kubernetes object"):
+        read_dump([write("values.yaml", "replicas: 2\n")])
+
+
 def test_outputs_appended_to_one_dump_are_all_read(write):
     output = "apiVersion: v1\nitems:\n- {}\nkind: List\n"
     dump = write("dump.yaml", "".join(output.format(json_thing(name)) for name in "ab"))

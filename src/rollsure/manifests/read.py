@@ -1,14 +1,13 @@
 """The manifests that `-f` and `-k` name, and the objects in a saved dump."""
 
-import gc
 import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from rollsure.core.collector import collector_paused
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
@@ -82,24 +81,22 @@ def read_dump(
             fix="Save one with: kubectl get deploy,rs,pods,events -o yaml > dump.yaml",
         )
     manifests = _manifests(documents)
-    for manifest in manifests:
+    for number, manifest in enumerate(manifests, 1):
+        _give_a_name(manifest.object, number)
         validate.identity(manifest)
     return [manifest.object for manifest in manifests]
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Parsing makes no cycles, and looking for them took up to half of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+def _give_a_name(obj: Object, number: int) -> None:
+    """A trimmed dump may lack names. The number keeps two such objects from being taken for one."""
+    if obj.get("metadata") is None and obj.get("kind"):
+        obj["metadata"] = {}
+    metadata = obj.get("metadata")
+    if isinstance(metadata, dict) and metadata.get("name") in (None, ""):
+        metadata["name"] = f"{metadata.get('generateName') or 'unnamed-'}{number}"
 
 
-@_collector_paused()
+@collector_paused()
 def _documents(loaded: list[Source], budget: limits.Budget, split: _Splitter) -> list[Document]:
     # All files are cut up and counted first, so too many objects are refused before the slow part.
     pending: list[tuple[Document | yaml_text.Chunk, InputError | None]] = []
