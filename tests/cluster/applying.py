@@ -60,3 +60,7 @@ def warned(report, *parts):
 def managers(live):
     entries = live["metadata"]["managedFields"]
     return {entry["manager"] for entry in entries if not entry.get("subresource")}
+
+
+def has_event(kubectl, words):
+    return any(words in event.get("message", "") for event in kubectl.items("events"))

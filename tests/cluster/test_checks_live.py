@@ -12,6 +12,7 @@ from rollsure.kubernetes.client import connect
 from rollsure.operations.check import read_live
 from tests.builders import claim, config_map, mount, obj, pod, rule, secret, service
 from tests.checks.support import RECREATE, autoscaler, findings, relabelled, sound, variable
+from tests.cluster.applying import has_event
 
 
 def app(name="app", spec=None, **fields):
@@ -36,10 +37,6 @@ def verdicts(look, ns):
     return judge
 
 
-def has_said(kubectl, words):
-    return any(words in event.get("message", "") for event in kubectl.items("events"))
-
-
 def test_pods_wait_for_each_missing_reference_until_it_is_there(kubectl, verdicts):
     kubectl.apply(secret(user="admin"))
     apps = [
@@ -55,7 +52,7 @@ def test_pods_wait_for_each_missing_reference_until_it_is_there(kubectl, verdict
 
     kubectl.apply(apps)
     for words in ('"settings" not found', '"tls" not found', '"robot" not found', "key password"):
-        kubectl.eventually(lambda words=words: has_said(kubectl, words))
+        kubectl.eventually(lambda words=words: has_event(kubectl, words))
     assert not any(one["status"].get("readyReplicas") for one in kubectl.items("deployments"))
 
     kubectl.apply(config_map(mode="a"), secret("tls", a="b"), secret(password="b"))
@@ -77,11 +74,11 @@ def test_a_pod_waits_for_its_claim_and_the_claim_for_a_volume(kubectl, verdicts,
     user = app(spec=RECREATE, **mount(persistentVolumeClaim={"claimName": "data"}))
     assert verdicts(user) == ["error missing-reference app"]
     kubectl.apply(user)
-    kubectl.eventually(lambda: has_said(kubectl, 'persistentvolumeclaim "data" not found'))
+    kubectl.eventually(lambda: has_event(kubectl, 'persistentvolumeclaim "data" not found'))
 
     assert verdicts(user, claim(ns)) == ["error no-storage-class data"]
     kubectl.apply(claim(ns))
-    kubectl.eventually(lambda: has_said(kubectl, f'"{ns}" not found'))
+    kubectl.eventually(lambda: has_event(kubectl, f'"{ns}" not found'))
     assert kubectl.get("pvc/data")["status"]["phase"] == "Pending"
 
     spec = claim(ns)["spec"] | {"capacity": {"storage": "1Mi"}, "hostPath": {"path": "/run"}}

@@ -17,6 +17,7 @@ from tests.checks.support import (
     sleeps,
     sound,
 )
+from tests.cluster.applying import has_event
 
 ONE = {"replicas": 1}
 STOP_FIRST = ONE | rolling(0, 1)
@@ -33,10 +34,6 @@ def daemons(surge, unavailable, **fields):
 def host_port(ns):
     """One for each test, below the node ports."""
     return [{"containerPort": 8080, "hostPort": 10_300 + zlib.crc32(ns.encode()) % 19_000}]
-
-
-def has_event(kubectl, words):
-    return any(words in event.get("message", "") for event in kubectl.items("events"))
 
 
 def stalls_then_rolls(kubectl, target, before, flawed, fixed, words):

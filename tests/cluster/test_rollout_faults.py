@@ -5,14 +5,11 @@ import json
 import pytest
 
 from tests.builders import secret, workload
+from tests.cluster.applying import container
 
 ONE = {"replicas": 1}
 CAUSE = "kubernetes.io/change-cause"
 NO_SOAK = "--soak", "0s"
-
-
-def container(kubectl, target="deploy/app"):
-    return kubectl.get(target)["spec"]["template"]["spec"]["containers"][0]
 
 
 def running(kubectl, kind="Deployment", **more):

@@ -76,7 +76,7 @@ async def test_a_webhook_that_stays_down_ends_as_the_servers_error(api, monkeypa
     async with connect(api.kubeconfig(), patience=patience) as cluster:
         with pytest.raises(ApiError) as caught:
             await cluster.apply(config_map())
-    assert caught.value.is_webhook_unreachable
+    assert "failed calling webhook" in caught.value.summary
 
 
 async def test_a_lost_or_cut_reply_is_asked_for_again(api, cluster):

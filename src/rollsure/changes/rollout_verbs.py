@@ -6,6 +6,7 @@ from rollsure.changes import content
 from rollsure.core import kinds, objects
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, dig
+from rollsure.core.redaction import LAST_APPLIED
 from rollsure.readiness import revisions
 
 CHANGE_CAUSE = "kubernetes.io/change-cause"
@@ -13,7 +14,7 @@ _RESTARTED_AT = ("spec", "template", "metadata", "annotations", "kubectl.kuberne
 # The Deployment controller copies every annotation but these to a ReplicaSet.
 _NOT_COPIED = frozenset(
     {
-        "kubectl.kubernetes.io/last-applied-configuration",
+        LAST_APPLIED,
         "deprecated.deployment.rollback.to",
         revisions.REVISION,
         "deployment.kubernetes.io/revision-history",

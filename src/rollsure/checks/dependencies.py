@@ -8,7 +8,7 @@ from rollsure.checks.producers import Producers
 from rollsure.checks.release import Release
 from rollsure.checks.rule import Fault, rule
 from rollsure.checks.subjects import Workload, entries
-from rollsure.core import kinds
+from rollsure.core import kinds, words
 from rollsure.core.objects import Object, Ref, dig
 
 # Kubernetes puts these in every namespace, a new one included.
@@ -82,10 +82,7 @@ def _is_anothers(live: Object | None, key: str) -> bool:
 
 
 def _key_fix(ref: Ref, key: str, source: Object) -> str:
-    from difflib import get_close_matches
-
     parts = ("data", "binaryData", "stringData")
-    keys = {name.lower(): name for part in parts for name in source.get(part) or ()}
-    if close := get_close_matches(key.lower(), keys, n=1):
-        return f"Did you mean {keys[close[0]]!r}?"
+    if near := words.nearest(key, (name for part in parts for name in source.get(part) or ())):
+        return f"Did you mean {near!r}?"
     return f"Add the key to the {ref.kind}, or mark the reference optional: true."

@@ -35,7 +35,3 @@ class ApiError(RollsureError):
     @property
     def is_namespace_missing(self) -> bool:
         return self.status == 404 and self.about == "namespaces"
-
-    @property
-    def is_webhook_unreachable(self) -> bool:
-        return "failed calling webhook" in self.summary

@@ -5,12 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from rollsure.core import words
+from rollsure.core import credentials, words
 from rollsure.core.objects import Object, annotations
 
-# A credential written straight into a manifest deserves a Secret's care.
-_SENSITIVE = re.compile(r"passw|pwd|secret|token|credential|api_?key|_key\b|private|dsn", re.I)
-_PASSWORD_IN_URL = re.compile(r"(?<=://)([^\s:/@]*):[^\s@]+@")
+_MOST_CHANGES = 12
 
 
 class Difference(NamedTuple):
@@ -20,7 +18,8 @@ class Difference(NamedTuple):
 
     def __str__(self) -> str:
         hidden = re.search(r"env\[(.*)\](\.value)?$", self.path)
-        if hidden and _SENSITIVE.search(hidden[1]) and "valueFrom" not in f"{self.old}{self.new}":
+        is_sensitive = hidden and credentials.is_sensitive(hidden[1])
+        if is_sensitive and "valueFrom" not in f"{self.old}{self.new}":
             return f"{self.path}: changed (value hidden)"
         if self.old is None:
             return f"{self.path}: added {_show(self.new)}"
@@ -51,6 +50,11 @@ def template_changes(old: Object, new: Object) -> tuple[str, ...]:
     return tuple(lines)
 
 
+def first_template_changes(old: Object, new: Object) -> tuple[str, ...]:
+    """As many as a cause has room for."""
+    return words.capped(template_changes(old, new), _MOST_CHANGES)
+
+
 def _plain(template: Object) -> Object:
     """Without the server's old alias for serviceAccountName, and a restart's timestamp."""
     spec = {k: v for k, v in (template.get("spec") or {}).items() if k != "serviceAccount"}
@@ -73,7 +77,7 @@ def _by_name(value: Any) -> dict[str, Object] | None:
 def _show(value: Any) -> str:
     shown = _without_credentials(value)
     text = shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
-    text = _PASSWORD_IN_URL.sub(r"\1:***@", text)
+    text = credentials.mask_url_passwords(text, "***")
     # Cut at a word, so that no part of a Secret's value is left for redaction to miss.
     return text if len(text) <= 200 else words.shorten(text, 200).rpartition(" ")[0] + " ..."
 
@@ -83,6 +87,6 @@ def _without_credentials(value: Any) -> Any:
         return [_without_credentials(item) for item in value]
     if not isinstance(value, dict):
         return value
-    if "value" in value and _SENSITIVE.search(str(value.get("name"))):
+    if "value" in value and credentials.is_sensitive(value.get("name")):
         return {**value, "value": "***"}
     return {key: _without_credentials(item) for key, item in value.items()}

@@ -1,6 +1,6 @@
 """Small pieces of English for messages."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 
 def count(number: int, noun: str) -> str:
@@ -9,9 +9,18 @@ def count(number: int, noun: str) -> str:
 
 def listing(items: Iterable[object], *, most: int = 5) -> str:
     names = [str(item) for item in items]
-    if len(names) > most:
-        return f"{', '.join(names[:most])} and {len(names) - most} more"
-    return ", ".join(names)
+    return ", ".join(names[:most]) + and_more(len(names) - most)
+
+
+def and_more(others: int) -> str:
+    """What follows the items that are named; empty where they are all there is."""
+    return f" and {others} more" if others > 0 else ""
+
+
+def capped(lines: Sequence[str], most: int) -> tuple[str, ...]:
+    """The first lines, and one that counts the rest."""
+    more = len(lines) - most
+    return (*lines[:most], f"and {more} more") if more > 0 else tuple(lines)
 
 
 def shorten(text: str, width: int) -> str:

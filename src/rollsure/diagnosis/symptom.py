@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 
+from rollsure.core import objects, words
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object
 
@@ -41,6 +42,10 @@ class Symptom:
     hope: str = ""
     """Why it may yet cure itself. While there is one, only the deadline fails it."""
     pods: int = 1
+
+    @property
+    def where(self) -> str:
+        return f"in pod {objects.name(self.pod or {})}{words.and_more(self.pods - 1)}"
 
     @property
     def rank(self) -> tuple[bool, bool, int, int]:

@@ -4,31 +4,18 @@ Work takes no time and is never interleaved, so a run is the same every time.
 """
 
 import asyncio
-import gc
 import heapq
 import itertools
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, TypeVar
 
+from rollsure.core.collector import collector_paused
 from rollsure.core.objects import format_time
 
 _K = TypeVar("_K")
 _Item = tuple[Callable[[Any], None], Any]
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Python would scan every pod many times over as a wave of them is written."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class WorkQueue:
@@ -122,7 +109,7 @@ class WorkQueue:
             if self._timers.get(item) == when:
                 self.cancel(*item)
                 self.add(*item)
-        with _collector_paused():
+        with collector_paused():
             while first or last:
                 item = (first or last).popleft()
                 self._queued.remove(item)

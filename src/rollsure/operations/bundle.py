@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from rollsure.core import kinds, objects, references
+from rollsure.core import credentials, kinds, objects, references
 from rollsure.core.causes import Cause
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.core.redaction import LAST_APPLIED, MASK, without_values
@@ -22,8 +22,6 @@ _WITHHELD = "[withheld: it may hold a Secret that could not be read]"
 _STRUCTURE = re.compile(
     r"apiVersion|kind|uid|resourceVersion|type|status|phase|reason|fieldPath|\w+(Time(stamp)?|At)"
 )
-_CREDENTIAL = re.compile(r"passw|pwd|secret|token|credential|api_?key|_key$|private|dsn", re.I)
-_PASSWORD_IN_URL = re.compile(r"(?<=://)([^\s:/@]*):[^\s@]+@")
 _QUOTES_A_CONTAINER = ("Unhealthy", "ProbeWarning", "FailedPostStartHook", "FailedPreStopHook")
 
 
@@ -157,7 +155,7 @@ def _pruned(obj: Object) -> Object:
 
 def _scrubbed(value: Any, scrub: Callable[[str], str], messages: Callable[[str], str]) -> Any:
     if isinstance(value, str):
-        return _PASSWORD_IN_URL.sub(rf"\1:{MASK}@", scrub(value))
+        return credentials.mask_url_passwords(scrub(value), MASK)
     if isinstance(value, list):
         return [_scrubbed(item, scrub, messages) for item in value]
     if not isinstance(value, dict):
@@ -168,7 +166,7 @@ def _scrubbed(value: Any, scrub: Callable[[str], str], messages: Callable[[str],
             clean[key] = _scrubbed(item, scrub, messages)
         elif key == "message":
             clean[key] = messages(item)
-        elif key == "value" and _CREDENTIAL.search(str(value.get("name"))):
+        elif key == "value" and credentials.is_sensitive(value.get("name")):
             clean[key] = MASK
         else:
             clean[key] = item if _STRUCTURE.fullmatch(key) else _scrubbed(item, scrub, messages)

@@ -156,7 +156,7 @@ def _check(run: Run, manifests: Sequence[Manifest]) -> None:
     firsts: dict[str, Finding] = {found.rule: found for found in reversed(grave)}
     lines = []
     for rule, count in counts.items():
-        others = f" and {count - 1} more" if count > 1 else ""
+        others = words.and_more(count - 1)
         lines.append(f"{rule}: {firsts[rule].object}{others}: {firsts[rule].message}")
     for line in lines:
         run.warn(line, quietly=True)

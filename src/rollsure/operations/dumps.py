@@ -42,7 +42,6 @@ _SHORT_NAMES = {
     "PersistentVolume": "pv",
     "Namespace": "ns",
 }
-_MOST_CHANGES = 12
 
 
 def why_from(
@@ -107,8 +106,7 @@ def explain(obj: Object, symptom: Symptom, snapshot: Snapshot, redactor: Redacto
     said = [text for text in symptom.output if is_safe or _NETWORK_PROBE.match(text)]
     evidence = list(map(scrub, symptom.evidence))
     if pod and pod is not obj:
-        others = f" and {symptom.pods - 1} more" if symptom.pods > 1 else ""
-        evidence.append(f"in pod {objects.name(pod)}{others}")
+        evidence.append(symptom.where)
     evidence += [words.shorten(redactor.scrub_output(text), 400) for text in said]
     if len(said) < len(symptom.output):
         evidence.append("its output is withheld, since it may hold a Secret that was not read")
@@ -126,9 +124,7 @@ def _changed(obj: Object, snapshot: Snapshot) -> tuple[str, ...]:
     before = revisions.previous(obj, snapshot) if objects.group_kind(obj) in kinds.ROLLING else None
     if before is None:
         return ()
-    found = diff.template_changes(revisions.template(before), revisions.template(obj))
-    more = len(found) - _MOST_CHANGES
-    return (*found[:_MOST_CHANGES], f"and {more} more") if more > 0 else found
+    return diff.first_template_changes(revisions.template(before), revisions.template(obj))
 
 
 def _snapshot(known: Sequence[Object]) -> Snapshot:

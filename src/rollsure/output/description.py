@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from rollsure.core import objects, quantities, selectors
 from rollsure.core.objects import Object, dig
+from rollsure.core.redaction import LAST_APPLIED
 from rollsure.output import volume_description
 from rollsure.output.text import plain
 from rollsure.output.volume_description import value
 
 _WIDTH = 140
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def pod_template(template: Object) -> list[str]:
@@ -53,7 +53,7 @@ def _pairs(mapping: Mapping[str, str]) -> list[str]:
 
 
 def _annotations(annotations: Mapping[str, str]) -> Iterator[str]:
-    for key in sorted(annotations.keys() - {_LAST_APPLIED}):
+    for key in sorted(annotations.keys() - {LAST_APPLIED}):
         text = annotations[key].removesuffix("\n")
         if len(text) + len(key) + 2 <= _WIDTH and "\n" not in text:
             yield f"{key}: {text}"

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from rollsure.checks.finding import Finding, Severity
 from rollsure.checks.rule import count
 from rollsure.checks.run import RULES
+from rollsure.core import words
 from rollsure.output.text import plain
 
 _WIDTH = 100
@@ -34,7 +35,7 @@ def summarise(findings: Sequence[Finding]) -> list[str]:
     lines = []
     for first, *rest in by_rule.values():
         others = len({finding.object for finding in rest} - {first.object})
-        more = f" and {others} more" if others else ""
+        more = words.and_more(others)
         text = first.message if first.severity == Severity.ERROR else summaries[first.rule]
         lines.append(plain(f"{first.severity} {first.rule}: {_name(first)}{more}: {text}"))
     return lines

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from rollsure.core import jsonpath
+from rollsure.core import jsonpath, words
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, conditions, dig
 from rollsure.readiness.custom import generations
@@ -92,7 +92,7 @@ class PathIs(Expression):
         if obj.get("kind") == "Secret":
             return f"{self}: found a value, which is not shown"
         shown = ", ".join(one_line(jsonpath.to_text(match)) or '""' for match in matches[:_SHOWN])
-        more = f" and {len(matches) - _SHOWN} more" if len(matches) > _SHOWN else ""
+        more = words.and_more(len(matches) - _SHOWN)
         stale = len(self._matches(_without_stale_status(obj))) < len(matches)
         age = ", in status of an earlier generation" if stale else ""
         return f"{self}: found {shown}{more}{age}"

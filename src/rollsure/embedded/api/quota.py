@@ -2,6 +2,7 @@
 
 from rollsure.core import kinds, workloads
 from rollsure.core.objects import Object, dig, group_kind
+from rollsure.core.pods import is_finished
 from rollsure.core.selectors import Requirement
 from rollsure.embedded.api import discovery, resources
 from rollsure.embedded.api.resources import Amounts
@@ -93,12 +94,8 @@ def _uses_the_same(old: Object | None, new: Object | None) -> bool:
     if not (old and new):
         return False
     if new["kind"] == "Pod":
-        return _has_ended(old) == _has_ended(new)
+        return is_finished(old) == is_finished(new)
     return new["kind"] not in ("Service", "PersistentVolumeClaim")
-
-
-def _has_ended(pod: Object) -> bool:
-    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
 
 
 def _listed(amounts: Amounts, names: list[str]) -> str:
@@ -111,7 +108,7 @@ def _usage(obj: Object | None, quota: Object) -> Amounts:
     kind = group_kind(obj)
     plural = discovery.plural(kind[1])
     usage = {f"count/{plural}.{kind[0]}".rstrip("."): _ONE}
-    if kind[0] or (kind == kinds.POD and _has_ended(obj)):
+    if kind[0] or (kind == kinds.POD and is_finished(obj)):
         return usage
     usage[plural] = _ONE
     if kind == kinds.POD:
