@@ -144,3 +144,17 @@ async def test_a_killed_deploy_that_emptied_anothers_service_fails_when_run_agai
     await cluster.sleep(60)
     report = await deploying([workload()])(cluster)
     assert (report.cause.code, report.rollback) == ("NoEndpoints", "done")
+
+
+@virtual
+async def test_a_restart_that_was_recorded_and_never_made_is_made_by_the_next_run():
+    cluster, broken = new_cluster(), deploying(Version(key="renamed"))
+    await deploying(Version())(cluster)
+    # Killed with the ConfigMap put back, so the restarted pod starts after all.
+    await link(cluster).run(broken, kill_after_writes=5)
+    await cluster.sleep(120)
+    # Killed with the ConfigMap broken again, and before the second restart.
+    await link(cluster).run(broken, kill_after_writes=2)
+    await cluster.sleep(120)
+    report = await broken(cluster)
+    assert (report.verdict, report.rollback) == ("failed", "done")

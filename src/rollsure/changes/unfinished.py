@@ -18,6 +18,8 @@ class Leftovers:
     """Those of its writes that the cluster still shows, each with the live object as `after`."""
     is_partial: bool = False
     """Some of its writes were never made, or have been undone."""
+    unwritten: frozenset[Ref] = frozenset()
+    """The objects whose last recorded write is one of those."""
 
 
 def find(recorded: Sequence[Change], live: Mapping[Ref, Object], release: Release) -> Leftovers:
@@ -25,7 +27,7 @@ def find(recorded: Sequence[Change], live: Mapping[Ref, Object], release: Releas
     by_ref = defaultdict(list)
     for change in recorded:
         by_ref[change.ref].append(change)
-    shown, is_partial = [], False
+    shown, unwritten, is_partial = [], set(), False
     for ref, hops in by_ref.items():
         first, current = hops[0], live.get(ref)
         if current is None or objects.is_terminating(current):
@@ -37,11 +39,12 @@ def find(recorded: Sequence[Change], live: Mapping[Ref, Object], release: Releas
             # Someone has rolled out something else, so the old way back leads nowhere known.
             return Leftovers()
         else:
-            is_partial |= _is_missing(hops[-1], current)
+            if _is_missing(hops[-1], current):
+                unwritten.add(ref)
             earlier = _without(hops, current)
             if content.of(earlier) != content.of(current):
                 shown.append(Change(earlier, current, first.at))
-    return Leftovers(shown, is_partial)
+    return Leftovers(shown, is_partial or bool(unwritten), frozenset(unwritten))
 
 
 def _has_moved_on(hops: Sequence[Change], current: Object) -> bool:

@@ -96,10 +96,11 @@ async def lay(
         held.tracker.follow([*watched, *outside.values(), *filter(_is_serving, doomed)]),
     )
     await pruning.rehearse(run, doomed)
-    inherited = await inheritance.inherit(held, steps)
-    steps = await preview.complete(
-        run, [_rerun_if_stuck(held, s) for s in steps], inherited, options
-    )
+    left = await inheritance.inherit(held, steps)
+    inherited = left.changes
+    # A workload that is still owed a restart must not count as restarted by an earlier run.
+    done = [c for c in inherited if c.ref not in left.unwritten or not _is_serving(c.after)]
+    steps = await preview.complete(run, [_rerun_if_stuck(held, s) for s in steps], done, options)
 
     backends = Backends((step.result for step in steps), leaving=leaving)
     at_risk = await endpoints.at_risk(run, inheritance.rewound(steps, inherited), doomed, backends)

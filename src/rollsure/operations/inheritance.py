@@ -7,6 +7,7 @@ from rollsure.changes import unfinished
 from rollsure.changes.record import DamagedRecordError
 from rollsure.changes.restore import Change
 from rollsure.changes.steps import Action, Step
+from rollsure.changes.unfinished import Leftovers
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis import services
 from rollsure.diagnosis.judge import judge
@@ -19,23 +20,23 @@ from rollsure.readiness.assess import is_awaited
 from rollsure.readiness.status import State
 
 
-async def inherit(held: Held, steps: Sequence[Step]) -> list[Change]:
+async def inherit(held: Held, steps: Sequence[Step]) -> Leftovers:
     """That run's writes, while the cluster still shows them and they are not healthy."""
     run, past = held.run, held.records.past
     if not past or not past[-1].is_unfinished:
-        return []
+        return Leftovers()
     try:
         recorded = held.records.body(past[-1]).changes
     except DamagedRecordError as error:
         run.warn(f"{error.summary}: a rollback would return to what is live now")
-        return []
+        return Leftovers()
     left = unfinished.find(recorded, await read_served(held, recorded), held.release)
     if not left.changes or (not left.is_partial and await _is_well(held, left.changes, steps)):
-        return []
+        return Leftovers()
     run.note(
         f"deploy {past[-1].number} did not finish; this one picks it up and keeps its way back"
     )
-    return left.changes
+    return left
 
 
 def rewound(steps: Sequence[Step], inherited: Sequence[Change]) -> list[Step]:
