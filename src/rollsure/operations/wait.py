@@ -93,6 +93,8 @@ async def await_objects(
         said = directives.read(obj) if said == directives.NONE else said
         if not is_awaited(obj, said):
             run.record(ref, State.READY, "not awaited" * said.skip_await)
+            if workloads.template(obj) and said.skip_await:
+                run.warn(f'{ref} is not awaited: mark it rollsure/skip-await: "false" to gate it')
             continue
         run.record(ref, State.PROGRESSING)
         deadline = clocks.deadline(said, policy, is_new=False, written=began, began=began)

@@ -1,0 +1,69 @@
+"""The manual says what the code does."""
+
+import re
+import shlex
+from pathlib import Path
+
+import click
+import pytest
+
+from rollsure.cli.main import COMMANDS, cli
+from rollsure.core.causes import Code
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose(page)):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readme_lists_every_page():
+    listed = set(re.findall(r"\]\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text()))
+    assert listed == {page.name for page in ROOT.glob("docs/*.md")}
+
+
+def test_every_command_is_described():
+    text = (ROOT / "docs/commands.md").read_text()
+    assert [name for name in COMMANDS if not re.search(rf"`{name}\b", text)] == []
+
+
+def test_the_causes_are_listed_in_their_order_of_blame():
+    table = (ROOT / "docs/causes.md").read_text().partition("\n## ")[0]
+    assert re.findall(r"^\| `(\w+)` \|", table, re.M) == list(Code)
+
+
+def examples(page):
+    for block in re.findall(r"```(?:sh|console|bash)\n(.*?)```", page.read_text(), re.S):
+        for line in block.replace("\\\n", " ").splitlines():
+            if found := re.search(r"(?:^|\| |\$ |bin/)rollsure ([^|>;&]*)", line):
+                yield shlex.split(found[1], comments=True)
+
+
+def test_every_example_uses_commands_and_flags_that_exist():
+    found = [(page.name, words) for page in PAGES for words in examples(page)]
+    assert len(found) > 40
+    for name, words in found:
+        command, context = cli, click.Context(cli)
+        while isinstance(command, click.Group) and not words[0].startswith("-"):
+            command = command.get_command(context, words.pop(0))
+            assert command is not None, name
+        try:
+            command.make_parser(click.Context(command)).parse_args(words)
+        except click.UsageError as error:
+            pytest.fail(f"{name}: {command.name} {words}: {error}")
