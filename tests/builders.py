@@ -76,6 +76,10 @@ def claim(storage_class, name="data"):
     return obj("v1", "PersistentVolumeClaim", name, spec=spec)
 
 
+def quota(pods):
+    return obj("v1", "ResourceQuota", "pods", spec={"hard": {"pods": str(pods)}})
+
+
 def mount(**source):
     """Keyword arguments for workload() that mount one volume at /data."""
     return {

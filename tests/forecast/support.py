@@ -7,7 +7,6 @@ from rollsure.core.manifest import Manifest
 from rollsure.embedded import clock
 from rollsure.embedded.cluster import EmbeddedCluster
 from rollsure.operations.options import DeployOptions
-from tests.builders import obj
 
 ONE_PER_NODE = {
     "affinity": {
@@ -31,10 +30,6 @@ def manifests(objects):
 def rolling(replicas, surge, unavailable):
     limits = {"maxSurge": surge, "maxUnavailable": unavailable}
     return {"replicas": replicas, "strategy": {"rollingUpdate": limits}}
-
-
-def quota(pods):
-    return obj("v1", "ResourceQuota", "pods", spec={"hard": {"pods": str(pods)}})
 
 
 def offline(old, new, **options):

@@ -7,7 +7,7 @@ from rollsure.core.errors import ForbiddenError
 from rollsure.embedded import clock
 from rollsure.operations.deploy import deploy
 from rollsure.operations.forecast import wording
-from tests.builders import claim, config_map, job, mount, obj, pod, secret, service, workload
+from tests.builders import claim, config_map, job, mount, obj, pod, quota, secret, service, workload
 from tests.forecast.support import (
     ONE_PER_NODE,
     READS_CONFIG,
@@ -15,7 +15,6 @@ from tests.forecast.support import (
     lines,
     live,
     manifests,
-    quota,
     rolling,
     running,
 )

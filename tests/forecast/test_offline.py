@@ -6,8 +6,8 @@ import pytest
 from rollsure.core.errors import InputError
 from rollsure.operations.options import DeployOptions
 from rollsure.output.plan import render
-from tests.builders import config_map, http, job, mount, obj, secret, service, workload
-from tests.forecast.support import ONE_PER_NODE, READS_CONFIG, lines, offline, quota, rolling
+from tests.builders import config_map, http, job, mount, obj, quota, secret, service, workload
+from tests.forecast.support import ONE_PER_NODE, READS_CONFIG, lines, offline, rolling
 
 
 def upgrade(kind="Deployment", spec=None, options=None, **container):

@@ -1,6 +1,6 @@
 """States that resemble a fault, or follow one, and are none."""
 
-from tests.builders import SERVE, claim, crd, job, mount, service, sh
+from tests.builders import SERVE, claim, crd, job, mount, quota, service, sh
 from tests.recorded.parts import (
     BACKS_OFF,
     CRASH,
@@ -18,7 +18,6 @@ from tests.recorded.parts import (
     WIDGET,
     Case,
     app,
-    quota,
     widget_is,
 )
 

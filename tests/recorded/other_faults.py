@@ -1,6 +1,6 @@
 """Pods that are refused or not placed, and faults of other kinds of object."""
 
-from tests.builders import claim, config_map, crd, job, pod, say, service
+from tests.builders import claim, config_map, crd, job, pod, quota, say, service
 from tests.recorded.parts import (
     BACKS_OFF,
     CRASH,
@@ -20,7 +20,6 @@ from tests.recorded.parts import (
     UNPLACED,
     WIDGET,
     app,
-    quota,
     stalled,
     widget_is,
 )

@@ -45,10 +45,6 @@ def stalled(name, after, shows, code, evidence, fix, **rest):
     return Case(name, after, shows, rest.pop("health", "stalled"), code, evidence, fix, **rest)
 
 
-def quota(pods):
-    return obj("v1", "ResourceQuota", "pods", spec={"hard": {"pods": str(pods)}})
-
-
 def widget_is(status, reason):
     condition = f'{{"type":"Ready","status":"{status}","reason":"{reason}"}}'
     patch = f'{{"status":{{"conditions":[{condition}]}}}}'

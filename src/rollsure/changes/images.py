@@ -9,8 +9,6 @@ from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object
 
-_DEFAULT_REGISTRY = ("docker.io/", "index.docker.io/", "library/")
-
 
 def parse(items: Iterable[str]) -> dict[str, str]:
     """Reads `NAME=REF` items."""
@@ -36,9 +34,7 @@ def repository(image: str) -> str:
     name = image.partition("@")[0]
     if ":" in name.rpartition("/")[2]:
         name = name.rpartition(":")[0]
-    for prefix in _DEFAULT_REGISTRY:
-        name = name.removeprefix(prefix)
-    return name
+    return workloads.short_image(name)
 
 
 def override(manifests: Sequence[Manifest], items: Sequence[str]) -> list[Manifest]:

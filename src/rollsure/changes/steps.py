@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from rollsure.changes import content, fields, hooks
+from rollsure.changes import content, fields, hooks, rollout_verbs
 from rollsure.changes.fields import Conflict
 from rollsure.cluster.errors import ApiError
 from rollsure.core import kinds, objects, workloads
@@ -12,7 +12,7 @@ from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.readiness import revisions
 
-CHANGE_CAUSE = ("metadata", "annotations", "kubernetes.io/change-cause")
+CHANGE_CAUSE = ("metadata", "annotations", rollout_verbs.CHANGE_CAUSE)
 RESTARTED_AT = ("spec", "template", "metadata", "annotations", "rollsure/restartedAt")
 REPLICAS = ("spec", "replicas")
 

@@ -35,6 +35,13 @@ def containers(spec: Object) -> list[Object]:
     return [*(spec.get("initContainers") or ()), *(spec.get("containers") or ())]
 
 
+def short_image(image: str) -> str:
+    """Without the default registry and its library, which a name may spell out or leave off."""
+    for prefix in ("docker.io/", "index.docker.io/", "library/"):
+        image = image.removeprefix(prefix)
+    return image
+
+
 def replicas(obj: Object) -> int:
     return int(dig(obj, "spec", "replicas", default=1))
 

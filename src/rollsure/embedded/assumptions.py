@@ -7,12 +7,12 @@ from typing import Literal, Self
 
 from rollsure.core import durations
 from rollsure.core.errors import InputError
+from rollsure.core.workloads import short_image
 
 Behaviour = Literal["starts", "missing", "crashes", "never-ready"]
 
 _FAULTS: tuple[Behaviour, ...] = ("missing", "crashes", "never-ready")
 _FIX = "Write IMAGE=missing, IMAGE=crashes, IMAGE=never-ready or IMAGE=starts-in:20s."
-_DEFAULT_REGISTRY = ("docker.io/", "index.docker.io/", "library/")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,20 +35,14 @@ class Assumption:
         return cls(image, "starts", durations.parse(duration))
 
     def matches(self, image: str) -> bool:
-        short = _short(image)
+        short = short_image(image)
         tagged = short.partition("@")[0]
         has_tag = ":" in tagged.rpartition("/")[2]
         names = short, tagged, tagged.rpartition(":")[0] if has_tag else f"{tagged}:latest"
-        pattern = _short(self.image)
+        pattern = short_image(self.image)
         return fnmatchcase(image, self.image) or any(fnmatchcase(one, pattern) for one in names)
 
 
 def about(image: str, assumptions: Sequence[Assumption]) -> Assumption:
     """The last assumption that matches; without one, the image starts at once."""
     return next((one for one in reversed(assumptions) if one.matches(image)), Assumption(image))
-
-
-def _short(image: str) -> str:
-    for prefix in _DEFAULT_REGISTRY:
-        image = image.removeprefix(prefix)
-    return image

@@ -1,6 +1,6 @@
 """The closing block: what failed, why, what was restored, and what to do."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from rollsure.core import durations, words
 from rollsure.core.causes import Cause
@@ -85,7 +85,9 @@ def _failure(report: Report, cause: Cause, command: str) -> Iterator[str]:
     others = [
         item.cause for item in report.objects if item.cause and item.cause.object != cause.object
     ]
-    yield from _rows("Also", _capped([f"{other.code}: {headline(other)}" for other in others]))
+    yield from _rows(
+        "Also", words.capped([f"{other.code}: {headline(other)}" for other in others], _MOST)
+    )
     yield from _rows("Restored", [_listing(report, report.restored)])
     yield from _rows("Deleted", [_listing(report, report.removed)])
     yield from _kept(report)
@@ -120,7 +122,8 @@ def _state(report: Report, command: str) -> list[str]:
 
 def _kept(report: Report) -> Iterator[str]:
     name = _names(report)
-    yield from _rows("Kept", _capped([f"{name(item.ref)}: {item.reason}" for item in report.kept]))
+    kept = [f"{name(item.ref)}: {item.reason}" for item in report.kept]
+    yield from _rows("Kept", words.capped(kept, _MOST))
 
 
 def _names(report: Report) -> Names:
@@ -129,11 +132,6 @@ def _names(report: Report) -> Names:
 
 def _listing(report: Report, refs: Iterable[Ref]) -> str:
     return words.listing(map(_names(report), refs), most=_MOST)
-
-
-def _capped(lines: Sequence[str]) -> list[str]:
-    more = len(lines) - _MOST
-    return [*lines[:_MOST], *([f"and {more} more"] if more > 0 else [])]
 
 
 def _rows(label: str, values: Iterable[str]) -> Iterator[str]:
