@@ -1,9 +1,7 @@
 """The diff and the forecast of a deploy, from a live cluster or from the old manifests."""
 
-import gc
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from rollsure.api.connection import Connection
@@ -13,6 +11,7 @@ from rollsure.changes.steps import Step
 from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import Cluster
 from rollsure.core import kinds, objects, references, words, workloads
+from rollsure.core.collector import collector_paused
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Ref
 from rollsure.embedded import clock, estimate
@@ -60,7 +59,7 @@ def plan(
     cluster = EmbeddedCluster(
         namespace=connection.namespace or "default", nodes=pretence.nodes, is_terse=True
     )
-    with _collector_paused():
+    with collector_paused():
         return conclude(clock.run(_imagine(cluster, old, manifests, options, policy)), pretence)
 
 
@@ -96,7 +95,7 @@ def conclude(found: Survey, pretence: Pretence) -> Plan:
         )
         return clock.run(playing)
 
-    with _collector_paused():
+    with collector_paused():
         result = forecast(run, proposal, simulate, measured)
     wanted = [item.object for item in proposal.manifests]
     for image in pretence.unused(wanted):
@@ -186,15 +185,3 @@ def _assumed(found: Survey, pretence: Pretence, measured: Mapping[Ref, float]) -
     }
     if outside := sorted(needed - held):
         yield f"what the manifests name and do not hold exists: {words.listing(outside, most=8)}"
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A simulation keeps most of what it makes, so looking for garbage in it is time lost."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

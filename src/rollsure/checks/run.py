@@ -19,7 +19,7 @@ from rollsure.checks.release import Release
 from rollsure.checks.rule import Fault, Rule
 from rollsure.checks.settings import CheckSettings
 from rollsure.checks.subjects import Subject
-from rollsure.core import objects
+from rollsure.core import objects, words
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 
@@ -65,13 +65,11 @@ def require_known(names: Iterable[str], where: str) -> None:
     """Raises InputError for a name that is no rule's."""
     for name in names:
         if name not in _NAMES:
-            from difflib import get_close_matches
-
-            close = get_close_matches(name.lower(), _NAMES, n=1)
+            near = words.nearest(name, _NAMES)
             every = ", ".join(sorted(_NAMES))
             raise InputError(
                 f"{where}: no check is named {name!r}",
-                fix=f"Did you mean {close[0]!r}?" if close else f"The checks are: {every}.",
+                fix=f"Did you mean {near!r}?" if near else f"The checks are: {every}.",
             )
 
 

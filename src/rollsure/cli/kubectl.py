@@ -66,7 +66,7 @@ def _first(args: Iterator[str]) -> list[str]:
     return [] if word is None else [word]
 
 
-class Verb(Command):
+class _ExitsWithOne(click.Command):
     """Exits 0 or 1, whatever went wrong."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -76,6 +76,10 @@ class Verb(Command):
     def invoke(self, ctx: click.Context) -> Any:
         with _exiting_with_one(ctx):
             return super().invoke(ctx)
+
+
+class Verb(_ExitsWithOne, Command):
+    """One of kubectl's commands."""
 
 
 class Group(click.Group):
@@ -90,14 +94,8 @@ class Group(click.Group):
         return super().parse_args(ctx, args)
 
 
-class Verbs(Group):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        with _exiting_with_one(ctx):
-            return super().parse_args(ctx, args)
-
-    def invoke(self, ctx: click.Context) -> Any:
-        with _exiting_with_one(ctx):
-            return super().invoke(ctx)
+class Verbs(_ExitsWithOne, Group):
+    """A group of kubectl's commands."""
 
 
 @contextmanager
