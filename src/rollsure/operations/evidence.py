@@ -12,7 +12,6 @@ from rollsure.readiness import revisions
 
 _LOG_LINES = 12
 _WIDTH = 400
-_MOST_CHANGES = 12
 
 
 class Investigator:
@@ -31,16 +30,13 @@ class Investigator:
         elif symptom.log_of or symptom.code is Code.JOB_FAILED:
             # A Job that restarts in place deletes its pod when it gives up.
             said = self._last_log.get(ref, [])
-        where = []
-        if symptom.pod is not None and ref.group_kind != kinds.POD:
-            others = f" and {symptom.pods - 1} more" if symptom.pods > 1 else ""
-            where = [f"in pod {objects.name(symptom.pod)}{others}"]
+        where = symptom.where if symptom.pod is not None and ref.group_kind != kinds.POD else ""
         return self._run.scrubbed(
             Cause(
                 code=symptom.code,
                 object=str(ref),
                 summary=symptom.summary,
-                evidence=tuple(filter(None, (*symptom.evidence, *where, *said))),
+                evidence=tuple(filter(None, (*symptom.evidence, where, *said))),
                 fix=symptom.fix,
                 changed=self._changed(obj, before),
                 clock=clock,
@@ -53,9 +49,7 @@ class Investigator:
             before = revisions.previous(obj, self._tracker.snapshot) if is_rolling else None
         if before is None or objects.group_kind(obj) not in kinds.SERVING:
             return ()
-        found = diff.template_changes(revisions.template(before), revisions.template(obj))
-        more = len(found) - _MOST_CHANGES
-        return (*found[:_MOST_CHANGES], f"and {more} more") if more > 0 else found
+        return diff.first_template_changes(revisions.template(before), revisions.template(obj))
 
     async def _what_it_said(self, symptom: Symptom) -> list[str]:
         if symptom.pod is None:
