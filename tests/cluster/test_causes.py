@@ -49,6 +49,11 @@ SURE = {
         "proxy(?s:.*)orders-db",
     ),
     "memory": ([one(**BIG)], "OutOfMemory", "24Mi"),
+    "own-137": (
+        [one(command=sh("exit 137"), resources={"limits": {"memory": "128Mi"}})],
+        "CrashLoop",
+        "may have been killed at its memory limit of 128Mi",
+    ),
     "startup-probe": (
         [one(command=HANG, startupProbe=http(failureThreshold=1))],
         "KilledByProbe",
@@ -148,3 +153,21 @@ def test_a_pod_that_will_not_go_is_named_with_its_finalizer(rollsure, kubectl):
     finally:
         kubectl("patch", "pod/app-0", "--type=merge", "-p", '{"metadata":{"finalizers":null}}')
     assert_named(run, "StuckTerminating", "example.test/hold")
+
+
+def test_a_bare_pods_old_container_does_not_vouch_for_its_new_image(rollsure):
+    def deploy(tag):
+        return rollsure("deploy", "-f", rollsure.write(pod(tag=tag)), "--soak", "0s", "-o", "json")
+
+    assert deploy(1).returncode == 0
+    assert_named(deploy(9), "ImageNotFound", "app:9")
+
+
+def test_a_rollback_to_an_unhealthy_state_leaves_no_pod_of_the_failed_revision(rollsure, kubectl):
+    kubectl.apply(one(tag=1, command=HANG))
+    run = rollsure("deploy", "-f", rollsure.write(one(tag=9)), "-o", "json")
+    assert (run.returncode, run.report["rollback"]) == (1, "done")
+    staying = [
+        item for item in kubectl.items("pods") if "deletionTimestamp" not in item["metadata"]
+    ]
+    assert [item["spec"]["containers"][0]["image"] for item in staying] == ["registry.test/app:1"]

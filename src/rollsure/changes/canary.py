@@ -1,6 +1,7 @@
 """A few pods of the new template, in a Deployment of their own behind the same Service."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rollsure.changes import content
@@ -8,7 +9,7 @@ from rollsure.changes.ownership import Release
 from rollsure.changes.steps import Step
 from rollsure.core import kinds, objects, workloads
 from rollsure.core.errors import InputError
-from rollsure.core.objects import Object, dig
+from rollsure.core.objects import Object, Ref, dig
 
 LABEL = "rollsure/canary-of"
 
@@ -26,6 +27,20 @@ class Canary:
 
 def replaces_pods(step: Step) -> bool:
     return step.rolls and step.live is not None and workloads.replicas(step.live) > 0
+
+
+def rerouted(ordered: Sequence[Step]) -> set[Ref]:
+    """The Services that wait for the canary, since changing them would cut off the stable pods."""
+    first = next((index for index, step in enumerate(ordered) if replaces_pods(step)), 0)
+    return {
+        step.ref
+        for step in ordered[:first]
+        if step.ref.group_kind == kinds.SERVICE and step.live
+        if any(
+            dig(step.live, "spec", key) != dig(step.result, "spec", key)
+            for key in ("selector", "ports")
+        )
+    }
 
 
 def obstacle(step: Step) -> str:

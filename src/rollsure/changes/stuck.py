@@ -60,6 +60,27 @@ def _position(pod: Object, workload: Object) -> int:
     return _ordinal(pod) - int(dig(workload, "spec", "ordinals", "start", default=0))
 
 
+def stranded_revision(deployment: Object, failed: Object, snapshot: Snapshot) -> Object | None:
+    """The failed revision's ReplicaSet, if it has pods and none serves.
+
+    The controller removes them only as the restored revision becomes available, which one that
+    was unhealthy never does.
+    """
+    bad = revisions.template(failed)
+    if objects.group_kind(deployment) != kinds.DEPLOYMENT or bad == revisions.template(deployment):
+        return None
+    return next(
+        (
+            revision
+            for revision in revisions.of(deployment, snapshot)
+            if revisions.template(revision) == bad
+            and dig(revision, "spec", "replicas")
+            and not dig(revision, "status", "readyReplicas")
+        ),
+        None,
+    )
+
+
 def _ordinal(pod: Object) -> int:
     digits = objects.name(pod).rpartition("-")[2]
     return int(digits) if digits.isdigit() else 0

@@ -1,6 +1,7 @@
 """Pods that the API server refuses to create. They leave no pod to look at."""
 
 import re
+from collections import Counter
 
 from rollsure.cluster.protocol import Query
 from rollsure.cluster.snapshot import Snapshot, event_time
@@ -125,9 +126,11 @@ def _has_room(quota: Object, requested: str) -> bool:
 
 def _room_to_come(workload: Object, snapshot: Snapshot, now: float) -> str:
     warm_up = dig(workload, "spec", "minReadySeconds", default=0) + 2
-    for pod in snapshot.all(kinds.POD, objects.namespace(workload)):
-        if pods.is_finished(pod):
-            continue
+    around = [
+        p for p in snapshot.all(kinds.POD, objects.namespace(workload)) if not pods.is_finished(p)
+    ]
+    revisions_of = Counter(family for family, _ in set(map(_family_and_revision, around)))
+    for pod in around:
         name = objects.name(pod)
         if objects.is_terminating(pod):
             return f"pod {name} is terminating"
@@ -136,6 +139,15 @@ def _room_to_come(workload: Object, snapshot: Snapshot, now: float) -> str:
             return f"pod {name} of a Job will end"
         # A new pod that becomes available lets an old one go.
         is_warm = pods.is_ready(pod) and now - pods.readiness_changed(pod) > warm_up
-        if not is_warm and now - objects.created(pod) < _STARTING_FOR + warm_up:
+        has_old_pods = revisions_of[_family_and_revision(pod)[0]] > 1
+        if has_old_pods and not is_warm and now - objects.created(pod) < _STARTING_FOR + warm_up:
             return f"pod {name} is starting"
     return ""
+
+
+def _family_and_revision(pod: Object) -> tuple[str, str]:
+    """From names and labels, since a stranger's ReplicaSets are not watched."""
+    labels, owners = objects.labels(pod), dig(pod, "metadata", "ownerReferences", default=[])
+    revision = labels.get("pod-template-hash") or labels.get("controller-revision-hash", "")
+    owner = str(owners[0].get("name")) if owners else objects.uid(pod)
+    return owner.removesuffix(f"-{revision}"), revision

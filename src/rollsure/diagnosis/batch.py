@@ -13,7 +13,9 @@ def diagnose(obj: Object, status: Status, found: list[Symptom]) -> list[Symptom]
     """A Job's own limits decide how many failures it may have."""
     if status.state is not State.FAILED or not has_ended(obj):
         return [
-            replace(symptom, certainty=Certainty.AT_DEADLINE) if symptom.failures else symptom
+            replace(symptom, certainty=Certainty.AT_DEADLINE)
+            if symptom.certainty is Certainty.THIRD_FAILURE and symptom.failures
+            else symptom
             for symptom in found
         ]
     last = min(found, key=lambda symptom: symptom.rank, default=None)

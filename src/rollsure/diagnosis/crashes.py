@@ -13,6 +13,7 @@ from rollsure.diagnosis.symptom import Certainty, Symptom, said
 
 # The kubelet, too, forgets a container's failures once it has run this long.
 _FORGIVEN_AFTER = 600
+MAY_BE_MEMORY = "it may have been killed at its memory limit of"
 _KILLED, _TERMINATED = 137, 143
 _EXIT_CODES = {
     0: "it ended without an error, but a container here must keep running",
@@ -68,9 +69,7 @@ def _out_of_memory(container: Container) -> Symptom | None:
     is_start_starved = ended.get("reason") == "StartError" and re.search(
         r"OOM-killed|memory limit|cannot allocate memory", ended.get("message") or ""
     )
-    # The runtime can miss the kernel's notice; then only the signal and the limit are left.
-    is_likely = ended.get("exitCode") == _KILLED and limit and not _probes_that_can_kill(container)
-    if ended.get("reason") != "OOMKilled" and not is_start_starved and not is_likely:
+    if ended.get("reason") != "OOMKilled" and not is_start_starved:
         return None
     return Symptom(
         Code.OUT_OF_MEMORY,
@@ -130,11 +129,13 @@ def _killed_by_probe(container: Container, snapshot: Snapshot) -> Symptom | None
 
 def _crash(container: Container) -> Symptom:
     message = str(container.last_exit.get("message") or "").strip()
+    limit = _memory_limit(container) if container.last_exit.get("exitCode") == _KILLED else ""
     return Symptom(
         Code.CRASH_LOOP,
         Certainty.THIRD_FAILURE,
         f"{container} exits with code {container.last_exit.get('exitCode')}",
-        fix="Its log should say why. Look first at what has changed.",
+        (f"{MAY_BE_MEMORY} {limit}",) if limit else (),
+        "Its log should say why. Look first at what has changed.",
         output=(message,) if message else (),
         log_of=container.name,
     )

@@ -34,7 +34,9 @@ def excuses(
         if is_maker and (is_pending or not obj.get("status")):
             found[Code.MISSING_CONFIG] = found[Code.IMAGE_PULL_DENIED] = f"{ref} may produce it"
         if is_pending and (is_maker or ref.group_kind == kinds.JOB):
-            found.setdefault(Code.MISSING_CONFIG, f"{ref} may produce it")
+            # A Job can write a Secret only with an account of its own.
+            if workloads.pod_spec(obj).get("serviceAccountName") not in (None, "default"):
+                found.setdefault(Code.MISSING_CONFIG, f"{ref} may produce it")
             found.update(dict.fromkeys(_CRASHES, f"it may be waiting for {ref}"))
         elif is_pending and ref.group_kind in kinds.SERVING and not rollouts.counts(obj).available:
             starting.append(ref)

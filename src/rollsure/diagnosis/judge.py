@@ -52,9 +52,13 @@ def judge(
     if status.state is State.READY:
         return proof.soaked(obj, status, target, history, snapshot, terms, now)
     shown = next((symptom for symptom in found if not symptom.is_recovered), None)
-    if history.has_passed and shown is None and status.state is State.PROGRESSING:
+    is_added_to = proof.only_newcomers_lag(obj, history, snapshot)
+    is_usual = shown is None or (is_added_to and shown.usual_until > now)
+    if history.has_passed and is_usual and status.state is State.PROGRESSING:
         # Scaled since: its revision is proven, and the new pods show no fault.
         return Judgement(Outcome.PASSED, status, history)
+    if history.has_passed or (is_added_to and history.ready_since is not None):
+        history = verdicts.reprieve(history, now)
     history = replace(history, has_passed=False, ready_since=None)
     if status.state in (State.UNKNOWN, State.SUSPENDED) and not _is_deployment(obj):
         return _in_silence(obj, status, shown, target, history, terms, now)
@@ -82,6 +86,8 @@ def _status(obj: Object, target: Target, snapshot: Snapshot, terms: Terms) -> St
     )
     if status.state is State.FAILED and proof.may_be_stale(obj, target):
         return replace(status, state=State.PROGRESSING)
+    if status.state is State.READY and proof.runs_old_image(obj, target):
+        return Status(State.PROGRESSING, "its container has yet to be replaced")
     if status.state is State.READY and proof.is_soaked_by_pods(obj, target):
         # The pods' watch can be ahead of the controller that counts them.
         new = [pod for pod in revisions.new_pods(obj, snapshot) if not pods.is_finished(pod)]
@@ -101,12 +107,11 @@ def _with_endpoints(
     empty = services.diagnose(service, terms.backends, snapshot)
     if empty is None:
         return status, found
-    # Pods for a new Service may come from elsewhere, later: that is no proof of a fault.
-    is_fault = target.was_served or "port named" in empty.summary
+    is_fault = target.was_served or empty.certainty is Certainty.UNCHANGED
     if not is_fault and status.state is not State.READY:
         return status, found
-    if not is_fault:
-        empty = replace(empty, certainty=Certainty.AT_DEADLINE)
+    if is_fault:
+        empty = replace(empty, certainty=Certainty.UNCHANGED)
     return Status(State.PROGRESSING if is_fault else State.UNKNOWN, empty.summary), [empty, *found]
 
 

@@ -7,6 +7,7 @@ from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, pods
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object
+from rollsure.diagnosis.crashes import MAY_BE_MEMORY
 from rollsure.diagnosis.symptom import Symptom
 from rollsure.diagnosis.target import History
 from rollsure.readiness import revisions
@@ -20,6 +21,10 @@ def recall(symptom: Symptom, history: History, excuses: Mapping[Code, str]) -> S
     is_bare = symptom.code is Code.IMAGE_PULL_FAILING and symptom.evidence[0].count('"') == 2
     if is_bare and history.pull_error and symptom.evidence[0].startswith("Back-off"):
         symptom = history.pull_error
+    # The runtime can miss the kernel's notice on a short run; then only the signal is left.
+    earlier = history.out_of_memory
+    if earlier and any(line.startswith(MAY_BE_MEMORY) for line in symptom.evidence):
+        symptom = replace(symptom, code=earlier.code, summary=earlier.summary, fix=earlier.fix)
     return replace(symptom, hope=excuses[symptom.code]) if symptom.code in excuses else symptom
 
 
@@ -53,4 +58,7 @@ def remember(
         first_seen=first_seen,
         excused_at={**history.excused_at, **dict.fromkeys(excuses, now)},
         pull_error=next((symptom for symptom in found if symptom.code in _PULL_ERRORS), None),
+        out_of_memory=next(
+            (s for s in found if s.code is Code.OUT_OF_MEMORY), history.out_of_memory
+        ),
     )

@@ -28,6 +28,7 @@ def soaked(
         is_due = bool(new) or (rollouts.counts(obj).updated > 0 and target.changed_at is not None)
     else:
         is_due = (is_serving_pod and not target.directives.wait_for) or may_be_stale(obj, target)
+    history = replace(history, ready_pods=frozenset(map(objects.uid, new)))
     restarts, seconds = soak.restarts(new), terms.soak if target.soak is None else target.soak
     if not seconds or not is_due or (history.has_passed and restarts <= history.restarts):
         history = replace(history, has_passed=True, restarts=restarts)
@@ -44,6 +45,28 @@ def soaked(
     if history.has_passed:
         return Judgement(Outcome.PASSED, status, history, warning=status.note)
     return Judgement(Outcome.SOAKING, status, history, due=until, clock="soak")
+
+
+def only_newcomers_lag(obj: Object, history: History, snapshot: Snapshot) -> bool:
+    """It was ready, and no pod of that time has turned unready: it was scaled, or lost a pod."""
+    return bool(history.ready_pods) and all(
+        pods.is_ready(pod)
+        for pod in revisions.new_pods(obj, snapshot)
+        if objects.uid(pod) in history.ready_pods
+    )
+
+
+def runs_old_image(obj: Object, target: Target) -> bool:
+    """A bare pod's image changes in place, and at first its status is the old container's."""
+    if objects.group_kind(obj) != kinds.POD or target.before is None or pods.is_finished(obj):
+        return False
+    earlier = {item.name: item for item in pods.containers(target.before) if item.is_running}
+    return any(
+        (old := earlier.get(item.name))
+        and old.spec.get("image") != item.spec.get("image")
+        and old.restarts == item.restarts
+        for item in pods.containers(obj)
+    ) and objects.uid(obj) == objects.uid(target.before)
 
 
 def is_soaked_by_pods(obj: Object, target: Target) -> bool:

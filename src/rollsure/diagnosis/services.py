@@ -19,7 +19,15 @@ from rollsure.readiness import revisions, rollouts
 class Backends:
     """Workloads, indexed by the labels of the pods that they make."""
 
-    def __init__(self, known: Iterable[Object] = (), *, leaving: Iterable[Ref] = ()) -> None:
+    def __init__(
+        self,
+        known: Iterable[Object] = (),
+        *,
+        leaving: Iterable[Ref] = (),
+        redirected: Iterable[Ref] = (),
+    ) -> None:
+        """`redirected`: Services given a new selector. Only pods that will serve count for them."""
+        self.redirected = frozenset(redirected)
         self._by_label: defaultdict[tuple[str, str, str], list[Object]] = defaultdict(list)
         self._leaving = set(leaving)
         self._staying: set[Ref] = set()
@@ -37,6 +45,7 @@ class Backends:
             obj
             for obj in min(candidates, key=len, default=[])
             if selector.items() <= objects.labels(workloads.template(obj)).items()
+            and (workloads.replicas(obj) > 0 or Ref.of(service) not in self.redirected)
         ]
 
     def will_keep(self, pod: Object, snapshot: Snapshot) -> bool:
@@ -78,7 +87,12 @@ def diagnose(service: Object, backends: Backends, snapshot: Snapshot) -> Symptom
         if not objects.is_terminating(pod) and not pods.is_finished(pod)
     ]
     selected = [pod for pod in around if selectors.matches(selector, objects.labels(pod))]
-    behind = [*backends.behind(service), *(p for p in selected if backends.will_keep(p, snapshot))]
+    lasting = [pod for pod in selected if backends.will_keep(pod, snapshot)]
+    is_redirected = Ref.of(service) in backends.redirected
+    behind = [
+        *backends.behind(service),
+        *(filter(pods.is_ready, lasting) if is_redirected else lasting),
+    ]
     if not behind:
         seen = {
             f"{item.key}={value}"
@@ -86,18 +100,19 @@ def diagnose(service: Object, backends: Backends, snapshot: Snapshot) -> Symptom
             for item in selector
             if (value := objects.labels(pod).get(item.key)) and value not in item.values
         }
+        which = " that are ready" if lasting else " once the old ones are gone" if selected else ""
         return Symptom(
             Code.NO_ENDPOINTS,
-            Certainty.UNCHANGED,
-            f"its selector {selectors.to_text(selector)} selects no pods"
-            + (" once the old ones are gone" if selected else ""),
+            # Its pods may come from elsewhere, later: alone, this is no proof of a fault.
+            Certainty.AT_DEADLINE,
+            f"its selector {selectors.to_text(selector)} selects no pods{which}",
             (f"pods here have {words.listing(sorted(seen))}",) if seen else (),
             "Make the Service's selector and the pod template's labels agree.",
         )
     if missing := _unnamed_ports(service, behind):
         return Symptom(
             Code.NO_ENDPOINTS,
-            Certainty.UNCHANGED,
+            Certainty.UNCHANGED if _has_no_port(service, missing) else Certainty.AT_DEADLINE,
             f"no pod that it selects has a port named {words.listing(missing)}",
             (f"their named ports: {words.listing(sorted(port_names(behind))) or 'none'}",),
             "Make the Service's targetPort and the container port's name agree.",
@@ -107,6 +122,16 @@ def diagnose(service: Object, backends: Backends, snapshot: Snapshot) -> Symptom
 
 def is_served(service: Object, behind: Sequence[Object]) -> bool:
     return bool(behind) and not _unnamed_ports(service, behind)
+
+
+def is_worse(old: Object, was: Sequence[Object], new: Object, behind: Sequence[Object]) -> bool:
+    """Whether a Service that had pods behind it loses them, or a port that it had."""
+    lost = set(_unnamed_ports(new, behind)) - set(_unnamed_ports(old, was))
+    return bool(was) and (not behind or bool(lost))
+
+
+def _has_no_port(service: Object, missing: Sequence[str]) -> bool:
+    return len(missing) == len(dig(service, "spec", "ports", default=()))
 
 
 def _unnamed_ports(service: Object, behind: Sequence[Object]) -> list[str]:

@@ -48,8 +48,9 @@ class Symptom:
         return f"in pod {objects.name(self.pod or {})}{words.and_more(self.pods - 1)}"
 
     @property
-    def rank(self) -> tuple[bool, bool, int, int]:
-        return self.is_recovered, bool(self.hope), _BLAME[self.code], -self.failures
+    def rank(self) -> tuple[bool, bool, bool, int, int]:
+        is_vague = self.code is Code.TIMEOUT
+        return self.is_recovered, is_vague, bool(self.hope), _BLAME[self.code], -self.failures
 
 
 _BLAME = {code: place for place, code in enumerate(Code)}

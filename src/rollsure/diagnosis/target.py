@@ -67,10 +67,15 @@ class History:
     first_seen: Mapping[Code, float] = field(default_factory=dict)
     excused_at: Mapping[Code, float] = field(default_factory=dict)
     ready_since: float | None = None
+    ready_pods: frozenset[str] = frozenset()
+    """The UIDs of its pods when it was last ready."""
+    reprieves: tuple[float, ...] = ()
+    """When it lost a readiness that it had earned, and was given time to regain it."""
     restarts: int = 0
     silent_since: float | None = None
     has_passed: bool = False
     pull_error: Symptom | None = None
+    out_of_memory: Symptom | None = None
 
 
 class Outcome(Enum):

@@ -1,6 +1,7 @@
 """When a symptom becomes a failure. A false alarm undoes a good release, so each must be earned."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from rollsure.core import durations, kinds, objects
 from rollsure.core.causes import Code
@@ -11,7 +12,7 @@ from rollsure.readiness import rollouts
 
 UNCHANGED_FOR = 15.0
 WITHOUT_PROGRESS = 600.0
-_FAILURES = 3
+_FAILURES = _REPRIEVES = 3
 
 
 def fails_at(
@@ -48,8 +49,19 @@ def _is_current(symptom: Symptom, target: Target, history: History) -> bool:
 
 
 def deadline(target: Target, history: History) -> Deadline:
-    clock = f"{durations.to_text(WITHOUT_PROGRESS)} without progress"
-    return target.deadline or Deadline(history.progressed_at + WITHOUT_PROGRESS, clock)
+    if target.deadline is None:
+        clock = f"{durations.to_text(WITHOUT_PROGRESS)} without progress"
+        return Deadline(max((history.progressed_at, *history.reprieves)) + WITHOUT_PROGRESS, clock)
+    if not history.reprieves:
+        return target.deadline
+    return replace(target.deadline, at=history.reprieves[-1] + target.deadline.at - target.began)
+
+
+def reprieve(history: History, now: float) -> History:
+    """What met its deadline once has its time over again, but not for ever."""
+    if len(history.reprieves) >= _REPRIEVES:
+        return history
+    return replace(history, reprieves=(*history.reprieves, now))
 
 
 def exceeded_progress_deadline(

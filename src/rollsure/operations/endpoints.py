@@ -13,6 +13,15 @@ from rollsure.operations.concurrency import each
 from rollsure.operations.run import Run
 
 
+def redirected(found: Sequence[Step]) -> list[Ref]:
+    """The Services that are given another selector."""
+    return [
+        step.ref
+        for step in found
+        if step.live and services.selector_of(step.live) != services.selector_of(step.result)
+    ]
+
+
 async def at_risk(
     run: Run, found: Sequence[Step], leaving: Sequence[Object], after: Backends
 ) -> dict[Ref, Object]:
@@ -32,7 +41,7 @@ async def at_risk(
         if not behind and step.action is not Action.NONE:
             listed = await reading.try_list(run, services.pods_query(step.live)) or []
             behind = [pod for pod in listed if not pods.is_finished(pod)]
-        return bool(behind)
+        return services.is_worse(step.live, behind, step.result, after.behind(step.result))
 
     answers = await each(own, was_served)
     risked = {
@@ -42,8 +51,8 @@ async def at_risk(
     staying, members = Backends(running), {step.ref for step in found} | set(map(Ref.of, leaving))
     namespaces = sorted({step.ref.namespace for step in serving if _changes_face(step)})
     for service in await reading.list_all(run, (Query("v1", "Service", n) for n in namespaces)):
-        is_served = services.is_served(service, staying.behind(service))
-        if Ref.of(service) not in members and is_served and services.needs(service, after):
+        was, behind = staying.behind(service), after.behind(service)
+        if Ref.of(service) not in members and services.is_worse(service, was, service, behind):
             risked[Ref.of(service)] = service
     return risked
 

@@ -48,6 +48,7 @@ class Gate:
         self._open: set[Ref] = set()
         self._due: dict[Ref, float] = {}
         self._is_confirmed = True
+        self._lost_at = -math.inf
         self.longest_sleep = _WAITING_EVERY
         self._outside: FailedError | None = None
 
@@ -75,6 +76,7 @@ class Gate:
             touched = self._tracker.take_touched() & self._targets.keys()
             self._due.update(dict.fromkeys(touched, 0.0))
             if not self._tracker.is_in_contact:
+                self._lost_at = clock.now()
                 await self._tracker.wait(_WAITING_EVERY)
                 continue
             now = clock.now()
@@ -186,7 +188,10 @@ class Gate:
         """Lost requests are only a symptom where a new container has crashed."""
         asked = self._run.cluster.now()
         await self._tracker.refresh()
-        if self._tracker.seconds_lost or self._run.cluster.now() - asked > _OUT_OF_TOUCH:
+        if (
+            asked - self._lost_at < 2 * _OUT_OF_TOUCH
+            or self._run.cluster.now() - asked > _OUT_OF_TOUCH
+        ):
             raise UnreachableError(
                 f"{failure.summary}, but contact with the cluster was lost as well",
                 evidence=failure.evidence,

@@ -102,7 +102,9 @@ async def lay(
     done = [c for c in inherited if c.ref not in left.unwritten or not _is_serving(c.after)]
     steps = await preview.complete(run, [_rerun_if_stuck(held, s) for s in steps], done, options)
 
-    backends = Backends((step.result for step in steps), leaving=leaving)
+    backends = Backends(
+        (step.result for step in steps), leaving=leaving, redirected=endpoints.redirected(steps)
+    )
     at_risk = await endpoints.at_risk(run, inheritance.rewound(steps, inherited), doomed, backends)
     await held.tracker.follow(at_risk.values())
     policy, origin = run.policy, options.origin

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from rollsure.changes import content, fields, ownership, restarts, restore
+from rollsure.changes import content, fields, ownership, restarts, restore, stuck
 from rollsure.changes.restore import Change, Restoration
 from rollsure.cluster.errors import ApiError
 from rollsure.core import kinds, objects, words
@@ -23,6 +23,7 @@ from rollsure.readiness.assess import assess, is_awaited
 from rollsure.readiness.status import State
 
 _ATTEMPTS = 12
+_DRAINS_IN = 15.0
 
 
 class Restorer:
@@ -52,6 +53,7 @@ class Restorer:
         await self._await(
             [item for item in targets if is_awaited(item.applied, item.directives)], tainted
         )
+        await each(plan.rest, self._drain)
 
         timeout = run.policy.rollback_timeout or run.policy.delete_timeout
         await removal.await_gone(run, self._tracker, doomed, timeout)
@@ -83,6 +85,28 @@ class Restorer:
                 fix = f"Replace its pods: rollsure restart {target.ref} -n {target.ref.namespace}"
                 cause = Cause(Code.TIMEOUT, str(target.ref), summary, fix=fix)
                 self._errors.append(FailedError(cause, target.ref))
+
+    async def _drain(self, change: Change) -> None:
+        tracker, cluster = self._tracker, self._run.cluster
+        current = tracker.snapshot.get(change.ref)
+        stranded = (
+            stuck.stranded_revision(current, change.after, tracker.snapshot) if current else None
+        )
+        if stranded is None:
+            return
+        ref, patch = Ref.of(stranded), {"spec": {"replicas": 0}}
+        try:
+            await self._guard(lambda: cluster.patch(ref, patch))
+        except (ApiError, ForbiddenError) as error:
+            self._run.warn(f"{ref}, of the failed revision, keeps its pods: {error.summary}")
+            return
+        self._run.note(f"{ref}, of the failed revision, is scaled to 0")
+        ends = cluster.now() + _DRAINS_IN
+        while cluster.now() < ends:
+            tracker.check()
+            if all(map(objects.is_terminating, tracker.snapshot.children(stranded, kinds.POD))):
+                return
+            await tracker.wait(ends - cluster.now())
 
     async def _read(self, plan: Restoration) -> None:
         self._current = await reading.read(self._run, (change.ref for change in plan.changes))

@@ -55,6 +55,7 @@ class Rollout:
         self._has_news = any(step.action is not Action.NONE for step in schedule.steps)
         self._is_stale = False
         self._trial: Trial | None = None
+        self._rerouted: set[Ref] = set()
         self.gate = Gate(
             run,
             tracker,
@@ -73,6 +74,8 @@ class Rollout:
             await self._apply_wave(waves[0])
             await self.gate.wait(waves.pop(0).members)
         await self._settle_deferred()
+        if trial:
+            self._rerouted = canary.rerouted([self._steps[ref] for w in waves for ref in w.members])
         for wave in waves:
             await self._apply_wave(wave)
         for ref, service in self._schedule.at_risk.items():
@@ -119,7 +122,7 @@ class Rollout:
             before = self._run.cluster.now()
             await self.gate.wait(wave.awaits)
             self._is_stale |= self._run.cluster.now() - before > 1
-        steps = [self._steps[ref] for ref in wave.members]
+        steps = [self._steps[ref] for ref in wave.members if ref not in self._rerouted]
         on_trial = [step for step in steps if self._trial and canary.replaces_pods(step)]
         # The rest goes first, since a canary may need what is new in the release.
         held_back = {step.ref for step in on_trial}
@@ -129,6 +132,8 @@ class Rollout:
             await self._trial(on_trial)
             self._began += self._run.cluster.now() - before
             self._is_stale = True
+            await each([self._steps[ref] for ref in sorted(self._rerouted)], self._apply_step)
+            self._rerouted.clear()
             await each(on_trial, self._apply_step)
 
     async def _apply_step(self, step: Step) -> None:

@@ -26,7 +26,7 @@ def in_doubt_until(new_pods: Sequence[Object], snapshot: Snapshot) -> float:
     until = 0.0
     for pod in new_pods:
         for item in pods.containers(pod):
-            if item.is_running and item.last_exit:
+            if item.is_running and item.last_exit and item.last_run < _LONGEST:
                 until = max(until, item.started + min(_OUTLAST * item.last_run + 2, _LONGEST))
             if item.is_running and (probe := item.spec.get("livenessProbe")):
                 until = max(until, _liveness_decided(item, probe, snapshot))
