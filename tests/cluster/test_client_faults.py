@@ -12,6 +12,7 @@ from rollsure.core.objects import name
 from rollsure.kubernetes import watch as watching
 from rollsure.kubernetes.client import connect
 from tests.kubernetes.fake import until
+from tests.lab.waiting import eventually
 
 
 def config_map(name, value=0):
@@ -107,9 +108,14 @@ def test_the_proxy_can_kill_a_client_at_an_exact_step(lab, proxy, ns, kubectl, m
 
 @pytest.mark.exclusive
 async def test_an_api_server_restart_is_waited_out(lab, ns, account):
+    def restart_once_missed():
+        # A server that is back at once only delays the watch, which then reports no loss.
+        with lab.outage():
+            eventually(lambda: contacts(items))
+
     config = str(account(cluster_role="edit"))
     async with connect(config, namespace=ns, patience=120) as cluster, following(cluster) as items:
-        restart = asyncio.create_task(asyncio.to_thread(lab.restart_api_server))
+        restart = asyncio.create_task(asyncio.to_thread(restart_once_missed))
         wanted = set()
         while not restart.done():
             wanted.add(name(await cluster.apply(config_map(f"map-{len(wanted)}"))))

@@ -3,8 +3,8 @@
 import itertools
 import json
 
-from tests.builders import claim, config_map, mount, obj, secret, service, sh, workload
-from tests.forecast.support import ONE_PER_NODE, READS_CONFIG, quota, rolling
+from tests.builders import claim, config_map, mount, obj, quota, secret, service, sh, workload
+from tests.forecast.support import ONE_PER_NODE, READS_CONFIG, rolling
 
 ONE = {"replicas": 1}
 

@@ -94,10 +94,6 @@ class Lab:
             self.outage_flag.unlink()
             eventually(self.is_serving, 120)
 
-    def restart_api_server(self):
-        with self.outage():
-            pass
-
     @cached_property
     def tls(self):
         """Trusts the lab's CA and presents the administrator's certificate."""
