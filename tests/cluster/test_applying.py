@@ -1,8 +1,10 @@
 """Refusals, field ownership and unchanged releases, with the real API server and no pods."""
 
+import json
+
 import pytest
 
-from tests.builders import claim, config_map, crd, job, obj, secret, service
+from tests.builders import claim, config_map, crd, job, mount, obj, secret, service
 from tests.cluster.applying import (
     actions,
     container,
@@ -119,6 +121,54 @@ def test_a_hotfix_is_replaced_with_a_notice_unless_drift_is_to_stop_it(rollsure,
     assert warned(report, "replaces a change made by hand", ".image", "kubectl-set")
     assert warned(report, "stays", "DEBUG")
     assert tag(kubectl) == 2
+
+
+def test_hotfixes_that_rule_out_the_manifests_fields_are_replaced_and_restored(rollsure, kubectl):
+    def release(image_tag):
+        env = [{"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "db", "key": "key"}}}]
+        ports = [{"name": "http", "containerPort": 8080}]
+        budget = {"minAvailable": 1, "selector": {"matchLabels": {"app": "app"}}}
+        return [
+            idle(image_tag, env=env, ports=ports, **mount(configMap={"name": "settings"})),
+            service(),
+            obj("policy/v1", "PodDisruptionBudget", "app", spec=budget),
+        ]
+
+    def edit(target, values):
+        steps = [{"op": "replace", "path": path, "value": value} for path, value in values.items()]
+        kubectl("patch", target, "--type=json", "-p", json.dumps(steps))
+
+    def specs():
+        return [kubectl.get(f"{kind}/app")["spec"] for kind in ("deploy", "service", "pdb")]
+
+    deploy(rollsure, *release(1))
+    wanted, pod = specs(), "/spec/template/spec"
+    kubectl("set", "env", "deploy/app", "KEY=by-hand", "DEBUG=1")
+    kubectl("set", "image", "deploy/app", "app=registry.test/app:3")
+    edit(
+        "deploy/app",
+        {
+            f"{pod}/containers/0/readinessProbe": TCP,
+            f"{pod}/containers/0/ports/0/containerPort": 9090,
+            f"{pod}/volumes/0": {"name": "data", "emptyDir": {}},
+        },
+    )
+    edit("service/app", {"/spec/ports/0/port": 81})
+    kubectl("patch", "pdb/app", "-p", '{"spec": {"minAvailable": null, "maxUnavailable": 1}}')
+    edited = specs()
+
+    report = deploy(rollsure, *release(1), flags="--fail-on-drift", exits=5)
+    assert (report["cause"]["code"], specs()) == ("Drift", edited)
+    report = deploy(rollsure, *release(2), doomed(), exits=1)
+    assert (report["rollback"], specs()) == ("done", edited)
+
+    report = deploy(rollsure, *release(1))
+    for field in ('"KEY"].value', ".image", "tcpSocket", "9090", "emptyDir", "81", "maxUnavail"):
+        assert warned(report, "replaces a change made by hand", field)
+    assert warned(report, "stays", "DEBUG")
+    wanted[0]["template"]["spec"]["containers"][0]["env"].append({"name": "DEBUG", "value": "1"})
+    assert specs() == wanted
+    assert set(actions(deploy(rollsure, *release(1))).values()) == {"unchanged"}
 
 
 def test_a_controllers_field_is_a_conflict_until_forced(rollsure, kubectl):

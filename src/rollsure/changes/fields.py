@@ -55,7 +55,7 @@ def _name(manager: str, operation: str) -> str:
     return _SERVER_SIDE if (manager, operation) == ("kubectl", "Apply") else manager
 
 
-def _manager(entry: Object) -> str:
+def manager_of(entry: Object) -> str:
     return _name(entry.get("manager", ""), entry.get("operation", ""))
 
 
@@ -94,6 +94,11 @@ def ours(obj: Object | None) -> Object:
     return next((entry.get("fieldsV1") or {} for entry in entries(obj) if _is_ours(entry)), {})
 
 
+def drift(by_hand: Iterable[Conflict], live: Object | None) -> tuple[Conflict, ...]:
+    """Until a deploy has applied it, an object has no manifest to have drifted from."""
+    return tuple(item for item in by_hand if item.is_edit or ours(live))
+
+
 def is_applied_by_us(obj: Object) -> bool:
     return not entries(obj) or any(map(_is_ours, entries(obj)))
 
@@ -104,7 +109,7 @@ def _owns(entry: Object, *path: str) -> bool:
 
 def managers(live: Object, *path: str) -> set[str]:
     """Those that own something under the path, by writing the object itself."""
-    return {_manager(e) for e in entries(live) if _owns(e, *path) and not e.get("subresource")}
+    return {manager_of(e) for e in entries(live) if _owns(e, *path) and not e.get("subresource")}
 
 
 def would_drop(live: Object, *path: str, folding: Collection[str] = ()) -> bool:
@@ -120,14 +125,14 @@ def predecessors(live: Object | None, adopted: Collection[str] = ()) -> frozense
         # As after `kubectl create --save-config`.
         replaced |= managers(live, "metadata", "annotations", LAST_APPLIED) & {*_WHOLE}
     return frozenset(
-        _manager(entry)
+        manager_of(entry)
         for entry in entries(live)
         if _is_folded(entry, replaced) and not _is_ours(entry)
     )
 
 
 def _is_folded(entry: Object, names: Collection[str]) -> bool:
-    return _manager(entry) in names and not entry.get("subresource")
+    return manager_of(entry) in names and not entry.get("subresource")
 
 
 def fold(live: Object, names: Collection[str]) -> list[Object]:
@@ -183,7 +188,7 @@ def is_template_edited(obj: Object, since: float) -> bool:
 
 def _template_edits(entry: Object, beyond: Object) -> list[str]:
     """A restart is no edit."""
-    if not is_by_hand(_manager(entry)) or _manager(entry) in _WHOLE:
+    if not is_by_hand(manager_of(entry)) or manager_of(entry) in _WHOLE:
         return []
     theirs = dig(entry, "fieldsV1", "f:spec", "f:template", default={})
     return [path for path in _beyond(theirs, beyond) if "restartedAt" not in path]
@@ -195,12 +200,12 @@ def _beyond(theirs: Object, mine: Object | None) -> Iterator[str]:
         if key == ".":
             continue
         if shared is None and (key.startswith("k:") or not inner.keys() - {"."}):
-            yield _step(key)
+            yield path_step(key)
         else:
-            yield from (f"{_step(key)}{rest}" for rest in _beyond(inner, shared))
+            yield from (f"{path_step(key)}{rest}" for rest in _beyond(inner, shared))
 
 
-def _step(key: str) -> str:
+def path_step(key: str) -> str:
     if not key.startswith("k:"):
         return f".{key[2:]}"
     return f"[{','.join(f'{k}={json.dumps(v)}' for k, v in json.loads(key[2:]).items())}]"

@@ -34,6 +34,8 @@ class Step:
     expected: Object | None = None
     """The dry run's answer, where there could be one."""
     predecessors: frozenset[str] = frozenset()
+    has_clash: bool = False
+    """Whether a hand edit must go for the result to be valid."""
     hotfixes: tuple[Conflict, ...] = ()
     """Changes made by hand that the manifest replaces."""
     strays: tuple[Conflict, ...] = ()
@@ -56,6 +58,11 @@ class Step:
     @property
     def result(self) -> Object:
         return self.expected or self.body
+
+    @property
+    def takes_fields(self) -> bool:
+        """Whether others' fields must become ours before the apply."""
+        return bool(self.predecessors) or self.has_clash
 
     @property
     def rolls(self) -> bool:

@@ -19,12 +19,15 @@ class DryRun:
     def __init__(self, run: Run, *, force_conflicts: bool) -> None:
         self._run, self._cluster = run, run.cluster
         self._force_conflicts = force_conflicts
+        # Conflicts are reported before validation, so they are known even of a refused step.
+        self._weighed: dict[Ref, Step] = {}
 
     async def first(self, step: Step, arriving: Collection[Ref]) -> Step:
         """`arriving`: what the deploy may create or change. A refusal that it cures is put off."""
         try:
             return await self._try(step)
         except ApiError as error:
+            step = self._weighed.get(step.ref, step)
             unsure = replace(step, action=Action.UPDATE if step.live else Action.CREATE)
             if error.is_namespace_missing and _namespace_of(step) in arriving:
                 await self._try_elsewhere(step)
@@ -79,7 +82,7 @@ class DryRun:
             expected = restore.merged(expected, strategy)
         expected = steps.without_dropped_keys(expected, step)
         action = steps.action(live, expected)
-        if (step.predecessors or step.is_adopted) and action is Action.NONE:
+        if (step.takes_fields or step.is_adopted) and action is Action.NONE:
             action = Action.UPDATE
         # Only what changes is needed again, and a large release is mostly unchanged.
         bare = content.with_value(expected, ("metadata", "managedFields"), None)
@@ -94,17 +97,16 @@ class DryRun:
         division = fields.divide(found, step.predecessors, may_be_autoscaled=step.hides_autoscaler)
         if division.foreign and not is_forced:
             raise refusals.conflict(step.ref, division.foreign)
-        # Until a deploy has applied it, an object has no manifest to have drifted from.
-        is_ours = bool(fields.ours(step.live))
-        return replace(
+        self._weighed[step.ref] = replace(
             step,
-            hotfixes=tuple(item for item in division.hotfixes if is_ours or item.is_edit),
+            hotfixes=(*step.hotfixes, *fields.drift(division.hotfixes, step.live)),
             leaves_replicas=step.leaves_replicas or division.is_autoscaled,
         )
+        return self._weighed[step.ref]
 
     async def _is_caused_by_leftovers(self, step: Step, error: ApiError) -> bool:
-        """A predecessor's field, such as a probe's old handler, may clash until it is dropped."""
-        if not step.predecessors or error.status != 422 or steps.is_immutable(error):
+        """Another's field, such as a probe's old handler, may clash until it is dropped."""
+        if not step.takes_fields or error.status != 422 or steps.is_immutable(error):
             return False
         try:
             await self._try_renamed(step.body)

@@ -52,7 +52,7 @@ class Groundwork:
         templates = {
             record.template_key(step.ref): record.template_digest(step.expected)
             for step in self.schedule.steps
-            if step.ref.group_kind in kinds.ROLLING and step.expected and not step.predecessors
+            if step.ref.group_kind in kinds.ROLLING and step.expected and not step.takes_fields
         }
         return Body(self.manifests, [*self.inherited, *own], templates)
 

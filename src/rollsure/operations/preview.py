@@ -3,7 +3,17 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from rollsure.changes import content, fields, hooks, kept, ownership, removals, restarts, steps
+from rollsure.changes import (
+    clashes,
+    content,
+    fields,
+    hooks,
+    kept,
+    ownership,
+    removals,
+    restarts,
+    steps,
+)
 from rollsure.changes.ownership import Claim, Release
 from rollsure.changes.record import DamagedRecordError
 from rollsure.changes.restore import Change
@@ -53,12 +63,15 @@ async def preview(
         has_count = isinstance(dig(found, *steps.REPLICAS), int)
         is_autoscaled = (ref.kind, ref.namespace, ref.name) in autoscaled
         omits_count = ref.group_kind in kinds.SERVING and dig(body, *steps.REPLICAS) is None
+        clashing = clashes.find(found, body)
         drafts.append(
             Step(
                 manifest,
                 steps.carry_over(body, found, folding),
                 found,
                 predecessors=folding,
+                has_clash=bool(clashing),
+                hotfixes=fields.drift(clashing, found),
                 leaves_replicas=has_count and (is_autoscaled or omits_count),
                 hides_autoscaler=ref.namespace in hidden,
                 is_adopted=ref in claims,
@@ -165,11 +178,15 @@ def _report_drift(run: Run, found: Sequence[Step], options: DeployOptions) -> No
     for step in found:
         for item in step.hotfixes:
             run.warn(f"{step.ref}: the manifest replaces a change made by hand: {item}")
-        for item in (item for item in step.strays if item.manager not in step.predecessors):
-            run.warn(f"{step.ref}: a change made by hand stays, as no manifest names it: {item}")
+        report_strays(run, step)
         count = dig(step.live, *steps.REPLICAS)
         if step.leaves_replicas and dig(step.body, *steps.REPLICAS) not in (None, count):
             run.note(f"{step.ref}: an autoscaler targets it, so it keeps its {count} replicas")
+
+
+def report_strays(run: Run, step: Step) -> None:
+    for item in (item for item in step.strays if item.manager not in step.predecessors):
+        run.warn(f"{step.ref}: a change made by hand stays, as no manifest names it: {item}")
 
 
 def _report_new_passwords(run: Run, found: Sequence[Step]) -> None:

@@ -12,7 +12,7 @@ from rollsure.core.causes import Cause, Code
 from rollsure.core.errors import UnreachableError
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis.target import Target, Terms
-from rollsure.operations import clocks
+from rollsure.operations import clocks, preview
 from rollsure.operations.concurrency import each
 from rollsure.operations.dry_run import DryRun
 from rollsure.operations.gate import Gate
@@ -88,7 +88,7 @@ class Rollout:
         pending = [
             step
             for step in self._steps.values()
-            if (step.is_deferred or step.predecessors)
+            if (step.is_deferred or step.takes_fields)
             and order.stage_of(step.ref.group_kind) is not Stage.FOUNDATION
         ]
         new_kinds = [step for step in pending if not resolved.is_served(step.body)]
@@ -99,8 +99,10 @@ class Rollout:
         dry_run = DryRun(run, force_conflicts=True)
 
         async def settle(step: Step) -> None:
-            folded = await self._writer.take_fields(step) if step.predecessors else step
+            folded = await self._writer.take_fields(step) if step.takes_fields else step
             tried = await dry_run.again(folded, arriving)
+            if step.is_deferred:
+                preview.report_strays(run, tried)
             self._steps[step.ref] = tried.with_action(step.action)
 
         await each(pending, settle)
@@ -142,7 +144,7 @@ class Rollout:
             applied = step.live
         else:
             try:
-                if step.predecessors:
+                if step.takes_fields:
                     step = await self._writer.take_fields(step)
                 applied = await self._writer.write(step, is_stale=self._is_stale)
             except FailedError as error:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rollsure.changes import content, fields, ownership, steps
+from rollsure.changes import clashes, content, fields, ownership, steps
 from rollsure.changes.restore import Change
 from rollsure.changes.steps import Action, Step
 from rollsure.cluster.errors import ApiError
@@ -28,13 +28,13 @@ class Writer:
         self.changes: dict[Ref, Change] = {change.ref: change for change in inherited}
 
     async def take_fields(self, step: Step) -> Step:
-        """Makes the predecessors' fields ours, so that the apply removes those no longer wanted."""
+        """Makes ours what the manifest replaces, so that the apply can remove it."""
         live = step.live
         for attempt in range(_ATTEMPTS):
             live = self._require(step, live)
             metadata = {
                 "resourceVersion": live["metadata"]["resourceVersion"],
-                "managedFields": fields.fold(live, step.predecessors),
+                "managedFields": clashes.taken(live, step.body, step.predecessors),
             }
             try:
                 folded = await self._patch(step.ref, {"metadata": metadata})
@@ -44,7 +44,7 @@ class Writer:
                     raise refusals.rejected(step.manifest, error) from None
                 live = await self._cluster.get(step.ref)
         self._note(live, folded, self._cluster.now())
-        return replace(step, live=folded, predecessors=frozenset())
+        return replace(step, live=folded, predecessors=frozenset(), has_clash=False)
 
     async def write(self, step: Step, *, is_stale: bool) -> Object:
         """Returns the object as written. `is_stale`: the run has waited since reading it."""

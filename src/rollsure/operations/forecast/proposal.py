@@ -5,7 +5,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import cast
 
-from rollsure.changes import content, fields, history, hooks, order, ownership, prune, steps
+from rollsure.changes import (
+    clashes,
+    content,
+    history,
+    hooks,
+    order,
+    ownership,
+    prune,
+    steps,
+)
 from rollsure.changes.ownership import Release
 from rollsure.changes.record import Summary
 from rollsure.changes.steps import Step
@@ -167,9 +176,9 @@ def _blame(run: Run, ref: Ref) -> Cause | None:
 def _taken_over(step: Step, estimate: Estimate) -> Step:
     """A dry run keeps the fields of kubectl or Helm, which the deploy will take over and drop."""
     is_known = step.ref.group_kind in kinds.ROLLING | kinds.CONFIG
-    if not (step.predecessors and step.live and is_known):
+    if not (step.takes_fields and step.live and is_known):
         return step
-    owners = fields.fold(step.live, step.predecessors)
+    owners = clashes.taken(step.live, step.body, step.predecessors)
     base = content.with_value(step.expected or step.live, ("metadata", "managedFields"), owners)
     body = step.body
     if step.leaves_replicas:
