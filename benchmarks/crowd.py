@@ -1,10 +1,9 @@
 """A one-Deployment deploy beside 5,000 unrelated pods and 20,000 events; and an idle wait."""
 
 import asyncio
-import statistics
 
 from benchmarks.harness import bench
-from benchmarks.latency import DEPLOY
+from benchmarks.latency import DEPLOY, mean_deploys
 from rollsure.api.connection import Connection
 from rollsure.operations.concurrency import each
 from tests.builders import obj, pod, workload
@@ -35,12 +34,7 @@ async def fill(place):
 def main():
     with bench() as quiet, bench() as crowded:
         asyncio.run(fill(crowded))
-        times = {quiet: [], crowded: []}
-        for number in range(16):
-            for place in times:
-                place.write(workload(tag=1 + number % 2, spec={"replicas": 1}, readinessProbe=None))
-                times[place].append(place.time(DEPLOY).wall)
-        alone, beside = (statistics.median(found[1:]) for found in times.values())
+        alone, beside = mean_deploys((quiet, DEPLOY), (crowded, DEPLOY))
         print(
             f"deploy: {alone:.2f} s alone, {beside:.2f} s in the crowd, {beside / alone:.2f} times"
         )

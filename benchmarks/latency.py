@@ -26,14 +26,22 @@ def start_up(place):
     print(f"rollsure status: {status * 1000:.0f} ms, {status / peer:.2f} times that")
 
 
-def small_deploy(ours, theirs, runs=15):
-    """The pod has no probe, whose period would add a random second."""
-    times = {DEPLOY: [], KUBECTL: []}
-    for number in range(runs + 1):
-        for place, command in ((ours, DEPLOY), (theirs, KUBECTL)):
+def mean_deploys(*runs, rounds=30):
+    """The mean seconds to upgrade one pod, for each place and command. They take turns."""
+    times = [[] for _ in runs]
+    for number in range(rounds + 1):
+        for found, (place, command) in zip(times, runs, strict=True):
+            # No probe, whose period would add a random second.
             place.write(workload(tag=1 + number % 2, spec={"replicas": 1}, readinessProbe=None))
-            times[command].append(place.time(command).wall)
-    own, peer = (statistics.median(found[1:]) for found in times.values())
+            # The kubelet looks at its containers once a second, and the last run ended on that
+            # beat. So that every phase is tried, each round starts at another.
+            time.sleep(1 + number / rounds)
+            found.append(place.time(command).wall)
+    return [statistics.mean(found[1:]) for found in times]
+
+
+def small_deploy(ours, theirs):
+    own, peer = mean_deploys((ours, DEPLOY), (theirs, KUBECTL))
     print(f"one Deployment: rollsure {own:.2f} s, kubectl {peer:.2f} s, {own - peer:+.2f} s")
 
 
