@@ -171,6 +171,19 @@ def test_hotfixes_that_rule_out_the_manifests_fields_are_replaced_and_restored(r
     assert set(actions(deploy(rollsure, *release(1))).values()) == {"unchanged"}
 
 
+def test_a_strategy_set_by_hand_gives_way_and_other_edits_are_named_in_a_refusal(rollsure, kubectl):
+    surging = {"strategy": {"rollingUpdate": {"maxSurge": 1}}}
+    deploy(rollsure, idle(spec=surging))
+    recreate = {"spec": {"strategy": {"type": "Recreate", "rollingUpdate": None}}}
+    kubectl("patch", "deploy/app", "-p", json.dumps(recreate))
+    assert warned(deploy(rollsure, idle(spec=surging)), "replaces", "strategy.type")
+    assert kubectl.get("deploy/app")["spec"]["strategy"]["type"] == "RollingUpdate"
+
+    kubectl("set", "resources", "deploy/app", "--requests=memory=1Gi")
+    report = deploy(rollsure, idle(resources={"limits": {"memory": "64Mi"}}), exits=1)
+    assert "requests.memory (set by kubectl-set)" in report["cause"]["evidence"][-1]
+
+
 def test_a_controllers_field_is_a_conflict_until_forced(rollsure, kubectl):
     kubectl.apply(
         config_map(A="0"), config_map("other", A="0"), flags=["--server-side", "--field-manager=op"]

@@ -11,12 +11,12 @@ from typing import Any
 from rollsure.changes import content, fields
 from rollsure.changes.fields import Conflict
 from rollsure.cluster.protocol import FIELD_MANAGER
-from rollsure.core import kinds, objects
+from rollsure.core import kinds, objects, pods
 from rollsure.core.objects import Object
 
 _Keys = tuple[str, ...]
 
-_HANDLERS = frozenset({"exec", "grpc", "httpGet", "sleep", "tcpSocket"})
+_HANDLERS = frozenset({*pods.PROBE_HANDLERS, "sleep"})
 _HANDLED = ("livenessProbe", "readinessProbe", "startupProbe", "postStart", "preStop")
 # Under each of these fields, those of which only one may be set.
 _ONE_OF = {
@@ -69,7 +69,9 @@ def _walk(theirs: Object, live: Any, wanted: Any, field: str) -> Iterator[_Keys]
             below = _walk(inner, now, then, key[2:] if is_field else field)
             yield from ((key, *rest) for rest in below)
         elif now is not None and (
-            _is_ruled_out(field, key[2:], wanted) if is_field else _is_namesake(field, now, wanted)
+            _is_ruled_out(field, key[2:], now, wanted)
+            if is_field
+            else _is_namesake(field, now, wanted)
         ):
             yield (key,)
 
@@ -84,10 +86,12 @@ def _child(value: Any, key: str) -> Any:
     return None
 
 
-def _is_ruled_out(field: str, name: str, wanted: Any) -> bool:
+def _is_ruled_out(field: str, name: str, value: Any, wanted: Any) -> bool:
     if not isinstance(wanted, dict):
         return False
-    named = {key for key, value in wanted.items() if value is not None}
+    named = {key for key in wanted if wanted[key] is not None}
+    if field in ("strategy", "updateStrategy"):
+        return name == "type" and value != "RollingUpdate" and "rollingUpdate" in named
     # All that a volume has besides its name is its one source.
     group = {name, *named} - {"name"} if field == "volumes" else _ONE_OF.get(field, frozenset())
     return name in group and not named.isdisjoint(group)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from rollsure.core import objects
 from rollsure.core.objects import Object, dig, parse_time
 
+PROBE_HANDLERS = ("exec", "httpGet", "tcpSocket", "grpc")
+
 
 @dataclass(frozen=True, slots=True)
 class Container:

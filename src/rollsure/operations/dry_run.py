@@ -119,7 +119,9 @@ class DryRun:
         return True
 
     def _rejected(self, step: Step, error: ApiError) -> RollsureError:
-        refusal = refusals.rejected(step.manifest, error)
+        is_invalid = error.status == 422 and not steps.is_immutable(error)
+        strays = fields.left_by_hand(step.live) if step.live and is_invalid else []
+        refusal = refusals.rejected(step.manifest, error, strays)
         if isinstance(refusal, FailedError):
             self._run.record(step.ref, State.FAILED, "rejected")
             self._run.blame(step.ref, self._run.scrubbed(refusal.cause))

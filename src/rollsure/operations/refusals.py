@@ -29,7 +29,9 @@ _FIXES = {
 _WIDTH = 600
 
 
-def rejected(manifest: Manifest, error: ApiError) -> RollsureError:
+def rejected(
+    manifest: Manifest, error: ApiError, by_hand: Sequence[Conflict] = ()
+) -> RollsureError:
     """Trouble on the server's side is no verdict on the manifest, and is returned as it is."""
     ref = Ref.of(manifest.object)
     if error.is_namespace_missing:
@@ -55,7 +57,7 @@ def rejected(manifest: Manifest, error: ApiError) -> RollsureError:
         Code.REJECTED,
         str(ref),
         f"the API server refuses {ref}{place}",
-        (said,),
+        (said, *(f"it is merged with a change made by hand: {item}" for item in by_hand[:5])),
         (named and _respelling(manifest, path)) or fix or "Correct what the message names.",
         file=manifest.file,
         line=line,

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from rollsure.cluster.errors import StatusCause
+from rollsure.core import pods
 from rollsure.core.objects import Object, dig
 from rollsure.embedded.api import refusals, resources
 from rollsure.embedded.api.schema import REQUIRED
@@ -133,7 +134,7 @@ def _container(path: str, container: Object, volumes: list[str | None]) -> Cause
 
 
 def _probe(path: str, probe: Object) -> Causes:
-    handlers = [one for one in ("exec", "httpGet", "tcpSocket", "grpc") if one in probe]
+    handlers = [one for one in pods.PROBE_HANDLERS if one in probe]
     if not handlers:
         yield refusals.required(path, "must specify a handler type")
     for extra in handlers[1:]:
