@@ -132,6 +132,25 @@ def test_this_rollouts_progress_deadline_ends_the_wait(rollsure):
     assert run.report["cause"]["clock"] == "progressDeadlineSeconds (5s)"
 
 
+@pytest.mark.exclusive  # the flood takes up the controller manager
+def test_pods_that_the_kubelet_refuses_are_named_and_cleared_away(rollsure, kubectl):
+    kubectl.apply(one(tag=1))
+    kubectl.rolled_out("deploy/app")
+    unsafe = {"securityContext": {"sysctls": [{"name": "net.core.somaxconn", "value": "1024"}]}}
+    run = rollsure("deploy", "-f", rollsure.write(one(pod=unsafe)), "-o", "json")
+    assert_named(run, "PodsRejected", "SysctlForbidden(?s:.*)somaxconn")
+    assert "dead pods of the failed revision deleted" in run.stderr
+    # The last ones made may be refused only after the rollback has looked.
+    kubectl.eventually(lambda: len(kubectl.items("pods")) < 5)
+
+
+def test_the_soak_lasts_until_a_delayed_liveness_probe_has_been_tried(rollsure):
+    probe = http("/alive", initialDelaySeconds=5, failureThreshold=1, timeoutSeconds=20)
+    path = rollsure.write(one(livenessProbe=probe))
+    run = rollsure("deploy", "-f", path, "-o", "json", "--soak", "1s")
+    assert_named(run, "KilledByProbe", "liveness")
+
+
 def test_new_pod_labels_that_empty_a_strangers_service_fail(rollsure, kubectl):
     before, after = one(tag=1), one(tag=1)
     before["spec"]["template"]["metadata"]["labels"]["tier"] = "web"

@@ -1,4 +1,4 @@
-"""A StatefulSet waits for a broken pod to be ready before replacing it. So that pod must go."""
+"""Pods that no controller will remove, such as the broken one that a StatefulSet waits for."""
 
 from collections.abc import Callable
 
@@ -66,19 +66,33 @@ def stranded_revision(deployment: Object, failed: Object, snapshot: Snapshot) ->
     The controller removes them only as the restored revision becomes available, which one that
     was unhealthy never does.
     """
-    bad = revisions.template(failed)
-    if objects.group_kind(deployment) != kinds.DEPLOYMENT or bad == revisions.template(deployment):
-        return None
     return next(
         (
             revision
-            for revision in revisions.of(deployment, snapshot)
-            if revisions.template(revision) == bad
-            and dig(revision, "spec", "replicas")
-            and not dig(revision, "status", "readyReplicas")
+            for revision in _failed_revisions(deployment, failed, snapshot)
+            if dig(revision, "spec", "replicas") and not dig(revision, "status", "readyReplicas")
         ),
         None,
     )
+
+
+def dead_pods(deployment: Object, failed: Object, since: float, snapshot: Snapshot) -> list[Object]:
+    """Those of this run that a kubelet evicted or refused. Scaling down leaves them behind."""
+    return [
+        pod
+        for revision in _failed_revisions(deployment, failed, snapshot)
+        for pod in snapshot.children(revision, kinds.POD)
+        if pods.is_finished(pod)
+        and not objects.is_terminating(pod)
+        and objects.created(pod) >= int(since) - 1
+    ]
+
+
+def _failed_revisions(deployment: Object, failed: Object, snapshot: Snapshot) -> list[Object]:
+    bad = revisions.template(failed)
+    if objects.group_kind(deployment) != kinds.DEPLOYMENT or bad == revisions.template(deployment):
+        return []
+    return [item for item in revisions.of(deployment, snapshot) if revisions.template(item) == bad]
 
 
 def _ordinal(pod: Object) -> int:

@@ -22,7 +22,7 @@ from rollsure.diagnosis import (
     volumes,
 )
 from rollsure.diagnosis.symptom import Certainty, Symptom, said
-from rollsure.readiness import claims, revisions
+from rollsure.readiness import claims, revisions, rollouts
 from rollsure.readiness.status import State, Status
 
 # One fault is usually in every pod, so a few are enough to read up on.
@@ -121,6 +121,9 @@ def _of_workload(
         found = batch.diagnose(obj, status, found)
     if status.state is State.READY:
         return [replace(symptom, is_recovered=True) for symptom in found]
+    if kind in kinds.SERVING:
+        desired = rollouts.counts(obj).desired
+        found = [placement.in_a_flood(symptom, desired, now) for symptom in found]
     found += filter(None, [admission.diagnose(obj, snapshot, now)])
     if not found and kind != kinds.JOB:
         found = _merge(list(_of_old_pods(obj, new, snapshot, now)))

@@ -1,6 +1,7 @@
 """Pods that have no node, or that their node turned out."""
 
 import re
+from dataclasses import replace
 
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import objects, pods, workloads
@@ -19,6 +20,8 @@ _FIXES = {
     r"topology spread": "Relax the topology spread constraint, or add a node where one lacks.",
     r"affinity|selector": "Check nodeSelector and affinity against the nodes' labels.",
 }
+# A ReplicaSet replaces a refused pod at once, so a lasting refusal makes several a second.
+_FLOOD, _FLOOD_PER_REPLICA, _FLOOD_ENDS_AFTER = 10, 3, 5.0
 
 
 def unscheduled(pod: Object, snapshot: Snapshot) -> Symptom | None:
@@ -70,7 +73,20 @@ def turned_out(pod: Object) -> Symptom | None:
         Certainty.AT_DEADLINE,
         f"its node turned the pod out ({reason})",
         (message,),
-        "Check the node's health, and that the pod fits it.",
+        "Allow that sysctl on the kubelet, or do without it."
+        if reason == "SysctlForbidden"
+        else "Check the node's health, and that the pod fits it.",
         at=at,
         is_recovered=reason in ("Evicted", "Terminated", "NodeShutdown", "DeadlineExceeded"),
     )
+
+
+def in_a_flood(symptom: Symptom, desired: int, now: float) -> Symptom:
+    """A few pods turned out may have lost a race. Every replacement, still, is a refusal."""
+    is_flood = (
+        symptom.code is Code.PODS_REJECTED
+        and not symptom.is_recovered
+        and symptom.pods >= _FLOOD + _FLOOD_PER_REPLICA * desired
+        and now - objects.created(symptom.pod or {}) <= _FLOOD_ENDS_AFTER
+    )
+    return replace(symptom, certainty=Certainty.UNCHANGED) if is_flood else symptom

@@ -54,6 +54,7 @@ class Restorer:
             [item for item in targets if is_awaited(item.applied, item.directives)], tainted
         )
         await each(plan.rest, self._drain)
+        await each(plan.rest, self._clear_dead_pods)
 
         timeout = run.policy.rollback_timeout or run.policy.delete_timeout
         await removal.await_gone(run, self._tracker, doomed, timeout)
@@ -107,6 +108,20 @@ class Restorer:
             if all(map(objects.is_terminating, tracker.snapshot.children(stranded, kinds.POD))):
                 return
             await tracker.wait(ends - cluster.now())
+
+    async def _clear_dead_pods(self, change: Change) -> None:
+        snapshot = self._tracker.snapshot
+        current = snapshot.get(change.ref)
+        dead = stuck.dead_pods(current, change.after, change.at, snapshot) if current else []
+        if not dead:
+            return
+        what = f"{change.ref}: {words.count(len(dead), 'dead pod')} of the failed revision"
+        try:
+            await removal.delete(self._run, self._guard, dead)
+        except (ApiError, ForbiddenError) as error:
+            self._run.warn(f"{what} could not be deleted: {error.summary}")
+        else:
+            self._run.note(f"{what} deleted")
 
     async def _read(self, plan: Restoration) -> None:
         self._current = await reading.read(self._run, (change.ref for change in plan.changes))

@@ -104,6 +104,7 @@ def _state(report: Report, command: str) -> list[str]:
     if report.rollback == "failed" and trouble and trouble != report.cause:
         return [
             f"LEFT BROKEN: the rollback failed. {trouble.code}: {headline(trouble)}",
+            *trouble.evidence[:1],
             trouble.fix,
         ]
     if report.rollback == "failed":
