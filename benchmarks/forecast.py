@@ -1,6 +1,6 @@
 """Times `rollsure plan --from`, the whole command, as the number of replicas grows.
 
-    python benchmarks/forecast.py [REPLICAS...]
+    python -m benchmarks.forecast [REPLICAS...]
 
 Each figure is the least of five runs. CPU time is shown, since it holds on a busy machine.
 """
