@@ -6,7 +6,8 @@ import pytest
 from rollsure.core.errors import InputError
 from rollsure.operations.options import DeployOptions
 from rollsure.output.plan import render
-from tests.builders import config_map, http, job, mount, obj, quota, secret, service, workload
+from tests.builders import config_map, crd, http, job, mount, obj, quota, secret, service, workload
+from tests.checks.support import autoscaler
 from tests.forecast.support import ONE_PER_NODE, READS_CONFIG, lines, offline, rolling
 
 
@@ -187,3 +188,34 @@ def test_custom_resources_and_other_namespaces_need_no_setting_up():
 def test_old_manifests_that_no_cluster_would_take_are_bad_input():
     with pytest.raises(InputError, match=r"app\.yaml:1: the old manifests could not be running"):
         offline([workload(spec=rolling(2, 0, 0))], [workload()])
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "start", "clock"),
+    [
+        ("Deployment", {"spec": {"progressDeadlineSeconds": 60}}, 90, "progressDeadlineSeconds"),
+        ("Deployment", {"spec": {"progressDeadlineSeconds": 60}}, 50, None),
+        ("Deployment", {"annotations": {"rollsure/timeout": "80s"}}, 50, "annotation of 1m20s"),
+        ("StatefulSet", {}, 700, "the gate allows 10m"),
+        ("StatefulSet", {"annotations": {"rollsure/timeout": "1h"}}, 700, None),
+    ],
+)
+def test_a_rollout_that_outlasts_one_of_its_clocks_is_blocked(kind, fields, start, clock):
+    found = upgrade(kind, options={"assume": [f"*:2=starts-in:{start}s"]}, **fields)["blocked"]
+    assert clock in found["summary"] if clock else found is None
+
+
+def test_an_autoscaled_workload_starts_from_its_minimum():
+    old, new = (
+        [workload(tag=tag, spec=rolling(None, 1, 0)), autoscaler(6), quota(6)] for tag in (1, 2)
+    )
+    (found,) = offline(old, new).to_json()["workloads"]
+    assert (found["replicas"], found["blocked"]["code"]) == (6, "QuotaExceeded")
+
+
+def test_an_autoscaler_or_a_crd_with_a_list_for_a_kind_is_no_fault_of_ours():
+    scaled = obj("keda.sh/v1alpha1", "ScaledObject", "a", spec={"scaleTargetRef": {"kind": ["x"]}})
+    assert offline([workload(tag=1)], [workload(), scaled]).exit_code == 0
+    definition = crd("a.test")
+    definition["spec"]["names"]["kind"] = ["Widget"]
+    assert offline([workload(tag=1)], [workload(), definition]).cause.code == "Rejected"

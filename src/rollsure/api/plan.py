@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from rollsure.api.connection import Connection
 from rollsure.api.pretence import Pretence, images, make_way
 from rollsure.changes import hooks, order, ownership
-from rollsure.changes.steps import Step
+from rollsure.changes.steps import Step, at_least, autoscaled
 from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import Cluster
 from rollsure.core import kinds, objects, references, words, workloads
@@ -138,10 +138,12 @@ async def _imagine(
     }
     bodies = [item.object for item in due.values()]
     release = ownership.identify(bodies, (), name=options.release, namespace=cluster.namespace)
+    autoscalers = autoscaled(bodies)
     for wave in order.waves(bodies, is_install=True):
         for item in map(due.__getitem__, wave.members):
+            body = at_least(item.object, autoscalers)
             try:
-                await cluster.apply(ownership.marked_for(item.object, None, release, adopt=False))
+                await cluster.apply(ownership.marked_for(body, None, release, adopt=False))
             except ApiError as error:
                 summary = f"the old manifests could not be running: {error.summary}"
                 fix = "Give --from what was really deployed."
@@ -176,6 +178,8 @@ def _assumed(found: Survey, pretence: Pretence, measured: Mapping[Ref, float]) -
     if found.is_live:
         return
     yield pretence.about_nodes()
+    if autoscaled(wanted):
+        yield "autoscalers add no pods beyond their minimum"
     held = {*map(Ref.of, wanted), *map(Ref.of, found.world.objects)}
     needed = {
         item.ref(objects.namespace(obj))

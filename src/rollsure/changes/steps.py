@@ -1,6 +1,6 @@
 """What a deploy will do to each object."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -106,14 +106,25 @@ def without_dropped_keys(expected: Object, step: Step) -> Object:
     return expected
 
 
-def autoscaled(autoscalers: Iterable[Object]) -> set[tuple[str, str, str]]:
-    """The kind, namespace and name of what each HorizontalPodAutoscaler or ScaledObject targets."""
-    return {
-        (target.get("kind") or "Deployment", objects.namespace(obj), str(target.get("name")))
-        for obj in autoscalers
-        if isinstance(target := dig(obj, "spec", "scaleTargetRef"), dict)
-        and obj["kind"] in ("HorizontalPodAutoscaler", "ScaledObject")
-    }
+def autoscaled(autoscalers: Iterable[Object]) -> dict[tuple[str, str, str], Object]:
+    """Each HorizontalPodAutoscaler or ScaledObject, by its target's kind, namespace and name."""
+    found = {}
+    for obj in autoscalers:
+        target = dig(obj, "spec", "scaleTargetRef")
+        if isinstance(target, dict) and obj["kind"] in ("HorizontalPodAutoscaler", "ScaledObject"):
+            kind = str(target.get("kind") or "Deployment")
+            found[kind, objects.namespace(obj), str(target.get("name"))] = obj
+    return found
+
+
+def at_least(obj: Object, autoscalers: Mapping[tuple[str, str, str], Object]) -> Object:
+    """The workload as its autoscaler would leave it with no load."""
+    own = autoscalers.get((obj["kind"], objects.namespace(obj), objects.name(obj)))
+    least = dig(own, "spec", "minReplicas") or dig(own, "spec", "minReplicaCount")
+    if objects.group_kind(obj) not in kinds.SERVING or not isinstance(least, int):
+        return obj
+    # At zero, autoscaling is switched off.
+    return content.with_value(obj, REPLICAS, least) if 0 < workloads.replicas(obj) < least else obj
 
 
 def leftover_strategy(body: Object, live: Object | None) -> Object | None:

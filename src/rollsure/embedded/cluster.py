@@ -124,7 +124,7 @@ class EmbeddedCluster:
         """Serves these objects' custom kinds, bar those whose CRD is among them and yet to come."""
         objects = list(objects)
         defined = {
-            (dig(one, "spec", "group"), dig(one, "spec", "names", "kind"))
+            (str(dig(one, "spec", "group")), str(dig(one, "spec", "names", "kind")))
             for one in objects
             if group_kind(one) == kinds.CRD
         }

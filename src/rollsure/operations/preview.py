@@ -141,7 +141,7 @@ async def _autoscaled(
     replaced = {*leaving, *map(Ref.of, wanted)}
     others = [obj for found in lists for obj in found or () if Ref.of(obj) not in replaced]
     hidden = {name for name, found in zip(namespaces, lists, strict=True) if found is None}
-    return steps.autoscaled([*wanted, *others]), hidden
+    return set(steps.autoscaled([*wanted, *others])), hidden
 
 
 async def _with_removals(run: Run, release: Release, found: list[Step]) -> list[Step]:

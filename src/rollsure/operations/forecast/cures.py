@@ -56,7 +56,8 @@ def advice(ref: Ref, symptom: Symptom, cure: Cure | None, replicas: int) -> str:
         )
     suggests_strategy = "maxUnavailable" in symptom.fix or "Recreate" in symptom.fix
     fix = _OTHERWISE.get(symptom.code, symptom.fix) if suggests_strategy else symptom.fix
-    return f"No change of strategy helps. {fix}" if ref.group_kind in kinds.ROLLING else fix
+    is_stuck = ref.group_kind in kinds.ROLLING and symptom.code is not Code.TIMEOUT
+    return f"No change of strategy helps. {fix}" if is_stuck else fix
 
 
 def _candidates(ref: Ref, symptom: Symptom) -> list[Object]:

@@ -10,7 +10,7 @@ from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit, InputError
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis.symptom import Symptom
-from rollsure.operations.forecast import cures, edits, wording
+from rollsure.operations.forecast import cures, edits, lateness, wording
 from rollsure.operations.forecast.plan import Course, Cure, Edit, Forecast, Peak, Plan
 from rollsure.operations.forecast.proposal import Proposal
 from rollsure.operations.forecast.trial import Ending, Simulate
@@ -37,6 +37,9 @@ def forecast(
     broken = simulate(list(map(_broken, steps))) if any(s.rolls for s in steps) else outcome
 
     by_ref = {step.ref: step for step in steps}
+    for ref, ending in outcome.items():
+        if late := lateness.diagnose(by_ref[ref], ending, run.policy):
+            blocked[ref] = late
     causes = {
         ref: run.scrubbed(_cause(by_ref[ref], outcome[ref], blocked[ref], cured.get(ref)))
         for ref in sorted(blocked, key=lambda ref: blocked[ref].rank)
