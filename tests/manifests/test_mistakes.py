@@ -42,6 +42,8 @@ MISTAKES = [
     (thing().replace("kind: ", "kind:\xa0"), 2, "non-breaking", "plain spaces"),
     (DEPLOYMENT.replace("Deployment", "deployment"), 2, "'deployment' is unknown", "Deployment?"),
     (DEPLOYMENT.replace("apps/v1", "v1"), 1, "has no kind Deployment", "Use apps/v1."),
+    (thing(rest="  annotations: {rollsure/waitfor: a}"), 5, "unknown", "rollsure/wait-for?"),
+    (thing(rest="  annotations: {rollsure.io/rollback: a}"), 5, "unknown", "rollsure/rollback?"),
     (thing(rest="x: .inf"), 5, "infinity", "quotes"),
     (thing(rest="x: {null: 1}"), 5, "key is empty or null", "quotes"),
     (thing(rest="x: {[a]: 1}"), 5, "key is a list", "quotes"),

@@ -9,14 +9,14 @@ from rollsure.core import spelling
 from rollsure.core.manifest import format_field_path
 
 
-@rule("unknown-field", Severity.WARNING, "A field's name is a slip away from a real one.")
+@rule("unknown-field", Severity.WARNING, "A field is misspelt, or at the wrong level.")
 def unknown_field(release: Release) -> Iterator[Fault]:
     for subject in release.subjects:
-        for path, meant in spelling.misspelt(subject.manifest):
+        for path, fix in spelling.corrections(subject.manifest):
             yield Fault(
                 subject,
                 path,
                 f"{format_field_path(path)} is not a field: a deploy is refused, and a client "
                 "that does not validate drops it.",
-                f"Rename it to {meant}.",
+                fix,
             )

@@ -19,6 +19,26 @@ _STOP_FIRST = "Set rollingUpdate.maxSurge: 0 and maxUnavailable: 1, so that an o
 _REQUIRED = ("affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
 
 
+@rule(
+    "invalid-strategy",
+    Severity.ERROR,
+    "The strategy's type is unknown, or rules out its rollingUpdate.",
+)
+def invalid_strategy(release: Release) -> Iterator[Fault]:
+    for workload in (one for one in release.workloads if one.kind in kinds.ROLLING):
+        path = workload.strategy_path
+        stated = dig(workload.object, *path, default={})
+        type_ = stated.get("type") or "RollingUpdate"
+        other = "Recreate" if workload.kind == kinds.DEPLOYMENT else "OnDelete"
+        if type_ not in ("RollingUpdate", other):
+            message = f"The API server will refuse the type {type_!r}."
+            yield Fault(workload, (*path, "type"), message, f"Use RollingUpdate or {other}.")
+        # A DaemonSet may keep it.
+        elif type_ == other and workload.kind != kinds.DAEMON_SET and stated.get("rollingUpdate"):
+            message = f"The API server will refuse rollingUpdate beside type: {other}."
+            yield Fault(workload, (*path, "rollingUpdate"), message, "Remove rollingUpdate.")
+
+
 @rule("invalid-rolling-limits", Severity.ERROR, "maxSurge and maxUnavailable are 0, or unusable.")
 def invalid_rolling_limits(release: Release) -> Iterator[Fault]:
     for workload in release.workloads:

@@ -1,6 +1,8 @@
-"""Fields that are clearly misspelt. Other unknown ones may be new, and are left to the server."""
+"""Fields that are clearly misspelt or misplaced. Others may be new, and are left to the server."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
+from itertools import takewhile
 from typing import Any
 
 from rollsure.core import shapes
@@ -8,22 +10,56 @@ from rollsure.core.manifest import FieldPath, Manifest
 from rollsure.core.objects import group_kind
 
 
+def corrections(manifest: Manifest) -> list[tuple[FieldPath, str]]:
+    return [
+        *((path, f"Did you mean {meant}?") for path, meant in misspelt(manifest)),
+        *((path, f"It belongs under {home}.") for path, home in misplaced(manifest)),
+    ]
+
+
 def misspelt(manifest: Manifest) -> list[tuple[FieldPath, str]]:
     """Each misspelt field's path, and the name that was probably meant."""
-    return list(_walk(manifest.object, shapes.type_of(group_kind(manifest.object)), ()))
+    unknown = _unknown(manifest.object, shapes.type_of(group_kind(manifest.object)), ())
+    return [(path, meant) for path, known in unknown if (meant := nearest(str(path[-1]), known))]
 
 
-def _walk(value: Any, type_: str, path: FieldPath) -> Iterator[tuple[FieldPath, str]]:
+def misplaced(manifest: Manifest) -> list[tuple[FieldPath, str]]:
+    """Each field that belongs elsewhere in its object, and the nearest such place."""
+    type_, found = shapes.type_of(group_kind(manifest.object)), []
+    for path, known in _unknown(manifest.object, type_, ()):
+        *here, name = (step for step in path if isinstance(step, str))
+        if (homes := _homes(type_).get(name)) and not nearest(name, known):
+            home = min(sorted(homes, key=len), key=partial(_distance, tuple(here)))
+            found.append((path, ".".join(home) or "the top level"))
+    return found
+
+
+def _distance(here: tuple[str, ...], home: tuple[str, ...]) -> int:
+    shared = sum(1 for _ in takewhile(bool, map(str.__eq__, here, home)))
+    return len(here) + len(home) - 2 * shared
+
+
+@cache
+def _homes(type_: str) -> dict[str, list[tuple[str, ...]]]:
+    found: dict[str, list[tuple[str, ...]]] = {}
+    for name, inner in shape.fields.items() if (shape := shapes.shape(type_)) else ():
+        found.setdefault(name, []).append(())
+        for below, homes in _homes(inner.strip("[]")).items():
+            found.setdefault(below, []).extend((name, *home) for home in homes)
+    return found
+
+
+def _unknown(value: Any, type_: str, path: FieldPath) -> Iterator[tuple[FieldPath, Iterable[str]]]:
     if isinstance(value, list) and type_[0] == "[":
         for index, item in enumerate(value):
-            yield from _walk(item, type_[1:-1], (*path, index))
+            yield from _unknown(item, type_[1:-1], (*path, index))
     elif isinstance(value, dict) and (shape := shapes.shape(type_)):
         for name, part in value.items():
             if name in shape.fields:
                 if isinstance(part, dict | list):
-                    yield from _walk(part, shape.fields[name], (*path, name))
-            elif type_ != "Object" and (meant := nearest(name, shape.fields)):
-                yield (*path, name), meant
+                    yield from _unknown(part, shape.fields[name], (*path, name))
+            elif type_ != "Object":
+                yield (*path, name), shape.fields
 
 
 def nearest(word: str, known: Iterable[str]) -> str:

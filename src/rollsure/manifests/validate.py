@@ -8,7 +8,7 @@ from typing import Any
 from rollsure.core import shapes, spelling, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import FieldPath, Manifest, format_field_path
-from rollsure.core.objects import Object, Ref, dig, labels
+from rollsure.core.objects import Object, Ref, annotations, dig, labels
 from rollsure.manifests import field_types
 from rollsure.manifests.field_types import MismatchError
 from rollsure.manifests.removed import REMOVED
@@ -16,6 +16,18 @@ from rollsure.manifests.removed import REMOVED
 _API_VERSION = re.compile(r"(?:[\w.-]+/)?[\w-]+", re.ASCII)
 # These would change the object's address, and the API server allows them in no name.
 _NOT_A_SEGMENT = re.compile(r"[/%]|\A\.\.?\Z")
+_DIRECTIVES = {
+    name.replace("-", ""): f"rollsure/{name}"
+    for name in [
+        "fail-if",
+        "ignore-checks",
+        "patience",
+        "rollback",
+        "skip-await",
+        "timeout",
+        "wait-for",
+    ]
+}
 
 
 def release(manifests: Sequence[Manifest]) -> None:
@@ -28,6 +40,7 @@ def release(manifests: Sequence[Manifest]) -> None:
             _check_kind(*ref.group_kind)
             field_types.conform(manifest.object, shapes.type_of(ref.group_kind))
             _check_rendered(manifest.object)
+            _check_annotations(manifest.object)
         except MismatchError as error:
             raise _located(manifest, error, str(ref)) from None
         for field in ("namespace", "labels", "annotations"):
@@ -109,9 +122,21 @@ def _check_kind(group: str, kind: str) -> None:
     homes = {known: home for home, known in shapes.KINDS}
     if kind in homes:
         version = f"{homes[kind]}/v{2 if homes[kind] == 'autoscaling' else 1}".lstrip("/")
-        raise MismatchError(f"has no kind {kind}", f"Use {version}.", ("apiVersion",))
+        raise MismatchError(
+            f"has no kind {kind} in {group or 'v1'}", f"Use {version}.", ("apiVersion",)
+        )
     if group in homes.values() and (meant := spelling.nearest(kind, homes)):
         raise MismatchError(f"{kind!r} is unknown", f"Did you mean {meant}?", ("kind",))
+
+
+def _check_annotations(obj: Object) -> None:
+    """A slip in one of ours would silently switch off a gate, or a guard against rollback."""
+    for key in annotations(obj):
+        prefix, _, name = key.partition("/")
+        is_ours = prefix.lower().partition(".")[0] == "rollsure" and key not in _DIRECTIVES.values()
+        if is_ours and (meant := spelling.nearest(name, _DIRECTIVES)):
+            fix = f"Did you mean {_DIRECTIVES[meant]}?"
+            raise MismatchError("is unknown", fix, ("metadata", "annotations", key))
 
 
 def _check_rendered(obj: Object) -> None:

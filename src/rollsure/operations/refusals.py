@@ -66,8 +66,7 @@ def rejected(
 
 
 def _respelling(manifest: Manifest, path: FieldPath) -> str:
-    near = (meant for found, meant in spelling.misspelt(manifest) if found[-1:] == path[-1:])
-    return f"Did you mean {meant}?" if (meant := next(near, "")) else ""
+    return next((fix for at, fix in spelling.corrections(manifest) if at[-1:] == path[-1:]), "")
 
 
 def _trim(message: str, *, hide_values: bool) -> str:
