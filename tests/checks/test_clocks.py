@@ -89,6 +89,11 @@ def test_the_ci_job_must_outlast_the_wait_the_soak_and_the_rollback():
     assert "7m10s (5m to wait, 10s to soak, 2m to roll back)" in finding.message
 
 
+def test_the_ci_job_must_outlast_the_wait_for_a_liveness_probe():
+    late = sound(livenessProbe=http("/alive", initialDelaySeconds=56))
+    assert "1m to soak" in only("timeout-exceeds-ci-limit", late, timeout=20, ci_limit=60).message
+
+
 def test_the_ci_limit_is_reported_once_on_the_slowest_workload():
     slow = sound(name="slow", annotations={"rollsure/timeout": "1h"})
     finding = only("timeout-exceeds-ci-limit", sound(), slow, sound(name="b"), ci_limit=60)

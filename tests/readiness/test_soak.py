@@ -2,7 +2,6 @@
 
 import pytest
 
-from rollsure.cluster.snapshot import Snapshot
 from rollsure.core.objects import parse_time
 from rollsure.readiness import soak
 from tests.builders import http, pod
@@ -26,5 +25,5 @@ def test_only_a_probe_that_asks_something_new_soon_is_awaited(probes, seconds):
         "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": READY}],
         "containerStatuses": [{"name": "app", "state": {"running": {"startedAt": STARTED}}}],
     }
-    until = soak.in_doubt_until([ready], Snapshot())
+    until = soak.untried_until([ready])
     assert until == (parse_time(STARTED) + seconds if seconds else 0)

@@ -12,6 +12,7 @@ from rollsure.core import kinds
 from rollsure.core.durations import to_text
 from rollsure.core.manifest import FieldPath
 from rollsure.core.objects import Object, dig
+from rollsure.readiness.soak import first_liveness_try
 
 # Both the Deployment controller and the gate give up after this long without progress.
 _WITHOUT_PROGRESS = 600
@@ -139,13 +140,15 @@ def timeout_exceeds_ci_limit(release: Release) -> Iterator[Fault]:
     workload = max(awaited, key=lambda one: _longest_wait(release, one).seconds)
     wait, path = _longest_wait(release, workload)
     back = wait if settings.rollback_timeout is None else settings.rollback_timeout
-    total = wait + settings.soak + back
+    tries = [first_liveness_try(item.spec) for one in awaited for item in one.containers]
+    soak = max(settings.soak, *tries) if settings.soak else 0.0
+    total = wait + soak + back
     if total > settings.ci_limit:
         yield Fault(
             workload,
             path,
             f"A failing deploy can take {to_text(total)} ({to_text(wait)} to wait, "
-            f"{to_text(settings.soak)} to soak, {to_text(back)} to roll back), but the CI job is "
+            f"{to_text(soak)} to soak, {to_text(back)} to roll back), but the CI job is "
             f"killed after {to_text(settings.ci_limit)}, and would leave the broken release live.",
             f"Give the CI job more than {to_text(total)}, or lower --timeout and "
             "--rollback-timeout.",

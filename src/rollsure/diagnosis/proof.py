@@ -41,6 +41,8 @@ def soaked(
         if new and len(history.messages) == 1 and history.ready_since is None:
             since = min(now, soak.ready_since(new))
     until = max(since + seconds, soak.in_doubt_until(new, snapshot))
+    if (tried := soak.untried_until(new)) > max(until, now):
+        until, status = tried, replace(status, message=f"{status.message}, liveness probe untried")
     history = replace(history, ready_since=since, restarts=restarts, has_passed=until <= now)
     if history.has_passed:
         return Judgement(Outcome.PASSED, status, history, warning=status.note)

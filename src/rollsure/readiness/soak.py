@@ -22,29 +22,44 @@ def restarts(new_pods: Sequence[Object]) -> int:
 
 
 def in_doubt_until(new_pods: Sequence[Object], snapshot: Snapshot) -> float:
-    """When an earlier crash, or a failing or untried liveness probe, has stopped mattering."""
+    """When an earlier crash, or a liveness probe that is failing now, has stopped mattering."""
     until = 0.0
     for pod in new_pods:
         for item in pods.containers(pod):
             if item.is_running and item.last_exit and item.last_run < _LONGEST:
                 until = max(until, item.started + min(_OUTLAST * item.last_run + 2, _LONGEST))
             if item.is_running and (probe := item.spec.get("livenessProbe")):
-                until = max(until, _first_tried(item, probe), _decided(item, probe, snapshot))
+                until = max(until, _decided(item, probe, snapshot))
     return until
 
 
-def _first_tried(container: pods.Container, liveness: Object) -> float:
-    """A wrong path shows only after the probe's delay, which often outlasts the soak."""
-    passed = (container.spec.get(name) or {} for name in ("readinessProbe", "startupProbe"))
-    if any(all(p.get(key) == liveness.get(key) for key in pods.PROBE_HANDLERS) for p in passed):
+def first_liveness_try(container: Object) -> float:
+    """Seconds from its start that the soak must cover; 0 where the probe would prove nothing new.
+
+    A wrong path shows only after the probe's delay, which often outlasts the soak.
+    """
+    liveness = container.get("livenessProbe")
+    passed = (container.get(name) or {} for name in ("readinessProbe", "startupProbe"))
+    if not liveness or any(
+        all(probe.get(key) == liveness.get(key) for key in pods.PROBE_HANDLERS) for probe in passed
+    ):
         return 0.0
-    delay = liveness.get("initialDelaySeconds") or 0
     takes = (liveness.get("periodSeconds") or 10) + (liveness.get("timeoutSeconds") or 1) + 2
-    if delay + takes > _LONGEST:
-        return 0.0
-    # A startup probe holds it off until the pod is nearly ready.
-    held = pods.readiness_changed(container.pod) if "startupProbe" in container.spec else 0.0
-    return float(max(container.started + delay, held) + takes)
+    seconds = float((liveness.get("initialDelaySeconds") or 0) + takes)
+    return seconds if seconds <= _LONGEST else 0.0
+
+
+def untried_until(new_pods: Sequence[Object]) -> float:
+    """When each liveness probe will have been tried."""
+    until = 0.0
+    for item in (item for pod in new_pods for item in pods.containers(pod) if item.is_running):
+        if seconds := first_liveness_try(item.spec):
+            until = max(until, item.started + seconds)
+            # A startup probe holds it off until the pod is nearly ready.
+            if "startupProbe" in item.spec:
+                delay = item.spec["livenessProbe"].get("initialDelaySeconds") or 0
+                until = max(until, pods.readiness_changed(item.pod) + seconds - delay)
+    return until
 
 
 def _decided(container: pods.Container, probe: Object, snapshot: Snapshot) -> float:
