@@ -64,3 +64,9 @@ def test_an_unnamed_service_port_allows_no_other(theirs, ours, count):
     owned = {"f:spec": {"f:ports": {'k:{"port":81,"protocol":"TCP"}': {".": {}}}}}
     live = edited(service(ports=[{"port": 81, "name": theirs}]), owned)
     assert len(clashes.find(live, service(ports=[{"port": 80, "name": ours}]))) == count
+
+
+def test_a_port_added_to_a_service_stays_where_the_first_was_named_for_it():
+    owned = {"f:spec": {"f:ports": {'k:{"port":81,"protocol":"TCP"}': {".": {}}}}}
+    live = service(ports=[{"port": 80, "name": "http"}, {"port": 81, "name": "metrics"}])
+    assert clashes.find(edited(live, owned), service(ports=[{"port": 80}])) == []

@@ -71,7 +71,7 @@ def _walk(theirs: Object, live: Any, wanted: Any, field: str) -> Iterator[_Keys]
         elif now is not None and (
             _is_ruled_out(field, key[2:], now, wanted)
             if is_field
-            else _is_namesake(field, now, wanted)
+            else _is_namesake(field, now, live, wanted)
         ):
             yield (key,)
 
@@ -97,11 +97,17 @@ def _is_ruled_out(field: str, name: str, value: Any, wanted: Any) -> bool:
     return name in group and not named.isdisjoint(group)
 
 
-def _is_namesake(field: str, port: Object, wanted: Any) -> bool:
+def _is_namesake(field: str, port: Object, live: list[Object], wanted: Any) -> bool:
     """Ports are keyed by number, so a renumbered one is a second port with the same name."""
     if field != "ports" or not isinstance(wanted, list):
         return False
-    names = [item.get("name") or "" for item in wanted if isinstance(item, dict)]
+    # Whoever added a port to a Service had to name the first, and that name stays.
+    given = {item.get("port"): item.get("name") for item in live if "port" in item}
+    names = [
+        item.get("name") or given.get(item.get("port")) or ""
+        for item in wanted
+        if isinstance(item, dict)
+    ]
     name = port.get("name") or ""
     # A Service may leave a port unnamed only if it has no other.
     lacks_name = "port" in port and bool(names) and "" in (name, *names)
