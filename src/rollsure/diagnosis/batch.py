@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from rollsure.core import kinds, objects, pods
 from rollsure.core.causes import Code
-from rollsure.core.objects import Object
+from rollsure.core.objects import Object, dig
 from rollsure.diagnosis.symptom import Certainty, Symptom
 from rollsure.readiness.status import State, Status
 
@@ -19,13 +19,16 @@ def diagnose(obj: Object, status: Status, found: list[Symptom]) -> list[Symptom]
             for symptom in found
         ]
     last = min(found, key=lambda symptom: symptom.rank, default=None)
+    # The deadline itself kills the pods that are running, so only more failures are crashes.
+    running = dig(obj, "spec", "parallelism", default=1)
+    has_crashed = dig(obj, "status", "failed", default=0) > running or (last and last.failures > 1)
     failed = Symptom(
         Code.JOB_FAILED,
         Certainty.AT_ONCE,
         f"the {obj['kind']} {status.message}",
         status.evidence,
         "Raise activeDeadlineSeconds, or find why it is slow."
-        if "DeadlineExceeded" in status.message
+        if "DeadlineExceeded" in status.message and not has_crashed
         else "Its log should say why. The next deploy runs it again.",
     )
     if last is None:
