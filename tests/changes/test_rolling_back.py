@@ -237,3 +237,26 @@ async def test_a_pod_that_broke_when_the_partition_was_lowered_comes_back_as_it_
     await stage.deploy(staged_at(2, 8))
     assert (await stage.deploy(staged_at(0, 8), exits=1)).rollback == "done"
     assert (stage.written[-1], await stage.tag("Pod/app-1")) == ("deleted Pod/app-1", 1)
+
+
+@pytest.mark.parametrize("is_on_record", [True, False])
+@staged
+async def test_the_command_puts_back_what_a_partial_deploy_did_not_name(stage, is_on_record):
+    if is_on_record:
+        await stage.deploy(workload(tag=1), workload(tag=1, name="worker"))
+    else:
+        await stage.cluster.apply(within("shop", workload(tag=1)))
+    await stage.deploy(workload(tag=2, name="worker"), release="app")
+    await stage.deploy(workload(tag=9), release="app", rollback=False, exits=3)
+    assert names((await stage.rollback()).restored) == {"Deployment/app"}
+    assert (await stage.tag(), await stage.tag("Deployment/worker")) == (1, 2)
+
+
+@staged
+async def test_the_command_never_goes_forward_to_a_deploy_that_was_skipped(stage):
+    for tag in (1, 2, 3, 4):
+        await stage.deploy(workload(tag=tag))
+    await stage.rollback(to=2)
+    await stage.rollback()
+    assert await stage.tag() == 1
+    await stage.rollback(exits=2)

@@ -1,6 +1,6 @@
 """`rollsure rollback` on the real cluster, with no pods."""
 
-from tests.builders import config_map
+from tests.builders import config_map, service
 from tests.cluster.applying import command, container, deploy, doomed, idle, named, tag
 
 
@@ -43,3 +43,16 @@ def test_it_does_not_put_back_what_kubectl_has_just_undone(rollsure, kubectl):
     kubectl("rollout", "undo", "deploy/app")
     rollback(rollsure)
     assert tag(kubectl) == 1
+
+
+def test_it_puts_back_what_a_deploy_of_one_file_did_not_name(rollsure, kubectl):
+    kubectl.apply(service())
+    port = kubectl.get("service/app")["spec"]
+    deploy(rollsure, idle(1), config_map(A="1"))
+    deploy(rollsure, config_map(A="2"))
+    deploy(
+        rollsure, idle(3), service(ports=[{"port": 81}]), doomed(), flags="--no-rollback", exits=3
+    )
+    command(rollsure, "rollback", "app")
+    assert (tag(kubectl), kubectl.get("cm/settings")["data"]) == (1, {"A": "2"})
+    assert kubectl.get("service/app")["spec"] == port

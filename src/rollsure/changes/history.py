@@ -81,7 +81,31 @@ def rollback_target(
     for index, item in enumerate(past):
         if item.restores is not None and (left := last_good(past[:index])):
             bad |= {left.digest} - {item.digest}
-    return last_good([item for item in past if item.digest not in bad and item.restores != 0])
+    earlier = _lineage(past)
+    return last_good([item for item in earlier if item.digest not in bad and item.restores != 0])
+
+
+def _lineage(past: Sequence[Summary]) -> list[Summary]:
+    """The deploys that led to the last, without those that a rollback went back past."""
+    found, latest = [], past[-1].number
+    for item in reversed(past):
+        if item.number <= latest:
+            found.append(item)
+            if item.restores is not None and item.verdict == "ready":
+                latest = item.restores
+    return found[::-1]
+
+
+def unnamed(target: Body, later: Sequence[Body], earlier: Sequence[Body]) -> list[Object]:
+    """What was changed since a deploy of only part of the release, as it was at that deploy."""
+    named = set(map(Ref.of, target.manifests))
+    first = {c.ref: c.before for body in reversed(later) for c in reversed(body.changes)}
+    applied = {Ref.of(obj): obj for body in earlier for obj in body.manifests}
+    return [
+        applied.get(ref) or content.to_apply(before, ref.namespace)
+        for ref, before in sorted(first.items())
+        if before and ref not in named
+    ]
 
 
 def _chosen(by_number: dict[int, Summary], number: int) -> Summary:

@@ -134,9 +134,13 @@ async def _to_apply(run: Run, recorded: Sequence[Object], name: str) -> tuple[Re
 
 async def _to_deploy(held: Held, target: Summary, options: DeployOptions) -> None:
     run = held.run
-    recorded = held.records.body(target).manifests
+    past, chosen = held.records.past, held.records.body(target)
+    later = _bodies(held, [item for item in past if item.number > target.number])
+    recorded = chosen.manifests
+    if history.unnamed(chosen, later, ()):
+        good = [item for item in past if item.number < target.number and item.verdict == "ready"]
+        recorded = [*recorded, *history.unnamed(chosen, later, _bodies(held, good))]
     resolved, spared = await _to_apply(run, recorded, f"deploy {target.number}")
-    later = _bodies(held, [item for item in held.records.past if item.number > target.number])
     added = {change.ref for body in later for change in body.changes if not change.before}
     for obj in (obj for body in later for obj in body.manifests if obj not in recorded):
         if kept.setting(obj) == "barrier":

@@ -8,7 +8,8 @@ from rollsure.operations.policy import RolloutPolicy
 
 
 @click.command("rollback")
-@click.option("--release", metavar="NAME", required=True, help="As `rollsure releases` lists it.")
+@click.argument("name", required=False)
+@click.option("--release", metavar="NAME", help="As `rollsure releases` lists it.")
 @click.option("--to", type=click.IntRange(min=1), metavar="N", help="Go to this deploy instead.")
 @click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
 @click.option("--force-conflicts", is_flag=True, help="Take fields that a controller owns.")
@@ -17,7 +18,8 @@ from rollsure.operations.policy import RolloutPolicy
 @flags.output()
 @flags.reports
 def rollback_command(
-    release: str,
+    name: str | None,
+    release: str | None,
     to: int | None,
     dry_run: bool,
     force_conflicts: bool,
@@ -32,14 +34,17 @@ def rollback_command(
     \b
     Examples:
       rollsure rollback --release shop --dry-run
-      rollsure rollback --release shop --to 7
+      rollsure rollback shop --to 7
     """
+    chosen = release or name
+    if not chosen or name not in (None, chosen):
+        raise click.UsageError("Name one release, as in --release NAME.")
     return running.gated(
         "rollback",
         connection,
         output,
         lambda cluster, emit: rollback(
-            release,
+            chosen,
             to=to,
             dry_run=dry_run,
             force_conflicts=force_conflicts,
