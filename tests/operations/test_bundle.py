@@ -5,9 +5,9 @@ import json
 import pytest
 
 from rollsure.core.causes import Cause
-from rollsure.core.errors import ForbiddenError
+from rollsure.core.errors import ForbiddenError, InputError
 from rollsure.core.objects import Ref
-from rollsure.manifests.read import read_dump
+from rollsure.manifests.read import read, read_dump
 from rollsure.operations import bundle
 from rollsure.operations.dumps import why_from
 from rollsure.operations.report import FailedError
@@ -120,3 +120,11 @@ def test_text_that_looks_like_another_type_reads_back_as_text():
     metadata = {"name": "a", "annotations": {word or "empty": word for word in words}}
     dump = [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}]
     assert reread(dump) == dump
+
+
+@virtual
+async def test_a_bundle_is_never_taken_for_manifests(tmp_path):
+    path = tmp_path / "failure.yaml"
+    path.write_text(bundle.render(await captured(items("crash-at-start"), None)))
+    with pytest.raises(InputError, match="marks a bundle"):
+        read([str(path)])

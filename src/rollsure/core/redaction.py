@@ -12,6 +12,8 @@ from rollsure.core import kinds
 from rollsure.core.objects import Object, annotations, dig, group_kind
 
 MASK = "[redacted]"
+WITHHELD = "rollsure/values-withheld"
+"""On each object of a bundle, which must never be taken for a manifest."""
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 Span = tuple[int, int]

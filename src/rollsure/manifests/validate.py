@@ -9,6 +9,7 @@ from rollsure.core import shapes, spelling, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import FieldPath, Manifest, format_field_path
 from rollsure.core.objects import Object, Ref, annotations, dig, labels
+from rollsure.core.redaction import WITHHELD
 from rollsure.manifests import field_types
 from rollsure.manifests.field_types import MismatchError
 from rollsure.manifests.removed import REMOVED
@@ -130,7 +131,11 @@ def _check_kind(group: str, kind: str) -> None:
 
 
 def _check_annotations(obj: Object) -> None:
-    """A slip in one of ours would silently switch off a gate, or a guard against rollback."""
+    if WITHHELD in annotations(obj):
+        cause = "marks a bundle, whose secret values are blanked"
+        fix = "Read it with `rollsure why --from`, and keep it out of the manifests' folder."
+        raise MismatchError(cause, fix, ("metadata", "annotations", WITHHELD))
+    # A slip in one of ours would silently switch off a gate, or a guard against rollback.
     for key in annotations(obj):
         prefix, _, name = key.partition("/")
         is_ours = prefix.lower().partition(".")[0] == "rollsure" and key not in _DIRECTIVES.values()

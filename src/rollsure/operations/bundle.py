@@ -8,7 +8,7 @@ from typing import Any
 from rollsure.core import credentials, kinds, objects, references
 from rollsure.core.causes import Cause
 from rollsure.core.objects import Object, Ref, dig
-from rollsure.core.redaction import LAST_APPLIED, MASK, without_values
+from rollsure.core.redaction import LAST_APPLIED, MASK, WITHHELD, without_values
 from rollsure.operations.report import FailedError
 from rollsure.operations.run import Run
 from rollsure.operations.tracker import Tracker
@@ -52,15 +52,15 @@ async def capture(run: Run, tracker: Tracker, failure: FailedError | None = None
         is_unsafe |= is_quote and _subject_is_gone(obj, known)
         messages = (lambda _: _WITHHELD) if is_unsafe else run.redactor.scrub_output
         clean = _scrubbed(_pruned(obj), run.redactor.scrub, messages)
+        notes = objects.annotations(clean) | {WITHHELD: "true"}
         if cause := failed.get(ref):
             note = {
                 **run.scrubbed(cause).to_json(),
                 "at": objects.format_time(run.cluster.now()),
                 "root": failure is not None and failure.ref == ref,
             }
-            clean["metadata"]["annotations"] = objects.annotations(clean) | {
-                CAUSE: json.dumps(note)
-            }
+            notes[CAUSE] = json.dumps(note)
+        clean["metadata"]["annotations"] = notes
         dump.append(clean)
     return dump
 
