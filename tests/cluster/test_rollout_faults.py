@@ -98,6 +98,10 @@ def test_a_bad_edit_is_rolled_back_and_a_good_one_is_a_hotfix(kubectl, rollsure)
     drift = rollsure("deploy", "-f", manifest, "--fail-on-drift", "-o", "json")
     assert drift.report["cause"]["code"] == "Drift"
 
+    left = rollsure("set", "image", "deploy/app", "app=registry.test/app:9", "--no-rollback")
+    assert "`rollsure undo`" in left.stdout
+    assert "rollsure undo deployment/app --to-revision=" in rollsure("why").stdout
+
 
 def test_edits_while_paused_make_one_rollout(kubectl, rollsure):
     kubectl.apply(secret("db", password="hunter2-hunter2"))

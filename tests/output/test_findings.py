@@ -69,8 +69,7 @@ def test_a_deploy_gets_one_line_for_each_rule():
     found += [finding("d", "missing-key", "error", message="No key.")]
     assert summarise(found) == [
         "error missing-key: Deployment/d (k8s/app.yaml:7) and 1 more: No key.",
-        "warning no-prestop: Deployment/a (k8s/app.yaml:7) and 1 more: "
-        "Pods behind a Service stop before traffic leaves them.",
+        "warning no-prestop: Deployment/a (k8s/app.yaml:7) and 1 more: a drops requests.",
     ]
 
 

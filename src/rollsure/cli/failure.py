@@ -16,6 +16,15 @@ from rollsure.operations.run import INTERRUPTED
 from rollsure.output import closing
 from rollsure.output.text import plain
 
+_FROM_OTHER_TOOLS = {
+    "--dry-run": "Use `rollsure plan`, which shows what a deploy would do and changes nothing.",
+    "--force": "See --force-conflicts and --adopt in `rollsure deploy --help`.",
+    **dict.fromkeys(
+        ("--atomic", "--install", "--rollback-on-failure", "--server-side", "--wait"),
+        "Leave it out: deploy does that by default.",
+    ),
+}
+
 
 def handle(error: BaseException, arguments: list[str]) -> int:
     if isinstance(error, BrokenPipeError):
@@ -41,6 +50,10 @@ def report_of(error: BaseException) -> Report:
     if isinstance(error, click.ClickException):
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "rollsure"
+        # Spelling would suggest --prune for --dry-run.
+        is_foreign = isinstance(error, click.NoSuchOption) and command.endswith(" deploy")
+        if is_foreign and (instead := _FROM_OTHER_TOOLS.get(getattr(error, "option_name", ""))):
+            return Report.of_error(InputError(error.message, fix=instead))
         return Report.of_error(InputError(error.format_message(), fix=f"See `{command} --help`."))
     if isinstance(error, RollsureError):
         return Report.of_error(error)

@@ -2,7 +2,7 @@
 
 import shlex
 
-from rollsure.changes import ownership, stuck
+from rollsure.changes import fields, ownership, stuck
 from rollsure.core import kinds, objects, pods
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref, dig
@@ -40,7 +40,9 @@ def _way_back(obj: Object, found: Triage, scene: Scene) -> str:
     if found.health is Health.DEGRADED and (age > _SUSPECT_FOR or not is_own_doing):
         return ""
     namespace, notes = objects.namespace(obj), objects.annotations(obj)
-    if release := objects.labels(obj).get(ownership.LABEL):
+    # The release's way back would also drop the hotfixes that came before this one.
+    is_hotfix = fields.is_template_edited(obj, objects.created(newest or obj) - 1)
+    if not is_hotfix and (release := objects.labels(obj).get(ownership.LABEL)):
         home = notes.get(ownership.HOME, namespace)
         return _line(home, "rollsure", "rollback", "--release", release)
     if release := notes.get("meta.helm.sh/release-name"):

@@ -32,10 +32,10 @@ async def retreat(
     plan = restore.plan(changes)
     run.kept += plan.kept
     if barrier := await _barrier(run, tracker, changes, failure.ref):
-        run.rollback_cause = _because(f"{barrier} is a barrier, and has started")
+        run.rollback_cause = _because(run, f"{barrier} is a barrier, and has started")
         return
     if plan.changes and not run.policy.rollback:
-        run.rollback_cause = _because("rollback is turned off")
+        run.rollback_cause = _because(run, "rollback is turned off")
         return
     if plan.changes:
         run.phase("rollback", f"rolling back {words.count(len(plan.changes), 'object')}")
@@ -56,7 +56,7 @@ async def retreat(
         if ref != failure.ref and not (reported and reported.state is State.FAILED):
             continue
         if ref.group_kind in kinds.SERVING or kept.setting(after[ref].after) == "false":
-            run.rollback_cause = _because(f"{ref} is kept as it is: {reason}")
+            run.rollback_cause = _because(run, f"{ref} is kept as it is: {reason}")
         elif not after[ref].is_creation:
             run.warn(f"{ref} failed and is not put back: {reason}")
 
@@ -81,6 +81,7 @@ async def _barrier(
     return None
 
 
-def _because(reason: str) -> Cause:
-    fix = "Deploy a fix, or go back yourself with `rollsure rollback`."
+def _because(run: Run, reason: str) -> Cause:
+    command = f"rollback --release {run.release}" if run.number else "undo"
+    fix = f"Deploy a fix, or go back yourself with `rollsure {command}`."
     return Cause("RollbackRuledOut", "", reason, fix=fix)

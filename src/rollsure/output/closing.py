@@ -44,6 +44,8 @@ def _success(report: Report, command: str) -> Iterator[str]:
     took = durations.to_text(round(report.seconds, 1))
     if command == "delete":
         yield f"Deleted {words.count(len(report.removed), 'object')} in {took}."
+        absent = [item.ref for item in report.objects if item.message == "absent"]
+        yield from _rows("Not found", [_listing(report, absent)])
     elif report.verdict != "ready":
         yield "Written, but not gated."
         ungated = [item for item in report.objects if item.state is not State.READY]

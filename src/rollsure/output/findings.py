@@ -27,7 +27,7 @@ def render(findings: Sequence[Finding]) -> list[str]:
 
 
 def summarise(findings: Sequence[Finding]) -> list[str]:
-    """One line for each rule. An error is spelled out, since the deploy is about to meet it."""
+    """One line for each rule. All but a note is spelled out, since the deploy may meet it."""
     summaries = {rule.name: rule.summary for rule in RULES}
     by_rule: dict[str, list[Finding]] = defaultdict(list)
     for group in _grouped(findings):
@@ -36,7 +36,7 @@ def summarise(findings: Sequence[Finding]) -> list[str]:
     for first, *rest in by_rule.values():
         others = len({finding.object for finding in rest} - {first.object})
         more = words.and_more(others)
-        text = first.message if first.severity == Severity.ERROR else summaries[first.rule]
+        text = summaries[first.rule] if first.severity == Severity.NOTE else first.message
         lines.append(plain(f"{first.severity} {first.rule}: {_name(first)}{more}: {text}"))
     return lines
 
