@@ -37,6 +37,7 @@ def workload(
     """`spec` adds to the workload's spec, `pod` to its pod spec, and the rest to its container."""
     defaults = {
         "replicas": None if kind == "DaemonSet" else 2,
+        "serviceName": name if kind == "StatefulSet" else None,
         "selector": {"matchLabels": {"app": name}},
         "template": template(name, tag, pod, **container),
     }

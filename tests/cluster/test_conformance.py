@@ -13,6 +13,7 @@ from rollsure.embedded.cluster import EmbeddedCluster
 from rollsure.kubernetes.client import connect
 from tests.conformance import driver, recordings
 from tests.embedded.builders import images, obj, settled, workload
+from tests.lab.tools import word_for_word
 
 _READ = {
     "v1": ("Pod", "Service", "ResourceQuota", "ConfigMap", "ServiceAccount"),
@@ -20,7 +21,10 @@ _READ = {
 }
 
 
-@pytest.mark.parametrize("group", recordings.CASES)
+@pytest.mark.parametrize(
+    "group",
+    [pytest.param(g, marks=word_for_word if g == "applies" else ()) for g in recordings.CASES],
+)
 def test_both_clusters_do_the_same(lab, group):
     ours = {name: recordings.embedded(group, name) for name in recordings.CASES[group]}
 

@@ -15,6 +15,7 @@ from rollsure.manifests.convert import from_objects
 from rollsure.manifests.read import read
 from rollsure.manifests.removed import REMOVED
 from tests.core import test_durations, test_jsonpath, test_quantities
+from tests.lab.tools import word_for_word
 from tests.manifests.samples import STREAMS, VALUES, encoded, pod, thing
 
 CORPUS = Path(__file__).parents[3] / "shared" / "corpus" / "manifests"
@@ -53,6 +54,7 @@ def test_the_sample_values_are_kubectls(run, tmp_path):
         assert (float(obj["x"]) if isinstance(value, float) else obj["x"]) == value, text
 
 
+@word_for_word
 def test_the_sample_streams_are_kubectls(run, tmp_path):
     for index, text in enumerate(STREAMS.values()):
         (tmp_path / f"{index:03}.yaml").write_bytes(encoded(text))

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from tests.builders import config_map, rule, workload
+from tests.lab.tools import word_for_word
 
 KINDS = ("Deployment", "StatefulSet", "DaemonSet")
 ALL = ("deploy/app", "sts/app", "ds/app")
@@ -84,6 +85,7 @@ def test_status_prints_kubectls_lines(kubectl, rollsure, agree):
     agree("status", "deploy", "-l", "a=b")
 
 
+@word_for_word
 def test_history_prints_kubectls_table_and_objects(kubectl, rollsure, agree):
     with_revisions(kubectl, 3)
     assert "3         tag 3\n" in agree("history", *ALL).stdout
@@ -98,6 +100,7 @@ def test_history_prints_kubectls_table_and_objects(kubectl, rollsure, agree):
     assert rollsure(*args).report == json.loads(kubectl(*args))
 
 
+@word_for_word
 def test_history_describes_a_template_as_kubectl_does(kubectl, agree):
     kubectl.apply(yaml.safe_load(RICH.read_text()))
     settle(kubectl)

@@ -7,9 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.lab.waiting import locked
 
-VERSION = os.environ.get("ROLLSURE_TEST_KUBERNETES") or "1.34.3"
+_DEFAULT = "1.34.3"
+VERSION = os.environ.get("ROLLSURE_TEST_KUBERNETES") or _DEFAULT
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # Read on import, before the tests are given an empty home.
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rollsure-lab"
@@ -26,6 +29,11 @@ _PACKAGES = (
 # Docker's own packages provide these too, and conflict with Debian's.
 _RUNTIME = ("containerd", "runc")
 _INOTIFY_INSTANCES = 512
+
+word_for_word = pytest.mark.skipif(
+    VERSION.split(".")[:2] != _DEFAULT.split(".")[:2],
+    reason=f"it compares wording or parsing with that of {_DEFAULT}, which rollsure follows",
+)
 
 
 def obstacle():
