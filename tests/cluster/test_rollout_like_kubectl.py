@@ -163,7 +163,7 @@ def test_refusals_are_kubectls(kubectl, agree):
         ("pause", "deploy/none", "sts/none"),
         ("status", "deploy/app", "--as", "nobody"),
         ("history", "deploy/app", "--namespace", "no-such-namespace"),
-        ("status", "widget/app"),
+        ("status", "gizmo/app"),  # not widget, which other tests define for a while
     ):
         assert agree(*args).returncode == 1
 
