@@ -10,7 +10,7 @@ import pytest
 
 from rollsure.core import durations, jsonpath, quantities, shapes
 from rollsure.core.errors import InputError
-from rollsure.core.spelling import misspelt
+from rollsure.core.spelling import corrections
 from rollsure.manifests.convert import from_objects
 from rollsure.manifests.read import read
 from rollsure.manifests.removed import REMOVED
@@ -108,7 +108,7 @@ def test_a_kustomization_gives_the_same_objects(run, lab, tmp_path, monkeypatch)
 def test_real_projects_manifests_give_the_same_objects(run):
     manifests = [m for folder in sorted(CORPUS.iterdir()) for m in read([folder], recursive=True)]
     assert [m.object for m in manifests] == printed(run(*ECHO, "-o", "json", "-R", "-f", CORPUS))
-    assert not any(map(misspelt, manifests))
+    assert not any(map(corrections, manifests))
 
 
 def test_the_sample_templates_are_kubectls(run, tmp_path):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rollsure.core import references, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Ref, labels
-from rollsure.core.spelling import misspelt
+from rollsure.core.spelling import corrections
 from tests.manifests.samples import encoded, json_thing, load, thing
 
 PIECES = [
@@ -90,7 +90,7 @@ def test_no_wrong_type_in_any_field_reaches_the_rules():
                 accepted += 1
                 assert all(type(part) is str for part in labels(manifest.object).values())
                 assert type(Ref.of(manifest.object).namespace) is str
-                assert misspelt(manifest) == []
+                assert corrections(manifest) == []
                 if Ref.of(manifest.object).group_kind == ("apps", "Deployment"):
                     workloads.selector(manifest.object)
                     workloads.rolling_limits(manifest.object)

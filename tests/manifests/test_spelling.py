@@ -1,6 +1,6 @@
 import pytest
 
-from rollsure.core.spelling import misspelt
+from rollsure.core.spelling import corrections
 from tests.manifests.samples import load, pod, thing
 
 
@@ -16,7 +16,9 @@ from tests.manifests.samples import load, pod, thing
     ],
 )
 def test_a_near_miss_gets_the_name_that_was_meant(text, path, meant):
-    assert misspelt(load(pod(text))[0]) == [(("spec", "containers", 0, *path), meant)]
+    assert corrections(load(pod(text))[0]) == [
+        (("spec", "containers", 0, *path), f"Did you mean {meant}?")
+    ]
 
 
 @pytest.mark.parametrize(
@@ -28,9 +30,9 @@ def test_a_near_miss_gets_the_name_that_was_meant(text, path, meant):
     ],
 )
 def test_new_fields_and_free_keys_are_not_misspellings(text):
-    assert misspelt(load(text)[0]) == []
+    assert corrections(load(text)[0]) == []
 
 
 def test_the_metadata_of_any_kind_is_known():
     (manifest,) = load(thing(rest="  lables: {}"))
-    assert misspelt(manifest) == [(("metadata", "lables"), "labels")]
+    assert corrections(manifest) == [(("metadata", "lables"), "Did you mean labels?")]

@@ -11,27 +11,16 @@ from rollsure.core.objects import group_kind
 
 
 def corrections(manifest: Manifest) -> list[tuple[FieldPath, str]]:
-    return [
-        *((path, f"Did you mean {meant}?") for path, meant in misspelt(manifest)),
-        *((path, f"It belongs under {home}.") for path, home in misplaced(manifest)),
-    ]
-
-
-def misspelt(manifest: Manifest) -> list[tuple[FieldPath, str]]:
-    """Each misspelt field's path, and the name that was probably meant."""
-    unknown = _unknown(manifest.object, shapes.type_of(group_kind(manifest.object)), ())
-    return [(path, meant) for path, known in unknown if (meant := nearest(str(path[-1]), known))]
-
-
-def misplaced(manifest: Manifest) -> list[tuple[FieldPath, str]]:
-    """Each field that belongs elsewhere in its object, and the nearest such place."""
-    type_, found = shapes.type_of(group_kind(manifest.object)), []
+    """Each such field's path and its fix, the misspelt first."""
+    type_, misspelt, misplaced = shapes.type_of(group_kind(manifest.object)), [], []
     for path, known in _unknown(manifest.object, type_, ()):
         *here, name = (step for step in path if isinstance(step, str))
-        if (homes := _homes(type_).get(name)) and not nearest(name, known):
+        if meant := nearest(name, known):
+            misspelt.append((path, f"Did you mean {meant}?"))
+        elif homes := _homes(type_).get(name):
             home = min(sorted(homes, key=len), key=partial(_distance, tuple(here)))
-            found.append((path, ".".join(home) or "the top level"))
-    return found
+            misplaced.append((path, f"It belongs under {'.'.join(home) or 'the top level'}."))
+    return [*misspelt, *misplaced]
 
 
 def _distance(here: tuple[str, ...], home: tuple[str, ...]) -> int:
