@@ -96,16 +96,17 @@ def _lineage(past: Sequence[Summary]) -> list[Summary]:
     return found[::-1]
 
 
-def unnamed(target: Body, later: Sequence[Body], earlier: Sequence[Body]) -> list[Object]:
-    """What was changed since a deploy of only part of the release, as it was at that deploy."""
+def unnamed(target: Body, later: Sequence[Body]) -> dict[Ref, Object]:
+    """What was changed since a deploy of only part of the release, as it was live until then."""
     named = set(map(Ref.of, target.manifests))
     first = {c.ref: c.before for body in reversed(later) for c in reversed(body.changes)}
+    return {ref: before for ref, before in sorted(first.items()) if before and ref not in named}
+
+
+def as_manifests(live: Mapping[Ref, Object], earlier: Sequence[Body]) -> list[Object]:
+    """For each, the last manifest on record, else one made from the object itself."""
     applied = {Ref.of(obj): obj for body in earlier for obj in body.manifests}
-    return [
-        applied.get(ref) or content.to_apply(before, ref.namespace)
-        for ref, before in sorted(first.items())
-        if before and ref not in named
-    ]
+    return [applied.get(ref) or content.to_apply(obj, ref.namespace) for ref, obj in live.items()]
 
 
 def _chosen(by_number: dict[int, Summary], number: int) -> Summary:

@@ -26,15 +26,14 @@ _REQUIRED = ("affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuri
 )
 def invalid_strategy(release: Release) -> Iterator[Fault]:
     for workload in (one for one in release.workloads if one.kind in kinds.ROLLING):
-        path = workload.strategy_path
-        stated = dig(workload.object, *path, default={})
-        type_ = stated.get("type") or "RollingUpdate"
+        path, type_ = workload.strategy_path, workload.strategy
+        limits = dig(workload.object, *path, "rollingUpdate")
         other = "Recreate" if workload.kind == kinds.DEPLOYMENT else "OnDelete"
         if type_ not in ("RollingUpdate", other):
             message = f"The API server will refuse the type {type_!r}."
             yield Fault(workload, (*path, "type"), message, f"Use RollingUpdate or {other}.")
         # A DaemonSet may keep it.
-        elif type_ == other and workload.kind != kinds.DAEMON_SET and stated.get("rollingUpdate"):
+        elif type_ == other and workload.kind != kinds.DAEMON_SET and limits:
             message = f"The API server will refuse rollingUpdate beside type: {other}."
             yield Fault(workload, (*path, "rollingUpdate"), message, "Remove rollingUpdate.")
 

@@ -51,8 +51,11 @@ def report_of(error: BaseException) -> Report:
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "rollsure"
         # Spelling would suggest --prune for --dry-run.
-        is_foreign = isinstance(error, click.NoSuchOption) and command.endswith(" deploy")
-        if is_foreign and (instead := _FROM_OTHER_TOOLS.get(getattr(error, "option_name", ""))):
+        if (
+            isinstance(error, click.NoSuchOption)
+            and command.endswith(" deploy")
+            and (instead := _FROM_OTHER_TOOLS.get(error.option_name))
+        ):
             return Report.of_error(InputError(error.message, fix=instead))
         return Report.of_error(InputError(error.format_message(), fix=f"See `{command} --help`."))
     if isinstance(error, RollsureError):

@@ -137,9 +137,9 @@ async def _to_deploy(held: Held, target: Summary, options: DeployOptions) -> Non
     past, chosen = held.records.past, held.records.body(target)
     later = _bodies(held, [item for item in past if item.number > target.number])
     recorded = chosen.manifests
-    if history.unnamed(chosen, later, ()):
+    if outside := history.unnamed(chosen, later):
         good = [item for item in past if item.number < target.number and item.verdict == "ready"]
-        recorded = [*recorded, *history.unnamed(chosen, later, _bodies(held, good))]
+        recorded = [*recorded, *history.as_manifests(outside, _bodies(held, good))]
     resolved, spared = await _to_apply(run, recorded, f"deploy {target.number}")
     added = {change.ref for body in later for change in body.changes if not change.before}
     for obj in (obj for body in later for obj in body.manifests if obj not in recorded):

@@ -29,7 +29,7 @@ def in_doubt_until(new_pods: Sequence[Object], snapshot: Snapshot) -> float:
             if item.is_running and item.last_exit and item.last_run < _LONGEST:
                 until = max(until, item.started + min(_OUTLAST * item.last_run + 2, _LONGEST))
             if item.is_running and (probe := item.spec.get("livenessProbe")):
-                until = max(until, _decided(item, probe, snapshot))
+                until = max(until, _liveness_decided(item, probe, snapshot))
     return until
 
 
@@ -62,7 +62,7 @@ def untried_until(new_pods: Sequence[Object]) -> float:
     return until
 
 
-def _decided(container: pods.Container, probe: Object, snapshot: Snapshot) -> float:
+def _liveness_decided(container: pods.Container, probe: Object, snapshot: Snapshot) -> float:
     failures = [
         event_time(event)
         for event in snapshot.events(container.pod, "Unhealthy")
