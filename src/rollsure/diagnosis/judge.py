@@ -38,6 +38,7 @@ def judge(
         status, found = _with_endpoints(obj, status, found, target, snapshot, terms)
     excuses = find_excuses() if any(item.code in EXCUSABLE for item in found) else {}
     found = [memory.recall(symptom, history, excuses) for symptom in found]
+    history = proof.with_lag(history, obj, target, snapshot, now)
     history = memory.remember(history, obj, status, found, snapshot, now, excuses)
 
     patience = {**terms.patience, **target.directives.patience}

@@ -21,8 +21,7 @@ def soaked(
     now: float,
 ) -> Judgement:
     is_serving_pod = objects.group_kind(obj) == kinds.POD and not pods.is_finished(obj)
-    new = revisions.new_pods(obj, snapshot) if workloads.template(obj) else []
-    new = [pod for pod in new if not pods.is_finished(pod)]
+    new = _live_pods(obj, snapshot)
     if is_soaked_by_pods(obj, target):
         # Pods that cannot be read are soaked by the workload's counts alone.
         is_due = bool(new) or (rollouts.counts(obj).updated > 0 and target.changed_at is not None)
@@ -43,10 +42,30 @@ def soaked(
     until = max(since + seconds, soak.in_doubt_until(new, snapshot))
     if (tried := soak.untried_until(new)) > max(until, now):
         until, status = tried, replace(status, message=f"{status.message}, liveness probe untried")
+    until += history.lag
+    if history.lag and until > now:
+        status = replace(status, message=f"{status.message}, reported {history.lag:.0f}s late")
     history = replace(history, ready_since=since, restarts=restarts, has_passed=until <= now)
     if history.has_passed:
         return Judgement(Outcome.PASSED, status, history, warning=status.note)
     return Judgement(Outcome.SOAKING, status, history, due=until, clock="soak")
+
+
+def with_lag(
+    history: History, obj: Object, target: Target, snapshot: Snapshot, now: float
+) -> History:
+    """Notes how late the pods' status comes: a starved kubelet's runs far behind its containers."""
+    ready = filter(pods.is_ready, _live_pods(obj, snapshot))
+    found = {(objects.uid(pod), soak.ready_since([pod])) for pod in ready} - history.reported
+    # Not news: what the first look finds, and the pods of a revision that is taken up again.
+    news = (at for _, at in found if history.messages and at > target.began)
+    lag = max(history.lag, soak.lag(news, now))
+    return replace(history, reported=history.reported | found, lag=lag) if found else history
+
+
+def _live_pods(obj: Object, snapshot: Snapshot) -> list[Object]:
+    new = revisions.new_pods(obj, snapshot) if workloads.template(obj) else []
+    return [pod for pod in new if not pods.is_finished(pod)]
 
 
 def only_newcomers_lag(obj: Object, history: History, snapshot: Snapshot) -> bool:

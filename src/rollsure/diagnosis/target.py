@@ -72,6 +72,10 @@ class History:
     reprieves: tuple[float, ...] = ()
     """When it lost a readiness that it had earned, and was given time to regain it."""
     restarts: int = 0
+    reported: frozenset[tuple[str, float]] = frozenset()
+    """Each new pod that has been seen ready, and since when."""
+    lag: float = 0.0
+    """The longest that such news has taken to come. News of a crash may take as long."""
     silent_since: float | None = None
     has_passed: bool = False
     pull_error: Symptom | None = None

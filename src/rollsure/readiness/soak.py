@@ -1,6 +1,6 @@
 """How long ready pods must stay ready before they are believed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rollsure.cluster.snapshot import Snapshot, event_time
 from rollsure.core import pods
@@ -8,6 +8,8 @@ from rollsure.core.objects import Object
 
 # A container that crashed must outlast its last run by half, within reason.
 _OUTLAST, _LONGEST = 1.5, 90.0
+# A healthy kubelet reports within a second, and clocks differ a little.
+_USUAL_LAG = 2.0
 
 
 def ready_since(new_pods: Sequence[Object]) -> float:
@@ -15,6 +17,12 @@ def ready_since(new_pods: Sequence[Object]) -> float:
     moments = [pods.readiness_changed(pod) for pod in new_pods]
     moments += [item.started for pod in new_pods for item in pods.containers(pod)]
     return max(moments, default=0.0) + 1
+
+
+def lag(reported: Iterable[float], now: float) -> float:
+    """How late news of those moments has come; 0 where no later than usual."""
+    seconds = now - min(reported, default=now)
+    return min(seconds, _LONGEST) if seconds > _USUAL_LAG else 0.0
 
 
 def restarts(new_pods: Sequence[Object]) -> int:
