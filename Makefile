@@ -1,6 +1,6 @@
 PYTHON ?= python3
-# Cluster tests mostly wait, so many run at once.
-WORKERS ?= 12
+# Cluster tests mostly wait, so several run at once. More would starve a node of two cores.
+WORKERS ?= 6
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 

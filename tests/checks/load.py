@@ -13,7 +13,7 @@ from contextlib import closing
 
 def answered(address, path):
     try:
-        with closing(http.client.HTTPConnection(address, 80, timeout=10)) as link:
+        with closing(http.client.HTTPConnection(address, 80, timeout=30)) as link:
             link.request("GET", path)
             reply = link.getresponse()
             return reply.status == 200 and bool(reply.read())
@@ -22,7 +22,7 @@ def answered(address, path):
 
 
 def main(address, path):
-    with ThreadPoolExecutor(200) as pool:
+    with ThreadPoolExecutor(300) as pool:
         sent = [pool.submit(answered, address, path)]
         print("started", flush=True)
         while not select.select([sys.stdin], [], [], 0.1)[0]:

@@ -21,6 +21,7 @@ import pytest
 from tests.faults import FaultProxy
 from tests.lab import accounts, sharing, tools
 from tests.lab.command import Rollsure
+from tests.lab.cue import Cue
 from tests.lab.handle import Lab
 from tests.lab.kubectl import Kubectl
 from tests.lab.waiting import eventually
@@ -83,6 +84,12 @@ def rollsure(lab, ns, tmp_path, tmp_path_factory):
 def account(lab, ns, tmp_path_factory):
     """`account(rules, cluster_role=NAME, cluster_wide=False)` gives a kubeconfig's path."""
     return partial(accounts.kubeconfig, lab, ns, tmp_path_factory.mktemp("accounts"))
+
+
+@pytest.fixture
+def cue(tmp_path_factory):
+    """Holds a container at a point in its script until the test lets it go on."""
+    return Cue(tmp_path_factory.mktemp("cue"))
 
 
 @pytest.fixture

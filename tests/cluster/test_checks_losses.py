@@ -15,10 +15,6 @@ SLOW = "/cgi-bin/slow"
 ONE = {"replicas": 1}
 
 
-def starts_in(seconds):
-    return sh(f"trap exit TERM; sleep {seconds} & wait; {SERVE}")
-
-
 def answers_in(seconds):
     """Under steady load such an app always has requests in flight, and drops them on SIGTERM."""
     script = rf"#!/bin/sh\nsleep {seconds}\nprintf \047Content-Type: text/plain\\r\\n\\r\\nok\047"
@@ -59,77 +55,91 @@ def is_on(kubectl, name, tag, replicas):
     return is_ready and images == [f"registry.test/app:{tag}"] * replicas
 
 
+def versions(tag, flawed, fixed, **shared):
+    return {
+        name: sound(name=name, tag=tag, **{"spec": ONE} | shared | fields)
+        for name, fields in (("flawed", flawed), ("fixed", fixed))
+    }
+
+
+def await_rollout(kubectl, tag, apps):
+    sizes = {name: app["spec"]["replicas"] for name, app in apps.items()}
+    kubectl.eventually(lambda: all(is_on(kubectl, n, tag, sizes[n]) for n in apps), 180)
+
+
+def install(kubectl, apps):
+    kubectl.apply(map(front, apps), apps.values())
+    await_rollout(kubectl, 1, apps)
+    kubectl.eventually(lambda: all(answers(kubectl, name) for name in apps))
+
+
+def flagged(apps):
+    return {name: rules(app, front(name)) for name, app in apps.items()}
+
+
 @pytest.mark.parametrize(
-    ("rule", "flawed", "fixed", "old", "new", "path"),
+    ("rule", "flawed", "fixed"),
     [
-        pytest.param(
-            "no-readiness-probe", {"readinessProbe": None}, {}, None, starts_in(8), "/", id="probe"
-        ),
-        pytest.param(
-            "no-prestop", {"lifecycle": None}, {}, answers_in(2), answers_in(2), SLOW, id="prestop"
-        ),
-        pytest.param(
-            "short-grace-period",
-            {"lifecycle": runs("sleep", "9"), "pod": {"terminationGracePeriodSeconds": 1}},
-            {"lifecycle": runs("sleep", "9"), "pod": {"terminationGracePeriodSeconds": 39}},
-            answers_in(5),
-            answers_in(0),
-            SLOW,
-            id="grace",
-        ),
+        pytest.param("no-readiness-probe", {"readinessProbe": None}, {}, id="probe"),
         *(
             pytest.param(
                 "no-pods-available",
                 {"spec": ONE | strategy},
                 {"spec": ONE | rolling(1, 0)},
-                None,
-                starts_in(seconds),
-                "/",
                 id=name,
             )
-            # The old pod serves through its preStop sleep, so the new one must start slower.
-            for name, strategy, seconds in (
-                ("recreate", RECREATE, 2),
-                ("no-surge", rolling(0, "25%"), 9),
-                ("all-unavailable", rolling(1, 1), 9),
+            for name, strategy in (
+                ("recreate", RECREATE),
+                ("no-surge", rolling(0, "25%")),
+                ("all-unavailable", rolling(1, 1)),
             )
         ),
         pytest.param(
             "no-pods-available",
             {"kind": "StatefulSet"},
             {"kind": "StatefulSet", "spec": {"replicas": 2}},
-            None,
-            starts_in(1),
-            "/",
             id="statefulset",
         ),
     ],
 )
-def test_a_rollout_loses_requests_until_it_is_fixed(kubectl, rule, flawed, fixed, old, new, path):
-    def version(tag, command):
-        return {
-            name: sound(name=name, tag=tag, command=command, **{"spec": ONE} | fields)
-            for name, fields in (("flawed", flawed), ("fixed", fixed))
-        }
+def test_a_slow_start_loses_requests_until_it_is_fixed(kubectl, cue, rule, flawed, fixed):
+    slow = sh(f"trap exit TERM; {cue.AWAIT}; {SERVE}")
+    after = versions(2, flawed, fixed, command=slow, **cue.mount)
+    assert flagged(after) == {"flawed": [rule], "fixed": []}
 
-    def roll_out(tag, apps):
-        kubectl.apply(*apps.values())
-        sizes = {name: app["spec"]["replicas"] for name, app in apps.items()}
-        kubectl.eventually(lambda: all(is_on(kubectl, n, tag, sizes[n]) for n in apps), 120)
+    install(kubectl, versions(1, flawed, fixed))
+    with requests(kubectl, "fixed") as cured:
+        kubectl.apply(after.values())
+        kubectl.eventually(lambda: not answers(kubectl, "flawed"), 120, every=1)
+        cue.give()
+        await_rollout(kubectl, 2, after)
 
-    after = version(2, new)
-    assert rules(after["flawed"], front("flawed")) == [rule]
-    assert rules(after["fixed"], front("fixed")) == []
+    assert len(cured) > 40
+    assert all(cured)
 
-    kubectl.apply(front("flawed"), front("fixed"))
-    roll_out(1, version(1, old))
-    kubectl.eventually(lambda: answers(kubectl, "flawed") and answers(kubectl, "fixed"))
-    with requests(kubectl, "flawed", path) as lossy, requests(kubectl, "fixed", path) as cured:
-        roll_out(2, after)
 
-    print(
-        f"failed: {lossy.count(False)} of {len(lossy)}, then {cured.count(False)} of {len(cured)}"
-    )
+@pytest.mark.parametrize(
+    ("rule", "flawed", "fixed"),
+    [
+        pytest.param("no-prestop", {"lifecycle": None}, {"lifecycle": sleeps(20)}, id="prestop"),
+        pytest.param(
+            "short-grace-period",
+            {"lifecycle": runs("sleep", "20"), "pod": {"terminationGracePeriodSeconds": 1}},
+            {"lifecycle": runs("sleep", "20"), "pod": {"terminationGracePeriodSeconds": 50}},
+            id="grace",
+        ),
+    ],
+)
+def test_an_early_stop_drops_requests_in_flight_until_it_is_fixed(kubectl, rule, flawed, fixed):
+    after = versions(2, flawed, fixed, command=answers_in(0))
+    assert flagged(after) == {"flawed": [rule], "fixed": []}
+
+    # Half the preStop: ten seconds to spare for a late kill, and ten for a late kube-proxy.
+    install(kubectl, versions(1, flawed, fixed, command=answers_in(10)))
+    with requests(kubectl, "flawed", SLOW) as lossy, requests(kubectl, "fixed", SLOW) as cured:
+        kubectl.apply(after.values())
+        await_rollout(kubectl, 2, after)
+
     assert not all(lossy)
     assert len(cured) > 40
     assert all(cured)

@@ -21,6 +21,7 @@ _READ = {
 }
 
 
+@pytest.mark.exclusive  # its many pods put the kubelet's reports far behind
 @pytest.mark.parametrize(
     "group",
     [pytest.param(g, marks=word_for_word if g == "applies" else ()) for g in recordings.CASES],

@@ -1,6 +1,7 @@
 """Rollouts that look bad for a while must pass, and ones that look good for a while must not."""
 
 import json
+import time
 
 import pytest
 
@@ -29,11 +30,36 @@ def test_two_crashes_are_forgiven(rollsure):
     assert "CrashLoop" in run.stderr
 
 
-def test_a_crash_soon_after_ready_is_caught_by_the_soak(rollsure):
-    app = workload(spec=ONE, command=sh("sleep 2; exit 1"), readinessProbe=None)
-    run = deploy(rollsure, app, flags=("--soak", "20s")).wait()
-    assert (run.returncode, run.report["cause"]["code"]) == (1, "CrashLoop")
-    assert "soaking" in run.stderr
+def test_a_crash_soon_after_ready_is_caught_by_the_soak(rollsure, cue):
+    app = workload(spec=ONE, command=sh(f"{cue.AWAIT}; exit 1"), readinessProbe=None, **cue.mount)
+    run = deploy(rollsure, app, flags=("--soak", "5m"))
+    run.wait_for("soaking")
+    cue.give()
+    assert (run.wait().returncode, run.report["cause"]["code"]) == (1, "CrashLoop")
+
+
+def test_the_soak_waits_for_a_kubelet_that_reports_late(rollsure, kubectl):
+    # No node takes the pod, so the test can write its status in the kubelet's place.
+    app = workload(spec=ONE, pod={"schedulerName": "none"})
+    run = deploy(rollsure, app, flags=("--soak", "1s"))
+    run.wait_for("1 of 1 updated")
+    [held] = kubectl.eventually(lambda: kubectl.items("pods"))
+
+    def report(at, ready, **container):
+        container |= {"name": "app", "ready": ready, "image": "app", "imageID": ""}
+        condition = {"type": "Ready", "status": str(ready), "lastTransitionTime": at}
+        status = {"phase": "Running", "conditions": [condition], "containerStatuses": [container]}
+        path = f"/api/v1/namespaces/{kubectl.namespace}/pods/{held['metadata']['name']}/status"
+        assert kubectl.lab.request("PATCH", path, {"status": status})
+
+    at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 1))
+    time.sleep(25)  # the lag itself
+    report(at, True, restartCount=0, state={"running": {"startedAt": at}})
+    run.wait_for("s late; soaking")
+    time.sleep(3)  # past --soak
+    crash = {"terminated": {"exitCode": 1, "reason": "Error", "startedAt": at, "finishedAt": at}}
+    report(at, False, restartCount=2, state=crash)
+    assert (run.wait().returncode, run.report["cause"]["code"]) == (1, "CrashLoop")
 
 
 def test_a_job_may_use_its_retries(rollsure):

@@ -17,7 +17,7 @@ _PREFIX = "deployment.kubernetes.io/"
 _COUNTS = "replicas", "updatedReplicas", "readyReplicas", "availableReplicas", "unavailableReplicas"
 # Which of these a rollout shows depends on which of the real controller's writes meets a conflict.
 _UNDER_WAY = re.compile("(NewReplicaSetCreated|FoundNewReplicaSet|ReplicaSetUpdated).*")
-_PATIENCE_SECONDS = 200
+PATIENCE_SECONDS = 200
 
 
 def like_the_lab():
@@ -55,7 +55,7 @@ async def namespace(cluster, name):
 
 
 async def until(cluster, look):
-    deadline = cluster.now() + _PATIENCE_SECONDS
+    deadline = cluster.now() + PATIENCE_SECONDS
     while not (found := await look()):
         assert cluster.now() < deadline, "the cluster never got there"
         await cluster.sleep(0.2)

@@ -11,7 +11,7 @@ from tests.conformance import answers, driver, workloads
 from tests.conformance.rollouts import ROLLOUTS
 
 _FOLDER = Path(__file__).with_name("recorded")
-_AT_ONCE = 24
+_AT_ONCE = 12
 
 CASES = {
     "rollouts": {one.name: partial(driver.run, rollout=one) for one in ROLLOUTS},

@@ -44,6 +44,8 @@ async def run(cluster, space, name, expected=None):
     for at, manifest in enumerate(SEQUENCES[name]):
         written = await cluster.apply({**manifest, "metadata": {"name": "app", "namespace": space}})
         found.append(await _status(cluster, Ref.of(written), expected and expected[at]))
+        if expected and found[-1] != expected[at]:
+            break
     return found
 
 
@@ -53,7 +55,7 @@ async def _status(cluster, ref, expected):
         seen = _summary(await cluster.get(ref))
         if seen != status:
             status, since = seen, cluster.now()
-        elif cluster.now() - since > (30 if expected else 10):
+        elif cluster.now() - since > (driver.PATIENCE_SECONDS if expected else 10):
             break
         await cluster.sleep(0.3)
     return status

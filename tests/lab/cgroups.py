@@ -23,7 +23,7 @@ def create(name, record):
             print(group, file=file)
         group.mkdir(exist_ok=True)
         if "cpu" in wanted:
-            # By default the whole cluster would weigh as much as one of the dozen tests.
+            # By default the whole cluster would weigh as much as one test.
             (group / "cpu.shares").write_text(str(8 * 1024))
         if "cpuset" in wanted:
             for setting in ("cpuset.cpus", "cpuset.mems"):

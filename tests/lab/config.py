@@ -126,7 +126,7 @@ def _kubelet(state):
         "imageGCHighThresholdPercent": 100,
         "evictionHard": {"memory.available": "100Mi"},
         "featureGates": {"KubeletInUserNamespace": True},  # tolerates a missing CAP_SYS_RESOURCE
-        # A dozen tests share the node, and must not throttle one another.
+        # Many tests share the node, and must not throttle one another.
         "maxPods": 250,
         "registryPullQPS": 0,
         "serializeImagePulls": False,

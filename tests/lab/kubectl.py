@@ -67,7 +67,7 @@ class Kubectl:
         self("rollout", "status", target, "--timeout", "120s")
 
     def _collection(self, kind):
-        # A dozen tests that each start kubectl to poll would use up the processors.
+        # Tests that each start kubectl to poll would use up the processors.
         if not (found := _resources(self.lab).get(kind.lower())):
             return None
         api, resource = found
