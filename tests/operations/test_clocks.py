@@ -89,6 +89,15 @@ def test_an_unchanged_healthy_release_is_not_soaked_again():
     assert (report.verdict, report.number) == ("ready", None) and report.seconds < 1
 
 
+@pytest.mark.parametrize(
+    ("assume", "advice"), [("crashes", "Its log"), ("starts-in:5m", "Raise activeDeadlineSeconds")]
+)
+def test_a_job_that_crashes_until_its_deadline_is_not_called_slow(assume, advice):
+    report, _ = upgrade(job("true", {"activeDeadlineSeconds": 60}), assume=assume)
+    assert report.cause.code == "JobFailed" and "DeadlineExceeded" in report.cause.summary
+    assert report.cause.fix.startswith(advice)
+
+
 def test_patience_lets_an_image_be_pushed_late():
     report, _ = upgrade(workload(), assume="missing", patience={"ImageNotFound": 120})
     assert report.cause.code == "ImageNotFound" and report.seconds >= 120
