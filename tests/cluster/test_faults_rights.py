@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from tests.builders import config_map, rule, say, secret, service, workload
+from tests.cluster.applying import idle, named
 from tests.cluster.survival import (
     JSON,
     READY,
@@ -23,6 +24,7 @@ ROLE = Path(__file__).parents[2] / "examples/rbac/role.yaml"
 AT_ONCE = ("--patience", "CrashLoop=0s")
 CRASHING = crashing(say("no database"))
 CRASHED = (1, "failed", "CrashLoop", "done")
+PRUNE = ("--release", "app", "--prune")
 
 
 def least(*, without="", verbs=None):
@@ -43,7 +45,7 @@ def test_the_least_role_or_edit_is_enough_for_everything(rollsure, kubectl, acco
     runs = [
         deploy(rollsure, first, config_map("dropped"), **login),
         deploy(rollsure, CRASHING, config_map(a="new"), secret("new"), flags=AT_ONCE, **login),
-        deploy(rollsure, first, flags=("--release", "app", "--prune"), **login),
+        deploy(rollsure, first, flags=PRUNE, **login),
         rollsure("rollback", "--release", "app", "--to", 1, *JSON, **login),
     ]
     assert [outcome(run)[:3] for run in runs] == [READY[:3], CRASHED[:3], READY[:3], READY[:3]]
@@ -91,6 +93,33 @@ def test_without_leases_or_secrets_it_works_and_says_what_it_lacks(rollsure, kub
     assert outcome(deploy(rollsure, app(9), **login)) == ROLLED_BACK
     assert_serves(kubectl, 1)
     assert outcome(rollsure("releases", *JSON, **login)) == (5, "unknown", "Forbidden", "none")
+
+
+def test_prune_keeps_what_pods_that_it_cannot_see_may_need(rollsure, kubectl, account):
+    assert outcome(deploy(rollsure, idle(), secret(key="only-copy"), service())) == READY
+    run = deploy(rollsure, idle(), flags=PRUNE, kubeconfig=account(least(without="pods")))
+    assert (outcome(run), named(run.report["removed"])) == (READY, {"Service/app"})
+    [kept] = run.report["kept"]
+    assert kept["name"] == "credentials" and "no right to list Pods" in kept["reason"]
+    assert kubectl.get("secret/credentials")
+    assert named(deploy(rollsure, idle(), flags=PRUNE).report["removed"]) == {"Secret/credentials"}
+
+
+def test_a_kind_that_may_not_be_listed_is_not_taken_to_be_gone(rollsure, kubectl, account, ns):
+    assert outcome(deploy(rollsure, idle(), service())) == READY
+    login = {"kubeconfig": account(least(without="services"))}
+    unlisted = f"no right to list Services in {ns}"
+    path = rollsure.write(idle())
+
+    planned = rollsure("plan", "-f", path, *PRUNE, *JSON, **login)
+    assert any(unlisted in text for text in planned.report["unread"])
+    pruned = deploy(rollsure, idle(), flags=PRUNE, **login)
+    assert outcome(pruned) == READY and warned(pruned, unlisted)
+
+    deleted = rollsure("delete", "-f", path, **login)
+    assert deleted.returncode == 0 and unlisted in deleted.stderr
+    assert kubectl.get("service/app") and kubectl.items("secrets", "rollsure/record-of")
+    assert "Not found Deployment/app" in rollsure("delete", "-f", path, **login).stdout
 
 
 def test_a_lock_that_may_not_be_deleted_is_freed(rollsure, kubectl, account):

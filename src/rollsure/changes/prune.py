@@ -45,10 +45,20 @@ def divide(
     )
 
 
-def in_use(doomed: Iterable[Object], present: Iterable[Object]) -> dict[Ref, str]:
-    """What those pods would need to restart: ones below a partition, or another release's."""
+def in_use(
+    doomed: Iterable[Object], present: Iterable[Object], unlisted: Collection[str]
+) -> dict[Ref, str]:
+    """What those pods would need to restart: ones below a partition, or another release's.
+
+    `unlisted` names the namespaces whose pods could not be read.
+    """
     running = [p for p in present if not objects.is_terminating(p) and not pods.is_finished(p)]
-    return kept.needed_by(running, [Ref.of(o) for o in doomed if kept.setting(o) != "true"])
+    free = [Ref.of(obj) for obj in doomed if kept.setting(obj) != "true"]
+    return kept.needed_by(running, free) | {
+        ref: "a pod may need it, and there is no right to list Pods"
+        for ref in free
+        if ref.group_kind in kept.NEEDABLE and ref.namespace in unlisted
+    }
 
 
 def _reason(obj: Object) -> str:

@@ -7,6 +7,16 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def plural(kind: str) -> str:
+    """As Kubernetes forms it."""
+    word = kind.lower()
+    if word.endswith("y") and word[-2:-1] not in "aeiou":
+        return f"{kind[:-1]}ies"
+    if word == "endpoints":
+        return kind
+    return f"{kind}es" if word.endswith(("s", "x", "ch", "sh")) else f"{kind}s"
+
+
 def listing(items: Iterable[object], *, most: int = 5) -> str:
     names = [str(item) for item in items]
     return ", ".join(names[:most]) + and_more(len(names) - most)

@@ -133,10 +133,13 @@ async def _forget_if_empty(held: Held) -> None:
     past, run = held.records.past, held.run
     if not past:
         return
-    left = await pruning.find(run, held.release, past[-1].scopes, {item.ref for item in run.kept})
+    spared = {item.ref for item in run.kept}
+    left, unlisted = await pruning.find(run, held.release, past[-1].scopes, spared)
     if left:
         run.note(
             f"the release's records stay, since it still has {words.listing(map(Ref.of, left))}"
         )
+    elif unlisted:
+        run.note(f"the release's records stay, since it may have more objects: {unlisted}")
     else:
         await held.records.erase(held.lock)

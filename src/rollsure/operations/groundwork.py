@@ -80,9 +80,10 @@ async def lay(
     scopes = pruning.scopes_of(named).union(*(item.scopes for item in past))
     dropped = []
     if options.prune:
-        guessed = set() if past else pruning.usual_scopes({ref.namespace for ref in named})
-        dropped = await pruning.find(run, held.release, scopes | guessed, named)
-        dropped = [obj for obj in dropped if only is None or Ref.of(obj) in only]
+        found = await pruning.find(run, held.release, scopes, named, has_record=bool(past))
+        if found.unlisted:
+            run.warn(f"{found.unlisted}: none of those is pruned")
+        dropped = [obj for obj in found.dropped if only is None or Ref.of(obj) in only]
     doomed, spared = prune.divide(dropped, (item.object for item in due))
 
     watched = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from rollsure.changes import deletion, kept, ownership, prune
 from rollsure.changes.ownership import Release
@@ -31,11 +32,17 @@ _USUAL = {
 }
 
 
+class Found(NamedTuple):
+    dropped: list[Object]
+    unlisted: str
+    """Says which of the release's kinds could not be searched; empty where all could."""
+
+
 def scopes_of(refs: Iterable[Ref]) -> set[Scope]:
     return {(ref.api_version, ref.kind, ref.namespace) for ref in refs}
 
 
-def usual_scopes(namespaces: Iterable[str]) -> set[Scope]:
+def _usual_scopes(namespaces: Iterable[str]) -> set[Scope]:
     return {
         (version, kind, namespace)
         for namespace in filter(None, namespaces)
@@ -45,16 +52,26 @@ def usual_scopes(namespaces: Iterable[str]) -> set[Scope]:
 
 
 async def find(
-    run: Run, release: Release, scopes: Iterable[Scope], named: Collection[Ref]
-) -> list[Object]:
-    queries = [
-        Query(*scope, labels=f"{ownership.LABEL}={release.name}") for scope in sorted(scopes)
-    ]
+    run: Run,
+    release: Release,
+    scopes: Collection[Scope],
+    named: Collection[Ref],
+    *,
+    has_record: bool = True,
+) -> Found:
+    guessed = set() if has_record else _usual_scopes({ref.namespace for ref in named})
+    label = f"{ownership.LABEL}={release.name}"
+    queries = [Query(*scope, labels=label) for scope in sorted(guessed.union(scopes))]
+    listed, forbidden = await reading.survey(run, queries)
     # Two versions of one kind list the same objects.
-    found = {Ref.of(obj): obj for obj in await reading.list_all(run, queries)}
-    dropped = prune.dropped(found.values(), named, release)
+    dropped = prune.dropped({Ref.of(obj): obj for obj in listed}.values(), named, release)
     run.redactor.learn(dropped)
-    return dropped
+    unlisted = {
+        f"{words.plural(query.kind)} in {query.namespace or 'the cluster'}"
+        for query in forbidden
+        if (query.api_version, query.kind, query.namespace) in scopes
+    }
+    return Found(dropped, f"no right to list {words.listing(sorted(unlisted))}" if unlisted else "")
 
 
 async def rehearse(run: Run, doomed: Sequence[Object]) -> None:
@@ -91,8 +108,9 @@ async def _still_doomed(run: Run, wave: Sequence[Object]) -> list[Object]:
     live = await reading.read(run, map(Ref.of, wave))
     ours = [live[Ref.of(o)] for o in wave if ownership.is_still_ours(o, live.get(Ref.of(o)))]
     namespaces = {objects.namespace(o) for o in ours if objects.group_kind(o) in kept.NEEDABLE}
-    present = await reading.list_all(run, (Query("v1", "Pod", name) for name in sorted(namespaces)))
-    reasons = prune.in_use(ours, present) | {
+    queries = (Query("v1", "Pod", name) for name in sorted(namespaces))
+    present, forbidden = await reading.survey(run, queries)
+    reasons = prune.in_use(ours, present, {query.namespace for query in forbidden}) | {
         Ref.of(obj): reason for obj in ours if (reason := kept.reason(obj))
     }
     run.kept += [kept.Kept(*item) for item in reasons.items()]

@@ -36,8 +36,15 @@ async def read(run: Run, refs: Iterable[Ref]) -> dict[Ref, Object]:
 async def try_list(run: Run, query: Query) -> list[Object] | None:
     """None where it may not be listed, or the kind is not served."""
     try:
+        return await _list_if_served(run, query)
+    except ForbiddenError:
+        return None
+
+
+async def _list_if_served(run: Run, query: Query) -> list[Object] | None:
+    try:
         return list((await run.cluster.list(query)).objects)
-    except (ForbiddenError, InputError):
+    except InputError:
         return None
     except ApiError as error:
         if error.status in (404, 405):
@@ -47,5 +54,19 @@ async def try_list(run: Run, query: Query) -> list[Object] | None:
 
 async def list_all(run: Run, queries: Iterable[Query]) -> list[Object]:
     """All that the queries give, leaving out what may not be listed."""
-    lists = await each(queries, lambda query: try_list(run, query))
-    return [obj for found in lists for obj in found or ()]
+    return (await survey(run, queries))[0]
+
+
+async def survey(run: Run, queries: Iterable[Query]) -> tuple[list[Object], list[Query]]:
+    """All that the queries give, and those that were forbidden: unseen is not absent."""
+    forbidden = []
+
+    async def one(query: Query) -> list[Object] | None:
+        try:
+            return await _list_if_served(run, query)
+        except ForbiddenError:
+            forbidden.append(query)
+            return None
+
+    lists = await each(queries, one)
+    return [obj for found in lists for obj in found or ()], forbidden

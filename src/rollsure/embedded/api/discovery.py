@@ -1,6 +1,7 @@
 """The kinds that are served: Kubernetes' own, those of CRDs, and those a caller declares."""
 
 from rollsure.cluster.protocol import Resource
+from rollsure.core import words
 from rollsure.core.errors import InputError
 from rollsure.core.objects import GroupKind, Object, dig
 
@@ -37,12 +38,7 @@ _REMOVED_GROUPS = frozenset({"extensions"})
 
 
 def plural(kind: str) -> str:
-    word = kind.lower()
-    if word.endswith("y") and word[-2:-1] not in "aeiou":
-        return f"{word[:-1]}ies"
-    if word == "endpoints":
-        return word
-    return f"{word}es" if word.endswith(("s", "x", "ch", "sh")) else f"{word}s"
+    return words.plural(kind).lower()
 
 
 def _built_in(api_version: str, entry: str) -> Resource:

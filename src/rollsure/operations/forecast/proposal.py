@@ -123,10 +123,11 @@ async def _read(run: Run, refs: Sequence[Ref]) -> tuple[dict[Ref, Object], set[R
 async def _find_dropped(run: Run, found: Proposal, options: DeployOptions) -> None:
     named = {Ref.of(item.object) for item in found.manifests}
     scopes = pruning.scopes_of(named).union(*(item.scopes for item in found.past))
-    if not found.past:
-        scopes |= pruning.usual_scopes({ref.namespace for ref in named})
-    dropped = await pruning.find(run, found.release, scopes, named)
+    has_record = bool(found.past)
+    dropped, unlisted = await pruning.find(run, found.release, scopes, named, has_record=has_record)
     if options.prune:
+        if unlisted:
+            found.unread.append(f"what prune would take, with {unlisted}")
         found.doomed, spared = prune.divide(dropped, (item.object for item in found.manifests))
         found.dropped = {item.ref: f"kept: {item.reason}" for item in spared}
     else:

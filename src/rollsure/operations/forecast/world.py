@@ -103,14 +103,10 @@ def _named_by(workload: Object) -> Iterable[Ref]:
 def _in_words(denied: Collection[GroupKind]) -> list[str]:
     effects = dict.fromkeys(_WITHOUT[kind] for kind in sorted(denied))
     return [
-        f"{words.listing(_plural(kind) for kind in sorted(denied) if _WITHOUT[kind] == effect)}: "
+        f"{words.listing(words.plural(k[1]) for k in sorted(denied) if _WITHOUT[k] == effect)}: "
         + effect
         for effect in effects
     ]
-
-
-def _plural(kind: GroupKind) -> str:
-    return f"{kind[1]}{'es' if kind[1].endswith('s') else 's'}"
 
 
 def _untrusted(denied: Collection[GroupKind], knows_neighbours: bool) -> set[GroupKind]:
