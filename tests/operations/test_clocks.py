@@ -145,6 +145,15 @@ def test_the_canarys_time_is_not_held_against_the_timeout():
     assert len(cluster.objects(kinds.DEPLOYMENT)) == 1
 
 
+def test_the_wait_for_a_canary_to_go_is_not_taken_for_a_nodes_lag():
+    lingering = {"preStop": {"sleep": {"seconds": 60}}}
+    app = workload(tag=3, pod={"terminationGracePeriodSeconds": 65}, lifecycle=lingering)
+    options = {"options": DeployOptions(canary=Canary(1, 10)), "assume": "starts-in:25s"}
+    alone, _ = upgrade(app, **options)
+    beside, _ = upgrade(app, workload(name="other"), **options)
+    assert beside.verdict == "ready" and abs(beside.seconds - alone.seconds) <= 2
+
+
 def test_recreate_gets_no_canary():
     recreate = {"strategy": {"type": "Recreate"}}
     options = DeployOptions(canary=Canary(1, 300))

@@ -10,6 +10,9 @@ from rollsure.readiness import revisions, rollouts, soak
 from rollsure.readiness.custom.assess import has_generation_marker
 from rollsure.readiness.status import Status
 
+# The gate looks every five seconds, unless it is out of contact or busy with something else.
+_ATTENTIVE = 8.0
+
 
 def soaked(
     obj: Object,
@@ -57,10 +60,12 @@ def with_lag(
     """Notes how late the pods' status comes: a starved kubelet's runs far behind its containers."""
     ready = filter(pods.is_ready, _live_pods(obj, snapshot))
     found = {(objects.uid(pod), soak.ready_since([pod])) for pod in ready} - history.reported
-    # Not news: what the first look finds, and the pods of a revision that is taken up again.
-    news = (at for _, at in found if history.messages and at > target.began)
-    lag = max(history.lag, soak.lag(news, now))
-    return replace(history, reported=history.reported | found, lag=lag) if found else history
+    # The pods of a revision that is taken up again are no news.
+    news = (at for _, at in found if at > target.began)
+    # After a gap, all that is known is that the news had not come by the last look.
+    came = now if now - history.looked_at <= _ATTENTIVE else history.looked_at
+    lag = max(history.lag, soak.lag(news, came))
+    return replace(history, looked_at=now, reported=history.reported | found, lag=lag)
 
 
 def _live_pods(obj: Object, snapshot: Snapshot) -> list[Object]:

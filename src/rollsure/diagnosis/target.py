@@ -1,5 +1,6 @@
 """What the gate is asked of one object, what it remembers of it, and what it answers."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
@@ -72,6 +73,7 @@ class History:
     reprieves: tuple[float, ...] = ()
     """When it lost a readiness that it had earned, and was given time to regain it."""
     restarts: int = 0
+    looked_at: float = -math.inf
     reported: frozenset[tuple[str, float]] = frozenset()
     """Each new pod that has been seen ready, and since when."""
     lag: float = 0.0

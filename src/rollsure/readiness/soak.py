@@ -19,9 +19,9 @@ def ready_since(new_pods: Sequence[Object]) -> float:
     return max(moments, default=0.0) + 1
 
 
-def lag(reported: Iterable[float], now: float) -> float:
-    """How late news of those moments has come; 0 where no later than usual."""
-    seconds = now - min(reported, default=now)
+def lag(moments: Iterable[float], came: float) -> float:
+    """How late news of those moments came; 0 where no later than usual."""
+    seconds = max((came - moment for moment in moments), default=0.0)
     return min(seconds, _LONGEST) if seconds > _USUAL_LAG else 0.0
 
 
