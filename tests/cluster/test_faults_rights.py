@@ -97,7 +97,10 @@ def test_without_leases_or_secrets_it_works_and_says_what_it_lacks(rollsure, kub
 
 def test_prune_keeps_what_pods_that_it_cannot_see_may_need(rollsure, kubectl, account):
     assert outcome(deploy(rollsure, idle(), secret(key="only-copy"), service())) == READY
-    run = deploy(rollsure, idle(), flags=PRUNE, kubeconfig=account(least(without="pods")))
+    login = {"kubeconfig": account(least(without="pods"))}
+    planned = rollsure("plan", "-f", rollsure.write(idle()), *PRUNE, *JSON, **login).report
+    assert named(one for one in planned["objects"] if one["action"] == "deleted") == {"Service/app"}
+    run = deploy(rollsure, idle(), flags=PRUNE, **login)
     assert (outcome(run), named(run.report["removed"])) == (READY, {"Service/app"})
     [kept] = run.report["kept"]
     assert kept["name"] == "credentials" and "no right to list Pods" in kept["reason"]
@@ -115,6 +118,10 @@ def test_a_kind_that_may_not_be_listed_is_not_taken_to_be_gone(rollsure, kubectl
     assert any(unlisted in text for text in planned.report["unread"])
     pruned = deploy(rollsure, idle(), flags=PRUNE, **login)
     assert outcome(pruned) == READY and warned(pruned, unlisted)
+
+    assert outcome(deploy(rollsure, idle(2), **login)) == READY
+    undone = rollsure("rollback", "--release", "app", *JSON, **login)
+    assert undone.returncode == 0 and not warned(undone, unlisted)
 
     deleted = rollsure("delete", "-f", path, **login)
     assert deleted.returncode == 0 and unlisted in deleted.stderr

@@ -80,7 +80,8 @@ async def lay(
     scopes = pruning.scopes_of(named).union(*(item.scopes for item in past))
     dropped = []
     if options.prune:
-        found = await pruning.find(run, held.release, scopes, named, has_record=bool(past))
+        searched = scopes if only is None else pruning.holding(only, scopes)
+        found = await pruning.find(run, held.release, searched, named, has_record=bool(past))
         if found.unlisted:
             run.warn(f"{found.unlisted}: none of those is pruned")
         dropped = [obj for obj in found.dropped if only is None or Ref.of(obj) in only]

@@ -42,6 +42,12 @@ def scopes_of(refs: Iterable[Ref]) -> set[Scope]:
     return {(ref.api_version, ref.kind, ref.namespace) for ref in refs}
 
 
+def holding(refs: Iterable[Ref], scopes: Iterable[Scope]) -> set[Scope]:
+    """The scopes in which those objects would be listed, under any version."""
+    places = {(ref.kind, ref.namespace) for ref in refs}
+    return {scope for scope in scopes if scope[1:] in places}
+
+
 def _usual_scopes(namespaces: Iterable[str]) -> set[Scope]:
     return {
         (version, kind, namespace)
@@ -72,6 +78,14 @@ async def find(
         if (query.api_version, query.kind, query.namespace) in scopes
     }
     return Found(dropped, f"no right to list {words.listing(sorted(unlisted))}" if unlisted else "")
+
+
+async def pods_around(run: Run, doomed: Iterable[Object]) -> tuple[list[Object], set[str]]:
+    """The pods that might need those objects, and the namespaces where they may not be listed."""
+    namespaces = {objects.namespace(o) for o in doomed if objects.group_kind(o) in kept.NEEDABLE}
+    queries = (Query("v1", "Pod", name) for name in sorted(namespaces))
+    present, forbidden = await reading.survey(run, queries)
+    return present, {query.namespace for query in forbidden}
 
 
 async def rehearse(run: Run, doomed: Sequence[Object]) -> None:
@@ -107,10 +121,8 @@ async def _still_doomed(run: Run, wave: Sequence[Object]) -> list[Object]:
     """They were chosen before the rollout, which may have taken minutes."""
     live = await reading.read(run, map(Ref.of, wave))
     ours = [live[Ref.of(o)] for o in wave if ownership.is_still_ours(o, live.get(Ref.of(o)))]
-    namespaces = {objects.namespace(o) for o in ours if objects.group_kind(o) in kept.NEEDABLE}
-    queries = (Query("v1", "Pod", name) for name in sorted(namespaces))
-    present, forbidden = await reading.survey(run, queries)
-    reasons = prune.in_use(ours, present, {query.namespace for query in forbidden}) | {
+    present, unlisted = await pods_around(run, ours)
+    reasons = prune.in_use(ours, present, unlisted) | {
         Ref.of(obj): reason for obj in ours if (reason := kept.reason(obj))
     }
     run.kept += [kept.Kept(*item) for item in reasons.items()]

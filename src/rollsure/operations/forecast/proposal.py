@@ -128,8 +128,12 @@ async def _find_dropped(run: Run, found: Proposal, options: DeployOptions) -> No
     if options.prune:
         if unlisted:
             found.unread.append(f"what prune would take, with {unlisted}")
-        found.doomed, spared = prune.divide(dropped, (item.object for item in found.manifests))
-        found.dropped = {item.ref: f"kept: {item.reason}" for item in spared}
+        doomed, spared = prune.divide(dropped, (item.object for item in found.manifests))
+        # Today's pods say nothing of what will be in use after the rollout.
+        _, unseen = await pruning.pods_around(run, doomed)
+        reasons = {item.ref: item.reason for item in spared} | prune.in_use(doomed, (), unseen)
+        found.doomed = [obj for obj in doomed if Ref.of(obj) not in reasons]
+        found.dropped = {ref: f"kept: {reason}" for ref, reason in reasons.items()}
     else:
         found.dropped = dict.fromkeys(map(Ref.of, dropped), "it stays, without --prune")
 
