@@ -15,6 +15,9 @@ def sh(script):
     return ["sh", "-c", script]
 
 
+HANG = sh("trap exit TERM; sleep 9999 & wait")
+
+
 def say(text):
     """A command that logs the text without holding it, so only a reader of logs can quote it."""
     return f"echo '{text[::-1]}' | rev >&2"

@@ -4,11 +4,23 @@ import re
 
 import pytest
 
-from tests.builders import claim, config_map, http, job, mount, obj, pod, say, service, sh, workload
+from tests.builders import (
+    HANG,
+    claim,
+    config_map,
+    http,
+    job,
+    mount,
+    obj,
+    pod,
+    say,
+    service,
+    sh,
+    workload,
+)
 
 ONE = {"replicas": 1}
 CRASH = sh(f"{say('FATAL: no route to orders-db')}; exit 3")
-HANG = sh("trap exit TERM; sleep 9999 & wait")
 BIG = {
     "command": ["dd", "if=/dev/zero", "of=/dev/null", "bs=200M"],
     "resources": {"limits": {"memory": "24Mi"}},

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from rollsure.core.objects import format_time
 from tests.builders import SERVE, config_map, crd, job, mount, obj, secret, service, sh, workload
 
 ONE = {"replicas": 1}
@@ -52,7 +53,7 @@ def test_the_soak_waits_for_a_kubelet_that_reports_late(rollsure, kubectl):
         path = f"/api/v1/namespaces/{kubectl.namespace}/pods/{held['metadata']['name']}/status"
         assert kubectl.lab.request("PATCH", path, {"status": status})
 
-    at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + 1))
+    at = format_time(time.time() + 1)
     time.sleep(25)  # the lag itself
     report(at, True, restartCount=0, state={"running": {"startedAt": at}})
     run.wait_for("s late; soaking")

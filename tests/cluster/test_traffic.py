@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.builders import SERVE, service, sh, workload
+from tests.builders import HANG, SERVE, service, sh, workload
 
 SAFE = {
     "pod": {"terminationGracePeriodSeconds": 12},
@@ -49,8 +49,7 @@ def test_a_rollout_with_no_readiness_probe_loses_requests_and_is_rolled_back(gat
     assert (install.returncode, install.report["probe"]["baseline"]["sent"]) == (0, 0)
     assert install.report["probe"]["sent"] > 0
 
-    never_listens = sh("trap exit TERM; sleep 9999 & wait")
-    run = gate(app(2, readinessProbe=None, command=never_listens)).wait()
+    run = gate(app(2, readinessProbe=None, command=HANG)).wait()
     cause, probe = run.report["cause"], run.report["probe"]
     assert (run.returncode, cause["code"], run.report["rollback"]) == (1, "ProbeFailed", "done")
     assert "add a readinessProbe" in cause["fix"]

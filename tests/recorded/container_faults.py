@@ -1,12 +1,11 @@
 """Pods that are placed, and whose containers do not come up."""
 
-from tests.builders import http, mount, say, secret, sh
+from tests.builders import HANG, http, mount, say, secret, sh
 from tests.recorded.parts import (
     BACKS_OFF,
     CRASH,
     CRASHES,
     FLAPS,
-    HANG,
     HOG,
     INIT,
     MISSING,

@@ -1,10 +1,9 @@
 """States that resemble a fault, or follow one, and are none."""
 
-from tests.builders import SERVE, claim, crd, job, mount, quota, service, sh
+from tests.builders import HANG, SERVE, claim, crd, job, mount, quota, service, sh
 from tests.recorded.parts import (
     BACKS_OFF,
     CRASH,
-    HANG,
     JOB,
     LOCAL,
     ON_DELETE,

@@ -1,13 +1,12 @@
 """Pods that are refused or not placed, and faults of other kinds of object."""
 
-from tests.builders import claim, config_map, crd, job, pod, quota, say, service
+from tests.builders import HANG, claim, config_map, crd, job, pod, quota, say, service
 from tests.recorded.parts import (
     BACKS_OFF,
     CRASH,
     CRASHES,
     DATA,
     DS,
-    HANG,
     JOB,
     MISSING,
     NO_ROUTE,

@@ -53,7 +53,6 @@ def widget_is(status, reason):
 
 NO_ROUTE = "no route to orders-db"
 CRASH = sh(f"{say(NO_ROUTE)}; exit 3")
-HANG = sh("trap exit TERM; sleep 9999 & wait")
 READS_CONFIG = {
     "envFrom": [{"configMapRef": {"name": "settings"}}],
     "command": sh(f'[ "$MODE" = good ] || {{ echo "unknown mode $MODE"; exit 1; }}; {SERVE}'),

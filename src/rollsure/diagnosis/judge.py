@@ -38,7 +38,8 @@ def judge(
         status, found = _with_endpoints(obj, status, found, target, snapshot, terms)
     excuses = find_excuses() if any(item.code in EXCUSABLE for item in found) else {}
     found = [memory.recall(symptom, history, excuses) for symptom in found]
-    history = proof.with_lag(history, obj, target, snapshot, now)
+    if proof.soak_seconds(target, terms):
+        history = proof.with_lag(history, obj, target, snapshot, now)
     history = memory.remember(history, obj, status, found, snapshot, now, excuses)
 
     patience = {**terms.patience, **target.directives.patience}
@@ -91,7 +92,7 @@ def _status(obj: Object, target: Target, snapshot: Snapshot, terms: Terms) -> St
         return Status(State.PROGRESSING, "its container has yet to be replaced")
     if status.state is State.READY and proof.is_soaked_by_pods(obj, target):
         # The pods' watch can be ahead of the controller that counts them.
-        new = [pod for pod in revisions.new_pods(obj, snapshot) if not pods.is_finished(pod)]
+        new = revisions.active_pods(obj, snapshot)
         if new and sum(map(pods.is_ready, new)) < min(len(new), rollouts.counts(obj).desired):
             return Status(State.PROGRESSING, str(rollouts.counts(obj)))
     return status

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from rollsure.cluster.snapshot import Snapshot
-from rollsure.core import kinds, objects, pods, workloads
+from rollsure.core import kinds, objects, pods
 from rollsure.core.objects import Object, dig
 from rollsure.diagnosis.target import History, Judgement, Outcome, Target, Terms
 from rollsure.readiness import revisions, rollouts, soak
@@ -24,14 +24,14 @@ def soaked(
     now: float,
 ) -> Judgement:
     is_serving_pod = objects.group_kind(obj) == kinds.POD and not pods.is_finished(obj)
-    new = _live_pods(obj, snapshot)
+    new = revisions.active_pods(obj, snapshot)
     if is_soaked_by_pods(obj, target):
         # Pods that cannot be read are soaked by the workload's counts alone.
         is_due = bool(new) or (rollouts.counts(obj).updated > 0 and target.changed_at is not None)
     else:
         is_due = (is_serving_pod and not target.directives.wait_for) or may_be_stale(obj, target)
     history = replace(history, ready_pods=frozenset(map(objects.uid, new)))
-    restarts, seconds = soak.restarts(new), terms.soak if target.soak is None else target.soak
+    restarts, seconds = soak.restarts(new), soak_seconds(target, terms)
     if not seconds or not is_due or (history.has_passed and restarts <= history.restarts):
         history = replace(history, has_passed=True, restarts=restarts)
         return Judgement(Outcome.PASSED, status, history, warning=status.note)
@@ -58,7 +58,7 @@ def with_lag(
     history: History, obj: Object, target: Target, snapshot: Snapshot, now: float
 ) -> History:
     """Notes how late the pods' status comes: a starved kubelet's runs far behind its containers."""
-    ready = filter(pods.is_ready, _live_pods(obj, snapshot))
+    ready = filter(pods.is_ready, revisions.active_pods(obj, snapshot))
     found = {(objects.uid(pod), soak.ready_since([pod])) for pod in ready} - history.reported
     # The pods of a revision that is taken up again are no news.
     news = (at for _, at in found if at > target.began)
@@ -68,9 +68,8 @@ def with_lag(
     return replace(history, looked_at=now, reported=history.reported | found, lag=lag)
 
 
-def _live_pods(obj: Object, snapshot: Snapshot) -> list[Object]:
-    new = revisions.new_pods(obj, snapshot) if workloads.template(obj) else []
-    return [pod for pod in new if not pods.is_finished(pod)]
+def soak_seconds(target: Target, terms: Terms) -> float:
+    return terms.soak if target.soak is None else target.soak
 
 
 def only_newcomers_lag(obj: Object, history: History, snapshot: Snapshot) -> bool:

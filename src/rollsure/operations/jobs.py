@@ -19,7 +19,7 @@ def is_busy(job: Object, snapshot: Snapshot, now: float) -> bool:
     """A container of it runs, or is about to."""
     if assess(job).state is not State.PROGRESSING:
         return False
-    active = [pod for pod in revisions.new_pods(job, snapshot) if not pods.is_finished(pod)]
+    active = revisions.active_pods(job, snapshot)
     if not active:
         # Its pods cannot be read, or are yet to be seen.
         return bool(dig(job, "status", "active"))

@@ -3,6 +3,7 @@
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, workloads
 from rollsure.core.objects import Object, dig
+from rollsure.core.pods import is_finished
 from rollsure.readiness import rollouts
 
 REVISION = "deployment.kubernetes.io/revision"
@@ -71,6 +72,12 @@ def pods(workload: Object, snapshot: Snapshot) -> list[Object]:
 def new_pods(workload: Object, snapshot: Snapshot) -> list[Object]:
     """The pods of the newest revision. One that is shutting down says nothing of its health."""
     return [pod for pod in _of_newest(workload, snapshot) if not objects.is_terminating(pod)]
+
+
+def active_pods(workload: Object, snapshot: Snapshot) -> list[Object]:
+    """The new pods that have not finished; none for a kind that runs no containers."""
+    new = new_pods(workload, snapshot) if workloads.template(workload) else []
+    return [pod for pod in new if not is_finished(pod)]
 
 
 def _of_newest(workload: Object, snapshot: Snapshot) -> list[Object]:
