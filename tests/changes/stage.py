@@ -11,10 +11,10 @@ from rollsure.embedded.cluster import EmbeddedCluster
 from rollsure.manifests.convert import from_objects
 from rollsure.operations import events
 from rollsure.operations.delete import delete
-from rollsure.operations.deploy import deploy
+from rollsure.operations.deploy.run import deploy
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.rollback import rollback
+from rollsure.operations.rollback.command import rollback
 
 _IMAGES = {9: "missing", 8: "crashes", 7: "starts-in:60s", 6: "never-ready"}
 _VERSIONS = {"Deployment": "apps/v1", "StatefulSet": "apps/v1", "Job": "batch/v1"}

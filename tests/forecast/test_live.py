@@ -5,7 +5,7 @@ import pytest
 from rollsure.changes.record import Summary
 from rollsure.core.errors import ForbiddenError
 from rollsure.embedded import clock
-from rollsure.operations.deploy import deploy
+from rollsure.operations.deploy.run import deploy
 from rollsure.operations.forecast import wording
 from tests.builders import claim, config_map, job, mount, obj, pod, quota, secret, service, workload
 from tests.forecast.support import (

@@ -8,7 +8,7 @@ from rollsure.core.manifest import Manifest
 from rollsure.embedded import clock
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.cluster import EmbeddedCluster
-from rollsure.operations.deploy import deploy
+from rollsure.operations.deploy.run import deploy
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
 from tests.builders import config_map, job, obj, service, workload

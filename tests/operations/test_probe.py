@@ -7,7 +7,7 @@ import pytest
 from rollsure.core.manifest import Manifest
 from rollsure.embedded import clock
 from rollsure.embedded.cluster import EmbeddedCluster
-from rollsure.operations.deploy import deploy
+from rollsure.operations.deploy.run import deploy
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.probe import sending
 from rollsure.operations.probe.settings import Probe

@@ -10,7 +10,7 @@ from rollsure.core.objects import Ref
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.cluster import EmbeddedCluster
 from rollsure.operations.releases import releases
-from rollsure.operations.rollback import rollback
+from rollsure.operations.rollback.command import rollback
 from tests.builders import config_map, secret, workload
 from tests.embedded.builders import virtual
 from tests.simulation.trial import deploying

@@ -10,7 +10,7 @@ from rollsure.core.errors import InputError
 from rollsure.core.objects import Ref, name
 from rollsure.operations.options import Origin
 from rollsure.operations.releases import releases
-from rollsure.operations.rollback import rollback
+from rollsure.operations.rollback.command import rollback
 from rollsure.output.releases import render
 from tests.builders import config_map, secret, workload
 from tests.embedded.builders import virtual

@@ -8,10 +8,10 @@ from rollsure.core import kinds
 from rollsure.core.manifest import Manifest
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.cluster import EmbeddedCluster
-from rollsure.operations.deploy import deploy
+from rollsure.operations.deploy.run import deploy
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.rollback import rollback
+from rollsure.operations.rollback.command import rollback
 from tests import builders
 from tests.simulation.faulty import Faulty
 

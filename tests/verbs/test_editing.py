@@ -8,7 +8,7 @@ from rollsure.changes.environment import SetEnv
 from rollsure.changes.ownership import Release
 from rollsure.core import kinds
 from rollsure.core.manifest import Manifest
-from rollsure.operations.deploy import deploy
+from rollsure.operations.deploy.run import deploy
 from rollsure.operations.lock import Lock
 from rollsure.operations.options import Origin
 from rollsure.operations.policy import RolloutPolicy

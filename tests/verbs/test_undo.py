@@ -2,7 +2,7 @@ import pytest
 
 from rollsure.changes import rollout_verbs
 from rollsure.core.manifest import Manifest
-from rollsure.operations.deploy import deploy
+from rollsure.operations.deploy.run import deploy
 from rollsure.operations.options import Origin
 from rollsure.operations.verbs.editing import EditOptions
 from rollsure.operations.verbs.history import history

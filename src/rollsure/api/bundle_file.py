@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rollsure.core.errors import InputError, RollsureError
 from rollsure.core.manifest import Manifest
-from rollsure.operations.deploy import OnFailure
+from rollsure.operations.deploy.run import OnFailure
 from rollsure.operations.report import FailedError
 from rollsure.operations.run import Run
 from rollsure.operations.tracker import Tracker

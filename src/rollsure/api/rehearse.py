@@ -11,7 +11,7 @@ from rollsure.core.manifest import Manifest
 from rollsure.embedded import clock
 from rollsure.embedded.cluster import EmbeddedCluster, is_modelled
 from rollsure.operations import events
-from rollsure.operations.deploy import deploy
+from rollsure.operations.deploy.run import deploy
 from rollsure.operations.options import DeployOptions, Origin
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.rehearsal import Rehearsal, Rehearsed, Version

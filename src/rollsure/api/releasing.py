@@ -44,7 +44,7 @@ async def deploy(
     """Apply manifests, await them, name the cause if they fail, and put back what was there."""
     from rollsure.api import bundle_file
     from rollsure.changes.images import override
-    from rollsure.operations.deploy import deploy
+    from rollsure.operations.deploy.run import deploy
     from rollsure.operations.options import DeployOptions
 
     client = Client(common)
@@ -114,7 +114,7 @@ async def rollback(
     **common: Unpack[Common],
 ) -> Report:
     """Take a whole release back to its last good state, or to deploy `to`, and await it."""
-    from rollsure.operations.rollback import rollback
+    from rollsure.operations.rollback.command import rollback
 
     if to is not None and to < 1:
         raise InputError(f"there is no deploy {to}", fix="Deploys are numbered from 1.")

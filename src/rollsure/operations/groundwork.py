@@ -14,7 +14,6 @@ from rollsure.diagnosis.services import Backends
 from rollsure.diagnosis.target import Terms
 from rollsure.operations import (
     endpoints,
-    inheritance,
     jobs,
     preview,
     pruning,
@@ -23,6 +22,7 @@ from rollsure.operations import (
     resolve,
 )
 from rollsure.operations.concurrency import both
+from rollsure.operations.deploy import resume
 from rollsure.operations.held import Held
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.resolve import Resolved
@@ -98,7 +98,7 @@ async def lay(
         held.tracker.follow([*watched, *outside.values(), *filter(_is_serving, doomed)]),
     )
     await pruning.rehearse(run, doomed)
-    left = await inheritance.inherit(held, steps)
+    left = await resume.inherit(held, steps)
     inherited = left.changes
     # A workload that is still owed a restart must not count as restarted by an earlier run.
     done = [c for c in inherited if c.ref not in left.unwritten or not _is_serving(c.after)]
@@ -107,7 +107,7 @@ async def lay(
     backends = Backends(
         (step.result for step in steps), leaving=leaving, redirected=endpoints.redirected(steps)
     )
-    at_risk = await endpoints.at_risk(run, inheritance.rewound(steps, inherited), doomed, backends)
+    at_risk = await endpoints.at_risk(run, resume.rewound(steps, inherited), doomed, backends)
     await held.tracker.follow(at_risk.values())
     policy, origin = run.policy, options.origin
     terms = Terms(policy.soak, policy.patience, policy.strict, policy.kinds, backends)

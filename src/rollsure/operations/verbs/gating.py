@@ -22,7 +22,7 @@ from rollsure.operations.probe.prober import probing
 from rollsure.operations.probe.settings import Probe
 from rollsure.operations.removal import Guard
 from rollsure.operations.report import FailedError
-from rollsure.operations.retreat import retreat
+from rollsure.operations.rollback.automatic import retreat
 from rollsure.operations.run import Run
 from rollsure.operations.tracker import Tracker
 from rollsure.operations.unblocker import Unblocker

@@ -11,7 +11,7 @@ from rollsure.core.objects import Object, Ref
 from rollsure.operations import jobs, report
 from rollsure.operations.removal import Guard
 from rollsure.operations.report import FailedError
-from rollsure.operations.restorer import Restorer
+from rollsure.operations.rollback.revert import Restorer
 from rollsure.operations.run import Run
 from rollsure.operations.tracker import Tracker
 from rollsure.readiness import revisions

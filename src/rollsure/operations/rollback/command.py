@@ -13,7 +13,9 @@ from rollsure.core import kinds, objects, words
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
-from rollsure.operations import deploy, events, groundwork, inheritance, reading, releases, resolve
+from rollsure.operations import events, groundwork, reading, releases, resolve
+from rollsure.operations.deploy import resume
+from rollsure.operations.deploy.run import carry_out
 from rollsure.operations.held import Held, hold
 from rollsure.operations.lock import Lock
 from rollsure.operations.options import DeployOptions, Origin
@@ -21,7 +23,7 @@ from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.records import Records
 from rollsure.operations.report import FailedError, Report
 from rollsure.operations.resolve import Resolved
-from rollsure.operations.restorer import Restorer
+from rollsure.operations.rollback.revert import Restorer
 from rollsure.operations.run import Run
 from rollsure.operations.tracker import Tracker
 from rollsure.readiness.status import State
@@ -160,7 +162,7 @@ async def _to_deploy(held: Held, target: Summary, options: DeployOptions) -> Non
         run.restored, run.removed = [s.ref for s in work.writes], list(map(Ref.of, work.doomed))
         return
     run.rollback = "failed" if work.writes else "none"
-    await deploy.carry_out(held, work, may_retreat=False)
+    await carry_out(held, work, may_retreat=False)
     run.restored = [step.ref for step in work.writes]
 
 
@@ -169,7 +171,7 @@ async def _to_what_was_found(held: Held, options: DeployOptions) -> None:
     run, past = held.run, held.records.past
     bodies = [held.records.body(item) for item in past] if past[0].number == 1 else []
     recorded = [change for body in bodies for change in body.changes]
-    left = unfinished.find(recorded, await inheritance.read_served(held, recorded), held.release)
+    left = unfinished.find(recorded, await resume.read_served(held, recorded), held.release)
     plan = restore.plan([_resuming(change) for change in left.changes])
     if not plan.configuration and not plan.rest:
         raise InputError(

@@ -33,7 +33,7 @@ from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.probe.prober import probing
 from rollsure.operations.report import FailedError, Report
 from rollsure.operations.resolve import Resolved
-from rollsure.operations.retreat import retreat
+from rollsure.operations.rollback.automatic import retreat
 from rollsure.operations.rollout import Rollout
 from rollsure.operations.run import Run
 from rollsure.operations.tracker import Tracker

@@ -1,0 +1,1 @@
+"""One deploy, from its manifests to its verdict."""

@@ -1,0 +1,1 @@
+"""What the cluster stores about a release."""

@@ -1,0 +1,1 @@
+"""Going back: after a failed deploy, and by command."""
