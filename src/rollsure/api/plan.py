@@ -26,6 +26,7 @@ from rollsure.operations.forecast.proposal import Proposal, propose
 from rollsure.operations.forecast.world import World
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.release.identify import identify
 from rollsure.operations.run import Run
 
 # With no cluster to ask, whatever the manifests name and do not hold may well exist.
@@ -137,7 +138,7 @@ async def _imagine(
         if hooks.timing(item.object, is_install=True) != "never"
     }
     bodies = [item.object for item in due.values()]
-    release = ownership.identify(bodies, (), name=options.release, namespace=cluster.namespace)
+    release = await identify(run, bodies, (), options.release)
     autoscalers = autoscaled(bodies)
     for wave in order.waves(bodies, is_install=True):
         for item in map(due.__getitem__, wave.members):

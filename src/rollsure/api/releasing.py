@@ -164,6 +164,7 @@ async def delete(
             cluster,
             doomed,
             consent=(lambda holding: delete_data is not False) if is_decided else _ask or refuse,
+            insists=delete_data is True,
             dry_run=dry_run,
             options=options,
             policy=client.policy(),

@@ -60,6 +60,15 @@ def _with_data_only(secret: Object) -> Object:
     return {**rest, "data": {**(secret.get("data") or {}), **encoded}} if strings else rest
 
 
+def is_part_of(manifest: object, live: object) -> bool:
+    """Whether the live object has every value that the manifest gives."""
+    if isinstance(manifest, dict) and isinstance(live, dict):
+        return all(not value or is_part_of(value, live.get(key)) for key, value in manifest.items())
+    if isinstance(manifest, list) and isinstance(live, list):
+        return len(manifest) == len(live) and all(map(is_part_of, manifest, live))
+    return manifest == live
+
+
 def data(obj: Object | None) -> dict[str, str]:
     """A ConfigMap's or Secret's values by key."""
     return {**objects.dig(obj, "data", default={}), **objects.dig(obj, "binaryData", default={})}

@@ -1,9 +1,10 @@
-"""What `delete` removes, what it must ask about, and in which order."""
+"""Whose objects `delete` may be given, and the order in which objects are deleted."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from rollsure.changes import kept, order, ownership
+from rollsure.changes import claims, content, order, ownership, record
+from rollsure.changes.destruction import Decision, Ground
 from rollsure.changes.kept import Kept
 from rollsure.changes.ownership import Claim, Release
 from rollsure.core import kinds, objects
@@ -17,28 +18,29 @@ def claim(live: Object, release: Release) -> Claim | None:
     return ownership.claim(live, release) or (Claim(f"the release {owner}") if is_shared else None)
 
 
-def holding_data(live: Iterable[Object]) -> list[Kept]:
-    """What is deleted only with consent."""
-    unmarked = [obj for obj in live if not kept.is_marked_keep(obj)]
-    reasons = {Ref.of(obj): reason for obj in unmarked if (reason := _at_stake(obj))}
-    reasons |= kept.keys_to_data(unmarked, map(Ref.of, unmarked))
-    return [Kept(*item) for item in reasons.items()]
+def shared(
+    wanted: Sequence[Object],
+    live: Mapping[Ref, Object],
+    release: Release,
+    on_record: Collection[str],
+) -> set[Ref]:
+    """The objects of other releases that this one only uses. A delete leaves them and goes on."""
+    others = ownership.may_share(wanted, live, release)
+    return {
+        ref
+        for obj in wanted
+        if (ref := Ref.of(obj)) in others
+        if record.object_key(ref) in on_record or content.is_part_of(obj, live[ref])
+    }
 
 
-def _at_stake(obj: Object) -> str:
-    return kept.reason(obj) if kept.setting(obj) == "false" else kept.data_at_stake(obj)
-
-
-def divide(live: Sequence[Object], *, with_data: bool) -> tuple[list[Object], list[Kept]]:
-    """Those to delete, and those to keep."""
-    reasons = {Ref.of(obj): kept.MARKED_KEEP for obj in live if kept.is_marked_keep(obj)}
-    if not with_data:
-        reasons.update(holding_data(live))
-    users = [obj for obj in live if Ref.of(obj) in reasons]
-    reasons = kept.needed_by(users, map(Ref.of, live)) | reasons
-    reasons = kept.holders(live, reasons) | reasons
-    doomed = [obj for obj in live if Ref.of(obj) not in reasons]
-    return doomed, [Kept(*item) for item in reasons.items()]
+def needing_consent(decision: Decision) -> list[Kept]:
+    """What is deleted only if someone agrees to lose its data."""
+    return [
+        Kept(ref, refusal.reason)
+        for ref, refusal in decision.refusals.items()
+        if refusal.ground in (Ground.UNRECORDED, Ground.CLAIMS)
+    ]
 
 
 def leaving_claims(doomed: Iterable[Object]) -> list[Ref]:
@@ -48,7 +50,7 @@ def leaving_claims(doomed: Iterable[Object]) -> list[Ref]:
         for obj in doomed
         if objects.group_kind(obj) == kinds.STATEFUL_SET
         and objects.dig(obj, "spec", "volumeClaimTemplates")
-        and not kept.deletes_claims(obj, "whenDeleted")
+        and not claims.are_deleted(obj, "whenDeleted")
     ]
 
 

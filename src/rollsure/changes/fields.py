@@ -15,7 +15,8 @@ _CLIENT_SIDE = "kubectl-client-side-apply"
 _SERVER_SIDE = "kubectl-server-side-apply"
 _CHANGE_CAUSE = ".metadata.annotations.kubernetes.io/change-cause"
 # These wrote a whole manifest, so the fields that only they own are not hand edits.
-_WHOLE = (_CLIENT_SIDE, _SERVER_SIDE, "kubectl-create", "kubectl-replace", "before-first-apply")
+_CREATORS = ("kubectl-create", "before-first-apply")
+_WHOLE = (_CLIENT_SIDE, _SERVER_SIDE, "kubectl-replace", *_CREATORS)
 
 
 class Conflict(NamedTuple):
@@ -74,7 +75,7 @@ def divide(
         if item.field == ".spec.replicas" and item.manager == "kube-controller-manager":
             # Where autoscalers were listed and none targets it, the one that set this is gone.
             is_autoscaled = may_be_autoscaled
-        elif item.is_by_hand and item.field != _CHANGE_CAUSE:
+        elif item.is_by_hand and item.field != _CHANGE_CAUSE and not is_restart(item.field):
             hotfixes.append(item)
         elif not item.is_by_hand and item.manager not in (*predecessors, FIELD_MANAGER):
             foreign.append(item)
@@ -110,6 +111,19 @@ def _owns(entry: Object, *path: str) -> bool:
 def managers(live: Object, *path: str) -> set[str]:
     """Those that own something under the path, by writing the object itself."""
     return {manager_of(e) for e in entries(live) if _owns(e, *path) and not e.get("subresource")}
+
+
+def is_from_manifest(live: Object, *path: str) -> bool:
+    """Whether the field was set by applying a manifest, not by a hand edit or a controller."""
+    appliers = {FIELD_MANAGER, "helm", *predecessors(live)}
+    owners = {manager_of(entry) for entry in entries(live) if _owns(entry, *path)}
+    return not entries(live) or (bool(owners) and owners <= appliers)
+
+
+def hand_editors(live: Object, *path: str) -> list[str]:
+    """The kubectl commands that own the field."""
+    owners = (manager_of(entry) for entry in entries(live) if _owns(entry, *path))
+    return sorted(set(filter(is_by_hand, owners)))
 
 
 def would_drop(live: Object, *path: str, folding: Collection[str] = ()) -> bool:
@@ -186,12 +200,27 @@ def is_template_edited(obj: Object, since: float) -> bool:
     )
 
 
+def set_by_hand_since(obj: Object, since: float) -> list[Conflict]:
+    """The fields that kubectl commands have changed or added since then."""
+    return [
+        Conflict(path, manager_of(entry))
+        for entry in entries(obj)
+        if is_by_hand(manager_of(entry)) and manager_of(entry) not in _CREATORS
+        if parse_time(entry.get("time")) >= int(since)
+        for path in _beyond(entry.get("fieldsV1") or {}, ours(obj))
+    ]
+
+
+def is_restart(path: str) -> bool:
+    """Whether the field only makes the pods start again."""
+    return path.endswith(("restartedAt", "rollsure/config-digest"))
+
+
 def _template_edits(entry: Object, beyond: Object) -> list[str]:
-    """A restart is no edit."""
     if not is_by_hand(manager_of(entry)) or manager_of(entry) in _WHOLE:
         return []
     theirs = dig(entry, "fieldsV1", "f:spec", "f:template", default={})
-    return [path for path in _beyond(theirs, beyond) if "restartedAt" not in path]
+    return [path for path in _beyond(theirs, beyond) if not is_restart(path)]
 
 
 def _beyond(theirs: Object, mine: Object | None) -> Iterator[str]:

@@ -1,8 +1,9 @@
 """Reading a release's past: what to keep of it, and where a rollback goes."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 
-from rollsure.changes import content, fields, hooks, kept, record, restore, steps
+from rollsure.changes import content, fields, hooks, kept, restore, steps
 from rollsure.changes.record import Body, Summary
 from rollsure.core import kinds, objects, words
 from rollsure.core.errors import InputError
@@ -31,37 +32,30 @@ def is_install(past: Sequence[Summary], live: Iterable[Object]) -> bool:
     )
 
 
-def editable(body: Body) -> list[Object]:
-    """The manifests in which a hand edit changes what runs, and which a rollback would restore."""
-    return [
-        obj
-        for obj in body.manifests
-        if Ref.of(obj).group_kind in kinds.ROLLING | kinds.CONFIG
-        and not (hooks.is_hook(obj) or kept.reason(obj, deleting=False))
-    ]
+def since_last_good(past: Sequence[Summary]) -> list[Summary]:
+    """The runs that failed or were interrupted after the last good one, oldest first."""
+    return list(takewhile(lambda item: item.verdict != "ready", reversed(past)))[::-1]
 
 
-def edited_by_hand(
-    latest: Body, started: float, others: Sequence[Body], live: Mapping[Ref, Object]
-) -> list[Ref]:
-    """What has been edited or deleted since the latest deploy.
+def states_before(bodies: Sequence[Body]) -> dict[Ref, Object | None]:
+    """Each object that those runs wrote, as it was before the first write; None if it was new."""
+    return {c.ref: c.before for body in reversed(bodies) for c in reversed(body.changes)}
 
-    An edit that leads back to another deploy, as `kubectl rollout undo` does, is a rollback begun.
-    """
 
-    def is_edited(ref: Ref) -> bool:
-        if ref not in live:
-            return True
-        bodies, key = (latest, *others), record.template_key(ref)
-        if ref.group_kind in kinds.CONFIG:
-            now = content.data(live[ref]).items()
-            versions = (obj for body in bodies for obj in body.manifests if Ref.of(obj) == ref)
-            return not any(content.data(obj).items() <= now for obj in versions)
-        if record.template_digest(live[ref]) in (body.templates.get(key) for body in bodies):
-            return False
-        return key in latest.templates or fields.is_template_edited(live[ref], started)
+def resumed_since(past: Sequence[Summary], digest: str) -> float | None:
+    """When these same manifests began to be deployed, if that has yet to pass or be undone."""
 
-    return list(filter(is_edited, map(Ref.of, editable(latest))))
+    def is_attempt(item: Summary) -> bool:
+        return (item.action, item.digest) == ("deploy", digest) and not item.was_undone
+
+    attempts = takewhile(is_attempt, reversed(since_last_good(past)))
+    return min((item.started for item in attempts), default=None)
+
+
+def shared(past: Sequence[Summary]) -> set[str]:
+    """The objects of other releases that this one may be using now."""
+    current = (last_good(past), *(item for item in since_last_good(past) if not item.was_undone))
+    return {key for item in current if item for key in item.shared}
 
 
 def rollback_target(
@@ -96,10 +90,17 @@ def _lineage(past: Sequence[Summary]) -> list[Summary]:
     return found[::-1]
 
 
+def found_a_workload(plan: restore.Restoration) -> bool:
+    """Whether undoing every deploy leaves a workload that was there before the first."""
+    makes_pods = any(change.ref.group_kind in kinds.SERVING for change in plan.created)
+    enough = kinds.SERVING if makes_pods else kinds.SERVING | {kinds.CRON_JOB}
+    return any(change.ref.group_kind in enough for change in plan.rest)
+
+
 def unnamed(target: Body, later: Sequence[Body]) -> dict[Ref, Object]:
     """What was changed since a deploy of only part of the release, as it was live until then."""
     named = set(map(Ref.of, target.manifests))
-    first = {c.ref: c.before for body in reversed(later) for c in reversed(body.changes)}
+    first = states_before(later)
     return {ref: before for ref, before in sorted(first.items()) if before and ref not in named}
 
 
@@ -119,13 +120,39 @@ def _chosen(by_number: dict[int, Summary], number: int) -> Summary:
     return by_number[number]
 
 
-def as_returned_to(wanted: Object, live: Object | None) -> Object:
-    """A recorded manifest as a rollback applies it: resumed, and at the size that it must keep."""
+def with_values_of_its_time(secret: Object, later: Sequence[tuple[Summary, Body]]) -> Object:
+    """A recorded Secret, with the values that were live until a later deploy replaced them.
+
+    They differ from the manifest's where someone had rotated a value in between.
+    """
+    ref, values = Ref.of(secret), content.data(secret)
+    if ref.group_kind != kinds.SECRET:
+        return secret
+    undecided = set(values)
+    for summary, body in later:
+        given = next((obj for obj in body.manifests if Ref.of(obj) == ref), None)
+        change = next((c for c in body.changes if c.ref == ref), None)
+        if given is None or (change is None and summary.action != "deploy"):
+            continue
+        # A deploy that had nothing to write found its own values live.
+        was = content.data(change.before if change else given)
+        replaced = {key for key in undecided if content.data(given).get(key) != values[key]}
+        values |= {key: was[key] for key in replaced if was.get(key)}
+        undecided -= replaced
+    return content.with_value(secret, ("data",), values) if values else secret
+
+
+def as_returned_to(wanted: Object, live: Object | None, *, replicas: int | None = None) -> Object:
+    """A recorded manifest as a rollback applies it: resumed, and at the size that it must have.
+
+    `replicas` is the size for a workload that someone has scaled to zero.
+    """
+    if live is not None and live.get("immutable") is True:
+        return {**wanted, "immutable": True}
     if objects.group_kind(wanted) not in kinds.SERVING or live is None:
         return wanted
     if any(dig(obj, "spec", "paused") for obj in (wanted, live)):
         wanted = content.with_value(wanted, ("spec", "paused"), False)
-    is_scaled_by_others = not fields.would_drop(live, *steps.REPLICAS)
-    if is_scaled_by_others or restore.loses_claims(live, wanted):
-        return content.with_value(wanted, steps.REPLICAS, None)
+    if replicas or not fields.would_drop(live, *steps.REPLICAS):
+        return content.with_value(wanted, steps.REPLICAS, replicas)
     return wanted

@@ -1,16 +1,18 @@
-"""What is never deleted, reverted or pruned, because it may hold data or cannot be undone."""
+"""What is kept because of its kind or its annotations, and the reason stored on a kept object."""
 
-import json
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from rollsure.core import kinds, objects, references, workloads
+from rollsure.changes import claims
+from rollsure.core import kinds, objects
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.readiness import directives
 
 ANNOTATION = "rollsure/rollback"
+KEPT_BECAUSE = "rollsure/kept-because"
+KEPT_FOR_CLAIMS = "rollsure/kept-for-claims"
 MARKED_KEEP = "it is marked helm.sh/resource-policy: keep"
-NEEDABLE = kinds.CONFIG | {kinds.SERVICE_ACCOUNT}
+_FOR_DATA = "the data of "
 _BY_KIND = {
     kinds.CLAIM: "it may hold data",
     kinds.VOLUME: "it may hold data",
@@ -53,61 +55,36 @@ def data_at_stake(obj: Object) -> str:
     kind = objects.group_kind(obj)
     if kinds.is_custom(kind) and not kinds.is_stateless(kind):
         return "a custom resource may stand for data"
-    if kind == kinds.STATEFUL_SET and deletes_claims(obj, "whenDeleted"):
+    if kind == kinds.STATEFUL_SET and claims.are_deleted(obj, "whenDeleted"):
         return "its claims would be deleted with it"
     return _BY_KIND.get(kind, "")
 
 
-def deletes_claims(obj: Object, when: str) -> bool:
-    policy = dig(obj, "spec", "persistentVolumeClaimRetentionPolicy", when)
-    return policy == "Delete" and bool(dig(obj, "spec", "volumeClaimTemplates"))
+def contents(obj: Object, others: Iterable[Object]) -> Object | None:
+    """One of the others that would be deleted together with this Namespace or CRD."""
+    kind = objects.group_kind(obj)
+    if kind == kinds.NAMESPACE:
+        return next((one for one in others if objects.namespace(one) == objects.name(obj)), None)
+    if kind == kinds.CRD:
+        defined = dig(obj, "spec", "group"), dig(obj, "spec", "names", "kind")
+        return next((one for one in others if objects.group_kind(one) == defined), None)
+    return None
 
 
-def has_data(workload: Object) -> bool:
-    """Its claims outlive it, and may be unreadable without its passwords and keys."""
-    found = references.of(workloads.pod_spec(workload))
-    mounts_claim = any(item.kind == "PersistentVolumeClaim" for item in found)
-    return mounts_claim or bool(dig(workload, "spec", "volumeClaimTemplates"))
+def for_data_of(workload: Ref) -> str:
+    return f"{_FOR_DATA}{workload} may need it"
 
 
-def needed_by(
-    users: Iterable[Object], candidates: Iterable[Ref], why: str = "{} needs it"
-) -> dict[Ref, str]:
-    """The candidates that those objects name, each with the reason to keep it."""
-    wanted = {ref for ref in candidates if ref.group_kind in NEEDABLE}
-    found = {}
-    for user in users if wanted else ():
-        namespace = objects.namespace(user)
-        named = {item.ref(namespace) for item in references.of(workloads.pod_spec(user))}
-        if not workloads.template(user) and objects.group_kind(user) != kinds.CRD:
-            # Any field of a custom resource or a volume may name a Secret.
-            text = json.dumps(user.get("spec"))
-            named = {
-                ref
-                for ref in wanted
-                if namespace in ("", ref.namespace) and f'"{ref.name}"' in text
-            }
-        found.update(dict.fromkeys(named & wanted, why.format(Ref.of(user))))
-    return found
+def stored_reason(secret: Object, existing: Collection[Ref] | None) -> str:
+    """Why an earlier run kept this Secret for a workload's claims, if that is still true.
 
-
-def holders(candidates: Iterable[Object], staying: Collection[Ref]) -> dict[Ref, str]:
-    """The namespaces and CRDs whose deletion would take along something that stays."""
-    return {
-        Ref.of(obj): f"{inside} would go with it"
-        for obj in candidates
-        if objects.group_kind(obj) in (kinds.NAMESPACE, kinds.CRD)
-        and (inside := next((ref for ref in staying if _contains(obj, ref)), None))
-    }
-
-
-def _contains(obj: Object, ref: Ref) -> bool:
-    if objects.group_kind(obj) == kinds.NAMESPACE:
-        return ref.namespace == objects.name(obj)
-    return ref.group_kind == (dig(obj, "spec", "group"), dig(obj, "spec", "names", "kind"))
-
-
-def keys_to_data(users: Iterable[Object], candidates: Iterable[Ref]) -> dict[Ref, str]:
-    """The Secrets of those workloads whose claims outlive them."""
-    secrets = [ref for ref in candidates if ref.group_kind == kinds.SECRET]
-    return needed_by(filter(has_data, users), secrets, "the data of {} may need it")
+    The workload is gone by now, so this is the one reason that a run cannot work out again.
+    """
+    notes = objects.annotations(secret)
+    stored = notes.get(KEPT_BECAUSE, "")
+    if not stored.startswith(_FOR_DATA):
+        return ""
+    names = filter(None, notes.get(KEPT_FOR_CLAIMS, "").split(","))
+    refs = {Ref(*kinds.CLAIM, objects.namespace(secret), name) for name in names}
+    are_gone = bool(refs) and existing is not None and refs.isdisjoint(existing)
+    return "" if are_gone else stored

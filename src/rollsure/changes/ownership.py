@@ -1,7 +1,7 @@
 """Which release an object belongs to, and which other tools claim it."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +14,6 @@ from rollsure.core.objects import Object, Ref
 LABEL = "rollsure/release"
 HOME = "rollsure/release-namespace"
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
-_SHARED = (kinds.NAMESPACE, kinds.CRD)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +23,7 @@ class Release:
     """Where its lock and records are."""
 
     def __post_init__(self) -> None:
-        if len(self.name) > 63 or not _NAME.fullmatch(self.name):
+        if not _is_valid_name(self.name):
             raise InputError(
                 f"{self.name!r} cannot name a release",
                 fix="Use at most 63 lower-case letters, digits, dots and hyphens.",
@@ -42,47 +41,27 @@ class Release:
         return _marked(obj) == (self.name, self.namespace)
 
 
+def _is_valid_name(name: str) -> bool:
+    return len(name) <= 63 and bool(_NAME.fullmatch(name))
+
+
 def _marked(obj: Object) -> tuple[str, str] | None:
     name = objects.labels(obj).get(LABEL)
     return (name, objects.annotations(obj).get(HOME, objects.namespace(obj))) if name else None
 
 
-def identify(
-    wanted: Sequence[Object], live: Iterable[Object], *, name: str | None, namespace: str
-) -> Release:
-    """The release given, else the one the live objects carry, else one named for a manifest."""
-    first = min(
-        wanted,
-        key=lambda obj: (
-            objects.group_kind(obj) not in kinds.SERVING,
-            not workloads.template(obj),
-            not objects.namespace(obj),
-            objects.name(obj),
-            objects.namespace(obj),
-        ),
-    )
-    live = list(live)
-    own = [obj for obj in live if objects.group_kind(obj) not in _SHARED]
-    has_own = any(objects.group_kind(obj) not in _SHARED for obj in wanted)
-    marks = {
-        Ref.of(obj): mark
-        for obj in (own if has_own else live)
-        if (mark := _marked(obj)) and name in (None, mark[0])
-    }
-    used = {objects.namespace(obj) for obj in wanted} - {""}
-    # What is cluster-wide may be marked by this release's namesake in another namespace.
-    marks = {
-        ref: mark
-        for ref, mark in marks.items()
-        if ref.namespace or mark[1] in (*used, namespace, "") or (not used and name is None)
-    }
-    # With several, the rest are then refused as another release's.
-    found = marks.get(Ref.of(first)) or min(marks.values(), default=None)
-    if found and (name is None or found[1] == namespace or Ref.of(first) in marks):
-        return Release(found[0], found[1] or namespace)
-    home = namespace if namespace in used or not used else objects.namespace(first) or min(used)
-    derived = re.sub(r"[^a-z0-9]+", "-", objects.name(first).lower())[:63].strip("-")
-    return Release(name if name is not None else derived or "release", home)
+def release_of(obj: Object) -> Release | None:
+    """The release whose label the object carries, if that is a valid name."""
+    mark = _marked(obj)
+    return Release(*mark) if mark and _is_valid_name(mark[0]) else None
+
+
+def owner_of(obj: Object) -> str:
+    """Who holds the object, as words for a message."""
+    release = release_of(obj)
+    if found := claim(obj, release or Release("none", "")):
+        return found.owner
+    return f"the release {release.name}" if release else "no release"
 
 
 class Claim(NamedTuple):
@@ -91,6 +70,8 @@ class Claim(NamedTuple):
     owner: str
     managers: tuple[str, ...] = ()
     after_adoption: str = ""
+    release: str = ""
+    """Where the owner is another of rollsure's releases, its name."""
 
 
 class _Tool(NamedTuple):
@@ -145,7 +126,7 @@ def claim(live: Object, release: Release) -> Claim | None:
         return found[0]._replace(managers=tuple(m for item in found for m in item.managers))
     if not is_held and (mark := _marked(live)) and objects.group_kind(live) != kinds.NAMESPACE:
         where = "" if mark[1] == release.namespace else f" in namespace {mark[1]}"
-        return Claim(f"the release {mark[0]}{where}")
+        return Claim(f"the release {mark[0]}{where}", release=mark[0])
     return None
 
 
@@ -177,30 +158,54 @@ def unmarking(live: Object, wanted: Object) -> Object:
     return {"metadata": patch} if patch else {}
 
 
-def is_still_ours(earlier: Object, current: Object | None) -> bool:
-    """Whether no one has replaced or taken over what a release marked, since it was read."""
-    mark = _marked(earlier)
-    return (
-        current is not None
-        and objects.uid(current) == objects.uid(earlier)
-        and _marked(current) == mark
-        and (mark is None or claim(current, Release(*mark)) is None)
-    )
-
-
 def marked_for(wanted: Object, live: Object | None, release: Release, *, adopt: bool) -> Object:
-    """Several releases may hold one Namespace. It keeps the mark of the first."""
-    mark = _marked(live) if live and objects.group_kind(live) == kinds.NAMESPACE else None
-    return (Release(*mark) if mark and mark[1] and not adopt else release).mark(wanted)
+    """An object that several releases hold keeps the label of the first, unless it is adopted."""
+    first = release_of(live) if live and not adopt else None
+    if live is None or first is None or first == release or not first.namespace:
+        return release.mark(wanted)
+    if objects.group_kind(live) == kinds.NAMESPACE:
+        # A release may add to a shared Namespace, but must not drop what the others have set.
+        for part in ("labels", "annotations"):
+            present = objects.dig(live, "metadata", part, default={})
+            theirs = {
+                k: v for k, v in present.items() if fields.would_drop(live, "metadata", part, k)
+            }
+            given = objects.dig(wanted, "metadata", part, default={})
+            wanted = content.with_value(wanted, ("metadata", part), theirs | given or None)
+    return first.mark(wanted)
+
+
+def may_share(
+    wanted: Collection[Object], live: Mapping[Ref, Object], release: Release
+) -> dict[Ref, Release]:
+    """The objects of other releases that this one may use, if their content is the same.
+
+    A Job is never shared, since each release must see its own run. Nor are all of the workloads:
+    that is the same application under another release's name.
+    """
+    others = {
+        ref: owner
+        for ref in map(Ref.of, wanted)
+        if ref in live and (owner := release_of(live[ref])) and owner != release
+        if not claim(live[ref], owner) and ref.group_kind not in (kinds.JOB, kinds.POD)
+    }
+    running = {Ref.of(obj) for obj in wanted if workloads.is_lasting(obj)}
+    return {} if running and running <= others.keys() else others
 
 
 def refuse(claims: Mapping[Ref, Claim]) -> OwnedElsewhereError:
     first, found = next(iter(claims.items()))
     others = f" and {words.count(len(claims) - 1, 'other object')}" if len(claims) > 1 else ""
+    fix = "Deploy it with its owner, or take it over with --adopt."
+    if found.release:
+        fix = (
+            f"If these manifests are that release's, add --release {found.release}. Otherwise give "
+            "the object the same content or another name, or take it over with --adopt."
+        )
     return OwnedElsewhereError(
         f"{first}{others} belong{'' if others else 's'} to {found.owner}",
         evidence=[f"{ref}: {item.owner}" for ref, item in list(claims.items())[:10]],
-        fix="Deploy it with its owner, or take it over with --adopt.",
+        fix=fix,
         subject=str(first),
     )
 

@@ -7,7 +7,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 
 from rollsure.changes.ownership import Release
 from rollsure.changes.restore import Change
@@ -19,6 +19,7 @@ from rollsure.readiness import revisions
 FORMAT = 1
 RELEASE_LABEL = "rollsure/record-of"
 NUMBER_LABEL = "rollsure/record"
+SHARES_LABEL = "rollsure/shares-objects"
 # A Secret holds 1 MiB, and the summary must fit beside the first part.
 _PART_SIZE = 768 * 1024
 _TYPE = "rollsure/record"
@@ -30,12 +31,31 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
     "restores": (int, type(None)),
     "is_install": bool,
     "scopes": list,
+    "shared": list,
+    "barriers": (list, type(None)),
 }
 _LAST_DATE = 253_402_300_799
 
 
 class RecordError(RollsureError):
     code = "UnreadableRecord"
+
+
+@dataclass(frozen=True, slots=True)
+class Barrier:
+    """A Job after which the earlier version must not come back."""
+
+    namespace: str
+    name: str
+    at: float
+    """When the deploy was about to create it."""
+    templates: tuple[str, ...]
+    """The pod templates that the deploy was to replace, each as its key and its digest."""
+    may_have_run: bool = True
+
+    @property
+    def ref(self) -> Ref:
+        return Ref.to("batch/v1", "Job", self.namespace, self.name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,11 +78,22 @@ class Summary:
     scopes: tuple[tuple[str, str, str], ...] = ()
     """Each API version, kind and namespace that the release has used."""
     parts: int = 1
+    shared: tuple[str, ...] = ()
+    """The objects that it uses and another release holds, by `object_key`."""
+    barriers: tuple[Barrier, ...] | None = None
+    """The barriers since the last good deploy; None in a record that does not list them."""
+    digest_key: str = field(default="", repr=False)
+    """The secret key for the digests that are written on pod templates and hooks."""
 
     @property
     def is_unfinished(self) -> bool:
         """It may have left writes behind that it meant to judge, or to take back."""
         return self.verdict in ("running", "unknown") or self.rollback == "failed"
+
+    @property
+    def was_undone(self) -> bool:
+        """It is a deploy that failed and rolled itself back."""
+        return self.action == "deploy" and self.rollback == "done"
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,10 +101,12 @@ class Body:
     manifests: Sequence[Object]
     changes: Sequence[Change]
     templates: dict[str, str]
-    """A digest of each workload's pod template as deployed, by `template_key`."""
+    """A digest of each workload's pod template as deployed, by `object_key`."""
+    replicas: dict[str, int] = field(default_factory=dict)
+    """Each workload's size as deployed, by `object_key`."""
 
 
-def template_key(ref: Ref) -> str:
+def object_key(ref: Ref) -> str:
     return f"{ref.kind}/{ref.namespace}/{ref.name}"
 
 
@@ -96,7 +129,12 @@ def ref(release: Release, number: int, part: int = 0) -> Ref:
 
 def pack(body: Body) -> list[bytes]:
     changes = [{"before": c.before, "after": c.after, "at": c.at} for c in body.changes]
-    whole = {"manifests": body.manifests, "changes": changes, "templates": body.templates}
+    whole = {
+        "manifests": body.manifests,
+        "changes": changes,
+        "templates": body.templates,
+        "replicas": body.replicas,
+    }
     packed = gzip.compress(_dump(whole), compresslevel=4, mtime=0)
     return [packed[start : start + _PART_SIZE] for start in range(0, len(packed), _PART_SIZE)]
 
@@ -104,6 +142,8 @@ def pack(body: Body) -> list[bytes]:
 def to_secrets(release: Release, summary: Summary, parts: Sequence[bytes]) -> list[Object]:
     """The head comes last: a record is there once its head is."""
     labels = {RELEASE_LABEL: release.name, NUMBER_LABEL: str(summary.number)}
+    if summary.shared:
+        labels[SHARES_LABEL] = "true"
     secrets = [
         {
             "apiVersion": "v1",
@@ -148,13 +188,33 @@ def read_summary(head: Object) -> Summary:
             raise LaterRecordError(objects.name(head))
         known = {item.name: stored[item.name] for item in fields(Summary) if item.name in stored}
         scopes = tuple((str(a), str(b), str(c)) for a, b, c in stored.get("scopes", ()))
-        summary = Summary(**{**known, "scopes": scopes})
+        lists = {
+            "scopes": scopes,
+            "shared": tuple(map(str, stored.get("shared", ()))),
+            "barriers": _read_barriers(stored.get("barriers")),
+        }
+        summary = Summary(**{**known, **lists})
     except (KeyError, TypeError, ValueError):
         raise DamagedRecordError(objects.name(head)) from None
     is_typed = all(isinstance(value, _TYPES.get(key, str)) for key, value in known.items())
     if not is_typed or summary.number != number_of(head) or not 0 <= summary.started < _LAST_DATE:
         raise DamagedRecordError(objects.name(head))
     return summary
+
+
+def _read_barriers(stored: list[Object] | None) -> tuple[Barrier, ...] | None:
+    if stored is None:
+        return None
+    return tuple(
+        Barrier(
+            str(item["namespace"]),
+            str(item["name"]),
+            float(item["at"]),
+            tuple(map(str, item["templates"])),
+            bool(item["may_have_run"]),
+        )
+        for item in stored
+    )
 
 
 def read_body(release: Release, summary: Summary, secrets: Iterable[Object]) -> Body:
@@ -164,7 +224,7 @@ def read_body(release: Release, summary: Summary, secrets: Iterable[Object]) -> 
         packed = b"".join(base64.b64decode(dig(by_name[name], "data", "body")) for name in names)
         whole = json.loads(gzip.decompress(packed))
         changes = [Change(item["before"], item["after"], item["at"]) for item in whole["changes"]]
-        return Body(whole["manifests"], changes, whole["templates"])
+        return Body(whole["manifests"], changes, whole["templates"], whole.get("replicas", {}))
     except (KeyError, TypeError, ValueError, OSError, EOFError, zlib.error):
         raise DamagedRecordError(ref(release, summary.number).name) from None
 

@@ -20,10 +20,7 @@ def added(live: Object, wanted: Object) -> set[str]:
 
 def last_applied(past: Sequence[Summary]) -> Summary | None:
     """The deploy whose manifests the cluster should show, if that is known."""
-    latest = next(
-        (item for item in reversed(past) if item.rollback != "done" or item.action != "deploy"),
-        None,
-    )
+    latest = next((item for item in reversed(past) if not item.was_undone), None)
     return latest if latest and latest.verdict == "ready" else None
 
 

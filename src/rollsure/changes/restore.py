@@ -1,13 +1,14 @@
-"""The way back: what a run changed, and how to take that, and only that, out again."""
+"""What a run changed, and how to take that, and only that, out again."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rollsure.changes import content, kept, order
+from rollsure.changes import content, destruction, kept, order
+from rollsure.changes.destruction import Delete, Evidence, Ground, Purpose, Refusal, Update
 from rollsure.changes.kept import Kept
-from rollsure.core import kinds, objects, pods, workloads
-from rollsure.core.objects import Object, Ref, dig
+from rollsure.core import kinds, objects
+from rollsure.core.objects import Object, Ref
 from rollsure.readiness import revisions
 
 
@@ -34,7 +35,16 @@ class Restoration:
     created: list[Change] = field(default_factory=list)
     created_configuration: list[Change] = field(default_factory=list)
     """Deleted last, since the failed revision's pods use it until they are gone."""
-    kept: list[Kept] = field(default_factory=list)
+    refusals: dict[Ref, Refusal] = field(default_factory=dict)
+    """What is not taken back, and why."""
+    staying: list[Object] = field(default_factory=list)
+    """Those objects, as the run left them."""
+    leaving: list[Object] = field(default_factory=list)
+    """The failed workloads that may have written to new claims."""
+
+    @property
+    def kept(self) -> list[Kept]:
+        return [Kept(ref, refusal.reason) for ref, refusal in self.refusals.items()]
 
     @property
     def changes(self) -> list[Change]:
@@ -42,25 +52,29 @@ class Restoration:
 
 
 def plan(changes: Sequence[Change]) -> Restoration:
-    reasons = {c.ref: kept.reason(c.after, deleting=c.is_creation) for c in changes}
+    """Goes by the run's own objects. Each deletion is reviewed again, against the cluster."""
+    refusals = {
+        change.ref: Refusal(Ground.KEPT, reason)
+        for change in changes
+        if not change.is_creation and (reason := kept.reason(change.after, deleting=False))
+    }
     # A workload that goes back to its old template needs nothing new, unless its data is new too.
     new_claims = any(c.is_creation and c.ref.group_kind == kinds.CLAIM for c in changes)
-    users = [
-        change.after
-        for change in changes
-        if reasons[change.ref]
-        or (kept.has_data(change.after) and (change.is_creation or new_claims))
-    ]
-    new = [c.ref for c in changes if c.is_creation and kept.setting(c.after) != "true"]
-    reasons.update(kept.needed_by(users, new))
-    staying = [ref for ref, reason in reasons.items() if reason]
-    created = [c.after for c in changes if c.is_creation and not reasons[c.ref]]
-    reasons.update(kept.holders(created, staying))
-    found = Restoration()
+    leaving = [c.after for c in changes if c.is_creation or new_claims]
+    evidence = Evidence(
+        members={change.ref for change in changes},
+        staying=[change.after for change in changes if change.ref in refusals],
+        leaving=leaving,
+        recorded={change.ref: [change.after] for change in changes},
+    )
+    created = [Delete(change.after, Purpose.UNDO) for change in changes if change.is_creation]
+    refusals |= destruction.review(created, evidence).refusals
+    found = Restoration(leaving=leaving)
     for change in changes:
         is_early = order.stage_of(change.ref.group_kind) <= order.Stage.CONFIGURATION
-        if reasons[change.ref]:
-            found.kept.append(Kept(change.ref, reasons[change.ref]))
+        if change.ref in refusals:
+            found.refusals[change.ref] = refusals[change.ref]
+            found.staying.append(change.after)
         elif change.is_creation:
             (found.created_configuration if is_early else found.created).append(change)
         else:
@@ -73,23 +87,22 @@ def reverting_patch(before: Object, after: Object, current: Object) -> tuple[Obj
     left: list[str] = []
     patch = _revert(content.of(before), content.of(after), content.of(current), "", left)
     spec = patch.get("spec") or {}
-    harmful = {
-        "replicas": "replicas" in spec and loses_claims(current, merged(current, patch)),
-        # A paused Deployment would never roll back to the old template.
-        "paused": spec.get("paused") and "template" in spec,
-    }
-    for key in filter(harmful.get, harmful):
-        del spec[key]
-        left.append(f"spec.{key}")
-    if not spec and any(harmful.values()):
-        del patch["spec"]
+    # A paused Deployment would never roll back to the old template.
+    if spec.get("paused") and "template" in spec:
+        del spec["paused"]
+        left.append("spec.paused")
     return patch, left
 
 
-def loses_claims(current: Object, wanted: Object) -> bool:
-    """Whether going from one to the other would scale away pods together with their claims."""
-    deletes = any(kept.deletes_claims(obj, "whenScaled") for obj in (current, wanted))
-    return deletes and workloads.replicas(wanted) < workloads.replicas(current)
+def allowed_part(patch: Object, change: Change, current: Object) -> tuple[Object, Refusal | None]:
+    """A reverting patch without what it would destroy, and why that is left out."""
+    request = Update(current, merged(current, patch), is_rollback=True)
+    evidence = Evidence(recorded={change.ref: [change.after]})
+    refusal = destruction.review([request], evidence).refusals.get(change.ref)
+    for part, key in refusal.paths if refusal else ():
+        rest = {name: value for name, value in (patch.get(part) or {}).items() if name != key}
+        patch = content.with_value(patch, (part,), rest or None)
+    return patch, refusal
 
 
 def _revert(before: Object, after: Object, current: Object, path: str, left: list[str]) -> Object:
@@ -132,12 +145,3 @@ def is_superseded(change: Change, current: Object | None) -> bool:
     return objects.uid(current) != objects.uid(change.after) or (
         revisions.template(current) not in known
     )
-
-
-def is_barrier(job: Object, its_pods: Sequence[Object]) -> bool:
-    """Whether it rules out a rollback. Where its pods are unknown, assume that it started."""
-    if kept.setting(job) != "barrier":
-        return False
-    has_counts = any(dig(job, "status", key) for key in ("active", "succeeded", "failed"))
-    has_ended = bool(dig(job, "status", "succeeded"))
-    return has_ended or (any(map(pods.has_run, its_pods)) if its_pods else has_counts)

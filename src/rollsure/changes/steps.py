@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from rollsure.changes import content, fields, hooks, rollout_verbs
+from rollsure.changes import claims, content, fields, hooks, ownership, rollout_verbs
+from rollsure.changes.destruction import Refusal, Update
 from rollsure.changes.fields import Conflict
 from rollsure.cluster.errors import ApiError
 from rollsure.core import kinds, objects, workloads
@@ -14,7 +15,10 @@ from rollsure.readiness import revisions
 
 CHANGE_CAUSE = ("metadata", "annotations", rollout_verbs.CHANGE_CAUSE)
 RESTARTED_AT = ("spec", "template", "metadata", "annotations", "rollsure/restartedAt")
+CONFIG_DIGEST = ("spec", "template", "metadata", "annotations", "rollsure/config-digest")
+RELEASE_DIGEST = ("metadata", "annotations", "rollsure/release-digest")
 REPLICAS = ("spec", "replicas")
+FORCE_ANNOTATION = "pulumi.com/patchForce"
 
 
 class Action(StrEnum):
@@ -47,9 +51,21 @@ class Step:
     """Autoscalers could not be listed, so only the field's owner can tell of one."""
     restarts: bool = False
     is_adopted: bool = False
+    is_shared: bool = False
+    """Another release holds the object, and this one uses it as it is."""
+    refusal: Refusal | None = None
+    """The fields that keep their live values although the manifest gives others, and why."""
+    needs_record: bool = False
+    """It replaces a value that someone else wrote, of which the record will be the only copy."""
+    postponed: tuple[tuple[tuple[str, ...], object], ...] = ()
+    """The fields that cannot be undone, with their values. They are written after the verdict."""
 
     def with_action(self, action: Action) -> "Step":
         return replace(self, action=action)
+
+    def with_value(self, path: tuple[str, ...], value: object) -> "Step":
+        expected = self.expected and content.with_value(self.expected, path, value)
+        return replace(self, body=content.with_value(self.body, path, value), expected=expected)
 
     @property
     def ref(self) -> Ref:
@@ -76,9 +92,14 @@ class Step:
 
 def carry_over(body: Object, live: Object | None, folding: Collection[str]) -> Object:
     """Dropping what an earlier deploy added would restart the pods, or lose their change cause."""
-    if live is None or objects.group_kind(body) not in kinds.ROLLING:
+    for path in (CONFIG_DIGEST, RELEASE_DIGEST):
+        # A manifest that was saved from a cluster has the digests of that day.
+        if dig(body, *path):
+            body = content.with_value(body, path, None)
+    if live is None:
         return body
-    for path in (CHANGE_CAUSE, RESTARTED_AT):
+    is_rolling = objects.group_kind(body) in kinds.ROLLING
+    for path in (CHANGE_CAUSE, RESTARTED_AT, CONFIG_DIGEST) if is_rolling else (RELEASE_DIGEST,):
         value = dig(live, *path)
         if value and not dig(body, *path) and fields.would_drop(live, *path, folding=folding):
             body = content.with_value(body, path, value)
@@ -87,8 +108,59 @@ def carry_over(body: Object, live: Object | None, folding: Collection[str]) -> O
 
 def with_live_replicas(body: Object, live: Object, folding: Collection[str] = ()) -> Object:
     """Leaves the count as it is. Simply omitting a count that we own would reset it to 1."""
-    is_ours = fields.would_drop(live, *REPLICAS, folding=folding)
-    return content.with_value(body, REPLICAS, dig(live, *REPLICAS) if is_ours else None)
+    return with_live_values(body, live, [REPLICAS], folding)
+
+
+def with_live_values(
+    body: Object, live: Object, paths: Iterable[tuple[str, ...]], folding: Collection[str] = ()
+) -> Object:
+    """Leaves those fields as they are: ours are sent with their live values, and no others."""
+    for path in paths:
+        is_ours = fields.would_drop(live, *path, folding=folding)
+        body = content.with_value(body, path, dig(live, *path) if is_ours else None)
+    return body
+
+
+def destructive_update(step: Step, *, is_rollback: bool, is_forced: bool) -> Update | None:
+    """What to have reviewed, if the step would replace a Secret's value or scale away claims."""
+    live, body = step.live, step.body
+    if live is None:
+        return None
+    if step.leaves_replicas:
+        body = content.with_value(body, REPLICAS, dig(live, *REPLICAS))
+    is_forced = is_forced or objects.annotations(body).get(FORCE_ANNOTATION) == "true"
+    replaced = ownership.replaced_secret_keys(live, body, step.predecessors)
+    is_at_stake = replaced or claims.scaled_away(live, body)
+    return Update(live, body, is_rollback, is_forced) if is_at_stake else None
+
+
+def leaving_refused(step: Step, refusal: Refusal | None) -> Step:
+    if refusal is None or step.live is None:
+        return step
+    return replace(
+        step,
+        body=with_live_values(step.body, step.live, refusal.paths, step.predecessors),
+        leaves_replicas=step.leaves_replicas or REPLICAS in refusal.paths,
+        refusal=refusal,
+    )
+
+
+def refused_hand_edits(step: Step) -> list[Conflict]:
+    """The fields that keep a value which a kubectl command gave them."""
+    if step.refusal is None or step.live is None:
+        return []
+    return [
+        Conflict(f".{'.'.join(path)}", manager)
+        for path in step.refusal.paths
+        for manager in fields.hand_editors(step.live, *path)
+    ]
+
+
+def as_shared(step: Step) -> Step:
+    """A step that writes nothing, if its dry run shows the content that is live."""
+    if step.live is None or not step.expected or content.of(step.expected) != content.of(step.live):
+        return step
+    return Step(step.manifest, step.body, step.live, expected=step.live, is_shared=True)
 
 
 def sets_replicas(body: Object, live: Object | None) -> bool:

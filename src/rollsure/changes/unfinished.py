@@ -1,33 +1,41 @@
-"""What a run that was killed, or left broken, has left in the cluster."""
+"""What an interrupted run has left in the cluster, and which of that has since served."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rollsure.changes import content, fields, restore
+from rollsure.changes import content, fields, restore, users
 from rollsure.changes.ownership import Release
 from rollsure.changes.restore import Change
-from rollsure.core import kinds, objects
+from rollsure.cluster.snapshot import Snapshot
+from rollsure.core import kinds, objects, pods, workloads
 from rollsure.core.objects import Object, Ref
-from rollsure.readiness import revisions
+from rollsure.readiness import revisions, rollouts
+
+# A rollout whose pods have been ready for this long has served, even if one is unready now.
+_SERVED_FOR = 60.0
 
 
 @dataclass(frozen=True, slots=True)
-class Leftovers:
+class InterruptedRun:
     changes: list[Change] = field(default_factory=list)
     """Those of its writes that the cluster still shows, each with the live object as `after`."""
     is_partial: bool = False
     """Some of its writes were never made, or have been undone."""
     unwritten: frozenset[Ref] = frozenset()
     """The objects whose last recorded write is one of those."""
+    superseded: list[Object] = field(default_factory=list)
+    """The workloads to which someone has since given another pod template."""
 
 
-def find(recorded: Sequence[Change], live: Mapping[Ref, Object], release: Release) -> Leftovers:
+def find(
+    recorded: Sequence[Change], live: Mapping[Ref, Object], release: Release
+) -> InterruptedRun:
     """`recorded` is oldest first: an object has two changes where the run took over another's."""
     by_ref = defaultdict(list)
     for change in recorded:
         by_ref[change.ref].append(change)
-    shown, unwritten, is_partial = [], set(), False
+    shown, unwritten, superseded, is_partial = [], set(), [], False
     for ref, hops in by_ref.items():
         first, current = hops[0], live.get(ref)
         if current is None or objects.is_terminating(current):
@@ -36,15 +44,72 @@ def find(recorded: Sequence[Change], live: Mapping[Ref, Object], release: Releas
             if release.holds(current) and objects.created(current) >= int(first.at) - 1:
                 shown.append(Change(first.before, current, first.at))
         elif _has_moved_on(hops, current):
-            # Someone has rolled out something else, so the old way back leads nowhere known.
-            return Leftovers()
+            superseded.append(current)
         else:
             if _is_missing(hops[-1], current):
                 unwritten.add(ref)
             earlier = _without(hops, current)
             if content.of(earlier) != content.of(current):
                 shown.append(Change(earlier, current, first.at))
-    return Leftovers(shown, is_partial or bool(unwritten), frozenset(unwritten))
+    return InterruptedRun(shown, is_partial or bool(unwritten), frozenset(unwritten), superseded)
+
+
+def has_served(change: Change, snapshot: Snapshot, now: float) -> bool:
+    """Whether a workload that is not healthy now has nevertheless served as the run wrote it."""
+    workload = snapshot.get(change.ref) or change.after
+    if change.ref.group_kind not in kinds.SERVING:
+        return False
+    counts = rollouts.counts(workload)
+    if change.is_creation:
+        was_complete = objects.condition(workload, "Progressing").get("reason")
+        return counts.available > 0 or was_complete == "NewReplicaSetAvailable"
+    ready = filter(pods.is_ready, revisions.active_pods(workload, snapshot))
+    return not counts.old and any(pods.readiness_changed(p) <= now - _SERVED_FOR for p in ready)
+
+
+def unproven(
+    run: InterruptedRun, troubled: Collection[Ref], release_workloads: Sequence[Object]
+) -> list[Change]:
+    """The run's writes that have not served. All the others are the new state to roll back to.
+
+    `troubled` names the objects that are not healthy and have not served.
+    """
+    if not troubled and not run.is_partial:
+        return []
+    written = [c.after for c in run.changes if c.ref.group_kind in kinds.SERVING]
+    served = [*run.superseded, *(obj for obj in written if Ref.of(obj) not in troubled)]
+    everyone = {Ref.of(obj): obj for obj in (*release_workloads, *written)}
+    if served:
+        behind = {*troubled, *run.unwritten} - set(map(Ref.of, served))
+        waiting = [obj for ref, obj in everyone.items() if ref in behind]
+        doubtful = _used_with(waiting, run.changes) - _used_with(served, run.changes)
+    else:
+        # A new Service in front of healthy pods has served, though no workload was written.
+        healthy = [obj for ref, obj in everyone.items() if ref not in troubled]
+        routes = [c for c in run.changes if c.is_creation and c.ref.group_kind not in kinds.CONFIG]
+        doubtful = {change.ref for change in run.changes} - _used_with(healthy, routes)
+    return [c for c in run.changes if c.ref in troubled or c.ref in doubtful]
+
+
+def _used_with(running: Sequence[Object], changes: Sequence[Change]) -> set[Ref]:
+    """What those workloads name, the Services that select them, and what names either."""
+    others = {c.ref: c.after for c in changes if c.ref.group_kind not in kinds.SERVING}
+    services = {ref for ref, obj in others.items() if any(_selects(obj, w) for w in running)}
+    targets = users.Index([*services, *map(Ref.of, running)])
+    around = [obj for obj in others.values() if any(targets.uses(obj))]
+    return services | set(map(Ref.of, around)) | users.Index(others).named_by([*running, *around])
+
+
+def _selects(service: Object, workload: Object) -> bool:
+    if objects.group_kind(service) != kinds.SERVICE:
+        return False
+    selector = objects.dig(service, "spec", "selector", default={}).items()
+    is_near = objects.namespace(service) == objects.namespace(workload)
+    return (
+        is_near
+        and bool(selector)
+        and selector <= objects.labels(workloads.template(workload)).items()
+    )
 
 
 def _has_moved_on(hops: Sequence[Change], current: Object) -> bool:

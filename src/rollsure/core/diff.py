@@ -9,6 +9,7 @@ from rollsure.core import credentials, words
 from rollsure.core.objects import Object, annotations
 
 _MOST_CHANGES = 12
+_RESTART_ANNOTATIONS = ("rollsure/restartedAt", "rollsure/config-digest")
 
 
 class Difference(NamedTuple):
@@ -56,9 +57,9 @@ def first_template_changes(old: Object, new: Object) -> tuple[str, ...]:
 
 
 def _plain(template: Object) -> Object:
-    """Without the server's old alias for serviceAccountName, and a restart's timestamp."""
+    """Without the server's old alias for serviceAccountName, and rollsure's own annotations."""
     spec = {k: v for k, v in (template.get("spec") or {}).items() if k != "serviceAccount"}
-    notes = {k: v for k, v in annotations(template).items() if k != "rollsure/restartedAt"}
+    notes = {k: v for k, v in annotations(template).items() if k not in _RESTART_ANNOTATIONS}
     return {"metadata": {**(template.get("metadata") or {}), "annotations": notes}, "spec": spec}
 
 

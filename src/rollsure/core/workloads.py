@@ -25,6 +25,11 @@ def template(obj: Object | None) -> Object:
     return found
 
 
+def is_lasting(obj: Object) -> bool:
+    """Whether it is a workload that goes on making pods, unlike a Job or a bare Pod."""
+    return group_kind(obj) in kinds.SERVING or group_kind(obj) == kinds.CRON_JOB
+
+
 def pod_spec(obj: Object | None) -> Object:
     found: Object = dig(template(obj), "spec", default={})
     return found

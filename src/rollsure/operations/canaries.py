@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from rollsure.changes import canary
+from rollsure.changes import canary, destruction
 from rollsure.changes.canary import Canary
+from rollsure.changes.destruction import Evidence, Replace
 from rollsure.changes.steps import Step
 from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import Query
-from rollsure.core import durations, words
+from rollsure.core import durations, objects, words
 from rollsure.core.errors import RollsureError
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis.target import Target
@@ -32,8 +33,19 @@ async def remove_leftovers(held: Held, namespaces: Iterable[str]) -> None:
         await _remove(held, left)
 
 
+async def _delete(held: Held, running: Sequence[Object]) -> list[Object]:
+    ours = {
+        Ref.of(o)
+        for o in running
+        if objects.labels(o).get(canary.LABEL) == canary.mark(held.release)
+    }
+    requests = [Replace(obj, Ref.of(obj)) for obj in running]
+    allowed = destruction.review(requests, Evidence(members=ours)).deletable
+    return await removal.delete(held.run, held.lock.write, allowed)
+
+
 async def _remove(held: Held, running: Sequence[Object]) -> None:
-    for obj in await removal.delete(held.run, held.lock.write, running):
+    for obj in await _delete(held, running):
         held.run.wrote(Ref.of(obj), "deleted")
     try:
         await removal.await_gone(held.run, held.tracker, running, held.run.policy.delete_timeout)
@@ -63,7 +75,7 @@ class Canaries:
                 await self._gate.wait(())
         except asyncio.CancelledError:
             with suppress(RollsureError, TimeoutError):
-                request = removal.delete(run, self._held.lock.write, self._stop_watching())
+                request = _delete(self._held, self._stop_watching())
                 await concurrency.within(run.cluster, LEAVING_TAKES, request)
             raise
         except RollsureError as error:

@@ -92,7 +92,7 @@ class DryRun:
 
     def _take(self, step: Step, found: list[fields.Conflict]) -> Step:
         is_forced = self._force_conflicts or (
-            objects.annotations(step.body).get("pulumi.com/patchForce") == "true"
+            objects.annotations(step.body).get(steps.FORCE_ANNOTATION) == "true"
         )
         division = fields.divide(found, step.predecessors, may_be_autoscaled=step.hides_autoscaler)
         if division.foreign and not is_forced:

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from rollsure.changes import history, hooks, order, prune, record
+from rollsure.changes import history, hooks, irreversible, order, record
 from rollsure.changes.kept import Kept
 from rollsure.changes.record import Body, Summary
 from rollsure.changes.restore import Change
 from rollsure.changes.steps import Action, Step
-from rollsure.core import kinds, objects, words
+from rollsure.core import kinds, objects, words, workloads
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis.services import Backends
 from rollsure.diagnosis.target import Terms
@@ -22,9 +22,11 @@ from rollsure.operations import (
     resolve,
 )
 from rollsure.operations.concurrency import both
-from rollsure.operations.deploy import resume
+from rollsure.operations.deploy import reruns, resume
 from rollsure.operations.held import Held
 from rollsure.operations.options import DeployOptions
+from rollsure.operations.release import barriers
+from rollsure.operations.release.deletions import Deletions
 from rollsure.operations.resolve import Resolved
 from rollsure.operations.rollout import Schedule
 from rollsure.readiness import directives
@@ -38,9 +40,13 @@ class Groundwork:
     manifests: Sequence[Object]
     """All that were given, the hooks that do not run included."""
     inherited: Sequence[Change]
-    """What an unfinished run left, whose way back this one keeps."""
-    doomed: Sequence[Object]
+    """The writes of an unfinished run that a failure of this one would roll back too."""
+    pruning: Deletions
     spared: Sequence[Kept]
+
+    @property
+    def doomed(self) -> Sequence[Object]:
+        return self.pruning.decision.deletable
 
     @property
     def writes(self) -> list[Step]:
@@ -50,11 +56,16 @@ class Groundwork:
         started = self.summary.started
         own = [Change(step.live, _as_recorded(step), started) for step in self.writes]
         templates = {
-            record.template_key(step.ref): record.template_digest(step.expected)
+            record.object_key(step.ref): record.template_digest(step.expected)
             for step in self.schedule.steps
             if step.ref.group_kind in kinds.ROLLING and step.expected and not step.takes_fields
         }
-        return Body(self.manifests, [*self.inherited, *own], templates)
+        replicas = {
+            record.object_key(step.ref): workloads.replicas(step.result)
+            for step in self.schedule.steps
+            if step.ref.group_kind in kinds.SERVING
+        }
+        return Body(self.manifests, [*self.inherited, *own], templates, replicas)
 
 
 def _as_recorded(step: Step) -> Object:
@@ -85,7 +96,8 @@ async def lay(
         if found.unlisted:
             run.warn(f"{found.unlisted}: none of those is pruned")
         dropped = [obj for obj in found.dropped if only is None or Ref.of(obj) in only]
-    doomed, spared = prune.divide(dropped, (item.object for item in due))
+    deletions = await pruning.review(run, held.records, dropped, [item.object for item in due])
+    doomed = deletions.decision.deletable
 
     watched = [
         item.object
@@ -94,36 +106,50 @@ async def lay(
     ]
     leaving = set(map(Ref.of, doomed))
     steps, _ = await both(
-        preview.preview(run, held.release, resolved, live, options, leaving=leaving),
+        preview.preview(run, held.records, resolved, live, options, leaving=leaving),
         held.tracker.follow([*watched, *outside.values(), *filter(_is_serving, doomed)]),
     )
     await pruning.rehearse(run, doomed)
-    left = await resume.inherit(held, steps)
-    inherited = left.changes
-    # A workload that is still owed a restart must not count as restarted by an earlier run.
-    done = [c for c in inherited if c.ref not in left.unwritten or not _is_serving(c.after)]
-    steps = await preview.complete(run, [_rerun_if_stuck(held, s) for s in steps], done, options)
+    inherited = await resume.inherit(held, steps)
+    manifests = [item.object for item in given.manifests]
+    digest = record.digest(manifests)
+    earlier = reruns.earlier_runs(held.records, steps, digest)
+    steps = [irreversible.postpone(_rerun_if_stuck(held, step)) for step in steps]
+    steps = await reruns.complete(run, steps, earlier, options, is_install=is_install)
 
     backends = Backends(
         (step.result for step in steps), leaving=leaving, redirected=endpoints.redirected(steps)
     )
-    at_risk = await endpoints.at_risk(run, resume.rewound(steps, inherited), doomed, backends)
+    # A Service that an earlier try emptied must fail this one too.
+    at_risk = await endpoints.at_risk(
+        run, resume.rewound(steps, _before_failures(held)), doomed, backends
+    )
     await held.tracker.follow(at_risk.values())
     policy, origin = run.policy, options.origin
     terms = Terms(policy.soak, policy.patience, policy.strict, policy.kinds, backends)
-    manifests = [item.object for item in given.manifests]
     summary = Summary(
         number=held.records.next_number,
         started=run.cluster.now(),
-        digest=record.digest(manifests),
+        digest=digest,
         actor=origin.actor,
         commit=origin.commit,
         change_cause=origin.change_cause,
         is_install=is_install,
         scopes=tuple(sorted(scopes)),
+        shared=tuple(record.object_key(step.ref) for step in steps if step.is_shared),
+        barriers=await barriers.carried_over(held),
+        digest_key=earlier.digest_key,
     )
     schedule = Schedule(resolved, steps, waves, terms, outside, at_risk)
-    return Groundwork(schedule, summary, manifests, inherited, doomed, spared)
+    left = [Kept(step.ref, step.refusal.reason) for step in steps if step.refusal]
+    spared = [*left, *deletions.decision.kept]
+    return Groundwork(schedule, summary, manifests, inherited, deletions, spared)
+
+
+def _before_failures(held: Held) -> dict[Ref, Object | None]:
+    """The objects as they were before the failed or interrupted runs that were not rolled back."""
+    left = (item for item in history.since_last_good(held.records.past) if not item.was_undone)
+    return history.states_before([body for _, body in held.records.readable(left)])
 
 
 def _is_serving(obj: Object) -> bool:

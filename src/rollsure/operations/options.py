@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from rollsure.changes.canary import Canary
+from rollsure.changes.hand_edits import HandEdits
 from rollsure.operations.probe.settings import Probe
 
 
@@ -26,8 +27,8 @@ class DeployOptions:
     adopt: bool = False
     force_conflicts: bool = False
     fail_on_drift: bool = False
-    removes_hand_edits: bool = False
-    """Also takes out what kubectl commands added to a pod template."""
+    hand_edits: HandEdits | None = None
+    """Set for the `rollback` command, which also takes out what people added."""
     probe: Probe | None = None
     canary: Canary | None = None
     origin: Origin = Origin()

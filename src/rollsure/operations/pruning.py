@@ -1,10 +1,10 @@
 """Finds and deletes what a release no longer names."""
 
 from collections.abc import Collection, Iterable, Sequence
-from functools import partial
 from typing import NamedTuple
 
-from rollsure.changes import deletion, kept, ownership, prune
+from rollsure.changes import deletion, hooks, ownership, prune, steps
+from rollsure.changes.destruction import Delete, Evidence, Purpose
 from rollsure.changes.ownership import Release
 from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import Query
@@ -13,10 +13,11 @@ from rollsure.core.errors import ForbiddenError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import reading, removal
 from rollsure.operations.concurrency import each
-from rollsure.operations.removal import Guard
+from rollsure.operations.held import Held
+from rollsure.operations.records import Records
+from rollsure.operations.release.deletions import Deletions
 from rollsure.operations.report import FailedError
 from rollsure.operations.run import Run
-from rollsure.operations.tracker import Tracker
 
 Scope = tuple[str, str, str]
 
@@ -80,12 +81,14 @@ async def find(
     return Found(dropped, f"no right to list {words.listing(sorted(unlisted))}" if unlisted else "")
 
 
-async def pods_around(run: Run, doomed: Iterable[Object]) -> tuple[list[Object], set[str]]:
-    """The pods that might need those objects, and the namespaces where they may not be listed."""
-    namespaces = {objects.namespace(o) for o in doomed if objects.group_kind(o) in kept.NEEDABLE}
-    queries = (Query("v1", "Pod", name) for name in sorted(namespaces))
-    present, forbidden = await reading.survey(run, queries)
-    return present, {query.namespace for query in forbidden}
+async def review(
+    run: Run, records: Records, dropped: Sequence[Object], manifests: Sequence[Object]
+) -> Deletions:
+    """Which of the dropped objects can go once those manifests have been applied."""
+    requests = [Delete(obj, Purpose.PRUNE) for obj in dropped]
+    # A hook Job will have finished by then.
+    lasting = [obj for obj in manifests if not (hooks.is_hook(obj) and steps.runs_once(obj))]
+    return await Deletions.review(run, records, requests, Evidence(), will_be=lasting)
 
 
 async def rehearse(run: Run, doomed: Sequence[Object]) -> None:
@@ -95,35 +98,27 @@ async def rehearse(run: Run, doomed: Sequence[Object]) -> None:
     )
 
 
-async def delete(run: Run, tracker: Tracker, guard: Guard, doomed: Sequence[Object]) -> None:
+async def delete(held: Held, planned: Deletions) -> None:
     """The release is proven by now, so trouble here is a warning."""
+    run, guard, doomed = held.run, held.lock.write, planned.decision.deletable
+    await planned.store_reasons(guard)
+    if not doomed:
+        return
     run.phase("prune", f"pruning {words.count(len(doomed), 'object')}")
     timeout = min(run.policy.delete_timeout, run.policy.timeout or run.policy.delete_timeout)
     try:
-        await _mark_kept(run, guard, doomed)
-        for wave in deletion.by_stage(doomed):
-            deleted = await removal.delete(run, guard, await _still_doomed(run, wave))
-            for ref in map(Ref.of, deleted):
-                run.removed.append(ref)
-                run.wrote(ref, "deleted")
-            await removal.await_gone(run, tracker, deleted, timeout)
+        # They were chosen before the rollout, which may have taken minutes.
+        requests = [Delete(obj, Purpose.PRUNE) for obj in doomed]
+        deletions = await Deletions.review(run, held.records, requests, Evidence())
+        try:
+            for wave in deletion.by_stage(doomed):
+                deleted = await deletions.delete(guard, wave)
+                for ref in map(Ref.of, deleted):
+                    run.removed.append(ref)
+                    run.wrote(ref, "deleted")
+                await removal.await_gone(run, held.tracker, deleted, timeout)
+        finally:
+            run.kept += deletions.decision.kept
+        await deletions.store_reasons(guard)
     except (FailedError, ApiError, ForbiddenError) as error:
         run.warn(f"pruning is not finished: {error.summary}")
-
-
-async def _mark_kept(run: Run, guard: Guard, doomed: Sequence[Object]) -> None:
-    for ref, reason in kept.keys_to_data(doomed, (item.ref for item in run.kept)).items():
-        patch = {"metadata": {"annotations": {prune.KEPT_BECAUSE: reason}}}
-        await guard(partial(run.cluster.patch, ref, patch))
-
-
-async def _still_doomed(run: Run, wave: Sequence[Object]) -> list[Object]:
-    """They were chosen before the rollout, which may have taken minutes."""
-    live = await reading.read(run, map(Ref.of, wave))
-    ours = [live[Ref.of(o)] for o in wave if ownership.is_still_ours(o, live.get(Ref.of(o)))]
-    present, unlisted = await pods_around(run, ours)
-    reasons = prune.in_use(ours, present, unlisted) | {
-        Ref.of(obj): reason for obj in ours if (reason := kept.reason(obj))
-    }
-    run.kept += [kept.Kept(*item) for item in reasons.items()]
-    return [obj for obj in ours if Ref.of(obj) not in reasons]

@@ -2,11 +2,13 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
-from rollsure.changes import history, record
+from rollsure.changes import destruction, history, record
+from rollsure.changes.destruction import Evidence
 from rollsure.changes.ownership import Release
 from rollsure.changes.record import Body, DamagedRecordError, LaterRecordError, Summary
 from rollsure.cluster.errors import ApiError
@@ -26,13 +28,14 @@ _DAMAGED_STAY = 10
 
 class Records:
     def __init__(self, run: Run, release: Release, secrets: list[Object] | None) -> None:
-        self._run, self._release = run, release
+        self._run, self.release = run, release
         self.is_available = secrets is not None
         self.past: list[Summary] = []
         """Oldest first."""
         self.current: Summary | None = None
         self.too_new: LaterRecordError | None = None
         self._unreadable: set[int] = set()
+        self._bodies: dict[int, Body] = {}
         self._secrets: defaultdict[int, list[Object]] = defaultdict(list)
         for secret in sorted(secrets or (), key=record.number_of):
             if record.belongs_to(secret, release):
@@ -70,9 +73,36 @@ class Records:
         return max(self._secrets, default=0) + 1
 
     def body(self, summary: Summary) -> Body:
-        body = record.read_body(self._release, summary, self._secrets[summary.number])
-        self._run.redactor.learn([*body.manifests, *(change.before for change in body.changes)])
-        return body
+        if summary.number not in self._bodies:
+            body = record.read_body(self.release, summary, self._secrets[summary.number])
+            self._run.redactor.learn([*body.manifests, *(c.before for c in body.changes)])
+            self._bodies[summary.number] = body
+        return self._bodies[summary.number]
+
+    def readable(self, summaries: Iterable[Summary]) -> Iterator[tuple[Summary, Body]]:
+        """Leaves out the damaged ones, with a warning: they must not bar the way to the others."""
+        for summary in summaries:
+            try:
+                yield summary, self.body(summary)
+            except DamagedRecordError as error:
+                self._run.warn(error.summary)
+
+    def manifests_of(self, live: Iterable[Object]) -> Evidence:
+        """What the records hold of those objects. It reads no further back than it must."""
+        pending = {Ref.of(obj): obj for obj in live}
+        recorded, last_good = defaultdict(list), dict[Ref, Object]()
+        for summary, body in self.readable(reversed(self.past if pending else [])):
+            for obj in body.manifests:
+                if (ref := Ref.of(obj)) not in pending:
+                    continue
+                recorded[ref].append(obj)
+                if summary.verdict == "ready":
+                    last_good.setdefault(ref, obj)
+                if ref in last_good and not destruction.foreign_keys(pending[ref], recorded[ref]):
+                    del pending[ref]
+            if not pending:
+                break
+        return Evidence(recorded=dict(recorded), last_good=last_good)
 
     async def begin(self, lock: Lock, summary: Summary, body: Body) -> None:
         if not self.is_available:
@@ -80,12 +110,12 @@ class Records:
         parts = record.pack(body)
         cause = words.shorten(self._run.redactor.scrub(summary.change_cause), _LONGEST_TEXT)
         summary = replace(summary, parts=len(parts), change_cause=cause)
-        *rest, head = record.to_secrets(self._release, summary, parts)
+        *rest, head = record.to_secrets(self.release, summary, parts)
         try:
             await each(rest, lambda secret: self._create(lock, secret))
             await self._create(lock, head)
         except ForbiddenError:
-            self._run.warn(f"no right to create Secrets in {self._release.namespace}: {_LACKS}")
+            self._run.warn(f"no right to create Secrets in {self.release.namespace}: {_LACKS}")
         except ApiError as error:
             if error.status >= 500:
                 raise
@@ -95,17 +125,26 @@ class Records:
         else:
             self.current, self._run.number = summary, summary.number
 
+    async def amend(self, lock: Lock, **changes: Any) -> None:
+        if self.current is not None:
+            self.current = replace(self.current, **changes)
+            await self._store_summary(lock, self.current)
+
+    async def _store_summary(self, lock: Lock, summary: Summary) -> None:
+        ref, patch = record.ref(self.release, summary.number), record.summary_data(summary)
+        await lock.write(lambda: self._run.cluster.patch(ref, {"data": patch}))
+
     async def finish(self, lock: Lock, **outcome: Any) -> None:
         if self.current is None:
             return
         summary = replace(self.current, **outcome)
         self.current = None
-        ref, patch = record.ref(self._release, summary.number), record.summary_data(summary)
-        await lock.write(lambda: self._run.cluster.patch(ref, {"data": patch}))
+        await self._store_summary(lock, summary)
         keep = history.numbers_to_keep([*self.past, summary])
         # Someone may yet salvage a damaged one, so it ages like the rest.
         keep |= {number for number in self._unreadable if number > summary.number - _DAMAGED_STAY}
         old = [s for number, found in self._secrets.items() if number not in keep for s in found]
+        self.past = [item for item in self.past if item.number in keep]
         try:
             await each(old, lambda secret: self._delete(lock, secret))
         except RollsureError as error:

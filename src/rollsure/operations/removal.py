@@ -2,9 +2,11 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Protocol, TypeVar
 
-from rollsure.core import durations, objects
+from rollsure.changes.destruction import Deletable
+from rollsure.core import durations, kinds, objects
 from rollsure.core.causes import Cause, Code
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis import finalizers
@@ -22,17 +24,27 @@ class Guard(Protocol):
     def __call__(self, request: Callable[[], Awaitable[T]], /) -> Awaitable[T]: ...
 
 
-async def delete(run: Run, guard: Guard, doomed: Sequence[Object]) -> list[Object]:
-    """By UID, and pods before their owners. Returns those that were still there."""
+async def delete(run: Run, guard: Guard, doomed: Sequence[Deletable]) -> list[Object]:
+    """By UID, and pods before their owners. Returns those that it did delete.
+
+    A ConfigMap or Secret stays if it has changed since it was reviewed.
+    """
 
     async def one(obj: Object) -> bool:
-        ref, uid = Ref.of(obj), objects.uid(obj)
+        request = partial(run.cluster.delete, Ref.of(obj), uid=objects.uid(obj))
+        if objects.group_kind(obj) in kinds.CONFIG:
+            request = partial(request, resource_version=obj["metadata"]["resourceVersion"])
         # Only an owner has anything to wait for, and each foreground deletion costs the collector.
         if finalizers.owns_others(obj):
-            return await guard(lambda: run.cluster.delete(ref, uid=uid, propagation="Foreground"))
-        return await guard(lambda: run.cluster.delete(ref, uid=uid))
+            request = partial(request, propagation="Foreground")
+        return await guard(request)
 
     return [obj for obj, was in zip(doomed, await each(doomed, one), strict=True) if was]
+
+
+async def evict(run: Run, guard: Guard, pod: Deletable) -> bool:
+    """False where a disruption budget refuses for now."""
+    return await guard(partial(run.cluster.evict, Ref.of(pod), uid=objects.uid(pod)))
 
 
 async def await_gone(

@@ -72,6 +72,8 @@ class Report:
     """Each as it was at the verdict, before any rollback."""
     kept: tuple[Kept, ...] = ()
     restored: tuple[Ref, ...] = ()
+    recreated: tuple[Ref, ...] = ()
+    """Made anew from their manifests by a rollback, since they had been deleted."""
     removed: tuple[Ref, ...] = ()
     """Deleted by the rollback, or pruned."""
     warnings: tuple[str, ...] = ()
@@ -81,7 +83,7 @@ class Report:
     number: int | None = None
     """Of this run's record."""
     is_dry_run: bool = False
-    """`restored` and `removed` are then what would be."""
+    """`restored`, `recreated` and `removed` are then what would be."""
 
     @classmethod
     def of_error(cls, error: RollsureError) -> "Report":
@@ -122,6 +124,7 @@ class Report:
             "objects": [item.to_json() for item in self.objects],
             "kept": [{**ref_to_json(item.ref), "reason": item.reason} for item in self.kept],
             "restored": [ref_to_json(ref) for ref in self.restored],
+            "recreated": [ref_to_json(ref) for ref in self.recreated],
             "removed": [ref_to_json(ref) for ref in self.removed],
             "warnings": list(self.warnings),
             "probe": self.probe.to_json() if self.probe else None,

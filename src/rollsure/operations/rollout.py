@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rollsure.changes import canary, order, restarts
+from rollsure.changes import canary, irreversible, order, restarts
 from rollsure.changes.order import Stage, Wave
 from rollsure.changes.steps import Action, Step
 from rollsure.core import kinds, references, words, workloads
@@ -47,8 +47,15 @@ class Schedule:
 
 class Rollout:
     def __init__(
-        self, run: Run, tracker: Tracker, guard: Guard, writer: Writer, schedule: Schedule
+        self,
+        run: Run,
+        tracker: Tracker,
+        guard: Guard,
+        writer: Writer,
+        schedule: Schedule,
+        before_write: Callable[[Step], Awaitable[None]],
     ) -> None:
+        self._before_write = before_write
         self._run, self._tracker, self._writer, self._schedule = run, tracker, writer, schedule
         self._steps = {step.ref: step for step in schedule.steps}
         self._began = run.cluster.now()
@@ -61,7 +68,9 @@ class Rollout:
             tracker,
             schedule.terms,
             release={ref: step.result for ref, step in self._steps.items()},
-            assist=Unblocker(run, tracker, guard),
+            assist=Unblocker(
+                run, tracker, guard, {s.ref for s in schedule.steps if not s.is_shared}
+            ),
         )
 
     async def apply(self, trial: Trial | None = None) -> None:
@@ -81,6 +90,23 @@ class Rollout:
         for ref, service in self._schedule.at_risk.items():
             if ref not in self._steps:
                 self._watch_only(service)
+
+    async def apply_postponed(self) -> None:
+        """Writes what cannot be undone. The release is proven by now, so trouble is a warning."""
+        run = self._run
+        self._began, self._is_stale = run.cluster.now(), True
+        due = [step for step in self._steps.values() if step.postponed]
+        reported = dict(run.objects)
+        try:
+            for step in due:
+                run.note(f"the release is ready, so {irreversible.describe(step)}")
+                written = self._writer.changes[step.ref].after
+                await self._apply_step(irreversible.final_step(step, written))
+            if due:
+                await self.gate.wait()
+        except FailedError as error:
+            run.objects = reported
+            run.warn(f"the changes that cannot be undone are not finished: {error.summary}")
 
     async def _settle_deferred(self) -> None:
         """The last dry runs, now that nothing which they wait for is missing."""
@@ -143,6 +169,7 @@ class Rollout:
         if step.action is Action.NONE and step.live is not None:
             applied = step.live
         else:
+            await self._before_write(step)
             try:
                 if step.takes_fields:
                     step = await self._writer.take_fields(step)

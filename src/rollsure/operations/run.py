@@ -37,6 +37,7 @@ class Run:
         self.findings: tuple[Finding, ...] = ()
         self.kept: list[Kept] = []
         self.restored: list[Ref] = []
+        self.recreated: list[Ref] = []
         self.removed: list[Ref] = []
         self.rollback: Rollback = "none"
         self.rollback_cause: Cause | None = None
@@ -133,6 +134,7 @@ class Run:
             objects=tuple(self.objects.values()),
             kept=tuple(self.kept),
             restored=tuple(self.restored),
+            recreated=tuple(self.recreated),
             removed=tuple(self.removed),
             warnings=tuple(map(self.redactor.scrub, self._warnings)),
             findings=self.findings,

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping
 from functools import partial
 
-from rollsure.changes import restarts, stuck
+from rollsure.changes import destruction, restarts, stuck
+from rollsure.changes.destruction import Deletable
 from rollsure.cluster.errors import ApiError
 from rollsure.core import kinds, objects, pods
 from rollsure.core.causes import Code
@@ -11,6 +12,7 @@ from rollsure.core.errors import ForbiddenError
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis import diagnose
 from rollsure.diagnosis.target import Judgement, Outcome
+from rollsure.operations import removal
 from rollsure.operations.removal import Guard
 from rollsure.operations.run import Run
 from rollsure.operations.tracker import Tracker
@@ -29,18 +31,21 @@ class Unblocker:
         run: Run,
         tracker: Tracker,
         guard: Guard,
+        members: Collection[Ref],
         *,
         tainted: Collection[str] = (),
         floors: Mapping[Ref, int] | None = None,
         is_rollback: bool = False,
     ) -> None:
-        """`tainted`: the UIDs of pods that started with configuration since taken back.
+        """`members`: the workloads whose pods this run may remove.
+
+        `tainted`: the UIDs of pods that started with configuration since taken back.
 
         `floors`: how many pods were available, for the workloads that were not whole to begin with.
         """
         self._run, self._tracker, self._guard = run, tracker, guard
         self._tainted, self._floors = set(tainted), floors or {}
-        self._is_rollback = is_rollback
+        self._members, self._is_rollback = members, is_rollback
         self._removed: set[str] = set()
         self._disturbed: set[Ref] = set()
         self._held_since: dict[Ref, float] = {}
@@ -71,10 +76,12 @@ class Unblocker:
             pod = stuck.pod_below_partition(obj, snapshot, has_fault)
         if pod is None or objects.uid(pod) in self._removed:
             return False
+        if not (allowed := destruction.replaceable([pod], Ref.of(obj), self._members)):
+            return False
         ref, uid = Ref.of(pod), objects.uid(pod)
         self._run.note(f"{Ref.of(obj)} is held by {ref}, a broken pod of a superseded revision")
         self._removed.add(uid)
-        await self._guard(lambda: self._run.cluster.delete(ref, uid=uid))
+        await removal.delete(self._run, self._guard, allowed)
         self._run.wrote(ref, "deleted")
         return True
 
@@ -108,7 +115,8 @@ class Unblocker:
         now = self._run.cluster.now()
         if judgement.outcome is Outcome.FAILED:
             self._held_since.setdefault(ref, now)
-        for pod in restarts.next_to_evict(left, is_available=is_whole):
+        due = restarts.next_to_evict(left, is_available=is_whole)
+        for pod in destruction.replaceable(due, ref, self._members):
             if await self._evict_one(pod):
                 self._disturbed.add(ref)
                 self._held_since.pop(ref, None)
@@ -121,15 +129,15 @@ class Unblocker:
         is_passing = judgement.outcome is Outcome.PASSED
         return bool(left) or (ref in self._disturbed and not has_pods and is_passing)
 
-    async def _evict_one(self, pod: Object) -> bool:
-        ref, uid, cluster = Ref.of(pod), objects.uid(pod), self._run.cluster
+    async def _evict_one(self, pod: Deletable) -> bool:
+        ref, uid = Ref.of(pod), objects.uid(pod)
         try:
-            is_evicted = await self._guard(lambda: cluster.evict(ref, uid=uid))
+            is_evicted = await removal.evict(self._run, self._guard, pod)
         except ApiError:
             is_evicted = False
         # A budget protects what serves, and counts an unready pod as lost already.
         if not is_evicted and not pods.is_ready(pod):
-            await self._guard(lambda: cluster.delete(ref, uid=uid))
+            await removal.delete(self._run, self._guard, [pod])
             is_evicted = True
         if is_evicted:
             self._removed.add(uid)

@@ -1,9 +1,10 @@
-"""Carries out steps, and keeps the way back."""
+"""Carries out steps, and notes each change for a rollback."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rollsure.changes import clashes, content, fields, ownership, steps
+from rollsure.changes import claims, clashes, content, destruction, fields, ownership, steps
+from rollsure.changes.destruction import Evidence, Update
 from rollsure.changes.restore import Change
 from rollsure.changes.steps import Action, Step
 from rollsure.cluster.errors import ApiError
@@ -52,7 +53,8 @@ class Writer:
             live = await self._fresh(step) if is_stale or step.leaves_replicas else step.live
             if step.action is Action.REPLACE and live is not None:
                 await jobs.await_idle(self._run, self._tracker, live)
-                await removal.delete(self._run, self._guard, [live])
+                allowed = destruction.replaceable([live], Ref.of(live), {step.ref})
+                await removal.delete(self._run, self._guard, allowed)
                 timeout = self._run.policy.delete_timeout
                 await removal.await_gone(self._run, self._tracker, [live], timeout)
             if step.action is Action.UPDATE:
@@ -85,11 +87,18 @@ class Writer:
                 # Or the patch would own the type for good, and the next deploy would have to write.
                 patched = replace(step, live=live, predecessors=frozenset({FIELD_MANAGER}))
                 live = (await self.take_fields(patched)).live or live
+        # These depend on values that others may write at any moment.
+        is_guarded = (
+            step.leaves_replicas
+            or step.ref.group_kind == kinds.SECRET
+            or claims.are_deleted(live, "whenScaled")
+        )
         attempt = 0
         while True:
-            body = content.with_value(step.body, ("metadata", "uid"), objects.uid(live))
-            if step.leaves_replicas:
-                body = steps.with_live_replicas(body, live)
+            left = self._paths_to_leave(step, live)
+            body = steps.with_live_values(step.body, live, left)
+            body = content.with_value(body, ("metadata", "uid"), objects.uid(live))
+            if is_guarded:
                 version = live["metadata"]["resourceVersion"]
                 body = content.with_value(body, ("metadata", "resourceVersion"), version)
             try:
@@ -97,17 +106,33 @@ class Writer:
                 break
             except ApiError as error:
                 attempt += 1
-                if error.status != 409 or not step.leaves_replicas or attempt == _ATTEMPTS:
+                if error.status != 409 or not is_guarded or attempt == _ATTEMPTS:
                     raise
                 live = self._require(step, await self._cluster.get(step.ref), may_be_written=True)
-        if step.leaves_replicas:
-            count = objects.dig(written, *steps.REPLICAS)
-            before = content.with_value(before, steps.REPLICAS, count)
+                self._run.redactor.learn([live])
+        # What others wrote is not this run's change, so a rollback must not take it back.
+        for path in (*left, *_keys_not_sent(written, body)):
+            before = content.with_value(before, path, objects.dig(written, *path))
         self._note(before, written, began)
         if step.is_adopted and (patch := ownership.unmarking(written, step.body)):
             written = await self._patch(step.ref, patch)
             self._note(before, written, began)
         return written
+
+    def _paths_to_leave(self, step: Step, live: Object) -> list[tuple[str, ...]]:
+        """Includes what someone has rotated or scaled up since the deploy was planned."""
+        assert step.live is not None
+        paths: list[tuple[str, ...]] = [steps.REPLICAS] if step.leaves_replicas else []
+        body = steps.with_live_values(step.body, live, paths)
+        if not claims.scaled_away(step.live, body):
+            request, evidence = (
+                Update(live, body, is_rollback=True),
+                Evidence(recorded={step.ref: [step.live]}),
+            )
+            if refusal := destruction.review([request], evidence).refusals.get(step.ref):
+                self._run.warn(f"{step.ref}: {refusal.reason}")
+                paths += refusal.paths
+        return paths
 
     async def _apply(self, body: Object) -> Object:
         # Each conflict was weighed at the dry run.
@@ -140,6 +165,12 @@ class Writer:
         earlier = self.changes.get(Ref.of(after))
         change = Change(earlier.before, after, earlier.at) if earlier else Change(before, after, at)
         self.changes[change.ref] = change
+
+
+def _keys_not_sent(written: Object, body: Object) -> list[tuple[str, ...]]:
+    if objects.group_kind(written) != kinds.SECRET:
+        return []
+    return [("data", key) for key in content.data(written) if key not in content.data(body)]
 
 
 def _superseded(ref: Ref, what: str) -> SupersededError:

@@ -58,12 +58,13 @@ def _success(report: Report, command: str) -> Iterator[str]:
         counts += f", {changed} changed" if command != "wait" else ""
         yield f"Ready in {took}: {what}{counts}{number}."
         yield from _rows("Restored", [_listing(report, report.restored)])
+        yield from _rows("Recreated", [_listing(report, report.recreated)])
         yield from _rows("Deleted", [_listing(report, report.removed)])
     yield from _kept(report)
     if probe := report.probe:
         latencies = ", ".join(f"{name} {value:g} ms" for name, value in probe.latency_ms.items())
         yield from _rows("Probe", [probe.summary, latencies, probe.advice])
-    if report.restored:
+    if report.restored or report.recreated:
         yield from _rows("Next", ["The manifests now differ from the cluster."])
     if report.warnings:
         yield f"  {words.count(len(report.warnings), 'warning')} above."
@@ -72,6 +73,7 @@ def _success(report: Report, command: str) -> Iterator[str]:
 def _dry_run(report: Report) -> Iterator[str]:
     yield "Dry run: nothing was changed."
     yield from _rows("Restore", map(str, report.restored))
+    yield from _rows("Recreate", map(str, report.recreated))
     yield from _rows("Delete", map(str, report.removed))
     yield from _kept(report)
 

@@ -1,4 +1,4 @@
-"""Whether a deploy takes over the way back of the unfinished one before it."""
+"""Which of an interrupted run's writes a failure of this deploy would roll back too."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from rollsure.changes import unfinished
 from rollsure.changes.record import DamagedRecordError
 from rollsure.changes.restore import Change
 from rollsure.changes.steps import Action, Step
-from rollsure.changes.unfinished import Leftovers
+from rollsure.core import kinds
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis import services
 from rollsure.diagnosis.judge import judge
@@ -20,30 +20,37 @@ from rollsure.readiness.assess import is_awaited
 from rollsure.readiness.status import State
 
 
-async def inherit(held: Held, steps: Sequence[Step]) -> Leftovers:
-    """That run's writes, while the cluster still shows them and they are not healthy."""
+async def inherit(held: Held, steps: Sequence[Step]) -> list[Change]:
+    """That run's writes which the cluster still shows, and which have not served since."""
     run, past = held.run, held.records.past
     if not past or not past[-1].is_unfinished:
-        return Leftovers()
+        return []
     try:
         recorded = held.records.body(past[-1]).changes
     except DamagedRecordError as error:
         run.warn(f"{error.summary}: a rollback would return to what is live now")
-        return Leftovers()
+        return []
     left = unfinished.find(recorded, await read_served(held, recorded), held.release)
-    if not left.changes or (not left.is_partial and await _is_well(held, left.changes, steps)):
-        return Leftovers()
-    run.note(
-        f"deploy {past[-1].number} did not finish; this one picks it up and keeps its way back"
-    )
-    return left
+    if not left.changes:
+        return []
+    workloads = [s.live for s in steps if s.live and s.ref.group_kind in kinds.SERVING]
+    troubled = await _troubled(held, left.changes, steps, workloads)
+    inherited = unfinished.unproven(left, troubled, workloads)
+    if inherited:
+        number = past[-1].number
+        run.note(
+            f"deploy {number} did not finish; if this one fails, it also rolls back "
+            f"what deploy {number} wrote that has not served since"
+        )
+    return inherited
 
 
-def rewound(steps: Sequence[Step], inherited: Sequence[Change]) -> list[Step]:
-    """The steps as they would be, had the unfinished run written nothing."""
-    before = {change.ref: change.before for change in inherited if not change.is_creation}
+def rewound(steps: Sequence[Step], before: Mapping[Ref, Object | None]) -> list[Step]:
+    """The steps as they would be if the objects were still in those earlier states."""
     return [
-        replace(step, live=before[step.ref], action=Action.UPDATE) if step.ref in before else step
+        replace(step, live=was, action=Action.UPDATE)
+        if step.live and (was := before.get(step.ref))
+        else step
         for step in steps
     ]
 
@@ -61,11 +68,26 @@ async def read_served(held: Held, changes: Sequence[Change]) -> Mapping[Ref, Obj
     )
 
 
-async def _is_well(held: Held, changes: Sequence[Change], steps: Sequence[Step]) -> bool:
+async def _troubled(
+    held: Held, changes: Sequence[Change], steps: Sequence[Step], workloads: Sequence[Object]
+) -> set[Ref]:
+    """The objects that are not healthy, and have not served either."""
+    before = {change.ref: change.before for change in changes}
     after = Backends(step.result for step in steps)
-    at_risk = await endpoints.at_risk(held.run, rewound(steps, changes), [], after)
-    others = [obj for ref, obj in at_risk.items() if all(step.ref != ref for step in steps)]
-    subjects = [*(change.after for change in changes), *others]
+    at_risk = await endpoints.at_risk(held.run, rewound(steps, before), [], after)
+    members = {step.ref for step in steps}
+    outside = [obj for ref, obj in at_risk.items() if ref not in members]
+    subjects = {Ref.of(obj): obj for obj in (*workloads, *outside, *(c.after for c in changes))}
+    found = await _unhealthy(held, list(subjects.values()))
+    snapshot, now = held.tracker.snapshot, held.run.cluster.now()
+    found -= {c.ref for c in changes if c.ref in found and unfinished.has_served(c, snapshot, now)}
+    # Pods that their Service no longer selects are ready, but serve nothing.
+    earlier = Backends(change.before for change in changes if change.before)
+    emptied = [obj for ref, obj in subjects.items() if ref in found and ref not in before]
+    return found | {Ref.of(obj) for service in emptied for obj in earlier.behind(service)}
+
+
+async def _unhealthy(held: Held, subjects: Sequence[Object]) -> set[Ref]:
     awaited = [obj for obj in subjects if is_awaited(obj, directives.read_leniently(obj))]
     tracker, policy = held.tracker, held.run.policy
     terms = Terms(policy.soak, rules=policy.kinds)
@@ -73,10 +95,10 @@ async def _is_well(held: Held, changes: Sequence[Change], steps: Sequence[Step])
     await tracker.look_up(
         (query for obj in awaited for query in services.needs(obj, terms.backends)), max_age=0
     )
-    now = held.run.cluster.now()
-    targets = [
-        Target(obj, now, directives=directives.read_leniently(obj), was_served=True)
-        for obj in awaited
-    ]
-    judged = [judge(target, History(now), tracker.snapshot, terms, now) for target in targets]
-    return all(j.outcome is Outcome.PASSED or j.status.state is State.UNKNOWN for j in judged)
+    now, found = held.run.cluster.now(), set()
+    for obj in awaited:
+        target = Target(obj, now, directives=directives.read_leniently(obj), was_served=True)
+        judged = judge(target, History(now), tracker.snapshot, terms, now)
+        if judged.outcome is not Outcome.PASSED and judged.status.state is not State.UNKNOWN:
+            found.add(target.ref)
+    return found

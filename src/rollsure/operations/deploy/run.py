@@ -3,16 +3,17 @@
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 
-from rollsure.changes import kept, order, ownership
+from rollsure.changes import kept, order
 from rollsure.changes.kept import Kept
 from rollsure.changes.ownership import Release
+from rollsure.changes.steps import Step
 from rollsure.checks.finding import Finding, Severity
 from rollsure.checks.run import check
 from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import Cluster
 from rollsure.core import kinds, objects, words
 from rollsure.core.causes import Cause, Code
-from rollsure.core.errors import InputError
+from rollsure.core.errors import FieldConflictError, InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Ref
 from rollsure.operations import (
@@ -31,9 +32,13 @@ from rollsure.operations.held import Held, hold
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.probe.prober import probing
+from rollsure.operations.records import Records
+from rollsure.operations.release.barriers import BarrierList
+from rollsure.operations.release.identify import identify
 from rollsure.operations.report import FailedError, Report
 from rollsure.operations.resolve import Resolved
-from rollsure.operations.rollback.automatic import retreat
+from rollsure.operations.rollback.automatic import roll_back
+from rollsure.operations.rollback.revert import FailedRelease
 from rollsure.operations.rollout import Rollout
 from rollsure.operations.run import Run
 from rollsure.operations.tracker import Tracker
@@ -85,7 +90,7 @@ async def carry_out(
     work: Groundwork,
     *,
     options: DeployOptions | None = None,
-    may_retreat: bool = True,
+    may_roll_back: bool = True,
     on_failure: OnFailure | None = None,
 ) -> None:
     run, guard, past = held.run, held.lock.write, held.records.past
@@ -96,29 +101,52 @@ async def carry_out(
     if not past or past[-1].verdict != "ready":
         namespaces = {ref.namespace for ref in due if ref.group_kind == kinds.DEPLOYMENT}
         await canaries.remove_leftovers(held, namespaces)
+    body = work.body()
     if work.writes or work.doomed or not is_repeat:
-        await held.records.begin(held.lock, work.summary, work.body())
+        await held.records.begin(held.lock, work.summary, body)
+    if held.records.current is None:
+        _refuse_without_record(work.writes)
     changing = f"{len(work.writes)} of {words.count(len(due), 'object')} to change"
     run.phase("apply", f"release {held.release.name} in {held.release.namespace}: {changing}")
 
     writer = Writer(run, held.tracker, guard, work.inherited)
+    barriers = BarrierList(held, work.summary.barriers or (), body.changes)
+    rollout = Rollout(run, held.tracker, guard, writer, work.schedule, barriers.before_write)
     try:
-        await _roll_out(held, work, writer, options or DeployOptions())
+        await _roll_out(held, work, rollout, options or DeployOptions())
     except FailedError as failure:
         await _tell(held, failure, on_failure)
-        if not may_retreat:
+        if not may_roll_back:
             raise
         changes = list(writer.changes.values())
-        workloads = [step.live for step in work.schedule.steps if step.live]
-        await retreat(run, held.tracker, guard, failure, changes, workloads)
+        release = FailedRelease(
+            held.records,
+            workloads=[
+                step.live for step in work.schedule.steps if step.live and not step.is_shared
+            ],
+            manifests=work.manifests,
+            barrier=await barriers.ruling_out(changes, failure.ref),
+        )
+        await roll_back(run, held.tracker, guard, failure, changes, release)
         raise
+    await rollout.apply_postponed()
     run.kept = list(work.spared)
     if run.rollback == "failed":
         run.rollback = "done"
     if work.doomed:
         # Proven now: a run killed while pruning must not be rolled back by the next.
         await held.finish("ready")
-        await pruning.delete(run, held.tracker, guard, work.doomed)
+    await pruning.delete(held, work.pruning)
+
+
+def _refuse_without_record(writes: Sequence[Step]) -> None:
+    if step := next((step for step in writes if step.needs_record), None):
+        raise FieldConflictError(
+            f"someone else wrote a value of {step.ref} that this deploy would replace, "
+            "and no record could be stored to keep a copy",
+            fix="Let rollsure store its record, or replace the value with --force-conflicts.",
+            subject=str(step.ref),
+        )
 
 
 async def _tell(held: Held, failure: FailedError, on_failure: OnFailure | None) -> None:
@@ -127,8 +155,7 @@ async def _tell(held: Held, failure: FailedError, on_failure: OnFailure | None) 
         await on_failure(held.run, held.tracker, failure)
 
 
-async def _roll_out(held: Held, work: Groundwork, writer: Writer, options: DeployOptions) -> None:
-    rollout = Rollout(held.run, held.tracker, held.lock.write, writer, work.schedule)
+async def _roll_out(held: Held, work: Groundwork, rollout: Rollout, options: DeployOptions) -> None:
     subjects = [step.live or step.body for step in work.schedule.steps]
     async with probing(held.run, held.tracker, options.probe, subjects, rollout.gate) as prober:
         size = options.canary
@@ -176,15 +203,14 @@ async def _identify(run: Run, resolved: Resolved, options: DeployOptions) -> Rel
     # A circle is bad input, and should not wait for the lock.
     order.waves(wanted, is_install=True)
     live = await reading.read(run, resolved.served_refs)
-    namespace = run.cluster.namespace
-    release = ownership.identify(wanted, live.values(), name=options.release, namespace=namespace)
+    release = await identify(run, wanted, live.values(), options.release)
     home = Ref("", "Namespace", "", release.namespace)
     if home in live and objects.is_terminating(live[home]):
         raise InputError(
             f"the namespace {home.name} is being deleted", fix="Wait until it is gone, then deploy."
         )
     if home not in live and home in resolved.served_refs:
-        steps = await preview.preview(run, release, resolved, live, options)
+        steps = await preview.preview(run, Records(run, release, []), resolved, live, options)
         step = next(step for step in steps if step.ref == home)
         try:
             await run.cluster.apply(step.body)

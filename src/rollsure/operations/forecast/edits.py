@@ -16,6 +16,8 @@ _BOOKKEEPING = (
     ("metadata", "labels", ownership.LABEL),
     ("metadata", "annotations", LAST_APPLIED),
     steps.CHANGE_CAUSE,
+    steps.CONFIG_DIGEST,
+    steps.RELEASE_DIGEST,
 )
 _OPEN_IN_A_SECRET = ("type", "immutable", "metadata.labels")
 

@@ -11,8 +11,7 @@ from rollsure.changes import (
     history,
     hooks,
     order,
-    ownership,
-    prune,
+    record,
     steps,
 )
 from rollsure.changes.ownership import Release
@@ -33,10 +32,12 @@ from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import preview, pruning, reading, resolve
 from rollsure.operations.concurrency import each
+from rollsure.operations.deploy import reruns
 from rollsure.operations.forecast import emptied
 from rollsure.operations.forecast.reader import Estimate, Reader
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.records import Records
+from rollsure.operations.release.identify import identify
 from rollsure.operations.report import FailedError
 from rollsure.operations.resolve import Resolved
 from rollsure.operations.run import Run
@@ -74,9 +75,7 @@ async def propose(
     resolve.warn_if_split(run, manifests, resolved)
     live, hidden = await _read(run, resolved.served_refs)
     wanted = [item.object for item in resolved.manifests]
-    release = ownership.identify(
-        wanted, live.values(), name=options.release, namespace=reader.namespace
-    )
+    release = await identify(run, wanted, live.values(), options.release)
     found = Proposal(
         release=release,
         manifests=resolved.manifests,
@@ -86,12 +85,14 @@ async def propose(
     if hidden:
         found.unread.append(f"{words.listing(sorted(hidden))}: no diff, and no restart foreseen")
     try:
-        found.past = (await Records.load(run, release, is_required=True)).past
+        records = await Records.load(run, release, is_required=True)
     except ForbiddenError:
+        records = Records(run, release, None)
         found.unread.append("the release's records: the timeout rests on the forecast")
+    found.past = records.past
     found.is_install = history.is_install(found.past, live.values())
-    await _find_dropped(run, found, options)
-    await _find_steps(run, found, resolved, options, estimate)
+    await _find_dropped(run, found, records, options)
+    await _find_steps(run, found, records, resolved, options, estimate)
     if not found.rejected:
         found.emptied = await emptied.find(run, found.steps, found.doomed)
     if reader.estimated:
@@ -120,7 +121,9 @@ async def _read(run: Run, refs: Sequence[Ref]) -> tuple[dict[Ref, Object], set[R
     return live, hidden
 
 
-async def _find_dropped(run: Run, found: Proposal, options: DeployOptions) -> None:
+async def _find_dropped(
+    run: Run, found: Proposal, records: Records, options: DeployOptions
+) -> None:
     named = {Ref.of(item.object) for item in found.manifests}
     scopes = pruning.scopes_of(named).union(*(item.scopes for item in found.past))
     has_record = bool(found.past)
@@ -128,18 +131,21 @@ async def _find_dropped(run: Run, found: Proposal, options: DeployOptions) -> No
     if options.prune:
         if unlisted:
             found.unread.append(f"what prune would take, with {unlisted}")
-        doomed, spared = prune.divide(dropped, (item.object for item in found.manifests))
-        # Today's pods say nothing of what will be in use after the rollout.
-        _, unseen = await pruning.pods_around(run, doomed)
-        reasons = {item.ref: item.reason for item in spared} | prune.in_use(doomed, (), unseen)
-        found.doomed = [obj for obj in doomed if Ref.of(obj) not in reasons]
-        found.dropped = {ref: f"kept: {reason}" for ref, reason in reasons.items()}
+        wanted = [item.object for item in found.manifests]
+        decision = (await pruning.review(run, records, dropped, wanted)).decision
+        found.doomed = decision.deletable
+        found.dropped = {item.ref: f"kept: {item.reason}" for item in decision.kept}
     else:
         found.dropped = dict.fromkeys(map(Ref.of, dropped), "it stays, without --prune")
 
 
 async def _find_steps(
-    run: Run, found: Proposal, resolved: Resolved, options: DeployOptions, estimate: Estimate
+    run: Run,
+    found: Proposal,
+    records: Records,
+    resolved: Resolved,
+    options: DeployOptions,
+    estimate: Estimate,
 ) -> None:
     """Deploy stops at the first refusal. A plan notes each, and goes on without that object."""
     hidden = {Ref.of(item.object) for item in found.hidden}
@@ -155,11 +161,13 @@ async def _find_steps(
     while True:
         rest = replace(resolved, manifests=list(due.values()))
         try:
-            drafts = await preview.preview(
-                run, found.release, rest, found.live, options, leaving=leaving
-            )
+            drafts = await preview.preview(run, records, rest, found.live, options, leaving=leaving)
             drafts = [_taken_over(step, estimate) for step in drafts]
-            found.steps = await preview.complete(run, drafts, (), options)
+            digest = record.digest(item.object for item in found.manifests)
+            earlier = reruns.earlier_runs(records, drafts, digest)
+            found.steps = await reruns.complete(
+                run, drafts, earlier, options, is_install=found.is_install
+            )
             return
         except (OwnedElsewhereError, FieldConflictError) as error:
             if options.adopt and options.force_conflicts:

@@ -1,48 +1,51 @@
 """What follows a failed gate: the rollback, or the reason why there is none."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from rollsure.changes import kept, restore
 from rollsure.changes.restore import Change
 from rollsure.core import kinds, words
 from rollsure.core.causes import Cause
 from rollsure.core.errors import LockHeldError, RollsureError, SupersededError
-from rollsure.core.objects import Object, Ref
-from rollsure.operations import jobs, report
+from rollsure.operations import report
+from rollsure.operations.release import deletions
 from rollsure.operations.removal import Guard
 from rollsure.operations.report import FailedError
-from rollsure.operations.rollback.revert import Restorer
+from rollsure.operations.rollback.revert import FailedRelease, Restorer
 from rollsure.operations.run import Run
 from rollsure.operations.tracker import Tracker
-from rollsure.readiness import revisions
-from rollsure.readiness.assess import assess
 from rollsure.readiness.status import State
 
 
-async def retreat(
+async def roll_back(
     run: Run,
     tracker: Tracker,
     guard: Guard,
     failure: FailedError,
     changes: Sequence[Change],
-    workloads: Iterable[Object] = (),
+    release: FailedRelease | None = None,
 ) -> None:
-    """Leaves the outcome on the run. Only another writer's arrival is raised."""
+    """Leaves the outcome on the run. Only another writer's arrival is raised.
+
+    `release` is None for an edit such as `set image`, which creates nothing.
+    """
     run.failure = failure.cause
     plan = restore.plan(changes)
     run.kept += plan.kept
-    if barrier := await _barrier(run, tracker, changes, failure.ref):
-        run.rollback_cause = _because(run, f"{barrier} is a barrier, and has started")
+    if release and release.barrier:
+        run.rollback_cause = _because(run, f"{release.barrier} is a barrier, and has started")
         return
     if plan.changes and not run.policy.rollback:
         run.rollback_cause = _because(run, "rollback is turned off")
         return
+    created = [c.after for c in changes if c.is_creation]
+    await deletions.store_reasons(run, guard, created, plan.refusals)
     if plan.changes:
         run.phase("rollback", f"rolling back {words.count(len(plan.changes), 'object')}")
         # Until it is seen to be done.
         run.rollback = "failed"
         try:
-            await Restorer(run, tracker, guard).restore(plan, workloads)
+            await Restorer(run, tracker, guard, release).restore(plan)
         except (SupersededError, LockHeldError):
             run.rollback = "failed" if run.restored or run.removed else "none"
             raise
@@ -59,26 +62,6 @@ async def retreat(
             run.rollback_cause = _because(run, f"{ref} is kept as it is: {reason}")
         elif not after[ref].is_creation:
             run.warn(f"{ref} failed and is not put back: {reason}")
-
-
-async def _barrier(
-    run: Run, tracker: Tracker, changes: Sequence[Change], failed: Ref | None
-) -> Ref | None:
-    """A kept Job goes on by itself, so one that is about to start counts as started."""
-    marked = [c for c in changes if c.is_creation and kept.setting(c.after) == "barrier"]
-    if marked:
-        await tracker.follow(change.after for change in marked)
-        await tracker.refresh()
-    snapshot, now = tracker.snapshot, run.cluster.now()
-    for change in marked:
-        job = snapshot.last_seen(change.ref) or change.after
-        is_pending = assess(job).state is State.PROGRESSING
-        is_starting = is_pending and change.ref != failed and not jobs.is_stuck(job, snapshot, now)
-        if is_starting or restore.is_barrier(job, revisions.pods(job, snapshot)):
-            return change.ref
-        if is_pending:
-            run.warn(f"{change.ref} is a barrier that has not started; delete it, or it yet may")
-    return None
 
 
 def _because(run: Run, reason: str) -> Cause:

@@ -4,10 +4,24 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from rollsure.changes import content, history, hooks, kept, record, restore, steps, unfinished
+from rollsure.changes import (
+    barriers,
+    claims,
+    content,
+    history,
+    hooks,
+    kept,
+    ownership,
+    record,
+    restore,
+    steps,
+    unfinished,
+)
+from rollsure.changes.hand_edits import HandEdits
 from rollsure.changes.kept import Kept
 from rollsure.changes.ownership import Release
-from rollsure.changes.record import Body, DamagedRecordError, Summary
+from rollsure.changes.record import Body, Summary
+from rollsure.changes.steps import Action
 from rollsure.cluster.protocol import Cluster
 from rollsure.core import kinds, objects, words
 from rollsure.core.errors import InputError
@@ -21,9 +35,11 @@ from rollsure.operations.lock import Lock
 from rollsure.operations.options import DeployOptions, Origin
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.records import Records
+from rollsure.operations.release import deletions
 from rollsure.operations.report import FailedError, Report
 from rollsure.operations.resolve import Resolved
-from rollsure.operations.rollback.revert import Restorer
+from rollsure.operations.rollback import hand_edits
+from rollsure.operations.rollback.revert import FailedRelease, Restorer
 from rollsure.operations.run import Run
 from rollsure.operations.tracker import Tracker
 from rollsure.readiness.status import State
@@ -51,7 +67,6 @@ async def rollback(
         release=release,
         prune=True,
         force_conflicts=force_conflicts,
-        removes_hand_edits=True,
         origin=origin or Origin(),
     )
     return await run.conclude(_rollback(run, release, to, options))
@@ -62,8 +77,10 @@ async def _rollback(run: Run, name: str, to: int | None, options: DeployOptions)
         past = held.records.past
         if not past:
             raise releases.no_such_release(name, run.cluster.namespace, [])
-        has_drifted = to is None and await _has_drifted(held, past)
-        target = history.rollback_target(past, to=to, has_drifted=has_drifted)
+        edited = await hand_edits.find(held) if to is None else []
+        target = history.rollback_target(past, to=to, has_drifted=bool(edited))
+        if edited:
+            run.warn(_about_edits(name, run.cluster.namespace, past, edited))
         try:
             if target is None or target.restores == 0:
                 await _to_what_was_found(held, options)
@@ -87,83 +104,102 @@ async def _open(run: Run, release: Release, actor: str) -> AsyncIterator[Held]:
         yield Held(run, release, Lock(run, release, actor), records, tracker)
 
 
-async def _has_drifted(held: Held, past: Sequence[Summary]) -> bool:
-    """Whether someone has edited the release since: then the last deploy is the good state."""
-    if past[-1].verdict != "ready":
-        return False
-    latest = held.records.body(past[-1])
-    live = await reading.read(held.run, map(Ref.of, history.editable(latest)))
-    others = _bodies(held, [item for item in past[:-1] if item.verdict == "ready"])
-    edited = history.edited_by_hand(latest, past[-1].started, others, live)
-    if edited:
-        held.run.note(f"changed by hand since deploy {past[-1].number}: {words.listing(edited)}")
-    return bool(edited)
+def _about_edits(name: str, namespace: str, past: Sequence[Summary], edited: Sequence[Ref]) -> str:
+    text = (
+        f"since deploy {past[-1].number}, someone has changed {words.listing(edited)} by hand, "
+        "so this rollback returns to that deploy"
+    )
+    further = history.rollback_target(past, to=None, has_drifted=False)
+    if further is None:
+        return text
+    command = f"rollsure rollback --release {name} -n {namespace} --to {further.number}"
+    return f"{text}. To go further back, run `{command}`"
 
 
-def _bodies(held: Held, summaries: Sequence[Summary]) -> list[Body]:
-    """A damaged record must not bar the way to a sound one."""
-    found = []
-    for summary in summaries:
-        try:
-            found.append(held.records.body(summary))
-        except DamagedRecordError as error:
-            held.run.warn(error.summary)
-    return found
-
-
-async def _to_apply(run: Run, recorded: Sequence[Object], name: str) -> tuple[Resolved, list[Kept]]:
+async def _to_apply(
+    held: Held, recorded: Sequence[Object], name: str, edits: HandEdits
+) -> tuple[Resolved, list[Kept], list[Ref]]:
+    """What to apply, what is left as it is, and those of the latter that are another release's."""
+    run = held.run
     manifests = [
         Manifest(obj, name) for obj in recorded if not (hooks.is_hook(obj) and steps.runs_once(obj))
     ]
     resolved = await resolve.resolve(run, manifests, skip_unserved=True)
     live = await reading.read(run, resolved.served_refs)
+    shared = list(
+        ownership.may_share([item.object for item in resolved.manifests], live, held.release)
+    )
     due, spared = [], []
     for manifest in resolved.manifests:
         ref = Ref.of(manifest.object)
         reason = kept.reason(live.get(ref) or manifest.object, deleting=False)
+        if ref in shared:
+            reason = f"it belongs to {ownership.owner_of(live[ref])}"
         if not reason:
-            wanted = history.as_returned_to(manifest.object, live.get(ref))
+            size = edits.scaled_to_zero.get(ref)
+            wanted = history.as_returned_to(manifest.object, live.get(ref), replicas=size)
             due.append(replace(manifest, object=wanted))
-            count = dig(live.get(ref), *steps.REPLICAS)
-            if dig(manifest.object, *steps.REPLICAS) not in (dig(wanted, *steps.REPLICAS), count):
-                run.note(f"{ref} keeps its {words.count(count, 'replica')}")
+            _note_size(run, manifest.object, wanted, live.get(ref))
         elif ref in live:
             spared.append(Kept(ref, reason))
         elif ref.group_kind != kinds.JOB:
             run.warn(f"{ref} is gone, and is not made again: {reason}")
-    return replace(resolved, manifests=due), spared
+    return replace(resolved, manifests=due), spared, shared
+
+
+def _note_size(run: Run, recorded: Object, wanted: Object, live: Object | None) -> None:
+    ref, count = Ref.of(wanted), dig(live, *steps.REPLICAS)
+    if dig(wanted, *steps.REPLICAS) is None:
+        if dig(recorded, *steps.REPLICAS) not in (None, count):
+            run.note(f"{ref} keeps its {words.count(count, 'replica')}")
+    elif live and (added := claims.scaled_away(wanted, live)):
+        run.warn(
+            f"{ref} gets {words.count(added, 'pod')} back with new, empty claims: "
+            "the old ones were deleted when it was scaled down"
+        )
 
 
 async def _to_deploy(held: Held, target: Summary, options: DeployOptions) -> None:
-    run = held.run
-    past, chosen = held.records.past, held.records.body(target)
-    later = _bodies(held, [item for item in past if item.number > target.number])
-    recorded = chosen.manifests
+    run, records = held.run, held.records
+    chosen = records.body(target)
+    since = list(records.readable(item for item in records.past if item.number > target.number))
+    later, recorded = [body for _, body in since], chosen.manifests
     if outside := history.unnamed(chosen, later):
-        good = [item for item in past if item.number < target.number and item.verdict == "ready"]
-        recorded = [*recorded, *history.as_manifests(outside, _bodies(held, good))]
-    resolved, spared = await _to_apply(run, recorded, f"deploy {target.number}")
+        good = (s for s in records.past if s.number < target.number and s.verdict == "ready")
+        earlier = [body for _, body in records.readable(good)]
+        recorded = [*recorded, *history.as_manifests(outside, earlier)]
+    edits = await hand_edits.to_undo(held, target)
+    as_live = [history.with_values_of_its_time(obj, since) for obj in recorded]
+    resolved, spared, shared = await _to_apply(held, as_live, f"deploy {target.number}", edits)
     added = {change.ref for body in later for change in body.changes if not change.before}
-    for obj in (obj for body in later for obj in body.manifests if obj not in recorded):
-        if kept.setting(obj) == "barrier":
+    for obj in (obj for body in later for obj in body.manifests if barriers.is_marked(obj)):
+        if obj not in recorded:
             run.warn(f"{Ref.of(obj)} is a barrier, and what it did since is not undone")
-    cause = f"rollback to deploy {target.number}" + (
-        f" ({target.change_cause})" * bool(target.change_cause)
-    )
-    options = replace(options, origin=Origin(options.origin.actor, target.commit, cause, True))
+    cause = f"rollback to deploy {target.number}"
+    if target.change_cause:
+        cause += f" ({target.change_cause})"
+    origin = Origin(options.origin.actor, target.commit, cause, True)
+    options = replace(options, origin=origin, hand_edits=edits)
     work = await groundwork.lay(held, resolved, options, only=added - set(map(Ref.of, recorded)))
-    summary = replace(work.summary, action="rollback", restores=target.number, digest=target.digest)
+    summary = replace(
+        work.summary,
+        action="rollback",
+        restores=target.number,
+        digest=target.digest,
+        shared=tuple(map(record.object_key, shared)),
+    )
     work = replace(work, summary=summary, manifests=recorded, spared=[*spared, *work.spared])
     run.note(f"going back to deploy {target.number} of {objects.format_time(target.started)}")
     run.kept = list(work.spared)
     if run.is_dry:
         for step in work.schedule.steps:
             run.record(step.ref, State.UNKNOWN, action=step.action)
-        run.restored, run.removed = [s.ref for s in work.writes], list(map(Ref.of, work.doomed))
-        return
-    run.rollback = "failed" if work.writes else "none"
-    await carry_out(held, work, may_retreat=False)
-    run.restored = [step.ref for step in work.writes]
+        run.removed = list(map(Ref.of, work.doomed))
+    else:
+        run.rollback = "failed" if work.writes else "none"
+        await carry_out(held, work, may_roll_back=False)
+    run.restored = [step.ref for step in work.writes if step.action is Action.UPDATE]
+    run.recreated = [step.ref for step in work.writes if step.action is not Action.UPDATE]
 
 
 async def _to_what_was_found(held: Held, options: DeployOptions) -> None:
@@ -173,7 +209,8 @@ async def _to_what_was_found(held: Held, options: DeployOptions) -> None:
     recorded = [change for body in bodies for change in body.changes]
     left = unfinished.find(recorded, await resume.read_served(held, recorded), held.release)
     plan = restore.plan([_resuming(change) for change in left.changes])
-    if not plan.configuration and not plan.rest:
+    # Without a workload to return to, this would only delete the application.
+    if left.superseded or not history.found_a_workload(plan):
         raise InputError(
             f"the release {held.release.name} has no earlier good state on record",
             fix="Deploy the version that you want from its files, or use `rollsure delete`.",
@@ -193,11 +230,15 @@ async def _to_what_was_found(held: Held, options: DeployOptions) -> None:
         change_cause="rollback to before the first deploy",
         restores=0,
         scopes=past[-1].scopes,
+        barriers=(),
     )
     await held.records.begin(held.lock, summary, Body([], [], {}))
     run.rollback = "failed"
     workloads = await _live_workloads(run, bodies)
-    await Restorer(run, held.tracker, held.lock.write).restore(plan, workloads)
+    created = [change.after for change in left.changes if change.is_creation]
+    await deletions.store_reasons(run, held.lock.write, created, plan.refusals)
+    release = FailedRelease(held.records, workloads)
+    await Restorer(run, held.tracker, held.lock.write, release).restore(plan)
     run.rollback = "done"
 
 

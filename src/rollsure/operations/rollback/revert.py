@@ -1,8 +1,11 @@
 """Takes a run's changes back, and awaits the result."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
-from rollsure.changes import content, fields, ownership, restarts, restore, stuck
+from rollsure.changes import content, destruction, fields, restarts, restore, stuck
+from rollsure.changes.destruction import Delete, Evidence, Purpose
+from rollsure.changes.kept import Kept
 from rollsure.changes.restore import Change, Restoration
 from rollsure.cluster.errors import ApiError
 from rollsure.core import kinds, objects, words
@@ -13,6 +16,8 @@ from rollsure.diagnosis.target import Target, Terms
 from rollsure.operations import clocks, reading, removal
 from rollsure.operations.concurrency import each
 from rollsure.operations.gate import Gate
+from rollsure.operations.records import Records
+from rollsure.operations.release.deletions import Deletions
 from rollsure.operations.removal import Guard
 from rollsure.operations.report import FailedError
 from rollsure.operations.run import Run
@@ -26,22 +31,36 @@ _ATTEMPTS = 12
 _DRAINS_IN = 15.0
 
 
+@dataclass(frozen=True, slots=True)
+class FailedRelease:
+    records: Records
+    workloads: Sequence[Object]
+    """Its objects as they were. Their pods may have read the configuration that is reverted."""
+    manifests: Sequence[Object] = ()
+    barrier: Ref | None = None
+    """The Job that rules out an automatic rollback."""
+
+
 class Restorer:
-    def __init__(self, run: Run, tracker: Tracker, guard: Guard) -> None:
-        self._run, self._tracker, self._guard = run, tracker, guard
+    def __init__(
+        self, run: Run, tracker: Tracker, guard: Guard, release: FailedRelease | None
+    ) -> None:
+        self._run, self._tracker, self._guard, self._release = run, tracker, guard, release
         self._current: dict[Ref, Object] = {}
         self._errors: list[RollsureError] = []
 
-    async def restore(self, plan: Restoration, workloads: Iterable[Object] = ()) -> None:
-        """`workloads`: the release's, whose pods may have read the configuration being taken back.
-
-        One object's refusal does not stop the others from being restored; it is raised at the end.
-        """
+    async def restore(self, plan: Restoration) -> None:
+        """One object's refusal does not stop the others being restored; it is raised at the end."""
         run, began = self._run, self._run.cluster.now()
         await self._read(plan)
         await each(plan.configuration, self._revert)
+        workloads = self._release.workloads if self._release else ()
         readers, tainted, early = await self._readers(plan, workloads)
-        doomed = await self._delete([*plan.created, *early])
+        will_be = {
+            Ref.of(obj): obj for obj in workloads if objects.group_kind(obj) in kinds.SERVING
+        }
+        will_be |= {change.ref: change.before for change in plan.rest if change.before}
+        doomed = await self._delete(plan, [*plan.created, *early], will_be)
         await each(plan.rest, self._revert)
 
         # What is awaited is judged as it was before: those that changed, over those that only read.
@@ -59,7 +78,7 @@ class Restorer:
         timeout = run.policy.rollback_timeout or run.policy.delete_timeout
         await removal.await_gone(run, self._tracker, doomed, timeout)
         late = [change for change in plan.created_configuration if change not in early]
-        await removal.await_gone(run, self._tracker, await self._delete(late), timeout)
+        await removal.await_gone(run, self._tracker, await self._delete(plan, late, {}), timeout)
         if self._errors:
             raise self._errors[0]
 
@@ -70,8 +89,9 @@ class Restorer:
             for target in targets
             if target.was_unhealthy and target.before and target.ref.group_kind in kinds.SERVING
         }
+        members = {target.ref for target in targets}
         unblocker = Unblocker(
-            run, tracker, self._guard, tainted=tainted, floors=floors, is_rollback=True
+            run, tracker, self._guard, members, tainted=tainted, floors=floors, is_rollback=True
         )
         terms = Terms(rules=run.policy.kinds)
         gate = Gate(run, tracker, terms, assist=unblocker, is_recorded=False)
@@ -117,7 +137,8 @@ class Restorer:
             return
         what = f"{change.ref}: {words.count(len(dead), 'dead pod')} of the failed revision"
         try:
-            await removal.delete(self._run, self._guard, dead)
+            allowed = destruction.replaceable(dead, change.ref, self._current)
+            await removal.delete(self._run, self._guard, allowed)
         except (ApiError, ForbiddenError) as error:
             self._run.warn(f"{what} could not be deleted: {error.summary}")
         else:
@@ -207,8 +228,11 @@ class Restorer:
             if restore.is_superseded(change, current):
                 raise SupersededError("someone changed its pod template", subject=str(ref))
             patch, left = restore.reverting_patch(change.before, change.after, current)
+            patch, refusal = restore.allowed_part(patch, change, current)
             if not patch or await self._patch(current, patch, is_last=attempt == _ATTEMPTS - 1):
                 break
+        if refusal:
+            run.kept.append(Kept(ref, refusal.reason))
         if left:
             run.warn(f"{ref}: {words.listing(left)} is left as it is now, not put back")
         if content.of(change.before) != content.of(change.after):
@@ -234,19 +258,40 @@ class Restorer:
             return False
         return True
 
-    async def _delete(self, changes: Sequence[Change]) -> list[Object]:
-        async def one(change: Change) -> list[Object]:
-            try:
-                current = await self._run.cluster.get(change.ref)
-                if current and not ownership.is_still_ours(change.after, current):
-                    self._run.warn(f"someone else has taken {change.ref} over, so it is left")
-                    return []
-                await removal.delete(self._run, self._guard, [change.after])
-            except (ApiError, ForbiddenError) as error:
-                self._errors.append(error)
-                return []
-            self._run.removed.append(change.ref)
-            self._run.wrote(change.ref, "deleted")
-            return [change.after]
-
-        return [obj for found in await each(changes, one) for obj in found]
+    async def _delete(
+        self, plan: Restoration, changes: Sequence[Change], will_be: Mapping[Ref, Object]
+    ) -> list[Object]:
+        """Deletes what the run created, where that is allowed, and returns it."""
+        run, release = self._run, self._release
+        if not changes or release is None:
+            return []
+        created = [change.after for change in changes]
+        known = Evidence(
+            members=will_be.keys() - {change.ref for change in changes},
+            # The search may lack the right to list these.
+            staying=[
+                *plan.staying,
+                *(
+                    self._current[c.ref]
+                    for c in plan.rest
+                    if c.ref in self._current and c.ref not in will_be
+                ),
+            ],
+            leaving=plan.leaving,
+            recorded={Ref.of(obj): [obj] for obj in release.manifests},
+        )
+        requests = [Delete(obj, Purpose.UNDO) for obj in created]
+        try:
+            deletions = await Deletions.review(
+                run, release.records, requests, known, will_be=will_be.values()
+            )
+        except ApiError as error:
+            self._errors.append(error)
+            return []
+        deleted = await deletions.delete(self._guard, created, on_error=self._errors.append)
+        for ref in map(Ref.of, deleted):
+            run.removed.append(ref)
+            run.wrote(ref, "deleted")
+        run.kept += deletions.decision.kept
+        await deletions.store_reasons(self._guard)
+        return deleted

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from rollsure.changes import kept, rollout_verbs, steps
+from rollsure.changes import claims, rollout_verbs, steps
 from rollsure.changes.edits import Edit, Scale
 from rollsure.changes.environment import SetEnv
 from rollsure.changes.restore import Change
@@ -171,7 +171,7 @@ async def _warn_of_scaling(run: Run, change: Scale, found: Sequence[Object]) -> 
         ref, fewer = Ref.of(obj), workloads.replicas(obj) - change.replicas
         if change.replicas and (ref.kind, ref.namespace, ref.name) in autoscaled:
             run.warn(f"{ref}: an autoscaler targets it, and will choose its own size again")
-        if fewer > 0 and kept.deletes_claims(obj, "whenScaled"):
+        if fewer > 0 and claims.are_deleted(obj, "whenScaled"):
             run.warn(
                 f"{ref}: the claims of {words.count(fewer, 'pod')} go with them, "
                 "as its whenScaled policy is Delete"

@@ -31,7 +31,7 @@ async def free(run: Run, stateful_set: Object) -> None:
             run.warn(f"{ref} may still be held by a broken pod: {error.summary}")
             return
         tracker.put(stateful_set)
-        unblock = Unblocker(run, tracker, unguarded)
+        unblock = Unblocker(run, tracker, unguarded, {ref})
         while True:
             tracker.check()
             current = tracker.snapshot.get(ref)

@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from rollsure.changes import kept, reputation, restore, rollout_verbs
+from rollsure.changes import claims, destruction, kept, ownership, reputation, rollout_verbs
+from rollsure.changes.destruction import Evidence, Update
 from rollsure.changes.restore import Change
 from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import EDIT_MANAGER
@@ -22,11 +23,11 @@ from rollsure.operations.probe.prober import probing
 from rollsure.operations.probe.settings import Probe
 from rollsure.operations.removal import Guard
 from rollsure.operations.report import FailedError
-from rollsure.operations.rollback.automatic import retreat
+from rollsure.operations.rollback.automatic import roll_back
 from rollsure.operations.run import Run
 from rollsure.operations.tracker import Tracker
 from rollsure.operations.unblocker import Unblocker
-from rollsure.operations.verbs import past, writing
+from rollsure.operations.verbs import writing
 from rollsure.operations.verbs.writing import Write
 from rollsure.readiness import directives, revisions, rollouts
 from rollsure.readiness.assess import is_awaited
@@ -55,7 +56,8 @@ async def write_and_gate(
             await send(run, write, guard, dry_run=True)
         policy, began = run.policy, run.cluster.now()
         terms = Terms(policy.soak, policy.patience, policy.strict, policy.kinds)
-        gate = Gate(run, tracker, terms, assist=Unblocker(run, tracker, guard))
+        unblocker = Unblocker(run, tracker, guard, {write.ref for write in writes})
+        gate = Gate(run, tracker, terms, assist=unblocker)
         changes: list[Change] = []
         try:
             async with probing(run, tracker, probe, [w.live for w in writes], gate) as prober:
@@ -113,7 +115,7 @@ def _is_scaling(change: Change) -> bool:
 
 
 async def _lock(run: Run, stack: AsyncExitStack, writes: Sequence[Write], actor: str) -> Guard:
-    releases = {release for write in writes if (release := past.release_of(write.live))}
+    releases = {release for write in writes if (release := ownership.release_of(write.live))}
     run.release = next(iter(releases)).name if len(releases) == 1 else ""
     # In one order, so that two runs cannot each hold what the other waits for.
     ordered = sorted(releases, key=lambda release: (release.namespace, release.name))
@@ -160,19 +162,29 @@ def _was_ready(obj: Object) -> bool:
 async def _take_back(
     run: Run, tracker: Tracker, guard: Guard, failure: FailedError, changes: Sequence[Change]
 ) -> None:
-    stuck = [
-        change
-        for change in changes
-        if restore.loses_claims(change.after, change.before or change.after)
-    ]
-    undone = [change for change in changes if writing.is_news(change) and change not in stuck]
-    await retreat(run, tracker, guard, failure, undone)
-    for change in stuck:
+    ruled_out = {change.ref: cause for change in changes if (cause := _claims_at_stake(change))}
+    undone = [c for c in changes if writing.is_news(c) and c.ref not in ruled_out]
+    await roll_back(run, tracker, guard, failure, undone)
+    for ref, cause in ruled_out.items():
+        run.kept.append(kept.Kept(ref, cause.summary))
+        run.rollback_cause = run.rollback_cause or cause
+
+
+def _claims_at_stake(change: Change) -> Cause | None:
+    """Why a change of size is not taken back, if it is not."""
+    before = change.before or change.after
+    command = f"rollsure scale {change.ref} --replicas={workloads.replicas(before)}"
+    if destruction.review([Update(change.after, before, is_rollback=True)], Evidence()).refusals:
         reason = "scaling back would delete the claims of its new pods"
-        run.kept.append(kept.Kept(change.ref, reason))
-        count = workloads.replicas(change.before or {})
-        fix = f"If they hold nothing you need: rollsure scale {change.ref} --replicas={count}"
-        run.rollback_cause = run.rollback_cause or Cause("RollbackRuledOut", "", reason, fix=fix)
+        return Cause(
+            "RollbackRuledOut", "", reason, fix=f"If they hold nothing you need: {command}"
+        )
+    if claims.scaled_away(before, change.after):
+        reason = "the claims of the pods that were scaled away are deleted"
+        return Cause(
+            "RollbackRuledOut", "", reason, fix=f"To start them with empty ones: {command}"
+        )
+    return None
 
 
 async def _label(

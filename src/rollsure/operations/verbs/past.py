@@ -3,7 +3,6 @@
 from contextlib import suppress
 
 from rollsure.changes import ownership, record, reputation
-from rollsure.changes.ownership import Release
 from rollsure.changes.record import RecordError, Summary
 from rollsure.changes.reputation import Reputation
 from rollsure.cluster import queries
@@ -31,15 +30,6 @@ def require_rolling(obj: Object, wanted: str) -> None:
             f"no visitor method exists for {{{group} {kind}}}",
             fix="Only Deployments, StatefulSets and DaemonSets have revisions.",
         )
-
-
-def release_of(obj: Object) -> Release | None:
-    name = objects.labels(obj).get(ownership.LABEL)
-    home = objects.annotations(obj).get(ownership.HOME, objects.namespace(obj))
-    try:
-        return Release(name, home) if name else None
-    except InputError:
-        return None
 
 
 async def read_revisions(run: Run, workload: Object) -> list[Object]:
@@ -77,9 +67,9 @@ async def rate(run: Run, workload: Object, known: list[Object]) -> list[tuple[Ob
 
 async def _deploys(run: Run, workload: Object) -> list[tuple[Summary, str]]:
     found: list[tuple[Summary, str]] = []
-    if (release := release_of(workload)) is None:
+    if (release := ownership.release_of(workload)) is None:
         return found
-    key = record.template_key(Ref.of(workload))
+    key = record.object_key(Ref.of(workload))
     with suppress(ForbiddenError, ApiError, RecordError):
         records = await Records.load(run, release, is_required=True)
         for summary in records.past:

@@ -130,6 +130,7 @@ def _legend(**meanings: str) -> Markup:
 def _aftermath(report: Report, name: Names) -> list[Markup]:
     tense = "would be " if report.is_dry_run else ""
     rows = [(name(ref), f"{tense}restored") for ref in report.restored]
+    rows += [(name(ref), f"{tense}recreated") for ref in report.recreated]
     rows += [(name(ref), f"{tense}deleted") for ref in report.removed]
     rows += [(name(item.ref), f"kept: {item.reason}") for item in report.kept]
     return _table(("Object", "Outcome"), rows)

@@ -1,0 +1,67 @@
+"""Barriers: Jobs after which no automatic rollback may bring the earlier version back.
+
+The record holds each one until a deploy passes, since the Job itself may be gone by then.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from rollsure.changes import kept, record
+from rollsure.changes.record import Barrier, Body
+from rollsure.changes.restore import Change
+from rollsure.core import kinds, objects, pods
+from rollsure.core.objects import Object, Ref, dig
+
+
+def is_marked(obj: Object) -> bool:
+    return kept.setting(obj) == "barrier"
+
+
+def new(job: Ref, changes: Iterable[Change], now: float) -> Barrier:
+    """`changes` are all that the deploy is to write."""
+    replaced = {
+        _template(change.before)
+        for change in changes
+        if change.before and change.ref.group_kind in kinds.ROLLING
+        if _template(change.before) != _template(change.after)
+    }
+    return Barrier(job.namespace, job.name, now, tuple(sorted(replaced)))
+
+
+def of_body(body: Body) -> list[Barrier]:
+    """For a record that does not list its barriers: each one that its deploy was to create."""
+    marked = {Ref.of(obj) for obj in body.manifests if is_marked(obj)}
+    return [new(c.ref, body.changes, c.at) for c in body.changes if c.ref in marked]
+
+
+def as_seen(barrier: Barrier, job: Object, *, has_started: bool) -> Barrier:
+    """Corrects the entry by the live Job. If that is an older one, its own was never created."""
+    is_its_own = objects.created(job) >= int(barrier.at) - 1
+    return replace(barrier, may_have_run=is_its_own and has_started)
+
+
+def has_run(job: Object, its_pods: Sequence[Object]) -> bool:
+    """Where its pods are unknown, assume that a Job with any count has started."""
+    has_counts = any(dig(job, "status", key) for key in ("active", "succeeded", "failed"))
+    has_ended = bool(dig(job, "status", "succeeded"))
+    return has_ended or (any(map(pods.has_run, its_pods)) if its_pods else has_counts)
+
+
+def ruling_out(known: Iterable[Barrier], undone: Sequence[Change], since: float) -> Barrier | None:
+    """The barrier that forbids taking those changes back. `since` is when this run began.
+
+    One from an earlier run does so only if something would return to its state from before it.
+    """
+    restored = {
+        _template(c.before) for c in undone if c.before and c.ref.group_kind in kinds.ROLLING
+    }
+    for barrier in known:
+        goes_back = any(change.at <= barrier.at for change in undone)
+        is_crossed = barrier.at >= since or goes_back or not restored.isdisjoint(barrier.templates)
+        if barrier.may_have_run and is_crossed:
+            return barrier
+    return None
+
+
+def _template(workload: Object) -> str:
+    return f"{record.object_key(Ref.of(workload))}={record.template_digest(workload)}"

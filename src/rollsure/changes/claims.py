@@ -1,0 +1,51 @@
+"""The PersistentVolumeClaims of a workload, and the changes that would delete them."""
+
+import re
+from collections.abc import Iterable
+
+from rollsure.core import kinds, objects, references, workloads
+from rollsure.core.objects import Object, Ref, dig
+
+SIZE_FIELDS = (("spec", "replicas"), ("spec", "ordinals"))
+"""The fields that decide which pods a StatefulSet has."""
+
+
+def has_claims(workload: Object) -> bool:
+    return bool(_mounted(workload) or dig(workload, "spec", "volumeClaimTemplates"))
+
+
+def of(workload: Object, existing: Iterable[Ref]) -> list[Ref]:
+    """Those of the existing claims that the workload mounts or has made."""
+    made = (
+        rf"{re.escape(f'{objects.name(template)}-{objects.name(workload)}')}-\d+"
+        for template in dig(workload, "spec", "volumeClaimTemplates", default=())
+    )
+    pattern = "|".join((*map(re.escape, _mounted(workload)), *made))
+    namespace = objects.namespace(workload)
+    return [r for r in existing if r.namespace == namespace and re.fullmatch(pattern, r.name)]
+
+
+def _mounted(workload: Object) -> list[str]:
+    found = references.of(workloads.pod_spec(workload))
+    return [item.name for item in found if item.kind == "PersistentVolumeClaim"]
+
+
+def are_deleted(obj: Object, when: str) -> bool:
+    """`when` is a field of the retention policy: whenDeleted or whenScaled."""
+    policy = dig(obj, "spec", "persistentVolumeClaimRetentionPolicy", when)
+    return policy == "Delete" and bool(dig(obj, "spec", "volumeClaimTemplates"))
+
+
+def ordinals(stateful_set: Object) -> range:
+    start = int(dig(stateful_set, "spec", "ordinals", "start", default=0))
+    return range(start, start + workloads.replicas(stateful_set))
+
+
+def scaled_away(current: Object, wanted: Object) -> int:
+    """How many pods would be removed together with their claims."""
+    if objects.group_kind(current) != kinds.STATEFUL_SET or dig(wanted, "spec", "replicas") is None:
+        return 0
+    if not any(are_deleted(obj, "whenScaled") for obj in (current, wanted)):
+        return 0
+    remaining = ordinals(wanted)
+    return sum(ordinal not in remaining for ordinal in ordinals(current))

@@ -1,0 +1,321 @@
+"""The one place that allows or refuses anything destructive. It allows only with proof.
+
+An object may be deleted only if it is the release's, nothing that stays names it, and a record
+holds all its data. A write may not replace a Secret value that someone else wrote, or scale away
+claims, unless the manifests newly ask for that. docs/safety.md states these rules for users.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple, NewType
+
+from rollsure.changes import claims, content, fields, kept, ownership, users
+from rollsure.changes.kept import Kept
+from rollsure.changes.ownership import Release
+from rollsure.core import kinds, words, workloads
+from rollsure.core.objects import Object, Ref, dig
+
+Deletable = NewType("Deletable", Object)
+"""An object that `review` has allowed to be deleted. Nothing else can be passed to a delete."""
+
+
+class Purpose(Enum):
+    PRUNE = auto()
+    UNDO = auto()
+    """A rollback removes what the failed deploy created."""
+    DELETE = auto()
+    """The `delete` command, which insists on everything except data and what others use."""
+    DELETE_DATA = auto()
+    """`delete --delete-data`, which insists on those too."""
+
+
+class Delete(NamedTuple):
+    live: Object
+    purpose: Purpose
+    ignores_users: bool = False
+    """Someone has asked for this very object to go, whatever names it."""
+
+
+class Replace(NamedTuple):
+    """Deletes or evicts something that is made again from its owner, such as a pod."""
+
+    live: Object
+    owner: Ref
+
+
+class Update(NamedTuple):
+    live: Object
+    wanted: Object
+    is_rollback: bool = False
+    is_forced: bool = False
+
+
+class Ground(Enum):
+    """Why something is refused."""
+
+    NOT_OURS = auto()
+    KEPT = auto()
+    """Its kind or its annotation says so."""
+    IN_USE = auto()
+    UNRECORDED = auto()
+    CLAIMS = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    ground: Ground
+    reason: str
+    paths: tuple[tuple[str, str], ...] = ()
+    """For an update: the fields that must keep their live values."""
+    claims_of: Object | None = None
+    """For a Secret: the workload whose claims may need it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Evidence:
+    release: Release | None = None
+    members: Collection[Ref] = ()
+    """Objects that are this run's to change, whether or not they carry the release's label."""
+    staying: Sequence[Object] = ()
+    """Other objects that may name one of those under review."""
+    leaving: Sequence[Object] = ()
+    """Workloads that have gone, or lose their template, while their claims stay."""
+    unsearched: Mapping[Ref, str] = field(default_factory=dict)
+    """Why the users of an object could not all be read."""
+    shared_with: Mapping[Ref, str] = field(default_factory=dict)
+    """The name of another release whose manifests hold the object too."""
+    claims: Collection[Ref] | None = None
+    """The claims that exist; None where they are not known."""
+    recorded: Mapping[Ref, Sequence[Object]] = field(default_factory=dict)
+    """The manifests on record for each object."""
+    last_good: Mapping[Ref, Object] = field(default_factory=dict)
+    """Its manifest in the last good deploy that had it."""
+    has_record: bool = True
+    """Whether this run's own record is stored. It holds the values that the run replaces."""
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    deletable: list[Deletable]
+    refusals: dict[Ref, Refusal]
+
+    @property
+    def kept(self) -> list[Kept]:
+        return [Kept(ref, refusal.reason) for ref, refusal in self.refusals.items()]
+
+
+def review(requests: Sequence[Delete | Replace | Update], evidence: Evidence) -> Decision:
+    """Deletions are reviewed together, since an object that is kept keeps what it names."""
+    refusals = {
+        Ref.of(request.live): refusal
+        for request in requests
+        if (refusal := _on_its_own(request, evidence))
+    }
+    deletes = {Ref.of(item.live): item for item in requests if isinstance(item, Delete)}
+    refusals = _needed_by_claims(deletes, evidence) | refusals
+    while needed := _needed_by_what_stays(deletes, refusals, evidence):
+        refusals |= needed
+    deletable = [
+        Deletable(request.live)
+        for request in requests
+        if not isinstance(request, Update) and Ref.of(request.live) not in refusals
+    ]
+    in_order = (Ref.of(request.live) for request in requests)
+    return Decision(deletable, {ref: refusals[ref] for ref in in_order if ref in refusals})
+
+
+def replaceable(found: Iterable[Object], owner: Ref, members: Collection[Ref]) -> list[Deletable]:
+    """Those that `review` allows to be deleted or evicted, so that their owner makes them again."""
+    return review([Replace(obj, owner) for obj in found], Evidence(members=members)).deletable
+
+
+def foreign_keys(live: Object, copies: Sequence[Object]) -> list[str]:
+    """The keys of a ConfigMap or Secret whose values no manifest gave.
+
+    With no manifest to compare, the owners of the fields tell.
+    """
+    given = {item for copy in copies for item in content.data(copy).items()}
+    return sorted(
+        key
+        for key, value in content.data(live).items()
+        if value and (key, value) not in given
+        if copies or not fields.is_from_manifest(live, "data", key)
+    )
+
+
+def _on_its_own(request: Delete | Replace | Update, evidence: Evidence) -> Refusal | None:
+    if isinstance(request, Replace):
+        if request.owner in evidence.members:
+            return None
+        return Refusal(Ground.NOT_OURS, f"{request.owner} is not part of this release")
+    if isinstance(request, Update):
+        if kept.setting(request.wanted) == "true":
+            return None
+        return _of_secret_values(request, evidence) or _of_scale_down(request, evidence)
+    if not _is_ours(request.live, evidence):
+        return Refusal(Ground.NOT_OURS, f"it belongs to {ownership.owner_of(request.live)}")
+    if request.purpose in (Purpose.DELETE, Purpose.DELETE_DATA):
+        return _of_delete_command(request, evidence)
+    return _of_deletion(request, evidence)
+
+
+def _is_ours(live: Object, evidence: Evidence) -> bool:
+    release = evidence.release
+    is_held = release is not None and release.holds(live) and not ownership.claim(live, release)
+    return is_held or Ref.of(live) in evidence.members
+
+
+def _of_deletion(request: Delete, evidence: Evidence) -> Refusal | None:
+    live, ref = request.live, Ref.of(request.live)
+    if reason := kept.reason(live):
+        return Refusal(Ground.KEPT, reason)
+    if kept.setting(live) == "true":
+        return None
+    if ref.group_kind in kinds.CONFIG:
+        # No manifest on record proves nothing, whoever owns the fields.
+        if refusal := _of_data(live, evidence.recorded.get(ref) or [{}]):
+            return refusal
+        if reason := kept.stored_reason(live, evidence.claims):
+            return Refusal(Ground.CLAIMS, reason)
+    if ref in evidence.shared_with:
+        return _shared(ref, evidence)
+    # What could not be listed did without this object until the failed deploy made it.
+    if ref in evidence.unsearched and request.purpose is not Purpose.UNDO:
+        return Refusal(Ground.IN_USE, f"it may be in use, and {evidence.unsearched[ref]}")
+    return None
+
+
+def _of_delete_command(request: Delete, evidence: Evidence) -> Refusal | None:
+    live, ref = request.live, Ref.of(request.live)
+    if kept.is_marked_keep(live):
+        return Refusal(Ground.KEPT, kept.MARKED_KEEP)
+    # Consent to lose data is for this release's own. These would take another release's along.
+    if ref in evidence.shared_with and ref.group_kind in (kinds.NAMESPACE, kinds.CRD):
+        return _shared(ref, evidence)
+    if request.purpose is Purpose.DELETE_DATA:
+        return None
+    if reason := kept.reason(live) if kept.setting(live) == "false" else kept.data_at_stake(live):
+        return Refusal(Ground.UNRECORDED, reason)
+    if ref.group_kind == kinds.SECRET and kept.setting(live) != "true":
+        if refusal := _of_data(live, evidence.recorded.get(ref, ())):
+            return refusal
+        if reason := kept.stored_reason(live, evidence.claims):
+            return Refusal(Ground.CLAIMS, reason)
+    if ref in evidence.shared_with and not _is_insisted_on(request):
+        return _shared(ref, evidence)
+    return None
+
+
+def _of_data(live: Object, copies: Sequence[Object]) -> Refusal | None:
+    keys = foreign_keys(live, copies)
+    reason = f"no record holds its data under {words.listing(keys)}"
+    return Refusal(Ground.UNRECORDED, reason) if keys else None
+
+
+def _shared(ref: Ref, evidence: Evidence) -> Refusal:
+    return Refusal(Ground.IN_USE, f"the release {evidence.shared_with[ref]} has it too")
+
+
+def _is_insisted_on(request: Delete) -> bool:
+    """Whether it goes even though something names it."""
+    is_marked = kept.setting(request.live) == "true"
+    return is_marked or request.ignores_users or request.purpose is Purpose.DELETE_DATA
+
+
+def _needed_by_claims(deletes: Mapping[Ref, Delete], evidence: Evidence) -> dict[Ref, Refusal]:
+    """A database's volume is of no use without its password."""
+    secrets = users.Index(
+        ref
+        for ref, request in deletes.items()
+        if ref.group_kind == kinds.SECRET
+        and kept.setting(request.live) != "true"
+        and request.purpose is not Purpose.DELETE_DATA
+    )
+    going = (*(request.live for request in deletes.values()), *evidence.leaving)
+    return {
+        use.target: Refusal(Ground.CLAIMS, kept.for_data_of(Ref.of(user)), claims_of=user)
+        for user in filter(claims.has_claims, going)
+        for use in secrets.uses(user)
+    }
+
+
+def _needed_by_what_stays(
+    deletes: Mapping[Ref, Delete], refusals: Mapping[Ref, Refusal], evidence: Evidence
+) -> dict[Ref, Refusal]:
+    going = {ref: request for ref, request in deletes.items() if ref not in refusals}
+    if not going:
+        return {}
+    spared = [deletes[ref] for ref in deletes if ref in refusals]
+    others = users.without_dependents(evidence.staying, going)
+    others = [obj for obj in others if Ref.of(obj) not in deletes]
+    index, found = users.Index(going), dict[Ref, Refusal]()
+    # A Job that this run keeps is there to be looked into, so it keeps what it ran with.
+    for user in (
+        *(r.live for r in spared if users.is_active(r.live) or r.purpose is not Purpose.PRUNE),
+        *users.owners_first(filter(users.is_active, others)),
+    ):
+        for use in index.uses(user):
+            is_spared = Ref.of(user) in deletes
+            if use.target not in found and _holds(use, going[use.target], is_spared, evidence):
+                found[use.target] = Refusal(Ground.IN_USE, f"{Ref.of(user)} needs it")
+    lasting = [*(request.live for request in spared), *others]
+    return _holding_others(going.values(), lasting, spared) | found
+
+
+def _holds(use: users.Use, request: Delete, is_spared: bool, evidence: Evidence) -> bool:
+    if _is_insisted_on(request):
+        return is_spared and kept.setting(request.live) != "true"
+    if request.purpose is Purpose.UNDO:
+        # A failed workload must go, and so must new settings that the release can do without.
+        is_dispensable = use.is_optional and Ref.of(use.user) in evidence.members
+        return not is_dispensable and not workloads.template(request.live)
+    return True
+
+
+def _holding_others(
+    going: Iterable[Delete], lasting: Sequence[Object], spared: Sequence[Delete]
+) -> dict[Ref, Refusal]:
+    """The objects whose deletion would take along something that stays."""
+    found = {}
+    for request in going:
+        around = [r.live for r in spared] if request.purpose is Purpose.DELETE_DATA else lasting
+        if inside := kept.contents(request.live, around):
+            reason = f"{Ref.of(inside)} would go with it"
+            found[Ref.of(request.live)] = Refusal(Ground.IN_USE, reason)
+    return found
+
+
+def _of_secret_values(request: Update, evidence: Evidence) -> Refusal | None:
+    live, ref = request.live, Ref.of(request.live)
+    if ref.group_kind != kinds.SECRET or request.is_forced:
+        return None
+    new, old = content.data(request.wanted), content.data(evidence.last_good.get(ref))
+    replaced = ownership.replaced_secret_keys(live, request.wanted, fields.predecessors(live))
+    keys = [
+        key
+        for key in foreign_keys(live, evidence.recorded.get(ref, ()))
+        if key in replaced
+        # A new value in the manifests is meant, and the deploy's record takes the old one.
+        if request.is_rollback
+        or not evidence.has_record
+        or new.get(key) in (None, "", old.get(key))
+    ]
+    reason = f"someone else wrote its value for {words.listing(keys)}, so that stays"
+    return Refusal(Ground.UNRECORDED, reason, tuple(("data", k) for k in keys)) if keys else None
+
+
+def _of_scale_down(request: Update, evidence: Evidence) -> Refusal | None:
+    live, wanted = request.live, request.wanted
+    if not (lost := claims.scaled_away(live, wanted)):
+        return None
+    last = evidence.last_good.get(Ref.of(live))
+    if last is None or dig(last, "spec", "replicas") is None:
+        is_meant = fields.is_from_manifest(live, "spec", "replicas")
+    else:
+        is_meant = not set(claims.ordinals(last)) <= set(claims.ordinals(wanted))
+    if is_meant and not request.is_rollback:
+        return None
+    size, pods = words.count(workloads.replicas(live), "replica"), words.count(lost, "pod")
+    reason = f"it keeps its {size}, since scaling down would delete the claims of {pods}"
+    return Refusal(Ground.CLAIMS, reason, claims.SIZE_FIELDS)

@@ -1,0 +1,137 @@
+"""Which release some manifests belong to. A release is joined on purpose, never by chance."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from rollsure.changes import ownership
+from rollsure.changes.ownership import Release
+from rollsure.core import kinds, objects, workloads
+from rollsure.core.errors import OwnedElsewhereError
+from rollsure.core.objects import Object, Ref
+
+_HOLD_OTHERS = (kinds.NAMESPACE, kinds.CRD)
+
+
+def named(name: str, wanted: Sequence[Object], live: Iterable[Object], namespace: str) -> Release:
+    """The release that --release names. Its live objects tell which namespace it is in."""
+    marks = _marks(wanted, live, namespace, name)
+    first = Ref.of(_first(wanted))
+    found = marks.get(first) or min(marks.values(), key=_order, default=None)
+    if found and (found.namespace == namespace or first in marks):
+        return found
+    return Release(name, _home(wanted, namespace))
+
+
+def joined(wanted: Sequence[Object], live: Iterable[Object], namespace: str) -> Release | None:
+    """The release that the manifests' own workloads carry.
+
+    Manifests with no workload are part of a release if it holds every one of their objects.
+    """
+    marks = _marks(wanted, live, namespace)
+    if running := [obj for obj in wanted if workloads.is_lasting(obj)]:
+        # With several, the other releases' objects are then shared or refused.
+        carried = [marks[ref] for ref in map(Ref.of, sorted(running, key=_rank)) if ref in marks]
+        return carried[0] if carried else None
+    owners = {marks.get(Ref.of(obj)) for obj in _telling(wanted)}
+    return owners.pop() if len(owners) == 1 else None
+
+
+def candidates(wanted: Sequence[Object], live: Iterable[Object], namespace: str) -> list[Release]:
+    """If none is `joined`: the releases whose records may show these manifests to be theirs."""
+    marked = sorted(set(_marks(wanted, live, namespace).values()), key=_order)
+    return list(dict.fromkeys([*_new_names(wanted, namespace), *marked]))
+
+
+def choose(
+    wanted: Sequence[Object],
+    live: Iterable[Object],
+    namespace: str,
+    recorded: Mapping[Release, Sequence[Object]],
+) -> Release:
+    """`recorded` has the manifests on record for each of the `candidates` that exists."""
+    for release, manifests in recorded.items():
+        if _is_same_release(wanted, manifests):
+            return release
+    names = _new_names(wanted, namespace)
+    is_entangled = names[0] in recorded and names[0] in _marks(wanted, live, namespace).values()
+    free = next((release for release in names if release not in recorded), None)
+    if free is None or is_entangled:
+        name = names[0].name
+        raise OwnedElsewhereError(
+            f"there is already a release {name}, and it has other objects than these manifests",
+            fix=f"If they are that release's, add --release {name}. Otherwise give another name.",
+        )
+    return free
+
+
+def default(wanted: Sequence[Object], namespace: str) -> Release:
+    """Named for the alphabetically first workload, or else object."""
+    return Release(_as_name(objects.name(_first(wanted))), _home(wanted, namespace))
+
+
+def _new_names(wanted: Sequence[Object], namespace: str) -> list[Release]:
+    """The default name, and one with the object's kind for when that is another release's."""
+    first = default(wanted, namespace)
+    kind = _first(wanted)["kind"][:30]
+    return [first, Release(_as_name(f"{first.name[: 62 - len(kind)]}-{kind}"), first.namespace)]
+
+
+def _is_same_release(wanted: Sequence[Object], recorded: Sequence[Object]) -> bool:
+    ours, theirs = (set(map(Ref.of, _telling(found))) for found in (wanted, recorded))
+    running = {Ref.of(obj) for obj in wanted if workloads.is_lasting(obj)}
+    if running & theirs:
+        return True
+    if any(map(workloads.is_lasting, recorded)):
+        return not running and ours <= theirs
+    # A release with no workload is known by its objects, to which the manifests may have added.
+    return theirs <= ours or ours <= theirs
+
+
+def _marks(
+    wanted: Sequence[Object], live: Iterable[Object], namespace: str, name: str | None = None
+) -> dict[Ref, Release]:
+    telling = set(map(Ref.of, _telling(wanted)))
+    used = {objects.namespace(obj) for obj in wanted} - {""}
+    return {
+        ref: Release(found.name, found.namespace or namespace)
+        for obj in live
+        if (ref := Ref.of(obj)) in telling
+        and (found := ownership.release_of(obj))
+        and name in (None, found.name)
+        # What is cluster-wide may be marked by this release's namesake in another namespace.
+        and (ref.namespace or found.namespace in (*used, namespace, "") or not (used or name))
+    }
+
+
+def _telling(found: Collection[Object]) -> Collection[Object]:
+    """Many releases hold the same Namespace or CRD, so those count only if there is no other."""
+    return [obj for obj in found if objects.group_kind(obj) not in _HOLD_OTHERS] or found
+
+
+def _first(wanted: Sequence[Object]) -> Object:
+    return min(wanted, key=_rank)
+
+
+def _rank(obj: Object) -> tuple[bool, bool, bool, str, str]:
+    return (
+        objects.group_kind(obj) not in kinds.SERVING,
+        not workloads.template(obj),
+        not objects.namespace(obj),
+        objects.name(obj),
+        objects.namespace(obj),
+    )
+
+
+def _order(release: Release) -> tuple[str, str]:
+    return release.name, release.namespace
+
+
+def _home(wanted: Sequence[Object], namespace: str) -> str:
+    used = {objects.namespace(obj) for obj in wanted} - {""}
+    if namespace in used or not used:
+        return namespace
+    return objects.namespace(_first(wanted)) or min(used)
+
+
+def _as_name(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:63].strip("-") or "release"

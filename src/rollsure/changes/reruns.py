@@ -1,0 +1,92 @@
+"""What a deploy must run again although its manifest is unchanged: restarts and hooks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from rollsure.changes import config_digest, digests, hooks, restarts, steps
+from rollsure.changes.restarts import Mode, Reader
+from rollsure.changes.steps import Action, Step
+from rollsure.core import kinds, objects, workloads
+from rollsure.core.objects import Object, Ref, dig
+from rollsure.readiness import revisions
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EarlierRuns:
+    """What the release's records say about the runs since its last good deploy."""
+
+    digest_key: str = ""
+    before: Mapping[Ref, Object | None] = field(default_factory=dict)
+    """Each object that they wrote, as it was before."""
+    resumed_since: float | None = None
+    """When these same manifests began to be deployed, if this run continues that."""
+
+
+def with_restarts(
+    found: Sequence[Step], earlier: EarlierRuns, mode: Mode, now: float
+) -> tuple[list[Step], list[Reader]]:
+    """The steps with their restarts and digests, and each workload that reads a changed value.
+
+    A digest is written only when the pods are replaced anyway, since writing it replaces them.
+    """
+    configs = {s.ref: s.manifest.object for s in found if s.ref.group_kind in kinds.CONFIG}
+    own = restarts.edits((s.live, s.result) for s in found if s.action is not Action.NONE)
+    # These count for a pod template with no digest, and for a hand edit that was replaced.
+    owed = restarts.edits(
+        (earlier.before[s.ref], s.result) for s in found if s.ref in earlier.before
+    )
+    result, readers = [], []
+    for step in found:
+        is_rolling = step.ref.group_kind in kinds.ROLLING
+        wanted = (
+            config_digest.expected(step.body, configs, earlier.digest_key) if is_rolling else {}
+        )
+        if step.live and runs_pods(step.live) and not step.rolls:
+            reader = restarts.reader(step.result, own) if own else None
+            due = [reader, *config_digest.outdated(step.live, wanted)]
+            if owed and not _has_rolled_since(step.live, earlier):
+                due.append(restarts.reader(step.result, owed))
+            cause = next((r for r in due if r and restarts.should_restart(r, mode)), None)
+            if cause and not step.is_shared:
+                step = step.with_value(steps.RESTARTED_AT, objects.format_time(now, micro=True))
+                step, reader = replace(step, action=Action.UPDATE, restarts=True), cause
+            if reader:
+                readers.append(reader)
+        if step.rolls and (wanted or dig(step.body, *steps.CONFIG_DIGEST)):
+            step = step.with_value(steps.CONFIG_DIGEST, config_digest.to_text(wanted))
+        result.append(step)
+    return result, readers
+
+
+def runs_pods(obj: Object) -> bool:
+    is_running_kind = objects.group_kind(obj) in (*kinds.SERVING, kinds.POD)
+    return is_running_kind and workloads.replicas(obj) > 0
+
+
+def _has_rolled_since(live: Object, earlier: EarlierRuns) -> bool:
+    before = earlier.before.get(Ref.of(live), live)
+    return before is None or revisions.template(before) != revisions.template(live)
+
+
+def with_hooks(found: Sequence[Step], earlier: EarlierRuns, *, is_install: bool) -> list[Step]:
+    """Replaces each hook Job or Pod that has not run for this release, and writes its digest."""
+    due = {step.ref for step in found if hooks.is_hook(step.body) and steps.runs_once(step.body)}
+    if not due:
+        return list(found)
+    digest = digests.of((step.manifest.object for step in found), earlier.digest_key)
+    has_news = any(step.action is not Action.NONE and step.ref not in due for step in found)
+
+    def must_run(live: Object, timing: str) -> bool:
+        if digests.differ(dig(live, *steps.RELEASE_DIGEST, default=""), digest):
+            return True
+        if earlier.resumed_since is None or (has_news and timing == "post"):
+            return has_news
+        return objects.created(live) < int(earlier.resumed_since)
+
+    def completed(step: Step) -> Step:
+        if step.live and must_run(step.live, hooks.timing(step.body, is_install=is_install)):
+            step = step.with_action(Action.REPLACE)
+        is_new_run = step.action in (Action.CREATE, Action.REPLACE)
+        return step.with_value(steps.RELEASE_DIGEST, digest) if is_new_run else step
+
+    return [completed(step) if step.ref in due else step for step in found]

@@ -1,0 +1,146 @@
+"""The users of an object: the other objects that name it, and the kinds in which to look."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from rollsure.changes import order
+from rollsure.cluster.protocol import Resource
+from rollsure.core import kinds, object_references, objects, pods, workloads
+from rollsure.core.errors import InputError
+from rollsure.core.object_references import ObjectReference
+from rollsure.core.objects import GroupKind, Object, Ref, dig
+
+_RBAC = "rbac.authorization.k8s.io"
+_ROLE_BINDING = (_RBAC, "RoleBinding")
+_BINDINGS = (_ROLE_BINDING, (_RBAC, "ClusterRoleBinding"))
+_WEBHOOKS = tuple(
+    ("admissionregistration.k8s.io", f"{verb}WebhookConfiguration")
+    for verb in ("Mutating", "Validating")
+)
+_WITH_PODS = (kinds.POD, *sorted(kinds.SERVING), kinds.JOB, kinds.CRON_JOB)
+_INGRESS_CLASS = ("networking.k8s.io", "IngressClass")
+
+# For each kind, the built-in kinds that can name it. A custom resource can name any kind.
+_BUILT_IN_USERS: dict[GroupKind, tuple[GroupKind, ...]] = {
+    kinds.SECRET: (
+        *(*_WITH_PODS, kinds.SERVICE_ACCOUNT, kinds.INGRESS),
+        *(kinds.VOLUME, kinds.STORAGE_CLASS, *_WEBHOOKS),
+    ),
+    kinds.CONFIG_MAP: (*_WITH_PODS, _INGRESS_CLASS),
+    kinds.SERVICE_ACCOUNT: (*_WITH_PODS, *_BINDINGS),
+    kinds.SERVICE: (kinds.INGRESS, kinds.STATEFUL_SET, kinds.API_SERVICE, *_WEBHOOKS),
+    kinds.STORAGE_CLASS: (kinds.CLAIM, kinds.STATEFUL_SET),
+    _INGRESS_CLASS: (kinds.INGRESS,),
+    (_RBAC, "Role"): (_ROLE_BINDING,),
+    (_RBAC, "ClusterRole"): _BINDINGS,
+    ("scheduling.k8s.io", "PriorityClass"): _WITH_PODS,
+    ("node.k8s.io", "RuntimeClass"): _WITH_PODS,
+    **dict.fromkeys(kinds.SERVING, (kinds.AUTOSCALER,)),
+}
+# Any account that may deploy to a namespace can be given the right to list these there.
+_REQUIRED = frozenset({*_WITH_PODS, kinds.SERVICE_ACCOUNT, kinds.INGRESS})
+# These groups hold reviews, measurements and reports. They need nothing, and can be very large.
+_REPORTING_GROUPS = (
+    "authentication.k8s.io",
+    "authorization.k8s.io",
+    "metrics.k8s.io",
+    "aquasecurity.github.io",
+    "openreports.io",
+    "reports.kyverno.io",
+    "wgpolicyk8s.io",
+)
+
+
+class Search(NamedTuple):
+    """One kind to list, in order to find the users of some objects."""
+
+    resource: Resource
+    targets: list[Ref]
+    is_required: bool
+    """Without the right to list it, there is no proof that the targets are unused."""
+
+
+class Use(NamedTuple):
+    user: Object
+    target: Ref
+    is_optional: bool = False
+
+
+def searches(targets: Collection[Ref], served: Iterable[Resource]) -> list[Search]:
+    """`served` has the preferred version of each kind first."""
+    found: dict[GroupKind, Search] = {}
+    for resource in served:
+        kind = (resource.api_version.rpartition("/")[0], resource.kind)
+        if kind in found:
+            continue
+        if kinds.is_custom(kind):
+            named = [] if kind[0].endswith(_REPORTING_GROUPS) else list(targets)
+        else:
+            named = [ref for ref in targets if kind in _BUILT_IN_USERS.get(ref.group_kind, ())]
+        found[kind] = Search(resource, named, kind in _REQUIRED)
+    return [search for search in found.values() if search.targets]
+
+
+class Index:
+    """Some objects by name, so that one reading of a user finds all that it names."""
+
+    def __init__(self, targets: Iterable[Ref]) -> None:
+        self._by_name: defaultdict[str, list[Ref]] = defaultdict(list)
+        for ref in targets:
+            self._by_name[ref.name].append(ref)
+
+    def uses(self, user: Object) -> Iterator[Use]:
+        for found in (*object_references.find(user, self._by_name), *_depends_on(user)):
+            for ref in self._by_name.get(found.name, ()):
+                if found.may_mean(ref) and ref != Ref.of(user):
+                    yield Use(user, ref, found.is_optional)
+
+    def named_by(self, users: Iterable[Object]) -> set[Ref]:
+        return {use.target for user in users for use in self.uses(user)}
+
+
+def _depends_on(user: Object) -> Iterator[ObjectReference]:
+    # Another team's malformed annotation is no reason to stop this run.
+    with suppress(InputError):
+        for ref in order.dependencies(user):
+            yield ObjectReference(ref.name, ref.namespace or objects.namespace(user), "", ref.kind)
+
+
+def is_active(obj: Object) -> bool:
+    """False for an object that will never start a container again, or is being deleted."""
+    kind = objects.group_kind(obj)
+    if objects.is_terminating(obj):
+        return False
+    if kind == kinds.JOB:
+        return not (objects.is_true(obj, "Complete") or objects.is_true(obj, "Failed"))
+    if kind == kinds.REPLICA_SET and objects.controller_uid(obj):
+        return workloads.replicas(obj) > 0
+    return kind != kinds.POD or not pods.is_finished(obj)
+
+
+def owners_first(found: Iterable[Object]) -> list[Object]:
+    """So that a reason names a Deployment, and not whichever of its pods was listed first."""
+    return sorted(found, key=lambda obj: (bool(objects.controller_uid(obj)), Ref.of(obj)))
+
+
+def without_dependents(live: Sequence[Object], owners: Collection[Ref]) -> list[Object]:
+    """Leaves out those owners and what they control, such as a Deployment's pods."""
+    parents = {Ref.of(obj): _controller(obj) for obj in live}
+
+    def goes(ref: Ref | None) -> bool:
+        seen = set()
+        while ref is not None and ref not in owners and ref not in seen:
+            seen.add(ref)
+            ref = parents.get(ref)
+        return ref in owners
+
+    return [obj for obj in live if not goes(Ref.of(obj))]
+
+
+def _controller(obj: Object) -> Ref | None:
+    for owner in dig(obj, "metadata", "ownerReferences", default=()):
+        if owner.get("controller") and "kind" in owner:
+            return Ref.to(owner["apiVersion"], owner["kind"], objects.namespace(obj), owner["name"])
+    return None

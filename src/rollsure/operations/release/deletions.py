@@ -1,0 +1,167 @@
+"""Deletes a release's objects: gathers the evidence, has it reviewed, and stores why some stay."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Self
+
+from rollsure.changes import claims, destruction, kept, users
+from rollsure.changes.destruction import Deletable, Delete, Evidence, Ground, Purpose, Refusal
+from rollsure.cluster.errors import ApiError
+from rollsure.core import kinds, objects, workloads
+from rollsure.core.errors import ForbiddenError, RollsureError
+from rollsure.core.objects import Object, Ref
+from rollsure.operations import reading, removal
+from rollsure.operations.concurrency import each
+from rollsure.operations.records import Records
+from rollsure.operations.release import users as search
+from rollsure.operations.removal import Guard
+from rollsure.operations.run import Run
+
+_ATTEMPTS = 5
+
+OnError = Callable[[RollsureError], None]
+
+
+class Deletions:
+    """Some objects that a run would like to delete, and the decision on each."""
+
+    def __init__(self, run: Run, requests: Iterable[Delete], evidence: Evidence) -> None:
+        self._run, self._evidence = run, evidence
+        self._requests = {Ref.of(request.live): request for request in requests}
+        self.decision = destruction.review(list(self._requests.values()), evidence)
+
+    @classmethod
+    async def review(
+        cls,
+        run: Run,
+        records: Records,
+        requests: Sequence[Delete],
+        known: Evidence,
+        *,
+        will_be: Collection[Object] = (),
+    ) -> Self:
+        """Adds to what is `known` all that the records and the cluster show.
+
+        `will_be` are objects as this run is yet to write them. They stand in for the live ones.
+        """
+        if not requests:
+            return cls(run, requests, known)
+        configs = [item.live for item in requests if objects.group_kind(item.live) in kinds.CONFIG]
+        on_record = records.manifests_of(configs).recorded
+        recorded = {
+            ref: [*on_record.get(ref, ()), *known.recorded.get(ref, ())]
+            for ref in map(Ref.of, configs)
+        }
+        noted = [obj for obj in configs if kept.KEPT_FOR_CLAIMS in objects.annotations(obj)]
+        targets = [Ref.of(request.live) for request in requests if _may_be_needed(request)]
+        found = await search.find(run, targets)
+        live = users.without_dependents(found.objects, set(map(Ref.of, will_be)))
+        evidence = replace(
+            known,
+            release=records.release,
+            staying=[*known.staying, *will_be, *live],
+            unsearched=found.unsearched,
+            shared_with=await search.other_releases(run, records.release, targets),
+            claims=await search.claims(run, set(map(objects.namespace, noted))),
+            recorded=recorded,
+        )
+        return cls(run, requests, evidence)
+
+    def insisting_on(self, refs: Collection[Ref]) -> "Deletions":
+        """The same, once someone has agreed to lose the data of those objects."""
+        requests = (
+            request._replace(purpose=Purpose.DELETE_DATA) if ref in refs else request
+            for ref, request in self._requests.items()
+        )
+        return Deletions(self._run, requests, self._evidence)
+
+    def still_named(self) -> dict[Ref, Ref]:
+        """Each object that is to be deleted although another names it, with that other."""
+        going = set(map(Ref.of, self.decision.deletable))
+        staying = filter(users.is_active, users.without_dependents(self._evidence.staying, going))
+        index = users.Index(going)
+        uses = (use for user in users.owners_first(staying)[::-1] for use in index.uses(user))
+        return {use.target: Ref.of(use.user) for use in uses}
+
+    async def delete(
+        self, guard: Guard, wave: Iterable[Object], *, on_error: OnError | None = None
+    ) -> list[Object]:
+        """Reviews each object again as it is now, deletes those allowed, and returns them.
+
+        With `on_error`, the server's refusal to delete one object does not stop the others.
+        """
+        pending = {Ref.of(obj): obj for obj in wave}
+        deleted, tried = [], set[Ref]()
+        for _ in range(_ATTEMPTS):
+            if not pending:
+                break
+            live = await reading.read(self._run, pending)
+            same = {r: o for r, o in live.items() if objects.uid(o) == objects.uid(pending[r])}
+            # A delete that is sent again after a lost reply finds nothing.
+            deleted += [pending[ref] for ref in pending if ref in tried and ref not in same]
+            for ref, obj in same.items():
+                self._requests[ref] = self._requests[ref]._replace(live=obj)
+            self.decision = destruction.review(list(self._requests.values()), self._evidence)
+            allowed = [obj for obj in self.decision.deletable if Ref.of(obj) in same]
+            results = await each(allowed, partial(self._delete_one, guard, on_error))
+            deleted += [obj for obj, result in zip(allowed, results, strict=True) if result]
+            pending = {
+                Ref.of(o): o for o, result in zip(allowed, results, strict=True) if result is False
+            }
+            tried = set(pending)
+        for ref in pending:
+            self._run.warn(f"{ref} is not deleted, since someone keeps writing to it")
+        return deleted
+
+    async def _delete_one(
+        self, guard: Guard, on_error: OnError | None, obj: Deletable
+    ) -> bool | None:
+        """False where the object has changed or is gone; None where the server refused."""
+        try:
+            return bool(await removal.delete(self._run, guard, [obj]))
+        except (ApiError, ForbiddenError) as error:
+            if on_error is None:
+                raise
+            on_error(error)
+            return None
+
+    async def store_reasons(self, guard: Guard) -> None:
+        live = (request.live for request in self._requests.values())
+        await store_reasons(self._run, guard, live, self.decision.refusals)
+
+
+def _may_be_needed(request: Delete) -> bool:
+    """False where no search could change the decision."""
+    if request.purpose in (Purpose.PRUNE, Purpose.UNDO) and kept.reason(request.live):
+        return False
+    return request.purpose is not Purpose.UNDO or not workloads.template(request.live)
+
+
+async def store_reasons(
+    run: Run, guard: Guard, candidates: Iterable[Object], refusals: Mapping[Ref, Refusal]
+) -> None:
+    """Annotates each kept object whose kind or annotations do not already say why it is kept."""
+    due = [
+        (obj, refusal)
+        for obj in candidates
+        if (refusal := refusals.get(Ref.of(obj))) and refusal.ground is not Ground.NOT_OURS
+        if not kept.reason(obj)
+    ]
+    with_claims = {objects.namespace(obj) for obj, refusal in due if refusal.claims_of}
+    existing = await search.claims(run, with_claims) or []
+
+    async def store(item: tuple[Object, Refusal]) -> None:
+        obj, refusal = item
+        notes = {kept.KEPT_BECAUSE: refusal.reason}
+        if refusal.claims_of and (found := claims.of(refusal.claims_of, existing)):
+            notes[kept.KEPT_FOR_CLAIMS] = ",".join(ref.name for ref in found)
+        if notes.items() <= objects.annotations(obj).items():
+            return
+        patch = {"metadata": {"uid": objects.uid(obj), "annotations": notes}}
+        try:
+            await guard(partial(run.cluster.patch, Ref.of(obj), patch))
+        except (ApiError, ForbiddenError) as error:
+            run.warn(f"the reason to keep {Ref.of(obj)} was not stored on it: {error.summary}")
+
+    await each(due, store)

@@ -1,0 +1,41 @@
+"""Finds the release that some manifests belong to, reading records where labels do not tell."""
+
+from collections.abc import Collection, Sequence
+
+from rollsure.changes import release_name
+from rollsure.changes.ownership import Release
+from rollsure.core.errors import ForbiddenError
+from rollsure.core.objects import Object
+from rollsure.operations.concurrency import each
+from rollsure.operations.records import Records
+from rollsure.operations.run import Run
+
+
+async def identify(
+    run: Run, wanted: Sequence[Object], live: Collection[Object], name: str | None
+) -> Release:
+    namespace = run.cluster.namespace
+    if name is not None:
+        return release_name.named(name, wanted, live, namespace)
+    if joined := release_name.joined(wanted, live, namespace):
+        return joined
+    candidates = release_name.candidates(wanted, live, namespace)
+    found = await each(candidates, lambda release: _recorded_manifests(run, release))
+    recorded = {release: objs for release, objs in zip(candidates, found, strict=True) if objs}
+    chosen = release_name.choose(wanted, live, namespace, recorded)
+    if chosen not in recorded and chosen != candidates[0]:
+        run.warn(
+            f"the release {candidates[0].name} has other objects, so these manifests are the "
+            f"release {chosen.name}. To make them part of it, add --release {candidates[0].name}"
+        )
+    return chosen
+
+
+async def _recorded_manifests(run: Run, release: Release) -> list[Object]:
+    try:
+        records = await Records.load(run, release, is_required=True)
+    except ForbiddenError:
+        return []
+    # A deploy that rolled itself back has left nothing by which to know the release.
+    lasting = [item for item in records.past if not item.was_undone]
+    return [obj for _, body in records.readable(lasting) for obj in body.manifests]

@@ -1,0 +1,115 @@
+"""Searches the cluster for whatever may still need some objects."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from rollsure.changes import history, record, users
+from rollsure.changes.ownership import Release
+from rollsure.changes.record import RecordError
+from rollsure.changes.users import Search
+from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import Query
+from rollsure.core import kinds, objects, words
+from rollsure.core.errors import ForbiddenError, InputError
+from rollsure.core.objects import Object, Ref
+from rollsure.operations import concurrency, reading
+from rollsure.operations.records import Records
+from rollsure.operations.run import Run
+
+# A custom kind whose conversion webhook is down would otherwise hold up a rollback for minutes.
+_CUSTOM_KIND_TIMEOUT = 20.0
+
+
+@dataclass(frozen=True, slots=True)
+class FoundUsers:
+    objects: list[Object] = field(default_factory=list)
+    unsearched: dict[Ref, str] = field(default_factory=dict)
+    """Why an object's users are not all known."""
+
+
+async def find(run: Run, targets: Collection[Ref]) -> FoundUsers:
+    found = FoundUsers()
+    if not targets:
+        return found
+    searches = users.searches(targets, await run.cluster.resources(refresh=True))
+    index = users.Index(targets)
+
+    async def one(search: Search) -> tuple[list[Object], list[Query]] | None:
+        if not kinds.is_custom(_query(search).group_kind):
+            return await _list(run, search)
+        try:
+            listing = _list(run, search)
+            listed, forbidden = await concurrency.within(run.cluster, _CUSTOM_KIND_TIMEOUT, listing)
+        except (ApiError, TimeoutError):
+            return None
+        return [obj for obj in listed if any(index.uses(obj))], forbidden
+
+    skipped, missing = [], dict[Ref, list[str]]()
+    for search, result in zip(searches, await concurrency.each(searches, one), strict=True):
+        name = words.plural(search.resource.kind)
+        if result is None:
+            found.unsearched.update(dict.fromkeys(search.targets, f"{name} could not be listed"))
+            continue
+        found.objects.extend(result[0])
+        places = {query.namespace for query in result[1]}
+        for ref in search.targets:
+            if search.is_required and places & {ref.namespace, ""}:
+                missing.setdefault(ref, []).append(name)
+        if places and not search.is_required:
+            skipped.append(name)
+    for ref, names in missing.items():
+        found.unsearched[ref] = f"there is no right to list {words.listing(names, most=10)}"
+    if skipped:
+        run.note(
+            f"this account cannot list {words.listing(skipped)}, "
+            "so they were not searched for references to what is deleted"
+        )
+    return found
+
+
+def _query(search: Search, namespace: str = "") -> Query:
+    return Query(search.resource.api_version, search.resource.kind, namespace)
+
+
+async def _list(run: Run, search: Search) -> tuple[list[Object], list[Query]]:
+    namespaces = sorted({ref.namespace for ref in search.targets})
+    if not search.resource.namespaced or "" in namespaces:
+        return await reading.survey(run, [_query(search)])
+    if search.is_required:
+        return await reading.survey(run, (_query(search, name) for name in namespaces))
+    # A Gateway or a RoleBinding can name an object in another namespace.
+    return await _everywhere_or_in(run, _query(search), namespaces)
+
+
+async def _everywhere_or_in(
+    run: Run, query: Query, namespaces: Sequence[str]
+) -> tuple[list[Object], list[Query]]:
+    listed, forbidden = await reading.survey(run, [query])
+    if not forbidden:
+        return listed, forbidden
+    return await reading.survey(run, (replace(query, namespace=name) for name in namespaces))
+
+
+async def other_releases(run: Run, release: Release, targets: Collection[Ref]) -> dict[Ref, str]:
+    """For each of those objects that another release's manifests hold too, that release's name."""
+    if not targets:
+        return {}
+    namespaces = sorted({release.namespace, *(ref.namespace for ref in targets)} - {""})
+    query = Query("v1", "Secret", labels=record.SHARES_LABEL)
+    heads, _ = await _everywhere_or_in(run, query, namespaces)
+    names = {(objects.labels(s).get(record.RELEASE_LABEL, ""), objects.namespace(s)) for s in heads}
+    found = {}
+    for name, namespace in sorted(names - {(release.name, release.namespace)}):
+        with suppress(InputError, ForbiddenError, RecordError):
+            records = await Records.load(run, Release(name, namespace), is_required=True)
+            shared = history.shared(records.past)
+            found.update({ref: name for ref in targets if record.object_key(ref) in shared})
+    return found
+
+
+async def claims(run: Run, namespaces: Collection[str]) -> list[Ref] | None:
+    """The claims in those namespaces; None if they may not be listed."""
+    queries = (Query("v1", kinds.CLAIM[1], name) for name in sorted(namespaces))
+    listed, forbidden = await reading.survey(run, queries)
+    return None if forbidden else list(map(Ref.of, listed))
