@@ -13,7 +13,6 @@ from rollsure.changes import (
     hooks,
     kept,
     order,
-    prune,
     restarts,
     steps,
     stuck,
@@ -87,19 +86,6 @@ def test_a_stateful_set_that_would_take_its_claims_along_is_reverted_but_not_del
     policy = {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}
     database = workload("StatefulSet", spec={"volumeClaimTemplates": [claim("x")], **policy})
     assert kept.reason(database) and not kept.reason(database, deleting=False)
-
-
-def test_prune_keeps_a_secret_that_a_custom_resource_names():
-    user = holding({"auth": {"existingSecret": "credentials"}})
-    doomed, spared = prune.divide([secret(), secret("other")], [user])
-    assert doomed == [secret("other")]
-    assert spared == [(Ref.of(secret()), "Widget/w needs it")]
-
-
-def test_delete_never_takes_a_marked_object_along_with_its_namespace():
-    marked = within("a", config_map(annotations={"helm.sh/resource-policy": "keep"}))
-    doomed, _ = deletion.divide([namespace("a"), namespace("b"), marked], with_data=True)
-    assert doomed == [namespace("b")]
 
 
 def test_custom_resources_are_deleted_before_their_operator_and_their_crd():

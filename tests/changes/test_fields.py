@@ -9,7 +9,6 @@ from rollsure.changes import fields, ownership, steps
 from rollsure.changes.fields import Conflict
 from rollsure.changes.ownership import Release
 from rollsure.cluster.errors import ApiError, StatusCause
-from rollsure.core.errors import InputError
 from rollsure.core.objects import parse_time
 from tests.builders import config_map, obj, workload
 from tests.cluster.applying import namespace, within
@@ -151,16 +150,3 @@ def test_adoption_guards_the_values_that_it_would_change_or_remove():
     live = written_by("operator", written_by("helm", live, "data", "gone"), "data", "filled")
     wanted = obj("v1", "Secret", "db", data={"same": "a", "new": "x", "added": "y"})
     assert ownership.replaced_secret_keys(live, wanted, {"helm"}) == ["gone", "new"]
-
-
-def test_a_release_is_named_by_the_flag_then_the_live_mark_then_the_first_workload():
-    wanted = [within("prod", o) for o in (config_map("a"), workload(name="z"), workload(name="b"))]
-
-    def identify(live, name=None):
-        return ownership.identify(wanted, live, name=name, namespace="default")
-
-    assert identify([]) == Release("b", "prod")
-    assert identify([SHOP.mark(wanted[0])]) == SHOP
-    assert identify([SHOP.mark(wanted[0])], "given") == Release("given", "prod")
-    with pytest.raises(InputError, match="cannot name a release"):
-        identify([], "Not Valid")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import claim, config_map, crd, job, obj, secret, workload
+from tests.builders import claim, config_map, crd, job, obj, rule, secret, workload
 from tests.changes.stage import names, staged
 from tests.cluster.applying import namespace, within
 
@@ -33,7 +33,8 @@ async def test_a_namesake_in_another_namespace_is_another_release(stage, release
     role = obj("rbac.authorization.k8s.io/v1", "ClusterRole", "reader")
     await stage.deploy(workload(), config_map(), role, namespace("other"), release="shop")
     stage.cluster.namespace = "other"
-    report = await stage.deploy(workload(), role, release=release, exits=5)
+    wider = role | {"rules": [rule("get", "pods")]}
+    report = await stage.deploy(workload(), wider, release=release, exits=5)
     assert "the release shop in namespace shop" in report.cause.summary
     assert (await stage.deploy(workload(), **PRUNE)).removed == ()
     stage.cluster.namespace = "shop"
@@ -104,8 +105,13 @@ async def test_the_records_stay_until_the_last_object_has_gone(stage):
 async def test_delete_refuses_another_releases_object(stage):
     await stage.deploy(workload(), release="one")
     await stage.deploy(config_map(), release="two")
-    report = await stage.delete(workload(), config_map(), exits=5)
+    report = await stage.delete(workload(), config_map(a="b"), exits=5)
     assert (report.cause.object, stage.written) == ("ConfigMap/settings", [])
+    report = await stage.delete(workload(), config_map())
+    assert (names(report.removed), names(report.kept)) == (
+        {"Deployment/app"},
+        {"ConfigMap/settings"},
+    )
 
 
 @staged

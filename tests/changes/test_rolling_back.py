@@ -186,7 +186,8 @@ async def test_the_command_restarts_readers_restores_what_was_pruned_and_keeps_d
     await stage.rollback(dry_run=True)
     assert (stage.written, stage.pods()) == ([], before)
     report = await stage.rollback()
-    assert names(report.restored) == {"ConfigMap/settings", "Service/app", "Deployment/app"}
+    assert names(report.restored) == {"ConfigMap/settings", "Deployment/app"}
+    assert names(report.recreated) == {"Service/app"}
     assert names(report.kept) == {"PersistentVolumeClaim/data", "Job/migrate"}
     assert len(stage.pods() & before) == 1  # the Job's
 

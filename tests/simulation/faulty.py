@@ -8,6 +8,9 @@ from rollsure.changes import content
 from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import Contact
 from rollsure.core.errors import UnreachableError
+from rollsure.core.objects import Ref
+
+_WRITES = ("apply", "create", "patch", "delete", "evict")
 
 
 class Faulty:
@@ -21,10 +24,19 @@ class Faulty:
         self.killed = asyncio.Event()
         self.writes_left = float("inf")
         self.faults = []
+        self.writes = []
+        """Each write that reached the cluster, as its verb and its object's reference."""
+        self._is_interrupt = False
 
-    async def run(self, operation, *, kill_after_writes=None, kill_after_seconds=None):
-        """The report; None if it was killed, after which nothing of it reaches the cluster."""
+    async def run(
+        self, operation, *, kill_after_writes=None, kill_after_seconds=None, is_interrupt=False
+    ):
+        """The report; None if it was killed, after which nothing of it reaches the cluster.
+
+        An interrupt is like Ctrl-C: the operation is cancelled, and may still clean up.
+        """
         self.writes_left = kill_after_writes or self.writes_left
+        self._is_interrupt = is_interrupt
         work, death = asyncio.create_task(operation(self)), asyncio.create_task(self.killed.wait())
         await asyncio.wait(
             [work, death], timeout=kill_after_seconds, return_when=asyncio.FIRST_COMPLETED
@@ -44,7 +56,7 @@ class Faulty:
         return True
 
     def _require_alive(self):
-        if self.killed.is_set():
+        if self.killed.is_set() and not self._is_interrupt:
             raise UnreachableError("killed")
 
     async def _read(self, verb, *args, **options):
@@ -52,6 +64,8 @@ class Faulty:
             await self.sleep(self._rng.uniform(0, 1))
         self._require_alive()
         result = await getattr(self._cluster, verb)(*args, **options)
+        if verb in _WRITES and not options.get("dry_run") and result:
+            self.writes.append((verb, args[0] if isinstance(args[0], Ref) else Ref.of(result)))
         if verb == "patch" and result["kind"] == "ConfigMap":
             # A real server tracks owners, so the next apply can remove a key that was put back.
             await self._cluster.apply(content.to_apply(result, self.namespace))

@@ -89,8 +89,8 @@ class Evidence:
     """The claims that exist; None where they are not known."""
     recorded: Mapping[Ref, Sequence[Object]] = field(default_factory=dict)
     """The manifests on record for each object."""
-    last_good: Mapping[Ref, Object] = field(default_factory=dict)
-    """Its manifest in the last good deploy that had it."""
+    last_applied: Mapping[Ref, Object] = field(default_factory=dict)
+    """The latest of those that took effect."""
     has_record: bool = True
     """Whether this run's own record is stored. It holds the values that the run replaces."""
 
@@ -140,7 +140,7 @@ def foreign_keys(live: Object, copies: Sequence[Object]) -> list[str]:
         key
         for key, value in content.data(live).items()
         if value and (key, value) not in given
-        if copies or not fields.is_from_manifest(live, "data", key)
+        if copies or not (fields.entries(live) and fields.is_from_manifest(live, "data", key))
     )
 
 
@@ -290,7 +290,9 @@ def _of_secret_values(request: Update, evidence: Evidence) -> Refusal | None:
     live, ref = request.live, Ref.of(request.live)
     if ref.group_kind != kinds.SECRET or request.is_forced:
         return None
-    new, old = content.data(request.wanted), content.data(evidence.last_good.get(ref))
+    # A Secret that has outlived the release's records has nothing to show that a value is new.
+    last = evidence.last_applied.get(ref, request.wanted if _is_ours(live, evidence) else None)
+    new, old = content.data(request.wanted), content.data(last)
     replaced = ownership.replaced_secret_keys(live, request.wanted, fields.predecessors(live))
     keys = [
         key
@@ -309,7 +311,7 @@ def _of_scale_down(request: Update, evidence: Evidence) -> Refusal | None:
     live, wanted = request.live, request.wanted
     if not (lost := claims.scaled_away(live, wanted)):
         return None
-    last = evidence.last_good.get(Ref.of(live))
+    last = evidence.last_applied.get(Ref.of(live))
     if last is None or dig(last, "spec", "replicas") is None:
         is_meant = fields.is_from_manifest(live, "spec", "replicas")
     else:

@@ -1,6 +1,6 @@
 """Reading a release's past: what to keep of it, and where a rollback goes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import takewhile
 
 from rollsure.changes import content, fields, hooks, kept, restore, steps
@@ -42,6 +42,15 @@ def states_before(bodies: Sequence[Body]) -> dict[Ref, Object | None]:
     return {c.ref: c.before for body in reversed(bodies) for c in reversed(body.changes)}
 
 
+def states_before_each(bodies: Sequence[Body]) -> list[dict[Ref, Object | None]]:
+    """The same from the start of each run on. A record may hold the writes of earlier runs too."""
+    changes = [change for body in bodies for change in body.changes]
+    return [
+        {change.ref: change.before for change in reversed(changes) if change.at >= start}
+        for start in sorted({change.at for change in changes})
+    ]
+
+
 def resumed_since(past: Sequence[Summary], digest: str) -> float | None:
     """When these same manifests began to be deployed, if that has yet to pass or be undone."""
 
@@ -50,6 +59,19 @@ def resumed_since(past: Sequence[Summary], digest: str) -> float | None:
 
     attempts = takewhile(is_attempt, reversed(since_last_good(past)))
     return min((item.started for item in attempts), default=None)
+
+
+def took_effect(manifest: Object, summary: Summary, body: Body, live: Object) -> bool:
+    """Whether that run left the object as its manifest has it.
+
+    A scale-down waits for the verdict, but a Secret is written even by a run that never passes.
+    """
+    ref = Ref.of(manifest)
+    if summary.verdict == "ready" or ref.group_kind != kinds.SECRET:
+        return summary.verdict == "ready"
+    before = next((c.before for c in reversed(body.changes) if c.ref == ref), manifest)
+    was = content.data(before)
+    return was == content.data(manifest) or not (summary.was_undone or was == content.data(live))
 
 
 def shared(past: Sequence[Summary]) -> set[str]:
@@ -95,6 +117,15 @@ def found_a_workload(plan: restore.Restoration) -> bool:
     makes_pods = any(change.ref.group_kind in kinds.SERVING for change in plan.created)
     enough = kinds.SERVING if makes_pods else kinds.SERVING | {kinds.CRON_JOB}
     return any(change.ref.group_kind in enough for change in plan.rest)
+
+
+def found_and_deleted(bodies: Sequence[Body], live: Collection[Ref]) -> list[Object]:
+    """A manifest for each object that was there before the first deploy, and is gone now."""
+    return [
+        content.to_apply(before, ref.namespace)
+        for ref, before in sorted(states_before(bodies).items())
+        if before and ref not in live and not kept.reason(before) and not steps.runs_once(before)
+    ]
 
 
 def unnamed(target: Body, later: Sequence[Body]) -> dict[Ref, Object]:

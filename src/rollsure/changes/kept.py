@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from rollsure.changes import claims
+from rollsure.changes import claims, content
 from rollsure.core import kinds, objects
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.readiness import directives
@@ -88,3 +88,9 @@ def stored_reason(secret: Object, existing: Collection[Ref] | None) -> str:
     refs = {Ref(*kinds.CLAIM, objects.namespace(secret), name) for name in names}
     are_gone = bool(refs) and existing is not None and refs.isdisjoint(existing)
     return "" if are_gone else stored
+
+
+def without_stored_reason(obj: Object) -> Object:
+    for key in (KEPT_BECAUSE, KEPT_FOR_CLAIMS):
+        obj = content.with_value(obj, ("metadata", "annotations", key), None)
+    return obj

@@ -1,7 +1,7 @@
 """What a deploy must run again although its manifest is unchanged: restarts and hooks."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from rollsure.changes import config_digest, digests, hooks, restarts, steps
 from rollsure.changes.restarts import Mode, Reader
@@ -15,9 +15,11 @@ from rollsure.readiness import revisions
 class EarlierRuns:
     """What the release's records say about the runs since its last good deploy."""
 
+    digest: str
+    """The digest of this deploy's manifests, by which those runs are compared with it."""
     digest_key: str = ""
-    before: Mapping[Ref, Object | None] = field(default_factory=dict)
-    """Each object that they wrote, as it was before."""
+    before: Sequence[Mapping[Ref, Object | None]] = ()
+    """For each of them, the objects that it or a later one wrote, as they were before."""
     resumed_since: float | None = None
     """When these same manifests began to be deployed, if this run continues that."""
 
@@ -31,10 +33,12 @@ def with_restarts(
     """
     configs = {s.ref: s.manifest.object for s in found if s.ref.group_kind in kinds.CONFIG}
     own = restarts.edits((s.live, s.result) for s in found if s.action is not Action.NONE)
-    # These count for a pod template with no digest, and for a hand edit that was replaced.
-    owed = restarts.edits(
-        (earlier.before[s.ref], s.result) for s in found if s.ref in earlier.before
-    )
+    # These count for a pod template with no digest, and for a file that was put back and forth.
+    owed = [
+        (before, edits)
+        for before in earlier.before
+        if (edits := restarts.edits((before[s.ref], s.result) for s in found if s.ref in before))
+    ]
     result, readers = [], []
     for step in found:
         is_rolling = step.ref.group_kind in kinds.ROLLING
@@ -44,8 +48,11 @@ def with_restarts(
         if step.live and runs_pods(step.live) and not step.rolls:
             reader = restarts.reader(step.result, own) if own else None
             due = [reader, *config_digest.outdated(step.live, wanted)]
-            if owed and not _has_rolled_since(step.live, earlier):
-                due.append(restarts.reader(step.result, owed))
+            due += [
+                restarts.reader(step.result, edits)
+                for before, edits in owed
+                if not _has_rolled_since(step.live, before)
+            ]
             cause = next((r for r in due if r and restarts.should_restart(r, mode)), None)
             if cause and not step.is_shared:
                 step = step.with_value(steps.RESTARTED_AT, objects.format_time(now, micro=True))
@@ -63,8 +70,8 @@ def runs_pods(obj: Object) -> bool:
     return is_running_kind and workloads.replicas(obj) > 0
 
 
-def _has_rolled_since(live: Object, earlier: EarlierRuns) -> bool:
-    before = earlier.before.get(Ref.of(live), live)
+def _has_rolled_since(live: Object, states: Mapping[Ref, Object | None]) -> bool:
+    before = states.get(Ref.of(live), live)
     return before is None or revisions.template(before) != revisions.template(live)
 
 
@@ -73,7 +80,7 @@ def with_hooks(found: Sequence[Step], earlier: EarlierRuns, *, is_install: bool)
     due = {step.ref for step in found if hooks.is_hook(step.body) and steps.runs_once(step.body)}
     if not due:
         return list(found)
-    digest = digests.of((step.manifest.object for step in found), earlier.digest_key)
+    digest = digests.of([earlier.digest], earlier.digest_key)
     has_news = any(step.action is not Action.NONE and step.ref not in due for step in found)
 
     def must_run(live: Object, timing: str) -> bool:

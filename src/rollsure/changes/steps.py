@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from rollsure.changes import claims, content, fields, hooks, ownership, rollout_verbs
+from rollsure.changes import claims, content, fields, hooks, kept, ownership, rollout_verbs
 from rollsure.changes.destruction import Refusal, Update
 from rollsure.changes.fields import Conflict
 from rollsure.cluster.errors import ApiError
@@ -158,7 +158,10 @@ def refused_hand_edits(step: Step) -> list[Conflict]:
 
 def as_shared(step: Step) -> Step:
     """A step that writes nothing, if its dry run shows the content that is live."""
-    if step.live is None or not step.expected or content.of(step.expected) != content.of(step.live):
+    if step.live is None or not step.expected:
+        return step
+    now, wanted = (content.of(kept.without_stored_reason(o)) for o in (step.live, step.expected))
+    if now != wanted:
         return step
     return Step(step.manifest, step.body, step.live, expected=step.live, is_shared=True)
 

@@ -84,11 +84,17 @@ def unproven(
         waiting = [obj for ref, obj in everyone.items() if ref in behind]
         doubtful = _used_with(waiting, run.changes) - _used_with(served, run.changes)
     else:
-        # A new Service in front of healthy pods has served, though no workload was written.
+        # A new or mended Service in front of healthy pods has served, with no workload written.
         healthy = [obj for ref, obj in everyone.items() if ref not in troubled]
-        routes = [c for c in run.changes if c.is_creation and c.ref.group_kind not in kinds.CONFIG]
+        routes = [change for change in run.changes if _is_new_route(change, healthy)]
         doubtful = {change.ref for change in run.changes} - _used_with(healthy, routes)
     return [c for c in run.changes if c.ref in troubled or c.ref in doubtful]
+
+
+def _is_new_route(change: Change, running: Sequence[Object]) -> bool:
+    if change.before is None or change.is_creation:
+        return change.ref.group_kind not in kinds.CONFIG
+    return any(_selects(change.after, w) and not _selects(change.before, w) for w in running)
 
 
 def _used_with(running: Sequence[Object], changes: Sequence[Change]) -> set[Ref]:
@@ -131,10 +137,21 @@ def _without(hops: Sequence[Change], current: Object) -> Object:
     for hop in reversed(hops):
         if hop.before is not None:
             patch, _ = restore.reverting_patch(hop.before, hop.after, earlier)
-            earlier = restore.merged(earlier, patch)
+            # A password that was rotated between two hops is the one to return to.
+            is_secret = hop.ref.group_kind == kinds.SECRET
+            earlier = restore.merged(earlier, patch if is_secret else _as_in(original, patch))
     metadata = {
         **earlier["metadata"],
         "generation": original["metadata"].get("generation"),
         "managedFields": fields.entries(original),
     }
     return {**earlier, "metadata": metadata, "status": original.get("status")}
+
+
+def _as_in(original: Object, patch: Object) -> Object:
+    """The patch with the first values of its fields, not what was set by hand in between."""
+    return {
+        key: _as_in(was, value) if isinstance(value, dict) and isinstance(was, dict) else was
+        for key, value in patch.items()
+        for was in [original.get(key)]
+    }

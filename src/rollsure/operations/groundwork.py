@@ -120,10 +120,10 @@ async def lay(
     backends = Backends(
         (step.result for step in steps), leaving=leaving, redirected=endpoints.redirected(steps)
     )
-    # A Service that an earlier try emptied must fail this one too.
-    at_risk = await endpoints.at_risk(
-        run, resume.rewound(steps, _before_failures(held)), doomed, backends
-    )
+    at_risk = await endpoints.at_risk(run, steps, doomed, backends)
+    for before in _before_failures(held):
+        # A Service that an earlier try emptied must fail this one too.
+        at_risk |= await endpoints.at_risk(run, resume.rewound(steps, before), doomed, backends)
     await held.tracker.follow(at_risk.values())
     policy, origin = run.policy, options.origin
     terms = Terms(policy.soak, policy.patience, policy.strict, policy.kinds, backends)
@@ -146,10 +146,10 @@ async def lay(
     return Groundwork(schedule, summary, manifests, inherited, deletions, spared)
 
 
-def _before_failures(held: Held) -> dict[Ref, Object | None]:
-    """The objects as they were before the failed or interrupted runs that were not rolled back."""
+def _before_failures(held: Held) -> list[dict[Ref, Object | None]]:
+    """The objects as they were before each failed or interrupted run that was not rolled back."""
     left = (item for item in history.since_last_good(held.records.past) if not item.was_undone)
-    return history.states_before([body for _, body in held.records.readable(left)])
+    return history.states_before_each([body for _, body in held.records.readable(left)])
 
 
 def _is_serving(obj: Object) -> bool:

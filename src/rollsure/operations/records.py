@@ -90,19 +90,19 @@ class Records:
     def manifests_of(self, live: Iterable[Object]) -> Evidence:
         """What the records hold of those objects. It reads no further back than it must."""
         pending = {Ref.of(obj): obj for obj in live}
-        recorded, last_good = defaultdict(list), dict[Ref, Object]()
+        recorded, applied = defaultdict(list), dict[Ref, Object]()
         for summary, body in self.readable(reversed(self.past if pending else [])):
             for obj in body.manifests:
                 if (ref := Ref.of(obj)) not in pending:
                     continue
                 recorded[ref].append(obj)
-                if summary.verdict == "ready":
-                    last_good.setdefault(ref, obj)
-                if ref in last_good and not destruction.foreign_keys(pending[ref], recorded[ref]):
+                if ref not in applied and history.took_effect(obj, summary, body, pending[ref]):
+                    applied[ref] = obj
+                if ref in applied and not destruction.foreign_keys(pending[ref], recorded[ref]):
                     del pending[ref]
             if not pending:
                 break
-        return Evidence(recorded=dict(recorded), last_good=last_good)
+        return Evidence(release=self.release, recorded=dict(recorded), last_applied=applied)
 
     async def begin(self, lock: Lock, summary: Summary, body: Body) -> None:
         if not self.is_available:

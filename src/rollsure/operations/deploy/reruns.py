@@ -26,8 +26,9 @@ def earlier_runs(records: Records, found: Sequence[Step], digest: str) -> Earlie
         key = secrets.token_hex(16)
     bodies = [body for _, body in records.readable(history.since_last_good(records.past))]
     return EarlierRuns(
+        digest=digest,
         digest_key=key,
-        before=history.states_before(bodies),
+        before=history.states_before_each(bodies),
         resumed_since=history.resumed_since(records.past, digest),
     )
 

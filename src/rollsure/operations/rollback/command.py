@@ -7,39 +7,32 @@ from dataclasses import replace
 from rollsure.changes import (
     barriers,
     claims,
-    content,
     history,
     hooks,
     kept,
     ownership,
     record,
-    restore,
     steps,
-    unfinished,
 )
 from rollsure.changes.hand_edits import HandEdits
 from rollsure.changes.kept import Kept
 from rollsure.changes.ownership import Release
-from rollsure.changes.record import Body, Summary
+from rollsure.changes.record import Summary
 from rollsure.changes.steps import Action
 from rollsure.cluster.protocol import Cluster
 from rollsure.core import kinds, objects, words
-from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.operations import events, groundwork, reading, releases, resolve
-from rollsure.operations.deploy import resume
 from rollsure.operations.deploy.run import carry_out
 from rollsure.operations.held import Held, hold
 from rollsure.operations.lock import Lock
 from rollsure.operations.options import DeployOptions, Origin
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.records import Records
-from rollsure.operations.release import deletions
 from rollsure.operations.report import FailedError, Report
 from rollsure.operations.resolve import Resolved
-from rollsure.operations.rollback import hand_edits
-from rollsure.operations.rollback.revert import FailedRelease, Restorer
+from rollsure.operations.rollback import before_first, hand_edits
 from rollsure.operations.run import Run
 from rollsure.operations.tracker import Tracker
 from rollsure.readiness.status import State
@@ -83,7 +76,7 @@ async def _rollback(run: Run, name: str, to: int | None, options: DeployOptions)
             run.warn(_about_edits(name, run.cluster.namespace, past, edited))
         try:
             if target is None or target.restores == 0:
-                await _to_what_was_found(held, options)
+                await before_first.roll_back(held, options.origin.actor)
             else:
                 await _to_deploy(held, target, options)
         except FailedError as failure:
@@ -200,55 +193,3 @@ async def _to_deploy(held: Held, target: Summary, options: DeployOptions) -> Non
         await carry_out(held, work, may_roll_back=False)
     run.restored = [step.ref for step in work.writes if step.action is Action.UPDATE]
     run.recreated = [step.ref for step in work.writes if step.action is not Action.UPDATE]
-
-
-async def _to_what_was_found(held: Held, options: DeployOptions) -> None:
-    """No earlier deploy was good, so go back to what was live before rollsure's first."""
-    run, past = held.run, held.records.past
-    bodies = [held.records.body(item) for item in past] if past[0].number == 1 else []
-    recorded = [change for body in bodies for change in body.changes]
-    left = unfinished.find(recorded, await resume.read_served(held, recorded), held.release)
-    plan = restore.plan([_resuming(change) for change in left.changes])
-    # Without a workload to return to, this would only delete the application.
-    if left.superseded or not history.found_a_workload(plan):
-        raise InputError(
-            f"the release {held.release.name} has no earlier good state on record",
-            fix="Deploy the version that you want from its files, or use `rollsure delete`.",
-        )
-    run.note("going back to what was live before the first deploy")
-    run.kept = list(plan.kept)
-    if run.is_dry:
-        run.restored = [change.ref for change in (*plan.configuration, *plan.rest)]
-        run.removed = [change.ref for change in (*plan.created, *plan.created_configuration)]
-        return
-    summary = Summary(
-        number=held.records.next_number,
-        started=run.cluster.now(),
-        digest=record.digest([]),
-        action="rollback",
-        actor=options.origin.actor,
-        change_cause="rollback to before the first deploy",
-        restores=0,
-        scopes=past[-1].scopes,
-        barriers=(),
-    )
-    await held.records.begin(held.lock, summary, Body([], [], {}))
-    run.rollback = "failed"
-    workloads = await _live_workloads(run, bodies)
-    created = [change.after for change in left.changes if change.is_creation]
-    await deletions.store_reasons(run, held.lock.write, created, plan.refusals)
-    release = FailedRelease(held.records, workloads)
-    await Restorer(run, held.tracker, held.lock.write, release).restore(plan)
-    run.rollback = "done"
-
-
-def _resuming(change: restore.Change) -> restore.Change:
-    if change.before is None or not dig(change.after, "spec", "paused"):
-        return change
-    return replace(change, before=content.with_value(change.before, ("spec", "paused"), None))
-
-
-async def _live_workloads(run: Run, bodies: Sequence[Body]) -> list[Object]:
-    refs = {Ref.of(obj) for body in bodies for obj in body.manifests}
-    live = await reading.read(run, sorted(ref for ref in refs if ref.group_kind in kinds.SERVING))
-    return list(live.values())

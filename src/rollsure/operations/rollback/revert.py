@@ -49,8 +49,11 @@ class Restorer:
         self._current: dict[Ref, Object] = {}
         self._errors: list[RollsureError] = []
 
-    async def restore(self, plan: Restoration) -> None:
-        """One object's refusal does not stop the others being restored; it is raised at the end."""
+    async def restore(self, plan: Restoration, *, has_served: bool = False) -> None:
+        """One object's refusal does not stop the others being restored; it is raised at the end.
+
+        New workloads go first, to make room. If they have served, they go once the rest is ready.
+        """
         run, began = self._run, self._run.cluster.now()
         await self._read(plan)
         await each(plan.configuration, self._revert)
@@ -60,7 +63,8 @@ class Restorer:
             Ref.of(obj): obj for obj in workloads if objects.group_kind(obj) in kinds.SERVING
         }
         will_be |= {change.ref: change.before for change in plan.rest if change.before}
-        doomed = await self._delete(plan, [*plan.created, *early], will_be)
+        first = early if has_served else [*plan.created, *early]
+        doomed = await self._delete(plan, first, will_be)
         await each(plan.rest, self._revert)
 
         # What is awaited is judged as it was before: those that changed, over those that only read.
@@ -75,6 +79,8 @@ class Restorer:
         await each(plan.rest, self._drain)
         await each(plan.rest, self._clear_dead_pods)
 
+        if has_served:
+            doomed += await self._delete(plan, plan.created, {})
         timeout = run.policy.rollback_timeout or run.policy.delete_timeout
         await removal.await_gone(run, self._tracker, doomed, timeout)
         late = [change for change in plan.created_configuration if change not in early]

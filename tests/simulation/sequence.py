@@ -1,0 +1,272 @@
+"""One seeded sequence: the commands of two releases in one namespace, and others' writes."""
+
+import base64
+import random
+from collections import Counter
+from dataclasses import dataclass, field, fields, replace
+
+from rollsure.changes.canary import Canary
+from rollsure.core.manifest import Manifest
+from rollsure.core.objects import Ref
+from rollsure.operations.delete import delete
+from rollsure.operations.deploy.run import deploy
+from rollsure.operations.options import DeployOptions
+from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.rollback.command import rollback
+from tests import builders
+from tests.simulation import application, promises
+from tests.simulation.application import Application
+from tests.simulation.faulty import Faulty
+from tests.simulation.observed import Observed
+from tests.simulation.promises import NOT_FROM_A_MANIFEST, Command, Expected, Outcome
+from tests.simulation.trial import new_cluster
+
+_POLICY = RolloutPolicy(timeout=30, soak=2)
+_STEPS = (5, 12)
+
+
+class BrokenPromiseError(AssertionError):
+    def __init__(self, promise):
+        super().__init__(promise.__name__)
+        self.promise = promise
+
+
+@dataclass
+class Release:
+    app: Application
+    """The version that is in the team's repository."""
+    last: Outcome | None = None
+    expected: Expected = field(default_factory=Expected)
+    passwords: set = field(default_factory=set)
+
+
+class Sequence:
+    def __init__(self, seed):
+        self.rng = rng = random.Random(seed)
+        self.releases = [
+            Release(Application.first(name, neighbour, rng))
+            for name, neighbour in (("alpha", "beta"), ("beta", "alpha"))
+        ]
+        self.story = [f"seed {seed}"]
+        self.met = Counter()
+        """How often each kind of step and of ending has come up."""
+        self._serial = 1
+
+    async def play(self):
+        rng, self.cluster = self.rng, new_cluster()
+        self.cluster.observe(self._note_barrier)
+        # Most faults take several steps on one release.
+        main = rng.choice(self.releases)
+        await self._before_rollsure(main)
+        for _ in range(rng.randint(*_STEPS)):
+            release = rng.choices(self.releases, [3 if r is main else 1 for r in self.releases])[0]
+            steps = self._possible_steps(release)
+            [step] = rng.choices(list(steps), list(steps.values()))
+            self.met[step.__name__] += 1
+            self._serial += 1
+            await step(release)
+
+    def _possible_steps(self, release):
+        if release.last is None:
+            return {self.deploy: 1}
+        last = release.last
+        return {
+            self.deploy: 8,
+            self.rerun: 1 if last.has_passed else 7,
+            self.roll_back: 6 if last.command.verb == "rollback" or self._is_edited(release) else 3,
+            self.delete: 1,
+            self.edit_by_hand: 3,
+            self.write_secret: 3,
+            self.use_from_outside: 1,
+        }
+
+    def _is_edited(self, release):
+        return release.expected.image_before_edit is not None
+
+    async def _before_rollsure(self, release):
+        """Some or all of the objects may have been applied by other means."""
+        kinds = self.rng.choice(
+            [(), (), ("Service",), ("ConfigMap", "Secret", "Service", "Deployment")]
+        )
+        earlier = replace(release.app, tag=0, migration=None, hook=None)
+        for obj in earlier.objects():
+            if obj["kind"] in kinds:
+                await self.cluster.apply(obj)
+        release.passwords.add(earlier.password)
+        self.story.append(f"{earlier.name} already has {kinds}")
+        await self.cluster.sleep(30)
+
+    async def deploy(self, release):
+        rng = self.rng
+        if release.last:
+            release.app = release.app.edited(rng, self._serial)
+        if rng.random() < (0.45 if release.last else 0.15):
+            release.app = release.app.broken(rng)
+        prune = rng.random() < 0.5
+        command = Command(
+            "deploy",
+            release.app,
+            names_release=prune or rng.random() < 0.3,
+            prune=prune,
+            canary=rng.random() < 0.15,
+            no_rollback=rng.random() < 0.2,
+        )
+        await self._run(release, command)
+
+    async def rerun(self, release):
+        await self._run(release, release.last.command)
+
+    async def roll_back(self, release):
+        to = self.rng.choice([None, None, None, None, 1, 2])
+        await self._run(release, Command("rollback", release.app, to=to))
+
+    async def delete(self, release):
+        names_release = self.rng.random() < 0.5
+        await self._run(release, Command("delete", release.app, names_release=names_release))
+
+    async def edit_by_hand(self, release):
+        name, serial = release.app.name, self._serial
+        image = {"op": "replace", "path": "/spec/template/spec/containers/0/image"}
+        kind, target, patch = self.rng.choice(
+            [
+                ("Deployment", name, [{**image, "value": f"registry.test/app:hotfix-{serial}"}]),
+                ("Deployment", name, {"spec": {"replicas": 0}}),
+                ("Service", name, {"spec": {"selector": {"app": f"typo-{serial}"}}}),
+                ("ConfigMap", f"{name}-settings", {"data": {"mode": f"by-hand-{serial}"}}),
+                ("StatefulSet", f"{name}-db", {"spec": {"replicas": 4}}),
+            ]
+        )
+        if not await self._patch(kind, target, patch):
+            return
+        last, edited = release.last, release.expected.image_before_edit
+        if last.has_passed and last.command.verb == "deploy" and kind != "StatefulSet":
+            edited = last.command.app.image
+        release.expected = replace(
+            release.expected, has_just_failed=False, image_before_edit=edited
+        )
+
+    async def write_secret(self, release):
+        """A controller fills the certificate, or a person rotates the password or adds a key."""
+        suffix, key = self.rng.choice(
+            [*[("certificate", "key")] * 2, ("password", "password"), ("token", "second")]
+        )
+        value = base64.b64encode(f"{NOT_FROM_A_MANIFEST}-{self._serial}-.".encode()).decode()
+        await self._patch("Secret", f"{release.app.name}-{suffix}", {"data": {key: value}})
+
+    async def use_from_outside(self, release):
+        """Someone makes an object that is in no release, and names one that is."""
+        name, outsider = release.app.name, f"outsider-{self._serial}"
+        pulls = [{"name": f"{name}-token"}]
+        obj = self.rng.choice(
+            [
+                builders.obj("v1", "ServiceAccount", outsider, imagePullSecrets=pulls),
+                application.ingress(outsider, secret=f"{name}-certificate", service=name),
+            ]
+        )
+        self.story.append(f"another team's {obj['kind']} names objects of {name}")
+        await self.cluster.create(obj)
+
+    async def _patch(self, kind, name, patch):
+        if not (live := Observed(self.cluster).get(kind, name)):
+            return False
+        self.story.append(f"someone patches {kind}/{name}: {patch}")
+        type_ = "json" if isinstance(patch, list) else "merge"
+        await self.cluster.patch(Ref.of(live), patch, type_=type_)
+        await self.cluster.sleep(10)
+        return True
+
+    async def _run(self, release, command):
+        rng, last = self.rng, release.last
+        if command.verb == "deploy":
+            release.passwords.add(command.app.password)
+        release.expected = replace(
+            release.expected,
+            has_just_failed=release.expected.has_just_failed and last.command == command,
+            has_one_password=len(release.passwords) == 1,
+        )
+        self._running = release, command
+        ending = self._ending()
+        self.story.append(f"{_describe(command)} {ending or ''}")
+        link, before = Faulty(self.cluster, rng), Observed(self.cluster)
+        report = await link.run(_operation(command), **ending)
+        await self.cluster.sleep(rng.choice([5, 16, 120]))
+        after = Observed(self.cluster)
+        outcome = Outcome(command, release.expected, report, link.writes, before, after)
+        self._tell(outcome, ending)
+        for promise in promises.ALL:
+            try:
+                promise(outcome)
+            except AssertionError as error:
+                raise BrokenPromiseError(promise) from error
+        self._learn(release, outcome)
+
+    def _ending(self):
+        rng = self.rng
+        if rng.random() > 0.3:
+            return {}
+        by_writes = {"kill_after_writes": rng.randint(2, 12)}
+        by_time = {"kill_after_seconds": round(rng.expovariate(1 / 4), 2)}
+        return rng.choice([by_writes, by_writes, by_time]) | {"is_interrupt": rng.random() < 0.4}
+
+    def _learn(self, release, outcome):
+        release.last, expected = outcome, release.expected
+        # A killed command may have passed before it could say so.
+        may_have_passed = not (outcome.has_failed or outcome.is_broken_deploy)
+        has_fault = outcome.command.verb == "deploy" and outcome.command.app.fault is not None
+        release.expected = replace(
+            expected,
+            has_a_faulty_record=expected.has_a_faulty_record or (has_fault and may_have_passed),
+            has_just_failed=outcome.has_failed or (expected.has_just_failed and not outcome.report),
+            image_before_barrier=None if may_have_passed else expected.image_before_barrier,
+            image_before_edit=None,
+        )
+
+    def _note_barrier(self, _time, old, new):
+        is_barrier = new and "barrier" in new["metadata"].get("annotations", {}).values()
+        if not is_barrier or old is not None:
+            return
+        release, command = self._running
+        image = Observed(self.cluster).image(command.app.name)
+        if image != command.app.image:
+            release.expected = replace(release.expected, image_before_barrier=image)
+
+    def _tell(self, outcome, ending):
+        report, verb = outcome.report, outcome.command.verb
+        written = [f"{how} {ref}" for how, ref in outcome.writes if ref.kind != "Lease"]
+        if report is None:
+            result = "interrupted" if ending["is_interrupt"] else "killed"
+        else:
+            result = f"exit {report.exit_code}"
+        self.met[f"{verb}: {result}"] += 1
+        causes = [c.summary for c in (report.cause, report.rollback_cause) if c] if report else []
+        self.story.append(f"    {result} {causes}\n    wrote: {', '.join(written)}")
+
+
+def _operation(command):
+    app = command.app
+    manifests = [Manifest(obj, f"{app.name}.yaml") for obj in app.objects()]
+    options = DeployOptions(
+        release=app.name if command.names_release else None,
+        prune=command.prune,
+        canary=Canary(seconds=2) if command.canary else None,
+    )
+    policy = replace(_POLICY, rollback=not command.no_rollback)
+    if command.verb == "deploy":
+        return lambda cluster: deploy(cluster, manifests, options=options, policy=policy)
+    if command.verb == "rollback":
+        return lambda cluster: rollback(cluster, app.name, to=command.to, policy=policy)
+    return lambda cluster: delete(
+        cluster, manifests, consent=lambda holding: False, options=options, policy=policy
+    )
+
+
+def _describe(command):
+    def unusual(value, *skipped):
+        return {
+            item.name: getattr(value, item.name)
+            for item in fields(value)
+            if getattr(value, item.name) != item.default and item.name not in skipped
+        }
+
+    version = "" if command.verb == "rollback" else unusual(command.app, "name", "neighbour")
+    return f"{command.verb} {command.app.name} {unusual(command, 'verb', 'app')} {version}"
