@@ -19,9 +19,10 @@ from rollsure.output.text import plain
 @click.option(
     "--delete-data/--keep-data",
     default=None,
-    help="What to do with claims, namespaces, CRDs and the like. Default: ask.",
+    help="Delete or keep what may hold data, such as claims and namespaces. --delete-data also "
+    "deletes what other objects still name. Default: ask.",
 )
-@click.option("--release", metavar="NAME", help="Default: what the live objects carry.")
+@click.option("--release", metavar="NAME", help="Default: that of the live workloads.")
 @click.option("--adopt", is_flag=True, help="Delete even what another tool or release marks.")
 @click.option("--dry-run", is_flag=True, help="Say what would go, and delete nothing.")
 @flags.policy("delete_timeout", "lock_wait")

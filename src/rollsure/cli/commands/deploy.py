@@ -12,7 +12,7 @@ from rollsure.operations.probe.settings import Probe
 
 @click.command("deploy")
 @flags.files
-@click.option("--release", metavar="NAME", help="Default: what the live objects carry.")
+@click.option("--release", metavar="NAME", help="Default: that of the live workloads.")
 @click.option(
     "--image",
     "images",
@@ -24,7 +24,11 @@ from rollsure.operations.probe.settings import Probe
 @click.option(
     "--adopt", is_flag=True, help="Take over from Helm, Argo CD, Flux or another release."
 )
-@click.option("--force-conflicts", is_flag=True, help="Take fields that a controller owns.")
+@click.option(
+    "--force-conflicts",
+    is_flag=True,
+    help="Take a controller's fields, and replace Secret values that others wrote.",
+)
 @click.option("--fail-on-drift", is_flag=True, help="Stop if someone changed a field by hand.")
 @click.option("--change-cause", metavar="TEXT", help="Default: the commit and its subject.")
 @flags.policy(

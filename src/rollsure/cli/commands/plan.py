@@ -23,7 +23,7 @@ from rollsure.output.plan import render
 )
 @pretending.assume
 @pretending.nodes
-@click.option("--release", metavar="NAME", help="Default: what the live objects carry.")
+@click.option("--release", metavar="NAME", help="Default: that of the live workloads.")
 @click.option("--prune", is_flag=True, help="Show what deploy --prune would delete.")
 @click.option("--adopt", is_flag=True, help="Plan as deploy --adopt would go.")
 @click.option("--force-conflicts", is_flag=True, help="Plan as deploy --force-conflicts would go.")

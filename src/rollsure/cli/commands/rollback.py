@@ -12,7 +12,11 @@ from rollsure.operations.policy import RolloutPolicy
 @click.option("--release", metavar="NAME", help="As `rollsure releases` lists it.")
 @click.option("--to", type=click.IntRange(min=1), metavar="N", help="Go to this deploy instead.")
 @click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
-@click.option("--force-conflicts", is_flag=True, help="Take fields that a controller owns.")
+@click.option(
+    "--force-conflicts",
+    is_flag=True,
+    help="Take a controller's fields, and replace Secret values that others wrote.",
+)
 @flags.policy("timeout", "rollback_timeout", "patience", "lock_wait")
 @flags.connection
 @flags.output()
