@@ -3,6 +3,8 @@
 format-1.jsonl: deploy 1 (cut into small parts) and deploy 2 were ready; deploy 3 was killed.
 """
 
+import base64
+import gzip
 import json
 from pathlib import Path
 
@@ -58,3 +60,16 @@ async def test_the_killed_deploys_way_back_is_kept():
     report = await deploying([config_map(mode="three"), secret(password="example-9"), app])(cluster)
     assert (report.verdict, report.rollback) == ("failed", "done")
     assert await state(cluster) == ("two", "registry.test/app:2")
+
+
+@virtual
+async def test_deploying_what_it_deployed_restarts_nothing():
+    cluster = as_it_was_left()
+    await rollback(cluster, "app")
+    await cluster.settle(600)
+    pods = cluster.objects(("", "Pod"))
+    [second] = [s for s in cluster.objects(("", "Secret")) if s["metadata"]["name"].endswith(".v2")]
+    body = json.loads(gzip.decompress(base64.b64decode(second["data"]["body"])))
+    report = await deploying(body["manifests"])(cluster)
+    assert {item.action for item in report.objects} == {"unchanged"}
+    assert cluster.objects(("", "Pod")) == pods

@@ -3,14 +3,11 @@
 ROLLSURE_SEEDS=10000 runs the long mode; ROLLSURE_SEEDS=417:418 replays one seed.
 """
 
-import os
-
 import pytest
 
 from rollsure.embedded import clock
+from tests.simulation import seeds
 from tests.simulation.trial import Trial
-
-_FIRST, _, _END = os.environ.get("ROLLSURE_SEEDS", "40").rpartition(":")
 
 
 def play(seed):
@@ -23,7 +20,7 @@ def play(seed):
     return trial
 
 
-@pytest.mark.parametrize("seed", range(int(_FIRST or 0), int(_END)))
+@pytest.mark.parametrize("seed", seeds.chosen(default=40))
 def test_the_verdict_is_true_and_nothing_is_lost(seed):
     play(seed)
 

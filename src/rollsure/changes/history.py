@@ -8,6 +8,8 @@ from rollsure.changes.record import Body, Summary
 from rollsure.core import kinds, objects, words
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, Ref, dig
+from rollsure.readiness.assess import assess
+from rollsure.readiness.status import State
 
 _KEEP = 10
 
@@ -117,6 +119,17 @@ def found_a_workload(plan: restore.Restoration) -> bool:
     makes_pods = any(change.ref.group_kind in kinds.SERVING for change in plan.created)
     enough = kinds.SERVING if makes_pods else kinds.SERVING | {kinds.CRON_JOB}
     return any(change.ref.group_kind in enough for change in plan.rest)
+
+
+def found_broken(plan: restore.Restoration, live: Mapping[Ref, Object]) -> list[Ref]:
+    """The workloads that are ready now, and whose rollout had failed before the first deploy."""
+    return [
+        change.ref
+        for change in plan.rest
+        if change.before and change.ref.group_kind in kinds.SERVING
+        if assess(change.before).state is State.FAILED
+        if assess(live[change.ref]).state is State.READY
+    ]
 
 
 def found_and_deleted(bodies: Sequence[Body], live: Collection[Ref]) -> list[Object]:

@@ -28,9 +28,11 @@ async def roll_back(held: Held, actor: str) -> None:
     left = unfinished.find(recorded, live, held.release)
     plan = restore.plan([_resuming(change) for change in left.changes])
     # Without a workload to return to, this would only delete the application.
-    if left.superseded or not history.found_a_workload(plan):
+    broken = history.found_broken(plan, live)
+    if left.superseded or broken or not history.found_a_workload(plan):
         raise InputError(
             f"the release {held.release.name} has no earlier good state on record",
+            evidence=[f"{ref} was failing before the first deploy" for ref in broken],
             fix="Deploy the version that you want from its files, or use `rollsure delete`.",
         )
     run.note("going back to what was live before the first deploy")

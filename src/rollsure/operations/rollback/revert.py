@@ -52,10 +52,14 @@ class Restorer:
     async def restore(self, plan: Restoration, *, has_served: bool = False) -> None:
         """One object's refusal does not stop the others being restored; it is raised at the end.
 
-        New workloads go first, to make room. If they have served, they go once the rest is ready.
+        New workloads go first, to make room. With `has_served`, the changes are not known to be
+        bad: new workloads go once the rest is ready, and what is ready now must be ready again.
         """
         run, began = self._run, self._run.cluster.now()
         await self._read(plan)
+        was_ready = {
+            ref for ref, obj in self._current.items() if has_served and self._is_ready(obj)
+        }
         await each(plan.configuration, self._revert)
         workloads = self._release.workloads if self._release else ()
         readers, tainted, early = await self._readers(plan, workloads)
@@ -72,7 +76,11 @@ class Restorer:
         for change in plan.rest:
             if change.ref in run.restored and change.before:
                 awaited[change.ref] = self._current[change.ref], change.before
-        targets = [self._target(now, before, began) for now, before in awaited.values() if now]
+        targets = [
+            self._target(now, before, began, must_be_ready=ref in was_ready)
+            for ref, (now, before) in awaited.items()
+            if now
+        ]
         await self._await(
             [item for item in targets if is_awaited(item.applied, item.directives)], tainted
         )
@@ -200,18 +208,20 @@ class Restorer:
         affected = [obj for ref, (obj, _) in readers.items() if tainted[ref]]
         return affected, set().union(*tainted.values()), early
 
-    def _target(self, now: Object, before: Object, began: float) -> Target:
-        found = directives.read_leniently(before)
-        was = assess(before, directives=found, rules=self._run.policy.kinds)
+    def _is_ready(self, obj: Object) -> bool:
+        found = directives.read_leniently(obj)
+        return assess(obj, directives=found, rules=self._run.policy.kinds).state is State.READY
+
+    def _target(self, now: Object, before: Object, began: float, *, must_be_ready: bool) -> Target:
         return Target(
             applied=now,
             began=began,
             changed_at=self._run.cluster.now(),
             before=before,
-            directives=found,
+            directives=directives.read_leniently(before),
             deadline=clocks.after(began, self._run.policy.rollback_timeout, "--rollback-timeout"),
             has_status=False,
-            was_unhealthy=was.state is not State.READY,
+            was_unhealthy=not (must_be_ready or self._is_ready(before)),
         )
 
     async def _revert(self, change: Change) -> None:

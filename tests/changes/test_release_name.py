@@ -1,0 +1,63 @@
+"""A release is joined on purpose, and shares what another holds with the same content."""
+
+import pytest
+
+from tests.builders import config_map, job, obj, service, workload
+from tests.changes.stage import names, staged, warned
+
+COMMON = config_map("common", region="north")
+
+
+@staged
+async def test_the_name_is_the_flag_then_that_of_the_live_workloads_then_the_first_workload(stage):
+    release = [config_map("a"), workload(name="z"), workload(name="b")]
+    assert (await stage.deploy(*release)).release == "b"
+    assert (await stage.deploy(*release, workload(name="a"))).release == "b"
+    assert (await stage.deploy(workload(name="c"), release="given")).release == "given"
+    assert (await stage.deploy(workload(name="c"))).release == "given"
+    report = await stage.deploy(workload(name="d"), release="Not Valid", exits=2)
+    assert "cannot name a release" in report.cause.summary
+
+
+@staged
+async def test_two_apps_that_ship_one_config_map_are_two_releases(stage):
+    await stage.deploy(workload(name="web"), COMMON)
+    assert (await stage.deploy(workload(name="api"), COMMON)).release == "api"
+    assert stage.written == ["created Deployment/api"]
+
+    report = await stage.deploy(workload(name="web"), release="web", prune=True)
+    assert [reason for _, reason in report.kept] == ["the release api has it too"]
+    await stage.deploy(workload(name="api"), COMMON)
+    assert stage.written == []
+    assert not (await stage.deploy(workload(name="api"), release="api", prune=True)).removed
+    report = await stage.deploy(workload(name="web"), release="web", prune=True)
+    assert names(report.removed) == {"ConfigMap/common"}
+
+
+@pytest.mark.parametrize("theirs", [config_map("common", region="south"), job("true")])
+@staged
+async def test_other_content_or_a_job_is_not_shared(stage, theirs):
+    await stage.deploy(workload(name="web"), COMMON, job("true"))
+    report = await stage.deploy(workload(name="api"), theirs, exits=5)
+    assert (report.cause.code, stage.written) == ("OwnedElsewhere", [])
+
+
+@staged
+async def test_an_equal_name_does_not_join_a_release(stage):
+    await stage.deploy(workload("Deployment"), service())
+    report = await stage.deploy(obj("v1", "ServiceAccount", "app"))
+    assert report.release == "app-serviceaccount"
+    assert warned(report, "add --release app")
+
+
+@staged
+async def test_one_file_of_a_release_joins_it(stage):
+    await stage.deploy(workload(), config_map(a="1"))
+    assert (await stage.deploy(config_map(a="2"))).release == "app"
+
+
+@staged
+async def test_a_release_whose_workload_was_deleted_is_known_by_its_records(stage):
+    await stage.deploy(workload(), config_map(), release="shop")
+    await stage.remove("Deployment/app")
+    assert (await stage.deploy(workload(), config_map())).release == "shop"
