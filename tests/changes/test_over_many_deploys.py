@@ -9,7 +9,7 @@ from rollsure.core import kinds
 from rollsure.manifests.convert import from_objects
 from rollsure.operations.deploy.run import deploy
 from rollsure.operations.policy import RolloutPolicy
-from tests.builders import claim, config_map, job, secret, service, workload
+from tests.builders import claim, config_map, job, obj, secret, service, workload
 from tests.changes.stage import names, staged, warned
 from tests.simulation.faulty import Faulty
 
@@ -61,6 +61,57 @@ async def test_claims_are_scaled_away_only_once_the_deploy_has_passed(stage):
 
 
 @staged
+async def test_a_failed_scale_up_is_undone_and_keeps_the_new_claims(stage):
+    await stage.deploy(workload(), database(1))
+    report = await stage.deploy(workload(tag=8), database(3), exits=1)
+    await stage.cluster.sleep(60)
+    spec = (await stage.get("StatefulSet/db"))["spec"]
+    assert spec["replicas"] == 1
+    assert spec["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete"
+    assert len(stage.cluster.objects(kinds.CLAIM)) == 3
+    assert warned(report, "keeps the claims")
+
+
+def autoscaler(**bounds):
+    target = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db"}
+    spec = {"scaleTargetRef": target, **bounds}
+    return obj("autoscaling/v2", "HorizontalPodAutoscaler", "db", spec=spec)
+
+
+@staged
+async def test_an_autoscaler_may_scale_claims_away_only_once_the_deploy_has_passed(stage):
+    seen = []
+
+    def notice(_time, _old, new):
+        if new and new["kind"] == "HorizontalPodAutoscaler":
+            seen.append((new["spec"].get("minReplicas", 1), new["spec"]["maxReplicas"]))
+
+    stage.cluster.observe(notice)
+    await stage.deploy(workload(), database(3))
+    await stage.deploy(workload(tag=9), database(3), autoscaler(maxReplicas=2), exits=1)
+    assert set(seen) == {(3, 3)}
+    await stage.deploy(workload(), database(3), autoscaler(maxReplicas=2))
+    assert seen[-1] == (1, 2)
+
+
+@pytest.mark.parametrize(
+    "data", [claim("standard"), secret(key="generated")], ids=["claim", "secret"]
+)
+@staged
+async def test_the_owner_of_data_is_not_pruned(stage, data):
+    await stage.deploy(workload(), workload(name="operator"))
+    owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "operator"}
+    owners = [owner | {"uid": await stage.uid("Deployment/operator")}]
+    await stage.cluster.create(data | {"metadata": data["metadata"] | {"ownerReferences": owners}})
+    report = await stage.deploy(workload(), **PRUNE)
+    target = f"{data['kind']}/{data['metadata']['name']}"
+    assert [reason for _, reason in report.kept] == [f"{target} would go with it"]
+    await stage.delete(workload(name="operator"), exits=2)
+    await stage.remove(target)
+    assert names((await stage.deploy(workload(), **PRUNE)).removed) == {"Deployment/operator"}
+
+
+@staged
 async def test_a_config_map_is_made_immutable_only_once_the_deploy_has_passed(stage):
     await stage.deploy(workload(), config_map(a="1"))
     sealed = config_map(a="2") | {"immutable": True}
@@ -76,7 +127,7 @@ async def test_a_rotated_password_outlives_deploys_and_rollbacks_until_a_new_one
     for tag in (1, 2):
         await stage.deploy(workload(tag=tag), secret(key="first"))
     await rotate(stage)
-    await stage.rollback()
+    assert names((await stage.rollback()).restored) == {"Deployment/app"}
     assert (await stage.tag(), await password(stage)) == (1, "rotated")
     assert warned(await stage.deploy(workload(tag=3), secret(key="first")), "--force-conflicts")
     await stage.deploy(workload(tag=9), secret(key="second"), exits=1)
@@ -111,6 +162,22 @@ async def test_a_killed_first_deploy_that_went_on_to_serve_is_not_deleted_later(
     await killed(stage, workload(tag=1), service(), job("", tag=9), after="Job/migrate")
     report = await stage.deploy(workload(tag=9), service(), exits=1)
     assert (await stage.tag(), report.removed) == (1, ())
+
+
+@pytest.mark.parametrize(("first", "stays"), [(7, True), (9, False)])
+@staged
+async def test_a_stateful_set_that_has_served_stays_though_its_pod_is_being_replaced(
+    stage, first, stays
+):
+    def version(tag):
+        return workload("StatefulSet", tag, spec={"replicas": 1})
+
+    await killed(stage, version(first), after="StatefulSet/app")
+    if stays:
+        await stage.remove("Pod/app-0")
+        await stage.cluster.sleep(5)
+    await stage.deploy(version(8), exits=1)
+    assert bool(await stage.get("StatefulSet/app")) == stays
 
 
 @staged

@@ -27,11 +27,28 @@ async def test_two_apps_that_ship_one_config_map_are_two_releases(stage):
 
     report = await stage.deploy(workload(name="web"), release="web", prune=True)
     assert [reason for _, reason in report.kept] == ["the release api has it too"]
-    await stage.deploy(workload(name="api"), COMMON)
-    assert stage.written == []
-    assert not (await stage.deploy(workload(name="api"), release="api", prune=True)).removed
-    report = await stage.deploy(workload(name="web"), release="web", prune=True)
+    # From now on it is the other release's, to change and to prune.
+    await stage.deploy(workload(name="api"), config_map("common", region="south"))
+    assert stage.written == ["configured ConfigMap/common"]
+    report = await stage.deploy(workload(name="api"), release="api", prune=True)
     assert names(report.removed) == {"ConfigMap/common"}
+
+
+@staged
+async def test_a_shared_object_goes_with_the_last_release_that_is_deleted(stage):
+    for name in ("web", "api"):
+        await stage.deploy(workload(name=name), COMMON)
+    assert names((await stage.delete(workload(name="web"), COMMON)).kept) == {"ConfigMap/common"}
+    assert "ConfigMap/common" in names((await stage.delete(workload(name="api"), COMMON)).removed)
+
+
+@staged
+async def test_an_app_joins_a_release_of_configuration_only_if_the_name_agrees_too(stage):
+    await stage.deploy(COMMON)
+    assert (await stage.deploy(workload(name="web"), COMMON)).release == "web"
+    assert not (await stage.deploy(COMMON, release="common", prune=True)).removed
+    await stage.deploy(config_map("api"))
+    assert (await stage.deploy(workload(name="api"), config_map("api"))).number == 2
 
 
 @pytest.mark.parametrize("theirs", [config_map("common", region="south"), job("true")])

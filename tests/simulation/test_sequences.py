@@ -83,7 +83,7 @@ WITHOUT = {
         29,
     ),
     "scaling down last": (
-        [(irreversible, "postpone", lambda step: step)],
+        [(irreversible, "postpone", list)],
         promises.no_claim_is_gone,
         21,
     ),

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from rollsure.changes import content
 from rollsure.core import kinds, objects, references, workloads
 from rollsure.core.objects import Object, Ref, dig
 
@@ -34,6 +35,18 @@ def are_deleted(obj: Object, when: str) -> bool:
     """`when` is a field of the retention policy: whenDeleted or whenScaled."""
     policy = dig(obj, "spec", "persistentVolumeClaimRetentionPolicy", when)
     return policy == "Delete" and bool(dig(obj, "spec", "volumeClaimTemplates"))
+
+
+def retaining(stateful_set: Object) -> Object:
+    """The StatefulSet with a policy by which a scale-down keeps the claims."""
+    path = ("spec", "persistentVolumeClaimRetentionPolicy", "whenScaled")
+    return content.with_value(stateful_set, path, "Retain")
+
+
+def surplus_pods(stateful_set: Object, pods: Iterable[Object]) -> list[Object]:
+    """Those of its pods that a scale-down has yet to remove."""
+    names = {f"{objects.name(stateful_set)}-{ordinal}" for ordinal in ordinals(stateful_set)}
+    return [pod for pod in pods if objects.name(pod) not in names]
 
 
 def ordinals(stateful_set: Object) -> range:

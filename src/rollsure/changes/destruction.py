@@ -70,6 +70,8 @@ class Refusal:
     """For an update: the fields that must keep their live values."""
     claims_of: Object | None = None
     """For a Secret: the workload whose claims may need it."""
+    next_owner: Release | None = None
+    """For a shared object: the release that it belongs to from now on."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -83,8 +85,10 @@ class Evidence:
     """Workloads that have gone, or lose their template, while their claims stay."""
     unsearched: Mapping[Ref, str] = field(default_factory=dict)
     """Why the users of an object could not all be read."""
-    shared_with: Mapping[Ref, str] = field(default_factory=dict)
-    """The name of another release whose manifests hold the object too."""
+    shared_with: Mapping[Ref, Release] = field(default_factory=dict)
+    """Another release whose manifests hold the object too."""
+    owned_data: Mapping[Ref, Ref] = field(default_factory=dict)
+    """A claim or Secret that the garbage collector would delete together with the object."""
     claims: Collection[Ref] | None = None
     """The claims that exist; None where they are not known."""
     recorded: Mapping[Ref, Sequence[Object]] = field(default_factory=dict)
@@ -172,6 +176,8 @@ def _of_deletion(request: Delete, evidence: Evidence) -> Refusal | None:
         return Refusal(Ground.KEPT, reason)
     if kept.setting(live) == "true":
         return None
+    if ref in evidence.owned_data:
+        return _with_owned_data(ref, evidence)
     if ref.group_kind in kinds.CONFIG:
         # No manifest on record proves nothing, whoever owns the fields.
         if refusal := _of_data(live, evidence.recorded.get(ref) or [{}]):
@@ -197,6 +203,8 @@ def _of_delete_command(request: Delete, evidence: Evidence) -> Refusal | None:
         return None
     if reason := kept.reason(live) if kept.setting(live) == "false" else kept.data_at_stake(live):
         return Refusal(Ground.UNRECORDED, reason)
+    if ref in evidence.owned_data and kept.setting(live) != "true":
+        return _with_owned_data(ref, evidence)
     if ref.group_kind == kinds.SECRET and kept.setting(live) != "true":
         if refusal := _of_data(live, evidence.recorded.get(ref, ())):
             return refusal
@@ -214,7 +222,12 @@ def _of_data(live: Object, copies: Sequence[Object]) -> Refusal | None:
 
 
 def _shared(ref: Ref, evidence: Evidence) -> Refusal:
-    return Refusal(Ground.IN_USE, f"the release {evidence.shared_with[ref]} has it too")
+    other = evidence.shared_with[ref]
+    return Refusal(Ground.IN_USE, f"the release {other.name} has it too", next_owner=other)
+
+
+def _with_owned_data(ref: Ref, evidence: Evidence) -> Refusal:
+    return Refusal(Ground.UNRECORDED, f"{evidence.owned_data[ref]} would go with it")
 
 
 def _is_insisted_on(request: Delete) -> bool:

@@ -17,8 +17,10 @@ from rollsure.readiness import revisions
 _TEMPLATE = ("spec", "template")
 _NO_EDIT = (".spec.replicas", ".spec.paused", ".immutable", ".status")
 _NOTES = (LAST_APPLIED, "kubernetes.io/change-cause", "rollsure/", "helm.sh/")
-# Controllers take their settings for these kinds from annotations.
-_SET_BY_ANNOTATIONS = (kinds.SERVICE, kinds.INGRESS, kinds.SERVICE_ACCOUNT)
+_METADATA = (".metadata.annotations.", ".metadata.labels.")
+_TEMPLATE_NOTES = ".spec.template.metadata.annotations."
+# Controllers take their settings for these kinds from annotations and labels.
+_SET_BY_METADATA = (kinds.SERVICE, kinds.INGRESS, kinds.SERVICE_ACCOUNT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +52,7 @@ def additions(live: Object, since: float) -> list[Conflict]:
     kind = objects.group_kind(live)
 
     def matters(path: str) -> bool:
-        if path.startswith(".metadata.annotations.") and kind in _SET_BY_ANNOTATIONS:
+        if path.startswith(_METADATA) and kind in _SET_BY_METADATA:
             return not any(note in path for note in _NOTES)
         is_exempt = path.startswith((".metadata", *_NO_EDIT)) or fields.is_restart(path)
         return not is_exempt and kind != kinds.SECRET
@@ -74,10 +76,16 @@ def is_edited(live: Object, restored: Object, since: float, deploys: Sequence[Bo
         known = [body.templates.get(record.object_key(ref)) for body in deploys]
         digest = record.template_digest(live)
         # An edit of the template's annotations leaves the digest as it is, and still counts.
-        if digest in known and digest != record.template_digest(restored):
+        is_undone = digest in known and digest != record.template_digest(restored)
+        if is_undone:
             now, then = (content.with_value(obj, _TEMPLATE, None) for obj in (now, then))
         if digest in known:
-            added = [item for item in added if not item.field.startswith(".spec.template")]
+            added = [
+                item
+                for item in added
+                if not item.field.startswith(".spec.template")
+                or (item.field.startswith(_TEMPLATE_NOTES) and not is_undone)
+            ]
     return bool(added) or now != then
 
 

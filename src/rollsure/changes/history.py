@@ -122,12 +122,12 @@ def found_a_workload(plan: restore.Restoration) -> bool:
 
 
 def found_broken(plan: restore.Restoration, live: Mapping[Ref, Object]) -> list[Ref]:
-    """The workloads that are ready now, and whose rollout had failed before the first deploy."""
+    """The Deployments that are ready now, and had given up rolling out before the first deploy."""
     return [
         change.ref
         for change in plan.rest
-        if change.before and change.ref.group_kind in kinds.SERVING
-        if assess(change.before).state is State.FAILED
+        if change.before and change.ref.group_kind == kinds.DEPLOYMENT
+        if objects.condition(change.before, "Progressing").get("status") == "False"
         if assess(live[change.ref]).state is State.READY
     ]
 

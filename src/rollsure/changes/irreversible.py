@@ -1,17 +1,44 @@
 """The changes that cannot be undone, which a deploy therefore writes after its verdict."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rollsure.changes import claims, content, steps
 from rollsure.changes.steps import Action, Step
-from rollsure.core import kinds
-from rollsure.core.objects import Object, dig
+from rollsure.core import kinds, workloads
+from rollsure.core.objects import Object, Ref, dig
 
 IMMUTABLE = ("immutable",)
+_BOUNDS = (("spec", "minReplicas"), ("spec", "maxReplicas"))
 
 
-def postpone(step: Step) -> Step:
-    """The step with such fields left as they are, and noted for later."""
+def postpone(planned: Sequence[Step]) -> list[Step]:
+    """The steps with such fields left as they are, and noted for later."""
+    sizes = {
+        (step.ref.kind, step.ref.namespace, step.ref.name): workloads.replicas(step.live)
+        for step in planned
+        if step.live and any(claims.are_deleted(o, "whenScaled") for o in (step.live, step.body))
+    }
+    autoscalers = steps.autoscaled(s.body for s in planned if s.ref.group_kind == kinds.AUTOSCALER)
+    floors = {Ref.of(obj): sizes[target] for target, obj in autoscalers.items() if target in sizes}
+    return [
+        _with_bounds_of(step, floors[step.ref]) if step.ref in floors else _with_live_fields(step)
+        for step in planned
+    ]
+
+
+def _with_bounds_of(step: Step, size: int) -> Step:
+    """An autoscaler must not scale claims away either, while the deploy may still fail."""
+    for path in _BOUNDS if step.action is not Action.NONE else ():
+        # One that is live may go on scaling within the bounds that it has.
+        floor = min(size, dig(step.live, *path, default=size))
+        if dig(step.body, *path, default=1) < floor:
+            postponed = (*step.postponed, (path, dig(step.body, *path)))
+            step = replace(step.with_value(path, floor), postponed=postponed)
+    return step
+
+
+def _with_live_fields(step: Step) -> Step:
     live = step.live
     if live is None or step.action is not Action.UPDATE or not (paths := _paths(step, live)):
         return step
@@ -45,5 +72,7 @@ def final_step(step: Step, live: Object) -> Step:
 def describe(step: Step) -> str:
     if step.ref.group_kind in kinds.CONFIG:
         return f"{step.ref} is made immutable"
+    if step.ref.group_kind == kinds.AUTOSCALER:
+        return f"{step.ref} gets its lower bounds, and may scale claims away"
     count = dict(step.postponed)[steps.REPLICAS]
     return f"{step.ref} is scaled to {count}, and the claims of the other pods are deleted"

@@ -31,11 +31,18 @@ class Release:
 
     def mark(self, obj: Object) -> Object:
         marked = content.with_value(obj, ("metadata", "labels", LABEL), self.name)
-        # Releases in two namespaces may share a name.
-        home = None if objects.namespace(obj) == self.namespace else self.namespace
+        home = self._home(obj)
         if home is None and HOME not in objects.annotations(obj):
             return marked
         return content.with_value(marked, ("metadata", "annotations", HOME), home)
+
+    def marks(self, obj: Object) -> Object:
+        """The same as `mark`, as a merge patch for the metadata of a live object."""
+        return {"labels": {LABEL: self.name}, "annotations": {HOME: self._home(obj)}}
+
+    def _home(self, obj: Object) -> str | None:
+        """Releases in two namespaces may share a name."""
+        return None if objects.namespace(obj) == self.namespace else self.namespace
 
     def holds(self, obj: Object) -> bool:
         return _marked(obj) == (self.name, self.namespace)

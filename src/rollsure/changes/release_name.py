@@ -49,10 +49,10 @@ def choose(
     recorded: Mapping[Release, Sequence[Object]],
 ) -> Release:
     """`recorded` has the manifests on record for each of the `candidates` that exists."""
-    for release, manifests in recorded.items():
-        if _is_same_release(wanted, manifests):
-            return release
     names = _new_names(wanted, namespace)
+    for release, manifests in recorded.items():
+        if _is_same_release(wanted, manifests, has_its_name=release in names):
+            return release
     is_entangled = names[0] in recorded and names[0] in _marks(wanted, live, namespace).values()
     free = next((release for release in names if release not in recorded), None)
     if free is None or is_entangled:
@@ -76,7 +76,9 @@ def _new_names(wanted: Sequence[Object], namespace: str) -> list[Release]:
     return [first, Release(_as_name(f"{first.name[: 62 - len(kind)]}-{kind}"), first.namespace)]
 
 
-def _is_same_release(wanted: Sequence[Object], recorded: Sequence[Object]) -> bool:
+def _is_same_release(
+    wanted: Sequence[Object], recorded: Sequence[Object], *, has_its_name: bool
+) -> bool:
     ours, theirs = (set(map(Ref.of, _telling(found))) for found in (wanted, recorded))
     running = {Ref.of(obj) for obj in wanted if workloads.is_lasting(obj)}
     if running & theirs:
@@ -84,7 +86,8 @@ def _is_same_release(wanted: Sequence[Object], recorded: Sequence[Object]) -> bo
     if any(map(workloads.is_lasting, recorded)):
         return not running and ours <= theirs
     # A release with no workload is known by its objects, to which the manifests may have added.
-    return theirs <= ours or ours <= theirs
+    # An application that ships its objects is a release of its own, unless the name agrees too.
+    return ours <= theirs or (theirs <= ours and (has_its_name or not running))
 
 
 def _marks(

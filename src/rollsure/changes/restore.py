@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rollsure.changes import content, destruction, kept, order
+from rollsure.changes import claims, content, destruction, kept, order
 from rollsure.changes.destruction import Delete, Evidence, Ground, Purpose, Refusal, Update
 from rollsure.changes.kept import Kept
 from rollsure.core import kinds, objects
@@ -103,6 +103,14 @@ def allowed_part(patch: Object, change: Change, current: Object) -> tuple[Object
         rest = {name: value for name, value in (patch.get(part) or {}).items() if name != key}
         patch = content.with_value(patch, (part,), rest or None)
     return patch, refusal
+
+
+def scales_claims_away(change: Change, current: Object) -> bool:
+    """Whether reverting it would scale a StatefulSet down, and so delete claims."""
+    if change.before is None or objects.uid(current) != objects.uid(change.after):
+        return False
+    patch, _ = reverting_patch(change.before, change.after, current)
+    return bool(claims.scaled_away(current, merged(current, patch)))
 
 
 def _revert(before: Object, after: Object, current: Object, path: str, left: list[str]) -> Object:

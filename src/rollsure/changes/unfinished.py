@@ -14,6 +14,7 @@ from rollsure.readiness import revisions, rollouts
 
 # A rollout whose pods have been ready for this long has served, even if one is unready now.
 _SERVED_FOR = 60.0
+_FIRST_PODS_WITHIN = 3.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,10 +62,17 @@ def has_served(change: Change, snapshot: Snapshot, now: float) -> bool:
         return False
     counts = rollouts.counts(workload)
     if change.is_creation:
-        was_complete = objects.condition(workload, "Progressing").get("reason")
-        return counts.available > 0 or was_complete == "NewReplicaSetAvailable"
+        return counts.available > 0 or _may_have_been_ready(workload, snapshot)
     ready = filter(pods.is_ready, revisions.active_pods(workload, snapshot))
     return not counts.old and any(pods.readiness_changed(p) <= now - _SERVED_FOR for p in ready)
+
+
+def _may_have_been_ready(workload: Object, snapshot: Snapshot) -> bool:
+    if objects.group_kind(workload) == kinds.DEPLOYMENT:
+        return objects.condition(workload, "Progressing").get("reason") == "NewReplicaSetAvailable"
+    # The other kinds do not remember. A pod that was never ready has been unready from the start.
+    started = objects.created(workload) + _FIRST_PODS_WITHIN
+    return any(pods.readiness_changed(pod) > started for pod in revisions.pods(workload, snapshot))
 
 
 def unproven(

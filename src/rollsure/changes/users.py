@@ -139,6 +139,22 @@ def without_dependents(live: Sequence[Object], owners: Collection[Ref]) -> list[
     return [obj for obj in live if not goes(Ref.of(obj))]
 
 
+def owned_data(owners: Iterable[Object], found: Iterable[Object]) -> dict[Ref, Ref]:
+    """For each owner, one of the claims or Secrets found that has an owner reference to it."""
+    owned = {
+        owner.get("uid"): Ref.of(obj)
+        for obj in found
+        if not objects.is_terminating(obj)
+        for owner in dig(obj, "metadata", "ownerReferences", default=())
+    }
+    return {Ref.of(obj): owned[objects.uid(obj)] for obj in owners if objects.uid(obj) in owned}
+
+
+def may_own_data(obj: Object) -> bool:
+    """The token of an account and the certificate of a Service are issued again on demand."""
+    return objects.group_kind(obj) not in (kinds.SERVICE, kinds.SERVICE_ACCOUNT)
+
+
 def _controller(obj: Object) -> Ref | None:
     for owner in dig(obj, "metadata", "ownerReferences", default=()):
         if owner.get("controller") and "kind" in owner:

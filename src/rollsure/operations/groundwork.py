@@ -114,7 +114,7 @@ async def lay(
     manifests = [item.object for item in given.manifests]
     digest = record.digest(manifests)
     earlier = reruns.earlier_runs(held.records, steps, digest)
-    steps = [irreversible.postpone(_rerun_if_stuck(held, step)) for step in steps]
+    steps = irreversible.postpone([_rerun_if_stuck(held, step) for step in steps])
     steps = await reruns.complete(run, steps, earlier, options, is_install=is_install)
 
     backends = Backends(

@@ -54,7 +54,8 @@ class Deletions:
             for ref in map(Ref.of, configs)
         }
         noted = [obj for obj in configs if kept.KEPT_FOR_CLAIMS in objects.annotations(obj)]
-        targets = [Ref.of(request.live) for request in requests if _may_be_needed(request)]
+        doubtful = [request.live for request in requests if _may_be_needed(request)]
+        targets = list(map(Ref.of, doubtful))
         found = await search.find(run, targets)
         live = users.without_dependents(found.objects, set(map(Ref.of, will_be)))
         evidence = replace(
@@ -63,6 +64,7 @@ class Deletions:
             staying=[*known.staying, *will_be, *live],
             unsearched=found.unsearched,
             shared_with=await search.other_releases(run, records.release, targets),
+            owned_data=await search.owned_data(run, doubtful),
             claims=await search.claims(run, set(map(objects.namespace, noted))),
             recorded=recorded,
         )
@@ -141,12 +143,15 @@ def _may_be_needed(request: Delete) -> bool:
 async def store_reasons(
     run: Run, guard: Guard, candidates: Iterable[Object], refusals: Mapping[Ref, Refusal]
 ) -> None:
-    """Annotates each kept object whose kind or annotations do not already say why it is kept."""
+    """Annotates each kept object whose kind or annotations do not already say why it is kept.
+
+    One that is kept for another release is labelled as that release's instead.
+    """
     due = [
         (obj, refusal)
         for obj in candidates
         if (refusal := refusals.get(Ref.of(obj))) and refusal.ground is not Ground.NOT_OURS
-        if not kept.reason(obj)
+        if refusal.next_owner or not kept.reason(obj)
     ]
     with_claims = {objects.namespace(obj) for obj, refusal in due if refusal.claims_of}
     existing = await search.claims(run, with_claims) or []
@@ -156,9 +161,10 @@ async def store_reasons(
         notes = {kept.KEPT_BECAUSE: refusal.reason}
         if refusal.claims_of and (found := claims.of(refusal.claims_of, existing)):
             notes[kept.KEPT_FOR_CLAIMS] = ",".join(ref.name for ref in found)
-        if notes.items() <= objects.annotations(obj).items():
+        if notes.items() <= objects.annotations(obj).items() and not refusal.next_owner:
             return
-        patch = {"metadata": {"uid": objects.uid(obj), "annotations": notes}}
+        marks = refusal.next_owner.marks(obj) if refusal.next_owner else {"annotations": notes}
+        patch = {"metadata": {"uid": objects.uid(obj), **marks}}
         try:
             await guard(partial(run.cluster.patch, Ref.of(obj), patch))
         except (ApiError, ForbiddenError) as error:

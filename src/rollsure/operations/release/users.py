@@ -91,8 +91,10 @@ async def _everywhere_or_in(
     return await reading.survey(run, (replace(query, namespace=name) for name in namespaces))
 
 
-async def other_releases(run: Run, release: Release, targets: Collection[Ref]) -> dict[Ref, str]:
-    """For each of those objects that another release's manifests hold too, that release's name."""
+async def other_releases(
+    run: Run, release: Release, targets: Collection[Ref]
+) -> dict[Ref, Release]:
+    """For each of those objects that another release's manifests hold too, that release."""
     if not targets:
         return {}
     namespaces = sorted({release.namespace, *(ref.namespace for ref in targets)} - {""})
@@ -104,8 +106,26 @@ async def other_releases(run: Run, release: Release, targets: Collection[Ref]) -
         with suppress(InputError, ForbiddenError, RecordError):
             records = await Records.load(run, Release(name, namespace), is_required=True)
             shared = history.shared(records.past)
-            found.update({ref: name for ref in targets if record.object_key(ref) in shared})
+            found.update(
+                {ref: records.release for ref in targets if record.object_key(ref) in shared}
+            )
     return found
+
+
+async def owned_data(run: Run, candidates: Sequence[Object]) -> dict[Ref, Ref]:
+    """For each of those objects that owns a claim or a Secret in its namespace, one such."""
+    owners = list(filter(users.may_own_data, candidates))
+    queries = [
+        query
+        for name in sorted(set(map(objects.namespace, owners)) - {""})
+        for query in (
+            Query("v1", kinds.CLAIM[1], name),
+            # Records are large, and have no owner.
+            Query("v1", "Secret", name, labels=f"!{record.RELEASE_LABEL}"),
+        )
+    ]
+    listed, _ = await reading.survey(run, queries)
+    return users.owned_data(owners, listed)
 
 
 async def claims(run: Run, namespaces: Collection[str]) -> list[Ref] | None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from rollsure.changes import (
     barriers,
     claims,
+    content,
     history,
     hooks,
     kept,
@@ -18,7 +19,7 @@ from rollsure.changes.hand_edits import HandEdits
 from rollsure.changes.kept import Kept
 from rollsure.changes.ownership import Release
 from rollsure.changes.record import Summary
-from rollsure.changes.steps import Action
+from rollsure.changes.steps import Action, Step
 from rollsure.cluster.protocol import Cluster
 from rollsure.core import kinds, objects, words
 from rollsure.core.manifest import Manifest
@@ -191,5 +192,13 @@ async def _to_deploy(held: Held, target: Summary, options: DeployOptions) -> Non
     else:
         run.rollback = "failed" if work.writes else "none"
         await carry_out(held, work, may_roll_back=False)
-    run.restored = [step.ref for step in work.writes if step.action is Action.UPDATE]
+    run.restored = [step.ref for step in work.writes if _restores(step)]
     run.recreated = [step.ref for step in work.writes if step.action is not Action.UPDATE]
+
+
+def _restores(step: Step) -> bool:
+    """False where the only values that differ are those that had to stay."""
+    if step.refusal is None or step.live is None:
+        return step.action is Action.UPDATE
+    now, then = ({**content.of(obj), "metadata": None} for obj in (step.live, step.result))
+    return now != then

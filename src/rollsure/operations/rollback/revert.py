@@ -1,9 +1,10 @@
 """Takes a run's changes back, and awaits the result."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
-from rollsure.changes import content, destruction, fields, restarts, restore, stuck
+from rollsure.changes import claims, content, destruction, fields, restarts, restore, stuck
 from rollsure.changes.destruction import Delete, Evidence, Purpose
 from rollsure.changes.kept import Kept
 from rollsure.changes.restore import Change, Restoration
@@ -48,6 +49,7 @@ class Restorer:
         self._run, self._tracker, self._guard, self._release = run, tracker, guard, release
         self._current: dict[Ref, Object] = {}
         self._errors: list[RollsureError] = []
+        self._retaining: list[Change] = []
 
     async def restore(self, plan: Restoration, *, has_served: bool = False) -> None:
         """One object's refusal does not stop the others being restored; it is raised at the end.
@@ -86,6 +88,7 @@ class Restorer:
         )
         await each(plan.rest, self._drain)
         await each(plan.rest, self._clear_dead_pods)
+        await each(self._retaining, self._restore_retention_policy)
 
         if has_served:
             doomed += await self._delete(plan, plan.created, {})
@@ -226,12 +229,36 @@ class Restorer:
 
     async def _revert(self, change: Change) -> None:
         try:
-            await self._revert_fields(change)
+            await self._revert_fields(await self._retaining_claims(change))
         except (ApiError, ForbiddenError) as error:
             summary = f"{change.ref} could not be put back"
             fix = "Put it back by hand, or deploy the last good version from its files."
             cause = Cause(Code.REJECTED, str(change.ref), summary, (error.summary,), fix)
             self._errors.append(FailedError(cause, change.ref))
+
+    async def _retaining_claims(self, change: Change) -> Change:
+        """Undoing a scale-up must keep the claims, so the policy is Retain until the pods go."""
+        current = self._current.get(change.ref)
+        if not (current and change.before and restore.scales_claims_away(change, current)):
+            return change
+        patch = claims.retaining({"metadata": {"uid": objects.uid(change.after)}})
+        write = partial(self._run.cluster.patch, change.ref, patch)
+        self._current[change.ref] = await self._guard(write)
+        self._retaining.append(change)
+        self._run.warn(f"{change.ref} is scaled down again, and keeps the claims of the other pods")
+        return replace(change, before=claims.retaining(change.before))
+
+    async def _restore_retention_policy(self, change: Change) -> None:
+        assert change.before is not None
+        current, tracker = self._current[change.ref], self._tracker
+        ends = self._run.cluster.now() + self._run.policy.delete_timeout
+        while claims.surplus_pods(current, tracker.snapshot.children(current, kinds.POD)):
+            if self._run.cluster.now() >= ends:
+                self._run.warn(f"{change.ref} keeps whenScaled: Retain, as its pods have not gone")
+                return
+            tracker.check()
+            await tracker.wait(ends - self._run.cluster.now())
+        await self._revert(replace(change, after=claims.retaining(change.before)))
 
     async def _revert_fields(self, change: Change) -> None:
         run, ref = self._run, change.ref
@@ -251,7 +278,8 @@ class Restorer:
             run.kept.append(Kept(ref, refusal.reason))
         if left:
             run.warn(f"{ref}: {words.listing(left)} is left as it is now, not put back")
-        if content.of(change.before) != content.of(change.after):
+        is_undone = content.of(change.before) != content.of(change.after) and (patch or not refusal)
+        if is_undone and ref not in run.restored:
             run.restored.append(ref)
             run.wrote(ref, "restored")
         # Ownership is a courtesy: the next deploy copes without it.
