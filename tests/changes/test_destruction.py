@@ -75,6 +75,32 @@ def test_a_user_in_another_namespace_counts_if_it_gives_the_namespace():
     assert reasons(secret(), staying=[user]) == {"Secret/keys": "Widget/user needs it"}
 
 
+def test_a_namespace_beside_a_secret_name_may_mean_something_else():
+    user = widget(secretName="keys", namespace="shop")
+    assert reasons(secret(), staying=[within("other", user)])
+    assert reasons(secret(), staying=[within("shop", widget(secretName="keys", namespace="vault"))])
+
+
+def test_an_annotation_that_gives_a_namespace_and_a_name_may_mean_a_config_map():
+    user = within("other", ingress({"example.com/custom-headers": "shop/settings"}))
+    assert reasons(ours(config_map()), staying=[user])
+    assert not reasons(ours(config_map()), staying=[within("shop", ingress({"team": "settings"}))])
+
+
+def test_a_rollback_that_keeps_an_account_keeps_its_rights_and_a_prune_does_not():
+    rbac = "rbac.authorization.k8s.io/v1"
+    subjects = [{"kind": "ServiceAccount", "name": "runner"}]
+    role = {"kind": "Role", "name": "runner"}
+    doomed = [
+        ours(obj("v1", "ServiceAccount", "runner")),
+        ours(obj(rbac, "RoleBinding", "runner", subjects=subjects, roleRef=role)),
+        ours(obj(rbac, "Role", "runner")),
+    ]
+    staying = [within("shop", with_pods("Deployment", serviceAccountName="runner"))]
+    assert len(reasons(*doomed, purpose=Purpose.UNDO, staying=staying)) == 3
+    assert reasons(*doomed, staying=staying).keys() == {"ServiceAccount/runner"}
+
+
 @pytest.mark.parametrize(
     "other",
     [
@@ -195,6 +221,7 @@ def database(replicas, when_scaled="Delete"):
 def test_claims_are_scaled_away_only_by_a_deploy_that_lowers_the_count():
     assert not left_alone(database(3), database(1), last=database(3))
     assert "replicas" in left_alone(database(3), database(1), last=database(1))
+    assert "replicas" in left_alone(database(4), database(1), last=database(2))
     assert "replicas" in left_alone(database(3), database(1), last=database(3), is_rollback=True)
     assert not left_alone(database(3, "Retain"), database(1, "Retain"), last=None, is_rollback=True)
 

@@ -198,6 +198,13 @@ async def test_one_rollback_too_many_deletes_nothing(stage):
 
 
 @staged
+async def test_a_workload_that_was_only_taken_over_is_no_earlier_version_of_the_app(stage):
+    await stage.cluster.apply(workload(name="cache"))
+    await stage.deploy(workload(), workload(name="cache"))
+    assert "no earlier good state" in (await stage.rollback(exits=2)).cause.summary
+
+
+@staged
 async def test_before_the_first_deploy_has_what_was_pruned_and_no_later_hand_edit(stage):
     for found in (workload(tag=1, **MODE), config_map(m="1")):
         await stage.cluster.apply(found)
@@ -267,6 +274,19 @@ async def test_broken_configuration_fails_each_time_it_is_deployed(stage):
     for exits in (3, 1):
         report = await stage.deploy(*broken, rollback=False, exits=exits)
         assert report.cause.code == "MissingConfig"
+
+
+@staged
+async def test_broken_configuration_that_is_kept_still_fails_after_a_rollback(stage):
+    keep = {"helm.sh/resource-policy": "keep"}
+    good = [workload(**MODE), config_map(annotations=keep, m="1")]
+    for found in good:
+        await stage.cluster.apply(found)
+    await stage.deploy(*good)
+    broken = [workload(**MODE), config_map(annotations=keep, renamed="1")]
+    await stage.deploy(*broken, exits=1)
+    await stage.rollback()
+    await stage.deploy(*broken, exits=1)
 
 
 @staged

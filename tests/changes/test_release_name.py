@@ -78,3 +78,20 @@ async def test_a_release_whose_workload_was_deleted_is_known_by_its_records(stag
     await stage.deploy(workload(), config_map(), release="shop")
     await stage.remove("Deployment/app")
     assert (await stage.deploy(workload(), config_map())).release == "shop"
+
+
+@staged
+async def test_a_release_with_no_workload_is_known_through_new_numbers_in_its_names(stage):
+    for number in (1, 2):
+        report = await stage.deploy(config_map(sql=str(number)), job("", name=f"migrate-{number}"))
+        assert (report.release, report.number) == ("migrate-1", number)
+    assert (await stage.deploy(config_map(sql="2"), job("", name="report"))).release == "report"
+
+
+@staged
+async def test_two_apps_with_one_workload_in_common_need_a_name_once(stage):
+    cache = workload(name="cache")
+    await stage.deploy(workload(name="api"), cache)
+    await stage.deploy(workload(name="web"), cache, release="web")
+    assert (await stage.deploy(workload(tag=3, name="web"), cache)).release == "web"
+    assert warned(await stage.deploy(workload(name="jobs"), cache), "lack its Deployment/api")

@@ -71,6 +71,29 @@ def test_a_rotated_password_stays_until_the_manifests_give_a_new_one(rollsure, k
     assert value(kubectl) == "second"
 
 
+def test_a_password_that_is_set_back_by_hand_stays(rollsure, kubectl):
+    for password in ("first", "second"):
+        deploy(rollsure, idle(), secret(key=password))
+    write_secret(kubectl, "kubectl-edit", key="first")
+    deploy(rollsure, idle(), secret(key="second"))
+    assert value(kubectl) == "first"
+
+
+@pytest.mark.parametrize("placeholder", [{}, {"key": ""}])
+def test_a_first_deploy_does_not_empty_what_kubectl_applied(rollsure, kubectl, placeholder):
+    kubectl.apply(obj("v1", "Secret", "credentials", data={"key": "cmVhbA=="}))
+    for version in (1, 2):
+        deploy(rollsure, idle(version), secret(**placeholder))
+        assert value(kubectl) == "real"
+
+
+def test_an_account_stays_for_a_token_that_someone_else_made(rollsure, kubectl):
+    deploy(rollsure, idle(), obj("v1", "ServiceAccount", "bot"), flags=PRUNE)
+    token = secret(annotations={"kubernetes.io/service-account.name": "bot"})
+    kubectl.apply(token | {"type": "kubernetes.io/service-account-token"})
+    assert reason(deploy(rollsure, idle(), flags=PRUNE), "bot") == "Secret/credentials needs it"
+
+
 def ingress():
     backend = {"service": {"name": "other", "port": {"number": 80}}}
     spec = {"defaultBackend": backend, "tls": [{"secretName": "credentials"}]}
@@ -88,6 +111,7 @@ USERS = [
     ingress(),
     cron_job(),
     obj("v1", "ServiceAccount", "user", imagePullSecrets=[{"name": "credentials"}]),
+    service("user", {"example.com/tls-secret": "credentials"}),
     idle(name="user", **mount(csi=CSI)),
 ]
 
@@ -115,10 +139,10 @@ def test_two_apps_that_ship_one_config_map_stay_two_releases(rollsure, kubectl):
     assert names == ["app", "other"]
     report = deploy(rollsure, idle(), flags="--release app --prune")
     assert (report["removed"], reason(report, "settings")) == ([], "the release other has it too")
-    deploy(rollsure, idle(3, name="other"), common)
+    deploy(rollsure, idle(3, name="other"), config_map(mode="changed"))
     cause = deploy(rollsure, idle(name="third"), config_map(mode="own"), exits=5)["cause"]
     assert cause["code"] == "OwnedElsewhere"
-    assert kubectl.get("cm/settings")["data"] == {"mode": "shared"}
+    assert kubectl.get("cm/settings")["data"] == {"mode": "changed"}
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def no_claim_is_gone(outcome):
     }
     is_good_deploy = outcome.command.verb == "deploy" and not outcome.is_broken_deploy
     if is_good_deploy and app.database and not outcome.has_failed:
-        gone -= {f"data-{app.name}-db-{ordinal}" for ordinal in range(app.database, 4)}
+        gone -= {f"data-{app.name}-db-{ordinal}" for ordinal in range(app.database, 3)}
     assert not gone
 
 

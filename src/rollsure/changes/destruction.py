@@ -273,7 +273,20 @@ def _needed_by_what_stays(
             if use.target not in found and _holds(use, going[use.target], is_spared, evidence):
                 found[use.target] = Refusal(Ground.IN_USE, f"{Ref.of(user)} needs it")
     lasting = [*(request.live for request in spared), *others]
-    return _holding_others(going.values(), lasting, spared) | found
+    return _holding_others(going.values(), lasting, spared) | _granting(going, spared) | found
+
+
+def _granting(going: Mapping[Ref, Delete], spared: Sequence[Delete]) -> dict[Ref, Refusal]:
+    """A workload that cannot be reverted keeps its new account, and that keeps its rights."""
+    refs = (Ref.of(request.live) for request in spared)
+    accounts = users.Index(ref for ref in refs if ref.group_kind == kinds.SERVICE_ACCOUNT)
+    return {
+        ref: Refusal(Ground.IN_USE, f"{use.target} needs it")
+        for ref, request in going.items()
+        if request.purpose is Purpose.UNDO and ref.group_kind in users.BINDINGS
+        if not _is_insisted_on(request)
+        for use in accounts.uses(request.live)
+    }
 
 
 def _holds(use: users.Use, request: Delete, is_spared: bool, evidence: Evidence) -> bool:
@@ -309,7 +322,7 @@ def _of_secret_values(request: Update, evidence: Evidence) -> Refusal | None:
     replaced = ownership.replaced_secret_keys(live, request.wanted, fields.predecessors(live))
     keys = [
         key
-        for key in foreign_keys(live, evidence.recorded.get(ref, ()))
+        for key in _others_keys(request, evidence.recorded.get(ref, ()))
         if key in replaced
         # A new value in the manifests is meant, and the deploy's record takes the old one.
         if request.is_rollback
@@ -320,6 +333,17 @@ def _of_secret_values(request: Update, evidence: Evidence) -> Refusal | None:
     return Refusal(Ground.UNRECORDED, reason, tuple(("data", k) for k in keys)) if keys else None
 
 
+def _others_keys(request: Update, copies: Sequence[Object]) -> list[str]:
+    """The keys of a Secret whose live values are not this release's to replace as it likes."""
+    live, new = request.live, content.data(request.wanted)
+    filled = [key for key, value in content.data(live).items() if value]
+    # Someone who sets a value back to an earlier manifest's has still chosen it.
+    not_applied = [key for key in filled if not fields.is_from_manifest(live, "data", key)]
+    # A first manifest that has only placeholders must not empty what `kubectl apply` filled.
+    blanked = [key for key in filled if new.get(key) == "" or not any(new.values())]
+    return sorted({*foreign_keys(live, copies), *(not_applied if copies else blanked)})
+
+
 def _of_scale_down(request: Update, evidence: Evidence) -> Refusal | None:
     live, wanted = request.live, request.wanted
     if not (lost := claims.scaled_away(live, wanted)):
@@ -328,7 +352,9 @@ def _of_scale_down(request: Update, evidence: Evidence) -> Refusal | None:
     if last is None or dig(last, "spec", "replicas") is None:
         is_meant = fields.is_from_manifest(live, "spec", "replicas")
     else:
-        is_meant = not set(claims.ordinals(last)) <= set(claims.ordinals(wanted))
+        now, then, asked = (set(claims.ordinals(obj)) for obj in (live, last, wanted))
+        # The manifests can give up only the pods that they had asked for.
+        is_meant = now - asked <= then
     if is_meant and not request.is_rollback:
         return None
     size, pods = words.count(workloads.replicas(live), "replica"), words.count(lost, "pod")

@@ -8,6 +8,7 @@ from rollsure.changes.record import Body, Summary
 from rollsure.core import kinds, objects, words
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, Ref, dig
+from rollsure.readiness import revisions
 from rollsure.readiness.assess import assess
 from rollsure.readiness.status import State
 
@@ -37,6 +38,11 @@ def is_install(past: Sequence[Summary], live: Iterable[Object]) -> bool:
 def since_last_good(past: Sequence[Summary]) -> list[Summary]:
     """The runs that failed or were interrupted after the last good one, oldest first."""
     return list(takewhile(lambda item: item.verdict != "ready", reversed(past)))[::-1]
+
+
+def failed_since_last_deploy(past: Sequence[Summary]) -> list[Summary]:
+    """The same, looking past rollbacks, which leave what a failed run wrote to a kept object."""
+    return since_last_good([s for s in past if (s.action, s.verdict) != ("rollback", "ready")])
 
 
 def states_before(bodies: Sequence[Body]) -> dict[Ref, Object | None]:
@@ -116,9 +122,16 @@ def _lineage(past: Sequence[Summary]) -> list[Summary]:
 
 def found_a_workload(plan: restore.Restoration) -> bool:
     """Whether undoing every deploy leaves a workload that was there before the first."""
-    makes_pods = any(change.ref.group_kind in kinds.SERVING for change in plan.created)
-    enough = kinds.SERVING if makes_pods else kinds.SERVING | {kinds.CRON_JOB}
-    return any(change.ref.group_kind in enough for change in plan.rest)
+    if not any(change.ref.group_kind in kinds.SERVING for change in plan.created):
+        return any(
+            change.ref.group_kind in {*kinds.SERVING, kinds.CRON_JOB} for change in plan.rest
+        )
+    # One that was only taken over as it was, such as a cache, is no earlier version of the rest.
+    return any(
+        revisions.template(change.before) != revisions.template(change.after)
+        for change in plan.rest
+        if change.before and change.ref.group_kind in kinds.SERVING
+    )
 
 
 def found_broken(plan: restore.Restoration, live: Mapping[Ref, Object]) -> list[Ref]:

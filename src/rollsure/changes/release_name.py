@@ -31,7 +31,8 @@ def joined(wanted: Sequence[Object], live: Iterable[Object], namespace: str) -> 
     if running := [obj for obj in wanted if workloads.is_lasting(obj)]:
         # With several, the other releases' objects are then shared or refused.
         carried = [marks[ref] for ref in map(Ref.of, sorted(running, key=_rank)) if ref in marks]
-        return carried[0] if carried else None
+        names = {_as_name(objects.name(obj)) for obj in running}
+        return min(carried, key=lambda release: release.name not in names, default=None)
     owners = {marks.get(Ref.of(obj)) for obj in _telling(wanted)}
     return owners.pop() if len(owners) == 1 else None
 
@@ -86,8 +87,22 @@ def _is_same_release(
     if any(map(workloads.is_lasting, recorded)):
         return not running and ours <= theirs
     # A release with no workload is known by its objects, to which the manifests may have added.
+    is_next_version = set(map(_unversioned, ours)) <= set(map(_unversioned, theirs))
+    if not running and ours & theirs and is_next_version:
+        return True
     # An application that ships its objects is a release of its own, unless the name agrees too.
-    return ours <= theirs or (theirs <= ours and (has_its_name or not running))
+    return theirs <= ours and (has_its_name or not running)
+
+
+def _unversioned(ref: Ref) -> tuple[str, str, str]:
+    """Jobs and generated ConfigMaps get a new number or hash at the end of their name."""
+    return ref.kind, ref.namespace, re.sub(r"-[^-]*\d[^-]*$", "", ref.name)
+
+
+def replaced_workloads(wanted: Sequence[Object], recorded: Sequence[Object]) -> list[Ref]:
+    """The release's workloads that the manifests lack, if they have others instead."""
+    ours, theirs = (set(map(Ref.of, filter(workloads.is_lasting, o))) for o in (wanted, recorded))
+    return sorted(theirs - ours) if ours - theirs else []
 
 
 def _marks(

@@ -14,7 +14,7 @@ from rollsure.core.objects import GroupKind, Object, Ref, dig
 
 _RBAC = "rbac.authorization.k8s.io"
 _ROLE_BINDING = (_RBAC, "RoleBinding")
-_BINDINGS = (_ROLE_BINDING, (_RBAC, "ClusterRoleBinding"))
+BINDINGS = (_ROLE_BINDING, (_RBAC, "ClusterRoleBinding"))
 _WEBHOOKS = tuple(
     ("admissionregistration.k8s.io", f"{verb}WebhookConfiguration")
     for verb in ("Mutating", "Validating")
@@ -26,15 +26,15 @@ _INGRESS_CLASS = ("networking.k8s.io", "IngressClass")
 _BUILT_IN_USERS: dict[GroupKind, tuple[GroupKind, ...]] = {
     kinds.SECRET: (
         *(*_WITH_PODS, kinds.SERVICE_ACCOUNT, kinds.INGRESS),
-        *(kinds.VOLUME, kinds.STORAGE_CLASS, *_WEBHOOKS),
+        *(kinds.SERVICE, kinds.CLAIM, kinds.VOLUME, kinds.STORAGE_CLASS, *_WEBHOOKS),
     ),
-    kinds.CONFIG_MAP: (*_WITH_PODS, _INGRESS_CLASS),
-    kinds.SERVICE_ACCOUNT: (*_WITH_PODS, *_BINDINGS),
+    kinds.CONFIG_MAP: (*_WITH_PODS, kinds.INGRESS, _INGRESS_CLASS),
+    kinds.SERVICE_ACCOUNT: (*_WITH_PODS, *BINDINGS, kinds.SECRET),
     kinds.SERVICE: (kinds.INGRESS, kinds.STATEFUL_SET, kinds.API_SERVICE, *_WEBHOOKS),
     kinds.STORAGE_CLASS: (kinds.CLAIM, kinds.STATEFUL_SET),
     _INGRESS_CLASS: (kinds.INGRESS,),
     (_RBAC, "Role"): (_ROLE_BINDING,),
-    (_RBAC, "ClusterRole"): _BINDINGS,
+    (_RBAC, "ClusterRole"): BINDINGS,
     ("scheduling.k8s.io", "PriorityClass"): _WITH_PODS,
     ("node.k8s.io", "RuntimeClass"): _WITH_PODS,
     **dict.fromkeys(kinds.SERVING, (kinds.AUTOSCALER,)),
@@ -151,7 +151,7 @@ def owned_data(owners: Iterable[Object], found: Iterable[Object]) -> dict[Ref, R
 
 
 def may_own_data(obj: Object) -> bool:
-    """The token of an account and the certificate of a Service are issued again on demand."""
+    """An account's pull secret and a Service's certificate are issued again on demand."""
     return objects.group_kind(obj) not in (kinds.SERVICE, kinds.SERVICE_ACCOUNT)
 
 

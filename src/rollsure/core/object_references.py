@@ -38,7 +38,8 @@ class ObjectReference(NamedTuple):
     kind: str = ""
     """Empty where only the field's name tells."""
     is_optional: bool = False
-    is_custom: bool = False
+    is_free_form: bool = False
+    """The field's name need not say which kind it is for."""
 
     def may_mean(self, ref: Ref) -> bool:
         if self.name != ref.name or (ref.namespace and self.namespace not in ("", ref.namespace)):
@@ -47,8 +48,8 @@ class ObjectReference(NamedTuple):
             return self.kind == ref.kind
         if _is_field_for(self.field, ref.kind):
             return True
-        is_free_form = self.is_custom and not _is_field_for(self.field, "Service")
-        return is_free_form and ref.group_kind in _IN_ANY_FIELD
+        may_be_any = self.is_free_form and not _is_field_for(self.field, "Service")
+        return may_be_any and ref.group_kind in _IN_ANY_FIELD
 
 
 def find(obj: Object, names: Container[str]) -> Iterator[ObjectReference]:
@@ -58,7 +59,8 @@ def find(obj: Object, names: Container[str]) -> Iterator[ObjectReference]:
         for item in text.split(","):
             where, _, name = item.strip().rpartition("/")
             if name in names:
-                yield ObjectReference(name, where or namespace, key.rpartition("/")[2])
+                field = key.rpartition("/")[2]
+                yield ObjectReference(name, where or namespace, field, is_free_form=bool(where))
     if kind in kinds.CONFIG:
         return
     body = {key: value for key, value in obj.items() if key not in _NOT_READ}
@@ -66,7 +68,7 @@ def find(obj: Object, names: Container[str]) -> Iterator[ObjectReference]:
         body = dig(obj, "spec", "conversion", default={})
     for found in _in_mapping(body, "", names):
         yield found._replace(
-            namespace=found.namespace or namespace, is_custom=kinds.is_custom(kind)
+            namespace=found.namespace or namespace, is_free_form=kinds.is_custom(kind)
         )
 
 
@@ -78,20 +80,24 @@ def _in_mapping(mapping: Object, parent: str, names: Container[str]) -> Iterator
             if isinstance(item, dict):
                 yield from _in_mapping(item, key, names)
             elif isinstance(item, str) and item.rpartition("/")[2] in names:
-                yield _reference(item, key, parent, mapping)
+                yield from _references(item, key, parent, mapping)
 
 
-def _reference(text: str, key: str, parent: str, siblings: Object) -> ObjectReference:
+def _references(text: str, key: str, parent: str, siblings: Object) -> Iterator[ObjectReference]:
     where, _, name = text.rpartition("/")
     # `secretName` goes with `secretNamespace`, as `name` does with `namespace`.
-    where = where or _text(siblings.get(f"{key}space")) or _text(siblings.get("namespace"))
-    return ObjectReference(
+    where = where or _text(siblings.get(f"{key}space"))
+    found = ObjectReference(
         name,
         where,
         field=parent if key == "name" else key,
         kind=_text(siblings.get("kind")) if key == "name" else "",
         is_optional=siblings.get("optional") is True,
     )
+    yield found
+    # A `namespace` beside `secretName` may be the Secret's, or stand for something else.
+    if not where and (beside := _text(siblings.get("namespace"))):
+        yield found._replace(namespace=beside)
 
 
 def _text(value: Any) -> str:

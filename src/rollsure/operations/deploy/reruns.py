@@ -24,7 +24,7 @@ def earlier_runs(records: Records, found: Sequence[Step], digest: str) -> Earlie
     key = next((item.digest_key for item in reversed(records.past) if item.digest_key), "")
     if not key and any(step.ref.group_kind == kinds.SECRET for step in found):
         key = secrets.token_hex(16)
-    bodies = [body for _, body in records.readable(history.since_last_good(records.past))]
+    bodies = [body for _, body in records.readable(history.failed_since_last_deploy(records.past))]
     return EarlierRuns(
         digest=digest,
         digest_key=key,

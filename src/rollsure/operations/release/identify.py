@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 
 from rollsure.changes import release_name
 from rollsure.changes.ownership import Release
+from rollsure.core import words, workloads
 from rollsure.core.errors import ForbiddenError
-from rollsure.core.objects import Object
+from rollsure.core.objects import Object, Ref
 from rollsure.operations.concurrency import each
 from rollsure.operations.records import Records
 from rollsure.operations.run import Run
@@ -18,6 +19,7 @@ async def identify(
     if name is not None:
         return release_name.named(name, wanted, live, namespace)
     if joined := release_name.joined(wanted, live, namespace):
+        await _warn_if_another_application(run, joined, wanted, live)
         return joined
     candidates = release_name.candidates(wanted, live, namespace)
     found = await each(candidates, lambda release: _recorded_manifests(run, release))
@@ -29,6 +31,20 @@ async def identify(
             f"release {chosen.name}. To make them part of it, add --release {candidates[0].name}"
         )
     return chosen
+
+
+async def _warn_if_another_application(
+    run: Run, release: Release, wanted: Sequence[Object], live: Collection[Object]
+) -> None:
+    """A renamed workload, and a second application with one workload in common, look the same."""
+    present = set(map(Ref.of, live))
+    if all(Ref.of(obj) in present for obj in wanted if workloads.is_lasting(obj)):
+        return
+    if lacking := release_name.replaced_workloads(wanted, await _recorded_manifests(run, release)):
+        run.warn(
+            f"these manifests are taken to be the release {release.name}, but lack its "
+            f"{words.listing(lacking)}. If they are another application, give each a --release"
+        )
 
 
 async def _recorded_manifests(run: Run, release: Release) -> list[Object]:

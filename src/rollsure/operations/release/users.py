@@ -76,9 +76,9 @@ async def _list(run: Run, search: Search) -> tuple[list[Object], list[Query]]:
     namespaces = sorted({ref.namespace for ref in search.targets})
     if not search.resource.namespaced or "" in namespaces:
         return await reading.survey(run, [_query(search)])
-    if search.is_required:
+    if search.is_required and _query(search).group_kind != kinds.INGRESS:
         return await reading.survey(run, (_query(search, name) for name in namespaces))
-    # A Gateway or a RoleBinding can name an object in another namespace.
+    # A Gateway, an Ingress or a RoleBinding can name an object in another namespace.
     return await _everywhere_or_in(run, _query(search), namespaces)
 
 
