@@ -99,9 +99,10 @@ def test_marked_objects_are_refused_until_adopted(rollsure, kubectl):
     assert deploy(rollsure, wanted, flags="--release shop", exits=5)["cause"]["evidence"] == [
         "ConfigMap/argo: Argo CD (shop)",
         "ConfigMap/flux: Flux (apps)",
-        "ConfigMap/theirs: the release other",
         "ConfigMap/late: Helm (moved)",
     ]
+    cause = deploy(rollsure, wanted[2], flags="--release shop", exits=5)["cause"]
+    assert cause["evidence"] == ["ConfigMap/theirs: the release other"]
     deploy(rollsure, wanted, flags="--release shop --adopt")
     for name in ("argo", "flux", "theirs", "late"):
         live = kubectl.get(f"cm/{name}")

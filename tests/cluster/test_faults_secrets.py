@@ -77,17 +77,19 @@ def test_refusals_conflicts_and_notices_of_drift_hold_no_value(rollsure, kubectl
     encoded = base64.b64encode(OTHER.encode()).decode()
     kubectl("patch", "secret/credentials", "-p", f'{{"data": {{"password": "{encoded}"}}}}')
     drift = deploy(rollsure, secret(password=OWN), flags=["--fail-on-drift"])
-    replaced = deploy(rollsure, secret(password=OWN))
+    left = deploy(rollsure, secret(password=OWN))
+    assert warned(left, "so that stays")
+    replaced = deploy(rollsure, secret(password=OWN), flags=["--force-conflicts"])
     assert warned(replaced, "by hand")
     patch(kubectl, kubectl.get("secret/credentials"), {"data": {"password": encoded}})
-    conflict = deploy(rollsure, secret(password=OWN))
+    conflict = deploy(rollsure, secret(password=f"{OWN}-next"))
     login = secret("login", **{".dockerconfigjson": OWN})
     invalid = deploy(rollsure, login | {"type": "kubernetes.io/dockerconfigjson"})
     quoted = deploy(rollsure, secret("s", a=OWN), obj("v1", "ConfigMap", "c", data={f"{OWN}!": ""}))
     runs = [drift, conflict, invalid, quoted]
     assert [outcome(run)[2] for run in runs] == ["Drift", "FieldConflict", "Rejected", "Rejected"]
     assert "[redacted]" in quoted.stderr
-    for run in [*runs, replaced]:
+    for run in [*runs, left, replaced]:
         assert_hidden(run, OWN, OTHER, encoded, base64.b64encode(OWN.encode()).decode())
 
 

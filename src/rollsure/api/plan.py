@@ -151,7 +151,8 @@ async def _imagine(
                 raise resolve.at(item, run.redactor.scrub(summary), fix) from None
         await cluster.settle()
     await make_way(cluster, [item.object for item in new])
-    proposal = await propose(run, new, options, estimate.applied)
+    # No record vouches for the old manifests' Secret values, but nobody else has written here.
+    proposal = await propose(run, new, replace(options, force_conflicts=True), estimate.applied)
     named = {Ref.of(item.object) for item in proposal.manifests}
     gone = due.keys() - named - set(map(Ref.of, proposal.doomed))
     proposal.dropped = dict.fromkeys(sorted(gone), "it stays") | dict(proposal.dropped)

@@ -322,7 +322,7 @@ def _of_secret_values(request: Update, evidence: Evidence) -> Refusal | None:
     replaced = ownership.replaced_secret_keys(live, request.wanted, fields.predecessors(live))
     keys = [
         key
-        for key in _others_keys(request, evidence.recorded.get(ref, ()))
+        for key in _others_keys(request, evidence)
         if key in replaced
         # A new value in the manifests is meant, and the deploy's record takes the old one.
         if request.is_rollback
@@ -333,15 +333,20 @@ def _of_secret_values(request: Update, evidence: Evidence) -> Refusal | None:
     return Refusal(Ground.UNRECORDED, reason, tuple(("data", k) for k in keys)) if keys else None
 
 
-def _others_keys(request: Update, copies: Sequence[Object]) -> list[str]:
+def _others_keys(request: Update, evidence: Evidence) -> list[str]:
     """The keys of a Secret whose live values are not this release's to replace as it likes."""
     live, new = request.live, content.data(request.wanted)
+    copies = evidence.recorded.get(Ref.of(live), ())
     filled = [key for key, value in content.data(live).items() if value]
-    # Someone who sets a value back to an earlier manifest's has still chosen it.
-    not_applied = [key for key in filled if not fields.is_from_manifest(live, "data", key)]
-    # A first manifest that has only placeholders must not empty what `kubectl apply` filled.
-    blanked = [key for key in filled if new.get(key) == "" or not any(new.values())]
-    return sorted({*foreign_keys(live, copies), *(not_applied if copies else blanked)})
+    found = set(foreign_keys(live, copies))
+    if not copies:
+        # A first manifest that has only placeholders must not empty what `kubectl apply` filled.
+        found |= {key for key in filled if new.get(key) == "" or not any(new.values())}
+    if Ref.of(live) in evidence.last_applied:
+        # Someone who sets a value back to an earlier manifest's has still chosen it.
+        edited = (key for key in filled if fields.hand_editors(live, "data", key))
+        found |= {key for key in edited if not fields.is_from_manifest(live, "data", key)}
+    return sorted(found)
 
 
 def _of_scale_down(request: Update, evidence: Evidence) -> Refusal | None:

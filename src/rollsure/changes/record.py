@@ -28,6 +28,7 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
     "parts": int,
     "started": (int, float),
     "seconds": (int, float, type(None)),
+    "ended": (int, float, type(None)),
     "restores": (int, type(None)),
     "is_install": bool,
     "scopes": list,
@@ -84,6 +85,8 @@ class Summary:
     """The barriers since the last good deploy; None in a record that does not list them."""
     digest_key: str = field(default="", repr=False)
     """The secret key for the digests that are written on pod templates and hooks."""
+    ended: float | None = None
+    """When it reached its verdict. `seconds` also counts the time before `started`."""
 
     @property
     def is_unfinished(self) -> bool:

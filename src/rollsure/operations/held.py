@@ -25,7 +25,8 @@ class Held:
     async def finish(self, verdict: str, cause: str = "") -> None:
         run = self.run
         outcome = {"verdict": verdict, "cause": cause, "rollback": run.rollback}
-        await self.records.finish(self.lock, seconds=round(run.elapsed, 1), **outcome)
+        times = {"seconds": round(run.elapsed, 1), "ended": run.cluster.now()}
+        await self.records.finish(self.lock, **times, **outcome)
 
 
 @asynccontextmanager

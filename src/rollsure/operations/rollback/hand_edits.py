@@ -13,8 +13,8 @@ from rollsure.operations.concurrency import each
 from rollsure.operations.held import Held
 
 
-def ended(deploy: Summary) -> float:
-    return deploy.started + (deploy.seconds or 0.0)
+def _ended(deploy: Summary) -> float:
+    return deploy.ended or deploy.started + (deploy.seconds or 0.0)
 
 
 async def to_undo(held: Held, target: Summary) -> HandEdits:
@@ -25,7 +25,7 @@ async def to_undo(held: Held, target: Summary) -> HandEdits:
     idle = sorted({ref.namespace for ref, obj in live.items() if not workloads.replicas(obj)})
     queries = (Query("autoscaling/v2", "HorizontalPodAutoscaler", name) for name in idle)
     stopped = hand_edits.scaled_to_zero(body, live, await reading.list_all(held.run, queries))
-    return HandEdits(ended(history.last_good(held.records.past) or target), stopped)
+    return HandEdits(_ended(history.last_good(held.records.past) or target), stopped)
 
 
 async def find(held: Held) -> list[Ref]:
@@ -48,7 +48,7 @@ async def find(held: Held) -> list[Ref]:
         if not held.release.holds(live[ref]) or kept.reason(live[ref], deleting=False):
             return False
         restored = await _if_applied(held, manifest.object, live[ref])
-        return not restored or hand_edits.is_edited(live[ref], restored, ended(past[-1]), good)
+        return not restored or hand_edits.is_edited(live[ref], restored, _ended(past[-1]), good)
 
     answers = await each(resolved.manifests, is_edited)
     return [Ref.of(m.object) for m, yes in zip(resolved.manifests, answers, strict=True) if yes]
