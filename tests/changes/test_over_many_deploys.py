@@ -61,6 +61,13 @@ async def test_claims_are_scaled_away_only_once_the_deploy_has_passed(stage):
 
 
 @staged
+async def test_pods_added_by_hand_after_a_killed_first_deploy_keep_their_claims(stage):
+    await killed(stage, database(1), after="StatefulSet/db")
+    await stage.patch("StatefulSet/db", {"spec": {"replicas": 3}})
+    assert warned(await stage.deploy(database(1)), "keeps its 3 replicas")
+
+
+@staged
 async def test_a_failed_scale_up_is_undone_and_keeps_the_new_claims(stage):
     await stage.deploy(workload(), database(1))
     report = await stage.deploy(workload(tag=8), database(3), exits=1)
@@ -180,11 +187,12 @@ async def test_a_stateful_set_that_has_served_stays_though_its_pod_is_being_repl
     assert bool(await stage.get("StatefulSet/app")) == stays
 
 
+@pytest.mark.parametrize("last_write", ["Service/app", "Deployment/app"])
 @staged
-async def test_a_service_that_a_killed_deploy_mended_stays_mended(stage):
+async def test_a_service_that_a_killed_deploy_mended_stays_mended(stage, last_write):
     await stage.deploy(workload(), service())
     await stage.patch("Service/app", NOWHERE)
-    await killed(stage, workload(tag=9), service(), after="Service/app")
+    await killed(stage, workload(tag=9), service(), after=last_write)
     await stage.deploy(workload(tag=9), service(), exits=1)
     assert (await stage.get("Service/app"))["spec"]["selector"] == {"app": "app"}
 

@@ -354,6 +354,9 @@ def _of_scale_down(request: Update, evidence: Evidence) -> Refusal | None:
     if not (lost := claims.scaled_away(live, wanted)):
         return None
     last = evidence.last_applied.get(Ref.of(live))
+    if last is None and not fields.entries(live):
+        # No deploy of it has passed, and no field owner tells who set the count.
+        last = max(evidence.recorded.get(Ref.of(live), ()), key=workloads.replicas, default=None)
     if last is None or dig(last, "spec", "replicas") is None:
         is_meant = fields.is_from_manifest(live, "spec", "replicas")
     else:

@@ -96,6 +96,9 @@ def unproven(
         healthy = [obj for ref, obj in everyone.items() if ref not in troubled]
         routes = [change for change in run.changes if _is_new_route(change, healthy)]
         doubtful = {change.ref for change in run.changes} - _used_with(healthy, routes)
+    # A troubled workload's old pods go on serving, so a Service that was mended for them stays.
+    earlier = [c.before for c in run.changes if c.before and c.ref.group_kind in kinds.SERVING]
+    doubtful -= {c.ref for c in run.changes if not c.is_creation and _is_new_route(c, earlier)}
     return [c for c in run.changes if c.ref in troubled or c.ref in doubtful]
 
 
