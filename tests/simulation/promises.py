@@ -67,7 +67,9 @@ class Outcome:
             return not settings["data"].get("mode", "").startswith("by-hand")
         if app.fault == EMPTIES_SERVICE:
             has_served = ("Deployment", app.name) in self.before.serving()
-            return has_served or self.expected.has_just_failed
+            # A new Service that selects nothing is no fault, and a rollback may have deleted it.
+            is_new = self.before.get("Service", app.name) is None
+            return has_served or (self.expected.has_just_failed and not is_new)
         return app.fault is not None
 
     @property

@@ -8,7 +8,7 @@ from rollsure.changes.restarts import Mode, Reader
 from rollsure.changes.steps import Action, Step
 from rollsure.core import kinds, objects, workloads
 from rollsure.core.objects import Object, Ref, dig
-from rollsure.readiness import revisions
+from rollsure.readiness import revisions, rollouts
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -59,10 +59,22 @@ def with_restarts(
                 step, reader = replace(step, action=Action.UPDATE, restarts=True), cause
             if reader:
                 readers.append(reader)
+        if step.rolls and _may_meet_old_pods(step, earlier) and restarts.reader(step.result, own):
+            step = step.with_value(steps.RESTARTED_AT, objects.format_time(now, micro=True))
         if step.rolls and (wanted or dig(step.body, *steps.CONFIG_DIGEST)):
             step = step.with_value(steps.CONFIG_DIGEST, config_digest.to_text(wanted))
         result.append(step)
     return result, readers
+
+
+def _may_meet_old_pods(step: Step, earlier: EarlierRuns) -> bool:
+    """Whether pods of this template may be left from an earlier try.
+
+    They may have started while a rollback had put the old configuration back, and prove nothing.
+    """
+    if step.live is None or not rollouts.counts(step.live).old:
+        return False
+    return any(step.ref in before for before in earlier.before)
 
 
 def runs_pods(obj: Object) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from rollsure.changes import unfinished
+from rollsure.changes import destruction, unfinished
 from rollsure.changes.record import DamagedRecordError
 from rollsure.changes.restore import Change
 from rollsure.changes.steps import Action, Step
@@ -35,7 +35,8 @@ async def inherit(held: Held, steps: Sequence[Step]) -> list[Change]:
         return []
     workloads = [s.live for s in steps if s.live and s.ref.group_kind in kinds.SERVING]
     troubled = await _troubled(held, left.changes, steps, workloads)
-    inherited = unfinished.unproven(left, troubled, workloads)
+    unproven = unfinished.unproven(left, troubled, workloads)
+    inherited = [change for change in unproven if not _is_filled_since(held, change)]
     if inherited:
         number = past[-1].number
         run.note(
@@ -43,6 +44,14 @@ async def inherit(held: Held, steps: Sequence[Step]) -> list[Change]:
             f"what deploy {number} wrote that has not served since"
         )
     return inherited
+
+
+def _is_filled_since(held: Held, change: Change) -> bool:
+    """A new Secret that someone has since written into is a state to return to, not to delete."""
+    if not change.is_creation or change.ref.group_kind != kinds.SECRET:
+        return False
+    copies = held.records.manifests_of([change.after]).recorded.get(change.ref, ())
+    return bool(destruction.foreign_keys(change.after, copies))
 
 
 def rewound(steps: Sequence[Step], before: Mapping[Ref, Object | None]) -> list[Step]:

@@ -9,7 +9,7 @@ from rollsure.changes.destruction import Delete, Evidence, Purpose
 from rollsure.changes.kept import Kept
 from rollsure.changes.restore import Change, Restoration
 from rollsure.cluster.errors import ApiError
-from rollsure.core import kinds, objects, words
+from rollsure.core import kinds, objects, pods, words
 from rollsure.core.causes import Cause, Code
 from rollsure.core.errors import ForbiddenError, RollsureError, SupersededError
 from rollsure.core.objects import Object, Ref
@@ -90,6 +90,8 @@ class Restorer:
         await each(plan.rest, self._clear_dead_pods)
         await each(self._retaining, self._restore_retention_policy)
 
+        if has_served and self._errors:
+            raise self._errors[0]
         if has_served:
             doomed += await self._delete(plan, plan.created, {})
         timeout = run.policy.rollback_timeout or run.policy.delete_timeout
@@ -193,10 +195,9 @@ class Restorer:
             return [], set(), []
         await self._tracker.follow(obj for obj, _ in readers.values())
         await self._tracker.refresh()
-        snapshot = self._tracker.snapshot
         since = min(change.at for change in configuration if change.ref in edited)
         tainted = {
-            ref: restarts.started_with(revisions.pods(obj, snapshot), edited, since)
+            ref: restarts.started_with(self._replaceable_pods(obj), edited, since)
             for ref, (obj, _) in readers.items()
         }
         early = [
@@ -210,6 +211,12 @@ class Restorer:
         ]
         affected = [obj for ref, (obj, _) in readers.items() if tainted[ref]]
         return affected, set().union(*tainted.values()), early
+
+    def _replaceable_pods(self, before: Object) -> list[Object]:
+        """Where a rollout was stuck already, the old configuration may start no pod at all."""
+        found, had = revisions.pods(before, self._tracker.snapshot), rollouts.counts(before)
+        was_stuck = had.old > 0 and had.available <= had.old
+        return [pod for pod in found if not (was_stuck and pods.is_ready(pod))]
 
     def _is_ready(self, obj: Object) -> bool:
         found = directives.read_leniently(obj)
