@@ -67,8 +67,8 @@ class Outcome:
             return not settings["data"].get("mode", "").startswith("by-hand")
         if app.fault == EMPTIES_SERVICE:
             has_served = ("Deployment", app.name) in self.before.serving()
-            # A new Service that selects nothing is no fault, and a rollback may have deleted it.
-            is_new = self.before.get("Service", app.name) is None
+            # It is no fault in a first deploy, and a rollback may have made this one the first.
+            is_new = not all(self.before.get(kind, app.name) for kind in ("Service", "Deployment"))
             return has_served or (self.expected.has_just_failed and not is_new)
         return app.fault is not None
 

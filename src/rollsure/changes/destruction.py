@@ -13,7 +13,7 @@ from typing import NamedTuple, NewType
 from rollsure.changes import claims, content, fields, kept, ownership, users
 from rollsure.changes.kept import Kept
 from rollsure.changes.ownership import Release
-from rollsure.core import kinds, words, workloads
+from rollsure.core import kinds, objects, words, workloads
 from rollsure.core.objects import Object, Ref, dig
 
 Deletable = NewType("Deletable", Object)
@@ -317,7 +317,8 @@ def _of_secret_values(request: Update, evidence: Evidence) -> Refusal | None:
     if ref.group_kind != kinds.SECRET or request.is_forced:
         return None
     # A Secret that has outlived the release's records has nothing to show that a value is new.
-    last = evidence.last_applied.get(ref, request.wanted if _is_ours(live, evidence) else None)
+    was_ours = _is_ours(live, evidence) or kept.KEPT_BECAUSE in objects.annotations(live)
+    last = evidence.last_applied.get(ref, request.wanted if was_ours else None)
     new, old = content.data(request.wanted), content.data(last)
     replaced = ownership.replaced_secret_keys(live, request.wanted, fields.predecessors(live))
     keys = [
