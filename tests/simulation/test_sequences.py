@@ -95,7 +95,7 @@ WITHOUT = {
     "stopping at the first deploy": (
         [(history, "found_a_workload", lambda plan: bool(plan.configuration or plan.rest))],
         promises.what_served_still_serves,
-        71,
+        106,
     ),
     "judging an interrupted run object by object": (
         [(unfinished, "unproven", all_of_a_troubled_run)],
@@ -124,7 +124,7 @@ WITHOUT = {
     "barriers in the record": (
         [(barriers, "carried_over", mock.AsyncMock(return_value=()))],
         promises.no_automatic_rollback_crosses_a_barrier,
-        579,
+        1409,
     ),
 }
 
