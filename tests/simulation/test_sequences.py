@@ -119,7 +119,7 @@ WITHOUT = {
             (history, "resumed_since", returning(None)),
         ],
         promises.a_broken_release_fails,
-        71,
+        577,
     ),
     "barriers in the record": (
         [(barriers, "carried_over", mock.AsyncMock(return_value=()))],
