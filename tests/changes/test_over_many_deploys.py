@@ -6,6 +6,7 @@ import random
 import pytest
 
 from rollsure.core import kinds
+from rollsure.core.objects import is_terminating
 from rollsure.manifests.convert import from_objects
 from rollsure.operations.deploy.run import deploy
 from rollsure.operations.policy import RolloutPolicy
@@ -23,7 +24,7 @@ async def killed(stage, *objects, after):
     link = Faulty(stage.cluster, random.Random(0))
 
     def notice(_time, _old, new):
-        if new and f"{new['kind']}/{new['metadata']['name']}" == after:
+        if new and not is_terminating(new) and f"{new['kind']}/{new['metadata']['name']}" == after:
             link.killed.set()
 
     stage.cluster.observe(notice)
@@ -330,6 +331,25 @@ async def test_a_hook_runs_again_when_only_its_config_map_changed(stage):
     await stage.deploy(workload(), hook(**MODE), config_map(annotations=events, m="1"))
     await stage.deploy(workload(), hook(**MODE), config_map(annotations=events, m="2"))
     assert stage.written == ["configured ConfigMap/settings", "replaced Job/check"]
+
+
+@pytest.mark.parametrize("is_killed_again", [False, True])
+@staged
+async def test_a_hook_that_passed_with_the_restored_config_map_runs_again(stage, is_killed_again):
+    events = {"helm.sh/hook": "pre-install,pre-upgrade"}
+    check = hook(**MODE)
+    check["metadata"]["annotations"] = events
+    await stage.deploy(workload(), check, config_map(annotations=events, m="1"))
+    broken = [workload(), check, config_map(annotations=events, typo="2")]
+    await killed(stage, *broken, after="Job/check")
+    # This is as far as a rollback gets before it is killed.
+    await stage.cluster.apply(config_map(annotations=events, m="1"))
+    await stage.cluster.sleep(120)
+    assert (await stage.get("Job/check"))["status"]["succeeded"] == 1
+    if is_killed_again:
+        await killed(stage, *broken, after="ConfigMap/settings")
+    report = await stage.deploy(*broken, exits=1)
+    assert report.cause.summary == "ConfigMap settings has no key m"
 
 
 @staged

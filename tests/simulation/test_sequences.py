@@ -41,7 +41,7 @@ def test_every_promise_holds(seed):
     play(seed)
 
 
-@pytest.mark.parametrize("seed", [1334, 1836, 2677, 3382, 4890, 5043, 5092, 9150])
+@pytest.mark.parametrize("seed", [1334, 1836, 2677, 3382, 4890, 5043, 5092, 9150, 17078])
 def test_every_promise_holds_in_sequences_that_few_seeds_reach(seed):
     play(seed)
 

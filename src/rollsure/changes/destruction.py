@@ -178,12 +178,10 @@ def _of_deletion(request: Delete, evidence: Evidence) -> Refusal | None:
         return None
     if ref in evidence.owned_data:
         return _with_owned_data(ref, evidence)
-    if ref.group_kind in kinds.CONFIG:
-        # No manifest on record proves nothing, whoever owns the fields.
-        if refusal := _of_data(live, evidence.recorded.get(ref) or [{}]):
-            return refusal
-        if reason := kept.stored_reason(live, evidence.claims):
-            return Refusal(Ground.CLAIMS, reason)
+    # Without a manifest on record there is no proof, whoever owns the fields.
+    copies = evidence.recorded.get(ref) or [{}]
+    if ref.group_kind in kinds.CONFIG and (refusal := _of_data(live, copies, evidence)):
+        return refusal
     if ref in evidence.shared_with:
         return _shared(ref, evidence)
     # What could not be listed did without this object until the failed deploy made it.
@@ -205,20 +203,20 @@ def _of_delete_command(request: Delete, evidence: Evidence) -> Refusal | None:
         return Refusal(Ground.UNRECORDED, reason)
     if ref in evidence.owned_data and kept.setting(live) != "true":
         return _with_owned_data(ref, evidence)
-    if ref.group_kind == kinds.SECRET and kept.setting(live) != "true":
-        if refusal := _of_data(live, evidence.recorded.get(ref, ())):
-            return refusal
-        if reason := kept.stored_reason(live, evidence.claims):
-            return Refusal(Ground.CLAIMS, reason)
+    is_guarded = ref.group_kind == kinds.SECRET and kept.setting(live) != "true"
+    if is_guarded and (refusal := _of_data(live, evidence.recorded.get(ref, ()), evidence)):
+        return refusal
     if ref in evidence.shared_with and not _is_insisted_on(request):
         return _shared(ref, evidence)
     return None
 
 
-def _of_data(live: Object, copies: Sequence[Object]) -> Refusal | None:
-    keys = foreign_keys(live, copies)
-    reason = f"no record holds its data under {words.listing(keys)}"
-    return Refusal(Ground.UNRECORDED, reason) if keys else None
+def _of_data(live: Object, copies: Sequence[Object], evidence: Evidence) -> Refusal | None:
+    """A ConfigMap or Secret stays if no record holds its data, or it was kept for some claims."""
+    if keys := foreign_keys(live, copies):
+        return Refusal(Ground.UNRECORDED, f"no record holds its data under {words.listing(keys)}")
+    reason = kept.stored_reason(live, evidence.claims)
+    return Refusal(Ground.CLAIMS, reason) if reason else None
 
 
 def _shared(ref: Ref, evidence: Evidence) -> Refusal:
@@ -270,13 +268,16 @@ def _needed_by_what_stays(
     ):
         for use in index.uses(user):
             is_spared = Ref.of(user) in deletes
-            if use.target not in found and _holds(use, going[use.target], is_spared, evidence):
-                found[use.target] = Refusal(Ground.IN_USE, f"{Ref.of(user)} needs it")
+            if _use_prevents_deletion(use, going[use.target], is_spared, evidence):
+                found.setdefault(use.target, Refusal(Ground.IN_USE, f"{Ref.of(user)} needs it"))
     lasting = [*(request.live for request in spared), *others]
-    return _holding_others(going.values(), lasting, spared) | _granting(going, spared) | found
+    containing = _containing_what_stays(going.values(), lasting, spared)
+    return containing | _bindings_of_kept_accounts(going, spared) | found
 
 
-def _granting(going: Mapping[Ref, Delete], spared: Sequence[Delete]) -> dict[Ref, Refusal]:
+def _bindings_of_kept_accounts(
+    going: Mapping[Ref, Delete], spared: Sequence[Delete]
+) -> dict[Ref, Refusal]:
     """A workload that cannot be reverted keeps its new account, and that keeps its rights."""
     refs = (Ref.of(request.live) for request in spared)
     accounts = users.Index(ref for ref in refs if ref.group_kind == kinds.SERVICE_ACCOUNT)
@@ -289,7 +290,9 @@ def _granting(going: Mapping[Ref, Delete], spared: Sequence[Delete]) -> dict[Ref
     }
 
 
-def _holds(use: users.Use, request: Delete, is_spared: bool, evidence: Evidence) -> bool:
+def _use_prevents_deletion(
+    use: users.Use, request: Delete, is_spared: bool, evidence: Evidence
+) -> bool:
     if _is_insisted_on(request):
         return is_spared and kept.setting(request.live) != "true"
     if request.purpose is Purpose.UNDO:
@@ -299,7 +302,7 @@ def _holds(use: users.Use, request: Delete, is_spared: bool, evidence: Evidence)
     return True
 
 
-def _holding_others(
+def _containing_what_stays(
     going: Iterable[Delete], lasting: Sequence[Object], spared: Sequence[Delete]
 ) -> dict[Ref, Refusal]:
     """The objects whose deletion would take along something that stays."""

@@ -73,6 +73,6 @@ def describe(step: Step) -> str:
     if step.ref.group_kind in kinds.CONFIG:
         return f"{step.ref} is made immutable"
     if step.ref.group_kind == kinds.AUTOSCALER:
-        return f"{step.ref} gets its lower bounds, and may scale claims away"
+        return f"{step.ref} may now scale down, which deletes the claims of the pods that go"
     count = dict(step.postponed)[steps.REPLICAS]
     return f"{step.ref} is scaled to {count}, and the claims of the other pods are deleted"

@@ -36,7 +36,7 @@ class Release:
             return marked
         return content.with_value(marked, ("metadata", "annotations", HOME), home)
 
-    def marks(self, obj: Object) -> Object:
+    def metadata_patch(self, obj: Object) -> Object:
         """The same as `mark`, as a merge patch for the metadata of a live object."""
         return {"labels": {LABEL: self.name}, "annotations": {HOME: self._home(obj)}}
 

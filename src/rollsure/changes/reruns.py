@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rollsure.changes import config_digest, digests, hooks, restarts, steps
-from rollsure.changes.restarts import Mode, Reader
+from rollsure.changes.restarts import Edit, Mode, Reader
 from rollsure.changes.steps import Action, Step
 from rollsure.core import kinds, objects, workloads
 from rollsure.core.objects import Object, Ref, dig
@@ -24,6 +24,11 @@ class EarlierRuns:
     """When these same manifests began to be deployed, if this run continues that."""
 
 
+def config_edits(found: Sequence[Step]) -> dict[Ref, Edit]:
+    """What these steps change in ConfigMaps and Secrets."""
+    return restarts.edits((s.live, s.result) for s in found if s.action is not Action.NONE)
+
+
 def with_restarts(
     found: Sequence[Step], earlier: EarlierRuns, mode: Mode, now: float
 ) -> tuple[list[Step], list[Reader]]:
@@ -32,7 +37,7 @@ def with_restarts(
     A digest is written only when the pods are replaced anyway, since writing it replaces them.
     """
     configs = {s.ref: s.manifest.object for s in found if s.ref.group_kind in kinds.CONFIG}
-    own = restarts.edits((s.live, s.result) for s in found if s.action is not Action.NONE)
+    own = config_edits(found)
     # These count for a pod template with no digest, and for a file that was put back and forth.
     owed = [
         (before, edits)
@@ -94,13 +99,17 @@ def with_hooks(found: Sequence[Step], earlier: EarlierRuns, *, is_install: bool)
         return list(found)
     digest = digests.of([earlier.digest], earlier.digest_key)
     has_news = any(step.action is not Action.NONE and step.ref not in due for step in found)
+    edits = config_edits(found)
 
     def must_run(live: Object, timing: str) -> bool:
         if digests.differ(dig(live, *steps.RELEASE_DIGEST, default=""), digest):
             return True
         if earlier.resumed_since is None or (has_news and timing == "post"):
             return has_news
-        return objects.created(live) < int(earlier.resumed_since)
+        if objects.created(live) < int(earlier.resumed_since):
+            return True
+        # Its pod may have started after a rollback had put the old configuration back.
+        return bool(restarts.reader(live, edits)) or _was_to_be_replaced(live, earlier)
 
     def completed(step: Step) -> Step:
         if step.live and must_run(step.live, hooks.timing(step.body, is_install=is_install)):
@@ -109,3 +118,9 @@ def with_hooks(found: Sequence[Step], earlier: EarlierRuns, *, is_install: bool)
         return step.with_value(steps.RELEASE_DIGEST, digest) if is_new_run else step
 
     return [completed(step) if step.ref in due else step for step in found]
+
+
+def _was_to_be_replaced(hook: Object, earlier: EarlierRuns) -> bool:
+    """Whether an earlier try meant to run the hook again, and ended before it did."""
+    found = (before.get(Ref.of(hook)) for before in earlier.before)
+    return any(obj and objects.uid(obj) == objects.uid(hook) for obj in found)

@@ -107,6 +107,8 @@ def allowed_part(patch: Object, change: Change, current: Object) -> tuple[Object
 
 def scales_claims_away(change: Change, current: Object) -> bool:
     """Whether reverting it would scale a StatefulSet down, and so delete claims."""
+    if change.ref.group_kind != kinds.STATEFUL_SET:
+        return False
     if change.before is None or objects.uid(current) != objects.uid(change.after):
         return False
     patch, _ = reverting_patch(change.before, change.after, current)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rollsure.changes import history, reruns, restarts, steps
 from rollsure.changes.reruns import EarlierRuns
-from rollsure.changes.steps import Action, Step
+from rollsure.changes.steps import Step
 from rollsure.cluster.protocol import Query
 from rollsure.core import kinds
 from rollsure.core.causes import Cause
@@ -58,7 +58,7 @@ async def complete(
 
 
 async def _warn_of_other_readers(run: Run, found: Sequence[Step]) -> None:
-    edited = restarts.edits((s.live, s.result) for s in found if s.action is not Action.NONE)
+    edited = reruns.config_edits(found)
     namespaces = sorted({ref.namespace for ref, edit in edited.items() if not edit.is_new})
     around = [
         Query("apps/v1", kind, name) for name in namespaces for _, kind in sorted(kinds.ROLLING)

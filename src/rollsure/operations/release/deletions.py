@@ -163,8 +163,9 @@ async def store_reasons(
             notes[kept.KEPT_FOR_CLAIMS] = ",".join(ref.name for ref in found)
         if notes.items() <= objects.annotations(obj).items() and not refusal.next_owner:
             return
-        marks = refusal.next_owner.marks(obj) if refusal.next_owner else {"annotations": notes}
-        patch = {"metadata": {"uid": objects.uid(obj), **marks}}
+        owner = refusal.next_owner
+        metadata = owner.metadata_patch(obj) if owner else {"annotations": notes}
+        patch = {"metadata": {"uid": objects.uid(obj), **metadata}}
         try:
             await guard(partial(run.cluster.patch, Ref.of(obj), patch))
         except (ApiError, ForbiddenError) as error:
