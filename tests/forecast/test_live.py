@@ -5,7 +5,6 @@ import pytest
 from rollsure.changes.record import Summary
 from rollsure.core.errors import ForbiddenError
 from rollsure.embedded import clock
-from rollsure.operations.deploy.run import deploy
 from rollsure.operations.forecast import wording
 from tests.builders import claim, config_map, job, mount, obj, pod, quota, secret, service, workload
 from tests.forecast.support import (
@@ -18,6 +17,7 @@ from tests.forecast.support import (
     rolling,
     running,
 )
+from tests.harness import deploy
 
 ONE = {"replicas": 1}
 NO_SURGE = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}

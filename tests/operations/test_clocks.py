@@ -2,31 +2,27 @@
 
 import pytest
 
-from rollsure.changes.canary import Canary
+from rollsure import Canary
 from rollsure.core import kinds
-from rollsure.core.manifest import Manifest
 from rollsure.embedded import clock
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.cluster import EmbeddedCluster
-from rollsure.operations.deploy.run import deploy
-from rollsure.operations.options import DeployOptions
-from rollsure.operations.policy import RolloutPolicy
 from tests.builders import config_map, job, obj, service, workload
+from tests.harness import deploy
 
 READS = {"envFrom": [{"configMapRef": {"name": "settings"}}]}
 
 
-def upgrade(*after, assume="starts-in:1s", before=None, options=None, **policy):
+def upgrade(*after, assume="starts-in:1s", before=None, **settings):
     """The second deploy's report, and the cluster."""
 
     async def both():
         assumptions = [Assumption.parse(f"registry.test/app:2={assume}")]
         cluster = EmbeddedCluster(assumptions=assumptions)
         cluster.serve(after)
-        first = await deploy(cluster, [Manifest(item) for item in before or [workload(tag=1)]])
+        first = await deploy(cluster, before or [workload(tag=1)])
         assert first.verdict == "ready"
-        manifests = [Manifest(item) for item in after]
-        report = await deploy(cluster, manifests, options=options, policy=RolloutPolicy(**policy))
+        report = await deploy(cluster, after, **settings)
         return report, cluster
 
     return clock.run(both())
@@ -131,7 +127,7 @@ def test_a_cause_says_which_configuration_changed():
 
 
 def test_a_failed_canary_leaves_the_stable_deployment_as_it_was():
-    report, cluster = upgrade(workload(), assume="crashes", options=DeployOptions(canary=Canary()))
+    report, cluster = upgrade(workload(), assume="crashes", canary=Canary())
     assert (report.exit_code, report.cause.code) == (1, "CrashLoop")
     assert [item.ref.name for item in report.objects] == ["app"]
     [stable] = cluster.objects(kinds.DEPLOYMENT)
@@ -139,8 +135,8 @@ def test_a_failed_canary_leaves_the_stable_deployment_as_it_was():
 
 
 def test_the_canarys_time_is_not_held_against_the_timeout():
-    options = DeployOptions(canary=Canary(2, 300))
-    report, cluster = upgrade(workload(), options=options, timeout=30)
+    canary = Canary(pods=2, seconds=300)
+    report, cluster = upgrade(workload(), canary=canary, timeout=30)
     assert report.verdict == "ready" and report.seconds > 300
     assert len(cluster.objects(kinds.DEPLOYMENT)) == 1
 
@@ -148,7 +144,7 @@ def test_the_canarys_time_is_not_held_against_the_timeout():
 def test_the_wait_for_a_canary_to_go_is_not_taken_for_a_nodes_lag():
     lingering = {"preStop": {"sleep": {"seconds": 60}}}
     app = workload(tag=3, pod={"terminationGracePeriodSeconds": 65}, lifecycle=lingering)
-    options = {"options": DeployOptions(canary=Canary(1, 10)), "assume": "starts-in:25s"}
+    options = {"canary": Canary(seconds=10), "assume": "starts-in:25s"}
     alone, _ = upgrade(app, **options)
     beside, _ = upgrade(app, workload(name="other"), **options)
     assert beside.verdict == "ready" and abs(beside.seconds - alone.seconds) <= 2
@@ -156,9 +152,9 @@ def test_the_wait_for_a_canary_to_go_is_not_taken_for_a_nodes_lag():
 
 def test_recreate_gets_no_canary():
     recreate = {"strategy": {"type": "Recreate"}}
-    options = DeployOptions(canary=Canary(1, 300))
+    canary = Canary(seconds=300)
     report, _ = upgrade(
-        workload(spec=recreate), before=[workload(tag=1, spec=recreate)], options=options
+        workload(spec=recreate), before=[workload(tag=1, spec=recreate)], canary=canary
     )
     assert report.seconds < 300
     assert any("has no canary" in warning for warning in report.warnings)
@@ -169,7 +165,7 @@ def test_a_listener_that_raises_does_not_stop_the_run():
         raise RuntimeError
 
     async def once():
-        return await deploy(EmbeddedCluster(), [Manifest(workload())], emit=listener)
+        return await deploy(EmbeddedCluster(), workload(), on_event=listener)
 
     report = clock.run(once())
     assert report.verdict == "ready"

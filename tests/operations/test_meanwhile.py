@@ -4,23 +4,20 @@ import asyncio
 
 import pytest
 
-from rollsure.changes.canary import Canary
+from rollsure import Canary
 from rollsure.core import kinds
-from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Ref
 from rollsure.embedded import clock
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.cluster import EmbeddedCluster
-from rollsure.operations.deploy.run import deploy
-from rollsure.operations.options import DeployOptions
-from rollsure.operations.policy import RolloutPolicy
 from tests.builders import job, obj, service, workload
+from tests.harness import deploy
 
 LONG_JOB = job("sleep 1200", tag=3)
 HTTP = {"ports": [{"name": "http", "containerPort": 8080}]}
 
 
-def upgrade(after, *, before=None, app="starts-in:5s", during=None, options=None, **policy):
+def upgrade(after, *, before=None, app="starts-in:5s", during=None, **settings):
     """`during`: so many seconds into the second deploy, something is done to the cluster."""
 
     async def meddle(cluster):
@@ -30,10 +27,9 @@ def upgrade(after, *, before=None, app="starts-in:5s", during=None, options=None
     async def both():
         images = [f"registry.test/app:2={app}", "registry.test/app:3=starts-in:20m"]
         cluster = EmbeddedCluster(assumptions=list(map(Assumption.parse, images)))
-        await deploy(cluster, [Manifest(item) for item in before or [workload(tag=1)]])
+        await deploy(cluster, before or [workload(tag=1)])
         meddling = asyncio.create_task(meddle(cluster)) if during else None
-        manifests = [Manifest(item) for item in after]
-        report = await deploy(cluster, manifests, options=options, policy=RolloutPolicy(**policy))
+        report = await deploy(cluster, after, **settings)
         assert meddling is None or meddling.result() is None
         return report, cluster
 
@@ -101,9 +97,9 @@ def test_a_service_keeps_its_selector_until_the_canary_has_held():
         app["spec"]["template"]["metadata"]["labels"]["v"] = str(tag)
         return [app, service(selector={"app": "app", "v": str(tag)})]
 
-    options = DeployOptions(canary=Canary())
-    failed, _ = upgrade(version(2), before=version(1), app="never-ready", options=options)
+    canary = Canary()
+    failed, _ = upgrade(version(2), before=version(1), app="never-ready", canary=canary)
     assert (failed.verdict, failed.restored) == ("failed", ())
-    passed, cluster = upgrade(version(2), before=version(1), options=options)
+    passed, cluster = upgrade(version(2), before=version(1), canary=canary)
     assert passed.verdict == "ready"
     assert cluster.objects(kinds.SERVICE)[0]["spec"]["selector"]["v"] == "2"

@@ -4,14 +4,12 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from rollsure.core.manifest import Manifest
+from rollsure import Probe
 from rollsure.embedded import clock
 from rollsure.embedded.cluster import EmbeddedCluster
-from rollsure.operations.deploy.run import deploy
-from rollsure.operations.options import DeployOptions
 from rollsure.operations.probe import sending
-from rollsure.operations.probe.settings import Probe
 from tests.builders import workload
+from tests.harness import deploy
 
 
 @pytest.fixture
@@ -30,9 +28,8 @@ def probed(monkeypatch):
             yield send
 
         monkeypatch.setattr(sending, "sender", sender)
-        await deploy(cluster, [Manifest(workload(tag=1))])
-        options = DeployOptions(probe=Probe("http://shop.test", **settings))
-        return await deploy(cluster, [Manifest(workload())], options=options)
+        await deploy(cluster, workload(tag=1))
+        return await deploy(cluster, workload(), probe=Probe("http://shop.test", **settings))
 
     return lambda answer, **settings: clock.run(both(answer, settings))
 

@@ -1,9 +1,8 @@
 import pytest
 
 from rollsure.core.errors import ForbiddenError, InputError
-from rollsure.operations.selection import Selection
-from rollsure.operations.why import why
 from tests.embedded.builders import cluster, job, obj, pod, virtual, workload
+from tests.harness import why
 
 
 async def apply(live, *objects, seconds=60):
@@ -63,7 +62,7 @@ async def test_the_troubled_come_first_with_cause_change_tree_and_next_command()
 
 @virtual
 async def test_a_rollout_under_way_is_no_fault():
-    report = (await why(await shop(), Selection(["deploy/slow"]))).report
+    report = (await why(await shop(), "deploy/slow")).report
     assert (report.exit_code, report.verdict, report.cause) == (0, "unknown", None)
 
 
@@ -118,16 +117,14 @@ async def test_a_stateful_set_held_by_an_old_pod_is_told_to_delete_it():
 
 @virtual
 async def test_a_selector_matches_a_workload_by_its_pods_labels():
-    assert healths(await why(await shop(), Selection(selector="app=api"))) == [
-        ("Deployment/api", "healthy")
-    ]
+    assert healths(await why(await shop(), selector="app=api")) == [("Deployment/api", "healthy")]
 
 
 @virtual
 async def test_a_service_brings_the_workload_behind_it():
     live = await shop()
     await apply(live, service("front", "web"), seconds=1)
-    found = healths(await why(live, Selection(["svc/front"])))
+    found = healths(await why(live, "svc/front"))
     assert found == [("Deployment/web", "stalled"), ("Service/front", "healthy")]
 
 
@@ -137,7 +134,7 @@ async def test_jobs_bare_pods_and_empty_services_are_found_in_every_namespace():
     elsewhere = pod(9, "bare")
     elsewhere["metadata"]["namespace"] = "kube-system"
     await apply(live, job(6, backoffLimit=0), service("front", "none"), elsewhere)
-    survey = await why(live, Selection(all_namespaces=True))
+    survey = await why(live, all_namespaces=True)
     assert {str(entry.ref): entry.cause.code for entry in survey.entries if entry.is_fault} == {
         "Job/app": "JobFailed",
         "Service/front": "NoEndpoints",

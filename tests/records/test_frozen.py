@@ -11,10 +11,9 @@ from pathlib import Path
 from rollsure.core.objects import Ref
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.cluster import EmbeddedCluster
-from rollsure.operations.releases import releases
-from rollsure.operations.rollback.command import rollback
 from tests.builders import config_map, secret, workload
 from tests.embedded.builders import virtual
+from tests.harness import releases, rollback
 from tests.simulation.trial import deploying
 
 STORED = Path(__file__).with_name("format-1.jsonl")

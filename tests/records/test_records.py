@@ -8,12 +8,10 @@ from rollsure.cluster.errors import ApiError
 from rollsure.core import kinds
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Ref, name
-from rollsure.operations.options import Origin
-from rollsure.operations.releases import releases
-from rollsure.operations.rollback.command import rollback
 from rollsure.output.releases import render
 from tests.builders import config_map, secret, workload
 from tests.embedded.builders import virtual
+from tests.harness import releases, rollback
 from tests.simulation.trial import deploying, new_cluster
 
 FIRST = Ref("", "Secret", "default", "rollsure.app.v1")
@@ -101,7 +99,7 @@ async def test_a_later_format_stops_a_deploy_but_a_new_field_does_not():
     report = await deploy(cluster, 2)
     assert (report.exit_code, report.cause.fix) == (5, "Upgrade rollsure.")
     assert stored(cluster) == {"v1", "v2"}
-    [history] = await releases(cluster, emit=told.append)
+    [history] = await releases(cluster, on_event=told.append)
     assert [one.number for one in history.deploys] == [2]
     assert "later rollsure" in told[0].text
 
@@ -124,9 +122,11 @@ async def test_a_refused_record_leaves_no_part_and_is_not_quoted(monkeypatch):
 
 
 @virtual
-async def test_the_list_shows_origin_and_verdict_as_plain_text_without_secrets():
-    cluster, origin = new_cluster(), Origin("ci", "a" * 40, "set \x1b[2J hunter2-x", True)
-    await deploy(cluster, 0, secret(password="hunter2-x"), origin=origin)
+async def test_the_list_shows_origin_and_verdict_as_plain_text_without_secrets(monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTOR", "ci")
+    monkeypatch.setenv("GITHUB_SHA", "a" * 40)
+    cluster, change_cause = new_cluster(), "set \x1b[2J hunter2-x"
+    await deploy(cluster, 0, secret(password="hunter2-x"), change_cause=change_cause)
     await deploy(cluster, 1, workload(tag="missing"))
     title, _, first, second = render(await releases(cluster, "app"))
     assert title == "release app in default, not locked"

@@ -5,15 +5,11 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field, fields, replace
 
-from rollsure.changes.canary import Canary
+from rollsure import Canary, RolloutPolicy
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Ref
-from rollsure.operations.delete import delete
-from rollsure.operations.deploy.run import deploy
-from rollsure.operations.options import DeployOptions
-from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.rollback.command import rollback
 from tests import builders
+from tests.harness import delete, deploy, rollback
 from tests.simulation import application, promises
 from tests.simulation.application import Application
 from tests.simulation.faulty import Faulty
@@ -245,18 +241,17 @@ class Sequence:
 def _operation(command):
     app = command.app
     manifests = [Manifest(obj, f"{app.name}.yaml") for obj in app.objects()]
-    options = DeployOptions(
-        release=app.name if command.names_release else None,
-        prune=command.prune,
-        canary=Canary(seconds=2) if command.canary else None,
-    )
+    release = app.name if command.names_release else None
     policy = replace(_POLICY, rollback=not command.no_rollback)
-    if command.verb == "deploy":
-        return lambda cluster: deploy(cluster, manifests, options=options, policy=policy)
     if command.verb == "rollback":
         return lambda cluster: rollback(cluster, app.name, to=command.to, policy=policy)
-    return lambda cluster: delete(
-        cluster, manifests, consent=lambda holding: False, options=options, policy=policy
+    if command.verb == "delete":
+        return lambda cluster: delete(
+            cluster, manifests, release=release, delete_data=False, policy=policy
+        )
+    canary = Canary(seconds=2) if command.canary else None
+    return lambda cluster: deploy(
+        cluster, manifests, release=release, prune=command.prune, canary=canary, policy=policy
     )
 
 

@@ -9,10 +9,10 @@ from rollsure.cluster.errors import ApiError
 from rollsure.core import kinds
 from rollsure.core.errors import ForbiddenError, LockHeldError, UnreachableError
 from rollsure.operations.lock import Lock, lease_ref
-from rollsure.operations.releases import releases
 from rollsure.operations.run import Run
 from tests.builders import config_map, service, workload
 from tests.embedded.builders import virtual
+from tests.harness import releases
 from tests.simulation.faulty import Faulty
 from tests.simulation.trial import LEASE, POLICY, Version, deploying, new_cluster
 

@@ -4,15 +4,13 @@ import random
 from dataclasses import dataclass, replace
 from functools import partial
 
+from rollsure import RolloutPolicy
 from rollsure.core import kinds
 from rollsure.core.manifest import Manifest
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.cluster import EmbeddedCluster
-from rollsure.operations.deploy.run import deploy
-from rollsure.operations.options import DeployOptions
-from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.rollback.command import rollback
 from tests import builders
+from tests.harness import deploy, rollback
 from tests.simulation.faulty import Faulty
 
 LEASE = ("coordination.k8s.io", "Lease")
@@ -78,8 +76,7 @@ def new_cluster():
 def deploying(version, policy=POLICY, **options):
     objects = version.objects() if isinstance(version, Version) else version
     manifests = [Manifest(obj, "app.yaml") for obj in objects]
-    chosen = DeployOptions(release="app", **options)
-    return lambda cluster: deploy(cluster, manifests, options=chosen, policy=policy)
+    return lambda cluster: deploy(cluster, manifests, release="app", policy=policy, **options)
 
 
 class Trial:

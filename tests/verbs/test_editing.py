@@ -3,21 +3,21 @@ import json
 
 import pytest
 
+from rollsure import RolloutPolicy
 from rollsure.changes.edits import Scale, SetImage, SetResources
 from rollsure.changes.environment import SetEnv
 from rollsure.changes.ownership import Release
 from rollsure.core import kinds
 from rollsure.core.manifest import Manifest
-from rollsure.operations.deploy.run import deploy
 from rollsure.operations.lock import Lock
 from rollsure.operations.options import Origin
-from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.run import Run
 from rollsure.operations.verbs.editing import EditOptions, edit
 from rollsure.operations.verbs.switches import pause, restart, resume
 from rollsure.operations.verbs.targets import Targets
 from rollsure.operations.verbs.undo import undo
 from tests.embedded.builders import claim, images, obj, ref, settled, virtual
+from tests.harness import deploy
 from tests.verbs.stage import (
     KINDS,
     Heard,

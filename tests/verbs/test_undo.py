@@ -2,7 +2,6 @@ import pytest
 
 from rollsure.changes import rollout_verbs
 from rollsure.core.manifest import Manifest
-from rollsure.operations.deploy.run import deploy
 from rollsure.operations.options import Origin
 from rollsure.operations.verbs.editing import EditOptions
 from rollsure.operations.verbs.history import history
@@ -10,6 +9,7 @@ from rollsure.operations.verbs.switches import restart
 from rollsure.operations.verbs.undo import undo
 from rollsure.output import revisions
 from tests.embedded.builders import images, ref, virtual
+from tests.harness import deploy
 from tests.verbs.stage import (
     KINDS,
     Heard,

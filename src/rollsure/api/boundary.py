@@ -52,10 +52,11 @@ def public(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Corouti
 def _check(function: Callable[..., object], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """`prune="false"` is true to Python, so a wrong type must not get as far as a cluster."""
     hints = {**function.__annotations__, **_COMMON}
-    known = {name for name in hints if name not in ("common", "return") and name[0] != "_"}
+    known = hints.keys() - {"common", "return"}
     for name in kwargs.keys() - known:
+        public_names = [one for one in known if not one.startswith("_")]
         in_policy = f"Write policy=RolloutPolicy({name}=...)."
-        advice = in_policy if name in READERS else words.did_you_mean(name, known)
+        advice = in_policy if name in READERS else words.did_you_mean(name, public_names)
         raise TypeError(f"{function.__name__}() takes no argument {name!r}. {advice}")
     bound = inspect.signature(function).bind(*args, **kwargs).arguments
     _check_types({**bound, **kwargs}, hints)

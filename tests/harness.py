@@ -1,53 +1,78 @@
-"""The operations on the embedded cluster. Tag 9 is missing, 8 crashes, 7 is slow, 6 never ready."""
+"""Runs rollsure's public API on a cluster in memory. Every test of an operation starts here.
+
+`deploy(cluster, objects, prune=True, timeout=30)` and its kin take the arguments of the function of
+that name in `rollsure.aio`, and also the fields of `RolloutPolicy`. A test that tells a longer
+story takes a `Scenario` instead.
+"""
 
 import asyncio
+import dataclasses
 import functools
 import inspect
 
+from rollsure import Report, RolloutPolicy, RollsureError, aio, events
 from rollsure.core.objects import Ref
 from rollsure.embedded import clock
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.cluster import EmbeddedCluster
-from rollsure.manifests.convert import from_objects
-from rollsure.operations import events
-from rollsure.operations.delete import delete
-from rollsure.operations.deploy.run import deploy
-from rollsure.operations.options import DeployOptions
-from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.rollback.command import rollback
 
 _IMAGES = {9: "missing", 8: "crashes", 7: "starts-in:60s", 6: "never-ready"}
 _VERSIONS = {"Deployment": "apps/v1", "StatefulSet": "apps/v1", "Job": "batch/v1"}
-_OPTIONS = DeployOptions.__dataclass_fields__
+_POLICY_FIELDS = {field.name for field in dataclasses.fields(RolloutPolicy)}
 
 
-class Stage:
+def _on_a_given_cluster(function):
+    async def call(cluster, *arguments, policy=None, **keywords):
+        settings = {name: keywords.pop(name) for name in _POLICY_FIELDS & keywords.keys()}
+        policy = dataclasses.replace(policy or RolloutPolicy(), **settings)
+        return await function(*arguments, policy=policy, _cluster=cluster, **keywords)
+
+    return call
+
+
+def _always_reporting(function):
+    """The API raises where a run ends with no verdict. Tests read the report of that run too."""
+
+    async def call(*arguments, **keywords):
+        try:
+            return await _on_a_given_cluster(function)(*arguments, **keywords)
+        except RollsureError as error:
+            return error.report or Report.of_error(error)
+
+    return call
+
+
+deploy = _always_reporting(aio.deploy)
+rollback = _always_reporting(aio.rollback)
+delete = _always_reporting(aio.delete)
+releases = _on_a_given_cluster(aio.releases)
+why = _on_a_given_cluster(aio.why)
+
+
+class Scenario:
+    """A cluster on which tag 9 is missing, 8 crashes, 7 is slow and 6 is never ready."""
+
     def __init__(self):
         assumed = [Assumption.parse(f"registry.test/app:{n}={how}") for n, how in _IMAGES.items()]
         self.cluster = EmbeddedCluster(namespace="shop", assumptions=assumed)
         self.written = []
         """What the latest operation did, as "created Deployment/app"."""
 
-    async def deploy(self, *objects, exits=0, **settings):
-        options = {key: settings.pop(key) for key in list(settings) if key in _OPTIONS}
-        policy = RolloutPolicy(soak=0, **settings)
-        given = from_objects(objects)
-        return await self._run(
-            deploy, given, exits, options=DeployOptions(**options), policy=policy
-        )
+    async def deploy(self, *objects, exits=0, **arguments):
+        return await self._run(deploy, objects, exits, soak=0, **arguments)
 
-    def start(self, *objects, **settings):
-        return asyncio.ensure_future(self.deploy(*objects, **settings))
+    def start(self, *objects, **arguments):
+        return asyncio.ensure_future(self.deploy(*objects, **arguments))
 
     async def rollback(self, release="app", exits=0, **arguments):
         return await self._run(rollback, release, exits, **arguments)
 
     async def delete(self, *objects, exits=0, **arguments):
-        return await self._run(delete, from_objects(objects), exits, **arguments)
+        return await self._run(delete, objects, exits, **arguments)
 
     async def _run(self, operation, subject, exits, **arguments):
         self.written = []
-        report = await operation(self.cluster, subject, emit=self._note, **arguments)
+        report = await operation(self.cluster, subject, on_event=self._note, **arguments)
         assert report.exit_code == exits, (report.cause, report.rollback_cause, self.written)
         return report
 
@@ -80,13 +105,13 @@ class Stage:
         return {item["uid"] for item in found if "deletionTimestamp" not in item}
 
 
-def staged(test):
-    """Runs an async test in virtual time, with a fresh Stage as its first argument."""
+def with_scenario(test):
+    """Runs an async test in virtual time, with a fresh Scenario as its first argument."""
 
     @functools.wraps(test)
     def run(**arguments):
         async def main():
-            await test(Stage(), **arguments)
+            await test(Scenario(), **arguments)
 
         clock.run(main(), horizon=7200)
 
