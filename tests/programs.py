@@ -3,11 +3,11 @@
 import os
 import shutil
 import subprocess
-import sys
+from contextlib import suppress
 
 import pytest
 
-from tests.lab import sharing
+from tests.lab import sharing, tools
 
 _NEEDED = ("chromium", "fish", "zsh")
 
@@ -21,10 +21,8 @@ def require(name):
 def _install():
     missing = [name for name in _NEEDED if not shutil.which(name)]
     if missing and shutil.which("apt-get") and os.geteuid() == 0:
-        environment = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
-        for step in (["update"], ["install", "--no-install-recommends", "--no-remove", *missing]):
-            command = ["apt-get", "-qq", "-o", "DPkg::Lock::Timeout=120", *step]
-            subprocess.run(command, env=environment, stdout=sys.stderr, timeout=900)
+        with suppress(subprocess.CalledProcessError):  # `require` says what is still missing
+            tools.install_packages(missing)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,18 @@ from tests.lab.handle import Lab
 from tests.lab.kubectl import Kubectl
 from tests.lab.waiting import eventually
 
+# The kinds that keep a controller, the kubelet or kube-proxy busy, with owners first.
+_AT_WORK = (
+    ("apis/autoscaling/v2", "horizontalpodautoscalers"),
+    ("apis/apps/v1", "deployments"),
+    ("apis/apps/v1", "replicasets"),
+    ("apis/apps/v1", "statefulsets"),
+    ("apis/apps/v1", "daemonsets"),
+    ("apis/batch/v1", "jobs"),
+    ("api/v1", "services"),
+    ("api/v1", "persistentvolumeclaims"),
+)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def lab(pytestconfig, _away_from_the_users_cluster):
@@ -60,9 +72,14 @@ def ns(lab, request):
     for needed in ("serviceaccounts/default", "configmaps/kube-root-ca.crt"):
         eventually(partial(lab.request, "GET", f"{path}/{needed}"), every=0.05)
     yield name
-    if (left := lab.request("GET", path)) and left["status"]["phase"] == "Active":
+    if not sharing.ATTACHED:
+        # Deleting a namespace takes a hundred requests, and this lab is soon removed whole.
+        for api, resource in _AT_WORK:
+            collection = f"/{api}/namespaces/{name}/{resource}"
+            lab.request("DELETE", collection, {"propagationPolicy": "Background"})
+    elif (left := lab.request("GET", path)) and left["status"]["phase"] == "Active":
         lab.request("DELETE", path)
-    # The namespace controller would first wait 5 s, and then out each pod's grace period.
+    # Each pod would otherwise take its whole grace period.
     lab.request("DELETE", f"{path}/pods", {"gracePeriodSeconds": 1})
 
 
@@ -72,10 +89,15 @@ def kubectl(lab, ns):
     return Kubectl(lab, ns)
 
 
+@pytest.fixture(scope="session")
+def fork_servers(pytestconfig, lab):
+    return () if sharing.NO_FORK else pytestconfig.stash[sharing.SHARE].fork_servers()
+
+
 @pytest.fixture
-def rollsure(lab, ns, tmp_path, tmp_path_factory):
+def rollsure(lab, ns, tmp_path, tmp_path_factory, fork_servers):
     """The command line in the test's namespace. See tests/lab/command.py."""
-    command = Rollsure(lab, ns, tmp_path, tmp_path_factory.mktemp("output"))
+    command = Rollsure(lab, ns, tmp_path, tmp_path_factory.mktemp("output"), fork_servers)
     yield command
     command.stop_all()
 

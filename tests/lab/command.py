@@ -4,27 +4,30 @@ import itertools
 import json
 import subprocess
 import sys
+from functools import partial
 
+from tests.lab.forked import Forked
 from tests.lab.kubectl import flatten
 from tests.lab.waiting import eventually
 
 _SCOPES = {"-n", "--namespace", "-A", "--all-namespaces"}
 
 
+def _new_process(prefix, args, *, streams, **options):
+    # A shell makes its background jobs ignore SIGINT, and their children inherit that.
+    command = [*prefix, "env", "--default-signal=INT", sys.executable, "-m", "rollsure", *args]
+    with streams[0].open() as source, streams[1].open("w") as out, streams[2].open("w") as err:
+        return subprocess.Popen(command, stdin=source, stdout=out, stderr=err, **options)
+
+
 class Run:
     """One process. Its output can be read while it runs."""
 
-    def __init__(self, command, stem, *, stdin, **options):
+    def __init__(self, launch, stem, stdin):
         self._files = {name: stem.with_suffix(f".{name}") for name in ("in", "out", "err")}
-        self._files["in"].write_text(stdin)
-        with (
-            self._files["in"].open() as source,
-            self._files["out"].open("w") as out,
-            self._files["err"].open("w") as err,
-        ):
-            self.process = subprocess.Popen(
-                command, stdin=source, stdout=out, stderr=err, **options
-            )
+        for name, path in self._files.items():
+            path.write_text(stdin if name == "in" else "")
+        self.process = launch(streams=list(self._files.values()))
 
     @property
     def returncode(self):
@@ -67,12 +70,13 @@ class Run:
 class Rollsure:
     """Runs in the test's own folder, and in its namespace unless the arguments choose one."""
 
-    def __init__(self, lab, namespace, folder, output):
+    def __init__(self, lab, namespace, folder, output, fork_servers=()):
         self.lab = lab
         self.namespace = namespace
         self.folder = folder
         self.runs = []
         self._output = output
+        self._fork_servers = fork_servers and itertools.cycle(fork_servers)
         self._numbers = itertools.count(1)
 
     def __call__(self, *args, timeout=180, **options):
@@ -83,16 +87,14 @@ class Rollsure:
         args = [str(arg) for arg in args]
         if scoped and not _SCOPES & {arg.partition("=")[0] for arg in args}:
             args += ["-n", self.namespace]
-        # A shell makes its background jobs ignore SIGINT, and their children inherit that.
-        command = ["env", "--default-signal=INT", sys.executable, "-m", "rollsure", *args]
+        # A fork is in the host's network, and too late for variables that are read on import.
+        if self._fork_servers and not inside and not env:
+            launch = partial(Forked, next(self._fork_servers), args)
+        else:
+            launch = partial(_new_process, self.lab.inside if inside else [], args)
         chosen = {"KUBECONFIG": str(kubeconfig or self.lab.kubeconfig)}
-        run = Run(
-            [*self.lab.inside, *command] if inside else command,
-            self._output / str(next(self._numbers)),
-            stdin=stdin,
-            cwd=self.folder,
-            env=self.lab.environment() | chosen | (env or {}),
-        )
+        launch = partial(launch, cwd=self.folder, env=self.lab.environment() | chosen | (env or {}))
+        run = Run(launch, self._output / str(next(self._numbers)), stdin)
         self.runs.append(run)
         return run
 

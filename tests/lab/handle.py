@@ -3,10 +3,12 @@
 import http.client
 import json
 import os
+import select
 import signal
 import ssl
 import subprocess
-from contextlib import closing, contextmanager, suppress
+import time
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,6 +16,8 @@ from urllib.parse import urlsplit
 import yaml
 
 from tests.lab.waiting import eventually
+
+_KEEP_IDLE = 30  # the API server closes an idle connection after 90 s
 
 
 class LabError(Exception):
@@ -28,6 +32,7 @@ class Lab:
         self.client_certificate = state / "admin.crt"
         self.client_key = state / "admin.key"
         self.outage_flag = state / "outage"
+        self._idle = []
 
     @cached_property
     def server(self):
@@ -108,11 +113,27 @@ class Lab:
     def _send(self, method, path, body=None):
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"
         content = None if body is None else json.dumps(body).encode()
-        link = http.client.HTTPSConnection("127.0.0.1", self.port, timeout=60, context=self.tls)
-        with closing(link):
+        link = self._link()
+        try:
             link.request(method, path, content, {"Content-Type": media})
             response = link.getresponse()
-            return response.status, response.read().decode()
+            answer = response.status, response.read().decode()
+        except BaseException:
+            link.close()
+            raise
+        self._idle.append((link, time.monotonic()))
+        return answer
+
+    def _link(self):
+        """An idle connection if one is still open, since the tests poll and a new one is costly."""
+        with suppress(IndexError):
+            while True:
+                link, since = self._idle.pop()
+                is_open = link.sock and not select.select([link.sock], [], [], 0)[0]
+                if is_open and time.monotonic() - since < _KEEP_IDLE:
+                    return link
+                link.close()
+        return http.client.HTTPSConnection("127.0.0.1", self.port, timeout=60, context=self.tls)
 
 
 def _child(parent, name=".*"):

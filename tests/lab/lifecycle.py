@@ -72,6 +72,7 @@ def _start_keeper(lab, programs, owner):
         "PATH": f"{programs}:{tools.SYSTEM_PATH}",
         "HOME": lab.state,
         "PYTHONPATH": _ROOT,
+        "GOGC": "400",  # the cluster's programs spend memory to save processor time
     }
     with (lab.state / "log/cluster.log").open("w") as log:
         streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}

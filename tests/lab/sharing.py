@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.lab import lifecycle
+from tests.lab import forked, lifecycle
 from tests.lab.handle import LabError
 from tests.lab.waiting import locked
 
 ATTACHED = os.environ.get("ROLLSURE_TEST_LAB")
 IN_CI = os.environ.get("CI", "").lower() in ("true", "1")
+NO_FORK = bool(os.environ.get("ROLLSURE_TEST_NO_FORK"))
 SKIPPED = "cluster tests skipped: "
 
 
@@ -41,6 +42,15 @@ class Share(NamedTuple):
             except Exception:
                 failure.write_text(traceback.format_exc())
                 raise
+
+    def fork_servers(self):
+        """Their addresses. Each hashes strings in its own way, as separate runs of Python do."""
+        addresses = [self._file(f"fork-{number}.sock") for number in range(3)]
+        with locked(self._file("fork.lock")):
+            for address in addresses:
+                if not address.exists():
+                    forked.start_server(address, self.owner)
+        return addresses
 
     @contextmanager
     def turn(self, *, alone):

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -59,25 +60,44 @@ def advice():
 
 def install():
     """Installs what is missing, and returns the folder of the Kubernetes programs."""
-    _CACHE.mkdir(parents=True, exist_ok=True)
-    prefix = _CACHE / VERSION
-    with locked(_CACHE / "install.lock"):
-        _install_packages()
-        if not (prefix / "complete").exists():
-            asyncio.run(_install_kubernetes(prefix))
-            (prefix / "complete").touch()
-    return prefix / "bin"
-
-
-def _install_packages():
     missing = [name for name in _PACKAGES if not _is_installed(name)]
     missing += [name for name in _RUNTIME if not shutil.which(name, path=SYSTEM_PATH)]
-    if not missing:
+    specs = [f"kubernetes-{part} {VERSION}.*" for part in ("server", "node", "client")]
+    with ThreadPoolExecutor() as meanwhile:
+        packages = meanwhile.submit(install_packages, missing)
+        programs = _from_conda(VERSION, [*specs, "etcd 3.4.*", "kubernetes-helm 4.*"])
+        packages.result()
+    return programs
+
+
+def install_kubectl():
+    """The path of the lab's version of kubectl, installed alone. It needs no root."""
+    return _from_conda(f"kubectl-{VERSION}", [f"kubernetes-client {VERSION}.*"]) / "kubectl"
+
+
+def install_packages(names):
+    if not names:
         return
     environment = {**os.environ, "DEBIAN_FRONTEND": "noninteractive", "PATH": SYSTEM_PATH}
-    for step in (["update"], ["install", "--no-install-recommends", "--no-remove", *missing]):
-        command = ["apt-get", "-qq", "-o", "DPkg::Lock::Timeout=120", *step]
-        subprocess.run(command, env=environment, stdout=sys.stderr, check=True, timeout=900)
+    # The stages of `make test` start together, and a second `apt-get update` would fail.
+    with _locked("apt.lock"):
+        for step in (["update"], ["install", "--no-install-recommends", "--no-remove", *names]):
+            command = ["apt-get", "-qq", "-o", "DPkg::Lock::Timeout=120", *step]
+            subprocess.run(command, env=environment, stdout=sys.stderr, check=True, timeout=900)
+
+
+def _locked(name):
+    _CACHE.mkdir(parents=True, exist_ok=True)
+    return locked(_CACHE / name)
+
+
+def _from_conda(name, specs):
+    prefix = _CACHE / name
+    with _locked("install.lock"):
+        if not (prefix / "complete").exists():
+            asyncio.run(_solve_and_install(specs, prefix))
+            (prefix / "complete").touch()
+    return prefix / "bin"
 
 
 def _is_installed(package):
@@ -85,13 +105,12 @@ def _is_installed(package):
     return subprocess.run(query, capture_output=True, text=True).stdout == "installed"
 
 
-async def _install_kubernetes(prefix):
+async def _solve_and_install(specs, prefix):
     import rattler
 
-    specs = [f"kubernetes-{part} {VERSION}.*" for part in ("server", "node", "client")]
     records = await rattler.solve(
         ["conda-forge"],
-        [*specs, "etcd 3.4.*", "kubernetes-helm 4.*"],
+        specs,
         gateway=rattler.Gateway(cache_dir=_CACHE / "index"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
