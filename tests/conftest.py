@@ -56,7 +56,14 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(_CLUSTER_TESTS):
             item.add_marker("cluster")
-    items.sort(key=lambda item: item.get_closest_marker("exclusive") is not None)
+    items.sort(key=_place)
+
+
+def _place(item):
+    """Long waits go first, so that the run does not end with one."""
+    if item.get_closest_marker("exclusive"):
+        return 2
+    return 0 if item.get_closest_marker("lengthy") else 1
 
 
 @pytest.hookimpl(wrapper=True)

@@ -7,9 +7,6 @@ import subprocess
 import sys
 
 import pytest
-from kubernetes import client
-from lightkube.models.meta_v1 import ObjectMeta
-from lightkube.resources.core_v1 import ServiceAccount
 
 import rollsure as api
 from tests.builders import http, workload
@@ -29,6 +26,11 @@ def holders(kubectl):
 
 
 def test_models_are_deployed_and_a_bad_image_is_taken_back(there, kubectl, capfd):
+    # Imported here, or every worker would spend a second on them.
+    from kubernetes import client
+    from lightkube.models.meta_v1 import ObjectMeta
+    from lightkube.resources.core_v1 import ServiceAccount
+
     settings = client.V1ConfigMap(metadata=client.V1ObjectMeta(name="s"), binary_data={"k": "AA=="})
     account = ServiceAccount(metadata=ObjectMeta(name="app"))
     api.deploy([workload(tag=1, spec=ONE), settings, account], **there).raise_for_verdict()

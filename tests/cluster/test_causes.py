@@ -186,6 +186,7 @@ def test_a_pod_that_will_not_go_is_named_with_its_finalizer(rollsure, kubectl):
     assert_named(run, "StuckTerminating", "example.test/hold")
 
 
+@pytest.mark.lengthy
 def test_a_bare_pods_old_container_does_not_vouch_for_its_new_image(rollsure):
     def deploy(tag):
         return rollsure("deploy", "-f", rollsure.write(pod(tag=tag)), "--soak", "0s", "-o", "json")

@@ -1,4 +1,7 @@
-"""A manifest that a rule flags really loses requests, and the fix that it suggests cures that."""
+"""A manifest that a rule flags really loses requests, and the fix that it suggests cures that.
+
+tests/pitfalls has the manifests, and checks that the rules flag them.
+"""
 
 import json
 import subprocess
@@ -7,22 +10,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.builders import SERVE, service, sh
+from tests.builders import service
 from tests.checks import load
-from tests.checks.support import RECREATE, rolling, rules, runs, sleeps, sound
+from tests.checks.support import sound
+from tests.pitfalls import cases
+from tests.pitfalls.cases import AMISS, ONE, SLOW, answers_in, front, versions
 
-SLOW = "/cgi-bin/slow"
-ONE = {"replicas": 1}
-
-
-def answers_in(seconds):
-    """Under steady load such an app always has requests in flight, and drops them on SIGTERM."""
-    script = rf"#!/bin/sh\nsleep {seconds}\nprintf \047Content-Type: text/plain\\r\\n\\r\\nok\047"
-    return sh(f"mkdir /www/cgi-bin; printf '{script}' >/www{SLOW}; chmod +x /www{SLOW}; {SERVE}")
-
-
-def front(name, **spec):
-    return service(name, selector={"app": name}, **spec)
+pytestmark = pytest.mark.extended
 
 
 def address(kubectl, name):
@@ -55,13 +49,6 @@ def is_on(kubectl, name, tag, replicas):
     return is_ready and images == [f"registry.test/app:{tag}"] * replicas
 
 
-def versions(tag, flawed, fixed, **shared):
-    return {
-        name: sound(name=name, tag=tag, **{"spec": ONE} | shared | fields)
-        for name, fields in (("flawed", flawed), ("fixed", fixed))
-    }
-
-
 def await_rollout(kubectl, tag, apps):
     sizes = {name: app["spec"]["replicas"] for name, app in apps.items()}
     kubectl.eventually(lambda: all(is_on(kubectl, n, tag, sizes[n]) for n in apps), 180)
@@ -73,39 +60,10 @@ def install(kubectl, apps):
     kubectl.eventually(lambda: all(answers(kubectl, name) for name in apps))
 
 
-def flagged(apps):
-    return {name: rules(app, front(name)) for name, app in apps.items()}
-
-
-@pytest.mark.parametrize(
-    ("rule", "flawed", "fixed"),
-    [
-        pytest.param("no-readiness-probe", {"readinessProbe": None}, {}, id="probe"),
-        *(
-            pytest.param(
-                "no-pods-available",
-                {"spec": ONE | strategy},
-                {"spec": ONE | rolling(1, 0)},
-                id=name,
-            )
-            for name, strategy in (
-                ("recreate", RECREATE),
-                ("no-surge", rolling(0, "25%")),
-                ("all-unavailable", rolling(1, 1)),
-            )
-        ),
-        pytest.param(
-            "no-pods-available",
-            {"kind": "StatefulSet"},
-            {"kind": "StatefulSet", "spec": {"replicas": 2}},
-            id="statefulset",
-        ),
-    ],
-)
-def test_a_slow_start_loses_requests_until_it_is_fixed(kubectl, cue, rule, flawed, fixed):
-    slow = sh(f"trap exit TERM; {cue.AWAIT}; {SERVE}")
-    after = versions(2, flawed, fixed, command=slow, **cue.mount)
-    assert flagged(after) == {"flawed": [rule], "fixed": []}
+@pytest.mark.parametrize("name", cases.SLOW_STARTS)
+def test_a_slow_start_loses_requests_until_it_is_fixed(kubectl, cue, name):
+    _, flawed, fixed = cases.SLOW_STARTS[name]
+    after = versions(2, flawed, fixed, **cases.starts_on(cue))
 
     install(kubectl, versions(1, flawed, fixed))
     with requests(kubectl, "fixed") as cured:
@@ -118,21 +76,10 @@ def test_a_slow_start_loses_requests_until_it_is_fixed(kubectl, cue, rule, flawe
     assert all(cured)
 
 
-@pytest.mark.parametrize(
-    ("rule", "flawed", "fixed"),
-    [
-        pytest.param("no-prestop", {"lifecycle": None}, {"lifecycle": sleeps(20)}, id="prestop"),
-        pytest.param(
-            "short-grace-period",
-            {"lifecycle": runs("sleep", "20"), "pod": {"terminationGracePeriodSeconds": 1}},
-            {"lifecycle": runs("sleep", "20"), "pod": {"terminationGracePeriodSeconds": 50}},
-            id="grace",
-        ),
-    ],
-)
-def test_an_early_stop_drops_requests_in_flight_until_it_is_fixed(kubectl, rule, flawed, fixed):
+@pytest.mark.parametrize("name", cases.EARLY_STOPS)
+def test_an_early_stop_drops_requests_in_flight_until_it_is_fixed(kubectl, name):
+    _, flawed, fixed = cases.EARLY_STOPS[name]
     after = versions(2, flawed, fixed, command=answers_in(0))
-    assert flagged(after) == {"flawed": [rule], "fixed": []}
 
     # Half the preStop: ten seconds to spare for a late kill, and ten for a late kube-proxy.
     install(kubectl, versions(1, flawed, fixed, command=answers_in(10)))
@@ -146,22 +93,11 @@ def test_an_early_stop_drops_requests_in_flight_until_it_is_fixed(kubectl, rule,
 
 
 def test_without_min_ready_seconds_a_briefly_ready_version_replaces_the_good_one(kubectl):
-    # Ready for its first three probes, however late they come, and never again.
-    brief = {"exec": {"command": sh("echo >>/tmp/n; [ $(wc -l </tmp/n) -le 3 ]")}}
-    probe = {**brief, "periodSeconds": 1, "failureThreshold": 1, "timeoutSeconds": 10}
-    after = [
-        sound(
-            name=name, spec=ONE | {"minReadySeconds": s}, readinessProbe=probe, lifecycle=sleeps(1)
-        )
-        for name, s in (("flawed", 0), ("fixed", 10))
-    ]
-    assert rules(after[0], front("flawed")) == ["no-min-ready-seconds"]
-    assert rules(after[1], front("fixed")) == []
     kubectl.apply(*(sound(name=n, tag=1, spec=ONE, lifecycle=None) for n in ("flawed", "fixed")))
     kubectl.rolled_out("deploy/flawed")
     kubectl.rolled_out("deploy/fixed")
 
-    kubectl.apply(after)
+    kubectl.apply(cases.briefly_ready())
 
     def states(name):
         return sorted(
@@ -181,20 +117,10 @@ def test_without_min_ready_seconds_a_briefly_ready_version_replaces_the_good_one
 
 
 def test_a_service_aimed_amiss_answers_nothing_until_it_is_fixed(kubectl):
-    app = sound(spec=ONE)
-    amiss = {
-        "unknown-target-port": {"ports": [{"port": 80, "targetPort": "web"}]},
-        "undeclared-target-port": {"ports": [{"port": 80, "targetPort": 8000}]},
-        "service-selects-nothing": {"selector": {"app": "ap"}},
-    }
-    services = [service(rule, **spec) for rule, spec in amiss.items()]
-    assert rules(app, *services) == list(amiss)
-
-    kubectl.apply(app, services, service("witness"))
+    flawed, fixed = cases.services_amiss()
+    kubectl.apply(sound(spec=ONE), flawed, service("witness"))
     kubectl.eventually(lambda: answers(kubectl, "witness"))
-    assert [rule for rule in amiss if answers(kubectl, rule)] == []
+    assert [rule for rule in AMISS if answers(kubectl, rule)] == []
 
-    services = [service(rule, ports=[{"port": 80, "targetPort": "http"}]) for rule in amiss]
-    assert rules(app, *services) == []
-    kubectl.apply(services)
-    kubectl.eventually(lambda: all(answers(kubectl, rule) for rule in amiss))
+    kubectl.apply(fixed)
+    kubectl.eventually(lambda: all(answers(kubectl, rule) for rule in AMISS))

@@ -96,6 +96,7 @@ async def test_a_write_whose_reply_is_lost_happens_once(proxy, ns, kubectl):
     assert [seen.method for seen in proxy.requests if seen.is_write] == 2 * ["PATCH"] + 2 * ["POST"]
 
 
+@pytest.mark.extended  # it tests the proxy
 @pytest.mark.parametrize(("moment", "is_written"), [("before", False), ("after", True)])
 def test_the_proxy_can_kill_a_client_at_an_exact_step(lab, proxy, ns, kubectl, moment, is_written):
     getattr(proxy, moment)(lambda seen: seen.is_write, lambda _: (client.kill(), client.wait()))
@@ -106,6 +107,7 @@ def test_the_proxy_can_kill_a_client_at_an_exact_step(lab, proxy, ns, kubectl, m
     assert (kubectl.get("configmap/a") is not None) == is_written
 
 
+@pytest.mark.extended  # test_faults_network.py takes a whole deploy through a restart
 @pytest.mark.exclusive
 async def test_an_api_server_restart_is_waited_out(lab, ns, account):
     def restart_once_missed():

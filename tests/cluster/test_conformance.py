@@ -21,6 +21,7 @@ _READ = {
 }
 
 
+@pytest.mark.extended
 @pytest.mark.exclusive  # its many pods put the kubelet's reports far behind
 @pytest.mark.parametrize(
     "group",

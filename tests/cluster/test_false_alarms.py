@@ -24,6 +24,7 @@ def fails_first(times):
     return f'echo >>/data/n; [ "$(wc -l </data/n)" -gt {times} ] || exit 1; '
 
 
+@pytest.mark.lengthy
 def test_two_crashes_are_forgiven(rollsure):
     app = workload(spec=ONE, command=sh(fails_first(2) + SERVE), **mount(emptyDir={}))
     run = deploy(rollsure, app)
@@ -39,6 +40,7 @@ def test_a_crash_soon_after_ready_is_caught_by_the_soak(rollsure, cue):
     assert (run.wait().returncode, run.report["cause"]["code"]) == (1, "CrashLoop")
 
 
+@pytest.mark.lengthy
 def test_the_soak_waits_for_a_kubelet_that_reports_late(rollsure, kubectl):
     # No node takes the pod, so the test can write its status in the kubelet's place.
     app = workload(spec=ONE, pod={"schedulerName": "none"})
@@ -71,6 +73,7 @@ def test_a_job_may_use_its_retries(rollsure):
     assert_ready(deploy(rollsure, migration))
 
 
+@pytest.mark.lengthy
 def test_an_app_may_crash_until_its_migration_ends(rollsure, kubectl):
     app = workload(spec=ONE, command=sh(fails_first(3) + SERVE), **mount(emptyDir={}))
     gated = job("true", pod={"schedulingGates": [{"name": "example.test/hold"}]})

@@ -60,6 +60,7 @@ def test_a_deploy_killed_after_any_step_is_finished_by_the_next(rollsure, kubect
     assert len(proxy.seen("DELETE .*/leases/")) == (step == 5)
 
 
+@pytest.mark.lengthy
 @each_third
 def test_a_rollback_killed_after_any_step_is_finished_by_the_next(rollsure, kubectl, proxy, first):
     data = claim("none") | {"metadata": {"name": "data", "annotations": SKIP}}
@@ -78,6 +79,7 @@ def test_a_rollback_killed_after_any_step_is_finished_by_the_next(rollsure, kube
     assert kubectl.get("configmap/kube-root-ca.crt") == stranger
 
 
+@pytest.mark.lengthy
 @each_third
 def test_the_rollback_command_killed_after_any_step_can_be_run_again(
     rollsure, kubectl, proxy, first
@@ -98,6 +100,7 @@ def test_the_rollback_command_killed_after_any_step_can_be_run_again(
     assert len(proxy.seen("DELETE .*/leases/")) == (step == 6)
 
 
+@pytest.mark.lengthy
 def test_a_dead_runs_lock_frees_itself_and_its_way_back_is_kept(rollsure, kubectl, proxy):
     assert outcome(deploy(rollsure, app(1))) == READY
     proxy.after(lambda seen: is_step(seen) and "deployments" in seen.path, lambda _: dead.kill())

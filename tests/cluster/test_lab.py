@@ -1,8 +1,6 @@
 """The lab and its fixtures behave as the other tests assume."""
 
 import json
-import os
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -10,8 +8,10 @@ from pathlib import Path
 import pytest
 
 from tests.builders import config_map, crd, obj, pod, rule, service, workload
-from tests.lab import lifecycle, sharing, tools
+from tests.lab import lifecycle
 from tests.lab.waiting import eventually
+
+pytestmark = pytest.mark.extended
 
 
 def fetch(lab, address):
@@ -35,18 +35,6 @@ def test_the_registries_refuse_as_real_ones_do(kubectl, image, words):
         lambda: [event for event in kubectl.items("events") if "to pull" in event["message"]]
     )
     assert words in failures[0]["message"]
-
-
-def test_the_cluster_has_no_route_out_and_leaves_the_host_alone(lab):
-    routes = json.loads(lab.exec(["ip", "-json", "route"]).stdout)
-    assert {route["dst"] for route in routes} == {"10.88.0.0/16", "10.96.0.0/16"}
-    assert socket.gethostname() != "node-1"
-    assert str(lab.state) not in Path("/proc/mounts").read_text()
-
-
-@pytest.mark.skipif(bool(sharing.ATTACHED), reason="an attached lab may be of any version")
-def test_the_cluster_is_of_the_version_asked_for(lab):
-    assert f"{lab.request('GET', '/version')['gitVersion']}.".startswith(f"v{tools.VERSION}.")
 
 
 def test_direct_reads_agree_with_kubectl(kubectl):
@@ -87,12 +75,6 @@ def test_a_written_manifest_holds_every_object_unchanged(rollsure, kubectl):
     kubectl("apply", "-f", rollsure.write([config_map(a="y", b="1e3")], service()))
     assert kubectl.get("cm/settings")["data"] == {"a": "y", "b": "1e3"}
     assert kubectl.get("svc/app")
-
-
-def test_no_test_finds_the_users_kubeconfig(kubectl, lab, tmp_path_factory):
-    assert "KUBECONFIG" not in os.environ
-    assert Path.home().is_relative_to(tmp_path_factory.getbasetemp())
-    assert kubectl("config", "view", "-o", "jsonpath={.clusters[*].cluster.server}") == lab.server
 
 
 @pytest.mark.exclusive

@@ -64,6 +64,7 @@ def test_the_gitlab_job_deploys_and_leaves_its_artifacts(rollsure, shell, ns, ku
     assert len(cases.findall(".//testcase")) == 2
 
 
+@pytest.mark.lengthy
 def test_helm_keeps_a_release_until_rollsure_adopts_it(shell, ns, kubectl):
     gate, deploy, chart = (EXAMPLES / "helm" / name for name in ("gate.sh", "deploy.sh", "chart"))
     assert (done := shell(gate, "web", chart, ns)).returncode == 0, done.stdout

@@ -44,6 +44,7 @@ def image(kubectl):
     return kubectl.get("deploy/app")["spec"]["template"]["spec"]["containers"][0]["image"]
 
 
+@pytest.mark.lengthy
 def test_a_rollout_with_no_readiness_probe_loses_requests_and_is_rolled_back(gate, kubectl):
     install = gate(app(1)).wait()
     assert (install.returncode, install.report["probe"]["baseline"]["sent"]) == (0, 0)
@@ -58,6 +59,7 @@ def test_a_rollout_with_no_readiness_probe_loses_requests_and_is_rolled_back(gat
     assert image(kubectl).endswith(":1")
 
 
+@pytest.mark.lengthy
 def test_a_rollout_with_every_safeguard_loses_none_of_a_thousand(gate, kubectl):
     assert gate(app(1, replicas=2)).wait().returncode == 0
     run = gate(app(2, replicas=2), "--probe-rate", "80", "--soak", "20s").wait()
@@ -66,6 +68,7 @@ def test_a_rollout_with_every_safeguard_loses_none_of_a_thousand(gate, kubectl):
     assert len(kubectl.items("pods")) == 2
 
 
+@pytest.mark.lengthy
 def test_a_version_that_is_ready_but_answers_500_stops_at_the_canary(gate, kubectl):
     path, gently = "/cgi-bin/buy", ("--probe-rate", "10")
     assert gate(shop(1, 200), *gently, path=path).wait().returncode == 0
@@ -112,6 +115,7 @@ def test_an_endpoint_that_is_failing_already_is_not_blamed_on_the_release(rollsu
     assert (run.returncode, run.report["cause"]["code"]) == (5, "EndpointFailing")
 
 
+@pytest.mark.lengthy
 def test_a_restart_under_a_probe_names_the_outage_of_recreate(rollsure, kubectl):
     slow = sh(f"sleep 3; {SERVE}")
     kubectl.apply(

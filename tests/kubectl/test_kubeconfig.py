@@ -13,11 +13,11 @@ FLAGS = {"as_user": "as", "as_groups": "as-group"}
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_kubectl_agrees(lab, tmp_path, monkeypatch, case):
+def test_kubectl_agrees(kubectl_program, tmp_path, monkeypatch, case):
     def kubectl(*args):
         flags = [f"--{FLAGS.get(key, key)}={''.join(value)}" for key, value in case.flags.items()]
         environment = {"KUBECONFIG": files, "HOME": str(tmp_path)}
-        command = [lab.kubectl, *flags, *args]
+        command = [kubectl_program, *flags, *args]
         return subprocess.run(command, env=environment, input="", capture_output=True, text=True)
 
     with FakeApi(tmp_path) as api:
