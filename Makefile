@@ -1,13 +1,28 @@
 PYTHON ?= python3
-# Cluster tests mostly wait, so several run at once. More would starve a node of two cores.
-WORKERS ?= 6
+# Cluster tests mostly wait, so many run at once. More would starve a node of two cores.
+WORKERS ?= 12
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PIP := $(BIN)/python -m pip install --quiet
+PINNED := --constraint constraints.txt --editable
+# uv installs the tests' packages in seconds, where pip takes a minute. It does not read pip's
+# settings, so pip does the work if they name an index, or if uv fails.
+UV := ! $(BIN)/python -m pip config list | grep -q '[.]index-url=' \
+	&& $(PIP) uv==0.13.15 && $(BIN)/uv pip install --quiet --python $(BIN)/python
+# uv compiles nothing, so Python must keep the bytecode of what it imports.
+unexport PYTHONDONTWRITEBYTECODE
+# Each stage prints its output in one piece when it ends. The make of macOS is too old for that.
+TOGETHER := --jobs 3 --keep-going --no-print-directory \
+	$(if $(filter output-sync,$(.FEATURES)),--output-sync=target)
+# Tests are handed out one at a time, so that no worker is left with a queue of slow ones.
+ON_CLUSTER := $(BIN)/pytest tests/cluster --maxschedchunk 1 --durations 10
 
-.PHONY: test lint unit cluster demo compile
-.NOTPARALLEL:
+.PHONY: test test-all lint unit cluster cluster-all demo compile
 
-test: lint unit cluster
+test:
+	@$(MAKE) $(TOGETHER) cluster unit lint
+
+test-all:
+	@$(MAKE) $(TOGETHER) cluster-all unit lint
 
 lint: .venv/.test
 	$(BIN)/ruff check .
@@ -15,18 +30,21 @@ lint: .venv/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-unit: .venv/.test compile
+unit: compile .venv/.test
 	$(BIN)/python -m tests.programs
 	$(BIN)/pytest --ignore tests/cluster -n 2
 
-# Tests are handed out one at a time, so that no worker is left with a queue of slow ones.
-cluster: .venv/.test compile
-	$(BIN)/pytest tests/cluster -n $(WORKERS) --maxschedchunk 1 --durations 10
+cluster: compile .venv/.test
+	$(ON_CLUSTER) -n $(WORKERS) -m "not extended"
+
+# New processes and many pods cost more processor time, so half as many tests run at once.
+cluster-all: compile .venv/.test
+	ROLLSURE_TEST_NO_FORK=1 $(ON_CLUSTER) -n $$((($(WORKERS) + 1) / 2))
 
 demo: .venv/.runtime compile
 	$(BIN)/rollsure rehearse examples/bookstore/1.0.0 examples/bookstore/1.1.0
 
-# Where PYTHONDONTWRITEBYTECODE is set, every start would otherwise compile the package again.
+# Where PYTHONDONTWRITEBYTECODE is set, a start outside make would compile the package each time.
 compile: | $(BIN)/python
 	@$(BIN)/python -m compileall -q src
 
@@ -34,9 +52,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.runtime: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) .
+	$(PIP) $(PINNED) .
 	@touch $@
 
 .venv/.test: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[test]'
+	$(UV) $(PINNED) '.[test]' || $(PIP) $(PINNED) '.[test]'
 	@touch $@
