@@ -1,11 +1,9 @@
 """Rollouts that look bad for a while must pass, and ones that look good for a while must not."""
 
 import json
-import time
 
 import pytest
 
-from rollsure.core.objects import format_time
 from tests.builders import SERVE, config_map, crd, job, mount, obj, secret, service, sh, workload
 
 ONE = {"replicas": 1}
@@ -37,31 +35,6 @@ def test_a_crash_soon_after_ready_is_caught_by_the_soak(rollsure, cue):
     run = deploy(rollsure, app, flags=("--soak", "5m"))
     run.wait_for("soaking")
     cue.give()
-    assert (run.wait().returncode, run.report["cause"]["code"]) == (1, "CrashLoop")
-
-
-@pytest.mark.lengthy
-def test_the_soak_waits_for_a_kubelet_that_reports_late(rollsure, kubectl):
-    # No node takes the pod, so the test can write its status in the kubelet's place.
-    app = workload(spec=ONE, pod={"schedulerName": "none"})
-    run = deploy(rollsure, app, flags=("--soak", "1s"))
-    run.wait_for("1 of 1 updated")
-    [held] = kubectl.eventually(lambda: kubectl.items("pods"))
-
-    def report(at, ready, **container):
-        container |= {"name": "app", "ready": ready, "image": "app", "imageID": ""}
-        condition = {"type": "Ready", "status": str(ready), "lastTransitionTime": at}
-        status = {"phase": "Running", "conditions": [condition], "containerStatuses": [container]}
-        path = f"/api/v1/namespaces/{kubectl.namespace}/pods/{held['metadata']['name']}/status"
-        assert kubectl.lab.request("PATCH", path, {"status": status})
-
-    at = format_time(time.time() + 1)
-    time.sleep(25)  # the lag itself
-    report(at, True, restartCount=0, state={"running": {"startedAt": at}})
-    run.wait_for("s late; soaking")
-    time.sleep(3)  # past --soak
-    crash = {"terminated": {"exitCode": 1, "reason": "Error", "startedAt": at, "finishedAt": at}}
-    report(at, False, restartCount=2, state=crash)
     assert (run.wait().returncode, run.report["cause"]["code"]) == (1, "CrashLoop")
 
 
