@@ -1,7 +1,7 @@
 """The API server. tests/conformance holds its defaults and refusals against the real one's."""
 
 import copy
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 
 import pytest
 from hypothesis import given, settings
@@ -153,9 +153,17 @@ def test_a_damaged_manifest_is_refused_or_run_but_breaks_nothing(sample, data):
     )
     here = cluster(on="2")
     for one in objects:
-        with suppress(RollsureError):
-            clock.run(here.apply(one))
+        before = here.objects()
+        try:
+            stored = clock.run(here.apply(one))
+        except RollsureError:
+            assert here.objects() == before
+        else:
+            assert uid(stored) in map(uid, here.objects())
         assert clock.run(here.settle())
+    healthy = workload(name="healthy")
+    healthy["metadata"]["namespace"] = "kube-system"  # out of reach of a quota in the sample
+    assert clock.run(settled(here, healthy))["status"]["availableReplicas"] == 1
 
 
 @virtual
