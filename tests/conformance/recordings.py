@@ -3,6 +3,7 @@
 import asyncio
 import json
 import uuid
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -34,7 +35,7 @@ async def live(cluster, group, ours):
     """The real results, given the embedded ones.
 
     A starved controller can look as if it were at rest, so a case that disagrees is run once more,
-    when the others are done. A true difference shows both times.
+    when the others are done. docs/embedded.md says why that is sound.
     """
     room = asyncio.Semaphore(_AT_ONCE)
 
@@ -53,7 +54,8 @@ async def live(cluster, group, ours):
     real = await together(ours)
     again = [name for name in real if disagreements(group, name, real[name], ours[name])]
     for name in again:
-        print(f"{name} is run again:", *disagreements(group, name, real[name], ours[name]))
+        found = "; ".join(disagreements(group, name, real[name], ours[name]))
+        warnings.warn(f"{name} is run again: {found}", stacklevel=1)
     return real | await together(again)
 
 
