@@ -8,6 +8,7 @@
         kubectl.eventually(lambda: len(kubectl.items("pods")) == 2)
 
 Put `ns` in the name of anything cluster-wide. Mark a test `exclusive` if it disturbs the others.
+CONTRIBUTING.md has the other marks.
 """
 
 import re

@@ -89,6 +89,7 @@ def test_a_kustomize_overlay_is_deployed(rollsure, kubectl):
     assert {"LOG_LEVEL": "info"} in [item["data"] for item in kubectl.items("configmaps")]
 
 
+@pytest.mark.lengthy
 def test_the_pulumi_program_fails_with_the_cause(shell, ns, kubectl):
     def pulumi(action, wanted):
         config = json.dumps({"web:namespace": ns, "web:image": wanted})

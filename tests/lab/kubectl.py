@@ -44,7 +44,8 @@ class Kubectl:
     def apply(self, *objects, flags=()):
         """Client-side, unless the flags say otherwise."""
         items = {"apiVersion": "v1", "kind": "List", "items": flatten(objects)}
-        return self("apply", *flags, "-f", "-", stdin=json.dumps(items))
+        # kubectl knows the built-in kinds, and takes half a second to read the server's schema.
+        return self("apply", "--openapi-patch=false", *flags, "-f", "-", stdin=json.dumps(items))
 
     def get(self, target):
         """The object `KIND/NAME`, managed fields included, or None."""
