@@ -32,7 +32,7 @@ lint: .venv/.test
 
 unit: compile .venv/.test
 	$(BIN)/python -m tests.programs
-	$(BIN)/pytest --ignore tests/cluster -n 2
+	$(BIN)/pytest --ignore tests/cluster -n 2 --dist worksteal
 
 cluster: compile .venv/.test
 	$(ON_CLUSTER) -n $(WORKERS) -m "not extended"

@@ -4,6 +4,7 @@ This file is that process. For each connection it forks a monitor, which forks t
 signals on to it, and reports its exit code. tests/lab/forked.py is the other end.
 """
 
+import atexit
 import gc
 import importlib
 import json
@@ -73,7 +74,25 @@ def _become(request):
     sys.argv[1:] = request["args"]
 
 
-if __name__ == "__main__":
+def _leave(codes):
+    """Python would next take every module apart, which costs a third as much as a deploy."""
+    if codes and isinstance(codes[0], int):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(codes[0])
+
+
+def main(listener, owner):
+    codes = []
+    atexit.register(_leave, codes)  # the first to be registered is the last to run
     _import_everything()
-    _become(_await_request(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2])))
-    runpy.run_module("rollsure", run_name="__main__", alter_sys=True)
+    _become(_await_request(listener, owner))
+    try:
+        runpy.run_module("rollsure", run_name="__main__", alter_sys=True)
+    except SystemExit as end:
+        codes.append(end.code or 0)
+        raise
+
+
+if __name__ == "__main__":
+    main(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]))
