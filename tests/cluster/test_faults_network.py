@@ -36,6 +36,7 @@ def b64(data):
     return base64.b64encode(data).decode()
 
 
+@pytest.mark.exclusive  # on a busy machine, few requests would fit between two cuts
 def test_verdicts_hold_when_every_connection_is_cut_each_second(rollsure, kubectl, proxy):
     proxy.cut_every(1)
     through = {"kubeconfig": proxy.kubeconfig()}

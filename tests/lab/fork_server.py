@@ -95,4 +95,4 @@ def main(listener, owner):
 
 
 if __name__ == "__main__":
-    main(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]))
+    main(socket.socket(fileno=os.dup(0)), int(sys.argv[1]))

@@ -15,16 +15,17 @@ from pathlib import Path
 def start_server(address, owner):
     """It takes connections at once, and ends with the process `owner`."""
     program = Path(__file__).with_name("fork_server.py")
-    with (
-        socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener,
-        address.with_suffix(".log").open("w") as log,
-    ):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
         listener.bind(str(address))
         listener.listen(128)
-        number = listener.fileno()
-        command = ["setsid", "--fork", sys.executable, "-P", program, str(number), str(owner)]
-        streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-        subprocess.run(command, pass_fds=[number], check=True, **streams)
+        streams = [
+            (os.POSIX_SPAWN_DUP2, listener.fileno(), 0),
+            (os.POSIX_SPAWN_OPEN, 1, address.with_suffix(".log"), os.O_WRONLY | os.O_CREAT, 0o600),
+            (os.POSIX_SPAWN_DUP2, 1, 2),
+        ]
+        command = [sys.executable, "-P", program, str(owner)]
+        # Not in a session of its own, which Linux would give as much time as all the workers.
+        os.posix_spawn(sys.executable, command, os.environ, file_actions=streams, setpgroup=0)
 
 
 class Forked:
