@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -55,7 +56,8 @@ class Forked:
         while self.poll() is None:
             if time.monotonic() > deadline:
                 raise subprocess.TimeoutExpired(self.args, timeout)
-            time.sleep(0.02)
+            with suppress(OSError, ValueError):  # another thread has seen the end, and closed it
+                select.select([self._link], [], [], 0.5)
         return self.returncode
 
     def send_signal(self, number):
