@@ -8,7 +8,8 @@ PINNED := --constraint constraints.txt --editable
 # settings, so pip does the work if they name an index, or if uv fails.
 UV := ! $(BIN)/python -m pip config list | grep -q '[.]index-url=' \
 	&& $(PIP) uv==0.13.15 && $(BIN)/uv pip install --quiet --python $(BIN)/python
-# uv compiles nothing, so Python must keep the bytecode of what it imports.
+# Little of these packages is imported, so Python compiles them on first use and keeps the result.
+HUGE := /(debugpy|grpc|kubernetes|lightkube|mypyc?|opentelemetry|pulumi\w*|pygments/lexers)/
 unexport PYTHONDONTWRITEBYTECODE
 # Each stage prints its output in one piece when it ends. The make of macOS is too old for that.
 TOGETHER := --jobs 3 --keep-going --no-print-directory \
@@ -57,4 +58,5 @@ $(BIN)/python:
 
 .venv/.test: pyproject.toml constraints.txt | $(BIN)/python
 	$(UV) $(PINNED) '.[test]' || $(PIP) $(PINNED) '.[test]'
+	@$(BIN)/python -m compileall -q -j 0 -x '$(HUGE)' .venv/lib/*/site-packages
 	@touch $@
