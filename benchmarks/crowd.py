@@ -4,7 +4,7 @@ import asyncio
 
 from benchmarks.harness import bench
 from benchmarks.latency import DEPLOY, mean_deploys
-from rollsure.api.connection import Connection
+from rollsure.api.client import Connection
 from rollsure.operations.concurrency import each
 from tests.builders import obj, pod, workload
 

@@ -60,23 +60,25 @@ _HOMES = {
     "Finding": "checks.finding:Finding",
     "InputError": "core.errors:InputError",
     "LockHeldError": "core.errors:LockHeldError",
-    "Plan": "operations.forecast.plan:Plan",
+    "Plan": "operations.plan.result:Plan",
     "Probe": "api.traffic:Probe",
-    "Rehearsal": "operations.rehearsal:Rehearsal",
-    "ReleaseHistory": "operations.releases:History",
+    "Rehearsal": "operations.plan.rehearse:Rehearsal",
+    "ReleaseHistory": "operations.release.list:ReleaseHistory",
     "Report": "operations.report:Report",
     "RolloutPolicy": "operations.policy:RolloutPolicy",
     "RollsureError": "core.errors:RollsureError",
-    "Survey": "operations.survey:Survey",
+    "Survey": "operations.why.result:Survey",
     "UnreachableError": "core.errors:UnreachableError",
-    "WorkloadHistory": "operations.verbs.history:History",
+    "WorkloadHistory": "operations.rollout.history:WorkloadHistory",
     "__version__": "core.version:__version__",
     "load_policy": "api.policy_file:load",
 }
 
 if TYPE_CHECKING:
     from rollsure import aio, events
-    from rollsure.api.blocking import (
+    from rollsure.api.checking import CheckResult
+    from rollsure.api.policy_file import load as load_policy
+    from rollsure.api.sync import (
         check,
         delete,
         deploy,
@@ -97,20 +99,18 @@ if TYPE_CHECKING:
         wait,
         why,
     )
-    from rollsure.api.checking import CheckResult
-    from rollsure.api.policy_file import load as load_policy
     from rollsure.api.traffic import Canary, Probe
     from rollsure.checks.finding import Finding
     from rollsure.core.causes import Cause
     from rollsure.core.errors import InputError, LockHeldError, RollsureError, UnreachableError
     from rollsure.core.version import __version__
-    from rollsure.operations.forecast.plan import Plan
+    from rollsure.operations.plan.rehearse import Rehearsal
+    from rollsure.operations.plan.result import Plan
     from rollsure.operations.policy import RolloutPolicy
-    from rollsure.operations.rehearsal import Rehearsal
-    from rollsure.operations.releases import History as ReleaseHistory
+    from rollsure.operations.release.list import ReleaseHistory
     from rollsure.operations.report import FailedError, Report
-    from rollsure.operations.survey import Survey
-    from rollsure.operations.verbs.history import History as WorkloadHistory
+    from rollsure.operations.rollout.history import WorkloadHistory
+    from rollsure.operations.why.result import Survey
 else:
 
     def __getattr__(name):
@@ -120,7 +120,7 @@ else:
             raise AttributeError(f"module 'rollsure' has no attribute {name!r}")
         if name in ("aio", "events"):
             return import_module(f"rollsure.{name}")
-        module, _, attribute = _HOMES.get(name, f"api.blocking:{name}").partition(":")
+        module, _, attribute = _HOMES.get(name, f"api.sync:{name}").partition(":")
         return getattr(import_module(f"rollsure.{module}"), attribute)
 
     def __dir__():

@@ -1,6 +1,6 @@
 """The async form of each function in `rollsure`, with the same arguments and results."""
 
-from rollsure.api import looking, releasing, verbs
+from rollsure.api import inspect, release, rollout
 from rollsure.api.boundary import public
 
 __all__ = [
@@ -25,22 +25,22 @@ __all__ = [
     "why",
 ]
 
-deploy = public(releasing.deploy)
-wait = public(releasing.wait)
-rollback = public(releasing.rollback)
-delete = public(releasing.delete)
-releases = public(releasing.releases)
-check = public(looking.check)
-why = public(looking.why)
-plan = public(looking.plan)
-rehearse = public(looking.rehearse)
-status = public(verbs.status)
-history = public(verbs.history)
-undo = public(verbs.undo)
-pause = public(verbs.pause)
-resume = public(verbs.resume)
-restart = public(verbs.restart)
-set_image = public(verbs.set_image)
-set_env = public(verbs.set_env)
-set_resources = public(verbs.set_resources)
-scale = public(verbs.scale)
+deploy = public(release.deploy)
+wait = public(release.wait)
+rollback = public(release.rollback)
+delete = public(release.delete)
+releases = public(release.releases)
+check = public(inspect.check)
+why = public(inspect.why)
+plan = public(inspect.plan)
+rehearse = public(inspect.rehearse)
+status = public(rollout.status)
+history = public(rollout.history)
+undo = public(rollout.undo)
+pause = public(rollout.pause)
+resume = public(rollout.resume)
+restart = public(rollout.restart)
+set_image = public(rollout.set_image)
+set_env = public(rollout.set_env)
+set_resources = public(rollout.set_resources)
+scale = public(rollout.scale)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rollsure.api.connection import Connection
+from rollsure.api.client import Connection
 from rollsure.embedded import clock
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.cluster import START, EmbeddedCluster

@@ -84,6 +84,6 @@ def test_a_wrong_argument_reaches_no_cluster(cluster, keywords, said):
     ],
 )
 def test_a_request_that_cannot_be_meant_is_refused_before_connecting(call, monkeypatch):
-    monkeypatch.delattr("rollsure.api.connection.Connection.open")
+    monkeypatch.delattr("rollsure.api.client.Connection.open")
     with pytest.raises(rollsure.InputError):
         call()

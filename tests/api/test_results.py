@@ -4,7 +4,7 @@ import pytest
 
 import rollsure
 from rollsure import RolloutPolicy, events
-from rollsure.api.connection import Connection
+from rollsure.api.client import Connection
 from tests.builders import claim, workload
 
 

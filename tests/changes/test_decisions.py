@@ -12,15 +12,15 @@ from rollsure.changes import (
     history,
     hooks,
     kept,
+    object_plan,
     order,
     restarts,
-    steps,
-    stuck,
+    stuck_pods,
 )
+from rollsure.changes.object_plan import Action
 from rollsure.changes.record import Summary
 from rollsure.changes.restore import merged, reverting_patch
-from rollsure.changes.steps import Action
-from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import ApiError
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core.objects import Ref
 from tests.builders import claim, config_map, crd, job, obj, pod, secret, service, workload
@@ -142,7 +142,7 @@ def test_a_dependency_moves_configuration_after_a_workload():
     ],
 )
 def test_what_happens_to_an_object(live, expected, action):
-    assert steps.action(live, expected) is action
+    assert object_plan.action(live, expected) is action
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,7 @@ def test_what_happens_to_an_object(live, expected, action):
 )
 def test_a_refusal_that_names_what_is_yet_to_come_does_not_count(status, said, is_cured):
     arriving = [Ref("", "ServiceAccount", "a", "payments")]
-    assert steps.awaits_another(ApiError(status, "", said), arriving) == is_cured
+    assert object_plan.awaits_another(ApiError(status, "", said), arriving) == is_cured
 
 
 def test_new_configuration_concerns_only_those_that_could_start_without_it():
@@ -239,5 +239,5 @@ def test_which_pod_is_in_a_stateful_sets_way(states, has_fault, expected):
         member["status"] = {"conditions": [{"type": "Ready", "status": str("!" not in state)}]}
         if state != "-":
             snapshot.put(member)
-    found = stuck.pod_in_the_way(database, snapshot, lambda pod: has_fault)
+    found = stuck_pods.pod_in_the_way(database, snapshot, lambda pod: has_fault)
     assert (found and found["metadata"]["name"]) == expected

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from rollsure.changes import fields, ownership, steps
+from rollsure.changes import fields, object_plan, ownership
 from rollsure.changes.fields import Conflict
 from rollsure.changes.ownership import Release
-from rollsure.cluster.errors import ApiError, StatusCause
+from rollsure.cluster.protocol import ApiError, StatusCause
 from rollsure.core.objects import parse_time
 from tests.builders import config_map, obj, workload
 from tests.cluster.applying import namespace, within
@@ -83,8 +83,8 @@ def test_ownership_goes_back_to_what_it_was_except_for_newcomers():
 
 def test_a_count_that_we_own_is_sent_as_it_is_and_anothers_is_left_out():
     wanted = workload(spec={"replicas": 7})
-    assert steps.with_live_replicas(wanted, recorded("ours"))["spec"]["replicas"] == 2
-    assert "replicas" not in steps.with_live_replicas(wanted, recorded("edited"))["spec"]
+    assert object_plan.with_live_replicas(wanted, recorded("ours"))["spec"]["replicas"] == 2
+    assert "replicas" not in object_plan.with_live_replicas(wanted, recorded("edited"))["spec"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rollsure.api.connection import Connection
+from rollsure.api.client import Connection
 from rollsure.cli.main import main
 from rollsure.embedded import clock
 from tests.embedded import builders

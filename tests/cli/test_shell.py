@@ -41,7 +41,7 @@ def test_a_shell_completes_commands_flags_checks_and_files(shell):
 
 
 def test_what_every_command_imports_leaves_out_what_few_need():
-    code = "import sys, rollsure.cli.flags, rollsure.cli.running; print(*sys.modules)"
+    code = "import sys, rollsure.cli.flags, rollsure.cli.runner; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     heavy = ("rich", "yaml", "tomllib", "rollsure.operations", "rollsure.output", "rollsure.checks")
     assert [name for name in loaded if name.startswith(heavy)] == []

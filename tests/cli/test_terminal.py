@@ -9,7 +9,7 @@ from tests.cli.terminal import Terminal
 
 ON_THE_EMBEDDED_CLUSTER = """
 from contextlib import nullcontext
-from rollsure.api.connection import Connection
+from rollsure.api.client import Connection
 from rollsure.cli.main import main
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.cluster import EmbeddedCluster

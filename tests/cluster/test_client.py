@@ -5,8 +5,7 @@ from contextlib import aclosing
 
 import pytest
 
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import Changed, Query, Resource
+from rollsure.cluster.protocol import ApiError, Changed, Query, Resource
 from rollsure.core import objects
 from rollsure.core.errors import ForbiddenError, InputError, UnauthorizedError
 from rollsure.core.objects import Ref, dig, uid

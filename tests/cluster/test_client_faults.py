@@ -6,8 +6,7 @@ from contextlib import aclosing, asynccontextmanager
 
 import pytest
 
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import Changed, Contact, Listed, Query
+from rollsure.cluster.protocol import ApiError, Changed, Contact, Listed, Query
 from rollsure.core.objects import name
 from rollsure.kubernetes import watch as watching
 from rollsure.kubernetes.client import connect

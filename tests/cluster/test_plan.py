@@ -4,7 +4,7 @@ import itertools
 import json
 
 from tests.builders import claim, config_map, mount, obj, quota, secret, service, sh, workload
-from tests.forecast.support import ONE_PER_NODE, READS_CONFIG, rolling
+from tests.plan.support import ONE_PER_NODE, READS_CONFIG, rolling
 
 ONE = {"replicas": 1}
 

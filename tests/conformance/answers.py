@@ -3,8 +3,7 @@
 import json
 import re
 
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import Query
+from rollsure.cluster.protocol import ApiError, Query
 from rollsure.core.objects import Ref, conditions, dig
 from tests.conformance import driver
 from tests.embedded.builders import claim, job, obj, pod, rolling, workload

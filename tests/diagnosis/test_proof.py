@@ -5,7 +5,7 @@ import pytest
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core.objects import format_time
 from rollsure.diagnosis.judge import judge
-from rollsure.diagnosis.target import History, Outcome, Target, Terms
+from rollsure.diagnosis.target import GateSettings, ObjectHistory, Outcome, Target
 from tests.builders import pod
 
 BEGAN = 1_800_000_000
@@ -26,10 +26,10 @@ PENDING = {"phase": "Pending"}
 
 def last_of(looks, soak=10):
     """The judgement after each look, given as seconds into the wait and the pod's status."""
-    target, history = Target(pod(), BEGAN), History(BEGAN)
+    target, history = Target(pod(), BEGAN), ObjectHistory(BEGAN)
     for at, status in looks.items():
         snapshot = Snapshot([pod() | {"status": status}])
-        found = judge(target, history, snapshot, Terms(soak=soak), BEGAN + at)
+        found = judge(target, history, snapshot, GateSettings(soak=soak), BEGAN + at)
         history = found.history
     return found
 

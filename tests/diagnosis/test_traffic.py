@@ -3,7 +3,7 @@ import pytest
 from rollsure.core.errors import InputError
 from rollsure.diagnosis import traffic
 from rollsure.diagnosis.traffic import Sample, Span
-from rollsure.operations.probe.settings import Probe
+from rollsure.operations.options import Probe
 from tests.builders import pod, workload
 
 PRE_STOP = {"lifecycle": {"preStop": {"sleep": {"seconds": 5}}}}

@@ -3,7 +3,7 @@
 import pytest
 
 from rollsure.core.objects import condition, format_time, parse_time
-from rollsure.diagnosis import families, moments
+from rollsure.diagnosis import is_fault, owners
 from rollsure.diagnosis.triage import triage
 from tests.recorded.reading import find, items, scene
 
@@ -137,9 +137,9 @@ def test_only_a_cron_jobs_latest_result_counts():
     for hour, job in enumerate((failed, complete), 1):
         job["metadata"]["ownerReferences"] = [{"kind": "CronJob", "uid": "c", "controller": True}]
         job["metadata"]["creationTimestamp"] = format_time(hour * 3600)
-    assert families.heads([failed, complete]) == [complete]
+    assert owners.heads([failed, complete]) == [complete]
     failed["metadata"]["creationTimestamp"] = format_time(3 * 3600)
-    assert families.heads([failed, complete]) == [failed]
+    assert owners.heads([failed, complete]) == [failed]
 
 
 def test_times_that_lie_ahead_are_not_taken_for_now():
@@ -149,4 +149,4 @@ def test_times_that_lie_ahead_are_not_taken_for_now():
         "conditions": [{"lastTransitionTime": format_time(200)}],
     }
     spec = {"startTime": format_time(800)}
-    assert moments.newest([{"metadata": metadata, "spec": spec, "status": status}]) == 200
+    assert is_fault.newest([{"metadata": metadata, "spec": spec, "status": status}]) == 200

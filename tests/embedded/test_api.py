@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import Query
+from rollsure.cluster.protocol import ApiError, Query
 from rollsure.core import kinds
 from rollsure.core.errors import InputError, RollsureError
 from rollsure.core.objects import Ref, is_true, name, uid

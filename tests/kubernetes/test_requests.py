@@ -8,8 +8,7 @@ from email.utils import formatdate
 
 import pytest
 
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import Resource
+from rollsure.cluster.protocol import ApiError, Resource
 from rollsure.core.errors import ForbiddenError, InputError, UnreachableError
 from rollsure.core.objects import Ref
 from rollsure.kubernetes import verbs

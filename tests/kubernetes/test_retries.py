@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import ApiError
 from rollsure.core.errors import ForbiddenError, UnreachableError
 from rollsure.kubernetes import retries, transport
 from rollsure.kubernetes.client import connect

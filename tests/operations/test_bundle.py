@@ -8,11 +8,11 @@ from rollsure.core.causes import Cause
 from rollsure.core.errors import ForbiddenError, InputError
 from rollsure.core.objects import Ref
 from rollsure.manifests.read import read, read_dump
-from rollsure.operations import bundle
-from rollsure.operations.dumps import why_from
+from rollsure.operations.context import Context
+from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.report import FailedError
-from rollsure.operations.run import Run
-from rollsure.operations.tracker import Tracker
+from rollsure.operations.why import bundle
+from rollsure.operations.why.dump import why_from
 from tests.embedded.builders import cluster, virtual
 from tests.recorded.reading import find, items
 
@@ -34,7 +34,7 @@ async def captured(objects, failure, *, secret=None):
         return secret
 
     live.get = get
-    run = Run(live)
+    run = Context(live)
     async with Tracker(run) as tracker:
         for obj in objects:
             tracker.put(obj)

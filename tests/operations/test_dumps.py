@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rollsure.core.errors import InputError
-from rollsure.operations.dumps import why_from
-from rollsure.operations.selection import Selection
+from rollsure.operations.select import Selection
+from rollsure.operations.why.dump import why_from
 from rollsure.output.why import render
 from tests.recorded.reading import find, items
 

@@ -7,7 +7,7 @@ import pytest
 from rollsure import Probe
 from rollsure.embedded import clock
 from rollsure.embedded.cluster import EmbeddedCluster
-from rollsure.operations.probe import sending
+from rollsure.operations.traffic import sending
 from tests.builders import workload
 from tests.harness import deploy
 

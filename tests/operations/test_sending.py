@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from rollsure.operations.probe.sending import sender
-from rollsure.operations.probe.settings import Probe
+from rollsure.operations.options import Probe
+from rollsure.operations.traffic.sending import sender
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,8 @@ from rollsure.changes.kept import Kept
 from rollsure.checks.finding import Finding, Severity
 from rollsure.core.causes import Cause
 from rollsure.core.objects import Ref
-from rollsure.diagnosis.traffic import Sample
+from rollsure.diagnosis.traffic import ProbeReport, Sample
 from rollsure.operations import events
-from rollsure.operations.probe.result import ProbeReport
 from rollsure.operations.report import ObjectReport, Report
 from rollsure.readiness.rollouts import Counts
 from rollsure.readiness.status import State

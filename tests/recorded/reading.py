@@ -6,8 +6,8 @@ from pathlib import Path
 from rollsure.cluster.protocol import Listed, Query
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core.objects import parse_time
-from rollsure.diagnosis import families
-from rollsure.diagnosis.moments import Moment
+from rollsure.diagnosis import owners
+from rollsure.diagnosis.is_fault import Moment
 from rollsure.diagnosis.services import Backends
 from rollsure.diagnosis.triage import Scene
 
@@ -37,4 +37,4 @@ def scene(name, objects=None, *, later=0):
     for obj in objects or items(name):
         snapshot.put(obj)
     now = parse_time(json.loads(path(name).read_text())["metadata"]["recorded"]) + 1 + later
-    return Scene(snapshot, Moment(now), backends=Backends(families.heads(snapshot)))
+    return Scene(snapshot, Moment(now), backends=Backends(owners.heads(snapshot)))

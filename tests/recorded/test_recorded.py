@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from rollsure.diagnosis import families
+from rollsure.diagnosis import owners
 from rollsure.diagnosis.triage import triage
 from rollsure.manifests.read import read_dump
-from rollsure.operations.dumps import why_from
+from rollsure.operations.why.dump import why_from
 from tests.recorded import reading
 from tests.recorded.cases import CASES, FAULTS, LOOKALIKES
 
@@ -42,7 +42,7 @@ def test_a_fault_gets_its_cause_evidence_and_fix(case):
 def test_a_lookalike_is_no_fault(case):
     assert look(case).health == case.health
     scene = reading.scene(case.name)
-    assert [obj for obj in families.heads(scene.snapshot) if triage(obj, scene).is_fault] == []
+    assert [obj for obj in owners.heads(scene.snapshot) if triage(obj, scene).is_fault] == []
 
 
 @each(CASES)

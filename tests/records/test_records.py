@@ -4,7 +4,7 @@ import json
 import pytest
 
 from rollsure.changes import record
-from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Ref, name

@@ -5,8 +5,7 @@ from contextlib import aclosing
 from functools import partialmethod
 
 from rollsure.changes import content
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import Contact
+from rollsure.cluster.protocol import ApiError, Contact
 from rollsure.core.errors import UnreachableError
 from rollsure.core.objects import Ref
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 from rollsure.changes.ownership import Release
-from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds
 from rollsure.core.errors import ForbiddenError, LockHeldError, UnreachableError
-from rollsure.operations.lock import Lock, lease_ref
-from rollsure.operations.run import Run
+from rollsure.operations.context import Context
+from rollsure.operations.release.lock import Lock, lease_ref
 from tests.builders import config_map, service, workload
 from tests.embedded.builders import virtual
 from tests.harness import releases
@@ -20,7 +20,7 @@ RELEASE = Release("app", "default")
 
 
 def lock(cluster, wait=0, told=None):
-    run = Run(cluster, replace(POLICY, lock_wait=wait), None if told is None else told.append)
+    run = Context(cluster, replace(POLICY, lock_wait=wait), None if told is None else told.append)
     return Lock(run, RELEASE, "ci")
 
 

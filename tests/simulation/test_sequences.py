@@ -12,10 +12,10 @@ from rollsure.changes import (
     destruction,
     digests,
     history,
+    interrupted,
     irreversible,
     ownership,
     release_name,
-    unfinished,
 )
 from rollsure.embedded import clock
 from rollsure.operations.release import barriers
@@ -98,7 +98,7 @@ WITHOUT = {
         106,
     ),
     "judging an interrupted run object by object": (
-        [(unfinished, "unproven", all_of_a_troubled_run)],
+        [(interrupted, "unproven", all_of_a_troubled_run)],
         promises.what_served_still_serves,
         39,
     ),

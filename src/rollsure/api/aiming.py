@@ -3,8 +3,8 @@
 import shlex
 from dataclasses import replace
 
-from rollsure.api.connection import Connection
-from rollsure.operations.survey import Survey
+from rollsure.api.client import Connection
+from rollsure.operations.why.result import Survey
 
 
 def aimed(survey: Survey, connection: Connection) -> Survey:

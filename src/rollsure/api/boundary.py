@@ -10,8 +10,8 @@ from rollsure.changes.canary import Canary
 from rollsure.core import words
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit, InputError, LockHeldError, RollsureError, UnreachableError
+from rollsure.operations.options import Probe
 from rollsure.operations.policy import READERS, RolloutPolicy
-from rollsure.operations.probe.settings import Probe
 from rollsure.operations.report import Report
 
 P = ParamSpec("P")

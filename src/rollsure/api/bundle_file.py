@@ -6,10 +6,10 @@ from pathlib import Path
 
 from rollsure.core.errors import InputError, RollsureError
 from rollsure.core.manifest import Manifest
+from rollsure.operations.context import Context
 from rollsure.operations.deploy.run import OnFailure
+from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.report import FailedError
-from rollsure.operations.run import Run
-from rollsure.operations.tracker import Tracker
 
 
 def saver(name: str | os.PathLike[str], manifests: Iterable[Manifest]) -> OnFailure:
@@ -25,16 +25,18 @@ def saver(name: str | os.PathLike[str], manifests: Iterable[Manifest]) -> OnFail
             f"the bundle would overwrite the manifest {name}", fix="Name another file."
         )
 
-    async def save(run: Run, tracker: Tracker, failure: FailedError) -> None:
-        from rollsure.operations import bundle
+    async def save(context: Context, tracker: Tracker, failure: FailedError) -> None:
+        from rollsure.operations.why import bundle
 
         # The rollback comes next, whatever happens here.
         try:
-            dump = await bundle.capture(run, tracker, failure)
+            dump = await bundle.capture(context, tracker, failure)
             path.write_text(bundle.render(dump, as_json=path.suffix == ".json"), encoding="utf-8")
         except (OSError, RollsureError) as error:
-            run.warn(f"the bundle was not saved: {error}")
+            context.warn(f"the bundle was not saved: {error}")
         else:
-            run.note(f"saved the state at the failure; read it with: rollsure why --from {name}")
+            context.note(
+                f"saved the state at the failure; read it with: rollsure why --from {name}"
+            )
 
     return save

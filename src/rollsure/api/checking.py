@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rollsure.checks.finding import Finding, Severity
-from rollsure.checks.live import LiveState
+from rollsure.checks.live_reads import LiveState
 from rollsure.checks.run import check
 from rollsure.core.errors import Exit
 from rollsure.core.manifest import Manifest

@@ -5,9 +5,33 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypedDict
 
-from rollsure.api.connection import Connection
+from rollsure.cluster.protocol import Cluster
+
+
+@dataclass(frozen=True, kw_only=True)
+class Connection:
+    """Whatever is left out is found as kubectl finds it."""
+
+    kubeconfig: str | None = None
+    context: str | None = None
+    namespace: str | None = None
+    as_user: str | None = None
+    as_groups: Sequence[str] = ()
+
+    def open(self) -> AbstractAsyncContextManager[Cluster]:
+        from rollsure.kubernetes.client import connect
+
+        return connect(
+            kubeconfig=self.kubeconfig,
+            context=self.context,
+            namespace=self.namespace,
+            as_user=self.as_user,
+            as_groups=self.as_groups,
+        )
+
 
 if TYPE_CHECKING:
     from rollsure.cluster.protocol import Cluster

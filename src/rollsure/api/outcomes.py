@@ -8,18 +8,18 @@ from rollsure.cluster.protocol import Cluster
 from rollsure.core.errors import Exit, RollsureError
 from rollsure.core.objects import Ref
 from rollsure.operations import events
+from rollsure.operations.context import Context
 from rollsure.operations.report import FailedError, ObjectReport, Report
-from rollsure.operations.run import Run
-from rollsure.operations.verbs import editing
-from rollsure.operations.verbs.lines import Line
-from rollsure.operations.verbs.results import Done, Outcome
-from rollsure.operations.verbs.targets import Targets
+from rollsure.operations.rollout import edit
+from rollsure.operations.rollout.result import Done, Outcome
+from rollsure.operations.rollout.status_lines import Line
+from rollsure.operations.rollout.targets import Targets
 from rollsure.readiness.status import State
 
 
 async def require(cluster: Cluster, targets: Targets) -> None:
     """kubectl goes on past a missing object, and passes an empty match. A program wants neither."""
-    await editing.read(Run(cluster), targets)
+    await edit.read(Context(cluster), targets)
 
 
 async def reported(
@@ -31,7 +31,7 @@ async def reported(
     is_dry: bool,
 ) -> Report:
     await require(cluster, targets)
-    run, warnings = Run(cluster, None, emit), []
+    context, warnings = Context(cluster, None, emit), []
 
     def pass_on(event: events.Event) -> None:
         if isinstance(event, events.Notice) and event.is_warning:
@@ -40,9 +40,9 @@ async def reported(
             emit(event)
 
     outcome = await verb(cluster, targets, emit=pass_on)
-    report = outcome.report or _ungated(outcome, run.elapsed, tuple(warnings))
+    report = outcome.report or _ungated(outcome, context.elapsed, tuple(warnings))
     report = replace(_with_errors(report, outcome.errors), is_dry_run=is_dry)
-    run.emit(events.Finished(run.elapsed, report))
+    context.emit(events.Finished(context.elapsed, report))
     return report
 
 

@@ -4,14 +4,13 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from rollsure.api.connection import Connection
-from rollsure.api.pretence import Pretence, images, make_way
+from rollsure.api.assumptions import Pretence, images, make_way
+from rollsure.api.client import Connection
 from rollsure.changes import hooks, order, ownership
-from rollsure.changes.steps import Step, at_least, autoscaled
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import Cluster
+from rollsure.changes.object_plan import ObjectPlan, at_least, autoscaled
+from rollsure.cluster.protocol import ApiError, Cluster
 from rollsure.core import kinds, objects, references, words, workloads
-from rollsure.core.collector import collector_paused
+from rollsure.core.garbage_collection import collector_paused
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Ref
 from rollsure.embedded import clock, estimate
@@ -19,15 +18,15 @@ from rollsure.embedded.api import resources
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.cluster import EmbeddedCluster
 from rollsure.operations import events, resolve
-from rollsure.operations.forecast import startup, trial, world
-from rollsure.operations.forecast.forecast import NEVER_READY, forecast
-from rollsure.operations.forecast.plan import Plan
-from rollsure.operations.forecast.proposal import Proposal, propose
-from rollsure.operations.forecast.world import World
+from rollsure.operations.context import Context
 from rollsure.operations.options import DeployOptions
+from rollsure.operations.plan import live_state, simulate
+from rollsure.operations.plan.forecast import NEVER_READY, forecast
+from rollsure.operations.plan.live_state import World
+from rollsure.operations.plan.proposal import Proposal, propose
+from rollsure.operations.plan.result import Plan
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.release.identify import identify
-from rollsure.operations.run import Run
 
 # With no cluster to ask, whatever the manifests name and do not hold may well exist.
 _OUTSIDE = (*kinds.CONFIG, kinds.CLAIM, kinds.SERVICE_ACCOUNT)
@@ -37,7 +36,7 @@ _OUTSIDE = (*kinds.CONFIG, kinds.CLAIM, kinds.SERVICE_ACCOUNT)
 class Survey:
     """All that a forecast starts from."""
 
-    run: Run
+    context: Context
     warnings: list[str]
     proposal: Proposal
     world: World
@@ -71,36 +70,38 @@ async def survey(
     options: DeployOptions,
     policy: RolloutPolicy | None = None,
 ) -> Survey:
-    run, warnings = _begin(cluster, policy)
-    await run.greet()
-    proposal = await propose(run, manifests, options, estimate.applied)
-    return Survey(run, warnings, proposal, await world.read(run, proposal), is_live=True)
+    context, warnings = _begin(cluster, policy)
+    await context.greet()
+    proposal = await propose(context, manifests, options, estimate.applied)
+    return Survey(
+        context, warnings, proposal, await live_state.read(context, proposal), is_live=True
+    )
 
 
 def conclude(found: Survey, pretence: Pretence) -> Plan:
-    run, proposal = found.run, found.proposal
+    context, proposal = found.context, found.proposal
     measured = _start_times(found, pretence)
     assumptions = [*pretence.assumptions, Assumption(NEVER_READY, "never-ready")]
 
-    def simulate(steps: Sequence[Step]) -> trial.Outcome:
+    def play(steps: Sequence[ObjectPlan]) -> simulate.Outcome:
         sandbox = EmbeddedCluster(
-            namespace=run.cluster.namespace,
+            namespace=context.cluster.namespace,
             assumptions=assumptions,
             start=math.ceil(found.world.now),  # as timestamps have whole seconds
             is_terse=True,
-            start_time=lambda pod: startup.of_pod(pod, measured) if measured else 0.0,
+            start_time=lambda pod: live_state.of_pod(pod, measured) if measured else 0.0,
         )
-        sandbox.on_warning = run.warn
-        playing = trial.play(
+        sandbox.on_warning = context.warn
+        playing = simulate.play(
             sandbox, found.world, steps, is_install=proposal.is_install, requests=resources.of_pod
         )
         return clock.run(playing)
 
     with collector_paused():
-        result = forecast(run, proposal, simulate, measured)
+        result = forecast(context, proposal, play, measured)
     wanted = [item.object for item in proposal.manifests]
     for image in pretence.unused(wanted):
-        run.warn(f"--assume {image} matches no image")
+        context.warn(f"--assume {image} matches no image")
     return replace(
         result,
         is_live=found.is_live,
@@ -110,14 +111,14 @@ def conclude(found: Survey, pretence: Pretence) -> Plan:
     )
 
 
-def _begin(cluster: Cluster, policy: RolloutPolicy | None) -> tuple[Run, list[str]]:
+def _begin(cluster: Cluster, policy: RolloutPolicy | None) -> tuple[Context, list[str]]:
     warnings: list[str] = []
 
     def note(event: events.Event) -> None:
         if isinstance(event, events.Notice) and event.text not in warnings:
             warnings.append(event.text)
 
-    return Run(cluster, policy, note), warnings
+    return Context(cluster, policy, note), warnings
 
 
 async def _imagine(
@@ -128,17 +129,17 @@ async def _imagine(
     policy: RolloutPolicy | None,
 ) -> Survey:
     """Brings the old manifests up, healthy, and surveys that."""
-    run, warnings = _begin(cluster, policy)
+    context, warnings = _begin(cluster, policy)
     cluster.assumed.update(_OUTSIDE)
     await make_way(cluster, [item.object for item in old])
-    resolved = await resolve.resolve(run, old, required_namespace=options.required_namespace)
+    resolved = await resolve.resolve(context, old, required_namespace=options.required_namespace)
     due = {
         Ref.of(item.object): item
         for item in resolved.manifests
         if hooks.timing(item.object, is_install=True) != "never"
     }
     bodies = [item.object for item in due.values()]
-    release = await identify(run, bodies, (), options.release)
+    release = await identify(context, bodies, (), options.release)
     autoscalers = autoscaled(bodies)
     for wave in order.waves(bodies, is_install=True):
         for item in map(due.__getitem__, wave.members):
@@ -148,24 +149,26 @@ async def _imagine(
             except ApiError as error:
                 summary = f"the old manifests could not be running: {error.summary}"
                 fix = "Give --from what was really deployed."
-                raise resolve.at(item, run.redactor.scrub(summary), fix) from None
+                raise resolve.at(item, context.redactor.scrub(summary), fix) from None
         await cluster.settle()
     await make_way(cluster, [item.object for item in new])
     # No record vouches for the old manifests' Secret values, but nobody else has written here.
-    proposal = await propose(run, new, replace(options, force_conflicts=True), estimate.applied)
+    proposal = await propose(context, new, replace(options, force_conflicts=True), estimate.applied)
     named = {Ref.of(item.object) for item in proposal.manifests}
     gone = due.keys() - named - set(map(Ref.of, proposal.doomed))
     proposal.dropped = dict.fromkeys(sorted(gone), "it stays") | dict(proposal.dropped)
     start = World(objects=cluster.objects(), now=cluster.now(), assumed=set(cluster.assumed))
-    return Survey(run, warnings, proposal, start, is_live=False)
+    return Survey(context, warnings, proposal, start, is_live=False)
 
 
 def _start_times(found: Survey, pretence: Pretence) -> dict[Ref, float]:
     """What the caller says of an image beats what was measured."""
-    measured = startup.measure(found.world.objects) if found.is_live else {}
-    for step in found.proposal.steps:
-        if any(one.matches(image) for one in pretence.assumptions for image in images([step.body])):
-            measured.pop(step.ref, None)
+    measured = live_state.measure(found.world.objects) if found.is_live else {}
+    for planned in found.proposal.steps:
+        if any(
+            one.matches(image) for one in pretence.assumptions for image in images([planned.body])
+        ):
+            measured.pop(planned.ref, None)
     return measured
 
 

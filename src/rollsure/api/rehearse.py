@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from rollsure.api.pretence import Pretence, make_way
+from rollsure.api.assumptions import Pretence, make_way
 from rollsure.changes import content
 from rollsure.core import words
 from rollsure.core.errors import InputError
@@ -13,8 +13,8 @@ from rollsure.embedded.cluster import EmbeddedCluster, is_modelled
 from rollsure.operations import events
 from rollsure.operations.deploy.run import deploy
 from rollsure.operations.options import DeployOptions, Origin
+from rollsure.operations.plan.rehearse import Rehearsal, Rehearsed, Version
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.rehearsal import Rehearsal, Rehearsed, Version
 from rollsure.readiness import directives
 from rollsure.readiness.assess import is_awaited
 

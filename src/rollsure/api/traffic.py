@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from rollsure.changes import canary
 from rollsure.core.errors import InputError
+from rollsure.operations import options
 from rollsure.operations.policy import READERS, Duration
-from rollsure.operations.probe import settings
 
 _seconds = READERS["soak"]
 
 
-class Probe(settings.Probe):
+class Probe(options.Probe):
     """Sends `rate` requests a second during a rollout, and fails it if too many fail."""
 
     __slots__ = ()

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rollsure.changes import content
+from rollsure.changes.object_plan import ObjectPlan
 from rollsure.changes.ownership import Release
-from rollsure.changes.steps import Step
 from rollsure.core import kinds, objects, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, Ref, dig
@@ -25,29 +25,29 @@ class Canary:
             raise InputError("a canary needs at least one pod, and some time to run")
 
 
-def replaces_pods(step: Step) -> bool:
-    return step.rolls and step.live is not None and workloads.replicas(step.live) > 0
+def replaces_pods(planned: ObjectPlan) -> bool:
+    return planned.rolls and planned.live is not None and workloads.replicas(planned.live) > 0
 
 
-def rerouted(ordered: Sequence[Step]) -> set[Ref]:
+def rerouted(ordered: Sequence[ObjectPlan]) -> set[Ref]:
     """The Services that wait for the canary, since changing them would cut off the stable pods."""
-    first = next((index for index, step in enumerate(ordered) if replaces_pods(step)), 0)
+    first = next((index for index, planned in enumerate(ordered) if replaces_pods(planned)), 0)
     return {
-        step.ref
-        for step in ordered[:first]
-        if step.ref.group_kind == kinds.SERVICE and step.live
+        planned.ref
+        for planned in ordered[:first]
+        if planned.ref.group_kind == kinds.SERVICE and planned.live
         if any(
-            dig(step.live, "spec", key) != dig(step.result, "spec", key)
+            dig(planned.live, "spec", key) != dig(planned.result, "spec", key)
             for key in ("selector", "ports")
         )
     }
 
 
-def obstacle(step: Step) -> str:
+def obstacle(planned: ObjectPlan) -> str:
     """Why this workload can have no canary; empty if it can."""
-    if step.ref.group_kind != kinds.DEPLOYMENT:
+    if planned.ref.group_kind != kinds.DEPLOYMENT:
         return "only a Deployment can have one"
-    if dig(step.result, "spec", "strategy", "type") == "Recreate":
+    if dig(planned.result, "spec", "strategy", "type") == "Recreate":
         return "its Recreate strategy says that two versions must not run at once"
     return ""
 
@@ -57,24 +57,24 @@ def mark(release: Release) -> str:
     return hashlib.sha256(f"{release.namespace}/{release.name}".encode()).hexdigest()[:12]
 
 
-def deployment(step: Step, release: Release, canary: Canary) -> Object:
+def deployment(planned: ObjectPlan, release: Release, canary: Canary) -> Object:
     """The stable pods lack its label, so its selector can never take one of them."""
-    assert step.live is not None
-    suffix = hashlib.sha256(objects.uid(step.live).encode()).hexdigest()[:5]
-    name = f"{step.ref.name[:36].rstrip('-.')}-canary-{suffix}"
-    template = workloads.template(step.body)
-    selector = dig(step.body, "spec", "selector", default={})
-    patience = dig(step.result, "spec", "progressDeadlineSeconds", default=600)
+    assert planned.live is not None
+    suffix = hashlib.sha256(objects.uid(planned.live).encode()).hexdigest()[:5]
+    name = f"{planned.ref.name[:36].rstrip('-.')}-canary-{suffix}"
+    template = workloads.template(planned.body)
+    selector = dig(planned.body, "spec", "selector", default={})
+    patience = dig(planned.result, "spec", "progressDeadlineSeconds", default=600)
     # It goes with the stable Deployment, if that is deleted while a killed run's canary remains.
-    owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": step.ref.name}
+    owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": planned.ref.name}
     return {
         "apiVersion": "apps/v1",
         "kind": "Deployment",
         "metadata": {
             "name": name,
-            "namespace": step.ref.namespace,
+            "namespace": planned.ref.namespace,
             "labels": {LABEL: mark(release)},
-            "ownerReferences": [{**owner, "uid": objects.uid(step.live)}],
+            "ownerReferences": [{**owner, "uid": objects.uid(planned.live)}],
         },
         "spec": {
             "replicas": canary.pods,

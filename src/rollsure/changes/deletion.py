@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from rollsure.changes import claims, content, order, ownership, record
+from rollsure.changes import claims, content, fields, order, ownership, record
 from rollsure.changes.destruction import Decision, Ground
 from rollsure.changes.kept import Kept
 from rollsure.changes.ownership import Claim, Release
@@ -71,3 +71,17 @@ def by_stage(doomed: Iterable[Object]) -> list[list[Object]]:
         kind = objects.group_kind(obj)
         found[order.stage_of(kind), kinds.is_custom(kind)].append(obj)
     return [found[place] for place in sorted(found, reverse=True)]
+
+
+def dropped(found: Iterable[Object], named: Collection[Ref], release: Release) -> list[Object]:
+    """Controllers copy labels onto what they make, so the label alone proves nothing."""
+    return [
+        obj
+        for obj in found
+        if Ref.of(obj) not in named
+        and release.holds(obj)
+        and fields.is_applied_by_us(obj)
+        and not ownership.claim(obj, release)
+        and not objects.controller_uid(obj)
+        and not objects.is_terminating(obj)
+    ]

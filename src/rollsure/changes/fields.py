@@ -5,8 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import FIELD_MANAGER
+from rollsure.cluster.protocol import FIELD_MANAGER, ApiError
 from rollsure.core.objects import Object, dig, parse_time
 from rollsure.core.redaction import LAST_APPLIED
 

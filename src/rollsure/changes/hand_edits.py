@@ -6,7 +6,7 @@ A restart, a pause, a rotated Secret value and a replica count other than zero a
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rollsure.changes import content, fields, hooks, kept, record, steps
+from rollsure.changes import content, fields, hooks, kept, object_plan, record
 from rollsure.changes.fields import Conflict
 from rollsure.changes.record import Body
 from rollsure.core import kinds, objects, workloads
@@ -112,17 +112,19 @@ def scaled_to_zero(
     deployed: Body, live: Mapping[Ref, Object], autoscalers: Iterable[Object]
 ) -> dict[Ref, int]:
     """The workloads that a person has stopped, each with the size that it was deployed at."""
-    by_keda = steps.autoscaled(filter(_is_keda, (*deployed.manifests, *autoscalers)))
+    by_keda = object_plan.autoscaled(filter(_is_keda, (*deployed.manifests, *autoscalers)))
     found = {}
     for manifest in editable(deployed):
         ref = Ref.of(manifest)
         if ref.group_kind not in kinds.SERVING or ref not in live or workloads.replicas(live[ref]):
             continue
         # Scaling to zero leaves the field with no owner, unless a controller wrote it directly.
-        owners = fields.managers(live[ref], *steps.REPLICAS)
-        is_ours = bool(fields.entries(live[ref])) and fields.would_drop(live[ref], *steps.REPLICAS)
+        owners = fields.managers(live[ref], *object_plan.REPLICAS)
+        is_ours = bool(fields.entries(live[ref])) and fields.would_drop(
+            live[ref], *object_plan.REPLICAS
+        )
         is_by_hand = not is_ours and all(map(fields.is_by_hand, owners))
-        count = deployed.replicas.get(record.object_key(ref), dig(manifest, *steps.REPLICAS))
+        count = deployed.replicas.get(record.object_key(ref), dig(manifest, *object_plan.REPLICAS))
         if count and is_by_hand and (ref.kind, ref.namespace, ref.name) not in by_keda:
             found[ref] = count
     return found

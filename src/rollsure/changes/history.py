@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import takewhile
 
-from rollsure.changes import content, fields, hooks, kept, restore, steps
+from rollsure.changes import content, fields, hooks, kept, object_plan, restore
 from rollsure.changes.record import Body, Summary
 from rollsure.core import kinds, objects, words
 from rollsure.core.errors import InputError
@@ -120,7 +120,7 @@ def _lineage(past: Sequence[Summary]) -> list[Summary]:
     return found[::-1]
 
 
-def found_a_workload(plan: restore.Restoration) -> bool:
+def found_a_workload(plan: restore.RollbackPlan) -> bool:
     """Whether undoing every deploy leaves a workload that was there before the first."""
     if not any(change.ref.group_kind in kinds.SERVING for change in plan.created):
         return any(
@@ -134,7 +134,7 @@ def found_a_workload(plan: restore.Restoration) -> bool:
     )
 
 
-def found_broken(plan: restore.Restoration, live: Mapping[Ref, Object]) -> list[Ref]:
+def found_broken(plan: restore.RollbackPlan, live: Mapping[Ref, Object]) -> list[Ref]:
     """The Deployments that are ready now, and had given up rolling out before the first deploy."""
     return [
         change.ref
@@ -150,7 +150,10 @@ def found_and_deleted(bodies: Sequence[Body], live: Collection[Ref]) -> list[Obj
     return [
         content.to_apply(before, ref.namespace)
         for ref, before in sorted(states_before(bodies).items())
-        if before and ref not in live and not kept.reason(before) and not steps.runs_once(before)
+        if before
+        and ref not in live
+        and not kept.reason(before)
+        and not object_plan.runs_once(before)
     ]
 
 
@@ -210,6 +213,6 @@ def as_returned_to(wanted: Object, live: Object | None, *, replicas: int | None 
         return wanted
     if any(dig(obj, "spec", "paused") for obj in (wanted, live)):
         wanted = content.with_value(wanted, ("spec", "paused"), False)
-    if replicas or not fields.would_drop(live, *steps.REPLICAS):
-        return content.with_value(wanted, steps.REPLICAS, replicas)
+    if replicas or not fields.would_drop(live, *object_plan.REPLICAS):
+        return content.with_value(wanted, object_plan.REPLICAS, replicas)
     return wanted

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from rollsure.changes import config_digest, digests, hooks, restarts, steps
-from rollsure.changes.restarts import Edit, Mode, Reader
-from rollsure.changes.steps import Action, Step
+from rollsure.changes import digests, hooks, object_plan, restarts
+from rollsure.changes.object_plan import Action, ObjectPlan
+from rollsure.changes.restarts import ConfigEdit, ConfigReader, Mode
 from rollsure.core import kinds, objects, workloads
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.readiness import revisions, rollouts
@@ -24,14 +24,14 @@ class EarlierRuns:
     """When these same manifests began to be deployed, if this run continues that."""
 
 
-def config_edits(found: Sequence[Step]) -> dict[Ref, Edit]:
+def config_edits(found: Sequence[ObjectPlan]) -> dict[Ref, ConfigEdit]:
     """What these steps change in ConfigMaps and Secrets."""
     return restarts.edits((s.live, s.result) for s in found if s.action is not Action.NONE)
 
 
 def with_restarts(
-    found: Sequence[Step], earlier: EarlierRuns, mode: Mode, now: float
-) -> tuple[list[Step], list[Reader]]:
+    found: Sequence[ObjectPlan], earlier: EarlierRuns, mode: Mode, now: float
+) -> tuple[list[ObjectPlan], list[ConfigReader]]:
     """The steps with their restarts and digests, and each workload that reads a changed value.
 
     A digest is written only when the pods are replaced anyway, since writing it replaces them.
@@ -45,41 +45,47 @@ def with_restarts(
         if (edits := restarts.edits((before[s.ref], s.result) for s in found if s.ref in before))
     ]
     result, readers = [], []
-    for step in found:
-        is_rolling = step.ref.group_kind in kinds.ROLLING
-        wanted = (
-            config_digest.expected(step.body, configs, earlier.digest_key) if is_rolling else {}
-        )
-        if step.live and runs_pods(step.live) and not step.rolls:
-            reader = restarts.reader(step.result, own) if own else None
-            due = [reader, *config_digest.outdated(step.live, wanted)]
+    for planned in found:
+        is_rolling = planned.ref.group_kind in kinds.ROLLING
+        wanted = digests.expected(planned.body, configs, earlier.digest_key) if is_rolling else {}
+        if planned.live and runs_pods(planned.live) and not planned.rolls:
+            reader = restarts.reader(planned.result, own) if own else None
+            due = [reader, *digests.outdated(planned.live, wanted)]
             due += [
-                restarts.reader(step.result, edits)
+                restarts.reader(planned.result, edits)
                 for before, edits in owed
-                if not _has_rolled_since(step.live, before)
+                if not _has_rolled_since(planned.live, before)
             ]
             cause = next((r for r in due if r and restarts.should_restart(r, mode)), None)
-            if cause and not step.is_shared:
-                step = step.with_value(steps.RESTARTED_AT, objects.format_time(now, micro=True))
-                step, reader = replace(step, action=Action.UPDATE, restarts=True), cause
+            if cause and not planned.is_shared:
+                planned = planned.with_value(
+                    object_plan.RESTARTED_AT, objects.format_time(now, micro=True)
+                )
+                planned, reader = replace(planned, action=Action.UPDATE, restarts=True), cause
             if reader:
                 readers.append(reader)
-        if step.rolls and _may_meet_old_pods(step, earlier) and restarts.reader(step.result, own):
-            step = step.with_value(steps.RESTARTED_AT, objects.format_time(now, micro=True))
-        if step.rolls and (wanted or dig(step.body, *steps.CONFIG_DIGEST)):
-            step = step.with_value(steps.CONFIG_DIGEST, config_digest.to_text(wanted))
-        result.append(step)
+        if (
+            planned.rolls
+            and _may_meet_old_pods(planned, earlier)
+            and restarts.reader(planned.result, own)
+        ):
+            planned = planned.with_value(
+                object_plan.RESTARTED_AT, objects.format_time(now, micro=True)
+            )
+        if planned.rolls and (wanted or dig(planned.body, *object_plan.CONFIG_DIGEST)):
+            planned = planned.with_value(object_plan.CONFIG_DIGEST, digests.to_text(wanted))
+        result.append(planned)
     return result, readers
 
 
-def _may_meet_old_pods(step: Step, earlier: EarlierRuns) -> bool:
+def _may_meet_old_pods(planned: ObjectPlan, earlier: EarlierRuns) -> bool:
     """Whether pods of this template may be left from an earlier try.
 
     They may have started while a rollback had put the old configuration back, and prove nothing.
     """
-    if step.live is None or not rollouts.counts(step.live).old:
+    if planned.live is None or not rollouts.counts(planned.live).old:
         return False
-    return any(step.ref in before for before in earlier.before)
+    return any(planned.ref in before for before in earlier.before)
 
 
 def runs_pods(obj: Object) -> bool:
@@ -92,17 +98,25 @@ def _has_rolled_since(live: Object, states: Mapping[Ref, Object | None]) -> bool
     return before is None or revisions.template(before) != revisions.template(live)
 
 
-def with_hooks(found: Sequence[Step], earlier: EarlierRuns, *, is_install: bool) -> list[Step]:
+def with_hooks(
+    found: Sequence[ObjectPlan], earlier: EarlierRuns, *, is_install: bool
+) -> list[ObjectPlan]:
     """Replaces each hook Job or Pod that has not run for this release, and writes its digest."""
-    due = {step.ref for step in found if hooks.is_hook(step.body) and steps.runs_once(step.body)}
+    due = {
+        planned.ref
+        for planned in found
+        if hooks.is_hook(planned.body) and object_plan.runs_once(planned.body)
+    }
     if not due:
         return list(found)
     digest = digests.of([earlier.digest], earlier.digest_key)
-    has_news = any(step.action is not Action.NONE and step.ref not in due for step in found)
+    has_news = any(
+        planned.action is not Action.NONE and planned.ref not in due for planned in found
+    )
     edits = config_edits(found)
 
     def must_run(live: Object, timing: str) -> bool:
-        if digests.differ(dig(live, *steps.RELEASE_DIGEST, default=""), digest):
+        if digests.differ(dig(live, *object_plan.RELEASE_DIGEST, default=""), digest):
             return True
         if earlier.resumed_since is None or (has_news and timing == "post"):
             return has_news
@@ -111,13 +125,15 @@ def with_hooks(found: Sequence[Step], earlier: EarlierRuns, *, is_install: bool)
         # Its pod may have started after a rollback had put the old configuration back.
         return bool(restarts.reader(live, edits)) or _was_to_be_replaced(live, earlier)
 
-    def completed(step: Step) -> Step:
-        if step.live and must_run(step.live, hooks.timing(step.body, is_install=is_install)):
-            step = step.with_action(Action.REPLACE)
-        is_new_run = step.action in (Action.CREATE, Action.REPLACE)
-        return step.with_value(steps.RELEASE_DIGEST, digest) if is_new_run else step
+    def completed(planned: ObjectPlan) -> ObjectPlan:
+        if planned.live and must_run(
+            planned.live, hooks.timing(planned.body, is_install=is_install)
+        ):
+            planned = planned.with_action(Action.REPLACE)
+        is_new_run = planned.action in (Action.CREATE, Action.REPLACE)
+        return planned.with_value(object_plan.RELEASE_DIGEST, digest) if is_new_run else planned
 
-    return [completed(step) if step.ref in due else step for step in found]
+    return [completed(planned) if planned.ref in due else planned for planned in found]
 
 
 def _was_to_be_replaced(hook: Object, earlier: EarlierRuns) -> bool:

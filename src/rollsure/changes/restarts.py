@@ -10,29 +10,29 @@ from rollsure.core.objects import Object, Ref
 Mode = Literal["auto", "always", "never"]
 
 
-class Edit(NamedTuple):
+class ConfigEdit(NamedTuple):
     keys: frozenset[str]
     is_new: bool
 
 
-class Reader(NamedTuple):
+class ConfigReader(NamedTuple):
     workload: Ref
     config: Ref
     at_start: bool
 
 
-def edits(changes: Iterable[tuple[Object | None, Object]]) -> dict[Ref, Edit]:
+def edits(changes: Iterable[tuple[Object | None, Object]]) -> dict[Ref, ConfigEdit]:
     """The keys that differ in each ConfigMap and Secret, given before and after."""
     found = {}
     for before, after in changes:
         if objects.group_kind(after) in kinds.CONFIG:
             old, new = content.data(before), content.data(after)
             if keys := frozenset(key for key in {*old, *new} if old.get(key) != new.get(key)):
-                found[Ref.of(after)] = Edit(keys, is_new=before is None)
+                found[Ref.of(after)] = ConfigEdit(keys, is_new=before is None)
     return found
 
 
-def reader(obj: Object, edited: Mapping[Ref, Edit]) -> Reader | None:
+def reader(obj: Object, edited: Mapping[Ref, ConfigEdit]) -> ConfigReader | None:
     """How the workload or pod reads what was edited, if it does."""
     namespace = objects.namespace(obj)
     read = [
@@ -45,16 +45,16 @@ def reader(obj: Object, edited: Mapping[Ref, Edit]) -> Reader | None:
         and (item.optional or not edit.is_new)
     ]
     first = max(read, key=lambda item: item.is_read_once, default=None)
-    return first and Reader(Ref.of(obj), first.ref(namespace), first.is_read_once)
+    return first and ConfigReader(Ref.of(obj), first.ref(namespace), first.is_read_once)
 
 
-def should_restart(found: Reader, mode: Mode) -> bool:
+def should_restart(found: ConfigReader, mode: Mode) -> bool:
     if mode == "always":
         return found.workload.group_kind in kinds.ROLLING
     return mode == "auto" and found.at_start and found.workload.group_kind == kinds.DEPLOYMENT
 
 
-def warning(found: Reader) -> str:
+def warning(found: ConfigReader) -> str:
     if found.at_start:
         return (
             f"{found.workload} reads {found.config} when it starts, and was not restarted: "
@@ -67,7 +67,7 @@ def warning(found: Reader) -> str:
 
 
 def started_with(
-    candidates: Iterable[Object], edited: Mapping[Ref, Edit], since: float
+    candidates: Iterable[Object], edited: Mapping[Ref, ConfigEdit], since: float
 ) -> set[str]:
     """The UIDs of the pods that have started a container since the edit."""
     return {

@@ -29,7 +29,7 @@ class Change:
 
 
 @dataclass(frozen=True, slots=True)
-class Restoration:
+class RollbackPlan:
     configuration: list[Change] = field(default_factory=list)
     rest: list[Change] = field(default_factory=list)
     created: list[Change] = field(default_factory=list)
@@ -51,7 +51,7 @@ class Restoration:
         return [*self.configuration, *self.rest, *self.created, *self.created_configuration]
 
 
-def plan(changes: Sequence[Change]) -> Restoration:
+def plan(changes: Sequence[Change]) -> RollbackPlan:
     """Goes by the run's own objects. Each deletion is reviewed again, against the cluster."""
     refusals = {
         change.ref: Refusal(Ground.KEPT, reason)
@@ -69,7 +69,7 @@ def plan(changes: Sequence[Change]) -> Restoration:
     )
     created = [Delete(change.after, Purpose.UNDO) for change in changes if change.is_creation]
     refusals |= destruction.review(created, evidence).refusals
-    found = Restoration(leaving=leaving)
+    found = RollbackPlan(leaving=leaving)
     for change in changes:
         is_early = order.stage_of(change.ref.group_kind) <= order.Stage.CONFIGURATION
         if change.ref in refusals:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from rollsure.changes import order
 from rollsure.cluster.protocol import Resource
-from rollsure.core import kinds, object_references, objects, pods, workloads
+from rollsure.core import kinds, objects, pods, references, workloads
 from rollsure.core.errors import InputError
-from rollsure.core.object_references import ObjectReference
 from rollsure.core.objects import GroupKind, Object, Ref, dig
+from rollsure.core.references import ObjectReference
 
 _RBAC = "rbac.authorization.k8s.io"
 _ROLE_BINDING = (_RBAC, "RoleBinding")
@@ -92,7 +92,7 @@ class Index:
             self._by_name[ref.name].append(ref)
 
     def uses(self, user: Object) -> Iterator[Use]:
-        for found in (*object_references.find(user, self._by_name), *_depends_on(user)):
+        for found in (*references.find(user, self._by_name), *_depends_on(user)):
             for ref in self._by_name.get(found.name, ()):
                 if found.may_mean(ref) and ref != Ref.of(user):
                     yield Use(user, ref, found.is_optional)

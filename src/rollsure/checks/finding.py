@@ -34,3 +34,14 @@ class Finding:
             "message": self.message,
             "fix": self.fix,
         }
+
+
+@dataclass(frozen=True, slots=True)
+class CheckSettings:
+    """Times are in seconds."""
+
+    ignore: frozenset[str] = frozenset()
+    timeout: float | None = None
+    ci_limit: float | None = None
+    soak: float = 10.0
+    rollback_timeout: float | None = None

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rollsure.checks import providers
-from rollsure.checks.live import LiveState, Scope
+from rollsure.checks.finding import CheckSettings
+from rollsure.checks.live_reads import LiveState, Scope
 from rollsure.checks.needs import needs_of
 from rollsure.checks.release import Release
-from rollsure.checks.settings import CheckSettings
 from rollsure.core import kinds
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Ref

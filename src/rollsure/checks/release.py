@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from rollsure.checks.finding import CheckSettings
 from rollsure.checks.label_index import LabelIndex
-from rollsure.checks.live import LiveState
-from rollsure.checks.settings import CheckSettings
+from rollsure.checks.live_reads import LiveState
 from rollsure.checks.subjects import Port, Subject, Workload, entries
 from rollsure.core import kinds, selectors, workloads
 from rollsure.core.errors import InputError

@@ -3,21 +3,20 @@
 from collections.abc import Iterable, Sequence
 
 from rollsure.checks import (
-    clocks,
     dependencies,
     fields,
     ports,
     providers,
+    rollback,
     selection,
     surge,
+    timeouts,
     traffic,
-    way_back,
 )
-from rollsure.checks.finding import Finding
-from rollsure.checks.live import LiveState
+from rollsure.checks.finding import CheckSettings, Finding
+from rollsure.checks.live_reads import LiveState
 from rollsure.checks.release import Release
 from rollsure.checks.rule import Fault, Rule
-from rollsure.checks.settings import CheckSettings
 from rollsure.checks.subjects import Subject
 from rollsure.core import objects, words
 from rollsure.core.errors import InputError
@@ -26,7 +25,7 @@ from rollsure.core.manifest import Manifest
 __all__ = ["RULES", "CheckSettings", "LiveState", "check", "require_known"]
 
 _IGNORE = "rollsure/ignore-checks"
-_TOPICS = (traffic, surge, ports, dependencies, providers, clocks, way_back, selection, fields)
+_TOPICS = (traffic, surge, ports, dependencies, providers, timeouts, rollback, selection, fields)
 _DEFAULTS = CheckSettings()
 
 RULES: tuple[Rule, ...] = tuple(

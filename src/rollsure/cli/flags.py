@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rollsure.api.connection import Connection
+from rollsure.api.client import Connection
 from rollsure.core import durations
 from rollsure.core.errors import InputError
 
 if TYPE_CHECKING:
     from rollsure.api.policy_file import PolicyFile, Setting
     from rollsure.core.manifest import Manifest
+    from rollsure.operations.options import Probe
     from rollsure.operations.policy import RolloutPolicy
 
 Command = Callable[..., int]
@@ -275,3 +276,65 @@ class _ReportOption(click.Option):
             for path in paths:
                 reporting.of(ctx).ask(self.opts[0], path)
         return super().handle_parse_result(ctx, opts, args)
+
+
+assume = click.option(
+    "--assume",
+    metavar="IMAGE=BEHAVIOUR",
+    multiple=True,
+    help="missing, crashes, never-ready or starts-in:20s. IMAGE may be a glob. Repeatable.",
+)
+nodes = click.option(
+    "--nodes",
+    metavar="POOL",
+    multiple=True,
+    help="A count, or count=3,cpu=4,memory=16Gi,label=pool=a,taint=k=v:NoSchedule. Repeatable. "
+    "Default: room for every pod.",
+)
+
+
+def read(paths: Sequence[str], *, recursive: bool) -> list[Manifest]:
+    """There is no -k for these paths, so a folder that holds a kustomization is built."""
+    from rollsure.api.inputs import is_kustomization
+
+    built = [path for path in paths if is_kustomization(path)]
+    return Files([path for path in paths if path not in built], recursive, built).read()
+
+
+def _probe(url: str | None, headers: tuple[str, ...], insecure: bool, **given: Any) -> Probe | None:
+    from rollsure.operations.options import Probe
+
+    chosen = {name: value for name, value in given.items() if value is not None}
+    if "probe_timeout" in chosen:
+        chosen["timeout"] = chosen.pop("probe_timeout")
+    if url is None:
+        if chosen or headers or insecure:
+            raise click.UsageError("The probe's flags need --probe URL.")
+        return None
+    pairs = [header.partition(":") for header in headers]
+    named = {name if colon else "": value.strip() for name, colon, value in pairs}
+    return Probe(url, headers=named, verifies_tls=not insecure, **chosen)
+
+
+probe = grouped(
+    "probe",
+    _probe,
+    {
+        "url": click.option(
+            "--probe", "url", metavar="URL", help="Count the requests that fail during the rollout."
+        ),
+        "rate": click.option("--probe-rate", "rate", type=float, help="A second. Default: 50."),
+        "max_failed": click.option(
+            "--max-failed", metavar="N|N%", help="More fails the gate. Default: 0."
+        ),
+        "probe_timeout": click.option(
+            "--probe-timeout", type=Duration(), help="A slower reply is a failure. Default: 5s."
+        ),
+        "headers": click.option(
+            "--probe-header", "headers", metavar="'NAME: VALUE'", multiple=True, help="Repeatable."
+        ),
+        "insecure": click.option(
+            "--probe-insecure", "insecure", is_flag=True, help="Do not verify its certificate."
+        ),
+    },
+)

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rollsure.api.connection import Connection
+from rollsure.api.client import Connection
 from rollsure.cli import flags, printing
 from rollsure.cli.flags import Decorator
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import EDIT_MANAGER
+from rollsure.cluster.protocol import EDIT_MANAGER, ApiError
 from rollsure.core.errors import ForbiddenError, InputError, RollsureError
-from rollsure.operations.verbs.targets import Targets
+from rollsure.operations.rollout.targets import Targets
 from rollsure.output.text import plain
 
 if TYPE_CHECKING:

@@ -1,10 +1,43 @@
 """The one door through which operations reach a cluster, and time."""
 
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
+from rollsure.core.errors import RollsureError
 from rollsure.core.objects import GroupKind, Object, Ref
+
+
+class StatusCause(NamedTuple):
+    reason: str
+    field: str
+    message: str
+
+
+class ApiError(RollsureError):
+    """A Status that retrying did not cure. `summary` is the server's own message."""
+
+    code = "ApiError"
+
+    def __init__(
+        self,
+        status: int,
+        reason: str,
+        message: str,
+        *,
+        causes: Iterable[StatusCause] = (),
+        about: str = "",
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.reason = reason
+        self.causes = tuple(causes)
+        self.about = about  # the Status's details.kind, such as "namespaces"
+
+    @property
+    def is_namespace_missing(self) -> bool:
+        return self.status == 404 and self.about == "namespaces"
+
 
 FIELD_MANAGER = "rollsure"
 EDIT_MANAGER = "kubectl-rollsure"

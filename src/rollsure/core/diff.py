@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from rollsure.core import credentials, words
+from rollsure.core import redaction, words
 from rollsure.core.objects import Object, annotations
 
 _MOST_CHANGES = 12
@@ -19,7 +19,7 @@ class Difference(NamedTuple):
 
     def __str__(self) -> str:
         hidden = re.search(r"env\[(.*)\](\.value)?$", self.path)
-        is_sensitive = hidden and credentials.is_sensitive(hidden[1])
+        is_sensitive = hidden and redaction.is_sensitive(hidden[1])
         if is_sensitive and "valueFrom" not in f"{self.old}{self.new}":
             return f"{self.path}: changed (value hidden)"
         if self.old is None:
@@ -78,7 +78,7 @@ def _by_name(value: Any) -> dict[str, Object] | None:
 def _show(value: Any) -> str:
     shown = _without_credentials(value)
     text = shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
-    text = credentials.mask_url_passwords(text, "***")
+    text = redaction.mask_url_passwords(text, "***")
     # Cut at a word, so that no part of a Secret's value is left for redaction to miss.
     return text if len(text) <= 200 else words.shorten(text, 200).rpartition(" ")[0] + " ..."
 
@@ -88,6 +88,6 @@ def _without_credentials(value: Any) -> Any:
         return [_without_credentials(item) for item in value]
     if not isinstance(value, dict):
         return value
-    if "value" in value and credentials.is_sensitive(value.get("name")):
+    if "value" in value and redaction.is_sensitive(value.get("name")):
         return {**value, "value": "***"}
     return {key: _without_credentials(item) for key, item in value.items()}

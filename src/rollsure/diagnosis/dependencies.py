@@ -8,7 +8,7 @@ from rollsure.core import kinds, objects, references, workloads
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis.services import Backends
-from rollsure.diagnosis.target import Judgement, Outcome
+from rollsure.diagnosis.target import ObjectResult, Outcome
 from rollsure.readiness import rollouts
 
 _CRASHES = (Code.CRASH_LOOP, Code.KILLED_BY_PROBE)
@@ -17,7 +17,7 @@ EXCUSABLE = frozenset({*_CRASHES, Code.MISSING_CONFIG, Code.IMAGE_PULL_DENIED})
 
 def excuses(
     workload: Object,
-    others: Iterable[tuple[Object, Judgement | None]],
+    others: Iterable[tuple[Object, ObjectResult | None]],
     release: Mapping[Ref, Object],
     backends: Backends,
 ) -> dict[Code, str]:
@@ -45,7 +45,7 @@ def excuses(
     return found
 
 
-def _is_stuck(judgement: Judgement | None) -> bool:
+def _is_stuck(judgement: ObjectResult | None) -> bool:
     """Two that crash must not excuse each other."""
     symptom = judgement.symptom if judgement else None
     return symptom is not None and symptom.failures >= 3 and not symptom.hope

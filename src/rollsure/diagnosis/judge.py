@@ -7,10 +7,17 @@ from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, pods
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, dig
-from rollsure.diagnosis import diagnose, interference, memory, proof, services, verdicts
+from rollsure.diagnosis import diagnose, interference, services, soak, state, verdicts
 from rollsure.diagnosis.dependencies import EXCUSABLE
 from rollsure.diagnosis.symptom import Certainty, Symptom
-from rollsure.diagnosis.target import Deadline, History, Judgement, Outcome, Target, Terms
+from rollsure.diagnosis.target import (
+    Deadline,
+    GateSettings,
+    ObjectHistory,
+    ObjectResult,
+    Outcome,
+    Target,
+)
 from rollsure.readiness import revisions, rollouts
 from rollsure.readiness.assess import assess
 from rollsure.readiness.status import State, Status
@@ -20,27 +27,27 @@ _SILENCE = 15.0
 
 def judge(
     target: Target,
-    history: History,
+    history: ObjectHistory,
     snapshot: Snapshot,
-    terms: Terms,
+    terms: GateSettings,
     now: float,
     find_excuses: Callable[[], Mapping[Code, str]] = dict,
-) -> Judgement:
+) -> ObjectResult:
     """`find_excuses` says which causes something else in the release may be about to cure."""
     obj = snapshot.last_seen(target.ref) or target.applied
     status = _status(obj, target, snapshot, terms)
     if reason := interference.reason(obj, status, target, snapshot):
-        return Judgement(Outcome.SUPERSEDED, Status(State.UNKNOWN, reason), history)
+        return ObjectResult(Outcome.SUPERSEDED, Status(State.UNKNOWN, reason), history)
     if target.was_unhealthy:
         return _as_before(obj, status, target, history, now)
     found = diagnose.symptoms(obj, status, snapshot, now)
     if not target.directives.wait_for and services.needs(obj, terms.backends):
         status, found = _with_endpoints(obj, status, found, target, snapshot, terms)
     excuses = find_excuses() if any(item.code in EXCUSABLE for item in found) else {}
-    found = [memory.recall(symptom, history, excuses) for symptom in found]
-    if proof.soak_seconds(target, terms):
-        history = proof.with_lag(history, obj, target, snapshot, now)
-    history = memory.remember(history, obj, status, found, snapshot, now, excuses)
+    found = [state.recall(symptom, history, excuses) for symptom in found]
+    if soak.soak_seconds(target, terms):
+        history = soak.with_lag(history, obj, target, snapshot, now)
+    history = state.remember(history, obj, status, found, snapshot, now, excuses)
 
     patience = {**terms.patience, **target.directives.patience}
     clocks = [
@@ -50,15 +57,15 @@ def judge(
     ]
     for due, symptom in clocks:
         if due.at <= now:
-            return Judgement(Outcome.FAILED, status, history, symptom, clock=due.clock)
+            return ObjectResult(Outcome.FAILED, status, history, symptom, clock=due.clock)
     if status.state is State.READY:
-        return proof.soaked(obj, status, target, history, snapshot, terms, now)
+        return soak.soaked(obj, status, target, history, snapshot, terms, now)
     shown = next((symptom for symptom in found if not symptom.is_recovered), None)
-    is_added_to = proof.only_newcomers_lag(obj, history, snapshot)
+    is_added_to = soak.only_newcomers_lag(obj, history, snapshot)
     is_usual = shown is None or (is_added_to and shown.usual_until > now)
     if history.has_passed and is_usual and status.state is State.PROGRESSING:
         # Scaled since: its revision is proven, and the new pods show no fault.
-        return Judgement(Outcome.PASSED, status, history)
+        return ObjectResult(Outcome.PASSED, status, history)
     if history.has_passed or (is_added_to and history.ready_since is not None):
         history = verdicts.reprieve(history, now)
     history = replace(history, has_passed=False, ready_since=None)
@@ -70,8 +77,8 @@ def judge(
     due = min([end or verdicts.deadline(target, history), *(d for d, _ in clocks)], key=_at)
     if due.at <= now:
         symptom = next(iter(found), None) or _timeout(status, diagnose.last_words(obj, snapshot))
-        return Judgement(Outcome.FAILED, status, history, symptom, clock=due.clock)
-    return Judgement(Outcome.WAITING, status, history, shown, due.at, due.clock)
+        return ObjectResult(Outcome.FAILED, status, history, symptom, clock=due.clock)
+    return ObjectResult(Outcome.WAITING, status, history, shown, due.at, due.clock)
 
 
 def _at(deadline: Deadline) -> float:
@@ -82,15 +89,15 @@ def _is_deployment(obj: Object) -> bool:
     return objects.group_kind(obj) == kinds.DEPLOYMENT
 
 
-def _status(obj: Object, target: Target, snapshot: Snapshot, terms: Terms) -> Status:
+def _status(obj: Object, target: Target, snapshot: Snapshot, terms: GateSettings) -> Status:
     status = assess(
         obj, snapshot, directives=target.directives, rules=terms.rules, has_status=target.has_status
     )
-    if status.state is State.FAILED and proof.may_be_stale(obj, target):
+    if status.state is State.FAILED and soak.may_be_stale(obj, target):
         return replace(status, state=State.PROGRESSING)
-    if status.state is State.READY and proof.runs_old_image(obj, target):
+    if status.state is State.READY and soak.runs_old_image(obj, target):
         return Status(State.PROGRESSING, "its container has yet to be replaced")
-    if status.state is State.READY and proof.is_soaked_by_pods(obj, target):
+    if status.state is State.READY and soak.is_soaked_by_pods(obj, target):
         # The pods' watch can be ahead of the controller that counts them.
         new = revisions.active_pods(obj, snapshot)
         if new and sum(map(pods.is_ready, new)) < min(len(new), rollouts.counts(obj).desired):
@@ -104,7 +111,7 @@ def _with_endpoints(
     found: list[Symptom],
     target: Target,
     snapshot: Snapshot,
-    terms: Terms,
+    terms: GateSettings,
 ) -> tuple[Status, list[Symptom]]:
     empty = services.diagnose(service, terms.backends, snapshot)
     if empty is None:
@@ -122,13 +129,13 @@ def _in_silence(
     status: Status,
     symptom: Symptom | None,
     target: Target,
-    history: History,
-    terms: Terms,
+    history: ObjectHistory,
+    terms: GateSettings,
     now: float,
-) -> Judgement:
+) -> ObjectResult:
     """An object that gives no signal, or is suspended, gets a while to show one."""
     if status.state is State.SUSPENDED and dig(target.applied, "spec", "suspend") is True:
-        return Judgement(Outcome.PASSED, status, history, warning="it is suspended")
+        return ObjectResult(Outcome.PASSED, status, history, warning="it is suspended")
     since = target.began if history.silent_since is None else history.silent_since
     if history.silent_since is None and len(history.messages) > 1:
         since = now
@@ -136,17 +143,19 @@ def _in_silence(
     due = min(since + _SILENCE, verdicts.deadline(target, history).at)
     clock = f"{_SILENCE:.0f}s without a signal"
     if now < due:
-        return Judgement(Outcome.WAITING, status, history, due=due, clock=clock)
+        return ObjectResult(Outcome.WAITING, status, history, due=due, clock=clock)
     if terms.strict:
         clock = f"{clock}, under --strict"
-        return Judgement(Outcome.FAILED, status, history, symptom or _timeout(status), clock=clock)
+        return ObjectResult(
+            Outcome.FAILED, status, history, symptom or _timeout(status), clock=clock
+        )
     warning = f"passed without proof that it works: {status.message or 'it shows no status'}"
-    return Judgement(Outcome.PASSED, status, history, warning=warning)
+    return ObjectResult(Outcome.PASSED, status, history, warning=warning)
 
 
 def _as_before(
-    obj: Object, status: Status, target: Target, history: History, now: float
-) -> Judgement:
+    obj: Object, status: Status, target: Target, history: ObjectHistory, now: float
+) -> ObjectResult:
     """A rollback is not held to health that the old state never had."""
     is_back = status.state is State.READY or objects.group_kind(obj) not in kinds.SERVING
     if not is_back and target.before is not None:
@@ -158,11 +167,11 @@ def _as_before(
         note = (
             "" if status.state is State.READY else "it was not healthy before, and is no worse now"
         )
-        return Judgement(Outcome.PASSED, status, history, warning=note)
+        return ObjectResult(Outcome.PASSED, status, history, warning=note)
     due = verdicts.deadline(target, history)
     if due.at <= now:
-        return Judgement(Outcome.FAILED, status, history, _timeout(status), clock=due.clock)
-    return Judgement(Outcome.WAITING, status, history, due=due.at, clock=due.clock)
+        return ObjectResult(Outcome.FAILED, status, history, _timeout(status), clock=due.clock)
+    return ObjectResult(Outcome.WAITING, status, history, due=due.at, clock=due.clock)
 
 
 def _timeout(status: Status, doing: tuple[str, ...] = ()) -> Symptom:

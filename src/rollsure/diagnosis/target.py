@@ -50,7 +50,7 @@ class Target:
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class GateSettings:
     """What holds for every target of one gate."""
 
     soak: float = 0.0
@@ -61,7 +61,7 @@ class Terms:
 
 
 @dataclass(frozen=True, slots=True)
-class History:
+class ObjectHistory:
     progressed_at: float
     messages: frozenset[str] = frozenset()
     """Each status seen so far: going round in circles is not progress."""
@@ -93,10 +93,10 @@ class Outcome(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Judgement:
+class ObjectResult:
     outcome: Outcome
     status: Status
-    history: History
+    history: ObjectHistory
     symptom: Symptom | None = None
     due: float | None = None
     """When time alone will change the outcome."""

@@ -10,8 +10,9 @@ from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import durations, kinds, objects, pods, words, workloads
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref, dig
-from rollsure.diagnosis import diagnose, moments, services, verdicts
-from rollsure.diagnosis.moments import Moment
+from rollsure.diagnosis import diagnose, services, verdicts
+from rollsure.diagnosis import is_fault as moments
+from rollsure.diagnosis.is_fault import Moment
 from rollsure.diagnosis.services import Backends
 from rollsure.diagnosis.symptom import Certainty, Symptom
 from rollsure.diagnosis.target import Target

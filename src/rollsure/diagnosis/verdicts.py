@@ -7,7 +7,7 @@ from rollsure.core import durations, kinds, objects
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, dig
 from rollsure.diagnosis.symptom import Certainty, Symptom
-from rollsure.diagnosis.target import Deadline, History, Target
+from rollsure.diagnosis.target import Deadline, ObjectHistory, Target
 from rollsure.readiness import rollouts
 
 UNCHANGED_FOR = 15.0
@@ -16,7 +16,7 @@ _FAILURES = _REPRIEVES = 3
 
 
 def fails_at(
-    symptom: Symptom, target: Target, history: History, patience: Mapping[Code, float]
+    symptom: Symptom, target: Target, history: ObjectHistory, patience: Mapping[Code, float]
 ) -> Deadline | None:
     """When this symptom fails the gate if nothing changes; None where only the deadline can."""
     code = symptom.code
@@ -34,7 +34,7 @@ def fails_at(
     return Deadline(0.0, "") if is_repeated or symptom.certainty is Certainty.AT_ONCE else None
 
 
-def _is_current(symptom: Symptom, target: Target, history: History) -> bool:
+def _is_current(symptom: Symptom, target: Target, history: ObjectHistory) -> bool:
     """False for what happened before the change that may have cured it."""
     if symptom.at is None:
         return True
@@ -48,7 +48,7 @@ def _is_current(symptom: Symptom, target: Target, history: History) -> bool:
     return symptom.is_down or symptom.at >= int(target.began)
 
 
-def deadline(target: Target, history: History) -> Deadline:
+def deadline(target: Target, history: ObjectHistory) -> Deadline:
     if target.deadline is None:
         clock = f"{durations.to_text(WITHOUT_PROGRESS)} without progress"
         return Deadline(max((history.progressed_at, *history.reprieves)) + WITHOUT_PROGRESS, clock)
@@ -57,7 +57,7 @@ def deadline(target: Target, history: History) -> Deadline:
     return replace(target.deadline, at=history.reprieves[-1] + target.deadline.at - target.began)
 
 
-def reprieve(history: History, now: float) -> History:
+def reprieve(history: ObjectHistory, now: float) -> ObjectHistory:
     """What met its deadline once has its time over again, but not for ever."""
     if len(history.reprieves) >= _REPRIEVES:
         return history

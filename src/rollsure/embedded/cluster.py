@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import aclosing
 
-from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import (
     FIELD_MANAGER,
+    ApiError,
     Listed,
     PatchType,
     Propagation,

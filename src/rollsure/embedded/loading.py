@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds
 from rollsure.core.objects import Object, conditions, created, group_kind, parse_time
 from rollsure.embedded import nodes

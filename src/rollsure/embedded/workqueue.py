@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from rollsure.core.collector import collector_paused
+from rollsure.core.garbage_collection import collector_paused
 from rollsure.core.objects import format_time
 
 _K = TypeVar("_K")

@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import Listed, Query, Resource
+from rollsure.cluster.protocol import ApiError, Listed, Query, Resource
 from rollsure.core.errors import InputError
 from rollsure.core.kinds import is_custom
 from rollsure.core.objects import Object, dig

@@ -5,8 +5,7 @@ import re
 import time
 from collections.abc import Sequence
 
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import Resource
+from rollsure.cluster.protocol import ApiError, Resource
 from rollsure.core.errors import ForbiddenError, InputError
 from rollsure.core.objects import GroupKind, Object, dig
 from rollsure.kubernetes.shared import Shared

@@ -3,7 +3,7 @@
 import re
 from enum import Enum, auto
 
-from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import ApiError
 from rollsure.kubernetes import status
 
 

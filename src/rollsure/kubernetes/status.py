@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from rollsure.cluster.errors import ApiError, StatusCause
+from rollsure.cluster.protocol import ApiError, StatusCause
 from rollsure.core.errors import ForbiddenError, RollsureError
 from rollsure.core.objects import dig
 

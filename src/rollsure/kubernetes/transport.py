@@ -15,7 +15,7 @@ from urllib.parse import urlencode
 import aiohttp
 from yarl import URL
 
-from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import ApiError
 from rollsure.core.errors import InputError, RollsureError, UnauthorizedError, UnreachableError
 from rollsure.core.objects import Object
 from rollsure.core.version import __version__

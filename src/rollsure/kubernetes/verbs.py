@@ -7,9 +7,9 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from functools import partial
 
-from rollsure.cluster.errors import ApiError
 from rollsure.cluster.protocol import (
     FIELD_MANAGER,
+    ApiError,
     Listed,
     PatchType,
     Propagation,

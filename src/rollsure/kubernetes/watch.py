@@ -10,8 +10,7 @@ from typing import TypeVar
 
 import aiohttp
 
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import Changed, Contact, Listed, WatchItem
+from rollsure.cluster.protocol import ApiError, Changed, Contact, Listed, WatchItem
 from rollsure.core import objects
 from rollsure.core.errors import ForbiddenError
 from rollsure.core.objects import Object, dig

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from rollsure.core.collector import collector_paused
 from rollsure.core.errors import InputError
+from rollsure.core.garbage_collection import collector_paused
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
 from rollsure.manifests import json_text, limits, lists, sources, validate, yaml_errors, yaml_text

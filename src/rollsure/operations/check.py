@@ -4,9 +4,8 @@ import asyncio
 from collections.abc import Sequence
 
 from rollsure.checks import questions
-from rollsure.checks.live import LiveState, Scope
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import Cluster, Query
+from rollsure.checks.live_reads import LiveState, Scope
+from rollsure.cluster.protocol import ApiError, Cluster, Query
 from rollsure.core import kinds, selectors
 from rollsure.core.errors import ForbiddenError, InputError
 from rollsure.core.manifest import Manifest

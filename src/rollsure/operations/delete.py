@@ -11,17 +11,20 @@ from rollsure.core import objects, words, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
-from rollsure.operations import events, lock, pruning, reading, removal, resolve
-from rollsure.operations.held import Held, hold
+from rollsure.operations import events, reading, resolve
+from rollsure.operations.context import Context
+from rollsure.operations.deploy import prune
+from rollsure.operations.gate import termination
+from rollsure.operations.gate.termination import Guard
+from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.records import Records
+from rollsure.operations.release import lock
 from rollsure.operations.release.deletions import Deletions
 from rollsure.operations.release.identify import identify
-from rollsure.operations.removal import Guard
+from rollsure.operations.release.records import Records
+from rollsure.operations.release.session import Session, open_session
 from rollsure.operations.report import FailedError, Report
-from rollsure.operations.run import Run
-from rollsure.operations.tracker import Tracker
 from rollsure.readiness.status import State
 
 Consent = Callable[[Sequence[Kept]], bool]
@@ -49,57 +52,67 @@ async def delete(
     emit: events.Emit | None = None,
 ) -> Report:
     """`insists` also deletes what other objects still name, as --delete-data does."""
-    run = Run(cluster, policy, emit)
-    run.is_dry = dry_run
-    return await run.conclude(_delete(run, manifests, consent, insists, options or DeployOptions()))
+    context = Context(cluster, policy, emit)
+    context.is_dry = dry_run
+    return await context.conclude(
+        _delete(context, manifests, consent, insists, options or DeployOptions())
+    )
 
 
 async def _delete(
-    run: Run, manifests: Sequence[Manifest], consent: Consent, insists: bool, options: DeployOptions
+    context: Context,
+    manifests: Sequence[Manifest],
+    consent: Consent,
+    insists: bool,
+    options: DeployOptions,
 ) -> None:
     resolved = await resolve.resolve(
-        run, manifests, required_namespace=options.required_namespace, skip_unserved=True
+        context, manifests, required_namespace=options.required_namespace, skip_unserved=True
     )
     wanted = [item.object for item in resolved.manifests]
-    live = await reading.read(run, resolved.served_refs)
+    live = await reading.read(context, resolved.served_refs)
     for ref in map(Ref.of, wanted):
-        run.record(
+        context.record(
             ref, *((State.UNKNOWN, "not deleted") if ref in live else (State.READY, "absent"))
         )
     if not wanted:
         return
-    release = await identify(run, wanted, live.values(), options.release)
-    records = await Records.load(run, release)
-    deletions = await _review(run, records, wanted, live, options)
+    release = await identify(context, wanted, live.values(), options.release)
+    records = await Records.load(context, release)
+    deletions = await _review(context, records, wanted, live, options)
     holding = deletion.needing_consent(deletions.decision)
     # Asked before the lock is taken, since a person may take minutes to answer.
     if insists or (holding and consent(holding)):
         deletions = deletions.insisting_on(live if insists else {item.ref for item in holding})
-    doomed, run.kept = deletions.decision.deletable, deletions.decision.kept
+    doomed, context.kept = deletions.decision.deletable, deletions.decision.kept
     for ref, user in deletions.still_named().items():
-        run.warn(f"{user} still names {ref}, which is deleted as you asked")
-    await pruning.rehearse(run, doomed)
+        context.warn(f"{user} still names {ref}, which is deleted as you asked")
+    await prune.rehearse(context, doomed)
     for ref in deletion.leaving_claims(doomed):
-        run.warn(f"the claims that {ref} made stay; delete them yourself once their data may go")
-    for item in run.kept:
-        run.record(item.ref, State.READY, "kept")
-    if run.is_dry:
-        run.removed = list(map(Ref.of, doomed))
+        context.warn(
+            f"the claims that {ref} made stay; delete them yourself once their data may go"
+        )
+    for item in context.kept:
+        context.record(item.ref, State.READY, "kept")
+    if context.is_dry:
+        context.removed = list(map(Ref.of, doomed))
         return
     async with AsyncExitStack() as stack:
-        held: Held | None = None
+        session: Session | None = None
         if _needs_lock(records, live):
-            held = await stack.enter_async_context(hold(run, release, options.origin.actor))
-        tracker = held.tracker if held else await stack.enter_async_context(Tracker(run))
-        guard: Guard = held.lock.write if held else lock.unguarded
+            session = await stack.enter_async_context(
+                open_session(context, release, options.origin.actor)
+            )
+        tracker = session.tracker if session else await stack.enter_async_context(Tracker(context))
+        guard: Guard = session.lock.write if session else lock.unguarded
         await deletions.store_reasons(guard)
-        await _in_waves(run, tracker, guard, deletions, deletion.waves(wanted, doomed))
-        if held and Ref("", "Namespace", "", release.namespace) not in run.removed:
-            await _forget_if_empty(held)
+        await _in_waves(context, tracker, guard, deletions, deletion.waves(wanted, doomed))
+        if session and Ref("", "Namespace", "", release.namespace) not in context.removed:
+            await _forget_if_empty(session)
 
 
 async def _review(
-    run: Run,
+    context: Context,
     records: Records,
     wanted: Sequence[Object],
     live: Mapping[Ref, Object],
@@ -117,7 +130,7 @@ async def _review(
         members=live.keys() if options.adopt else live.keys() - claims.keys(),
         recorded={Ref.of(obj): [obj] for obj in wanted},
     )
-    return await Deletions.review(run, records, requests, known)
+    return await Deletions.review(context, records, requests, known)
 
 
 def _needs_lock(records: Records, live: Mapping[Ref, Object]) -> bool:
@@ -133,47 +146,55 @@ def _needs_lock(records: Records, live: Mapping[Ref, Object]) -> bool:
 
 
 async def _in_waves(
-    run: Run, tracker: Tracker, guard: Guard, deletions: Deletions, waves: list[list[Object]]
+    context: Context,
+    tracker: Tracker,
+    guard: Guard,
+    deletions: Deletions,
+    waves: list[list[Object]],
 ) -> None:
-    run.phase("delete", f"deleting {words.count(sum(map(len, waves)), 'object')}")
-    ends = run.cluster.now() + run.policy.delete_timeout
+    context.phase("delete", f"deleting {words.count(sum(map(len, waves)), 'object')}")
+    ends = context.cluster.now() + context.policy.delete_timeout
     for planned in waves:
         wave = await deletions.delete(guard, planned)
-        run.kept = deletions.decision.kept
+        context.kept = deletions.decision.kept
         for ref in set(map(Ref.of, planned)) - set(map(Ref.of, wave)):
             # It has changed or gone since it was reviewed.
-            run.record(ref, State.READY, "kept" if ref in deletions.decision.refusals else "absent")
+            context.record(
+                ref, State.READY, "kept" if ref in deletions.decision.refusals else "absent"
+            )
         for ref in map(Ref.of, wave):
-            run.record(ref, State.PROGRESSING, "terminating", action="deleted")
+            context.record(ref, State.PROGRESSING, "terminating", action="deleted")
         stuck = None
         try:
-            await removal.await_gone(run, tracker, wave, run.policy.delete_timeout, ends=ends)
+            await termination.await_gone(
+                context, tracker, wave, context.policy.delete_timeout, ends=ends
+            )
         except FailedError as error:
             stuck = error
         for ref in map(Ref.of, wave):
-            if stuck and run.objects[ref].cause:
-                run.record(ref, State.FAILED, "stuck terminating")
+            if stuck and context.objects[ref].cause:
+                context.record(ref, State.FAILED, "stuck terminating")
             else:
-                run.record(ref, State.READY, "gone")
-                run.removed.append(ref)
-                run.wrote(ref, "deleted")
+                context.record(ref, State.READY, "gone")
+                context.removed.append(ref)
+                context.wrote(ref, "deleted")
         # What comes next may be the very controller that has a finalizer to clear.
         if stuck:
             raise stuck
 
 
-async def _forget_if_empty(held: Held) -> None:
+async def _forget_if_empty(session: Session) -> None:
     """The records hold copies of the release's Secrets, so they go when it has gone."""
-    past, run = held.records.past, held.run
+    past, context = session.records.past, session.context
     if not past:
         return
-    spared = {item.ref for item in run.kept}
-    left, unlisted = await pruning.find(run, held.release, past[-1].scopes, spared)
+    spared = {item.ref for item in context.kept}
+    left, unlisted = await prune.find(context, session.release, past[-1].scopes, spared)
     if left:
-        run.note(
+        context.note(
             f"the release's records stay, since it still has {words.listing(map(Ref.of, left))}"
         )
     elif unlisted:
-        run.note(f"the release's records stay, since it may have more objects: {unlisted}")
+        context.note(f"the release's records stay, since it may have more objects: {unlisted}")
     else:
-        await held.records.erase(held.lock)
+        await session.records.erase(session.lock)

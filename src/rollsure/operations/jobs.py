@@ -5,9 +5,9 @@ from rollsure.core import durations, objects, pods
 from rollsure.core.causes import Cause, Code
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.diagnosis import diagnose
+from rollsure.operations.context import Context
+from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.report import FailedError
-from rollsure.operations.run import Run
-from rollsure.operations.tracker import Tracker
 from rollsure.readiness import directives, revisions
 from rollsure.readiness.assess import assess
 from rollsure.readiness.status import State
@@ -42,9 +42,9 @@ def is_stuck(job: Object, snapshot: Snapshot, now: float) -> bool:
     return has_no_pod or bool(diagnose.symptoms(job, status, snapshot, now))
 
 
-async def await_idle(run: Run, tracker: Tracker, job: Object) -> None:
-    ref, clock = Ref.of(job), run.cluster
-    timeout = directives.read_leniently(job).timeout or run.policy.timeout
+async def await_idle(context: Context, tracker: Tracker, job: Object) -> None:
+    ref, clock = Ref.of(job), context.cluster
+    timeout = directives.read_leniently(job).timeout or context.policy.timeout
     ends, is_told = clock.now() + (timeout or float("inf")), False
     await tracker.follow([job])
     while True:
@@ -56,7 +56,7 @@ async def await_idle(run: Run, tracker: Tracker, job: Object) -> None:
         if current is None or not is_busy(current, tracker.snapshot, clock.now()):
             return
         if not is_told:
-            run.note(f"{ref} is still running; it is awaited before it is replaced")
+            context.note(f"{ref} is still running; it is awaited before it is replaced")
             is_told = True
         if timeout and clock.now() >= ends:
             cause = Cause(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from rollsure.checks.settings import CheckSettings
+from rollsure.checks.finding import CheckSettings
 from rollsure.core import causes, durations, words
 from rollsure.core.causes import Code
 from rollsure.core.errors import InputError

@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 
 from rollsure.changes.fields import Conflict
-from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, objects, spelling, words
 from rollsure.core.causes import Cause, Code
 from rollsure.core.errors import DriftError, FieldConflictError, RollsureError
 from rollsure.core.manifest import FieldPath, Manifest, parse_field_path
 from rollsure.core.objects import Ref
-from rollsure.operations import lock
+from rollsure.operations.release import lock
 from rollsure.operations.report import FailedError
 
 _FIELD = re.compile(

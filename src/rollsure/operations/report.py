@@ -8,7 +8,7 @@ from rollsure.checks.finding import Finding
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit, RollsureError
 from rollsure.core.objects import Object, Ref
-from rollsure.operations.probe.result import ProbeReport
+from rollsure.diagnosis.traffic import ProbeReport
 from rollsure.readiness.status import State
 
 SCHEMA = 1

@@ -10,7 +10,7 @@ from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.operations.concurrency import each
-from rollsure.operations.run import Run
+from rollsure.operations.context import Context
 from rollsure.readiness import directives
 from rollsure.readiness.directives import AnnotationError
 
@@ -57,19 +57,19 @@ def at(manifest: Manifest, summary: str, fix: str, *path: str | int) -> InputErr
 
 
 async def resolve(
-    run: Run,
+    context: Context,
     manifests: Sequence[Manifest],
     *,
     required_namespace: str | None = None,
     skip_unserved: bool = False,
 ) -> Resolved:
     """`required_namespace`: as with kubectl's -n, a manifest may not name another."""
-    run.redactor.learn(item.object for item in manifests)
+    context.redactor.learn(item.object for item in manifests)
     validate(manifests)
     versions = sorted({item.object["apiVersion"] for item in manifests})
     served = {
         (resource.api_version, resource.kind): resource
-        for found in await each(versions, run.cluster.resources)
+        for found in await each(versions, context.cluster.resources)
         for resource in found
     }
     resources = served | _defined([item.object for item in manifests])
@@ -80,20 +80,20 @@ async def resolve(
         if resource is None and skip_unserved:
             continue
         if resource is None:
-            raise await _unknown_kind(run, manifest)
-        namespace = _namespace(manifest, resource, run.cluster.namespace, required_namespace)
+            raise await _unknown_kind(context, manifest)
+        namespace = _namespace(manifest, resource, context.cluster.namespace, required_namespace)
         body = content.to_apply(obj, namespace)
         if other := placed.get(Ref.of(body)):
             summary = f"{Ref.of(body)} is given twice; the first is at {other.place()}"
             raise at(manifest, summary, "Remove one of them.")
         placed[Ref.of(body)] = replace(manifest, object=body)
-    run.redactor.learn(item.object for item in placed.values())
+    context.redactor.learn(item.object for item in placed.values())
     return Resolved(list(placed.values()), resources, frozenset(resources.keys() - served.keys()))
 
 
-def warn_if_split(run: Run, given: Sequence[Manifest], resolved: Resolved) -> None:
+def warn_if_split(context: Context, given: Sequence[Manifest], resolved: Resolved) -> None:
     """Some manifests naming a namespace while others fall to the default is rarely meant."""
-    default = run.cluster.namespace
+    default = context.cluster.namespace
     named = {objects.namespace(item.object) for item in given} - {""}
     used = {objects.namespace(item.object) for item in resolved.manifests}
     unnamed = [
@@ -102,7 +102,7 @@ def warn_if_split(run: Run, given: Sequence[Manifest], resolved: Resolved) -> No
         if objects.namespace(after.object) and not objects.namespace(before.object)
     ]
     if unnamed and (others := sorted((named & used) - {default})):
-        run.warn(
+        context.warn(
             f"the release is split across namespaces: {words.listing(unnamed, most=3)} "
             f"name none and go to {default}, while others name {words.listing(others)}"
         )
@@ -138,9 +138,9 @@ def _defined(wanted: list[Object]) -> dict[Kind, Resource]:
     return {(resource.api_version, resource.kind): resource for resource in found}
 
 
-async def _unknown_kind(run: Run, manifest: Manifest) -> InputError:
+async def _unknown_kind(context: Context, manifest: Manifest) -> InputError:
     version, kind = manifest.object["apiVersion"], manifest.object["kind"]
-    served = await run.cluster.resources()
+    served = await context.cluster.resources()
     elsewhere = [item.api_version for item in served if item.kind == kind]
     beside = [item.kind for item in served if item.api_version == version]
     if elsewhere:

@@ -11,16 +11,16 @@ from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.diagnosis.services import Backends
-from rollsure.diagnosis.target import Target, Terms
-from rollsure.operations import clocks, events, reading, resolve, selection
-from rollsure.operations.gate import Gate
+from rollsure.diagnosis.target import GateSettings, Target
+from rollsure.operations import events, reading, resolve, select, timeouts
+from rollsure.operations.context import Context
+from rollsure.operations.gate.gate import Gate
+from rollsure.operations.gate.tracker import Tracker
+from rollsure.operations.options import Probe
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.probe.prober import probing
-from rollsure.operations.probe.settings import Probe
 from rollsure.operations.report import FailedError, Report
-from rollsure.operations.run import Run
-from rollsure.operations.selection import Selection
-from rollsure.operations.tracker import Tracker
+from rollsure.operations.select import Selection
+from rollsure.operations.traffic.probe import probing
 from rollsure.readiness import directives
 from rollsure.readiness.assess import is_awaited
 from rollsure.readiness.status import State
@@ -38,79 +38,83 @@ async def wait(
     policy: RolloutPolicy | None = None,
     emit: events.Emit | None = None,
 ) -> Report:
-    run = Run(cluster, policy, emit)
+    context = Context(cluster, policy, emit)
     if isinstance(what, Selection):
-        return await run.conclude(_wait_for_selection(run, what, probe))
-    return await run.conclude(_wait_for_manifests(run, what, required_namespace, probe))
+        return await context.conclude(_wait_for_selection(context, what, probe))
+    return await context.conclude(_wait_for_manifests(context, what, required_namespace, probe))
 
 
-async def _wait_for_selection(run: Run, chosen: Selection, probe: Probe | None) -> None:
-    found = await selection.select(run, chosen)
+async def _wait_for_selection(context: Context, chosen: Selection, probe: Probe | None) -> None:
+    found = await select.select(context, chosen)
     if not found:
-        where = "any namespace" if chosen.all_namespaces else f"namespace {run.cluster.namespace}"
+        where = (
+            "any namespace" if chosen.all_namespaces else f"namespace {context.cluster.namespace}"
+        )
         what = f"matches {chosen.selector}" if chosen.selector else "of that kind is"
         raise InputError(f"nothing {what} in {where}", fix="Check the selector, -n and --context.")
-    await await_objects(run, found, probe=probe)
+    await await_objects(context, found, probe=probe)
 
 
 async def _wait_for_manifests(
-    run: Run, manifests: Sequence[Manifest], namespace: str | None, probe: Probe | None
+    context: Context, manifests: Sequence[Manifest], namespace: str | None, probe: Probe | None
 ) -> None:
-    resolved = await resolve.resolve(run, manifests, required_namespace=namespace)
+    resolved = await resolve.resolve(context, manifests, required_namespace=namespace)
     by_ref = {
         Ref.of(item.object): item
         for item in resolved.manifests
         if not any("test" in event for event in hooks.events(item.object))
     }
     expected = [ref for ref, item in by_ref.items() if not _may_be_gone(item.object)]
-    clock, served = run.cluster, set(resolved.served_refs)
-    ends = clock.now() + min(_APPEARS_WITHIN, run.policy.timeout or _APPEARS_WITHIN)
-    live = await reading.read(run, (ref for ref in by_ref if ref in served))
+    clock, served = context.cluster, set(resolved.served_refs)
+    ends = clock.now() + min(_APPEARS_WITHIN, context.policy.timeout or _APPEARS_WITHIN)
+    live = await reading.read(context, (ref for ref in by_ref if ref in served))
     while missing := [ref for ref in expected if ref not in live]:
         if clock.now() >= ends:
-            raise _not_applied(run, by_ref[missing[0]], f"{words.listing(missing)} not found")
+            raise _not_applied(context, by_ref[missing[0]], f"{words.listing(missing)} not found")
         await clock.sleep(0.5)
-        live |= await reading.read(run, (ref for ref in missing if ref in served))
-    await await_objects(run, [live[ref] for ref in by_ref if ref in live], by_ref, probe=probe)
+        live |= await reading.read(context, (ref for ref in missing if ref in served))
+    await await_objects(context, [live[ref] for ref in by_ref if ref in live], by_ref, probe=probe)
     for ref in live:
         # Healthy, but is it the version that was asked about?
         if other := _other_image(by_ref[ref].object, live[ref]):
-            raise _not_applied(run, by_ref[ref], other)
+            raise _not_applied(context, by_ref[ref], other)
 
 
 async def await_objects(
-    run: Run,
+    context: Context,
     found: Sequence[Object],
     manifests: Mapping[Ref, Manifest] | None = None,
     *,
     probe: Probe | None = None,
 ) -> None:
-    policy, began = run.policy, run.cluster.now()
+    policy, began = context.policy, context.cluster.now()
     targets = []
     for obj in found:
         ref, manifest = Ref.of(obj), (manifests or {}).get(Ref.of(obj))
         said = directives.read(manifest.object) if manifest else directives.NONE
         said = directives.read(obj) if said == directives.NONE else said
         if not is_awaited(obj, said):
-            run.record(ref, State.READY, "not awaited" * said.skip_await)
+            context.record(ref, State.READY, "not awaited" * said.skip_await)
             if workloads.template(obj) and said.skip_await:
-                run.warn(f'{ref} is not awaited: mark it rollsure/skip-await: "false" to gate it')
+                context.warn(
+                    f'{ref} is not awaited: mark it rollsure/skip-await: "false" to gate it'
+                )
             continue
-        run.record(ref, State.PROGRESSING)
-        deadline = clocks.deadline(said, policy, is_new=False, written=began, began=began)
-        served = await run.cluster.resources(ref.api_version)
+        context.record(ref, State.PROGRESSING)
+        deadline = timeouts.deadline(said, policy, is_new=False, written=began, began=began)
+        served = await context.cluster.resources(ref.api_version)
         has_status = any(item.kind == ref.kind and item.has_status for item in served)
         target = Target(obj, began, directives=said, deadline=deadline, has_status=has_status)
         targets.append(
             replace(target, file=manifest.file, line=manifest.line) if manifest else target
         )
-    terms = Terms(policy.soak, policy.patience, policy.strict, policy.kinds, Backends(found))
-    async with Tracker(run) as tracker:
+    terms = GateSettings(policy.soak, policy.patience, policy.strict, policy.kinds, Backends(found))
+    async with Tracker(context) as tracker:
         await tracker.follow(target.applied for target in targets)
-        gate = Gate(run, tracker, terms, release={Ref.of(obj): obj for obj in found})
+        gate = Gate(context, tracker, terms, release={Ref.of(obj): obj for obj in found})
         for target in targets:
             gate.add(target)
-        async with probing(run, tracker, probe, found, gate) as prober:
+        async with probing(context, tracker, probe, found, gate) as prober:
             await gate.wait()
             if prober:
                 await prober.finish(is_read_only=True)
@@ -144,7 +148,7 @@ def _last(image: str) -> str:
     return image.rpartition("/")[2]
 
 
-def _not_applied(run: Run, manifest: Manifest, detail: str) -> FailedError:
+def _not_applied(context: Context, manifest: Manifest, detail: str) -> FailedError:
     ref = Ref.of(manifest.object)
     cause = Cause(
         "NotApplied",
@@ -154,6 +158,6 @@ def _not_applied(run: Run, manifest: Manifest, detail: str) -> FailedError:
         file=manifest.file,
         line=manifest.line,
     )
-    run.record(ref, State.FAILED, "not applied")
-    run.blame(ref, cause)
+    context.record(ref, State.FAILED, "not applied")
+    context.blame(ref, cause)
     return FailedError(cause, ref)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rollsure.core import durations
-from rollsure.operations.forecast.plan import Moment
+from rollsure.operations.plan.result import Moment
 
 _WIDTH, _HEIGHT = 60, 8
 # The columns at each end, which show the state before and after.

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rollsure.core import durations, quantities, words
 from rollsure.core.objects import Ref
-from rollsure.operations.forecast.plan import Forecast, Peak, Plan
+from rollsure.operations.plan.result import Forecast, Peak, Plan
 from rollsure.output import chart, closing
 from rollsure.output.rehearsal import rows
 from rollsure.output.text import plain

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from rollsure.core import words
-from rollsure.operations.rehearsal import Rehearsal
+from rollsure.operations.plan.rehearse import Rehearsal
 from rollsure.output.text import plain
 
 CAVEAT = "This was a rehearsal on a cluster in memory: no container ran, and times are virtual."

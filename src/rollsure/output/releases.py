@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rollsure.changes.record import Summary
 from rollsure.core import durations, objects, words
-from rollsure.operations.releases import History
+from rollsure.operations.release.list import ReleaseHistory
 from rollsure.output.tables import columns
 from rollsure.output.text import plain
 
@@ -12,7 +12,7 @@ _HEADINGS = ("DEPLOY", "WHEN", "WHO", "COMMIT", "VERDICT", "TOOK", "CHANGE-CAUSE
 _AFTERMATH = {"done": ", rolled back", "failed": ", rollback failed"}
 
 
-def render(histories: Sequence[History]) -> list[str]:
+def render(histories: Sequence[ReleaseHistory]) -> list[str]:
     lines = []
     for history in histories:
         release, holder = history.release, history.holder
@@ -26,7 +26,7 @@ def render(histories: Sequence[History]) -> list[str]:
     return lines[1:]
 
 
-def _row(history: History, deploy: Summary) -> tuple[object, ...]:
+def _row(history: ReleaseHistory, deploy: Summary) -> tuple[object, ...]:
     verdict = history.verdict(deploy)
     if verdict != "ready":
         verdict += f" ({deploy.cause})" * bool(deploy.cause) + _AFTERMATH.get(deploy.rollback, "")

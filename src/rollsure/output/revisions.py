@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rollsure.changes import content, edits, rollout_verbs
 from rollsure.core import objects, workloads
 from rollsure.core.objects import Object, dig
-from rollsure.operations.verbs.history import History, Revision
+from rollsure.operations.rollout.history import Revision, WorkloadHistory
 from rollsure.output import description, tables
 from rollsure.output.printers import name_of
 from rollsure.output.text import plain
@@ -18,7 +18,7 @@ _SOURCES = {
 }
 
 
-def history(found: History, *, revision: int = 0, diff: bool = False) -> list[str]:
+def history(found: WorkloadHistory, *, revision: int = 0, diff: bool = False) -> list[str]:
     title = f"{name_of(found.workload)} {f'with revision #{revision}' if revision else ''}"
     if not found.revisions:
         return [title, "No rollout history found."]

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rollsure.core import kinds, words
-from rollsure.diagnosis.families import Branch
+from rollsure.diagnosis.owners import Branch
 from rollsure.diagnosis.triage import Health
-from rollsure.operations.survey import Entry, Survey
+from rollsure.operations.why.result import Entry, Survey
 from rollsure.output import closing, tables
 from rollsure.output.text import plain
 

@@ -4,10 +4,9 @@ import sys
 import click
 
 from rollsure.api.checking import CheckResult
-from rollsure.api.client import within
-from rollsure.api.connection import Connection
-from rollsure.api.looking import check
-from rollsure.cli import flags, printing, reporting, running
+from rollsure.api.client import Connection, within
+from rollsure.api.inspect import check
+from rollsure.cli import flags, printing, reporting, runner
 from rollsure.cluster.protocol import Cluster
 from rollsure.manifests.read import read
 from rollsure.operations import resolve
@@ -55,7 +54,7 @@ def check_command(
     async def work(cluster: Cluster | None) -> CheckResult:
         return await check(manifests, live=live, **within(cluster, connection, policy))
 
-    result = running.connected(connection, work) if live else asyncio.run(work(None))
+    result = runner.connected(connection, work) if live else asyncio.run(work(None))
     printing.write(sys.stderr, (plain(f"warning: {text}") for text in result.warnings))
     if output == "sarif":
         printing.write_json(sarif.to_sarif(result.findings))

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import click
 
-from rollsure.api.client import within
-from rollsure.api.connection import Connection
-from rollsure.api.releasing import delete
+from rollsure.api.client import Connection, within
+from rollsure.api.release import delete
 from rollsure.changes.kept import Kept
-from rollsure.cli import flags, printing, running
+from rollsure.cli import flags, printing, runner
 from rollsure.core.errors import InputError
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.output.text import plain
@@ -52,7 +51,7 @@ def delete_command(
     """
     manifests = files.read()
     can_ask = "-" not in files.paths and sys.stdin is not None and sys.stdin.isatty()
-    return running.gated(
+    return runner.gated(
         "delete",
         connection,
         output,

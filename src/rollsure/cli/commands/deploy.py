@@ -1,13 +1,12 @@
 import click
 
-from rollsure.api.client import within
-from rollsure.api.connection import Connection
-from rollsure.api.releasing import deploy
+from rollsure.api.client import Connection, within
+from rollsure.api.release import deploy
 from rollsure.changes.canary import Canary
 from rollsure.changes.images import parse
-from rollsure.cli import flags, probing, running
+from rollsure.cli import flags, runner
+from rollsure.operations.options import Probe
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.probe.settings import Probe
 
 
 @click.command("deploy")
@@ -42,7 +41,7 @@ from rollsure.operations.probe.settings import Probe
         "ci_limit",
     ),
 )
-@probing.probe
+@flags.probe
 @click.option("--canary", type=click.IntRange(min=0), metavar="N", help="First run N new pods.")
 @click.option("--canary-for", type=flags.Duration(), help="How long they must hold. Default: 30s.")
 @click.option("--bundle", metavar="FILE", help="On failure, save the state for `why --from`.")
@@ -83,7 +82,7 @@ def deploy_command(
     seconds = Canary().seconds if canary_for is None else canary_for
     manifests, chosen = files.read(), parse(images)
     trial = Canary(canary, seconds) if canary else None
-    return running.gated(
+    return runner.gated(
         "deploy",
         connection,
         output,

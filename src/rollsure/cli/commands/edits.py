@@ -8,25 +8,24 @@ from typing import Any
 import click
 
 from rollsure.api import origin
-from rollsure.api.connection import Connection
+from rollsure.api.client import Connection
 from rollsure.changes import images
-from rollsure.changes.edits import Edit, Scale, SetImage, SetResources
-from rollsure.changes.environment import SetEnv
-from rollsure.cli import flags, kubectl, printing, running
+from rollsure.changes.edits import Edit, Scale, SetEnv, SetImage, SetResources
+from rollsure.cli import flags, kubectl, printing, runner
 from rollsure.cli.flags import Command, Decorator
 from rollsure.cluster.protocol import Cluster
 from rollsure.core import text
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object
 from rollsure.operations import events
+from rollsure.operations.context import Context
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.report import Report
-from rollsure.operations.run import Run
-from rollsure.operations.verbs import editing
-from rollsure.operations.verbs.editing import EditOptions, EnvSource
-from rollsure.operations.verbs.results import Done
-from rollsure.operations.verbs.targets import Targets
-from rollsure.operations.verbs.undo import DryRun
+from rollsure.operations.rollout import edit
+from rollsure.operations.rollout.edit import EditOptions, EnvSource
+from rollsure.operations.rollout.result import Done
+from rollsure.operations.rollout.targets import Targets
+from rollsure.operations.rollout.undo import DryRun
 from rollsure.output import revisions
 from rollsure.output.printers import name_of
 
@@ -221,8 +220,8 @@ def _objects(arguments: Sequence[str], change: Edit, common: Common) -> list[Obj
         found = [manifest.object for manifest in common.files.read()]
     else:
         targets = common.targets(arguments)
-        found = running.connected(common.connection, lambda c: editing.read(Run(c), targets))
-    return editing.concerned(found, change, from_files=bool(common.files))
+        found = runner.connected(common.connection, lambda c: edit.read(Context(c), targets))
+    return edit.concerned(found, change, from_files=bool(common.files))
 
 
 def _run(
@@ -259,12 +258,12 @@ def _run(
 
     def work(cluster: Cluster, emit: events.Emit) -> Awaitable[Report]:
         policy = common.policy
-        return editing.edit(
+        return edit.edit(
             cluster, targets, change, options=options, policy=policy, emit=emit, on_done=show
         )
 
     if not printer and not is_dry:
-        return running.gated(command, common.connection, common.output or "text", work)
+        return runner.gated(command, common.connection, common.output or "text", work)
     return _with_report_aside(command, common, work)
 
 
@@ -275,8 +274,8 @@ def _with_report_aside(
     from rollsure.cli import reporting
     from rollsure.output import closing
 
-    progress = running.Progress()
-    report = running.connected(common.connection, lambda c: progress.during(c, work(c, progress)))
+    progress = runner.Progress()
+    report = runner.connected(common.connection, lambda c: progress.during(c, work(c, progress)))
     printing.write(sys.stderr, closing.render(report, command))
     if report.cause and common.output == "json":
         printing.write_json(report.to_json())

@@ -4,9 +4,9 @@ import sys
 import click
 
 from rollsure.api import plan as planning
-from rollsure.api.connection import Connection
-from rollsure.api.pretence import Pretence
-from rollsure.cli import flags, pretending, printing, running
+from rollsure.api.assumptions import Pretence
+from rollsure.api.client import Connection
+from rollsure.cli import flags, printing, runner
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.output.plan import render
@@ -21,8 +21,8 @@ from rollsure.output.plan import render
     multiple=True,
     help="The manifests that are deployed now. No cluster is read. Repeatable.",
 )
-@pretending.assume
-@pretending.nodes
+@flags.assume
+@flags.nodes
 @click.option("--release", metavar="NAME", help="Default: that of the live workloads.")
 @click.option("--prune", is_flag=True, help="Show what deploy --prune would delete.")
 @click.option("--adopt", is_flag=True, help="Plan as deploy --adopt would go.")
@@ -70,7 +70,7 @@ def plan_command(
     if old_paths:
         plan = planning.plan(
             manifests,
-            old=pretending.read(old_paths, recursive=files.recursive),
+            old=flags.read(old_paths, recursive=files.recursive),
             connection=connection,
             assume=assume,
             nodes=nodes,
@@ -80,7 +80,7 @@ def plan_command(
     else:
         pretence = Pretence(assume, nodes)
         pretence.refuse_nodes()
-        survey = running.connected(
+        survey = runner.connected(
             connection,
             lambda cluster: planning.survey(cluster, manifests, options=options, policy=policy),
         )

@@ -4,13 +4,13 @@ from dataclasses import replace
 import click
 
 from rollsure.api.rehearse import rehearse
-from rollsure.cli import flags, pretending, printing, reporting
+from rollsure.cli import flags, printing, reporting
 from rollsure.cli.display import Display
 from rollsure.core.errors import Exit
 from rollsure.operations.events import Event, Finished
 from rollsure.operations.options import DeployOptions
+from rollsure.operations.plan.rehearse import Version
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.rehearsal import Version
 from rollsure.output import closing, rehearsal
 from rollsure.output.names import Names
 
@@ -20,8 +20,8 @@ from rollsure.output.names import Names
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False)
 )
 @click.option("-R", "--recursive", is_flag=True, help="Read subfolders too.")
-@pretending.assume
-@pretending.nodes
+@flags.assume
+@flags.nodes
 @click.option("--keep-going", is_flag=True, help="Go on after a failure; the last deploy decides.")
 @click.option("--release", metavar="NAME", help="Default: as for deploy.")
 @click.option("--prune", is_flag=True, help="After success, delete what the release has dropped.")
@@ -56,9 +56,7 @@ def rehearse_command(
     if paths.count("-") > 1:
         raise click.UsageError("Standard input can be read only once.")
     versions = [
-        Version(
-            "standard input" if path == "-" else path, pretending.read([path], recursive=recursive)
-        )
+        Version("standard input" if path == "-" else path, flags.read([path], recursive=recursive))
         for path in paths
     ]
     reports = reporting.of(click.get_current_context())

@@ -2,9 +2,9 @@ import sys
 
 import click
 
-from rollsure.api.connection import Connection
-from rollsure.cli import flags, printing, running
-from rollsure.operations.releases import releases
+from rollsure.api.client import Connection
+from rollsure.cli import flags, printing, runner
+from rollsure.operations.release.list import releases
 from rollsure.operations.report import SCHEMA
 from rollsure.output.releases import render
 
@@ -24,8 +24,8 @@ def releases_command(
       rollsure releases -n shop
       rollsure releases shop -A -o json
     """
-    emit = running.Progress()
-    found = running.connected(
+    emit = runner.Progress()
+    found = runner.connected(
         connection,
         lambda cluster: releases(cluster, name, all_namespaces=all_namespaces, emit=emit),
     )

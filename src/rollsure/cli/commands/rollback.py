@@ -1,9 +1,8 @@
 import click
 
-from rollsure.api.client import within
-from rollsure.api.connection import Connection
-from rollsure.api.releasing import rollback
-from rollsure.cli import flags, running
+from rollsure.api.client import Connection, within
+from rollsure.api.release import rollback
+from rollsure.cli import flags, runner
 from rollsure.operations.policy import RolloutPolicy
 
 
@@ -43,7 +42,7 @@ def rollback_command(
     chosen = release or name
     if not chosen or name not in (None, chosen):
         raise click.UsageError("Name one release, as in --release NAME.")
-    return running.gated(
+    return runner.gated(
         "rollback",
         connection,
         output,

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rollsure.api.connection import Connection
-from rollsure.cli import flags, kubectl, printing, probing, running, telling
+from rollsure.api.client import Connection
+from rollsure.cli import flags, kubectl, printing, rollout_output, runner
 from rollsure.cli.flags import Command, Decorator
 from rollsure.core import durations
 from rollsure.core.errors import InputError
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from rollsure.cluster.protocol import Cluster
     from rollsure.operations import events
     from rollsure.operations.policy import RolloutPolicy
-    from rollsure.operations.verbs.results import Done, Outcome
-    from rollsure.operations.verbs.targets import Targets
-    from rollsure.operations.verbs.undo import DryRun
+    from rollsure.operations.rollout.result import Done, Outcome
+    from rollsure.operations.rollout.targets import Targets
+    from rollsure.operations.rollout.undo import DryRun
     from rollsure.output.printers import Printer
 
 rollout_command = kubectl.Verbs(
@@ -102,7 +102,7 @@ def status_command(
       rollsure status deploy/api --timeout 5m
       rollsure status statefulset -l app=db --watch=false
     """
-    from rollsure.operations.verbs.status import status
+    from rollsure.operations.rollout.status import status
 
     policy = _status_policy(patience) if patience else _status_policy
 
@@ -114,12 +114,13 @@ def status_command(
             revision=revision,
             timeout=limit,
             policy=policy,
-            emit=telling.tell,
+            emit=rollout_output.tell,
             on_line=lambda line: printing.write(sys.stdout, [plain(line.text)]),
         )
 
-    return telling.end(
-        "status", running.connected(connection, lambda cluster: telling.or_none(cluster, work))
+    return rollout_output.end(
+        "status",
+        runner.connected(connection, lambda cluster: rollout_output.or_none(cluster, work)),
     )
 
 
@@ -149,14 +150,16 @@ def history_command(
       rollsure history deploy/api --diff
       rollsure history sts/db --revision 3
     """
-    from rollsure.operations.verbs.history import history
+    from rollsure.operations.rollout.history import history
     from rollsure.output import revisions
 
     if diff and printer:
         raise click.UsageError("--diff cannot be given together with --output")
-    outcome = running.connected(
+    outcome = runner.connected(
         connection,
-        lambda cluster: history(cluster, targets, revision=revision, rated=diff, emit=telling.tell),
+        lambda cluster: history(
+            cluster, targets, revision=revision, rated=diff, emit=rollout_output.tell
+        ),
     )
     for found in outcome.results:
         if printer is None:
@@ -164,7 +167,7 @@ def history_command(
             continue
         for one in found.revisions:
             printing.send(sys.stdout, printer(revisions.as_object(found.workload, one)))
-    return telling.end("history", outcome)
+    return rollout_output.end("history", outcome)
 
 
 @_verb(
@@ -185,19 +188,19 @@ def undo_command(
       rollsure undo deploy/api --last-good --wait
       rollsure undo sts/db --to-revision 3 --dry-run=server
     """
-    from rollsure.operations.verbs.undo import undo
+    from rollsure.operations.rollout.undo import undo
 
     def work(cluster: Cluster, emit: events.Emit) -> Awaitable[Outcome[Done]]:
-        on_done = telling.show_each(printer, dry_run)
+        on_done = rollout_output.show_each(printer, dry_run)
         return undo(cluster, targets, dry_run=dry_run, emit=emit, on_done=on_done, **given)
 
-    return telling.end("undo", _run(connection, work, wait=given["wait"]))
+    return rollout_output.end("undo", _run(connection, work, wait=given["wait"]))
 
 
 @_verb("pause", kubectl.field_manager, kubectl.print_flags)
 def pause_command(targets: Targets, **given: Any) -> int:
     """Pause a Deployment, so that several edits make one rollout when it is resumed."""
-    from rollsure.operations.verbs.switches import pause
+    from rollsure.operations.rollout.pause_resume_restart import pause
 
     return _switch("pause", pause, targets, **given)
 
@@ -210,7 +213,7 @@ def pause_command(targets: Targets, **given: Any) -> int:
 )
 def resume_command(targets: Targets, **given: Any) -> int:
     """Resume a paused Deployment."""
-    from rollsure.operations.verbs.switches import resume
+    from rollsure.operations.rollout.pause_resume_restart import resume
 
     return _switch("resume", resume, targets, **given)
 
@@ -218,13 +221,13 @@ def resume_command(targets: Targets, **given: Any) -> int:
 @_verb(
     "restart",
     *_wait("Gate the rollout, and take it back if the new pods fail.", *_ROLLBACK),
-    probing.probe,
+    flags.probe,
     kubectl.field_manager,
     kubectl.print_flags,
 )
 def restart_command(targets: Targets, **given: Any) -> int:
     """Replace a workload's pods, by its own update strategy."""
-    from rollsure.operations.verbs.switches import restart
+    from rollsure.operations.rollout.pause_resume_restart import restart
 
     given["wait"] = given["wait"] or given["probe"] is not None
     return _switch("restart", restart, targets, **given)
@@ -244,12 +247,12 @@ def _switch(
         given["actor"] = origin.detect().actor
 
     def work(cluster: Cluster, emit: events.Emit) -> Awaitable[Outcome[Done]]:
-        on_done = telling.show_each(printer, "none")
-        return telling.or_none(
+        on_done = rollout_output.show_each(printer, "none")
+        return rollout_output.or_none(
             cluster, lambda c: operation(c, targets, emit=emit, on_done=on_done, **given)
         )
 
-    return telling.end(name, _run(connection, work, wait=wait))
+    return rollout_output.end(name, _run(connection, work, wait=wait))
 
 
 def _run(
@@ -260,9 +263,9 @@ def _run(
 ) -> Outcome[Done]:
     if not wait:
         _refuse_gate_flags()
-        return running.connected(connection, lambda cluster: work(cluster, telling.tell))
-    progress = running.Progress()
-    return running.connected(connection, lambda c: progress.during(c, work(c, progress)))
+        return runner.connected(connection, lambda cluster: work(cluster, rollout_output.tell))
+    progress = runner.Progress()
+    return runner.connected(connection, lambda c: progress.during(c, work(c, progress)))
 
 
 def _refuse_gate_flags() -> None:

@@ -1,11 +1,10 @@
 import click
 
-from rollsure.api.client import within
-from rollsure.api.connection import Connection
-from rollsure.api.releasing import wait
-from rollsure.cli import flags, probing, running
+from rollsure.api.client import Connection, within
+from rollsure.api.release import wait
+from rollsure.cli import flags, runner
+from rollsure.operations.options import Probe
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.probe.settings import Probe
 
 
 @click.command("wait")
@@ -14,7 +13,7 @@ from rollsure.operations.probe.settings import Probe
 @click.option("-l", "--selector", default="", help="Await the objects with these labels.")
 @click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
 @flags.policy(*flags.GATE)
-@probing.probe
+@flags.probe
 @flags.connection
 @flags.other_namespaces
 @flags.output()
@@ -43,7 +42,7 @@ def wait_command(
     if bool(files) == bool(objects or selector):
         raise click.UsageError("Give either manifests (-f, -k), or KIND/NAME or -l.")
     manifests = files.read() if files else None
-    return running.gated(
+    return runner.gated(
         "wait",
         connection,
         output,

@@ -4,13 +4,12 @@ import sys
 import click
 
 from rollsure.api.aiming import aimed
-from rollsure.api.client import within
-from rollsure.api.connection import Connection
-from rollsure.api.looking import why
-from rollsure.cli import flags, printing, running
-from rollsure.operations.dumps import why_from
+from rollsure.api.client import Connection, within
+from rollsure.api.inspect import why
+from rollsure.cli import flags, printing, runner
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.selection import Selection
+from rollsure.operations.select import Selection
+from rollsure.operations.why.dump import why_from
 from rollsure.output.text import plain
 from rollsure.output.why import render
 
@@ -60,7 +59,7 @@ def why_command(
         chosen = Selection(objects, selector, all_namespaces)
         survey = aimed(why_from(saved, chosen, namespace=namespace, policy=policy), connection)
     else:
-        survey = running.connected(
+        survey = runner.connected(
             connection,
             lambda cluster: why(
                 objects,

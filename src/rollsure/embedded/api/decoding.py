@@ -11,7 +11,7 @@ import math
 from fractions import Fraction
 from typing import Any
 
-from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, quantities
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, group_kind

@@ -4,8 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import FIELD_MANAGER
+from rollsure.cluster.protocol import FIELD_MANAGER, ApiError
 from rollsure.core.objects import Object, annotations
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

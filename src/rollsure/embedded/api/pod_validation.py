@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from rollsure.cluster.errors import StatusCause
+from rollsure.cluster.protocol import StatusCause
 from rollsure.core import pods
 from rollsure.core.objects import Object, dig
 from rollsure.embedded.api import refusals, resources

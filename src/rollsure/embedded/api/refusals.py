@@ -3,8 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from rollsure.cluster.errors import ApiError, StatusCause
-from rollsure.cluster.protocol import Resource
+from rollsure.cluster.protocol import ApiError, Resource, StatusCause
 from rollsure.core.objects import Object, group_kind
 
 

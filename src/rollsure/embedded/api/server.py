@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import PatchType, Propagation, Resource
+from rollsure.cluster.protocol import ApiError, PatchType, Propagation, Resource
 from rollsure.core import kinds
 from rollsure.core.objects import GroupKind, Object, dig, format_time, group_kind
 from rollsure.embedded import nodes

@@ -5,8 +5,7 @@ import re
 from collections import deque
 from collections.abc import AsyncGenerator
 
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import Changed, Listed, Query, Resource, WatchItem
+from rollsure.cluster.protocol import ApiError, Changed, Listed, Query, Resource, WatchItem
 from rollsure.core import selectors
 from rollsure.core.objects import Object, dig
 from rollsure.embedded.api.store import Store

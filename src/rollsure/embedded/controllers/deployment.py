@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, selectors, workloads
 from rollsure.core.objects import Object, labels
 from rollsure.embedded.api.server import Server, has_ended

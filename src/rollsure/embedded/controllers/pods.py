@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import lru_cache, partial
 from typing import ClassVar
 
-from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, selectors, workloads
 from rollsure.core.objects import GroupKind, Object, labels, parse_time
 from rollsure.embedded.api.server import Server, has_ended

@@ -4,7 +4,7 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator
 
-from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds
 from rollsure.core.objects import Object, dig, labels
 from rollsure.embedded.api.store import with_metadata

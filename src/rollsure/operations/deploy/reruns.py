@@ -3,26 +3,26 @@
 import secrets
 from collections.abc import Sequence
 
-from rollsure.changes import history, reruns, restarts, steps
+from rollsure.changes import history, object_plan, reruns, restarts
+from rollsure.changes.object_plan import ObjectPlan
 from rollsure.changes.reruns import EarlierRuns
-from rollsure.changes.steps import Step
 from rollsure.cluster.protocol import Query
 from rollsure.core import kinds
 from rollsure.core.causes import Cause
 from rollsure.core.objects import Ref, dig
 from rollsure.diagnosis import conditions
 from rollsure.operations import reading
+from rollsure.operations.context import Context
 from rollsure.operations.options import DeployOptions
-from rollsure.operations.records import Records
+from rollsure.operations.release.records import Records
 from rollsure.operations.report import FailedError
-from rollsure.operations.run import Run
 from rollsure.readiness.status import State
 
 
-def earlier_runs(records: Records, found: Sequence[Step], digest: str) -> EarlierRuns:
+def earlier_runs(records: Records, found: Sequence[ObjectPlan], digest: str) -> EarlierRuns:
     """`digest` is that of this deploy's manifests."""
     key = next((item.digest_key for item in reversed(records.past) if item.digest_key), "")
-    if not key and any(step.ref.group_kind == kinds.SECRET for step in found):
+    if not key and any(planned.ref.group_kind == kinds.SECRET for planned in found):
         key = secrets.token_hex(16)
     bodies = [body for _, body in records.readable(history.failed_since_last_deploy(records.past))]
     return EarlierRuns(
@@ -34,62 +34,66 @@ def earlier_runs(records: Records, found: Sequence[Step], digest: str) -> Earlie
 
 
 async def complete(
-    run: Run,
-    found: Sequence[Step],
+    context: Context,
+    found: Sequence[ObjectPlan],
     earlier: EarlierRuns,
     options: DeployOptions,
     *,
     is_install: bool,
-) -> list[Step]:
-    mode = run.policy.restart_on_config
-    result, readers = reruns.with_restarts(found, earlier, mode, run.cluster.now())
-    restarted = {step.ref for step in result if step.restarts}
+) -> list[ObjectPlan]:
+    mode = context.policy.restart_on_config
+    result, readers = reruns.with_restarts(found, earlier, mode, context.cluster.now())
+    restarted = {planned.ref for planned in result if planned.restarts}
     for reader in readers:
         if reader.workload in restarted:
-            run.note(f"{reader.workload} reads {reader.config}, which changed, so it is restarted")
+            context.note(
+                f"{reader.workload} reads {reader.config}, which changed, so it is restarted"
+            )
         else:
-            run.warn(restarts.warning(reader))
-    await _warn_of_other_readers(run, found)
-    for step in result:
-        if steps.is_held_by_pause(step):
-            raise _paused(run, step)
+            context.warn(restarts.warning(reader))
+    await _warn_of_other_readers(context, found)
+    for planned in result:
+        if object_plan.is_held_by_pause(planned):
+            raise _paused(context, planned)
     result = reruns.with_hooks(result, earlier, is_install=is_install)
-    return [_with_change_cause(step, options) if step.rolls else step for step in result]
+    return [
+        _with_change_cause(planned, options) if planned.rolls else planned for planned in result
+    ]
 
 
-async def _warn_of_other_readers(run: Run, found: Sequence[Step]) -> None:
+async def _warn_of_other_readers(context: Context, found: Sequence[ObjectPlan]) -> None:
     edited = reruns.config_edits(found)
     namespaces = sorted({ref.namespace for ref, edit in edited.items() if not edit.is_new})
     around = [
         Query("apps/v1", kind, name) for name in namespaces for _, kind in sorted(kinds.ROLLING)
     ]
-    members = {step.ref for step in found}
-    for obj in await reading.list_all(run, around):
+    members = {planned.ref for planned in found}
+    for obj in await reading.list_all(context, around):
         is_outside = Ref.of(obj) not in members and reruns.runs_pods(obj)
         if is_outside and (reader := restarts.reader(obj, edited)):
-            run.warn(f"outside this release, {restarts.warning(reader)}")
+            context.warn(f"outside this release, {restarts.warning(reader)}")
 
 
-def _with_change_cause(step: Step, options: DeployOptions) -> Step:
+def _with_change_cause(planned: ObjectPlan, options: DeployOptions) -> ObjectPlan:
     """Set on every new revision, which would otherwise inherit the last one's."""
     origin = options.origin
-    if dig(step.manifest.object, *steps.CHANGE_CAUSE) and not origin.is_change_cause_given:
-        return step
+    if dig(planned.manifest.object, *object_plan.CHANGE_CAUSE) and not origin.is_change_cause_given:
+        return planned
     text = origin.change_cause or " by ".join(filter(None, ("rollsure deploy", origin.actor)))
-    return step.with_value(steps.CHANGE_CAUSE, text)
+    return planned.with_value(object_plan.CHANGE_CAUSE, text)
 
 
-def _paused(run: Run, step: Step) -> FailedError:
-    symptom, place = conditions.paused(step.result), step.manifest
+def _paused(context: Context, planned: ObjectPlan) -> FailedError:
+    symptom, place = conditions.paused(planned.result), planned.manifest
     cause = Cause(
         symptom.code,
-        str(step.ref),
+        str(planned.ref),
         symptom.summary,
         symptom.evidence,
         symptom.fix,
         file=place.file,
         line=place.line,
     )
-    run.record(step.ref, State.SUSPENDED, "paused")
-    run.blame(step.ref, cause)
-    return FailedError(cause, step.ref)
+    context.record(planned.ref, State.SUSPENDED, "paused")
+    context.blame(planned.ref, cause)
+    return FailedError(cause, planned.ref)

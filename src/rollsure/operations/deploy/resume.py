@@ -3,111 +3,115 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from rollsure.changes import destruction, unfinished
+from rollsure.changes import destruction, interrupted
+from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.record import DamagedRecordError
 from rollsure.changes.restore import Change
-from rollsure.changes.steps import Action, Step
 from rollsure.core import kinds
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis import services
 from rollsure.diagnosis.judge import judge
 from rollsure.diagnosis.services import Backends
-from rollsure.diagnosis.target import History, Outcome, Target, Terms
-from rollsure.operations import endpoints, reading
-from rollsure.operations.held import Held
+from rollsure.diagnosis.target import GateSettings, ObjectHistory, Outcome, Target
+from rollsure.operations import reading
+from rollsure.operations.deploy import endpoints
+from rollsure.operations.release.session import Session
 from rollsure.readiness import directives
 from rollsure.readiness.assess import is_awaited
 from rollsure.readiness.status import State
 
 
-async def inherit(held: Held, steps: Sequence[Step]) -> list[Change]:
+async def inherit(session: Session, steps: Sequence[ObjectPlan]) -> list[Change]:
     """That run's writes which the cluster still shows, and which have not served since."""
-    run, past = held.run, held.records.past
+    context, past = session.context, session.records.past
     if not past or not past[-1].is_unfinished:
         return []
     try:
-        recorded = held.records.body(past[-1]).changes
+        recorded = session.records.body(past[-1]).changes
     except DamagedRecordError as error:
-        run.warn(f"{error.summary}: a rollback would return to what is live now")
+        context.warn(f"{error.summary}: a rollback would return to what is live now")
         return []
-    left = unfinished.find(recorded, await read_served(held, recorded), held.release)
+    left = interrupted.find(recorded, await read_served(session, recorded), session.release)
     if not left.changes:
         return []
     workloads = [s.live for s in steps if s.live and s.ref.group_kind in kinds.SERVING]
-    troubled = await _troubled(held, left.changes, steps, workloads)
-    unproven = unfinished.unproven(left, troubled, workloads)
-    inherited = [change for change in unproven if not _is_filled_since(held, change)]
+    troubled = await _troubled(session, left.changes, steps, workloads)
+    unproven = interrupted.unproven(left, troubled, workloads)
+    inherited = [change for change in unproven if not _is_filled_since(session, change)]
     if inherited:
         number = past[-1].number
-        run.note(
+        context.note(
             f"deploy {number} did not finish; if this one fails, it also rolls back "
             f"what deploy {number} wrote that has not served since"
         )
     return inherited
 
 
-def _is_filled_since(held: Held, change: Change) -> bool:
+def _is_filled_since(session: Session, change: Change) -> bool:
     """A new Secret that someone has since written into is a state to return to, not to delete."""
     if not change.is_creation or change.ref.group_kind != kinds.SECRET:
         return False
-    copies = held.records.manifests_of([change.after]).recorded.get(change.ref, ())
+    copies = session.records.manifests_of([change.after]).recorded.get(change.ref, ())
     return bool(destruction.foreign_keys(change.after, copies))
 
 
-def rewound(steps: Sequence[Step], before: Mapping[Ref, Object | None]) -> list[Step]:
+def rewound(steps: Sequence[ObjectPlan], before: Mapping[Ref, Object | None]) -> list[ObjectPlan]:
     """The steps as they would be if the objects were still in those earlier states."""
     return [
-        replace(step, live=was, action=Action.UPDATE)
-        if step.live and (was := before.get(step.ref))
-        else step
-        for step in steps
+        replace(planned, live=was, action=Action.UPDATE)
+        if planned.live and (was := before.get(planned.ref))
+        else planned
+        for planned in steps
     ]
 
 
-async def read_served(held: Held, changes: Sequence[Change]) -> Mapping[Ref, Object]:
+async def read_served(session: Session, changes: Sequence[Change]) -> Mapping[Ref, Object]:
     """The live objects. A recorded kind may never have been installed, or be gone by now."""
     refs = {change.ref for change in changes}
     served = {
         (resource.api_version, resource.kind)
         for version in sorted({ref.api_version for ref in refs})
-        for resource in await held.run.cluster.resources(version)
+        for resource in await session.context.cluster.resources(version)
     }
     return await reading.read(
-        held.run, sorted(r for r in refs if (r.api_version, r.kind) in served)
+        session.context, sorted(r for r in refs if (r.api_version, r.kind) in served)
     )
 
 
 async def _troubled(
-    held: Held, changes: Sequence[Change], steps: Sequence[Step], workloads: Sequence[Object]
+    session: Session,
+    changes: Sequence[Change],
+    steps: Sequence[ObjectPlan],
+    workloads: Sequence[Object],
 ) -> set[Ref]:
     """The objects that are not healthy, and have not served either."""
     before = {change.ref: change.before for change in changes}
-    after = Backends(step.result for step in steps)
-    at_risk = await endpoints.at_risk(held.run, rewound(steps, before), [], after)
-    members = {step.ref for step in steps}
+    after = Backends(planned.result for planned in steps)
+    at_risk = await endpoints.at_risk(session.context, rewound(steps, before), [], after)
+    members = {planned.ref for planned in steps}
     outside = [obj for ref, obj in at_risk.items() if ref not in members]
     subjects = {Ref.of(obj): obj for obj in (*workloads, *outside, *(c.after for c in changes))}
-    found = await _unhealthy(held, list(subjects.values()))
-    snapshot, now = held.tracker.snapshot, held.run.cluster.now()
-    found -= {c.ref for c in changes if c.ref in found and unfinished.has_served(c, snapshot, now)}
+    found = await _unhealthy(session, list(subjects.values()))
+    snapshot, now = session.tracker.snapshot, session.context.cluster.now()
+    found -= {c.ref for c in changes if c.ref in found and interrupted.has_served(c, snapshot, now)}
     # Pods that their Service no longer selects are ready, but serve nothing.
     earlier = Backends(change.before for change in changes if change.before)
     emptied = [obj for ref, obj in subjects.items() if ref in found and ref not in before]
     return found | {Ref.of(obj) for service in emptied for obj in earlier.behind(service)}
 
 
-async def _unhealthy(held: Held, subjects: Sequence[Object]) -> set[Ref]:
+async def _unhealthy(session: Session, subjects: Sequence[Object]) -> set[Ref]:
     awaited = [obj for obj in subjects if is_awaited(obj, directives.read_leniently(obj))]
-    tracker, policy = held.tracker, held.run.policy
-    terms = Terms(policy.soak, rules=policy.kinds)
+    tracker, policy = session.tracker, session.context.policy
+    terms = GateSettings(policy.soak, rules=policy.kinds)
     await tracker.follow(awaited)
     await tracker.look_up(
         (query for obj in awaited for query in services.needs(obj, terms.backends)), max_age=0
     )
-    now, found = held.run.cluster.now(), set()
+    now, found = session.context.cluster.now(), set()
     for obj in awaited:
         target = Target(obj, now, directives=directives.read_leniently(obj), was_served=True)
-        judged = judge(target, History(now), tracker.snapshot, terms, now)
+        judged = judge(target, ObjectHistory(now), tracker.snapshot, terms, now)
         if judged.outcome is not Outcome.PASSED and judged.status.state is not State.UNKNOWN:
             found.add(target.ref)
     return found

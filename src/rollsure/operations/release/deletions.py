@@ -7,16 +7,17 @@ from typing import Self
 
 from rollsure.changes import claims, destruction, kept, users
 from rollsure.changes.destruction import Deletable, Delete, Evidence, Ground, Purpose, Refusal
-from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, objects, workloads
 from rollsure.core.errors import ForbiddenError, RollsureError
 from rollsure.core.objects import Object, Ref
-from rollsure.operations import reading, removal
+from rollsure.operations import reading
 from rollsure.operations.concurrency import each
-from rollsure.operations.records import Records
+from rollsure.operations.context import Context
+from rollsure.operations.gate import termination
+from rollsure.operations.gate.termination import Guard
 from rollsure.operations.release import users as search
-from rollsure.operations.removal import Guard
-from rollsure.operations.run import Run
+from rollsure.operations.release.records import Records
 
 _ATTEMPTS = 5
 
@@ -26,15 +27,15 @@ OnError = Callable[[RollsureError], None]
 class Deletions:
     """Some objects that a run would like to delete, and the decision on each."""
 
-    def __init__(self, run: Run, requests: Iterable[Delete], evidence: Evidence) -> None:
-        self._run, self._evidence = run, evidence
+    def __init__(self, context: Context, requests: Iterable[Delete], evidence: Evidence) -> None:
+        self._context, self._evidence = context, evidence
         self._requests = {Ref.of(request.live): request for request in requests}
         self.decision = destruction.review(list(self._requests.values()), evidence)
 
     @classmethod
     async def review(
         cls,
-        run: Run,
+        context: Context,
         records: Records,
         requests: Sequence[Delete],
         known: Evidence,
@@ -46,7 +47,7 @@ class Deletions:
         `will_be` are objects as this run is yet to write them. They stand in for the live ones.
         """
         if not requests:
-            return cls(run, requests, known)
+            return cls(context, requests, known)
         configs = [item.live for item in requests if objects.group_kind(item.live) in kinds.CONFIG]
         on_record = records.manifests_of(configs).recorded
         recorded = {
@@ -56,19 +57,19 @@ class Deletions:
         noted = [obj for obj in configs if kept.KEPT_FOR_CLAIMS in objects.annotations(obj)]
         doubtful = [request.live for request in requests if _may_be_needed(request)]
         targets = list(map(Ref.of, doubtful))
-        found = await search.find(run, targets)
+        found = await search.find(context, targets)
         live = users.without_dependents(found.objects, set(map(Ref.of, will_be)))
         evidence = replace(
             known,
             release=records.release,
             staying=[*known.staying, *will_be, *live],
             unsearched=found.unsearched,
-            shared_with=await search.other_releases(run, records.release, targets),
-            owned_data=await search.owned_data(run, doubtful),
-            claims=await search.claims(run, set(map(objects.namespace, noted))),
+            shared_with=await search.other_releases(context, records.release, targets),
+            owned_data=await search.owned_data(context, doubtful),
+            claims=await search.claims(context, set(map(objects.namespace, noted))),
             recorded=recorded,
         )
-        return cls(run, requests, evidence)
+        return cls(context, requests, evidence)
 
     def insisting_on(self, refs: Collection[Ref]) -> "Deletions":
         """The same, once someone has agreed to lose the data of those objects."""
@@ -76,7 +77,7 @@ class Deletions:
             request._replace(purpose=Purpose.DELETE_DATA) if ref in refs else request
             for ref, request in self._requests.items()
         )
-        return Deletions(self._run, requests, self._evidence)
+        return Deletions(self._context, requests, self._evidence)
 
     def still_named(self) -> dict[Ref, Ref]:
         """Each object that is to be deleted although another names it, with that other."""
@@ -98,7 +99,7 @@ class Deletions:
         for _ in range(_ATTEMPTS):
             if not pending:
                 break
-            live = await reading.read(self._run, pending)
+            live = await reading.read(self._context, pending)
             same = {r: o for r, o in live.items() if objects.uid(o) == objects.uid(pending[r])}
             # A delete that is sent again after a lost reply finds nothing.
             deleted += [pending[ref] for ref in pending if ref in tried and ref not in same]
@@ -113,7 +114,7 @@ class Deletions:
             }
             tried = set(pending)
         for ref in pending:
-            self._run.warn(f"{ref} is not deleted, since someone keeps writing to it")
+            self._context.warn(f"{ref} is not deleted, since someone keeps writing to it")
         return deleted
 
     async def _delete_one(
@@ -121,7 +122,7 @@ class Deletions:
     ) -> bool | None:
         """False where the object has changed or is gone; None where the server refused."""
         try:
-            return bool(await removal.delete(self._run, guard, [obj]))
+            return bool(await termination.delete(self._context, guard, [obj]))
         except (ApiError, ForbiddenError) as error:
             if on_error is None:
                 raise
@@ -130,7 +131,7 @@ class Deletions:
 
     async def store_reasons(self, guard: Guard) -> None:
         live = (request.live for request in self._requests.values())
-        await store_reasons(self._run, guard, live, self.decision.refusals)
+        await store_reasons(self._context, guard, live, self.decision.refusals)
 
 
 def _may_be_needed(request: Delete) -> bool:
@@ -141,7 +142,7 @@ def _may_be_needed(request: Delete) -> bool:
 
 
 async def store_reasons(
-    run: Run, guard: Guard, candidates: Iterable[Object], refusals: Mapping[Ref, Refusal]
+    context: Context, guard: Guard, candidates: Iterable[Object], refusals: Mapping[Ref, Refusal]
 ) -> None:
     """Annotates each kept object whose kind or annotations do not already say why it is kept.
 
@@ -154,7 +155,7 @@ async def store_reasons(
         if refusal.next_owner or not kept.reason(obj)
     ]
     with_claims = {objects.namespace(obj) for obj, refusal in due if refusal.claims_of}
-    existing = await search.claims(run, with_claims) or []
+    existing = await search.claims(context, with_claims) or []
 
     async def store(item: tuple[Object, Refusal]) -> None:
         obj, refusal = item
@@ -167,8 +168,8 @@ async def store_reasons(
         metadata = owner.metadata_patch(obj) if owner else {"annotations": notes}
         patch = {"metadata": {"uid": objects.uid(obj), **metadata}}
         try:
-            await guard(partial(run.cluster.patch, Ref.of(obj), patch))
+            await guard(partial(context.cluster.patch, Ref.of(obj), patch))
         except (ApiError, ForbiddenError) as error:
-            run.warn(f"the reason to keep {Ref.of(obj)} was not stored on it: {error.summary}")
+            context.warn(f"the reason to keep {Ref.of(obj)} was not stored on it: {error.summary}")
 
     await each(due, store)

@@ -8,25 +8,25 @@ from rollsure.core import words, workloads
 from rollsure.core.errors import ForbiddenError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations.concurrency import each
-from rollsure.operations.records import Records
-from rollsure.operations.run import Run
+from rollsure.operations.context import Context
+from rollsure.operations.release.records import Records
 
 
 async def identify(
-    run: Run, wanted: Sequence[Object], live: Collection[Object], name: str | None
+    context: Context, wanted: Sequence[Object], live: Collection[Object], name: str | None
 ) -> Release:
-    namespace = run.cluster.namespace
+    namespace = context.cluster.namespace
     if name is not None:
         return release_name.named(name, wanted, live, namespace)
     if joined := release_name.joined(wanted, live, namespace):
-        await _warn_if_another_application(run, joined, wanted, live)
+        await _warn_if_another_application(context, joined, wanted, live)
         return joined
     candidates = release_name.candidates(wanted, live, namespace)
-    found = await each(candidates, lambda release: _recorded_manifests(run, release))
+    found = await each(candidates, lambda release: _recorded_manifests(context, release))
     recorded = {release: objs for release, objs in zip(candidates, found, strict=True) if objs}
     chosen = release_name.choose(wanted, live, namespace, recorded)
     if chosen not in recorded and chosen != candidates[0]:
-        run.warn(
+        context.warn(
             f"the release {candidates[0].name} has other objects, so these manifests are the "
             f"release {chosen.name}. To make them part of it, add --release {candidates[0].name}"
         )
@@ -34,22 +34,24 @@ async def identify(
 
 
 async def _warn_if_another_application(
-    run: Run, release: Release, wanted: Sequence[Object], live: Collection[Object]
+    context: Context, release: Release, wanted: Sequence[Object], live: Collection[Object]
 ) -> None:
     """A renamed workload, and a second application with one workload in common, look the same."""
     present = set(map(Ref.of, live))
     if all(Ref.of(obj) in present for obj in wanted if workloads.is_lasting(obj)):
         return
-    if lacking := release_name.replaced_workloads(wanted, await _recorded_manifests(run, release)):
-        run.warn(
+    if lacking := release_name.replaced_workloads(
+        wanted, await _recorded_manifests(context, release)
+    ):
+        context.warn(
             f"these manifests are taken to be the release {release.name}, but lack its "
             f"{words.listing(lacking)}. If they are another application, give each a --release"
         )
 
 
-async def _recorded_manifests(run: Run, release: Release) -> list[Object]:
+async def _recorded_manifests(context: Context, release: Release) -> list[Object]:
     try:
-        records = await Records.load(run, release, is_required=True)
+        records = await Records.load(context, release, is_required=True)
     except ForbiddenError:
         return []
     # A deploy that rolled itself back has left nothing by which to know the release.

@@ -8,14 +8,13 @@ from rollsure.changes import history, record, users
 from rollsure.changes.ownership import Release
 from rollsure.changes.record import RecordError
 from rollsure.changes.users import Search
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import Query
+from rollsure.cluster.protocol import ApiError, Query
 from rollsure.core import kinds, objects, words
 from rollsure.core.errors import ForbiddenError, InputError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import concurrency, reading
-from rollsure.operations.records import Records
-from rollsure.operations.run import Run
+from rollsure.operations.context import Context
+from rollsure.operations.release.records import Records
 
 # A custom kind whose conversion webhook is down would otherwise hold up a rollback for minutes.
 _CUSTOM_KIND_TIMEOUT = 20.0
@@ -28,19 +27,21 @@ class FoundUsers:
     """Why an object's users are not all known."""
 
 
-async def find(run: Run, targets: Collection[Ref]) -> FoundUsers:
+async def find(context: Context, targets: Collection[Ref]) -> FoundUsers:
     found = FoundUsers()
     if not targets:
         return found
-    searches = users.searches(targets, await run.cluster.resources(refresh=True))
+    searches = users.searches(targets, await context.cluster.resources(refresh=True))
     index = users.Index(targets)
 
     async def one(search: Search) -> tuple[list[Object], list[Query]] | None:
         if not kinds.is_custom(_query(search).group_kind):
-            return await _list(run, search)
+            return await _list(context, search)
         try:
-            listing = _list(run, search)
-            listed, forbidden = await concurrency.within(run.cluster, _CUSTOM_KIND_TIMEOUT, listing)
+            listing = _list(context, search)
+            listed, forbidden = await concurrency.within(
+                context.cluster, _CUSTOM_KIND_TIMEOUT, listing
+            )
         except (ApiError, TimeoutError):
             return None
         return [obj for obj in listed if any(index.uses(obj))], forbidden
@@ -61,7 +62,7 @@ async def find(run: Run, targets: Collection[Ref]) -> FoundUsers:
     for ref, names in missing.items():
         found.unsearched[ref] = f"there is no right to list {words.listing(names, most=10)}"
     if skipped:
-        run.note(
+        context.note(
             f"this account cannot list {words.listing(skipped)}, "
             "so they were not searched for references to what is deleted"
         )
@@ -72,39 +73,39 @@ def _query(search: Search, namespace: str = "") -> Query:
     return Query(search.resource.api_version, search.resource.kind, namespace)
 
 
-async def _list(run: Run, search: Search) -> tuple[list[Object], list[Query]]:
+async def _list(context: Context, search: Search) -> tuple[list[Object], list[Query]]:
     namespaces = sorted({ref.namespace for ref in search.targets})
     if not search.resource.namespaced or "" in namespaces:
-        return await reading.survey(run, [_query(search)])
+        return await reading.survey(context, [_query(search)])
     if search.is_required and _query(search).group_kind != kinds.INGRESS:
-        return await reading.survey(run, (_query(search, name) for name in namespaces))
+        return await reading.survey(context, (_query(search, name) for name in namespaces))
     # A Gateway, an Ingress or a RoleBinding can name an object in another namespace.
-    return await _everywhere_or_in(run, _query(search), namespaces)
+    return await _everywhere_or_in(context, _query(search), namespaces)
 
 
 async def _everywhere_or_in(
-    run: Run, query: Query, namespaces: Sequence[str]
+    context: Context, query: Query, namespaces: Sequence[str]
 ) -> tuple[list[Object], list[Query]]:
-    listed, forbidden = await reading.survey(run, [query])
+    listed, forbidden = await reading.survey(context, [query])
     if not forbidden:
         return listed, forbidden
-    return await reading.survey(run, (replace(query, namespace=name) for name in namespaces))
+    return await reading.survey(context, (replace(query, namespace=name) for name in namespaces))
 
 
 async def other_releases(
-    run: Run, release: Release, targets: Collection[Ref]
+    context: Context, release: Release, targets: Collection[Ref]
 ) -> dict[Ref, Release]:
     """For each of those objects that another release's manifests hold too, that release."""
     if not targets:
         return {}
     namespaces = sorted({release.namespace, *(ref.namespace for ref in targets)} - {""})
     query = Query("v1", "Secret", labels=record.SHARES_LABEL)
-    heads, _ = await _everywhere_or_in(run, query, namespaces)
+    heads, _ = await _everywhere_or_in(context, query, namespaces)
     names = {(objects.labels(s).get(record.RELEASE_LABEL, ""), objects.namespace(s)) for s in heads}
     found = {}
     for name, namespace in sorted(names - {(release.name, release.namespace)}):
         with suppress(InputError, ForbiddenError, RecordError):
-            records = await Records.load(run, Release(name, namespace), is_required=True)
+            records = await Records.load(context, Release(name, namespace), is_required=True)
             shared = history.shared(records.past)
             found.update(
                 {ref: records.release for ref in targets if record.object_key(ref) in shared}
@@ -112,7 +113,7 @@ async def other_releases(
     return found
 
 
-async def owned_data(run: Run, candidates: Sequence[Object]) -> dict[Ref, Ref]:
+async def owned_data(context: Context, candidates: Sequence[Object]) -> dict[Ref, Ref]:
     """For each of those objects that owns a claim or a Secret in its namespace, one such."""
     owners = list(filter(users.may_own_data, candidates))
     queries = [
@@ -124,12 +125,12 @@ async def owned_data(run: Run, candidates: Sequence[Object]) -> dict[Ref, Ref]:
             Query("v1", "Secret", name, labels=f"!{record.RELEASE_LABEL}"),
         )
     ]
-    listed, _ = await reading.survey(run, queries)
+    listed, _ = await reading.survey(context, queries)
     return users.owned_data(owners, listed)
 
 
-async def claims(run: Run, namespaces: Collection[str]) -> list[Ref] | None:
+async def claims(context: Context, namespaces: Collection[str]) -> list[Ref] | None:
     """The claims in those namespaces; None if they may not be listed."""
     queries = (Query("v1", kinds.CLAIM[1], name) for name in sorted(namespaces))
-    listed, forbidden = await reading.survey(run, queries)
+    listed, forbidden = await reading.survey(context, queries)
     return None if forbidden else list(map(Ref.of, listed))

@@ -8,17 +8,17 @@ from rollsure.core import kinds, words
 from rollsure.core.causes import Cause
 from rollsure.core.errors import LockHeldError, RollsureError, SupersededError
 from rollsure.operations import report
+from rollsure.operations.context import Context
+from rollsure.operations.gate.termination import Guard
+from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.release import deletions
-from rollsure.operations.removal import Guard
 from rollsure.operations.report import FailedError
 from rollsure.operations.rollback.revert import FailedRelease, Restorer
-from rollsure.operations.run import Run
-from rollsure.operations.tracker import Tracker
 from rollsure.readiness.status import State
 
 
 async def roll_back(
-    run: Run,
+    context: Context,
     tracker: Tracker,
     guard: Guard,
     failure: FailedError,
@@ -29,42 +29,44 @@ async def roll_back(
 
     `release` is None for an edit such as `set image`, which creates nothing.
     """
-    run.failure = failure.cause
+    context.failure = failure.cause
     plan = restore.plan(changes)
-    run.kept += plan.kept
+    context.kept += plan.kept
     if release and release.barrier:
-        run.rollback_cause = _because(run, f"{release.barrier} is a barrier, and has started")
+        context.rollback_cause = _because(
+            context, f"{release.barrier} is a barrier, and has started"
+        )
         return
-    if plan.changes and not run.policy.rollback:
-        run.rollback_cause = _because(run, "rollback is turned off")
+    if plan.changes and not context.policy.rollback:
+        context.rollback_cause = _because(context, "rollback is turned off")
         return
     created = [c.after for c in changes if c.is_creation]
-    await deletions.store_reasons(run, guard, created, plan.refusals)
+    await deletions.store_reasons(context, guard, created, plan.refusals)
     if plan.changes:
-        run.phase("rollback", f"rolling back {words.count(len(plan.changes), 'object')}")
+        context.phase("rollback", f"rolling back {words.count(len(plan.changes), 'object')}")
         # Until it is seen to be done.
-        run.rollback = "failed"
+        context.rollback = "failed"
         try:
-            await Restorer(run, tracker, guard, release).restore(plan)
+            await Restorer(context, tracker, guard, release).restore(plan)
         except (SupersededError, LockHeldError):
-            run.rollback = "failed" if run.restored or run.removed else "none"
+            context.rollback = "failed" if context.restored or context.removed else "none"
             raise
         except RollsureError as error:
-            run.rollback_cause = report.cause_of(error)
+            context.rollback_cause = report.cause_of(error)
             return
-        run.rollback = "done" if run.restored or run.removed else "none"
+        context.rollback = "done" if context.restored or context.removed else "none"
     after = {change.ref: change for change in changes}
     for ref, reason in plan.kept:
-        reported = run.objects.get(ref)
+        reported = context.objects.get(ref)
         if ref != failure.ref and not (reported and reported.state is State.FAILED):
             continue
         if ref.group_kind in kinds.SERVING or kept.setting(after[ref].after) == "false":
-            run.rollback_cause = _because(run, f"{ref} is kept as it is: {reason}")
+            context.rollback_cause = _because(context, f"{ref} is kept as it is: {reason}")
         elif not after[ref].is_creation:
-            run.warn(f"{ref} failed and is not put back: {reason}")
+            context.warn(f"{ref} failed and is not put back: {reason}")
 
 
-def _because(run: Run, reason: str) -> Cause:
-    command = f"rollback --release {run.release}" if run.number else "undo"
+def _because(context: Context, reason: str) -> Cause:
+    command = f"rollback --release {context.release}" if context.number else "undo"
     fix = f"Deploy a fix, or go back yourself with `rollsure {command}`."
     return Cause("RollbackRuledOut", "", reason, fix=fix)

@@ -11,31 +11,33 @@ from rollsure.changes import (
     history,
     hooks,
     kept,
+    object_plan,
     ownership,
     record,
-    steps,
 )
 from rollsure.changes.hand_edits import HandEdits
 from rollsure.changes.kept import Kept
+from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.ownership import Release
 from rollsure.changes.record import Summary
-from rollsure.changes.steps import Action, Step
 from rollsure.cluster.protocol import Cluster
 from rollsure.core import kinds, objects, words
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
-from rollsure.operations import events, groundwork, reading, releases, resolve
+from rollsure.operations import events, reading, resolve
+from rollsure.operations.context import Context
+from rollsure.operations.deploy import plan
 from rollsure.operations.deploy.run import carry_out
-from rollsure.operations.held import Held, hold
-from rollsure.operations.lock import Lock
+from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.options import DeployOptions, Origin
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.records import Records
+from rollsure.operations.release.list import no_such_release
+from rollsure.operations.release.lock import Lock
+from rollsure.operations.release.records import Records
+from rollsure.operations.release.session import Session, open_session
 from rollsure.operations.report import FailedError, Report
 from rollsure.operations.resolve import Resolved
 from rollsure.operations.rollback import before_first, hand_edits
-from rollsure.operations.run import Run
-from rollsure.operations.tracker import Tracker
 from rollsure.readiness.status import State
 
 
@@ -55,47 +57,49 @@ async def rollback(
     policy = replace(
         policy, soak=0.0, strict=False, timeout=policy.rollback_timeout or policy.timeout
     )
-    run = Run(cluster, policy, emit)
-    run.is_dry = dry_run
+    context = Context(cluster, policy, emit)
+    context.is_dry = dry_run
     options = DeployOptions(
         release=release,
         prune=True,
         force_conflicts=force_conflicts,
         origin=origin or Origin(),
     )
-    return await run.conclude(_rollback(run, release, to, options))
+    return await context.conclude(_rollback(context, release, to, options))
 
 
-async def _rollback(run: Run, name: str, to: int | None, options: DeployOptions) -> None:
-    async with _open(run, Release(name, run.cluster.namespace), options.origin.actor) as held:
-        past = held.records.past
+async def _rollback(context: Context, name: str, to: int | None, options: DeployOptions) -> None:
+    async with _open(
+        context, Release(name, context.cluster.namespace), options.origin.actor
+    ) as session:
+        past = session.records.past
         if not past:
-            raise releases.no_such_release(name, run.cluster.namespace, [])
-        edited = await hand_edits.find(held) if to is None else []
+            raise no_such_release(name, context.cluster.namespace, [])
+        edited = await hand_edits.find(session) if to is None else []
         target = history.rollback_target(past, to=to, has_drifted=bool(edited))
         if edited:
-            run.warn(_about_edits(name, run.cluster.namespace, past, edited))
+            context.warn(_about_edits(name, context.cluster.namespace, past, edited))
         try:
             if target is None or target.restores == 0:
-                await before_first.roll_back(held, options.origin.actor)
+                await before_first.roll_back(session, options.origin.actor)
             else:
-                await _to_deploy(held, target, options)
+                await _to_deploy(session, target, options)
         except FailedError as failure:
-            if run.rollback == "failed":
-                run.rollback_cause = failure.cause
+            if context.rollback == "failed":
+                context.rollback_cause = failure.cause
             raise
 
 
 @asynccontextmanager
-async def _open(run: Run, release: Release, actor: str) -> AsyncIterator[Held]:
-    if not run.is_dry:
-        async with hold(run, release, actor, needs_records=True) as held:
-            yield held
+async def _open(context: Context, release: Release, actor: str) -> AsyncIterator[Session]:
+    if not context.is_dry:
+        async with open_session(context, release, actor, needs_records=True) as session:
+            yield session
         return
-    run.release = release.name
-    async with Tracker(run) as tracker:
-        records = await Records.load(run, release, is_required=True)
-        yield Held(run, release, Lock(run, release, actor), records, tracker)
+    context.release = release.name
+    async with Tracker(context) as tracker:
+        records = await Records.load(context, release, is_required=True)
+        yield Session(context, release, Lock(context, release, actor), records, tracker)
 
 
 def _about_edits(name: str, namespace: str, past: Sequence[Summary], edited: Sequence[Ref]) -> str:
@@ -111,17 +115,19 @@ def _about_edits(name: str, namespace: str, past: Sequence[Summary], edited: Seq
 
 
 async def _to_apply(
-    held: Held, recorded: Sequence[Object], name: str, edits: HandEdits
+    session: Session, recorded: Sequence[Object], name: str, edits: HandEdits
 ) -> tuple[Resolved, list[Kept], list[Ref]]:
     """What to apply, what is left as it is, and those of the latter that are another release's."""
-    run = held.run
+    context = session.context
     manifests = [
-        Manifest(obj, name) for obj in recorded if not (hooks.is_hook(obj) and steps.runs_once(obj))
+        Manifest(obj, name)
+        for obj in recorded
+        if not (hooks.is_hook(obj) and object_plan.runs_once(obj))
     ]
-    resolved = await resolve.resolve(run, manifests, skip_unserved=True)
-    live = await reading.read(run, resolved.served_refs)
+    resolved = await resolve.resolve(context, manifests, skip_unserved=True)
+    live = await reading.read(context, resolved.served_refs)
     shared = list(
-        ownership.may_share([item.object for item in resolved.manifests], live, held.release)
+        ownership.may_share([item.object for item in resolved.manifests], live, session.release)
     )
     due, spared = [], []
     for manifest in resolved.manifests:
@@ -133,28 +139,28 @@ async def _to_apply(
             size = edits.scaled_to_zero.get(ref)
             wanted = history.as_returned_to(manifest.object, live.get(ref), replicas=size)
             due.append(replace(manifest, object=wanted))
-            _note_size(run, manifest.object, wanted, live.get(ref))
+            _note_size(context, manifest.object, wanted, live.get(ref))
         elif ref in live:
             spared.append(Kept(ref, reason))
         elif ref.group_kind != kinds.JOB:
-            run.warn(f"{ref} is gone, and is not made again: {reason}")
+            context.warn(f"{ref} is gone, and is not made again: {reason}")
     return replace(resolved, manifests=due), spared, shared
 
 
-def _note_size(run: Run, recorded: Object, wanted: Object, live: Object | None) -> None:
-    ref, count = Ref.of(wanted), dig(live, *steps.REPLICAS)
-    if dig(wanted, *steps.REPLICAS) is None:
-        if dig(recorded, *steps.REPLICAS) not in (None, count):
-            run.note(f"{ref} keeps its {words.count(count, 'replica')}")
+def _note_size(context: Context, recorded: Object, wanted: Object, live: Object | None) -> None:
+    ref, count = Ref.of(wanted), dig(live, *object_plan.REPLICAS)
+    if dig(wanted, *object_plan.REPLICAS) is None:
+        if dig(recorded, *object_plan.REPLICAS) not in (None, count):
+            context.note(f"{ref} keeps its {words.count(count, 'replica')}")
     elif live and (added := claims.scaled_away(wanted, live)):
-        run.warn(
+        context.warn(
             f"{ref} gets {words.count(added, 'pod')} back with new, empty claims: "
             "the old ones were deleted when it was scaled down"
         )
 
 
-async def _to_deploy(held: Held, target: Summary, options: DeployOptions) -> None:
-    run, records = held.run, held.records
+async def _to_deploy(session: Session, target: Summary, options: DeployOptions) -> None:
+    context, records = session.context, session.records
     chosen = records.body(target)
     since = list(records.readable(item for item in records.past if item.number > target.number))
     later, recorded = [body for _, body in since], chosen.manifests
@@ -162,19 +168,21 @@ async def _to_deploy(held: Held, target: Summary, options: DeployOptions) -> Non
         good = (s for s in records.past if s.number < target.number and s.verdict == "ready")
         earlier = [body for _, body in records.readable(good)]
         recorded = [*recorded, *history.as_manifests(outside, earlier)]
-    edits = await hand_edits.to_undo(held, target)
+    edits = await hand_edits.to_undo(session, target)
     as_live = [history.with_values_of_its_time(obj, since) for obj in recorded]
-    resolved, spared, shared = await _to_apply(held, as_live, f"deploy {target.number}", edits)
+    resolved, spared, shared = await _to_apply(session, as_live, f"deploy {target.number}", edits)
     added = {change.ref for body in later for change in body.changes if not change.before}
     for obj in (obj for body in later for obj in body.manifests if barriers.is_marked(obj)):
         if obj not in recorded:
-            run.warn(f"{Ref.of(obj)} is a barrier, and what it did since is not undone")
+            context.warn(f"{Ref.of(obj)} is a barrier, and what it did since is not undone")
     cause = f"rollback to deploy {target.number}"
     if target.change_cause:
         cause += f" ({target.change_cause})"
     origin = Origin(options.origin.actor, target.commit, cause, True)
     options = replace(options, origin=origin, hand_edits=edits)
-    work = await groundwork.lay(held, resolved, options, only=added - set(map(Ref.of, recorded)))
+    work = await plan.plan_deploy(
+        session, resolved, options, only=added - set(map(Ref.of, recorded))
+    )
     summary = replace(
         work.summary,
         action="rollback",
@@ -183,22 +191,24 @@ async def _to_deploy(held: Held, target: Summary, options: DeployOptions) -> Non
         shared=tuple(map(record.object_key, shared)),
     )
     work = replace(work, summary=summary, manifests=recorded, spared=[*spared, *work.spared])
-    run.note(f"going back to deploy {target.number} of {objects.format_time(target.started)}")
-    run.kept = list(work.spared)
-    if run.is_dry:
-        for step in work.schedule.steps:
-            run.record(step.ref, State.UNKNOWN, action=step.action)
-        run.removed = list(map(Ref.of, work.doomed))
+    context.note(f"going back to deploy {target.number} of {objects.format_time(target.started)}")
+    context.kept = list(work.spared)
+    if context.is_dry:
+        for planned in work.schedule.steps:
+            context.record(planned.ref, State.UNKNOWN, action=planned.action)
+        context.removed = list(map(Ref.of, work.doomed))
     else:
-        run.rollback = "failed" if work.writes else "none"
-        await carry_out(held, work, may_roll_back=False)
-    run.restored = [step.ref for step in work.writes if _restores(step)]
-    run.recreated = [step.ref for step in work.writes if step.action is not Action.UPDATE]
+        context.rollback = "failed" if work.writes else "none"
+        await carry_out(session, work, may_roll_back=False)
+    context.restored = [planned.ref for planned in work.writes if _restores(planned)]
+    context.recreated = [
+        planned.ref for planned in work.writes if planned.action is not Action.UPDATE
+    ]
 
 
-def _restores(step: Step) -> bool:
+def _restores(planned: ObjectPlan) -> bool:
     """False where the only values that differ are those that had to stay."""
-    if step.refusal is None or step.live is None:
-        return step.action is Action.UPDATE
-    now, then = ({**content.of(obj), "metadata": None} for obj in (step.live, step.result))
+    if planned.refusal is None or planned.live is None:
+        return planned.action is Action.UPDATE
+    now, then = ({**content.of(obj), "metadata": None} for obj in (planned.live, planned.result))
     return now != then

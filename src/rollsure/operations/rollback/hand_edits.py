@@ -1,71 +1,72 @@
 """Finds the objects of a release that were edited by hand since its last good deploy."""
 
-from rollsure.changes import content, hand_edits, history, kept, ownership, steps
+from rollsure.changes import content, hand_edits, history, kept, object_plan, ownership
 from rollsure.changes.hand_edits import HandEdits
 from rollsure.changes.record import Summary
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import Query
+from rollsure.cluster.protocol import ApiError, Query
 from rollsure.core import kinds, objects, workloads
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import reading, resolve
 from rollsure.operations.concurrency import each
-from rollsure.operations.held import Held
+from rollsure.operations.release.session import Session
 
 
 def _ended(deploy: Summary) -> float:
     return deploy.ended or deploy.started + (deploy.seconds or 0.0)
 
 
-async def to_undo(held: Held, target: Summary) -> HandEdits:
+async def to_undo(session: Session, target: Summary) -> HandEdits:
     """What a rollback to that deploy takes back besides the fields of its manifests."""
-    body = held.records.body(target)
+    body = session.records.body(target)
     refs = [ref for ref in map(Ref.of, body.manifests) if ref.group_kind in kinds.SERVING]
-    live = await reading.read(held.run, refs)
+    live = await reading.read(session.context, refs)
     idle = sorted({ref.namespace for ref, obj in live.items() if not workloads.replicas(obj)})
     queries = (Query("autoscaling/v2", "HorizontalPodAutoscaler", name) for name in idle)
-    stopped = hand_edits.scaled_to_zero(body, live, await reading.list_all(held.run, queries))
-    return HandEdits(_ended(history.last_good(held.records.past) or target), stopped)
+    stopped = hand_edits.scaled_to_zero(
+        body, live, await reading.list_all(session.context, queries)
+    )
+    return HandEdits(_ended(history.last_good(session.records.past) or target), stopped)
 
 
-async def find(held: Held) -> list[Ref]:
+async def find(session: Session) -> list[Ref]:
     """Empty unless the latest run was a good deploy."""
-    run, past = held.run, held.records.past
+    context, past = session.context, session.records.past
     if past[-1].verdict != "ready":
         return []
-    latest = held.records.body(past[-1])
+    latest = session.records.body(past[-1])
     if not (manifests := [Manifest(obj) for obj in hand_edits.editable(latest)]):
         return []
-    resolved = await resolve.resolve(run, manifests, skip_unserved=True)
-    live = await reading.read(run, resolved.served_refs)
-    good = [body for _, body in held.records.readable(s for s in past if s.verdict == "ready")]
-    stopped = (await to_undo(held, past[-1])).scaled_to_zero
+    resolved = await resolve.resolve(context, manifests, skip_unserved=True)
+    live = await reading.read(context, resolved.served_refs)
+    good = [body for _, body in session.records.readable(s for s in past if s.verdict == "ready")]
+    stopped = (await to_undo(session, past[-1])).scaled_to_zero
 
     async def is_edited(manifest: Manifest) -> bool:
         ref = Ref.of(manifest.object)
         if ref not in live or ref in stopped:
             return True
-        if not held.release.holds(live[ref]) or kept.reason(live[ref], deleting=False):
+        if not session.release.holds(live[ref]) or kept.reason(live[ref], deleting=False):
             return False
-        restored = await _if_applied(held, manifest.object, live[ref])
+        restored = await _if_applied(session, manifest.object, live[ref])
         return not restored or hand_edits.is_edited(live[ref], restored, _ended(past[-1]), good)
 
     answers = await each(resolved.manifests, is_edited)
     return [Ref.of(m.object) for m, yes in zip(resolved.manifests, answers, strict=True) if yes]
 
 
-async def _if_applied(held: Held, manifest: Object, live: Object) -> Object | None:
+async def _if_applied(session: Session, manifest: Object, live: Object) -> Object | None:
     """The server's dry run of the manifest; None where it cannot stand beside what is live."""
     body = ownership.marked_for(
-        history.as_returned_to(manifest, live), live, held.release, adopt=False
+        history.as_returned_to(manifest, live), live, session.release, adopt=False
     )
-    body = steps.carry_over(body, live, ())
+    body = object_plan.carry_over(body, live, ())
     if objects.group_kind(live) in kinds.SERVING:
-        body = steps.with_live_replicas(body, live)
+        body = object_plan.with_live_replicas(body, live)
     if objects.group_kind(live) == kinds.SECRET:
         body = content.with_value(body, ("data",), content.data(body) | content.data(live) or None)
     try:
-        return await held.run.cluster.apply(body, force=True, dry_run=True)
+        return await session.context.cluster.apply(body, force=True, dry_run=True)
     except ApiError as error:
         if error.status >= 500 or error.status == 429:
             raise

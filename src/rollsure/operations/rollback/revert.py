@@ -4,26 +4,27 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from rollsure.changes import claims, content, destruction, fields, restarts, restore, stuck
+from rollsure.changes import claims, content, destruction, fields, restarts, restore, stuck_pods
 from rollsure.changes.destruction import Delete, Evidence, Purpose
 from rollsure.changes.kept import Kept
-from rollsure.changes.restore import Change, Restoration
-from rollsure.cluster.errors import ApiError
+from rollsure.changes.restore import Change, RollbackPlan
+from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, objects, pods, words
 from rollsure.core.causes import Cause, Code
 from rollsure.core.errors import ForbiddenError, RollsureError, SupersededError
 from rollsure.core.objects import Object, Ref
-from rollsure.diagnosis.target import Target, Terms
-from rollsure.operations import clocks, reading, removal
+from rollsure.diagnosis.target import GateSettings, Target
+from rollsure.operations import reading, timeouts
 from rollsure.operations.concurrency import each
-from rollsure.operations.gate import Gate
-from rollsure.operations.records import Records
+from rollsure.operations.context import Context
+from rollsure.operations.gate import termination
+from rollsure.operations.gate.gate import Gate
+from rollsure.operations.gate.stuck_pods import StuckPodRemover
+from rollsure.operations.gate.termination import Guard
+from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.release.deletions import Deletions
-from rollsure.operations.removal import Guard
+from rollsure.operations.release.records import Records
 from rollsure.operations.report import FailedError
-from rollsure.operations.run import Run
-from rollsure.operations.tracker import Tracker
-from rollsure.operations.unblocker import Unblocker
 from rollsure.readiness import directives, revisions, rollouts
 from rollsure.readiness.assess import assess, is_awaited
 from rollsure.readiness.status import State
@@ -44,20 +45,20 @@ class FailedRelease:
 
 class Restorer:
     def __init__(
-        self, run: Run, tracker: Tracker, guard: Guard, release: FailedRelease | None
+        self, context: Context, tracker: Tracker, guard: Guard, release: FailedRelease | None
     ) -> None:
-        self._run, self._tracker, self._guard, self._release = run, tracker, guard, release
+        self._context, self._tracker, self._guard, self._release = context, tracker, guard, release
         self._current: dict[Ref, Object] = {}
         self._errors: list[RollsureError] = []
         self._retaining: list[Change] = []
 
-    async def restore(self, plan: Restoration, *, has_served: bool = False) -> None:
+    async def restore(self, plan: RollbackPlan, *, has_served: bool = False) -> None:
         """One object's refusal does not stop the others being restored; it is raised at the end.
 
         New workloads go first, to make room. With `has_served`, the changes are not known to be
         bad: new workloads go once the rest is ready, and what is ready now must be ready again.
         """
-        run, began = self._run, self._run.cluster.now()
+        context, began = self._context, self._context.cluster.now()
         await self._read(plan)
         was_ready = {
             ref for ref, obj in self._current.items() if has_served and self._is_ready(obj)
@@ -76,7 +77,7 @@ class Restorer:
         # What is awaited is judged as it was before: those that changed, over those that only read.
         awaited = {Ref.of(obj): (self._tracker.snapshot.get(Ref.of(obj)), obj) for obj in readers}
         for change in plan.rest:
-            if change.ref in run.restored and change.before:
+            if change.ref in context.restored and change.before:
                 awaited[change.ref] = self._current[change.ref], change.before
         targets = [
             self._target(now, before, began, must_be_ready=ref in was_ready)
@@ -94,26 +95,28 @@ class Restorer:
             raise self._errors[0]
         if has_served:
             doomed += await self._delete(plan, plan.created, {})
-        timeout = run.policy.rollback_timeout or run.policy.delete_timeout
-        await removal.await_gone(run, self._tracker, doomed, timeout)
+        timeout = context.policy.rollback_timeout or context.policy.delete_timeout
+        await termination.await_gone(context, self._tracker, doomed, timeout)
         late = [change for change in plan.created_configuration if change not in early]
-        await removal.await_gone(run, self._tracker, await self._delete(plan, late, {}), timeout)
+        await termination.await_gone(
+            context, self._tracker, await self._delete(plan, late, {}), timeout
+        )
         if self._errors:
             raise self._errors[0]
 
     async def _await(self, targets: Sequence[Target], tainted: set[str]) -> None:
-        run, tracker = self._run, self._tracker
+        context, tracker = self._context, self._tracker
         floors = {
             target.ref: rollouts.counts(target.before).available
             for target in targets
             if target.was_unhealthy and target.before and target.ref.group_kind in kinds.SERVING
         }
         members = {target.ref for target in targets}
-        unblocker = Unblocker(
-            run, tracker, self._guard, members, tainted=tainted, floors=floors, is_rollback=True
+        unblocker = StuckPodRemover(
+            context, tracker, self._guard, members, tainted=tainted, floors=floors, is_rollback=True
         )
-        terms = Terms(rules=run.policy.kinds)
-        gate = Gate(run, tracker, terms, assist=unblocker, is_recorded=False)
+        terms = GateSettings(rules=context.policy.kinds)
+        gate = Gate(context, tracker, terms, assist=unblocker, is_recorded=False)
         await tracker.follow(target.applied for target in targets)
         for target in targets:
             gate.add(target)
@@ -127,10 +130,12 @@ class Restorer:
                 self._errors.append(FailedError(cause, target.ref))
 
     async def _drain(self, change: Change) -> None:
-        tracker, cluster = self._tracker, self._run.cluster
+        tracker, cluster = self._tracker, self._context.cluster
         current = tracker.snapshot.get(change.ref)
         stranded = (
-            stuck.stranded_revision(current, change.after, tracker.snapshot) if current else None
+            stuck_pods.stranded_revision(current, change.after, tracker.snapshot)
+            if current
+            else None
         )
         if stranded is None:
             return
@@ -138,9 +143,9 @@ class Restorer:
         try:
             await self._guard(lambda: cluster.patch(ref, patch))
         except (ApiError, ForbiddenError) as error:
-            self._run.warn(f"{ref}, of the failed revision, keeps its pods: {error.summary}")
+            self._context.warn(f"{ref}, of the failed revision, keeps its pods: {error.summary}")
             return
-        self._run.note(f"{ref}, of the failed revision, is scaled to 0")
+        self._context.note(f"{ref}, of the failed revision, is scaled to 0")
         ends = cluster.now() + _DRAINS_IN
         while cluster.now() < ends:
             tracker.check()
@@ -151,33 +156,33 @@ class Restorer:
     async def _clear_dead_pods(self, change: Change) -> None:
         snapshot = self._tracker.snapshot
         current = snapshot.get(change.ref)
-        dead = stuck.dead_pods(current, change.after, change.at, snapshot) if current else []
+        dead = stuck_pods.dead_pods(current, change.after, change.at, snapshot) if current else []
         if not dead:
             return
         what = f"{change.ref}: {words.count(len(dead), 'dead pod')} of the failed revision"
         try:
             allowed = destruction.replaceable(dead, change.ref, self._current)
-            await removal.delete(self._run, self._guard, allowed)
+            await termination.delete(self._context, self._guard, allowed)
         except (ApiError, ForbiddenError) as error:
-            self._run.warn(f"{what} could not be deleted: {error.summary}")
+            self._context.warn(f"{what} could not be deleted: {error.summary}")
         else:
-            self._run.note(f"{what} deleted")
+            self._context.note(f"{what} deleted")
 
-    async def _read(self, plan: Restoration) -> None:
-        self._current = await reading.read(self._run, (change.ref for change in plan.changes))
+    async def _read(self, plan: RollbackPlan) -> None:
+        self._current = await reading.read(self._context, (change.ref for change in plan.changes))
         for change in plan.changes:
             if restore.is_superseded(change, self._current.get(change.ref)):
                 raise SupersededError(
                     "someone changed its pod template, so nothing was rolled back",
                     subject=str(change.ref),
                     evidence=[
-                        f"the deploy had failed: {c.summary}" for c in [self._run.failure] if c
+                        f"the deploy had failed: {c.summary}" for c in [self._context.failure] if c
                     ],
                     fix="Find out who, and whether their change should stand.",
                 )
 
     async def _readers(
-        self, plan: Restoration, workloads: Iterable[Object]
+        self, plan: RollbackPlan, workloads: Iterable[Object]
     ) -> tuple[list[Object], set[str], list[Change]]:
         """Workloads with pods that started with the bad configuration, those pods, and the new
         configuration that must go before they are replaced."""
@@ -220,16 +225,18 @@ class Restorer:
 
     def _is_ready(self, obj: Object) -> bool:
         found = directives.read_leniently(obj)
-        return assess(obj, directives=found, rules=self._run.policy.kinds).state is State.READY
+        return assess(obj, directives=found, rules=self._context.policy.kinds).state is State.READY
 
     def _target(self, now: Object, before: Object, began: float, *, must_be_ready: bool) -> Target:
         return Target(
             applied=now,
             began=began,
-            changed_at=self._run.cluster.now(),
+            changed_at=self._context.cluster.now(),
             before=before,
             directives=directives.read_leniently(before),
-            deadline=clocks.after(began, self._run.policy.rollback_timeout, "--rollback-timeout"),
+            deadline=timeouts.after(
+                began, self._context.policy.rollback_timeout, "--rollback-timeout"
+            ),
             has_status=False,
             was_unhealthy=not (must_be_ready or self._is_ready(before)),
         )
@@ -249,31 +256,35 @@ class Restorer:
         if not (current and change.before and restore.scales_claims_away(change, current)):
             return change
         patch = claims.retaining({"metadata": {"uid": objects.uid(change.after)}})
-        write = partial(self._run.cluster.patch, change.ref, patch)
+        write = partial(self._context.cluster.patch, change.ref, patch)
         self._current[change.ref] = await self._guard(write)
         self._retaining.append(change)
-        self._run.warn(f"{change.ref} is scaled down again, and keeps the claims of the other pods")
+        self._context.warn(
+            f"{change.ref} is scaled down again, and keeps the claims of the other pods"
+        )
         return replace(change, before=claims.retaining(change.before))
 
     async def _restore_retention_policy(self, change: Change) -> None:
         assert change.before is not None
         current, tracker = self._current[change.ref], self._tracker
-        ends = self._run.cluster.now() + self._run.policy.delete_timeout
+        ends = self._context.cluster.now() + self._context.policy.delete_timeout
         while claims.surplus_pods(current, tracker.snapshot.children(current, kinds.POD)):
-            if self._run.cluster.now() >= ends:
-                self._run.warn(f"{change.ref} keeps whenScaled: Retain, as its pods have not gone")
+            if self._context.cluster.now() >= ends:
+                self._context.warn(
+                    f"{change.ref} keeps whenScaled: Retain, as its pods have not gone"
+                )
                 return
             tracker.check()
-            await tracker.wait(ends - self._run.cluster.now())
+            await tracker.wait(ends - self._context.cluster.now())
         await self._revert(replace(change, after=claims.retaining(change.before)))
 
     async def _revert_fields(self, change: Change) -> None:
-        run, ref = self._run, change.ref
+        context, ref = self._context, change.ref
         assert change.before is not None
         for attempt in range(_ATTEMPTS):
             current = self._current.get(ref)
             if current is None or objects.uid(current) != objects.uid(change.after):
-                run.warn(f"{ref} was deleted by someone else, and is not put back")
+                context.warn(f"{ref} was deleted by someone else, and is not put back")
                 return
             if restore.is_superseded(change, current):
                 raise SupersededError("someone changed its pod template", subject=str(ref))
@@ -282,13 +293,13 @@ class Restorer:
             if not patch or await self._patch(current, patch, is_last=attempt == _ATTEMPTS - 1):
                 break
         if refusal:
-            run.kept.append(Kept(ref, refusal.reason))
+            context.kept.append(Kept(ref, refusal.reason))
         if left:
-            run.warn(f"{ref}: {words.listing(left)} is left as it is now, not put back")
+            context.warn(f"{ref}: {words.listing(left)} is left as it is now, not put back")
         is_undone = content.of(change.before) != content.of(change.after) and (patch or not refusal)
-        if is_undone and ref not in run.restored:
-            run.restored.append(ref)
-            run.wrote(ref, "restored")
+        if is_undone and ref not in context.restored:
+            context.restored.append(ref)
+            context.wrote(ref, "restored")
         # Ownership is a courtesy: the next deploy copes without it.
         for _ in range(_ATTEMPTS if fields.entries(change.before) else 0):
             owners = {"managedFields": fields.as_before(change.before, self._current[ref])}
@@ -297,7 +308,7 @@ class Restorer:
 
     async def _patch(self, current: Object, patch: Object, *, is_last: bool) -> bool:
         """False where the object has moved on; it is then read again."""
-        ref, cluster = Ref.of(current), self._run.cluster
+        ref, cluster = Ref.of(current), self._context.cluster
         version = current["metadata"]["resourceVersion"]
         guarded = content.with_value(patch, ("metadata", "resourceVersion"), version)
         try:
@@ -310,10 +321,10 @@ class Restorer:
         return True
 
     async def _delete(
-        self, plan: Restoration, changes: Sequence[Change], will_be: Mapping[Ref, Object]
+        self, plan: RollbackPlan, changes: Sequence[Change], will_be: Mapping[Ref, Object]
     ) -> list[Object]:
         """Deletes what the run created, where that is allowed, and returns it."""
-        run, release = self._run, self._release
+        context, release = self._context, self._release
         if not changes or release is None:
             return []
         created = [change.after for change in changes]
@@ -334,15 +345,15 @@ class Restorer:
         requests = [Delete(obj, Purpose.UNDO) for obj in created]
         try:
             deletions = await Deletions.review(
-                run, release.records, requests, known, will_be=will_be.values()
+                context, release.records, requests, known, will_be=will_be.values()
             )
         except ApiError as error:
             self._errors.append(error)
             return []
         deleted = await deletions.delete(self._guard, created, on_error=self._errors.append)
         for ref in map(Ref.of, deleted):
-            run.removed.append(ref)
-            run.wrote(ref, "deleted")
-        run.kept += deletions.decision.kept
+            context.removed.append(ref)
+            context.wrote(ref, "deleted")
+        context.kept += deletions.decision.kept
         await deletions.store_reasons(self._guard)
         return deleted

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from rollsure.core import durations
-from rollsure.operations.probe.result import Second
+from rollsure.diagnosis.traffic import Second
 from rollsure.output.page.markup import Markup, tag
 from rollsure.output.page.timeline import Mark, Step
 

@@ -1,0 +1,76 @@
+"""What a caller tells the embedded cluster to take for granted."""
+
+from collections.abc import Iterable, Sequence
+
+from rollsure.cluster.protocol import ApiError
+from rollsure.core import durations, kinds, workloads
+from rollsure.core.errors import InputError
+from rollsure.core.objects import Object, Ref, namespace
+from rollsure.embedded import nodes as node_descriptions
+from rollsure.embedded.assumptions import Assumption
+from rollsure.embedded.cluster import EmbeddedCluster
+
+_BEHAVIOURS = {"missing": "is missing", "crashes": "crashes", "never-ready": "is never ready"}
+
+
+class Pretence:
+    """`assume` and `nodes` are written as on the command line."""
+
+    def __init__(self, assume: Sequence[str] = (), nodes: Sequence[str] = ()) -> None:
+        self.assumptions = [Assumption.parse(text) for text in _several(assume)]
+        self.nodes = node_descriptions.parse(*_several(nodes)) or None
+
+    def refuse_nodes(self) -> None:
+        if self.nodes:
+            fix = "Add --from, or leave --nodes out: a live plan reads the real nodes."
+            raise InputError("--nodes describes a cluster in memory", fix=fix)
+
+    def unused(self, objects: Iterable[Object]) -> tuple[str, ...]:
+        found = images(objects)
+        return tuple(one.image for one in self.assumptions if not any(map(one.matches, found)))
+
+    def about_images(self, objects: Iterable[Object]) -> list[str]:
+        unused = self.unused(objects)
+        return [
+            f"{one.image} {_BEHAVIOURS.get(one.behaviour) or _starts_in(one)}"
+            for one in self.assumptions
+            if one.image not in unused
+        ]
+
+    def about_nodes(self) -> str:
+        if self.nodes:
+            return "the nodes are as described, and run nothing else"
+        return "nodes have room for every pod (see --nodes)"
+
+
+async def make_way(cluster: EmbeddedCluster, objects: Sequence[Object]) -> list[str]:
+    """Adds the kinds and namespaces that the objects need and do not bring; returns the latter."""
+    cluster.serve(objects)
+    held = set(map(Ref.of, objects))
+    made = []
+    for name in sorted(set(map(namespace, objects)) - {""}):
+        ref = Ref(*kinds.NAMESPACE, "", name)
+        if ref not in held and not await cluster.get(ref):
+            body = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
+            try:
+                await cluster.create(body)
+            except ApiError as error:
+                raise InputError(error.summary) from None
+            made.append(name)
+    return made
+
+
+def images(objects: Iterable[Object]) -> set[str]:
+    return {
+        str(container.get("image"))
+        for obj in objects
+        for container in workloads.containers(workloads.pod_spec(obj))
+    }
+
+
+def _starts_in(assumption: Assumption) -> str:
+    return f"starts in {durations.to_text(assumption.seconds)}"
+
+
+def _several(texts: Sequence[str]) -> Sequence[str]:
+    return [texts] if isinstance(texts, str) else texts

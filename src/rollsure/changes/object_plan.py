@@ -1,0 +1,278 @@
+"""What a deploy will do to each object."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from rollsure.changes import claims, content, fields, hooks, kept, ownership, rollout_verbs
+from rollsure.changes.destruction import Refusal, Update
+from rollsure.changes.fields import Conflict
+from rollsure.cluster.protocol import ApiError
+from rollsure.core import kinds, objects, workloads
+from rollsure.core.manifest import Manifest
+from rollsure.core.objects import Object, Ref, dig
+from rollsure.readiness import revisions
+
+CHANGE_CAUSE = ("metadata", "annotations", rollout_verbs.CHANGE_CAUSE)
+RESTARTED_AT = ("spec", "template", "metadata", "annotations", "rollsure/restartedAt")
+CONFIG_DIGEST = ("spec", "template", "metadata", "annotations", "rollsure/config-digest")
+RELEASE_DIGEST = ("metadata", "annotations", "rollsure/release-digest")
+REPLICAS = ("spec", "replicas")
+FORCE_ANNOTATION = "pulumi.com/patchForce"
+
+
+class Action(StrEnum):
+    CREATE = "created"
+    UPDATE = "configured"
+    REPLACE = "replaced"
+    NONE = "unchanged"
+
+
+@dataclass(frozen=True, slots=True)
+class ObjectPlan:
+    manifest: Manifest
+    body: Object
+    """What is sent: the manifest, with the release's mark and what carries over."""
+    live: Object | None
+    action: Action = Action.NONE
+    expected: Object | None = None
+    """The dry run's answer, where there could be one."""
+    predecessors: frozenset[str] = frozenset()
+    has_clash: bool = False
+    """Whether a hand edit must go for the result to be valid."""
+    hotfixes: tuple[Conflict, ...] = ()
+    """Changes made by hand that the manifest replaces."""
+    strays: tuple[Conflict, ...] = ()
+    """Changes made by hand that stay."""
+    is_deferred: bool = False
+    """Its dry run must be repeated once namespaces, CRDs and field owners are in place."""
+    leaves_replicas: bool = False
+    hides_autoscaler: bool = False
+    """Autoscalers could not be listed, so only the field's owner can tell of one."""
+    restarts: bool = False
+    is_adopted: bool = False
+    is_shared: bool = False
+    """Another release holds the object, and this one uses it as it is."""
+    refusal: Refusal | None = None
+    """The fields that keep their live values although the manifest gives others, and why."""
+    needs_record: bool = False
+    """It replaces a value that someone else wrote, of which the record will be the only copy."""
+    postponed: tuple[tuple[tuple[str, ...], object], ...] = ()
+    """The fields that cannot be undone, with their values. They are written after the verdict."""
+
+    def with_action(self, action: Action) -> "ObjectPlan":
+        return replace(self, action=action)
+
+    def with_value(self, path: tuple[str, ...], value: object) -> "ObjectPlan":
+        expected = self.expected and content.with_value(self.expected, path, value)
+        return replace(self, body=content.with_value(self.body, path, value), expected=expected)
+
+    @property
+    def ref(self) -> Ref:
+        return Ref.of(self.body)
+
+    @property
+    def result(self) -> Object:
+        return self.expected or self.body
+
+    @property
+    def takes_fields(self) -> bool:
+        """Whether others' fields must become ours before the apply."""
+        return bool(self.predecessors) or self.has_clash
+
+    @property
+    def rolls(self) -> bool:
+        """Whether it gives a workload a new pod template."""
+        if self.ref.group_kind not in kinds.ROLLING or self.action is Action.NONE:
+            return False
+        if self.live is None or self.restarts:
+            return True
+        return revisions.template(self.live) != revisions.template(self.result)
+
+
+def carry_over(body: Object, live: Object | None, folding: Collection[str]) -> Object:
+    """Dropping what an earlier deploy added would restart the pods, or lose their change cause."""
+    for path in (CONFIG_DIGEST, RELEASE_DIGEST):
+        # A manifest that was saved from a cluster has the digests of that day.
+        if dig(body, *path):
+            body = content.with_value(body, path, None)
+    if live is None:
+        return body
+    is_rolling = objects.group_kind(body) in kinds.ROLLING
+    for path in (CHANGE_CAUSE, RESTARTED_AT, CONFIG_DIGEST) if is_rolling else (RELEASE_DIGEST,):
+        value = dig(live, *path)
+        if value and not dig(body, *path) and fields.would_drop(live, *path, folding=folding):
+            body = content.with_value(body, path, value)
+    return body
+
+
+def with_live_replicas(body: Object, live: Object, folding: Collection[str] = ()) -> Object:
+    """Leaves the count as it is. Simply omitting a count that we own would reset it to 1."""
+    return with_live_values(body, live, [REPLICAS], folding)
+
+
+def with_live_values(
+    body: Object, live: Object, paths: Iterable[tuple[str, ...]], folding: Collection[str] = ()
+) -> Object:
+    """Leaves those fields as they are: ours are sent with their live values, and no others."""
+    for path in paths:
+        is_ours = fields.would_drop(live, *path, folding=folding)
+        body = content.with_value(body, path, dig(live, *path) if is_ours else None)
+    return body
+
+
+def destructive_update(planned: ObjectPlan, *, is_rollback: bool, is_forced: bool) -> Update | None:
+    """What to have reviewed, if the step would replace a Secret's value or scale away claims."""
+    live, body = planned.live, planned.body
+    if live is None:
+        return None
+    if planned.leaves_replicas:
+        body = content.with_value(body, REPLICAS, dig(live, *REPLICAS))
+    is_forced = is_forced or objects.annotations(body).get(FORCE_ANNOTATION) == "true"
+    replaced = ownership.replaced_secret_keys(live, body, planned.predecessors)
+    is_at_stake = replaced or claims.scaled_away(live, body)
+    return Update(live, body, is_rollback, is_forced) if is_at_stake else None
+
+
+def leaving_refused(planned: ObjectPlan, refusal: Refusal | None) -> ObjectPlan:
+    if refusal is None or planned.live is None:
+        return planned
+    return replace(
+        planned,
+        body=with_live_values(planned.body, planned.live, refusal.paths, planned.predecessors),
+        leaves_replicas=planned.leaves_replicas or REPLICAS in refusal.paths,
+        refusal=refusal,
+    )
+
+
+def refused_hand_edits(planned: ObjectPlan) -> list[Conflict]:
+    """The fields that keep a value which a kubectl command gave them."""
+    if planned.refusal is None or planned.live is None:
+        return []
+    return [
+        Conflict(f".{'.'.join(path)}", manager)
+        for path in planned.refusal.paths
+        for manager in fields.hand_editors(planned.live, *path)
+    ]
+
+
+def as_shared(planned: ObjectPlan) -> ObjectPlan:
+    """A step that writes nothing, if its dry run shows the content that is live."""
+    if planned.live is None or not planned.expected:
+        return planned
+    now, wanted = (
+        content.of(kept.without_stored_reason(o)) for o in (planned.live, planned.expected)
+    )
+    if now != wanted:
+        return planned
+    return ObjectPlan(
+        planned.manifest, planned.body, planned.live, expected=planned.live, is_shared=True
+    )
+
+
+def sets_replicas(body: Object, live: Object | None) -> bool:
+    return isinstance(dig(live, *REPLICAS), int) and dig(body, *REPLICAS) is not None
+
+
+def without_dropped_keys(expected: Object, planned: ObjectPlan) -> Object:
+    """A dry run leaves in the keys that only a predecessor set. The apply will remove them."""
+    if (
+        planned.ref.group_kind not in kinds.CONFIG
+        or planned.live is None
+        or not planned.predecessors
+    ):
+        return expected
+    for part in ("data", "binaryData"):
+        for key in (
+            dig(expected, part, default={}).keys() - dig(planned.body, part, default={}).keys()
+        ):
+            if fields.would_drop(planned.live, part, key, folding=planned.predecessors):
+                expected = content.with_value(expected, (part, key), None)
+    return expected
+
+
+def autoscaled(autoscalers: Iterable[Object]) -> dict[tuple[str, str, str], Object]:
+    """Each HorizontalPodAutoscaler or ScaledObject, by its target's kind, namespace and name."""
+    found = {}
+    for obj in autoscalers:
+        target = dig(obj, "spec", "scaleTargetRef")
+        if isinstance(target, dict) and obj["kind"] in ("HorizontalPodAutoscaler", "ScaledObject"):
+            kind = str(target.get("kind") or "Deployment")
+            found[kind, objects.namespace(obj), str(target.get("name"))] = obj
+    return found
+
+
+def at_least(obj: Object, autoscalers: Mapping[tuple[str, str, str], Object]) -> Object:
+    """The workload as its autoscaler would leave it with no load."""
+    own = autoscalers.get((obj["kind"], objects.namespace(obj), objects.name(obj)))
+    least = dig(own, "spec", "minReplicas") or dig(own, "spec", "minReplicaCount")
+    if objects.group_kind(obj) not in kinds.SERVING or not isinstance(least, int):
+        return obj
+    # At zero, autoscaling is switched off.
+    return content.with_value(obj, REPLICAS, least) if 0 < workloads.replicas(obj) < least else obj
+
+
+def leftover_strategy(body: Object, live: Object | None) -> Object | None:
+    """The merge patch that must come before the apply, if one must."""
+    field, bare = {
+        kinds.DEPLOYMENT: ("strategy", "Recreate"),
+        kinds.STATEFUL_SET: ("updateStrategy", "OnDelete"),
+    }.get(objects.group_kind(body), ("", ""))
+    wanted = dig(body, "spec", field, default={})
+    if not field or wanted.get("type") != bare or wanted.get("rollingUpdate") is not None:
+        return None
+    # The server defaulted `rollingUpdate`, so no apply removes it, and these types forbid it.
+    has_leftover = dig(live, "spec", field, "rollingUpdate") is not None
+    return {"spec": {field: {"type": bare, "rollingUpdate": None}}} if has_leftover else None
+
+
+def runs_once(obj: Object) -> bool:
+    """It is changed, or run again, only by being replaced."""
+    kind = objects.group_kind(obj)
+    return kind == kinds.JOB or (kind == kinds.POD and hooks.is_hook(obj))
+
+
+def is_immutable(error: ApiError) -> bool:
+    said = ("immutable", "may not change", "updates to statefulset spec")
+    return error.status == 422 and any(text in error.summary for text in said)
+
+
+def is_cured_by_replacing(error: ApiError, body: Object) -> bool:
+    return runs_once(body) and is_immutable(error)
+
+
+def action(live: Object | None, expected: Object) -> Action:
+    if live is None:
+        return Action.CREATE
+    if runs_once(live) and (_has_failed(live) or _run_spec(live) != _run_spec(expected)):
+        return Action.REPLACE
+    is_same = content.of(live) == content.of(expected) and fields.ours(live) == fields.ours(
+        expected
+    )
+    return Action.NONE if is_same else Action.UPDATE
+
+
+def _has_failed(obj: Object) -> bool:
+    has_condition = objects.is_true(obj, "Failed") or objects.is_true(obj, "FailureTarget")
+    return has_condition or dig(obj, "status", "phase") == "Failed"
+
+
+def _run_spec(obj: Object) -> Object:
+    """Resuming a Job, or changing when it is cleaned up, is no reason to run it again."""
+    spec = obj.get("spec") or {}
+    return {k: v for k, v in spec.items() if k not in ("suspend", "ttlSecondsAfterFinished")}
+
+
+def awaits_another(error: ApiError, arriving: Iterable[Ref]) -> bool:
+    """Whether the refusal names something that this deploy has yet to create or change."""
+    said = error.summary
+    return error.status in (403, 404) and any(
+        ref.kind.lower() in said.lower().replace(" ", "").replace("exceededquota", "resourcequota")
+        and any(form in said for form in (f'"{ref.name}"', f"name {ref.name} ", f": {ref.name},"))
+        for ref in arriving
+    )
+
+
+def is_held_by_pause(planned: ObjectPlan) -> bool:
+    is_paused = dig(planned.result, "spec", "paused") and planned.ref.group_kind == kinds.DEPLOYMENT
+    return bool(is_paused) and planned.rolls and workloads.replicas(planned.result) > 0

@@ -1,0 +1,269 @@
+"""From manifests and live objects to steps, with every refusal met before the first write."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from rollsure.changes import destruction, drift, fields, hooks, kept, object_plan, ownership, users
+from rollsure.changes.claims import has_claims
+from rollsure.changes.object_plan import Action, ObjectPlan
+from rollsure.changes.ownership import Claim, Release
+from rollsure.changes.record import DamagedRecordError
+from rollsure.cluster.protocol import Query
+from rollsure.core import kinds, objects, words
+from rollsure.core.manifest import Manifest
+from rollsure.core.objects import Object, Ref, dig
+from rollsure.operations import reading, refusals
+from rollsure.operations.concurrency import each
+from rollsure.operations.context import Context
+from rollsure.operations.deploy.dry_run import DryRun
+from rollsure.operations.options import DeployOptions
+from rollsure.operations.release.records import Records
+from rollsure.operations.resolve import Resolved
+
+# A change to one of these can cure a refusal of another object.
+_ADMISSION_INPUTS = (kinds.CRD, kinds.QUOTA)
+
+
+async def plan_objects(
+    context: Context,
+    records: Records,
+    resolved: Resolved,
+    live: Mapping[Ref, Object],
+    options: DeployOptions,
+    *,
+    leaving: Collection[Ref] = (),
+) -> list[ObjectPlan]:
+    """Reads and dry-runs only. `leaving`: what will be pruned."""
+    release, wanted = records.release, [item.object for item in resolved.manifests]
+    shared = {} if options.adopt else ownership.may_share(wanted, live, release)
+    claims = _adopted(
+        context, release, [o for o in wanted if Ref.of(o) not in shared], live, options
+    )
+    autoscaled, hidden = await _autoscaled(context, resolved.manifests, live, leaving)
+    stopped = options.hand_edits.scaled_to_zero if options.hand_edits else {}
+    drafts = []
+    for manifest in resolved.manifests:
+        ref = Ref.of(manifest.object)
+        found = live.get(ref)
+        taken = claims[ref].managers if ref in claims else ()
+        if found and options.hand_edits:
+            taken += options.hand_edits.managers(found)
+        folding = fields.predecessors(found, taken)
+        body = ownership.marked_for(manifest.object, found, release, adopt=options.adopt)
+        has_count = isinstance(dig(found, *object_plan.REPLICAS), int)
+        is_autoscaled = (ref.kind, ref.namespace, ref.name) in autoscaled and ref not in stopped
+        omits_count = ref.group_kind in kinds.SERVING and dig(body, *object_plan.REPLICAS) is None
+        clashing = drift.find(found, body)
+        drafts.append(
+            ObjectPlan(
+                manifest,
+                object_plan.carry_over(body, found, folding),
+                found,
+                predecessors=folding,
+                has_clash=bool(clashing),
+                hotfixes=fields.drift(clashing, found),
+                leaves_replicas=has_count and (is_autoscaled or omits_count),
+                hides_autoscaler=ref.namespace in hidden,
+                is_adopted=ref in claims,
+                is_shared=ref in shared,
+            )
+        )
+    drafts = _without_destruction(drafts, records, options)
+    arriving = {planned.ref for planned in drafts if planned.live is None}
+    dry_run = DryRun(context, force_conflicts=options.force_conflicts)
+
+    async def try_one(planned: ObjectPlan) -> ObjectPlan:
+        if not resolved.is_served(planned.body):
+            return replace(planned, action=Action.CREATE, is_deferred=True)
+        return await dry_run.first(planned, arriving)
+
+    inputs = await each((s for s in drafts if s.ref.group_kind in _ADMISSION_INPUTS), try_one)
+    arriving |= {planned.ref for planned in inputs if planned.action is not Action.NONE}
+    rest = await each((s for s in drafts if s.ref.group_kind not in _ADMISSION_INPUTS), try_one)
+    tried = {planned.ref: planned for planned in (*inputs, *rest)}
+    found_steps = _with_removals(
+        records, _sharing(context, release, [tried[s.ref] for s in drafts])
+    )
+    _report_drift(context, found_steps, options)
+    _report_new_passwords(context, found_steps)
+    return found_steps
+
+
+def _adopted(
+    context: Context,
+    release: Release,
+    manifests: Sequence[Object],
+    live: Mapping[Ref, Object],
+    options: DeployOptions,
+) -> dict[Ref, Claim]:
+    wanted = {Ref.of(obj): obj for obj in manifests}
+    claims = {
+        ref: found
+        for ref in wanted
+        if ref in live and (found := ownership.claim(live[ref], release))
+    }
+    if claims and not options.adopt:
+        raise ownership.refuse(claims)
+    for ref in () if options.force_conflicts else claims:
+        folding = fields.predecessors(live[ref], claims[ref].managers)
+        if keys := ownership.replaced_secret_keys(live[ref], wanted[ref], folding):
+            raise refusals.secret_replaced(ref, keys)
+    for claim in dict.fromkeys(claims.values()):
+        taken = words.listing((ref for ref in claims if claims[ref] == claim), most=3)
+        context.warn(f"adopting {taken} from {claim.owner}. {claim.after_adoption}".strip())
+    return claims
+
+
+def _without_destruction(
+    drafts: Sequence[ObjectPlan], records: Records, options: DeployOptions
+) -> list[ObjectPlan]:
+    """Leaves the live value in each field whose change `destruction.review` refuses."""
+    is_rollback = options.hand_edits is not None
+    requests = [
+        request
+        for planned in drafts
+        if (
+            request := object_plan.destructive_update(
+                planned, is_rollback=is_rollback, is_forced=options.force_conflicts
+            )
+        )
+    ]
+    evidence = records.manifests_of(request.live for request in requests)
+    refused = destruction.review(requests, evidence).refusals
+    unrecorded = destruction.review(requests, replace(evidence, has_record=False)).refusals
+    return [
+        replace(
+            object_plan.leaving_refused(planned, refused.get(planned.ref)),
+            needs_record=unrecorded.get(planned.ref) != refused.get(planned.ref),
+        )
+        if planned.ref in unrecorded
+        else planned
+        for planned in drafts
+    ]
+
+
+def _sharing(context: Context, release: Release, found: Sequence[ObjectPlan]) -> list[ObjectPlan]:
+    """Another release's object is used as it is if the content is the same, and refused if not."""
+    result = [object_plan.as_shared(planned) if planned.is_shared else planned for planned in found]
+    different = {
+        planned.ref: claim
+        for planned in result
+        if planned.is_shared and planned.action is not Action.NONE and planned.live
+        if (claim := ownership.claim(planned.live, release))
+    }
+    if different:
+        raise ownership.refuse(different)
+    for planned in result:
+        if planned.is_shared and planned.live and planned.ref.group_kind != kinds.NAMESPACE:
+            context.note(
+                f"{planned.ref} belongs to {ownership.owner_of(planned.live)}, and is used as it is"
+            )
+    return result
+
+
+async def _autoscaled(
+    context: Context,
+    manifests: Sequence[Manifest],
+    live: Mapping[Ref, Object],
+    leaving: Collection[Ref],
+) -> tuple[set[tuple[str, str, str]], set[str]]:
+    """What autoscalers target, and the namespaces in which they could not be listed."""
+    wanted = [item.object for item in manifests]
+    namespaces = sorted(
+        {
+            objects.namespace(obj)
+            for obj in wanted
+            if object_plan.sets_replicas(obj, live.get(Ref.of(obj)))
+        }
+    )
+    lists = await each(
+        namespaces,
+        lambda name: reading.try_list(
+            context, Query("autoscaling/v2", "HorizontalPodAutoscaler", name)
+        ),
+    )
+    replaced = {*leaving, *map(Ref.of, wanted)}
+    others = [obj for found in lists for obj in found or () if Ref.of(obj) not in replaced]
+    hidden = {name for name, found in zip(namespaces, lists, strict=True) if found is None}
+    return set(object_plan.autoscaled([*wanted, *others])), hidden
+
+
+def _with_removals(records: Records, found: list[ObjectPlan]) -> list[ObjectPlan]:
+    release = records.release
+    growing = {
+        planned.ref
+        for planned in found
+        if planned.action is Action.UPDATE and planned.live and release.holds(planned.live)
+        # What is kept, and a hook, may be on a record that did not apply it.
+        if not (hooks.is_hook(planned.body) or kept.reason(planned.body, deleting=False))
+        if drift.added(planned.live, planned.result)
+    }
+    # Most deploys add no field, and are spared reading the record.
+    if not growing or not (last := drift.last_applied(records.past)):
+        return found
+    try:
+        recorded = {Ref.of(obj): obj for obj in records.body(last).manifests}
+    except DamagedRecordError:
+        return found
+
+    def completed(planned: ObjectPlan) -> ObjectPlan:
+        if planned.ref not in growing or planned.ref not in recorded or planned.live is None:
+            return planned
+        gone = drift.by_hand(recorded[planned.ref], planned.live, planned.result)
+        return replace(planned, hotfixes=(*planned.hotfixes, *gone))
+
+    return list(map(completed, found))
+
+
+def _report_drift(context: Context, found: Sequence[ObjectPlan], options: DeployOptions) -> None:
+    found_drift = [
+        (planned.ref, item) for planned in found for item in (*planned.hotfixes, *planned.strays)
+    ]
+    found_drift += [
+        (planned.ref, item) for planned in found for item in object_plan.refused_hand_edits(planned)
+    ]
+    if found_drift and options.fail_on_drift:
+        raise refusals.drift(found_drift)
+    for planned in found:
+        for item in planned.hotfixes:
+            context.warn(f"{planned.ref}: the manifest replaces a change made by hand: {item}")
+        report_strays(context, planned)
+        count = dig(planned.live, *object_plan.REPLICAS)
+        if planned.refusal:
+            context.warn(f"{planned.ref}: {planned.refusal.reason}. {_how_to_insist(planned)}")
+        elif planned.leaves_replicas and dig(planned.body, *object_plan.REPLICAS) not in (
+            None,
+            count,
+        ):
+            context.note(
+                f"{planned.ref}: an autoscaler targets it, so it keeps its {count} replicas"
+            )
+
+
+def _how_to_insist(planned: ObjectPlan) -> str:
+    if planned.ref.group_kind == kinds.SECRET:
+        return "To write the manifest's value, add --force-conflicts"
+    count = dig(planned.manifest.object, *object_plan.REPLICAS)
+    command = f"rollsure scale {planned.ref} -n {planned.ref.namespace} --replicas={count}"
+    return f"If their data may go, run `{command}`"
+
+
+def report_strays(context: Context, planned: ObjectPlan) -> None:
+    for item in (item for item in planned.strays if item.manager not in planned.predecessors):
+        context.warn(f"{planned.ref}: a change made by hand stays, as no manifest names it: {item}")
+
+
+def _report_new_passwords(context: Context, found: Sequence[ObjectPlan]) -> None:
+    """A database reads its password once, when it sets up its volume."""
+    replaced = {
+        planned.ref: keys
+        for planned in found
+        if planned.live and (keys := ownership.replaced_secret_keys(planned.live, planned.result))
+    }
+    index = users.Index(replaced)
+    for user in (
+        planned.live for planned in found if replaced and planned.live and has_claims(planned.live)
+    ):
+        for use in index.uses(user):
+            lost, reason = words.listing(replaced[use.target]), kept.for_data_of(Ref.of(user))
+            context.warn(f"{use.target} loses its present value for {lost}; {reason}")

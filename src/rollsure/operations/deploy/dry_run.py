@@ -1,0 +1,159 @@
+"""Asks the API server what applying one manifest would do."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from rollsure.changes import content, fields, object_plan, restore
+from rollsure.changes.object_plan import Action, ObjectPlan
+from rollsure.cluster.protocol import ApiError
+from rollsure.core import kinds, objects
+from rollsure.core.errors import ForbiddenError, RollsureError
+from rollsure.core.objects import Object, Ref
+from rollsure.operations import refusals
+from rollsure.operations.context import Context
+from rollsure.operations.report import FailedError
+from rollsure.readiness.status import State
+
+
+class DryRun:
+    def __init__(self, context: Context, *, force_conflicts: bool) -> None:
+        self._context, self._cluster = context, context.cluster
+        self._force_conflicts = force_conflicts
+        # Conflicts are reported before validation, so they are known even of a refused step.
+        self._weighed: dict[Ref, ObjectPlan] = {}
+
+    async def first(self, planned: ObjectPlan, arriving: Collection[Ref]) -> ObjectPlan:
+        """`arriving`: what the deploy may create or change. A refusal that it cures is put off."""
+        try:
+            return await self._try(planned)
+        except ApiError as error:
+            planned = self._weighed.get(planned.ref, planned)
+            unsure = replace(planned, action=Action.UPDATE if planned.live else Action.CREATE)
+            if error.is_namespace_missing and _namespace_of(planned) in arriving:
+                await self._try_elsewhere(planned)
+                return replace(unsure, is_deferred=True)
+            has_new_schema = kinds.is_custom(planned.ref.group_kind) and any(
+                ref.group_kind == kinds.CRD and ref.name.partition(".")[2] == planned.ref.group
+                for ref in arriving
+            )
+            if has_new_schema or await self._is_caused_by_leftovers(planned, error):
+                return replace(unsure, is_deferred=True)
+            if object_plan.awaits_another(error, (ref for ref in arriving if ref != planned.ref)):
+                return unsure
+            raise self._rejected(planned, error) from None
+        except ForbiddenError:
+            # The rights may come with the namespace.
+            if planned.live is None and _namespace_of(planned) in arriving:
+                return replace(planned, action=Action.CREATE, is_deferred=True)
+            raise
+
+    async def again(self, planned: ObjectPlan, arriving: Collection[Ref]) -> ObjectPlan:
+        try:
+            return await self._try(planned)
+        except ApiError as error:
+            if object_plan.awaits_another(error, arriving):
+                return planned
+            raise self._rejected(planned, error) from None
+
+    async def _try(self, planned: ObjectPlan) -> ObjectPlan:
+        body, live = planned.body, planned.live
+        if live is not None and planned.leaves_replicas:
+            body = object_plan.with_live_replicas(body, live, planned.predecessors)
+        # The new strategy cannot be tried until the old one's fields are cleared.
+        strategy = object_plan.leftover_strategy(body, live)
+        for field in strategy["spec"] if strategy and live else ():
+            body = content.with_value(body, ("spec", field), objects.dig(live, "spec", field))
+        try:
+            try:
+                expected = await self._cluster.apply(body, dry_run=True)
+            except ApiError as error:
+                if not (found := fields.conflicts(error)):
+                    raise
+                planned = self._take(planned, found)
+                if planned.leaves_replicas and live is not None:
+                    body = object_plan.with_live_replicas(body, live, planned.predecessors)
+                expected = await self._cluster.apply(body, force=True, dry_run=True)
+        except ApiError as error:
+            if live is None or not object_plan.is_cured_by_replacing(error, body):
+                raise
+            await self._try_renamed(planned.body)
+            return replace(planned, action=Action.REPLACE, expected=None)
+        if strategy:
+            expected = restore.merged(expected, strategy)
+        expected = object_plan.without_dropped_keys(expected, planned)
+        action = object_plan.action(live, expected)
+        if (planned.takes_fields or planned.is_adopted) and action is Action.NONE:
+            action = Action.UPDATE
+        # Only what changes is needed again, and a large release is mostly unchanged.
+        bare = content.with_value(expected, ("metadata", "managedFields"), None)
+        left = fields.left_by_hand(expected)
+        expected = live if action is Action.NONE and live else bare
+        return replace(planned, action=action, expected=expected, strays=tuple(left))
+
+    def _take(self, planned: ObjectPlan, found: list[fields.Conflict]) -> ObjectPlan:
+        is_forced = self._force_conflicts or (
+            objects.annotations(planned.body).get(object_plan.FORCE_ANNOTATION) == "true"
+        )
+        division = fields.divide(
+            found, planned.predecessors, may_be_autoscaled=planned.hides_autoscaler
+        )
+        if division.foreign and not is_forced:
+            raise refusals.conflict(planned.ref, division.foreign)
+        self._weighed[planned.ref] = replace(
+            planned,
+            hotfixes=(*planned.hotfixes, *fields.drift(division.hotfixes, planned.live)),
+            leaves_replicas=planned.leaves_replicas or division.is_autoscaled,
+        )
+        return self._weighed[planned.ref]
+
+    async def _is_caused_by_leftovers(self, planned: ObjectPlan, error: ApiError) -> bool:
+        """Another's field, such as a probe's old handler, may clash until it is dropped."""
+        if not planned.takes_fields or error.status != 422 or object_plan.is_immutable(error):
+            return False
+        try:
+            await self._try_renamed(planned.body)
+        except ApiError as alone:
+            # A copy cannot have the original's name, address or node ports.
+            if any(
+                c.field != "metadata.name" and "allocate" not in c.message for c in alone.causes
+            ):
+                raise self._rejected(planned, alone) from None
+        return True
+
+    def _rejected(self, planned: ObjectPlan, error: ApiError) -> RollsureError:
+        is_invalid = error.status == 422 and not object_plan.is_immutable(error)
+        strays = fields.left_by_hand(planned.live) if planned.live and is_invalid else []
+        refusal = refusals.rejected(planned.manifest, error, strays)
+        if isinstance(refusal, FailedError):
+            self._context.record(planned.ref, State.FAILED, "rejected")
+            self._context.blame(planned.ref, self._context.scrubbed(refusal.cause))
+        return refusal
+
+    async def _try_renamed(self, body: Object) -> None:
+        name = f"{objects.name(body)[:52].rstrip('-.')}-dry-run"
+        try:
+            await self._cluster.apply(
+                content.with_value(body, ("metadata", "name"), name), dry_run=True
+            )
+        except ForbiddenError:
+            return
+        except ApiError as error:
+            # A quota may have room for it only once the old one is gone.
+            if "exceeded quota" not in error.summary:
+                raise
+
+    async def _try_elsewhere(self, planned: ObjectPlan) -> None:
+        """Its namespace is yet to be made, but most mistakes are mistakes in any namespace."""
+        moved = content.with_value(planned.body, ("metadata", "namespace"), "default")
+        try:
+            await self._cluster.create(moved, dry_run=True)
+        except ForbiddenError:
+            return
+        except ApiError as error:
+            is_own_fault = error.status == 400 or (error.status == 422 and error.causes)
+            if is_own_fault and "denied" not in error.summary:
+                raise self._rejected(planned, error) from None
+
+
+def _namespace_of(planned: ObjectPlan) -> Ref:
+    return Ref("", "Namespace", "", planned.ref.namespace)

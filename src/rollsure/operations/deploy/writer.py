@@ -1,0 +1,197 @@
+"""Carries out steps, and notes each change for a rollback."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rollsure.changes import claims, content, destruction, drift, fields, object_plan, ownership
+from rollsure.changes.destruction import Evidence, Update
+from rollsure.changes.object_plan import Action, ObjectPlan
+from rollsure.changes.restore import Change
+from rollsure.cluster.protocol import FIELD_MANAGER, ApiError
+from rollsure.core import kinds, objects
+from rollsure.core.errors import SupersededError
+from rollsure.core.objects import Object, Ref
+from rollsure.operations import jobs, refusals
+from rollsure.operations.context import Context
+from rollsure.operations.gate import termination
+from rollsure.operations.gate.termination import Guard
+from rollsure.operations.gate.tracker import Tracker
+from rollsure.readiness import revisions
+
+_ATTEMPTS = 12
+
+
+class Writer:
+    def __init__(
+        self, context: Context, tracker: Tracker, guard: Guard, inherited: Sequence[Change] = ()
+    ) -> None:
+        self._context, self._cluster, self._tracker, self._guard = (
+            context,
+            context.cluster,
+            tracker,
+            guard,
+        )
+        self.changes: dict[Ref, Change] = {change.ref: change for change in inherited}
+
+    async def take_fields(self, planned: ObjectPlan) -> ObjectPlan:
+        """Makes ours what the manifest replaces, so that the apply can remove it."""
+        live = planned.live
+        for attempt in range(_ATTEMPTS):
+            live = self._require(planned, live)
+            metadata = {
+                "resourceVersion": live["metadata"]["resourceVersion"],
+                "managedFields": drift.taken(live, planned.body, planned.predecessors),
+            }
+            try:
+                folded = await self._patch(planned.ref, {"metadata": metadata})
+                break
+            except ApiError as error:
+                if error.status != 409 or attempt == _ATTEMPTS - 1:
+                    raise refusals.rejected(planned.manifest, error) from None
+                live = await self._cluster.get(planned.ref)
+        self._note(live, folded, self._cluster.now())
+        return replace(planned, live=folded, predecessors=frozenset(), has_clash=False)
+
+    async def write(self, planned: ObjectPlan, *, is_stale: bool) -> Object:
+        """Returns the object as written. `is_stale`: the run has waited since reading it."""
+        try:
+            live = (
+                await self._fresh(planned) if is_stale or planned.leaves_replicas else planned.live
+            )
+            if planned.action is Action.REPLACE and live is not None:
+                await jobs.await_idle(self._context, self._tracker, live)
+                allowed = destruction.replaceable([live], Ref.of(live), {planned.ref})
+                await termination.delete(self._context, self._guard, allowed)
+                timeout = self._context.policy.delete_timeout
+                await termination.await_gone(self._context, self._tracker, [live], timeout)
+            if planned.action is Action.UPDATE:
+                return await self._update(planned, self._require(planned, live))
+            return await self._create(planned, live)
+        except ApiError as error:
+            if planned.action is Action.UPDATE:
+                self._require(planned, await self._cluster.get(planned.ref))
+                # A dry run cannot see that a predecessor's field will be dropped from a Job.
+                if object_plan.is_cured_by_replacing(error, planned.body):
+                    return await self.write(planned.with_action(Action.REPLACE), is_stale=True)
+            raise refusals.rejected(planned.manifest, error) from None
+
+    async def _create(self, planned: ObjectPlan, replaced: Object | None) -> Object:
+        began = self._cluster.now()
+        created = await self._guard(lambda: self._cluster.apply(planned.body))
+        # An apply cannot insist on creating. What someone else got in first is not ours to delete.
+        if objects.created(created) < began - 5:
+            self._context.warn(
+                f"someone else created {planned.ref} just now; a rollback will leave it"
+            )
+        else:
+            self._note(replaced, created, began)
+        return created
+
+    async def _update(self, planned: ObjectPlan, live: Object) -> Object:
+        began, before = self._cluster.now(), live
+        if patch := object_plan.leftover_strategy(planned.body, live):
+            live = await self._patch(planned.ref, patch)
+            self._note(before, live, began)
+            if FIELD_MANAGER in fields.predecessors(live):
+                # Or the patch would own the type for good, and the next deploy would have to write.
+                patched = replace(planned, live=live, predecessors=frozenset({FIELD_MANAGER}))
+                live = (await self.take_fields(patched)).live or live
+        # These depend on values that others may write at any moment.
+        is_guarded = (
+            planned.leaves_replicas
+            or planned.ref.group_kind == kinds.SECRET
+            or claims.are_deleted(live, "whenScaled")
+        )
+        attempt = 0
+        while True:
+            left = self._paths_to_leave(planned, live)
+            body = object_plan.with_live_values(planned.body, live, left)
+            body = content.with_value(body, ("metadata", "uid"), objects.uid(live))
+            if is_guarded:
+                version = live["metadata"]["resourceVersion"]
+                body = content.with_value(body, ("metadata", "resourceVersion"), version)
+            try:
+                written = await self._apply(body)
+                break
+            except ApiError as error:
+                attempt += 1
+                if error.status != 409 or not is_guarded or attempt == _ATTEMPTS:
+                    raise
+                live = self._require(
+                    planned, await self._cluster.get(planned.ref), may_be_written=True
+                )
+                self._context.redactor.learn([live])
+        # What others wrote is not this run's change, so a rollback must not take it back.
+        for path in (*left, *_keys_not_sent(written, body)):
+            before = content.with_value(before, path, objects.dig(written, *path))
+        self._note(before, written, began)
+        if planned.is_adopted and (patch := ownership.unmarking(written, planned.body)):
+            written = await self._patch(planned.ref, patch)
+            self._note(before, written, began)
+        return written
+
+    def _paths_to_leave(self, planned: ObjectPlan, live: Object) -> list[tuple[str, ...]]:
+        """Includes what someone has rotated or scaled up since the deploy was planned."""
+        assert planned.live is not None
+        paths: list[tuple[str, ...]] = [object_plan.REPLICAS] if planned.leaves_replicas else []
+        body = object_plan.with_live_values(planned.body, live, paths)
+        if not claims.scaled_away(planned.live, body):
+            request, evidence = (
+                Update(live, body, is_rollback=True),
+                Evidence(recorded={planned.ref: [planned.live]}),
+            )
+            if refusal := destruction.review([request], evidence).refusals.get(planned.ref):
+                self._context.warn(f"{planned.ref}: {refusal.reason}")
+                paths += refusal.paths
+        return paths
+
+    async def _apply(self, body: Object) -> Object:
+        # Each conflict was weighed at the dry run.
+        return await self._guard(lambda: self._cluster.apply(body, force=True))
+
+    async def _patch(self, ref: Ref, patch: Object) -> Object:
+        return await self._guard(lambda: self._cluster.patch(ref, patch))
+
+    async def _fresh(self, planned: ObjectPlan) -> Object | None:
+        live = await self._cluster.get(planned.ref)
+        self._context.redactor.learn([live])
+        # The cluster makes this one in each new namespace.
+        is_expected = (planned.ref.group_kind, planned.ref.name) == (
+            kinds.SERVICE_ACCOUNT,
+            "default",
+        )
+        if planned.action is Action.CREATE and live is not None and not is_expected:
+            raise _superseded(planned.ref, "created it")
+        return live
+
+    def _require(
+        self, planned: ObjectPlan, live: Object | None, *, may_be_written: bool = False
+    ) -> Object:
+        assert planned.live is not None
+        if live is None or objects.uid(live) != objects.uid(planned.live):
+            raise _superseded(planned.ref, "deleted it")
+        # A retry after a lost reply finds its own write.
+        known = [planned.live, planned.result] if may_be_written else [planned.live]
+        is_serving = planned.ref.group_kind in kinds.SERVING
+        if is_serving and revisions.template(live) not in map(revisions.template, known):
+            raise _superseded(planned.ref, "changed its pod template")
+        return live
+
+    def _note(self, before: Object | None, after: Object, at: float) -> None:
+        earlier = self.changes.get(Ref.of(after))
+        change = Change(earlier.before, after, earlier.at) if earlier else Change(before, after, at)
+        self.changes[change.ref] = change
+
+
+def _keys_not_sent(written: Object, body: Object) -> list[tuple[str, ...]]:
+    if objects.group_kind(written) != kinds.SECRET:
+        return []
+    return [("data", key) for key in content.data(written) if key not in content.data(body)]
+
+
+def _superseded(ref: Ref, what: str) -> SupersededError:
+    return SupersededError(
+        f"someone {what} during this deploy",
+        subject=str(ref),
+        fix="Find out who, and whether their change should stand. Then run this again.",
+    )

@@ -1,0 +1,1 @@
+"""Waits until objects are ready, and names the cause when they are not."""

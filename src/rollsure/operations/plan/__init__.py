@@ -1,0 +1,1 @@
+"""`rollsure plan` and `rollsure rehearse`: what a deploy would do, with nothing written."""

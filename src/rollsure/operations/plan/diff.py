@@ -1,0 +1,98 @@
+"""A step as a diff that is safe to print. Pure."""
+
+import difflib
+from collections.abc import Iterator
+from itertools import zip_longest
+
+from rollsure.changes import content, object_plan, ownership
+from rollsure.changes.object_plan import Action, ObjectPlan
+from rollsure.core import diff, kinds, objects, workloads
+from rollsure.core.diff import Difference
+from rollsure.core.objects import Object
+from rollsure.core.redaction import LAST_APPLIED, Redactor
+from rollsure.operations.plan.result import Edit
+
+_BOOKKEEPING = (
+    ("metadata", "labels", ownership.LABEL),
+    ("metadata", "annotations", LAST_APPLIED),
+    object_plan.CHANGE_CAUSE,
+    object_plan.CONFIG_DIGEST,
+    object_plan.RELEASE_DIGEST,
+)
+_OPEN_IN_A_SECRET = ("type", "immutable", "metadata.labels")
+
+
+def of(planned: ObjectPlan, redactor: Redactor) -> Edit:
+    if planned.action is Action.NONE:
+        return Edit(planned.ref, planned.action)
+    if planned.live is None:
+        return Edit(planned.ref, planned.action, tuple(map(redactor.scrub, _summary(planned.body))))
+    old, new = _authored(planned.live), _authored(planned.result)
+    found = list(diff.differences(old, new))
+    if planned.expected is None or planned.action is Action.REPLACE:
+        # Without the server's answer, a field that is missing may only be a default.
+        found = list(diff.differences(_within(old, new), new))
+    show = _masked if planned.ref.group_kind == kinds.SECRET else _shown
+    lines = tuple(redactor.scrub(line) for one in found for line in show(one))
+    return Edit(
+        planned.ref,
+        planned.action if lines or planned.action is Action.REPLACE else Action.NONE,
+        lines,
+    )
+
+
+def _summary(obj: Object) -> Iterator[str]:
+    for container in workloads.containers(workloads.pod_spec(obj)):
+        yield f"container {container.get('name')}: {container.get('image')}"
+    if objects.group_kind(obj) in kinds.CONFIG:
+        yield from (f"data.{key}: added" for key in content.data(obj))
+
+
+def _authored(obj: Object) -> Object:
+    found = content.of(obj)
+    for path in _BOOKKEEPING:
+        found = content.with_value(found, path, None)
+    # So that the first key, and the last, get a line of their own.
+    is_config = objects.group_kind(obj) in kinds.CONFIG
+    return {"data": {}, "binaryData": {}, **found} if is_config else found
+
+
+def _within(old: object, new: object) -> object:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: _within(value, new[key]) for key, value in old.items() if key in new}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(_within, old, new))
+    return old
+
+
+def _masked(one: Difference) -> Iterator[str]:
+    if one.path.startswith(_OPEN_IN_A_SECRET):
+        yield str(one)
+    else:
+        yield f"{one.path}: {_verb(one)} (value hidden)"
+
+
+def _shown(one: Difference) -> Iterator[str]:
+    if one.path.startswith("binaryData."):
+        yield f"{one.path}: {_verb(one)}"
+    elif one.path.startswith("data.") and _are_files(one.old, one.new):
+        yield from list(_by_line(one)) or [f"{one.path}: changed in its line endings"]
+    else:
+        yield str(one)
+
+
+def _verb(one: Difference) -> str:
+    return "added" if one.old is None else "removed" if one.new is None else "changed"
+
+
+def _are_files(old: object, new: object) -> bool:
+    return isinstance(old, str) and isinstance(new, str) and "\n" in old + new
+
+
+def _by_line(one: Difference) -> Iterator[str]:
+    old, new = one.old.splitlines(), one.new.splitlines()
+    for tag, start, end, first, last in difflib.SequenceMatcher(None, old, new).get_opcodes():
+        pairs = zip_longest(old[start:end], new[first:last]) if tag != "equal" else ()
+        for offset, (before, after) in enumerate(pairs, 1):
+            number = (start if after is None else first) + offset
+            yield str(Difference(f"{one.path}, line {number}", before, after))

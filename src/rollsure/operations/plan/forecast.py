@@ -1,0 +1,167 @@
+"""From a proposal and its simulations to a plan."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from rollsure.changes import content
+from rollsure.changes.object_plan import ObjectPlan
+from rollsure.core import diff, kinds, workloads
+from rollsure.core.causes import Cause
+from rollsure.core.errors import Exit, InputError
+from rollsure.core.objects import Object, Ref
+from rollsure.diagnosis.symptom import Symptom
+from rollsure.operations.context import Context
+from rollsure.operations.plan import diff as edits
+from rollsure.operations.plan import reasons, suggestions, timeouts
+from rollsure.operations.plan.proposal import Proposal
+from rollsure.operations.plan.result import Course, Cure, Edit, Forecast, Peak, Plan
+from rollsure.operations.plan.simulate import Ending, Simulate
+from rollsure.readiness import revisions, rollouts
+
+NEVER_READY = "rollsure.invalid/never-ready"
+"""The simulation must take this image to start, and never to become ready."""
+_MOST_PODS = 50_000
+
+
+def forecast(
+    context: Context, proposal: Proposal, simulate: Simulate, start_times: Mapping[Ref, float]
+) -> Plan:
+    steps = proposal.steps
+    _refuse_if_huge(steps)
+    outcome = simulate(steps)
+    stuck = {ref: symptom for ref, ending in outcome.items() if (symptom := ending.diagnose())}
+    blocked = {ref: symptom for ref, symptom in stuck.items() if not symptom.hope}
+    for ref in (ref for ref, ending in outcome.items() if not ending.is_ready):
+        if ref not in blocked:
+            context.warn(_doubt(ref, outcome[ref], stuck.get(ref)))
+    cured = suggestions.find(steps, blocked, simulate)
+    broken = simulate(list(map(_broken, steps))) if any(s.rolls for s in steps) else outcome
+
+    by_ref = {planned.ref: planned for planned in steps}
+    for ref, ending in outcome.items():
+        if late := timeouts.diagnose(by_ref[ref], ending, context.policy):
+            blocked[ref] = late
+    causes = {
+        ref: context.scrubbed(_cause(by_ref[ref], outcome[ref], blocked[ref], cured.get(ref)))
+        for ref in sorted(blocked, key=lambda ref: blocked[ref].rank)
+    }
+    forecasts = [
+        Forecast(
+            ref=ref,
+            rolls=planned.rolls and not (planned.live and rollouts.is_on_delete(planned.result)),
+            reason=reasons.reason(planned, outcome[ref].course),
+            replicas=rollouts.counts(outcome[ref].object).desired,
+            strategy=reasons.strategy(planned.result),
+            course=outcome[ref].course,
+            serving_if_broken=broken[ref].course.timeline[-1].available,
+            start_seconds=start_times.get(ref),
+            blocked=causes.get(ref),
+            cure=cured.get(ref),
+        )
+        for ref, planned in by_ref.items()
+        if ref.group_kind in kinds.SERVING and ref in outcome
+    ]
+    forecasts += [
+        _refused(ref, proposal.live.get(ref), cause)
+        for ref, cause in proposal.rejected.items()
+        if ref.group_kind in kinds.SERVING
+    ]
+    blocks = [*proposal.rejected.values(), *causes.values(), *proposal.emptied]
+    exit_code = Exit.FAILED if blocks else Exit.READY
+    if obstacle := proposal.obstacle:
+        exit_code = Exit.FAILED if blocks else obstacle.exit_code
+        blocks.append(context.scrubbed(Cause.of_error(obstacle)))
+    seconds = None if proposal.rejected else _duration(list(outcome.values()))
+    return Plan(
+        release=proposal.release.name,
+        namespace=proposal.release.namespace,
+        is_live=False,
+        edits=tuple(_edits(context, proposal)),
+        workloads=tuple(forecasts),
+        blocks=tuple(blocks),
+        exit_code=int(exit_code),
+        seconds=seconds,
+        timeout=None if seconds is None else reasons.timeout(proposal.past, seconds),
+    )
+
+
+def _refuse_if_huge(steps: Sequence[ObjectPlan]) -> None:
+    for planned in steps:
+        if (
+            planned.ref.group_kind in kinds.SERVING
+            and workloads.replicas(planned.result) > _MOST_PODS
+        ):
+            summary = f"{planned.ref} has too many replicas to forecast: over {_MOST_PODS:,}"
+            raise InputError(summary, fix="Check spec.replicas.")
+
+
+def _doubt(ref: Ref, ending: Ending, symptom: Symptom | None) -> str:
+    if symptom:
+        return f"{ref} must wait: {symptom.summary}, though {symptom.hope}"
+    return f"{ref} does not become ready in the forecast: {ending.status.message}"
+
+
+def _duration(endings: Sequence[Ending]) -> float | None:
+    if not all(ending.is_ready for ending in endings):
+        return None
+    return max((ending.began + (ending.course.seconds or 0.0) for ending in endings), default=0.0)
+
+
+def _broken(planned: ObjectPlan) -> ObjectPlan:
+    """Old and new may share an image, so the new pods are given one of their own."""
+    if not planned.rolls:
+        return planned
+    containers = [
+        {key: value for key, value in container.items() if not key.endswith("Probe")}
+        | {"image": NEVER_READY}
+        for container in workloads.pod_spec(planned.result)["containers"]
+    ]
+    path = ("spec", "template", "spec", "containers")
+    return replace(planned, expected=content.with_value(planned.result, path, containers))
+
+
+def _cause(planned: ObjectPlan, ending: Ending, symptom: Symptom, cure: Cure | None) -> Cause:
+    changed: tuple[str, ...] = ()
+    if planned.live and planned.rolls:
+        changed = diff.template_changes(*map(revisions.template, (planned.live, planned.result)))
+    replicas = rollouts.counts(ending.object).desired if cure else 0
+    return Cause(
+        symptom.code,
+        str(planned.ref),
+        symptom.summary,
+        symptom.evidence,
+        suggestions.advice(planned.ref, symptom, cure, replicas),
+        changed,
+        file=planned.manifest.file,
+        line=planned.manifest.line,
+    )
+
+
+def _refused(ref: Ref, live: Object | None, cause: Cause) -> Forecast:
+    now = rollouts.counts(live) if live else rollouts.Counts(0, 0, 0, 0)
+    peak = Peak(now.updated + now.old)
+    return Forecast(
+        ref=ref,
+        rolls=False,
+        reason="deploy would refuse it",
+        replicas=now.desired,
+        strategy="",
+        course=Course(
+            steps=((peak.pods, 0),),
+            peak=peak,
+            peak_with_terminating=peak,
+            min_available=now.available,
+        ),
+        serving_if_broken=now.available,
+        blocked=cause,
+    )
+
+
+def _edits(context: Context, proposal: Proposal) -> list[Edit]:
+    return [
+        *(edits.of(planned, context.redactor) for planned in proposal.steps),
+        *(Edit(ref, "rejected") for ref in proposal.rejected),
+        *(Edit(Ref.of(item.object), "unknown") for item in proposal.hidden),
+        *(Edit(Ref.of(obj), "deleted") for obj in proposal.doomed),
+        *(Edit(ref, "dropped", (why,)) for ref, why in proposal.dropped.items()),
+    ]

@@ -1,0 +1,180 @@
+"""Plays steps on a cluster in memory, and sees where they come to rest."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+from rollsure.changes import content, order
+from rollsure.changes.object_plan import Action, ObjectPlan
+from rollsure.cluster.protocol import ApiError, Cluster
+from rollsure.cluster.snapshot import Snapshot
+from rollsure.core import kinds, objects, pods, workloads
+from rollsure.core.objects import GroupKind, Object, Ref
+from rollsure.core.redaction import without_values
+from rollsure.diagnosis import diagnose
+from rollsure.diagnosis.symptom import Symptom
+from rollsure.operations.plan.live_state import World
+from rollsure.operations.plan.result import Course
+from rollsure.operations.plan.trace import Requests, Trace
+from rollsure.readiness import directives, revisions
+from rollsure.readiness.assess import assess
+from rollsure.readiness.status import State, Status
+
+_LIMIT = 14 * 24 * 3600.0
+_JUDGED = kinds.SERVING | {kinds.JOB, kinds.POD, kinds.CLAIM}
+# They have no bearing on pods, and keeping their endpoints up would double the work.
+_LEFT_OUT = (kinds.SERVICE, kinds.INGRESS)
+
+
+class Sandbox(Cluster, Protocol):
+    def load(self, objects: Iterable[Object], *, unread: Iterable[GroupKind] = ()) -> None: ...
+    def observe(self, observer: Callable[[float, Object | None, Object | None], None]) -> None: ...
+    def objects(self, kind: GroupKind | None = None) -> Sequence[Object]: ...
+    async def settle(self, limit: float) -> bool: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    object: Object
+    status: Status
+    diagnose: Callable[[], Symptom | None]
+    course: Course
+    began: float
+    """Seconds after the first write."""
+
+    @property
+    def is_ready(self) -> bool:
+        return self.status.state is State.READY
+
+
+Outcome = Mapping[Ref, Ending]
+Simulate = Callable[[Sequence[ObjectPlan]], Outcome]
+
+
+async def play(
+    sandbox: Sandbox,
+    world: World,
+    steps: Sequence[ObjectPlan],
+    *,
+    is_install: bool,
+    requests: Requests,
+) -> Outcome:
+    sandbox.load(filter(_matters, world.objects), unread=world.assumed)
+    if world.lacks_pods:
+        await sandbox.settle(_LIMIT)
+    by_ref = {planned.ref: planned for planned in steps}
+    trace = Trace((r for r in by_ref if r.group_kind in kinds.SERVING), sandbox.objects(), requests)
+    sandbox.observe(trace)
+    start, began = sandbox.now(), {}
+    for wave in order.waves([planned.body for planned in steps], is_install=is_install):
+        if any(ref.group_kind in _JUDGED for ref in wave.awaits):
+            await sandbox.settle(_LIMIT)
+        for ref in wave.members:
+            began[ref] = sandbox.now() - start
+            trace.begin(ref, sandbox.now())
+            await _write(sandbox, by_ref[ref], world)
+    await sandbox.settle(_LIMIT)
+    snapshot = await _unblocked(sandbox, steps)
+    outcome = {}
+    for ref, planned in by_ref.items():
+        if ref.group_kind in _JUDGED and (obj := snapshot.get(ref)):
+            status = assess(obj, snapshot)
+            is_ready = status.state is State.READY
+            is_judged = not is_ready and not directives.read(planned.body).skip_await
+            why = partial(_symptom, obj, status, snapshot, sandbox.now(), world)
+            course = Course(seconds=0.0 if is_ready else None)
+            if ref.group_kind in kinds.SERVING:
+                course = trace.course(obj, snapshot, has_finished=is_ready)
+            outcome[ref] = Ending(
+                obj, status, why if is_judged else lambda: None, course, began[ref]
+            )
+    return outcome
+
+
+def _matters(obj: Object) -> bool:
+    return objects.group_kind(obj) not in _LEFT_OUT
+
+
+async def _write(sandbox: Sandbox, planned: ObjectPlan, world: World) -> None:
+    if planned.action is Action.NONE or not _matters(planned.body):
+        return
+    current = await sandbox.get(planned.ref) if planned.live else None
+    if current and planned.action is Action.REPLACE:
+        await sandbox.delete(planned.ref, uid=objects.uid(current))
+        current = None
+    if current is None and not kinds.is_custom(planned.ref.group_kind):
+        try:
+            # A Job's selector and a claim's class are given at creation.
+            is_fresh = planned.ref.group_kind in (kinds.JOB, kinds.CLAIM, kinds.POD)
+            body = (
+                planned.body
+                if is_fresh
+                else content.to_apply(planned.result, planned.ref.namespace)
+            )
+            await sandbox.apply(body)
+            return
+        except ApiError:
+            pass  # the real server knows more fields, and has had its say
+    sandbox.load([_over(current, without_values(planned.result))], unread=world.assumed)
+
+
+def _over(current: Object | None, wanted: Object) -> Object:
+    """The server's answer as it is, since applying it again would keep what it dropped."""
+    metadata = {**wanted["metadata"]}
+    metadata.pop("resourceVersion", None)
+    if current is None:
+        return {**wanted, "metadata": {"generation": 1, **metadata}}
+    was = current["metadata"]
+    metadata |= {key: was[key] for key in ("uid", "creationTimestamp") if key in was}
+    metadata["generation"] = was.get("generation", 0) + 1
+    return {**wanted, "metadata": metadata, "status": current.get("status", {})}
+
+
+async def _unblocked(sandbox: Sandbox, steps: Sequence[ObjectPlan]) -> Snapshot:
+    """Deploy deletes the broken pod of an earlier revision that holds a StatefulSet up."""
+    deleted: set[Ref] = set()
+    while True:
+        snapshot = Snapshot(sandbox.objects())
+        sets = [
+            snapshot.get(planned.ref)
+            for planned in steps
+            if planned.ref.group_kind == kinds.STATEFUL_SET
+        ]
+        stuck = [pod for obj in filter(None, sets) for pod in _superseded(obj, snapshot)]
+        pod = next((pod for pod in stuck if Ref.of(pod) not in deleted), None)
+        if pod is None:
+            return snapshot
+        deleted.add(Ref.of(pod))
+        await sandbox.delete(Ref.of(pod), uid=objects.uid(pod))
+        await sandbox.settle(_LIMIT)
+
+
+def _superseded(workload: Object, snapshot: Snapshot) -> list[Object]:
+    strategy = objects.dig(workload, "spec", "updateStrategy", default={})
+    if strategy.get("type") == "OnDelete":
+        return []
+    first = objects.dig(strategy, "rollingUpdate", "partition", default=0)
+    current = set(map(objects.uid, revisions.new_pods(workload, snapshot)))
+    return [
+        pod
+        for pod in revisions.pods(workload, snapshot)
+        if objects.uid(pod) not in current
+        and not pods.is_ready(pod)
+        and int(objects.name(pod).rpartition("-")[2]) >= first
+    ]
+
+
+def _symptom(
+    obj: Object, status: Status, snapshot: Snapshot, now: float, world: World
+) -> Symptom | None:
+    for need in diagnose.needs(obj, snapshot, now, since=0.0):
+        if (
+            isinstance(need, Ref)
+            and need.group_kind not in world.assumed
+            and not snapshot.get(need)
+        ):
+            snapshot.mark_absent(need)
+    found = diagnose.symptoms(obj, status, snapshot, now)
+    is_held = status.state is State.SUSPENDED and workloads.template(obj) and obj["kind"] == "Job"
+    return None if is_held else next((one for one in found if not one.is_recovered), None)

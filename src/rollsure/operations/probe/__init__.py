@@ -1,1 +1,0 @@
-"""Counts the requests that a rollout loses."""

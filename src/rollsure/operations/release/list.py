@@ -1,0 +1,105 @@
+"""Each release's deploys, and who holds its lock."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from rollsure.changes import record
+from rollsure.changes.ownership import Release
+from rollsure.changes.record import Summary
+from rollsure.cluster.protocol import Cluster, Query
+from rollsure.core import objects, words
+from rollsure.core.errors import InputError
+from rollsure.core.objects import Object
+from rollsure.operations import events, reading
+from rollsure.operations.context import Context
+from rollsure.operations.release import lock
+from rollsure.operations.release.lock import Holder
+from rollsure.operations.release.records import Records
+
+_ROUNDING = 0.001
+
+
+@dataclass(frozen=True, slots=True)
+class ReleaseHistory:
+    release: Release
+    deploys: tuple[Summary, ...]
+    """Oldest first."""
+    holder: Holder | None
+
+    def verdict(self, deploy: Summary) -> str:
+        """A run that no longer holds the lock, and never gave a verdict, was killed."""
+        is_own = self.holder is not None and self.holder.since <= deploy.started + _ROUNDING
+        is_live = is_own and deploy is self.deploys[-1]
+        return "unknown" if deploy.verdict == "running" and not is_live else deploy.verdict
+
+    def to_json(self) -> Object:
+        holder = self.holder
+        return {
+            "name": self.release.name,
+            "namespace": self.release.namespace,
+            "lock": holder
+            and {"holder": holder.identity, "since": objects.format_time(holder.since)},
+            "deploys": [
+                {
+                    "number": deploy.number,
+                    "action": deploy.action,
+                    "restores": deploy.restores,
+                    "started": objects.format_time(deploy.started),
+                    "actor": deploy.actor,
+                    "commit": deploy.commit,
+                    "change_cause": deploy.change_cause,
+                    "verdict": self.verdict(deploy),
+                    "rollback": deploy.rollback,
+                    "cause": deploy.cause or None,
+                    "seconds": deploy.seconds,
+                }
+                for deploy in self.deploys
+            ],
+        }
+
+
+async def releases(
+    cluster: Cluster,
+    name: str | None = None,
+    *,
+    all_namespaces: bool = False,
+    emit: events.Emit | None = None,
+) -> list[ReleaseHistory]:
+    context, namespace = Context(cluster, emit=emit), "" if all_namespaces else cluster.namespace
+    secrets = await cluster.list(Query("v1", "Secret", namespace, record.RELEASE_LABEL))
+    leases = await reading.try_list(
+        context, Query("coordination.k8s.io/v1", "Lease", namespace, lock.LABEL)
+    )
+    if leases is None:
+        context.warn("no right to list Leases: who holds a lock is not shown")
+    grouped = defaultdict(list)
+    for secret in secrets.objects:
+        grouped[objects.namespace(secret), objects.labels(secret)[record.RELEASE_LABEL]].append(
+            secret
+        )
+    holders = {
+        (objects.namespace(lease), objects.labels(lease)[lock.LABEL]): holder
+        for lease in leases or ()
+        if (holder := lock.holder(lease, cluster.now()))
+    }
+    found = []
+    for key in sorted({*grouped, *holders}):
+        if name in (None, key[1]):
+            release = Release(key[1], key[0])
+            records = Records(context, release, grouped[key])
+            if records.too_new:
+                context.warn(f"{records.too_new.summary}, and is not shown. {records.too_new.fix}")
+            found.append(ReleaseHistory(release, tuple(records.past), holders.get(key)))
+    if name is not None and not found:
+        raise no_such_release(name, namespace, sorted({known for _, known in grouped}))
+    return found
+
+
+def no_such_release(name: str, namespace: str, known: list[str]) -> InputError:
+    return InputError(
+        f"there is no record of a release {name}"
+        + (f" in namespace {namespace}" if namespace else ""),
+        fix=words.did_you_mean(name, known)
+        if known
+        else "Check -n; `rollsure releases -A` lists all.",
+    )

@@ -1,0 +1,228 @@
+"""One writer at a time for each release, by a Lease."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import NamedTuple, Self, TypeVar
+
+from rollsure.changes.ownership import Release
+from rollsure.cluster.protocol import ApiError
+from rollsure.core import objects
+from rollsure.core.errors import ForbiddenError, InputError, LockHeldError, RollsureError
+from rollsure.core.objects import Object, Ref, dig
+from rollsure.operations import concurrency
+from rollsure.operations.context import Context
+
+T = TypeVar("T")
+
+LABEL = "rollsure/lock-of"
+_DURATION = 15
+_RENEW_EVERY = 3.0
+# Writing stops well before others may take over, since clocks differ and requests take time.
+_SAFE_FOR = 11.0
+_POLL_EVERY = 0.5
+LEAVING_TAKES = 4.0
+
+
+class Holder(NamedTuple):
+    identity: str
+    since: float
+
+
+def lease_ref(release: Release) -> Ref:
+    return Ref("coordination.k8s.io", "Lease", release.namespace, f"rollsure.{release.name}")
+
+
+def holder(lease: Object | None, now: float) -> Holder | None:
+    """Who holds it; None where it is free or has expired."""
+    spec = dig(lease, "spec", default={})
+    ends = objects.parse_time(spec.get("renewTime")) + (spec.get("leaseDurationSeconds") or 0)
+    if not spec.get("holderIdentity") or ends < now:
+        return None
+    return Holder(spec["holderIdentity"], objects.parse_time(spec.get("acquireTime")))
+
+
+async def unguarded(request: Callable[[], Awaitable[T]]) -> T:
+    """In place of `Lock.write`, for objects that belong to no release."""
+    return await request()
+
+
+class Lock:
+    def __init__(self, context: Context, release: Release, actor: str) -> None:
+        self._context, self._cluster, self._release = context, context.cluster, release
+        self._ref = lease_ref(release)
+        self._identity = f"{actor or 'rollsure'} ({secrets.token_hex(3)})"
+        self._lease: Object | None = None
+        self._safe_until = 0.0
+        self._renewing = asyncio.Lock()
+        self._tasks: list[asyncio.Task[None]] = []
+        self.on_takeover: Callable[[LockHeldError], None] = lambda error: None
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._acquire()
+        except ForbiddenError:
+            self._go_without(f"no right to Leases in {self._ref.namespace}")
+        except ApiError as error:
+            if error.status >= 500:
+                raise
+            self._go_without(f"the lock was refused ({error.summary})")
+        except asyncio.CancelledError:
+            await self.__aexit__()
+            raise
+        else:
+            self._tasks.append(asyncio.create_task(self._keep()))
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        try:
+            await self._leave()
+        except asyncio.CancelledError:
+            await self._leave()
+            raise
+
+    async def _leave(self) -> None:
+        await concurrency.cancel(self._tasks)
+        # If this fails, it expires.
+        with suppress(RollsureError, TimeoutError):
+            await concurrency.within(self._cluster, LEAVING_TAKES, self._give_up())
+
+    def _go_without(self, reason: str) -> None:
+        self._lease = None
+        self._context.warn(
+            f"{reason}: nothing stops another deploy of this release from running at the same time"
+        )
+
+    async def write(self, request: Callable[[], Awaitable[T]]) -> T:
+        """Makes a request, which must be safe to repeat, only while the lock is surely ours."""
+        while True:
+            if self._safe_until - self._cluster.now() < _RENEW_EVERY:
+                await self._renew()
+            if self._lease is None:
+                return await request()
+            work = asyncio.ensure_future(request())
+            try:
+                while (left := self._safe_until - self._cluster.now()) > 0:
+                    with suppress(TimeoutError):
+                        return await concurrency.within(self._cluster, left, asyncio.shield(work))
+            finally:
+                await concurrency.cancel([work])
+
+    async def _acquire(self) -> None:
+        give_up, is_told = None, False
+        while True:
+            lease, now = await self._cluster.get(self._ref), self._cluster.now()
+            other = holder(lease, now)
+            if other is None or other.identity == self._identity:
+                if await self._claim(lease, acquired=now):
+                    return
+                continue
+            give_up = give_up or now + self._context.policy.lock_wait
+            held = f"{other.identity} has held it since {objects.format_time(other.since)}"
+            if now >= give_up:
+                raise LockHeldError(
+                    f"the release {self._release.name} is locked: {held}",
+                    fix="Let that run end, or wait for it with --lock-wait. "
+                    f"If it has died, the lock frees itself within {_DURATION}s.",
+                )
+            if not is_told:
+                self._context.note(f"waiting for the lock on {self._release.name}: {held}")
+                is_told = True
+            await self._cluster.sleep(_POLL_EVERY)
+
+    async def _claim(self, lease: Object | None, *, acquired: float | None = None) -> bool:
+        """False where someone else wrote it first."""
+        now = self._cluster.now()
+        spec: Object = {"renewTime": objects.format_time(now, micro=True)}
+        if acquired is not None:
+            spec |= {
+                "holderIdentity": self._identity,
+                "leaseDurationSeconds": _DURATION,
+                "acquireTime": objects.format_time(acquired, micro=True),
+            }
+        try:
+            if lease is None:
+                self._lease = await self._cluster.create({**self._new_lease(), "spec": spec})
+            else:
+                version = {"resourceVersion": lease["metadata"]["resourceVersion"]}
+                self._lease = await self._cluster.patch(
+                    self._ref, {"metadata": version, "spec": spec}
+                )
+        except ApiError as error:
+            if error.is_namespace_missing:
+                raise missing_namespace(self._ref.namespace) from None
+            if "is being terminated" in error.summary:
+                raise InputError(
+                    f"the namespace {self._ref.namespace} is being deleted",
+                    fix="Wait until it is gone, then create it again.",
+                ) from None
+            if error.status in (404, 409):
+                return False
+            raise
+        self._safe_until = now + _SAFE_FOR
+        return True
+
+    def _new_lease(self) -> Object:
+        ref = self._ref
+        metadata = {
+            "name": ref.name,
+            "namespace": ref.namespace,
+            "labels": {LABEL: self._release.name},
+        }
+        return {"apiVersion": ref.api_version, "kind": ref.kind, "metadata": metadata}
+
+    async def _keep(self) -> None:
+        while True:
+            await self._cluster.sleep(_RENEW_EVERY)
+            # The next write, if it cannot renew either, reports why.
+            with suppress(RollsureError, TimeoutError):
+                await concurrency.within(self._cluster, _RENEW_EVERY, self._renew())
+
+    async def _renew(self) -> None:
+        async with self._renewing:
+            lease = self._lease
+            if lease is None or self._safe_until - self._cluster.now() > _SAFE_FOR - 1:
+                return
+            try:
+                while not await self._claim(lease):
+                    lease = await self._cluster.get(self._ref)
+                    self._require_ours(lease)
+            except ForbiddenError:
+                self._require_ours(await self._cluster.get(self._ref))
+                self._go_without(f"no right to renew Leases in {self._ref.namespace}")
+
+    def _require_ours(self, lease: Object | None) -> None:
+        other = dig(lease, "spec", "holderIdentity")
+        if other == self._identity:
+            return
+        self._safe_until = 0.0
+        error = LockHeldError(
+            f"this run lost the lock on {self._release.name}" + (f" to {other}" if other else ""),
+            fix="It has stopped writing. See `rollsure releases`, then run it again.",
+        )
+        # With no new holder, a wait may go on: `delete` removes the Lease with its namespace.
+        if other:
+            self.on_takeover(error)
+        raise error
+
+    async def _give_up(self) -> None:
+        # Read first: a cancelled request may have taken or renewed it unseen.
+        lease = await self._cluster.get(self._ref)
+        while lease and dig(lease, "spec", "holderIdentity") == self._identity:
+            uid, version = objects.uid(lease), lease["metadata"]["resourceVersion"]
+            try:
+                if await self._cluster.delete(self._ref, uid=uid, resource_version=version):
+                    return
+            except ForbiddenError:
+                freed = {"metadata": {"resourceVersion": version}, "spec": {"holderIdentity": None}}
+                await self._cluster.patch(self._ref, freed)
+                return
+            lease = await self._cluster.get(self._ref)
+
+
+def missing_namespace(name: str) -> InputError:
+    return InputError(
+        f"the namespace {name} does not exist",
+        fix=f"Check -n, add the Namespace to the manifests, or: kubectl create namespace {name}",
+    )

@@ -1,0 +1,179 @@
+"""A release's records, in the Secrets of its namespace."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self
+
+from rollsure.changes import destruction, history, record
+from rollsure.changes.destruction import Evidence
+from rollsure.changes.ownership import Release
+from rollsure.changes.record import Body, DamagedRecordError, LaterRecordError, Summary
+from rollsure.cluster.protocol import ApiError, Query
+from rollsure.core import objects, words
+from rollsure.core.errors import ForbiddenError, RollsureError
+from rollsure.core.objects import Object, Ref
+from rollsure.core.redaction import MASK
+from rollsure.operations.concurrency import each
+from rollsure.operations.context import Context
+from rollsure.operations.release.lock import Lock
+
+_LACKS = "no history, no `rollsure rollback`, and no way back if this run is killed"
+_LONGEST_TEXT = 2000
+_DAMAGED_STAY = 10
+
+
+class Records:
+    def __init__(self, context: Context, release: Release, secrets: list[Object] | None) -> None:
+        self._context, self.release = context, release
+        self.is_available = secrets is not None
+        self.past: list[Summary] = []
+        """Oldest first."""
+        self.current: Summary | None = None
+        self.too_new: LaterRecordError | None = None
+        self._unreadable: set[int] = set()
+        self._bodies: dict[int, Body] = {}
+        self._secrets: defaultdict[int, list[Object]] = defaultdict(list)
+        for secret in sorted(secrets or (), key=record.number_of):
+            if record.belongs_to(secret, release):
+                self._take(secret)
+
+    def _take(self, secret: Object) -> None:
+        self._secrets[record.number_of(secret)].append(secret)
+        try:
+            if record.is_head(secret):
+                self.past.append(record.read_summary(secret))
+        except LaterRecordError as error:
+            self.too_new = error
+        except DamagedRecordError as error:
+            self._unreadable.add(record.number_of(secret))
+            self._context.warn(error.summary)
+
+    @classmethod
+    async def load(cls, context: Context, release: Release, *, is_required: bool = False) -> Self:
+        labels = f"{record.RELEASE_LABEL}={release.name}"
+        try:
+            listed = await context.cluster.list(Query("v1", "Secret", release.namespace, labels))
+        except ForbiddenError:
+            if is_required:
+                raise
+            context.warn(f"no right to list Secrets in {release.namespace}: {_LACKS}")
+            return cls(context, release, None)
+        records = cls(context, release, list(listed.objects))
+        # Going on would lose the way back that it holds.
+        if records.too_new:
+            raise records.too_new
+        return records
+
+    @property
+    def next_number(self) -> int:
+        return max(self._secrets, default=0) + 1
+
+    def body(self, summary: Summary) -> Body:
+        if summary.number not in self._bodies:
+            body = record.read_body(self.release, summary, self._secrets[summary.number])
+            self._context.redactor.learn([*body.manifests, *(c.before for c in body.changes)])
+            self._bodies[summary.number] = body
+        return self._bodies[summary.number]
+
+    def readable(self, summaries: Iterable[Summary]) -> Iterator[tuple[Summary, Body]]:
+        """Leaves out the damaged ones, with a warning: they must not bar the way to the others."""
+        for summary in summaries:
+            try:
+                yield summary, self.body(summary)
+            except DamagedRecordError as error:
+                self._context.warn(error.summary)
+
+    def manifests_of(self, live: Iterable[Object]) -> Evidence:
+        """What the records hold of those objects. It reads no further back than it must."""
+        pending = {Ref.of(obj): obj for obj in live}
+        recorded, applied = defaultdict(list), dict[Ref, Object]()
+        for summary, body in self.readable(reversed(self.past if pending else [])):
+            for obj in body.manifests:
+                if (ref := Ref.of(obj)) not in pending:
+                    continue
+                recorded[ref].append(obj)
+                if ref not in applied and history.took_effect(obj, summary, body, pending[ref]):
+                    applied[ref] = obj
+                if ref in applied and not destruction.foreign_keys(pending[ref], recorded[ref]):
+                    del pending[ref]
+            if not pending:
+                break
+        return Evidence(release=self.release, recorded=dict(recorded), last_applied=applied)
+
+    async def begin(self, lock: Lock, summary: Summary, body: Body) -> None:
+        if not self.is_available:
+            return
+        parts = record.pack(body)
+        cause = words.shorten(self._context.redactor.scrub(summary.change_cause), _LONGEST_TEXT)
+        summary = replace(summary, parts=len(parts), change_cause=cause)
+        *rest, head = record.to_secrets(self.release, summary, parts)
+        try:
+            await each(rest, lambda secret: self._create(lock, secret))
+            await self._create(lock, head)
+        except ForbiddenError:
+            self._context.warn(f"no right to create Secrets in {self.release.namespace}: {_LACKS}")
+        except ApiError as error:
+            if error.status >= 500:
+                raise
+            self._context.warn(f"the record was refused ({_brief(error)}): {_LACKS}")
+            if error.status != 409:
+                await self._withdraw(lock, rest)
+        else:
+            self.current, self._context.number = summary, summary.number
+
+    async def amend(self, lock: Lock, **changes: Any) -> None:
+        if self.current is not None:
+            self.current = replace(self.current, **changes)
+            await self._store_summary(lock, self.current)
+
+    async def _store_summary(self, lock: Lock, summary: Summary) -> None:
+        ref, patch = record.ref(self.release, summary.number), record.summary_data(summary)
+        await lock.write(lambda: self._context.cluster.patch(ref, {"data": patch}))
+
+    async def finish(self, lock: Lock, **outcome: Any) -> None:
+        if self.current is None:
+            return
+        summary = replace(self.current, **outcome)
+        self.current = None
+        await self._store_summary(lock, summary)
+        keep = history.numbers_to_keep([*self.past, summary])
+        # Someone may yet salvage a damaged one, so it ages like the rest.
+        keep |= {number for number in self._unreadable if number > summary.number - _DAMAGED_STAY}
+        old = [s for number, found in self._secrets.items() if number not in keep for s in found]
+        self.past = [item for item in self.past if item.number in keep]
+        try:
+            await each(old, lambda secret: self._delete(lock, secret))
+        except RollsureError as error:
+            self._context.warn(f"old records are not removed: {error.summary}")
+
+    async def erase(self, lock: Lock) -> None:
+        every = [secret for found in self._secrets.values() for secret in found]
+        await each(every, lambda secret: self._delete(lock, secret))
+
+    async def _create(self, lock: Lock, secret: Object) -> None:
+        try:
+            await lock.write(lambda: self._context.cluster.create(secret))
+        except ApiError as error:
+            # A retry may meet its own first attempt.
+            found = await self._context.cluster.get(Ref.of(secret)) if error.status == 409 else None
+            if found is None or found.get("data") != secret["data"]:
+                raise
+
+    async def _withdraw(self, lock: Lock, parts: list[Object]) -> None:
+        """They may hold the quota that the release's own Secrets need."""
+        with suppress(ForbiddenError, ApiError):
+            found = await each(map(Ref.of, parts), self._context.cluster.get)
+            await each(filter(None, found), lambda secret: self._delete(lock, secret))
+
+    async def _delete(self, lock: Lock, secret: Object) -> None:
+        await lock.write(
+            lambda: self._context.cluster.delete(Ref.of(secret), uid=objects.uid(secret))
+        )
+
+
+def _brief(error: ApiError) -> str:
+    """A policy may quote the record, which holds the release's Secrets in a form of its own."""
+    return re.sub(r"[A-Za-z0-9+/=]{64,}", MASK, error.summary)

@@ -1,0 +1,1 @@
+"""The `kubectl rollout` commands, and the edits `set` and `scale`."""

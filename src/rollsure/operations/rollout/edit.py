@@ -1,0 +1,183 @@
+"""`set image`, `set env`, `set resources` and `scale`, gated like a deploy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from rollsure.changes import claims, object_plan, rollout_verbs
+from rollsure.changes.edits import Edit, Scale, SetEnv
+from rollsure.changes.restore import Change
+from rollsure.cluster.protocol import EDIT_MANAGER, Cluster, Query
+from rollsure.core import kinds, objects, references, words, workloads
+from rollsure.core.errors import InputError
+from rollsure.core.objects import Object, Ref
+from rollsure.operations import events, reading
+from rollsure.operations.context import Context
+from rollsure.operations.gate.tracker import Tracker
+from rollsure.operations.options import Origin
+from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.release.lock import unguarded
+from rollsure.operations.report import Report
+from rollsure.operations.rollout import gated, history, patching
+from rollsure.operations.rollout.patching import Write
+from rollsure.operations.rollout.result import Done, OnDone, ignore
+from rollsure.operations.rollout.targets import MissingError, Targets, find
+from rollsure.operations.rollout.undo import DryRun
+from rollsure.operations.select import NotFoundError
+from rollsure.readiness import revisions
+
+_LONGEST_CAUSE = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class EnvSource:
+    """A ConfigMap or Secret whose keys become variables."""
+
+    name: str
+    """As in `secret/db`."""
+    keys: Sequence[str] = ()
+    prefix: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EditOptions:
+    dry_run: DryRun = "none"
+    origin: Origin = field(default_factory=Origin)
+    manager: str = EDIT_MANAGER
+    env_source: EnvSource | None = None
+
+
+async def edit(
+    cluster: Cluster,
+    targets: Targets,
+    change: Edit,
+    *,
+    options: EditOptions | None = None,
+    policy: RolloutPolicy | None = None,
+    emit: events.Emit | None = None,
+    on_done: OnDone = ignore,
+) -> Report:
+    """Where nothing could be judged, as on a paused Deployment, the verdict is unknown."""
+    options = options or EditOptions()
+    judged: list[bool] = []
+
+    def amended(report: Report) -> Report:
+        is_unproven = report.verdict == "ready" and not all(judged)
+        return replace(report, verdict="unknown") if is_unproven else report
+
+    def pass_on(event: events.Event) -> None:
+        if isinstance(event, events.Finished):
+            event = replace(event, report=amended(event.report))
+        (emit or ignore)(event)
+
+    def written(result: Change) -> None:
+        judged.append(not gated.why_not_gated(result))
+        if patching.is_news(result) or isinstance(change, Scale):
+            on_done(Done(result.after, change.action))
+        else:
+            on_done(Done(result.after, "unchanged"))
+
+    async def work() -> None:
+        writes = await _plan(context, targets, change, options)
+        if options.dry_run == "none":
+            await gated.write_and_gate(context, writes, written, actor=options.origin.actor)
+        elif options.dry_run == "server":
+            for result in [await gated.send(context, w, unguarded, dry_run=True) for w in writes]:
+                written(result)
+        else:
+            for write in writes:
+                written(Change(write.live, write.revise(write.live), cluster.now()))
+
+    context = Context(cluster, policy, pass_on)
+    context.is_dry = options.dry_run != "none"
+    return amended(await context.conclude(work()))
+
+
+async def read(context: Context, targets: Targets) -> list[Object]:
+    """All of them, or an error: an edit is made to every object or to none."""
+    found = await find(context.cluster, targets)
+    context.redactor.learn(found.objects)
+    for error in found.errors:
+        raise NotFoundError(error.ref) if isinstance(error, MissingError) else error
+    if not found.objects:
+        raise InputError(
+            f"nothing matches in namespace {context.cluster.namespace}",
+            fix="Check the selector, -n and --context.",
+        )
+    return found.objects
+
+
+def concerned(found: Sequence[Object], change: Edit, *, from_files: bool) -> list[Object]:
+    """Manifests may also hold a workload's Service and the like, which are passed over."""
+    if from_files:
+        found = [obj for obj in found if workloads.template(obj)] or found
+    change.check(found)
+    return list(found)
+
+
+async def _plan(
+    context: Context, targets: Targets, change: Edit, options: EditOptions
+) -> list[Write]:
+    found = await read(context, targets)
+    if isinstance(change, SetEnv):
+        if source := options.env_source:
+            for obj in await read(context, Targets([source.name])):
+                change = change.with_keys_of(obj, source.keys, source.prefix)
+        await _learn_secrets(context, change, found)
+    found = concerned(found, change, from_files=bool(targets.manifests))
+    writes = []
+    for obj in found:
+        change.apply(obj)
+        running = (
+            await history.running_revision(context, obj) if rollout_verbs.is_paused(obj) else None
+        )
+        revise = partial(_revise, context, change, options.origin, running)
+        writes.append(Write(obj, revise, options.manager))
+    if isinstance(change, Scale):
+        await _warn_of_scaling(context, change, found)
+    return writes
+
+
+def _revise(
+    context: Context, change: Edit, origin: Origin, running: Object | None, live: Object
+) -> Object:
+    edited = change.apply(live)
+    # Without a new revision, a change cause would overwrite that of the running one.
+    is_rolling = objects.group_kind(live) in kinds.ROLLING
+    if not is_rolling or revisions.template(edited) == revisions.template(live):
+        return edited
+    text = origin.change_cause
+    if not origin.is_change_cause_given:
+        text = f"rollsure {change.describe(live)}" + f" ({origin.actor})" * bool(origin.actor)
+    text = words.shorten(context.redactor.scrub(text), _LONGEST_CAUSE)
+    if running and rollout_verbs.is_paused(live):
+        text = rollout_verbs.staged_cause(live, edited, running, text)
+    return rollout_verbs.with_change_cause(edited, text)
+
+
+async def _learn_secrets(context: Context, change: SetEnv, found: Sequence[Object]) -> None:
+    """So that neither the change cause nor a quoted log repeats a credential."""
+    given = dict(enumerate(change.sensitive_values))
+    context.redactor.learn([{"apiVersion": "v1", "kind": "Secret", "stringData": given}])
+    secrets = [
+        item.ref(objects.namespace(obj))
+        for obj in found
+        for item in references.of(workloads.pod_spec(obj))
+        if item.kind == "Secret" and item.via != "imagePullSecrets"
+    ]
+    await Tracker(context).look_up(secrets, max_age=0)
+
+
+async def _warn_of_scaling(context: Context, change: Scale, found: Sequence[Object]) -> None:
+    namespaces = sorted({objects.namespace(obj) for obj in found})
+    queries = (Query("autoscaling/v2", "HorizontalPodAutoscaler", name) for name in namespaces)
+    autoscaled = object_plan.autoscaled(await reading.list_all(context, queries))
+    for obj in found:
+        ref, fewer = Ref.of(obj), workloads.replicas(obj) - change.replicas
+        if change.replicas and (ref.kind, ref.namespace, ref.name) in autoscaled:
+            context.warn(f"{ref}: an autoscaler targets it, and will choose its own size again")
+        if fewer > 0 and claims.are_deleted(obj, "whenScaled"):
+            context.warn(
+                f"{ref}: the claims of {words.count(fewer, 'pod')} go with them, "
+                "as its whenScaled policy is Delete"
+            )

@@ -1,0 +1,116 @@
+"""`undo`: back to an earlier revision, with what is known of it."""
+
+from functools import partial
+from typing import Literal
+
+from rollsure.changes import revision_health, rollout_verbs
+from rollsure.changes.restore import Change
+from rollsure.changes.revision_health import Standing
+from rollsure.cluster.protocol import ApiError, Cluster
+from rollsure.core import kinds, objects
+from rollsure.core.errors import ForbiddenError, InputError, RollsureError, UnreachableError
+from rollsure.core.objects import Object, Ref
+from rollsure.operations import events
+from rollsure.operations.context import Context
+from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.rollout import freeing, gated, history, patching
+from rollsure.operations.rollout.patching import Write
+from rollsure.operations.rollout.result import Done, OnDone, Outcome, ignore
+from rollsure.operations.rollout.targets import Targets, find
+from rollsure.readiness import revisions
+
+DryRun = Literal["none", "client", "server"]
+
+
+async def undo(
+    cluster: Cluster,
+    targets: Targets,
+    *,
+    to_revision: int = 0,
+    last_good: bool = False,
+    dry_run: DryRun = "none",
+    wait: bool = False,
+    policy: RolloutPolicy | None = None,
+    emit: events.Emit | None = None,
+    on_done: OnDone = ignore,
+) -> Outcome[Done]:
+    """Each result holds the object as it was before, as kubectl's does."""
+    if last_good and to_revision:
+        raise InputError("--last-good cannot be given together with --to-revision")
+    context = Context(cluster, policy, emit)
+    found = await find(cluster, targets)
+    context.started = cluster.now()
+    outcome = Outcome[Done](errors=found.errors)
+    chosen: dict[Ref, Object] = {}
+
+    def written(change: Change) -> None:
+        is_news = patching.is_news(change) or dry_run == "client"
+        skipped = f"skipped rollback (current template already matches revision {to_revision})"
+        action = "rolled back" if is_news else skipped
+        outcome.results.append(Done(change.before or change.after, action, chosen[change.ref]))
+        on_done(outcome.results[-1])
+        if is_news and dry_run == "none":
+            context.warn(
+                f"{change.ref}: the manifest files now differ from the cluster. Revert them too, "
+                "or the next deploy or sync brings back what was undone"
+            )
+
+    awaited = []
+    for obj in found.objects:
+        try:
+            chosen[Ref.of(obj)] = revision = await _choose(context, obj, to_revision, last_good)
+            write = Write(obj, partial(_revise, obj, revision))
+            if dry_run == "client":
+                written(Change(obj, obj, cluster.now()))
+            elif wait and dry_run == "none":
+                write.revise(obj)
+                awaited.append(write)
+            else:
+                written(change := await _send(context, write, to_revision, dry_run))
+                if dry_run == "none" and objects.group_kind(obj) == kinds.STATEFUL_SET:
+                    await freeing.free(context, change.after)
+        except UnreachableError as error:
+            outcome.errors.append(error)
+            return outcome
+        except RollsureError as error:
+            outcome.errors.append(error)
+    if awaited:
+        work = gated.write_and_gate(context, awaited, written, is_undo=True)
+        outcome.report = await context.conclude(work)
+    return outcome
+
+
+async def _send(context: Context, write: Write, number: int, dry_run: DryRun) -> Change:
+    try:
+        return await patching.send(context, write, dry_run=dry_run == "server")
+    except (ApiError, ForbiddenError) as error:
+        raise patching.worded(f"failed restoring revision {number}", error) from None
+
+
+def _revise(first_read: Object, revision: Object, live: Object) -> Object:
+    if revisions.template(live) != revisions.template(first_read):
+        raise patching.superseded(Ref.of(live), "changed its pod template")
+    return rollout_verbs.undo(live, revision)
+
+
+async def _choose(context: Context, workload: Object, number: int, last_good: bool) -> Object:
+    history.require_rolling(workload, "rollbacker")
+    known = await history.read_revisions(context, workload)
+    target = rollout_verbs.undo_target(workload, known, number)
+    rated = await history.rate(context, workload, known)
+    if last_good:
+        target = revision_health.last_good(workload, rated)
+    rating = next(found for revision, found in rated if revision is target)
+    name = f"{Ref.of(workload)}: revision {revisions.number(target)}"
+    advice = "--last-good goes to the latest that worked"
+    if rollout_verbs.is_current(workload, target):
+        return target
+    if rating.standing is Standing.FAILED:
+        context.warn(f"{name} is known to have failed: {rating.reason}. {advice}")
+    elif rating.standing is Standing.DOUBTFUL:
+        context.warn(f"{name} may have failed: {rating.reason}. {advice}")
+    elif last_good and rating.standing is Standing.GOOD:
+        context.note(f"{name} is the last good one: {rating.reason}")
+    elif last_good:
+        context.warn(f"{name} is chosen as nothing is known against it; none is known to be good")
+    return target

@@ -1,0 +1,1 @@
+"""Tests a rollout with real traffic: the canary and the probe."""

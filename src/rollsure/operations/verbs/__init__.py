@@ -1,1 +1,0 @@
-"""kubectl's rollout verbs, and its edits with a gate."""

@@ -1,0 +1,1 @@
+"""`rollsure why`: what is rolling out, stalled or degraded, and the cause."""

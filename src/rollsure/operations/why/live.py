@@ -1,0 +1,116 @@
+"""One look at a live cluster: what is rolling out, stalled or degraded, and the cause."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from rollsure.cluster.protocol import Cluster, Query
+from rollsure.core import kinds
+from rollsure.core.causes import Cause
+from rollsure.core.objects import Object, Ref
+from rollsure.diagnosis import owners, triage
+from rollsure.diagnosis.is_fault import Moment
+from rollsure.diagnosis.services import Backends
+from rollsure.diagnosis.triage import Scene, Triage
+from rollsure.operations import events
+from rollsure.operations.concurrency import each
+from rollsure.operations.context import Context
+from rollsure.operations.gate.evidence import EvidenceCollector
+from rollsure.operations.gate.tracker import Tracker
+from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.select import Selection
+from rollsure.operations.why import dump, result
+from rollsure.operations.why.collect import Sweep
+from rollsure.operations.why.result import Entry, Survey
+
+# Each costs a few requests. The rest are judged by the lists alone.
+_MOST_LOOKED_INTO = 100
+# The server reads all of a namespace's events for each such query.
+_MOST_EVENT_QUERIES = 4
+
+
+async def why(
+    cluster: Cluster,
+    selection: Selection | None = None,
+    *,
+    policy: RolloutPolicy | None = None,
+    emit: events.Emit | None = None,
+) -> Survey:
+    """Changes nothing. Bad input, no contact and no rights at all are raised."""
+    warnings: list[str] = []
+
+    def note(event: events.Event) -> None:
+        if isinstance(event, events.Notice) and event.is_warning:
+            warnings.append(event.text)
+        if emit:
+            emit(event)
+
+    context = Context(cluster, policy, note)
+    await context.greet()
+    async with Tracker(context) as tracker:
+        subjects = await Sweep(context, tracker.snapshot).read(selection or Selection())
+        backends = Backends(owners.heads(tracker.snapshot))
+        scene = Scene(tracker.snapshot, Moment(cluster.now()), context.policy.kinds, backends)
+        entries = await _examine(context, tracker, scene, subjects)
+    return result.conclude(entries, at=scene.moment.now, seconds=context.elapsed, warnings=warnings)
+
+
+async def _examine(
+    context: Context, tracker: Tracker, scene: Scene, subjects: Sequence[Object]
+) -> list[Entry]:
+    by_ref = {Ref.of(obj): obj for obj in subjects}
+    silent = await _without_status(context, by_ref)
+
+    def judge(refs: Iterable[Ref]) -> dict[Ref, Triage]:
+        return {r: triage.triage(by_ref[r], scene, has_status=r not in silent) for r in refs}
+
+    found = judge(by_ref)
+    unwell = [ref for ref in found if found[ref].health is not triage.Health.HEALTHY]
+    unwell.sort(
+        key=lambda r: (r.group_kind == kinds.POD, not found[r].is_fault, r.namespace, r.name)
+    )
+    close = unwell[:_MOST_LOOKED_INTO]
+    asked: set[Ref | Query] = set()
+    # Events name what to look up, and a claim that was looked up names a class.
+    for _ in range(3):
+        needs = {need for ref in close for need in triage.needs(by_ref[ref], found[ref], scene)}
+        if await tracker.look_up(_fewer(needs - asked, scene), max_age=0):
+            found |= judge(close)
+        asked |= needs
+
+    investigator, looked_into = EvidenceCollector(context, tracker), set(close)
+
+    async def explain(ref: Ref) -> Cause:
+        symptom = found[ref].symptom
+        assert symptom is not None
+        if ref in looked_into:
+            return await investigator.explain(by_ref[ref], symptom)
+        return dump.explain(by_ref[ref], symptom, scene.snapshot, context.redactor)
+
+    troubled = [ref for ref in found if found[ref].symptom]
+    causes = dict(zip(troubled, await each(troubled, explain), strict=True))
+    return [
+        result.entry(by_ref[r], found[r], causes.get(r), scene, context.redactor) for r in found
+    ]
+
+
+async def _without_status(context: Context, refs: Iterable[Ref]) -> set[Ref]:
+    """The custom resources whose kind has no status subresource, so that silence means nothing."""
+    custom = [ref for ref in refs if kinds.is_custom(ref.group_kind)]
+    served = await each({ref.api_version for ref in custom}, context.cluster.resources)
+    telling = {(r.api_version, r.kind) for found in served for r in found if r.has_status}
+    return {ref for ref in custom if (ref.api_version, ref.kind) not in telling}
+
+
+def _fewer(needs: set[Ref | Query], scene: Scene) -> list[Ref | Query]:
+    """Without what is known already, and with one list in place of many queries for events."""
+    kept: list[Ref | Query] = []
+    of_events: defaultdict[str, list[Ref | Query]] = defaultdict(list)
+    for need in needs:
+        if isinstance(need, Ref):
+            kept += [] if scene.snapshot.knows(need) else [need]
+        elif not scene.snapshot.has_listed(need):
+            is_events = need.group_kind == kinds.EVENT
+            (of_events[need.namespace] if is_events else kept).append(need)
+    for namespace, found in of_events.items():
+        kept += found if len(found) <= _MOST_EVENT_QUERIES else [Query("v1", "Event", namespace)]
+    return kept

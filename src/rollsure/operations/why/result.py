@@ -1,0 +1,122 @@
+"""What `why` answers: a report, with more to say of each object."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from rollsure.core import kinds, objects
+from rollsure.core.causes import Cause, Code
+from rollsure.core.errors import Exit
+from rollsure.core.objects import Object, Ref
+from rollsure.core.redaction import Redactor
+from rollsure.diagnosis import owners
+from rollsure.diagnosis.owners import Branch
+from rollsure.diagnosis.triage import Health, Scene, Triage
+from rollsure.operations.report import ObjectReport, Report, Verdict
+from rollsure.operations.why import next_commands
+from rollsure.readiness import rollouts
+from rollsure.readiness.status import State
+
+_URGENCY = {health: place for place, health in enumerate(Health)}
+_BLAME = {str(code): place for place, code in enumerate(Code)}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    ref: Ref
+    health: Health
+    state: State
+    message: str = ""
+    cause: Cause | None = None
+    is_fault: bool = False
+    available: str = ""
+    """Of the pods wanted: "2/5"."""
+    tree: tuple[Branch, ...] = ()
+    commands: tuple[str, ...] = ()
+    """What to run next."""
+    is_head: bool = True
+    """False where another entry answers for it, as a Deployment does for its pods."""
+
+    def to_json(self) -> Object:
+        return {
+            **ObjectReport(self.ref, self.state, self.message, cause=self.cause).to_json(),
+            "apiVersion": self.ref.api_version,
+            "health": self.health.value,
+            "fault": self.is_fault,
+            "available": self.available or None,
+            "tree": [branch.to_json() for branch in self.tree],
+            "next": list(self.commands),
+        }
+
+
+# asyncio.run takes the repr of its result, which for a large cluster cost more than finding it.
+@dataclass(frozen=True, slots=True, repr=False)
+class Survey:
+    entries: tuple[Entry, ...]
+    """The troubled first."""
+    report: Report
+    at: float
+    """The time that it describes; 0 for a dump with no timestamp."""
+
+    def to_json(self) -> Object:
+        return {
+            **self.report.to_json(),
+            "at": objects.format_time(self.at) if self.at else None,
+            "objects": [entry.to_json() for entry in self.entries],
+        }
+
+
+def entry(
+    obj: Object, found: Triage, cause: Cause | None, scene: Scene, redactor: Redactor
+) -> Entry:
+    ref, is_notable = Ref.of(obj), found.health is not Health.HEALTHY
+    counts = rollouts.counts(obj) if ref.group_kind in kinds.SERVING else None
+    return Entry(
+        ref,
+        found.health,
+        found.state,
+        redactor.scrub(found.message),
+        cause,
+        found.is_fault,
+        f"{counts.available}/{counts.desired}" if counts else "",
+        owners.tree(obj, scene.snapshot) if is_notable else (),
+        next_commands.commands(obj, found, scene) if is_notable else (),
+    )
+
+
+def conclude(
+    entries: Iterable[Entry],
+    *,
+    at: float,
+    seconds: float = 0.0,
+    warnings: Iterable[str] = (),
+    root: Ref | None = None,
+) -> Survey:
+    """`root`: the object to blame, where that is known already."""
+    ordered = tuple(sorted(entries, key=_place))
+    heads = [item for item in ordered if item.is_head]
+    faults = [item for item in heads if item.is_fault]
+    first = min(faults, key=lambda item: (item.ref != root, *_blame(item)), default=None)
+    states = {item.state for item in heads}
+    is_open = State.PROGRESSING in states or (State.READY not in states and bool(states))
+    verdict: Verdict = "failed" if faults else "unknown" if is_open else "ready"
+    report = Report(
+        verdict=verdict,
+        exit_code=int(Exit.FAILED if faults else Exit.READY),
+        seconds=seconds,
+        cause=first.cause if first else None,
+        objects=tuple(ObjectReport(i.ref, i.state, i.message, cause=i.cause) for i in ordered),
+        warnings=tuple(warnings),
+    )
+    return Survey(ordered, report, at)
+
+
+def _place(item: Entry) -> tuple[object, ...]:
+    ref = item.ref
+    urgency = (not item.is_head, not item.is_fault, _URGENCY[item.health])
+    return (*urgency, ref.group_kind not in kinds.SERVING, ref.namespace, ref.kind, ref.name)
+
+
+def _blame(item: Entry) -> tuple[bool, int]:
+    # A pod that ended some time ago is seldom why a workload is in trouble now.
+    is_leftover = item.health is Health.FAILED and item.ref.group_kind == kinds.POD
+    return is_leftover, _BLAME.get(item.cause.code if item.cause else "", -1)
