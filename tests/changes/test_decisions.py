@@ -19,9 +19,10 @@ from rollsure.changes import (
 )
 from rollsure.changes.object_plan import Action
 from rollsure.changes.record import Summary
-from rollsure.changes.restore import merged, reverting_patch
+from rollsure.changes.restore import reverting_patch
 from rollsure.cluster.protocol import ApiError
 from rollsure.cluster.snapshot import Snapshot
+from rollsure.core import merge_patch
 from rollsure.core.objects import Ref
 from tests.builders import claim, config_map, crd, job, obj, pod, secret, service, workload
 from tests.cluster.applying import namespace, within
@@ -53,7 +54,7 @@ def test_saved_output_becomes_a_plain_manifest():
 @given(TREES, TREES)
 def test_reverting_gives_back_what_was_there(before, after):
     patch, left = reverting_patch(holding(before), holding(after), holding(after))
-    assert (merged(holding(after), patch), left) == (holding(before), [])
+    assert (merge_patch.apply(holding(after), patch), left) == (holding(before), [])
 
 
 def test_reverting_leaves_what_others_have_changed_since():

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 from rollsure.changes import content
 from rollsure.core import diff, kinds, objects, quantities, words, workloads
@@ -25,13 +25,6 @@ class Edit(Protocol):
 
     def describe(self, obj: Object) -> str:
         """The command, as far as it concerns this object, for a change cause."""
-
-
-def merge_patch(old: Any, new: Any) -> Any:
-    if not isinstance(old, dict) or not isinstance(new, dict):
-        return new
-    changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
-    return {key: merge_patch(old.get(key), new.get(key)) for key in changed}
 
 
 def matching(obj: Object, pattern: str) -> list[Object]:

@@ -8,7 +8,7 @@ from rollsure.changes import content, fields, restore, users
 from rollsure.changes.ownership import Release
 from rollsure.changes.restore import Change
 from rollsure.cluster.snapshot import Snapshot
-from rollsure.core import kinds, objects, pods, workloads
+from rollsure.core import kinds, merge_patch, objects, pods, workloads
 from rollsure.core.objects import Object, Ref
 from rollsure.readiness import revisions, rollouts
 
@@ -150,7 +150,7 @@ def _without(hops: Sequence[Change], current: Object) -> Object:
             patch, _ = restore.reverting_patch(hop.before, hop.after, earlier)
             # A password that was rotated between two hops is the one to return to.
             is_secret = hop.ref.group_kind == kinds.SECRET
-            earlier = restore.merged(earlier, patch if is_secret else _as_in(original, patch))
+            earlier = merge_patch.apply(earlier, patch if is_secret else _as_in(original, patch))
     metadata = {
         **earlier["metadata"],
         "generation": original["metadata"].get("generation"),

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from rollsure.changes import claims, content, destruction, kept, order
 from rollsure.changes.destruction import Delete, Evidence, Ground, Purpose, Refusal, Update
 from rollsure.changes.kept import Kept
-from rollsure.core import kinds, objects
+from rollsure.core import kinds, merge_patch, objects
 from rollsure.core.objects import Object, Ref
 from rollsure.readiness import revisions
 
@@ -96,7 +95,7 @@ def reverting_patch(before: Object, after: Object, current: Object) -> tuple[Obj
 
 def allowed_part(patch: Object, change: Change, current: Object) -> tuple[Object, Refusal | None]:
     """A reverting patch without what it would destroy, and why that is left out."""
-    request = Update(current, merged(current, patch), is_rollback=True)
+    request = Update(current, merge_patch.apply(current, patch), is_rollback=True)
     evidence = Evidence(recorded={change.ref: [change.after]})
     refusal = destruction.review([request], evidence).refusals.get(change.ref)
     for part, key in refusal.paths if refusal else ():
@@ -112,7 +111,7 @@ def scales_claims_away(change: Change, current: Object) -> bool:
     if change.before is None or objects.uid(current) != objects.uid(change.after):
         return False
     patch, _ = reverting_patch(change.before, change.after, current)
-    return bool(claims.scaled_away(current, merged(current, patch)))
+    return bool(claims.scaled_away(current, merge_patch.apply(current, patch)))
 
 
 def _revert(before: Object, after: Object, current: Object, path: str, left: list[str]) -> Object:
@@ -122,29 +121,13 @@ def _revert(before: Object, after: Object, current: Object, path: str, left: lis
         if old in (new, now):
             continue
         if now == new:
-            patch[key] = _replacing(now, old)
+            patch[key] = merge_patch.between(now, old)
         elif isinstance(now, dict) and all(isinstance(v, dict | None) for v in (old, new)):
             if inner := _revert(old or {}, new or {}, now, f"{path}{key}.", left):
                 patch[key] = inner
         else:
             left.append(f"{path}{key}")
     return patch
-
-
-def _replacing(now: Any, wanted: Any) -> Any:
-    if not isinstance(now, dict) or not isinstance(wanted, dict):
-        return wanted
-    changed = [key for key in {**now, **wanted} if now.get(key) != wanted.get(key)]
-    return {key: _replacing(now.get(key), wanted.get(key)) for key in changed}
-
-
-def merged(obj: Any, patch: Any) -> Any:
-    """The object with a merge patch applied."""
-    if not isinstance(patch, dict):
-        return patch
-    base = obj if isinstance(obj, dict) else {}
-    result = {**base, **{key: merged(base.get(key), value) for key, value in patch.items()}}
-    return {key: value for key, value in result.items() if key not in patch or value is not None}
 
 
 def is_superseded(change: Change, current: Object | None) -> bool:

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from rollsure.changes import content, fields, object_plan, restore
+from rollsure.changes import content, fields, object_plan
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.cluster.protocol import ApiError
-from rollsure.core import kinds, objects
+from rollsure.core import kinds, merge_patch, objects
 from rollsure.core.errors import ForbiddenError, RollsureError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import refusals
@@ -79,7 +79,7 @@ class DryRun:
             await self._try_renamed(planned.body)
             return replace(planned, action=Action.REPLACE, expected=None)
         if strategy:
-            expected = restore.merged(expected, strategy)
+            expected = merge_patch.apply(expected, strategy)
         expected = object_plan.without_dropped_keys(expected, planned)
         action = object_plan.action(live, expected)
         if (planned.takes_fields or planned.is_adopted) and action is Action.NONE:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rollsure.changes import content, edits
+from rollsure.changes import content
 from rollsure.changes.restore import Change
 from rollsure.cluster.protocol import EDIT_MANAGER, ApiError
-from rollsure.core import objects
+from rollsure.core import merge_patch, objects
 from rollsure.core.errors import ForbiddenError, RollsureError, SupersededError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations.context import Context
@@ -40,7 +40,7 @@ async def send(
     cluster, live, attempt = context.cluster, write.live, 1
     while True:
         began, wanted = cluster.now(), write.revise(live)
-        if not (patch := edits.merge_patch(live, wanted)):
+        if not (patch := merge_patch.between(live, wanted)):
             return Change(live, live, began)
         version = live["metadata"]["resourceVersion"]
         guarded = content.with_value(patch, ("metadata", "resourceVersion"), version)
