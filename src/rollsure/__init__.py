@@ -56,7 +56,7 @@ _HOMES = {
     "Canary": "api.traffic:Canary",
     "Cause": "core.causes:Cause",
     "CheckResult": "api.checking:CheckResult",
-    "FailedError": "operations.report:FailedError",
+    "FailedError": "operations.results:FailedError",
     "Finding": "checks.finding:Finding",
     "InputError": "core.errors:InputError",
     "LockHeldError": "core.errors:LockHeldError",
@@ -108,7 +108,8 @@ if TYPE_CHECKING:
     from rollsure.operations.plan.result import Plan
     from rollsure.operations.policy import RolloutPolicy
     from rollsure.operations.release.list import ReleaseHistory
-    from rollsure.operations.report import FailedError, Report
+    from rollsure.operations.report import Report
+    from rollsure.operations.results import FailedError
     from rollsure.operations.rollout.history import WorkloadHistory
     from rollsure.operations.why.result import Survey
 else:

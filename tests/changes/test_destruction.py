@@ -227,7 +227,7 @@ def test_claims_are_scaled_away_only_by_a_deploy_that_lowers_the_count():
 
 
 def test_no_other_module_sends_a_delete_or_an_eviction():
-    """`termination.py` takes only what `review` has allowed, which mypy holds it to."""
+    """`writes.py` takes only what `review` has allowed, which mypy holds it to."""
     operations = Path(rollsure.__file__).parent / "operations"
     senders = {
         path.name
@@ -236,5 +236,5 @@ def test_no_other_module_sends_a_delete_or_an_eviction():
         if isinstance(node, ast.Attribute) and node.attr in ("delete", "evict")
         if ast.unparse(node.value).endswith("cluster")
     }
-    # The lock and the records are rollsure's own, and the prune's is a dry run.
-    assert senders == {"termination.py", "lock.py", "records.py", "prune.py"}
+    # The lock and the records are rollsure's own.
+    assert senders == {"writes.py", "lock.py", "records.py"}

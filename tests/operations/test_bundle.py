@@ -10,7 +10,7 @@ from rollsure.core.objects import Ref
 from rollsure.manifests.read import read, read_dump
 from rollsure.operations.context import Context
 from rollsure.operations.gate.tracker import Tracker
-from rollsure.operations.report import FailedError
+from rollsure.operations.results import FailedError
 from rollsure.operations.why import bundle
 from rollsure.operations.why.dump import why_from
 from tests.embedded.builders import cluster, virtual

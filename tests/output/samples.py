@@ -6,7 +6,8 @@ from rollsure.core.causes import Cause
 from rollsure.core.objects import Ref
 from rollsure.diagnosis.traffic import ProbeReport, Sample
 from rollsure.operations import events
-from rollsure.operations.report import ObjectReport, Report
+from rollsure.operations.report import Report
+from rollsure.operations.results import ObjectReport
 from rollsure.readiness.rollouts import Counts
 from rollsure.readiness.status import State
 

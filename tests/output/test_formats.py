@@ -7,7 +7,8 @@ from markdown_it import MarkdownIt
 
 from rollsure.core.errors import InputError, UnreachableError
 from rollsure.operations import events
-from rollsure.operations.report import ObjectReport, Report
+from rollsure.operations.report import Report
+from rollsure.operations.results import ObjectReport
 from rollsure.output import github, junit, markdown, stream
 from tests.output import schema
 from tests.output.samples import AWKWARD, failed_run, ref

@@ -1,7 +1,7 @@
 """Saves the cluster's state at the moment of a failure, for `why --from`."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rollsure.core.errors import InputError, RollsureError
@@ -9,7 +9,7 @@ from rollsure.core.manifest import Manifest
 from rollsure.operations.context import Context
 from rollsure.operations.deploy.run import OnFailure
 from rollsure.operations.gate.tracker import Tracker
-from rollsure.operations.report import FailedError
+from rollsure.operations.results import FailedError, ObjectReport
 
 
 def saver(name: str | os.PathLike[str], manifests: Iterable[Manifest]) -> OnFailure:
@@ -25,12 +25,14 @@ def saver(name: str | os.PathLike[str], manifests: Iterable[Manifest]) -> OnFail
             f"the bundle would overwrite the manifest {name}", fix="Name another file."
         )
 
-    async def save(context: Context, tracker: Tracker, failure: FailedError) -> None:
+    async def save(
+        context: Context, tracker: Tracker, failure: FailedError, states: Sequence[ObjectReport]
+    ) -> None:
         from rollsure.operations.why import bundle
 
         # The rollback comes next, whatever happens here.
         try:
-            dump = await bundle.capture(context, tracker, failure)
+            dump = await bundle.capture(context, tracker, failure, states)
             path.write_text(bundle.render(dump, as_json=path.suffix == ".json"), encoding="utf-8")
         except (OSError, RollsureError) as error:
             context.warn(f"the bundle was not saved: {error}")

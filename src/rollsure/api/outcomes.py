@@ -9,7 +9,8 @@ from rollsure.core.errors import Exit, RollsureError
 from rollsure.core.objects import Ref
 from rollsure.operations import events
 from rollsure.operations.context import Context
-from rollsure.operations.report import FailedError, ObjectReport, Report
+from rollsure.operations.report import Report
+from rollsure.operations.results import FailedError, ObjectReport
 from rollsure.operations.rollout import edit
 from rollsure.operations.rollout.result import Done, Outcome
 from rollsure.operations.rollout.status_lines import Line

@@ -71,7 +71,7 @@ async def survey(
     policy: RolloutPolicy | None = None,
 ) -> Survey:
     context, warnings = _begin(cluster, policy)
-    await context.greet()
+    await context.start_clock()
     proposal = await propose(context, manifests, options, estimate.applied)
     return Survey(
         context, warnings, proposal, await live_state.read(context, proposal), is_live=True
@@ -83,7 +83,7 @@ def conclude(found: Survey, pretence: Pretence) -> Plan:
     measured = _start_times(found, pretence)
     assumptions = [*pretence.assumptions, Assumption(NEVER_READY, "never-ready")]
 
-    def play(steps: Sequence[ObjectPlan]) -> simulate.Outcome:
+    def play(plans: Sequence[ObjectPlan]) -> simulate.Outcome:
         sandbox = EmbeddedCluster(
             namespace=context.cluster.namespace,
             assumptions=assumptions,
@@ -93,7 +93,11 @@ def conclude(found: Survey, pretence: Pretence) -> Plan:
         )
         sandbox.on_warning = context.warn
         playing = simulate.play(
-            sandbox, found.world, steps, is_install=proposal.is_install, requests=resources.of_pod
+            sandbox,
+            found.world,
+            plans,
+            is_install=proposal.plan.summary.is_install,
+            requests=resources.of_pod,
         )
         return clock.run(playing)
 
@@ -149,14 +153,15 @@ async def _imagine(
             except ApiError as error:
                 summary = f"the old manifests could not be running: {error.summary}"
                 fix = "Give --from what was really deployed."
-                raise resolve.at(item, context.redactor.scrub(summary), fix) from None
+                raise resolve.error_at(item, context.redactor.scrub(summary), fix) from None
         await cluster.settle()
     await make_way(cluster, [item.object for item in new])
     # No record vouches for the old manifests' Secret values, but nobody else has written here.
     proposal = await propose(context, new, replace(options, force_conflicts=True), estimate.applied)
     named = {Ref.of(item.object) for item in proposal.manifests}
-    gone = due.keys() - named - set(map(Ref.of, proposal.doomed))
-    proposal.dropped = dict.fromkeys(sorted(gone), "it stays") | dict(proposal.dropped)
+    gone = due.keys() - named - set(map(Ref.of, proposal.plan.to_prune))
+    dropped = dict.fromkeys(sorted(gone), "it stays") | dict(proposal.dropped)
+    proposal = replace(proposal, dropped=dropped)
     start = World(objects=cluster.objects(), now=cluster.now(), assumed=set(cluster.assumed))
     return Survey(context, warnings, proposal, start, is_live=False)
 
@@ -164,7 +169,7 @@ async def _imagine(
 def _start_times(found: Survey, pretence: Pretence) -> dict[Ref, float]:
     """What the caller says of an image beats what was measured."""
     measured = live_state.measure(found.world.objects) if found.is_live else {}
-    for planned in found.proposal.steps:
+    for planned in found.proposal.objects:
         if any(
             one.matches(image) for one in pretence.assumptions for image in images([planned.body])
         ):

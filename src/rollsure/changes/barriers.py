@@ -6,11 +6,13 @@ The record holds each one until a deploy passes, since the Job itself may be gon
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from rollsure.changes import kept, record
+from rollsure.changes import jobs, kept, record
 from rollsure.changes.record import Barrier, Body
 from rollsure.changes.restore import Change
+from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, pods
 from rollsure.core.objects import Object, Ref, dig
+from rollsure.readiness import revisions
 
 
 def is_marked(obj: Object) -> bool:
@@ -40,8 +42,14 @@ def as_seen(barrier: Barrier, job: Object, *, has_started: bool) -> Barrier:
     return replace(barrier, may_have_run=is_its_own and has_started)
 
 
+def has_started(job: Object, snapshot: Snapshot, now: float, *, has_failed: bool) -> bool:
+    """A kept Job goes on by itself, so one that is about to start counts as started."""
+    is_stuck = has_failed or jobs.is_stuck(job, snapshot, now)
+    return (jobs.is_unfinished(job) and not is_stuck) or has_run(job, revisions.pods(job, snapshot))
+
+
 def has_run(job: Object, its_pods: Sequence[Object]) -> bool:
-    """Where its pods are unknown, assume that a Job with any count has started."""
+    """If its pods are unknown, a Job with any count in its status is taken to have run."""
     has_counts = any(dig(job, "status", key) for key in ("active", "succeeded", "failed"))
     has_ended = bool(dig(job, "status", "succeeded"))
     return has_ended or (any(map(pods.has_run, its_pods)) if its_pods else has_counts)

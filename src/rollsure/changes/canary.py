@@ -29,14 +29,21 @@ def replaces_pods(planned: ObjectPlan) -> bool:
     return planned.rolls and planned.live is not None and workloads.replicas(planned.live) > 0
 
 
+def may_replace_pods(planned: ObjectPlan) -> bool:
+    """Taking over another manager's fields may drop some from the template, unseen until then."""
+    is_unsure = planned.takes_fields and planned.ref.group_kind in kinds.ROLLING
+    return replaces_pods(planned) or (is_unsure and workloads.replicas(planned.live or {}) > 0)
+
+
 def rerouted(ordered: Sequence[ObjectPlan]) -> set[Ref]:
     """The Services that wait for the canary, since changing them would cut off the stable pods."""
-    first = next((index for index, planned in enumerate(ordered) if replaces_pods(planned)), 0)
+    first = next((index for index, planned in enumerate(ordered) if may_replace_pods(planned)), 0)
     return {
         planned.ref
         for planned in ordered[:first]
         if planned.ref.group_kind == kinds.SERVICE and planned.live
-        if any(
+        if planned.takes_fields
+        or any(
             dig(planned.live, "spec", key) != dig(planned.result, "spec", key)
             for key in ("selector", "ports")
         )

@@ -68,7 +68,7 @@ def _paths(planned: ObjectPlan, live: Object) -> tuple[tuple[str, ...], ...]:
     return claims.SIZE_FIELDS if is_scaling_away else ()
 
 
-def final_step(planned: ObjectPlan, live: Object) -> ObjectPlan:
+def final_plan(planned: ObjectPlan, live: Object) -> ObjectPlan:
     """The step that writes what was postponed."""
     body = planned.body
     for path, value in planned.postponed:

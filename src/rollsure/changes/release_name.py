@@ -37,6 +37,16 @@ def joined(wanted: Sequence[Object], live: Iterable[Object], namespace: str) -> 
     return owners.pop() if len(owners) == 1 else None
 
 
+def is_decided_by_workloads(
+    name: str | None, wanted: Sequence[Object], live_workloads: Iterable[Object], namespace: str
+) -> bool:
+    """Whether `named` or `joined` gives the same release, whatever other objects are live."""
+    marks = _marks(wanted, live_workloads, namespace, name)
+    if name is not None:
+        return Ref.of(_first(wanted)) in marks
+    return any(Ref.of(obj) in marks for obj in wanted if workloads.is_lasting(obj))
+
+
 def candidates(wanted: Sequence[Object], live: Iterable[Object], namespace: str) -> list[Release]:
     """If none is `joined`: the releases whose records may show these manifests to be theirs."""
     marked = sorted(set(_marks(wanted, live, namespace).values()), key=_order)

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from rollsure.changes import content
+from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, pods, references, workloads
 from rollsure.core.objects import Object, Ref
+from rollsure.readiness import revisions, rollouts
 
 Mode = Literal["auto", "always", "never"]
 
@@ -64,6 +66,13 @@ def warning(found: ConfigReader) -> str:
         f"{found.workload} mounts {found.config}, and was not restarted: its files change "
         "within about a minute, and what it then does is not gated"
     )
+
+
+def replaceable_pods(before: Object, snapshot: Snapshot) -> list[Object]:
+    """If the rollout was stuck already, the old configuration may start no pod at all."""
+    found, had = revisions.pods(before, snapshot), rollouts.counts(before)
+    was_stuck = had.old > 0 and had.available <= had.old
+    return [pod for pod in found if not (was_stuck and pods.is_ready(pod))]
 
 
 def started_with(

@@ -50,7 +50,7 @@ class RollbackPlan:
         return [*self.configuration, *self.rest, *self.created, *self.created_configuration]
 
 
-def plan(changes: Sequence[Change]) -> RollbackPlan:
+def plan_rollback(changes: Sequence[Change]) -> RollbackPlan:
     """Goes by the run's own objects. Each deletion is reviewed again, against the cluster."""
     refusals = {
         change.ref: Refusal(Ground.KEPT, reason)

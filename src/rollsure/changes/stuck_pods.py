@@ -2,10 +2,44 @@
 
 from collections.abc import Callable
 
+from rollsure.changes import revision_health
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, pods
-from rollsure.core.objects import Object, dig
+from rollsure.core.causes import Code
+from rollsure.core.objects import Object, Ref, dig
+from rollsure.diagnosis import diagnose
+from rollsure.diagnosis.symptom import Symptom
 from rollsure.readiness import revisions, rollouts
+
+_READINESS_GRACE = 15
+
+
+def next_to_delete(
+    workload: Object, snapshot: Snapshot, now: float, *, has_failed: bool
+) -> Object | None:
+    """Returns the pod that keeps a StatefulSet from rolling out, if it may be deleted.
+
+    `has_failed` says that the gate has found a fault in the revision that is being rolled back.
+    """
+
+    def has_fault(pod: Object) -> bool:
+        symptoms = diagnose.of_pod(pod, snapshot, now)
+        if has_failed and (symptoms or not pods.has_run(pod)):
+            return True
+        return any(_is_lasting_fault(symptom, now) for symptom in symptoms)
+
+    pod = pod_in_the_way(workload, snapshot, has_fault)
+    if pod is None and has_failed:
+        return pod_below_partition(workload, snapshot, has_fault)
+    return pod
+
+
+def _is_lasting_fault(symptom: Symptom, now: float) -> bool:
+    """A database that is still starting, or is recovering, must not be cut short."""
+    if symptom.is_recovered or symptom.code is Code.TIMEOUT:
+        return False
+    grace = _READINESS_GRACE if symptom.code is Code.READINESS_FAILING else 0
+    return symptom.usual_until + grace <= now
 
 
 def pod_in_the_way(
@@ -50,6 +84,18 @@ def pod_below_partition(
         if _is_below_partition(first, workload) and is_misplaced and has_fault(first)
         else None
     )
+
+
+def unready_and_superseded(stateful_set: Object, snapshot: Snapshot) -> list[Ref]:
+    """Returns the pods of older revisions that the rollout is waiting for."""
+    newest = revisions.newest(stateful_set, snapshot)
+    new = revision_health.pods_of(stateful_set, newest, snapshot) if newest else []
+    return [
+        Ref.of(pod)
+        for pod in revisions.pods(stateful_set, snapshot)
+        if not (pods.is_ready(pod) or objects.is_terminating(pod) or pod in new)
+        if not _is_below_partition(pod, stateful_set)
+    ]
 
 
 def _is_below_partition(pod: Object, workload: Object) -> bool:

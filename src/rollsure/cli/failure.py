@@ -11,8 +11,8 @@ import click
 from rollsure.cli import printing, reporting
 from rollsure.cli.main import COMMANDS, Terminated
 from rollsure.core.errors import InputError, RollsureError
-from rollsure.operations.context import INTERRUPTED
 from rollsure.operations.report import Report
+from rollsure.operations.results import INTERRUPTED
 from rollsure.output import closing
 from rollsure.output.text import plain
 

@@ -127,7 +127,7 @@ def complain(errors: Iterable[RollsureError]) -> None:
 
 
 def _lines(error: RollsureError) -> Iterator[str]:
-    from rollsure.operations.report import FailedError, cause_of
+    from rollsure.operations.results import FailedError, cause_of
     from rollsure.output import closing
 
     cause = cause_of(error)

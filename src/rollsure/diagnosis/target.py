@@ -21,6 +21,16 @@ class Deadline:
     """Where it was set, for the report: "--timeout 45s"."""
 
 
+class Role(Enum):
+    """Why the gate awaits an object."""
+
+    CHANGED = "changed"
+    UNCHANGED = "unchanged"
+    DEPENDENCY = "dependency"
+    """The release needs the object and does not own it, so its pods are never touched."""
+    CANARY = "canary"
+
+
 @dataclass(frozen=True, slots=True)
 class Target:
     applied: Object
@@ -43,6 +53,7 @@ class Target:
     """`before` was not ready either, and a rollback need only return to that."""
     file: str = ""
     line: int = 0
+    role: Role = Role.DEPENDENCY
 
     @property
     def ref(self) -> Ref:

@@ -1,7 +1,9 @@
-"""Doing several things at once, on the cluster's clock."""
+"""Helpers for concurrent requests and for waits. They take the time from the cluster."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from rollsure.cluster.protocol import Cluster
@@ -13,7 +15,7 @@ AT_ONCE = 32
 
 
 async def each(items: Iterable[T], action: Callable[[T], Awaitable[R]]) -> list[R]:
-    """The results, in order. An error starts no more, but what is under way is seen to its end."""
+    """Returns the results in order. After an error no call starts, but those under way finish."""
     queue = list(enumerate(items))[::-1]
     results: dict[int, R] = {}
     errors: dict[int, Exception] = {}
@@ -32,13 +34,20 @@ async def each(items: Iterable[T], action: Callable[[T], Awaitable[R]]) -> list[
     return [results[index] for index in sorted(results)]
 
 
-async def both(first: Awaitable[T], second: Awaitable[R]) -> tuple[T, R]:
-    """If the first fails, its error is the one raised."""
-    later = asyncio.ensure_future(second)
+@asynccontextmanager
+async def in_background(work: Awaitable[T]) -> AsyncIterator[Awaitable[T]]:
+    """Starts the work. It is cancelled unless the block awaits it."""
+    task = asyncio.ensure_future(work)
     try:
-        return await first, await later
+        yield task
     finally:
-        await cancel([later])
+        await cancel([task])
+
+
+async def both(first: Awaitable[T], second: Awaitable[R]) -> tuple[T, R]:
+    """Runs two things at once. If both fail, the error of the first is raised."""
+    async with in_background(second) as later:
+        return await first, await later
 
 
 async def within(cluster: Cluster, seconds: float, awaitable: Awaitable[T]) -> T:
@@ -52,6 +61,22 @@ async def within(cluster: Cluster, seconds: float, awaitable: Awaitable[T]) -> T
         return work.result()
     finally:
         await cancel([work, timer])
+
+
+async def wait_until(
+    cluster: Cluster,
+    condition: Callable[[], Awaitable[bool]],
+    ends: float,
+    *,
+    interval: float = math.inf,
+    sleep: Callable[[float], Awaitable[None]] | None = None,
+) -> bool:
+    """Returns True once the condition holds, or False if it still does not at the time `ends`."""
+    while not await condition():
+        if (left := ends - cluster.now()) <= 0:
+            return False
+        await (sleep or cluster.sleep)(min(interval, left))
+    return True
 
 
 async def cancel(tasks: Iterable[asyncio.Future[Any]]) -> None:

@@ -1,25 +1,19 @@
-"""What every operation carries: the cluster, the policy, and the account of itself so far."""
+"""What every operation is given: the cluster, the policy, and a way to tell of its progress."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from contextlib import closing
 from dataclasses import replace
 
-from rollsure.changes.kept import Kept
-from rollsure.checks.finding import Finding
 from rollsure.cluster.protocol import ApiError, Cluster
 from rollsure.core.causes import Cause
-from rollsure.core.errors import Exit, RollsureError
+from rollsure.core.errors import Exit
 from rollsure.core.objects import Ref
 from rollsure.core.redaction import Redactor
-from rollsure.diagnosis.traffic import ProbeReport
-from rollsure.operations import events, report
+from rollsure.operations import events
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.report import ObjectReport, Report, Rollback, Verdict
-from rollsure.readiness.status import State
-
-_SIGINT_EXIT = 130
-INTERRUPTED = Cause("Interrupted", "", "interrupted before a verdict")
+from rollsure.operations.report import Report
+from rollsure.operations.results import InterruptError, RunResult, attempt
 
 
 class Context:
@@ -30,24 +24,10 @@ class Context:
     ) -> None:
         self.cluster = cluster
         self.policy = policy or RolloutPolicy()
-        self._listener = emit
         self.redactor = Redactor()
-        self.objects: dict[Ref, ObjectReport] = {}
-        self.findings: tuple[Finding, ...] = ()
-        self.kept: list[Kept] = []
-        self.restored: list[Ref] = []
-        self.recreated: list[Ref] = []
-        self.removed: list[Ref] = []
-        self.rollback: Rollback = "none"
-        self.rollback_cause: Cause | None = None
-        self.failure: Cause | None = None
-        """Set once the gate has failed, so that an interrupted rollback still reports it."""
-        self.probe: ProbeReport | None = None
-        self.is_dry = False
-        self.release = ""
-        self.number: int | None = None
-        self._warnings: dict[str, None] = {}
         self.started = cluster.now()
+        self._listener = emit
+        self._warnings: dict[str, None] = {}
         cluster.on_warning = self.warn
 
     @property
@@ -59,13 +39,14 @@ class Context:
             if self._listener:
                 self._listener(event)
         except Exception as error:
-            # Showing progress must not stop a rollout, still less a rollback, halfway.
+            # A listener's fault must not stop a rollout or a rollback halfway.
             self.warn(f"showing progress failed with {type(error).__name__}", quietly=True)
 
     def note(self, text: str) -> None:
         self.emit(events.Notice(self.elapsed, self.redactor.scrub(text)))
 
     def warn(self, text: str, *, quietly: bool = False) -> None:
+        """Adds a warning to the report, once. A quiet one is not shown as an event."""
         if text not in self._warnings:
             self._warnings[text] = None
             if not quietly:
@@ -77,16 +58,6 @@ class Context:
     def wrote(self, ref: Ref, action: str) -> None:
         self.emit(events.Written(self.elapsed, ref, action))
 
-    def record(self, ref: Ref, state: State, message: str = "", *, action: str = "") -> None:
-        known = self.objects.get(ref) or ObjectReport(ref)
-        message = self.redactor.scrub(message)
-        # A release's own namespace is made early, and is unchanged by the time of its turn.
-        action = known.action or action
-        self.objects[ref] = ObjectReport(ref, state, message, action, known.cause)
-
-    def blame(self, ref: Ref, cause: Cause | None) -> None:
-        self.objects[ref] = replace(self.objects.get(ref) or ObjectReport(ref), cause=cause)
-
     def scrubbed(self, cause: Cause) -> Cause:
         scrub = self.redactor.scrub
         return replace(
@@ -97,59 +68,48 @@ class Context:
             changed=tuple(map(scrub, cause.changed)),
         )
 
-    async def greet(self) -> None:
-        """The client sets its clock by the server's first reply, so time is counted from that."""
+    async def start_clock(self) -> None:
+        """The client sets its clock by the server's first reply, so time is counted from then."""
         await self.cluster.resources("v1")
         self.started = self.cluster.now()
 
-    async def conclude(self, work: Coroutine[None, None, None]) -> Report:
-        """Whatever happens, the last event is Finished. Only a cancellation is raised."""
-        try:
-            with closing(work):
-                await self.greet()
-                await work
-        except asyncio.CancelledError:
-            if self.failure:
-                self.rollback_cause = self.rollback_cause or INTERRUPTED
-            self._finish("failed" if self.failure else "unknown", _SIGINT_EXIT, INTERRUPTED)
-            raise
-        except RollsureError as raised:
-            error = _server_trouble(raised) if isinstance(raised, ApiError) else raised
-            is_broken = self.rollback_cause is not None and error.exit_code == Exit.FAILED
-            code = Exit.LEFT_BROKEN if is_broken else error.exit_code
-            return self._finish(report.verdict_of(error), code, report.cause_of(error))
-        return self._finish("unknown" if self.is_dry else "ready", Exit.READY, None)
-
-    def _finish(self, verdict: Verdict, exit_code: int, cause: Cause | None) -> Report:
-        if verdict == "failed":
-            cause = self.failure or cause
-        result = Report(
-            verdict=verdict,
-            exit_code=int(exit_code),
-            seconds=self.elapsed,
-            rollback=self.rollback,
-            cause=cause and self.scrubbed(cause),
-            rollback_cause=self.rollback_cause and self.scrubbed(self.rollback_cause),
-            objects=tuple(self.objects.values()),
-            kept=tuple(self.kept),
-            restored=tuple(self.restored),
-            recreated=tuple(self.recreated),
-            removed=tuple(self.removed),
-            warnings=tuple(map(self.redactor.scrub, self._warnings)),
-            findings=self.findings,
-            probe=self.probe,
-            release=self.release,
-            number=self.number,
-            is_dry_run=self.is_dry,
+    async def conclude(
+        self, work: Coroutine[None, None, RunResult], *, is_dry_run: bool = False
+    ) -> Report:
+        """Runs an operation. The last event is always Finished, and only a cancellation raises."""
+        with closing(work):
+            outcome = await attempt(self._started(work))
+        result = outcome if isinstance(outcome, RunResult) else RunResult().ended_by(outcome)
+        if isinstance(error := result.error, ApiError) and (
+            error.status >= 500 or error.status == 429
+        ):
+            error.exit_code = Exit.TRY_AGAIN
+            error.fix = (
+                error.fix or "The fault is on the cluster's side. Run this again when it is well."
+            )
+        report = Report.of(
+            result, seconds=self.elapsed, warnings=tuple(self._warnings), is_dry_run=is_dry_run
         )
-        self.emit(events.Finished(self.elapsed, result))
-        return result
+        report = self._without_secrets(report)
+        self.emit(events.Finished(self.elapsed, report))
+        if isinstance(result.error, InterruptError):
+            raise asyncio.CancelledError
+        return report
 
+    async def _started(self, work: Awaitable[RunResult]) -> RunResult:
+        await self.start_clock()
+        return await work
 
-def _server_trouble(error: ApiError) -> RollsureError:
-    if error.status >= 500 or error.status == 429:
-        error.exit_code = Exit.TRY_AGAIN
-        error.fix = (
-            error.fix or "The fault is on the cluster's side. Run this again when it is well."
+    def _without_secrets(self, report: Report) -> Report:
+        scrub = self.redactor.scrub
+        objects = (
+            replace(one, message=scrub(one.message), cause=one.cause and self.scrubbed(one.cause))
+            for one in report.objects
         )
-    return error
+        return replace(
+            report,
+            cause=report.cause and self.scrubbed(report.cause),
+            rollback_cause=report.rollback_cause and self.scrubbed(report.rollback_cause),
+            objects=tuple(objects),
+            warnings=tuple(map(scrub, report.warnings)),
+        )

@@ -1,30 +1,30 @@
-"""Deletes what manifests name, in reverse order, and awaits each wave."""
+"""`rollsure delete`: deletes what manifests name, in reverse order, and awaits each wave."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AsyncExitStack
+from dataclasses import replace
 
 from rollsure.changes import deletion, history, ownership
 from rollsure.changes.destruction import Delete, Evidence, Purpose
 from rollsure.changes.kept import Kept
 from rollsure.cluster.protocol import Cluster
 from rollsure.core import objects, words, workloads
-from rollsure.core.errors import InputError
+from rollsure.core.errors import InputError, RollsureError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
-from rollsure.operations import events, reading, resolve
+from rollsure.operations import events, reading, resolve, writes
 from rollsure.operations.context import Context
 from rollsure.operations.deploy import prune
 from rollsure.operations.gate import termination
-from rollsure.operations.gate.termination import Guard
 from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.release import lock
 from rollsure.operations.release.deletions import Deletions
 from rollsure.operations.release.identify import identify
 from rollsure.operations.release.records import Records
-from rollsure.operations.release.session import Session, open_session
-from rollsure.operations.report import FailedError, Report
+from rollsure.operations.release.session import Session, run_locked
+from rollsure.operations.report import Report
+from rollsure.operations.results import FailedError, ObjectReport, RunResult, attempt, latest_states
+from rollsure.operations.writes import Guard
 from rollsure.readiness.status import State
 
 Consent = Callable[[Sequence[Kept]], bool]
@@ -53,62 +53,79 @@ async def delete(
 ) -> Report:
     """`insists` also deletes what other objects still name, as --delete-data does."""
     context = Context(cluster, policy, emit)
-    context.is_dry = dry_run
-    return await context.conclude(
-        _delete(context, manifests, consent, insists, options or DeployOptions())
-    )
+    work = _delete(context, manifests, consent, options or DeployOptions(), insists, dry_run)
+    return await context.conclude(work, is_dry_run=dry_run)
 
 
 async def _delete(
     context: Context,
     manifests: Sequence[Manifest],
     consent: Consent,
-    insists: bool,
     options: DeployOptions,
-) -> None:
+    insists: bool,
+    dry_run: bool,
+) -> RunResult:
     resolved = await resolve.resolve(
         context, manifests, required_namespace=options.required_namespace, skip_unserved=True
     )
     wanted = [item.object for item in resolved.manifests]
     live = await reading.read(context, resolved.served_refs)
-    for ref in map(Ref.of, wanted):
-        context.record(
-            ref, *((State.UNKNOWN, "not deleted") if ref in live else (State.READY, "absent"))
-        )
     if not wanted:
-        return
+        return RunResult()
+    states = tuple(
+        ObjectReport(ref, State.UNKNOWN, "not deleted") if ref in live else _done(ref, "absent")
+        for ref in map(Ref.of, wanted)
+    )
+    planned = await attempt(_plan(context, wanted, live, consent, options, insists))
+    if isinstance(planned, RollsureError):
+        return RunResult(objects=states).ended_by(planned)
+    records, deletions = planned
+    allowed, kept = deletions.decision.deletable, tuple(deletions.decision.kept)
+    states = latest_states(states, (_done(item.ref, "kept") for item in kept))
+    before, waves = RunResult(objects=states, kept=kept), deletion.waves(wanted, allowed)
+    if dry_run:
+        return replace(before, removed=tuple(map(Ref.of, allowed)))
+    if not _needs_lock(records, live):
+        async with Tracker(context) as tracker:
+            return await _execute(context, tracker, writes.unguarded, deletions, waves, before)
+
+    async def locked(session: Session) -> RunResult:
+        guard = session.lock.write
+        result = await _execute(context, session.tracker, guard, deletions, waves, before)
+        if result.error or Ref("", "Namespace", "", records.release.namespace) in result.removed:
+            return result
+        return result.ended_by(await attempt(_delete_records_if_empty(session, result.kept)))
+
+    return await run_locked(context, records.release, options.origin.actor, locked, before=before)
+
+
+def _done(ref: Ref, message: str) -> ObjectReport:
+    return ObjectReport(ref, State.READY, message)
+
+
+async def _plan(
+    context: Context,
+    wanted: Sequence[Object],
+    live: Mapping[Ref, Object],
+    consent: Consent,
+    options: DeployOptions,
+    insists: bool,
+) -> tuple[Records, Deletions]:
+    """Decides what is deleted. This comes before the lock, since a person may be slow to answer."""
     release = await identify(context, wanted, live.values(), options.release)
     records = await Records.load(context, release)
     deletions = await _review(context, records, wanted, live, options)
     holding = deletion.needing_consent(deletions.decision)
-    # Asked before the lock is taken, since a person may take minutes to answer.
     if insists or (holding and consent(holding)):
         deletions = deletions.insisting_on(live if insists else {item.ref for item in holding})
-    doomed, context.kept = deletions.decision.deletable, deletions.decision.kept
     for ref, user in deletions.still_named().items():
         context.warn(f"{user} still names {ref}, which is deleted as you asked")
-    await prune.rehearse(context, doomed)
-    for ref in deletion.leaving_claims(doomed):
+    await writes.require_right_to_delete(context, deletions.decision.deletable)
+    for ref in deletion.leaving_claims(deletions.decision.deletable):
         context.warn(
             f"the claims that {ref} made stay; delete them yourself once their data may go"
         )
-    for item in context.kept:
-        context.record(item.ref, State.READY, "kept")
-    if context.is_dry:
-        context.removed = list(map(Ref.of, doomed))
-        return
-    async with AsyncExitStack() as stack:
-        session: Session | None = None
-        if _needs_lock(records, live):
-            session = await stack.enter_async_context(
-                open_session(context, release, options.origin.actor)
-            )
-        tracker = session.tracker if session else await stack.enter_async_context(Tracker(context))
-        guard: Guard = session.lock.write if session else lock.unguarded
-        await deletions.store_reasons(guard)
-        await _in_waves(context, tracker, guard, deletions, deletion.waves(wanted, doomed))
-        if session and Ref("", "Namespace", "", release.namespace) not in context.removed:
-            await _forget_if_empty(session)
+    return records, deletions
 
 
 async def _review(
@@ -145,51 +162,60 @@ def _needs_lock(records: Records, live: Mapping[Ref, Object]) -> bool:
     return bool(records.past)
 
 
-async def _in_waves(
+async def _execute(
     context: Context,
     tracker: Tracker,
     guard: Guard,
     deletions: Deletions,
-    waves: list[list[Object]],
-) -> None:
-    context.phase("delete", f"deleting {words.count(sum(map(len, waves)), 'object')}")
-    ends = context.cluster.now() + context.policy.delete_timeout
-    for planned in waves:
+    waves: Sequence[Sequence[Object]],
+    before: RunResult,
+) -> RunResult:
+    states, removed, timeout = list(before.objects), list[Ref](), context.policy.delete_timeout
+
+    async def delete_wave(planned: Sequence[Object], ends: float) -> None:
         wave = await deletions.delete(guard, planned)
-        context.kept = deletions.decision.kept
-        for ref in set(map(Ref.of, planned)) - set(map(Ref.of, wave)):
-            # It has changed or gone since it was reviewed.
-            context.record(
-                ref, State.READY, "kept" if ref in deletions.decision.refusals else "absent"
-            )
-        for ref in map(Ref.of, wave):
-            context.record(ref, State.PROGRESSING, "terminating", action="deleted")
+        refs = list(map(Ref.of, wave))
+        # These have changed or gone since they were reviewed.
+        for ref in set(map(Ref.of, planned)) - set(refs):
+            states.append(_done(ref, "kept" if ref in deletions.decision.refusals else "absent"))
+        states.extend(
+            ObjectReport(ref, State.PROGRESSING, "terminating", "deleted") for ref in refs
+        )
         stuck = None
         try:
-            await termination.await_gone(
-                context, tracker, wave, context.policy.delete_timeout, ends=ends
-            )
+            await termination.await_gone(context, tracker, wave, timeout, ends=ends)
         except FailedError as error:
             stuck = error
-        for ref in map(Ref.of, wave):
-            if stuck and context.objects[ref].cause:
-                context.record(ref, State.FAILED, "stuck terminating")
-            else:
-                context.record(ref, State.READY, "gone")
-                context.removed.append(ref)
-                context.wrote(ref, "deleted")
-        # What comes next may be the very controller that has a finalizer to clear.
+        left = {item.ref for item in stuck.objects} if stuck else set()
+        for ref in (ref for ref in refs if ref not in left):
+            states.append(_done(ref, "gone"))
+            removed.append(ref)
+            context.wrote(ref, "deleted")
+        # The next wave may hold the very controller that has a finalizer to clear.
         if stuck:
             raise stuck
 
+    async def delete_all() -> None:
+        await deletions.store_reasons(guard)
+        context.phase("delete", f"deleting {words.count(sum(map(len, waves)), 'object')}")
+        ends = context.cluster.now() + timeout
+        for planned in waves:
+            await delete_wave(planned, ends)
 
-async def _forget_if_empty(session: Session) -> None:
-    """The records hold copies of the release's Secrets, so they go when it has gone."""
+    error = await attempt(delete_all())
+    kept = tuple(deletions.decision.kept)
+    return RunResult(objects=latest_states(states), kept=kept, removed=tuple(removed)).ended_by(
+        error
+    )
+
+
+async def _delete_records_if_empty(session: Session, kept: Sequence[Kept]) -> None:
+    """The records hold copies of the release's Secrets, so they go when the release has gone."""
     past, context = session.records.past, session.context
     if not past:
         return
-    spared = {item.ref for item in context.kept}
-    left, unlisted = await prune.find(context, session.release, past[-1].scopes, spared)
+    spared = {item.ref for item in kept}
+    left, unlisted = await prune.search(context, session.release, past[-1].scopes, spared)
     if left:
         context.note(
             f"the release's records stay, since it still has {words.listing(map(Ref.of, left))}"

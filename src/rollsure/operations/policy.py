@@ -82,6 +82,11 @@ class RolloutPolicy:
                 raise InputError(f"{name}: {error.summary}", fix=error.fix) from None
 
     @property
+    def prune_timeout(self) -> float:
+        """How long a deploy waits for a deletion. `timeout` bounds that too."""
+        return min(self.delete_timeout, self.timeout or self.delete_timeout)
+
+    @property
     def check_settings(self) -> CheckSettings:
         return CheckSettings(
             ignore=self.ignore_checks,

@@ -1,9 +1,10 @@
-"""Reading many objects in few requests."""
+"""Reads many objects in few requests."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from rollsure.cluster.protocol import ApiError, Query
+from rollsure.core import kinds
 from rollsure.core.errors import ForbiddenError, InputError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations.concurrency import each
@@ -14,7 +15,7 @@ _MOST_BY_NAME = 24
 
 
 async def read(context: Context, refs: Iterable[Ref]) -> dict[Ref, Object]:
-    """Those that exist."""
+    """Returns those of the objects that exist."""
     by_scope = defaultdict(list)
     for ref in refs:
         by_scope[Query(ref.api_version, ref.kind, ref.namespace)].append(ref)
@@ -33,7 +34,7 @@ async def read(context: Context, refs: Iterable[Ref]) -> dict[Ref, Object]:
 
 
 async def try_list(context: Context, query: Query) -> list[Object] | None:
-    """None where it may not be listed, or the kind is not served."""
+    """Returns None where it may not be listed, or the kind is not served."""
     try:
         return await _list_if_served(context, query)
     except ForbiddenError:
@@ -52,12 +53,14 @@ async def _list_if_served(context: Context, query: Query) -> list[Object] | None
 
 
 async def list_all(context: Context, queries: Iterable[Query]) -> list[Object]:
-    """All that the queries give, leaving out what may not be listed."""
-    return (await survey(context, queries))[0]
+    """Returns all that the queries give, leaving out what may not be listed."""
+    return (await list_with_refusals(context, queries))[0]
 
 
-async def survey(context: Context, queries: Iterable[Query]) -> tuple[list[Object], list[Query]]:
-    """All that the queries give, and those that were forbidden: unseen is not absent."""
+async def list_with_refusals(
+    context: Context, queries: Iterable[Query]
+) -> tuple[list[Object], list[Query]]:
+    """Returns all that the queries give, and the queries that were forbidden."""
     forbidden = []
 
     async def one(query: Query) -> list[Object] | None:
@@ -69,3 +72,22 @@ async def survey(context: Context, queries: Iterable[Query]) -> tuple[list[Objec
 
     lists = await each(queries, one)
     return [obj for found in lists for obj in found or ()], forbidden
+
+
+async def autoscalers(context: Context, namespaces: Iterable[str]) -> tuple[list[Object], set[str]]:
+    """Returns the HorizontalPodAutoscalers, and the namespaces where they cannot be listed."""
+    names = sorted(set(namespaces))
+    queries = [Query("autoscaling/v2", kinds.AUTOSCALER[1], name) for name in names]
+    lists = await each(queries, lambda query: try_list(context, query))
+    unlisted = {name for name, found in zip(names, lists, strict=True) if found is None}
+    return [obj for found in lists for obj in found or ()], unlisted
+
+
+async def read_if_served(context: Context, refs: Collection[Ref]) -> dict[Ref, Object]:
+    """Like `read`, for recorded objects: their kind may never have been installed, or be gone."""
+    served = {
+        (resource.api_version, resource.kind)
+        for version in sorted({ref.api_version for ref in refs})
+        for resource in await context.cluster.resources(version)
+    }
+    return await read(context, sorted(r for r in refs if (r.api_version, r.kind) in served))

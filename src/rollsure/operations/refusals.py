@@ -7,11 +7,10 @@ from rollsure.changes.fields import Conflict
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, objects, spelling, words
 from rollsure.core.causes import Cause, Code
-from rollsure.core.errors import DriftError, FieldConflictError, RollsureError
+from rollsure.core.errors import DriftError, FieldConflictError, InputError, RollsureError
 from rollsure.core.manifest import FieldPath, Manifest, parse_field_path
 from rollsure.core.objects import Ref
-from rollsure.operations.release import lock
-from rollsure.operations.report import FailedError
+from rollsure.operations.results import FailedError
 
 _FIELD = re.compile(
     r'unknown field "([^"]+)"|(\.[\w.-]+(?:\[[^\]]*\][\w.-]*)*): (?:field not|expected)'
@@ -35,7 +34,7 @@ def rejected(
     """Trouble on the server's side is no verdict on the manifest, and is returned as it is."""
     ref = Ref.of(manifest.object)
     if error.is_namespace_missing:
-        return lock.missing_namespace(ref.namespace)
+        return missing_namespace(ref.namespace)
     if (
         error.status >= 500
         and not _FIELD.search(error.summary)
@@ -104,4 +103,11 @@ def secret_replaced(ref: Ref, keys: Sequence[str]) -> FieldConflictError:
         fix="A chart that makes up a password makes a new one each time it is rendered. Pass it "
         "the present value, or replace that with --force-conflicts.",
         subject=str(ref),
+    )
+
+
+def missing_namespace(name: str) -> InputError:
+    return InputError(
+        f"the namespace {name} does not exist",
+        fix=f"Check -n, add the Namespace to the manifests, or: kubectl create namespace {name}",
     )

@@ -1,7 +1,6 @@
-"""How a run ended."""
+"""The report of a run, and the rule that gives its verdict and exit code."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from rollsure.changes.kept import Kept
 from rollsure.checks.finding import Finding
@@ -9,53 +8,21 @@ from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit, RollsureError
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis.traffic import ProbeReport
-from rollsure.readiness.status import State
+from rollsure.operations.results import (
+    INTERRUPTED,
+    FailedError,
+    InterruptError,
+    ObjectReport,
+    RollbackStatus,
+    RunResult,
+    Verdict,
+    cause_of,
+    ref_to_json,
+    verdict_of,
+)
 
 SCHEMA = 1
-
-Verdict = Literal["ready", "failed", "unknown"]
-Rollback = Literal["none", "done", "failed"]
-
-
-class FailedError(RollsureError):
-    """The gate's verdict, on its way up."""
-
-    exit_code = Exit.FAILED
-
-    def __init__(self, cause: Cause, ref: Ref | None = None) -> None:
-        super().__init__(
-            cause.summary, fix=cause.fix, evidence=cause.evidence, subject=cause.object
-        )
-        self.code = cause.code
-        self.cause = cause
-        self.ref = ref
-
-
-def cause_of(error: RollsureError) -> Cause:
-    return error.cause if isinstance(error, FailedError) else Cause.of_error(error)
-
-
-def verdict_of(error: RollsureError) -> Verdict:
-    return "unknown" if error.exit_code in (Exit.TRY_AGAIN, Exit.NEEDS_A_PERSON) else "failed"
-
-
-@dataclass(frozen=True, slots=True)
-class ObjectReport:
-    ref: Ref
-    state: State = State.UNKNOWN
-    message: str = ""
-    action: str = ""
-    """created, configured, replaced, unchanged or deleted; empty where nothing was sent."""
-    cause: Cause | None = None
-
-    def to_json(self) -> Object:
-        return {
-            **ref_to_json(self.ref),
-            "state": self.state.value,
-            "message": self.message,
-            "action": self.action or None,
-            "cause": self.cause.to_json() if self.cause else None,
-        }
+_SIGINT_EXIT = 130
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -63,31 +30,58 @@ class Report:
     verdict: Verdict
     exit_code: int
     seconds: float = 0.0
-    rollback: Rollback = "none"
+    rollback: RollbackStatus = "none"
     cause: Cause | None = None
     """The root cause, never a symptom of it."""
     rollback_cause: Cause | None = None
     """Why the rollback failed, or was ruled out."""
     objects: tuple[ObjectReport, ...] = ()
-    """Each as it was at the verdict, before any rollback."""
+    """Each object as it was at the verdict, before any rollback."""
     kept: tuple[Kept, ...] = ()
     restored: tuple[Ref, ...] = ()
     recreated: tuple[Ref, ...] = ()
-    """Made anew from their manifests by a rollback, since they had been deleted."""
+    """The deleted objects that a rollback created again from their manifests."""
     removed: tuple[Ref, ...] = ()
-    """Deleted by the rollback, or pruned."""
+    """The objects that were deleted, pruned or removed by the rollback."""
     warnings: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     probe: ProbeReport | None = None
     release: str = ""
     number: int | None = None
-    """Of this run's record."""
+    """The number of this run's record."""
     is_dry_run: bool = False
-    """`restored`, `recreated` and `removed` are then what would be."""
+    """In a dry run, `restored`, `recreated` and `removed` say what would happen."""
+
+    @classmethod
+    def of(
+        cls, result: RunResult, *, seconds: float, warnings: tuple[str, ...], is_dry_run: bool
+    ) -> "Report":
+        applied, rollback, failure = result.applied, result.rollback, result.failure
+        verdict, exit_code, cause = _ending(result, is_dry_run)
+        is_cut_short = failure is not None and isinstance(result.error, InterruptError)
+        return cls(
+            verdict=verdict,
+            exit_code=int(exit_code),
+            seconds=seconds,
+            rollback=rollback.status,
+            cause=cause,
+            rollback_cause=rollback.cause or (INTERRUPTED if is_cut_short else None),
+            objects=result.latest_objects,
+            kept=(*result.kept, *applied.pruned.kept, *rollback.kept),
+            restored=rollback.restored,
+            recreated=rollback.recreated,
+            removed=(*result.removed, *applied.pruned.removed, *rollback.removed),
+            warnings=warnings,
+            findings=result.findings,
+            probe=applied.gate.probe,
+            release=result.release,
+            number=result.number,
+            is_dry_run=is_dry_run,
+        )
 
     @classmethod
     def of_error(cls, error: RollsureError) -> "Report":
-        """For a run that ended before it reached a cluster."""
+        """Returns the report of a run that ended before it reached a cluster."""
         return cls(verdict=verdict_of(error), exit_code=error.exit_code, cause=cause_of(error))
 
     @property
@@ -132,5 +126,17 @@ class Report:
         }
 
 
-def ref_to_json(ref: Ref) -> Object:
-    return {"kind": ref.kind, "namespace": ref.namespace, "name": ref.name}
+def _ending(result: RunResult, is_dry_run: bool) -> tuple[Verdict, int, Cause | None]:
+    """Returns the verdict, the exit code and the cause."""
+    error, failure = result.error, result.failure
+    if error is None:
+        return "unknown" if is_dry_run else "ready", Exit.READY, None
+    if isinstance(error, InterruptError):
+        if failure:
+            return "failed", _SIGINT_EXIT, failure.cause
+        return "unknown", _SIGINT_EXIT, INTERRUPTED
+    if verdict_of(error) == "unknown":
+        return "unknown", error.exit_code, cause_of(error)
+    is_left_broken = result.rollback.cause is not None and error.exit_code == Exit.FAILED
+    exit_code = Exit.LEFT_BROKEN if is_left_broken else error.exit_code
+    return "failed", exit_code, cause_of(failure or error)

@@ -47,10 +47,10 @@ def validate(manifests: Sequence[Manifest]) -> None:
                 read(manifest.object)
         except AnnotationError as error:
             path = ("metadata", "annotations", error.key)
-            raise at(manifest, error.summary, error.fix, *path) from None
+            raise error_at(manifest, error.summary, error.fix, *path) from None
 
 
-def at(manifest: Manifest, summary: str, fix: str, *path: str | int) -> InputError:
+def error_at(manifest: Manifest, summary: str, fix: str, *path: str | int) -> InputError:
     place = manifest.place(*path)
     subject = str(Ref.of(manifest.object))
     return InputError(f"{place}: {summary}" if place else summary, fix=fix, subject=subject)
@@ -85,7 +85,7 @@ async def resolve(
         body = content.to_apply(obj, namespace)
         if other := placed.get(Ref.of(body)):
             summary = f"{Ref.of(body)} is given twice; the first is at {other.place()}"
-            raise at(manifest, summary, "Remove one of them.")
+            raise error_at(manifest, summary, "Remove one of them.")
         placed[Ref.of(body)] = replace(manifest, object=body)
     context.redactor.learn(item.object for item in placed.values())
     return Resolved(list(placed.values()), resources, frozenset(resources.keys() - served.keys()))
@@ -111,7 +111,7 @@ def warn_if_split(context: Context, given: Sequence[Manifest], resolved: Resolve
 def _namespace(manifest: Manifest, resource: Resource, default: str, required: str | None) -> str:
     named = objects.namespace(manifest.object)
     if resource.namespaced and required and named not in ("", required):
-        raise at(
+        raise error_at(
             manifest,
             f"{Ref.of(manifest.object)} names the namespace {named}, but -n gives {required}",
             "Make them agree, leave out -n, or add --allow-other-namespaces.",
@@ -149,4 +149,6 @@ async def _unknown_kind(context: Context, manifest: Manifest) -> InputError:
         fix, field = words.did_you_mean(kind, beside), "kind"
     else:
         fix, field = "Install its CRD first, or add the CRD to these manifests.", "kind"
-    return at(manifest, f"the cluster does not serve the kind {kind} in {version}", fix, field)
+    return error_at(
+        manifest, f"the cluster does not serve the kind {kind} in {version}", fix, field
+    )

@@ -1,7 +1,6 @@
-"""The gate alone, for what something else applied. It writes nothing."""
+"""`rollsure wait`: the gate alone, for what something else applied. It writes nothing."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from rollsure.changes import hooks
 from rollsure.cluster.protocol import Cluster
@@ -11,16 +10,24 @@ from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.diagnosis.services import Backends
-from rollsure.diagnosis.target import GateSettings, Target
-from rollsure.operations import events, reading, resolve, select, timeouts
+from rollsure.diagnosis.target import Role, Target
+from rollsure.operations import concurrency, events, reading, resolve, select, timeouts
 from rollsure.operations.context import Context
-from rollsure.operations.gate.gate import Gate
+from rollsure.operations.gate.gate import Gate, settings_of
 from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.options import Probe
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.report import FailedError, Report
+from rollsure.operations.report import Report
+from rollsure.operations.results import (
+    Applied,
+    FailedError,
+    GateResult,
+    ObjectReport,
+    RunResult,
+    attempt,
+)
 from rollsure.operations.select import Selection
-from rollsure.operations.traffic.probe import probing
+from rollsure.operations.traffic.probe import Prober
 from rollsure.readiness import directives
 from rollsure.readiness.assess import is_awaited
 from rollsure.readiness.status import State
@@ -44,7 +51,9 @@ async def wait(
     return await context.conclude(_wait_for_manifests(context, what, required_namespace, probe))
 
 
-async def _wait_for_selection(context: Context, chosen: Selection, probe: Probe | None) -> None:
+async def _wait_for_selection(
+    context: Context, chosen: Selection, probe: Probe | None
+) -> RunResult:
     found = await select.select(context, chosen)
     if not found:
         where = (
@@ -52,12 +61,12 @@ async def _wait_for_selection(context: Context, chosen: Selection, probe: Probe 
         )
         what = f"matches {chosen.selector}" if chosen.selector else "of that kind is"
         raise InputError(f"nothing {what} in {where}", fix="Check the selector, -n and --context.")
-    await await_objects(context, found, probe=probe)
+    return await _await_objects(context, found, {}, probe)
 
 
 async def _wait_for_manifests(
     context: Context, manifests: Sequence[Manifest], namespace: str | None, probe: Probe | None
-) -> None:
+) -> RunResult:
     resolved = await resolve.resolve(context, manifests, required_namespace=namespace)
     by_ref = {
         Ref.of(item.object): item
@@ -65,60 +74,81 @@ async def _wait_for_manifests(
         if not any("test" in event for event in hooks.events(item.object))
     }
     expected = [ref for ref, item in by_ref.items() if not _may_be_gone(item.object)]
-    clock, served = context.cluster, set(resolved.served_refs)
-    ends = clock.now() + min(_APPEARS_WITHIN, context.policy.timeout or _APPEARS_WITHIN)
-    live = await reading.read(context, (ref for ref in by_ref if ref in served))
-    while missing := [ref for ref in expected if ref not in live]:
-        if clock.now() >= ends:
-            raise _not_applied(context, by_ref[missing[0]], f"{words.listing(missing)} not found")
-        await clock.sleep(0.5)
-        live |= await reading.read(context, (ref for ref in missing if ref in served))
-    await await_objects(context, [live[ref] for ref in by_ref if ref in live], by_ref, probe=probe)
+    cluster, served, live = context.cluster, set(resolved.served_refs), dict[Ref, Object]()
+
+    async def have_appeared() -> bool:
+        unseen = [ref for ref in by_ref if ref in served and ref not in live]
+        live.update(await reading.read(context, unseen))
+        return all(ref in live for ref in expected)
+
+    ends = cluster.now() + min(_APPEARS_WITHIN, context.policy.timeout or _APPEARS_WITHIN)
+    if not await concurrency.wait_until(cluster, have_appeared, ends, interval=0.5):
+        missing = [ref for ref in expected if ref not in live]
+        raise _not_applied(by_ref[missing[0]], f"{words.listing(missing)} not found")
+    found = [live[ref] for ref in by_ref if ref in live]
+    result = await _await_objects(context, found, by_ref, probe)
+    if result.error:
+        return result
+    # The objects are healthy, but they may not be the version that was asked about.
     for ref in live:
-        # Healthy, but is it the version that was asked about?
         if other := _other_image(by_ref[ref].object, live[ref]):
-            raise _not_applied(context, by_ref[ref], other)
+            judged = Applied(gate=GateResult(probe=result.applied.gate.probe))
+            result = RunResult(objects=result.latest_objects, applied=judged)
+            return result.ended_by(_not_applied(by_ref[ref], other))
+    return result
 
 
-async def await_objects(
+async def _await_objects(
     context: Context,
     found: Sequence[Object],
-    manifests: Mapping[Ref, Manifest] | None = None,
-    *,
-    probe: Probe | None = None,
-) -> None:
-    policy, began = context.policy, context.cluster.now()
-    targets = []
+    manifests: Mapping[Ref, Manifest],
+    probe: Probe | None,
+) -> RunResult:
+    began, states, targets = context.cluster.now(), [], []
     for obj in found:
-        ref, manifest = Ref.of(obj), (manifests or {}).get(Ref.of(obj))
-        said = directives.read(manifest.object) if manifest else directives.NONE
-        said = directives.read(obj) if said == directives.NONE else said
-        if not is_awaited(obj, said):
-            context.record(ref, State.READY, "not awaited" * said.skip_await)
-            if workloads.template(obj) and said.skip_await:
-                context.warn(
-                    f'{ref} is not awaited: mark it rollsure/skip-await: "false" to gate it'
-                )
+        ref = Ref.of(obj)
+        target = await _target(context, obj, manifests.get(ref), began)
+        is_skipped = target.directives.skip_await
+        if is_awaited(obj, target.directives):
+            states.append(ObjectReport(ref, State.PROGRESSING))
+            targets.append(target)
             continue
-        context.record(ref, State.PROGRESSING)
-        deadline = timeouts.deadline(said, policy, is_new=False, written=began, began=began)
-        served = await context.cluster.resources(ref.api_version)
-        has_status = any(item.kind == ref.kind and item.has_status for item in served)
-        target = Target(obj, began, directives=said, deadline=deadline, has_status=has_status)
-        targets.append(
-            replace(target, file=manifest.file, line=manifest.line) if manifest else target
-        )
-    terms = GateSettings(policy.soak, policy.patience, policy.strict, policy.kinds, Backends(found))
+        states.append(ObjectReport(ref, State.READY, "not awaited" if is_skipped else ""))
+        if workloads.template(obj) and is_skipped:
+            context.warn(f'{ref} is not awaited: mark it rollsure/skip-await: "false" to gate it')
+
     async with Tracker(context) as tracker:
-        await tracker.follow(target.applied for target in targets)
-        gate = Gate(context, tracker, terms, release={Ref.of(obj): obj for obj in found})
+        gate = Gate(
+            context,
+            tracker,
+            settings_of(context.policy, Backends(found)),
+            release={Ref.of(obj): obj for obj in found},
+            monitor=Prober(context, tracker, probe, found, is_read_only=True) if probe else None,
+        )
+        error = await attempt(tracker.follow(target.applied for target in targets))
         for target in targets:
             gate.add(target)
-        async with probing(context, tracker, probe, found, gate) as prober:
-            await gate.wait()
-            if prober:
-                await prober.finish(is_read_only=True)
-                await gate.wait()
+        verdict = gate.result(error) if error else await gate.run()
+    return RunResult(objects=tuple(states), applied=Applied(gate=verdict)).ended_by(verdict.error)
+
+
+async def _target(context: Context, obj: Object, manifest: Manifest | None, began: float) -> Target:
+    annotated = directives.read(manifest.object) if manifest else directives.NONE
+    if annotated == directives.NONE:
+        annotated = directives.read(obj)
+    served = await context.cluster.resources(obj["apiVersion"])
+    return Target(
+        applied=obj,
+        role=Role.UNCHANGED,
+        began=began,
+        directives=annotated,
+        deadline=timeouts.deadline(
+            annotated, context.policy, is_new=False, written=began, began=began
+        ),
+        has_status=any(item.kind == obj["kind"] and item.has_status for item in served),
+        file=manifest.file if manifest else "",
+        line=manifest.line if manifest else 0,
+    )
 
 
 def _may_be_gone(obj: Object) -> bool:
@@ -126,12 +156,12 @@ def _may_be_gone(obj: Object) -> bool:
 
 
 def _other_image(wanted: Object, live: Object) -> str:
+    if hooks.is_hook(wanted):
+        return ""
     running = {
         c.get("name"): c.get("image") for c in workloads.containers(workloads.pod_spec(live))
     }
-    for container in (
-        () if hooks.is_hook(wanted) else workloads.containers(workloads.pod_spec(wanted))
-    ):
+    for container in workloads.containers(workloads.pod_spec(wanted)):
         image, found = container.get("image") or "", running.get(container.get("name")) or ""
         # Admission may move an image to a mirror, or pin it to a digest.
         is_pinned = "@" in found and "@" not in image and ":" not in _last(found).partition("@")[0]
@@ -148,7 +178,7 @@ def _last(image: str) -> str:
     return image.rpartition("/")[2]
 
 
-def _not_applied(context: Context, manifest: Manifest, detail: str) -> FailedError:
+def _not_applied(manifest: Manifest, detail: str) -> FailedError:
     ref = Ref.of(manifest.object)
     cause = Cause(
         "NotApplied",
@@ -158,6 +188,4 @@ def _not_applied(context: Context, manifest: Manifest, detail: str) -> FailedErr
         file=manifest.file,
         line=manifest.line,
     )
-    context.record(ref, State.FAILED, "not applied")
-    context.blame(ref, cause)
-    return FailedError(cause, ref)
+    return FailedError.of_object(cause, ref, "not applied")

@@ -5,7 +5,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit
-from rollsure.operations.report import ObjectReport, Report
+from rollsure.operations.report import Report
+from rollsure.operations.results import ObjectReport
 from rollsure.output import closing, outcome
 from rollsure.output.names import Names
 from rollsure.output.text import plain

@@ -3,7 +3,8 @@
 from rollsure.core import durations
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit
-from rollsure.operations.report import ObjectReport, Report
+from rollsure.operations.report import Report
+from rollsure.operations.results import ObjectReport
 from rollsure.readiness.status import State
 
 

@@ -4,7 +4,8 @@ from typing import assert_never
 
 from rollsure.core.objects import Object
 from rollsure.operations import events
-from rollsure.operations.report import SCHEMA, ref_to_json
+from rollsure.operations.report import SCHEMA
+from rollsure.operations.results import ref_to_json
 
 
 def to_json(event: events.Event) -> Object:

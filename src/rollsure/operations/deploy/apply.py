@@ -1,255 +1,279 @@
-"""Applies previewed steps wave by wave, and awaits them."""
+"""Carries out a `DeployPlan`: stores the record, and then takes the rollout's steps in order."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import assert_never
 
-from rollsure.changes import canary, irreversible, order, restarts
+from rollsure.changes import irreversible, restarts
 from rollsure.changes.object_plan import Action, ObjectPlan
-from rollsure.changes.order import Stage, Wave
+from rollsure.changes.rollout_steps import (
+    Apply,
+    ApplyIrreversible,
+    Await,
+    FinalStep,
+    Prune,
+    RepeatDryRun,
+    RunCanary,
+    Step,
+    WatchDependencies,
+)
 from rollsure.core import kinds, references, words, workloads
 from rollsure.core.causes import Cause, Code
-from rollsure.core.errors import UnreachableError
+from rollsure.core.errors import FieldConflictError, InputError, UnreachableError
 from rollsure.core.objects import Object, Ref
-from rollsure.diagnosis.target import GateSettings, Target
+from rollsure.diagnosis.target import Role, Target
 from rollsure.operations import timeouts
 from rollsure.operations.concurrency import each
-from rollsure.operations.context import Context
-from rollsure.operations.deploy import compare
-from rollsure.operations.deploy.dry_run import DryRun
+from rollsure.operations.deploy import compare, prune
+from rollsure.operations.deploy.dry_run import DryRun, await_discovery
+from rollsure.operations.deploy.plan import DeployPlan
 from rollsure.operations.deploy.writer import Writer
-from rollsure.operations.gate.gate import Gate
+from rollsure.operations.gate.gate import Gate, settings_of
 from rollsure.operations.gate.stuck_pods import StuckPodRemover
-from rollsure.operations.gate.termination import Guard
-from rollsure.operations.gate.tracker import Tracker
-from rollsure.operations.report import FailedError
-from rollsure.operations.resolve import Resolved
+from rollsure.operations.options import Probe
+from rollsure.operations.release.barriers import BarrierList
+from rollsure.operations.release.session import Session
+from rollsure.operations.results import (
+    Applied,
+    FailedError,
+    GateResult,
+    ObjectReport,
+    attempt,
+    latest_states,
+)
+from rollsure.operations.traffic import canary
+from rollsure.operations.traffic.probe import Prober
 from rollsure.readiness import directives
 from rollsure.readiness.assess import is_awaited
 from rollsure.readiness.status import State
 
-_DISCOVERY_TAKES = 30.0
 
-Trial = Callable[[Sequence[ObjectPlan]], Awaitable[None]]
-"""Comes before the steps that replace running pods, and raises if they should not."""
-
-
-@dataclass(frozen=True, slots=True)
-class Schedule:
-    resolved: Resolved
-    steps: Sequence[ObjectPlan]
-    waves: Sequence[Wave]
-    terms: GateSettings
-    outside: Mapping[Ref, Object] = field(default_factory=dict)
-    """What the release depends on and does not hold."""
-    at_risk: Mapping[Ref, Object] = field(default_factory=dict)
-    """The Services that were served before."""
+async def execute(session: Session, plan: DeployPlan, probe: Probe | None = None) -> Applied:
+    executor = _Executor(session, plan, probe)
+    if error := await attempt(executor.begin()):
+        return Applied(gate=GateResult(error=error))
+    applied = executor.applied(await executor.gate.run(executor.take_steps))
+    for step in plan.final_steps:
+        if applied.error is None:
+            applied = await executor.take_final_step(step, applied)
+    return applied
 
 
-class Rollout:
-    def __init__(
-        self,
-        context: Context,
-        tracker: Tracker,
-        guard: Guard,
-        writer: Writer,
-        schedule: Schedule,
-        before_write: Callable[[ObjectPlan], Awaitable[None]],
-    ) -> None:
-        self._before_write = before_write
-        self._context, self._tracker, self._writer, self._schedule = (
-            context,
-            tracker,
-            writer,
-            schedule,
-        )
-        self._steps = {planned.ref: planned for planned in schedule.steps}
+class _Executor:
+    def __init__(self, session: Session, plan: DeployPlan, probe: Probe | None) -> None:
+        context, tracker, guard = session.context, session.tracker, session.lock.write
+        self._session, self._context, self._plan = session, context, plan
+        self._body = plan.record_body()
+        self._objects = dict(plan.objects)
+        """The plan's objects, with the answers of the dry runs that had to be repeated."""
+        self._writer = Writer(context, tracker, guard, plan.inherited)
+        self._barriers = BarrierList(session, plan.summary.barriers or (), self._body.changes)
+        self._written: list[ObjectReport] = []
+        self._has_writes = bool(plan.writes)
         self._began = context.cluster.now()
-        self._has_news = any(planned.action is not Action.NONE for planned in schedule.steps)
         self._is_stale = False
-        self._trial: Trial | None = None
-        self._rerouted: set[Ref] = set()
+        """Whether the run has waited since it read the live objects."""
+        subjects = (planned.live or planned.body for planned in plan.objects.values())
+        self._prober = Prober(context, tracker, probe, subjects) if probe else None
         self.gate = Gate(
             context,
             tracker,
-            schedule.terms,
-            release={ref: planned.result for ref, planned in self._steps.items()},
-            assist=StuckPodRemover(
-                context, tracker, guard, {s.ref for s in schedule.steps if not s.is_shared}
-            ),
+            settings_of(context.policy, plan.backends),
+            release={ref: planned.result for ref, planned in plan.objects.items()},
+            after_judging=StuckPodRemover(context, tracker, guard),
+            monitor=self._prober,
         )
 
-    async def apply(self, trial: Trial | None = None) -> None:
-        """Returns after the last write; `gate.wait()` then awaits the rest."""
-        self._began, self._trial = self._context.cluster.now(), trial
-        for obj in self._schedule.outside.values():
-            self._watch_only(obj)
-        waves = list(self._schedule.waves)
-        if waves and waves[0].stage is Stage.FOUNDATION:
-            await self._apply_wave(waves[0])
-            await self.gate.wait(waves.pop(0).members)
-        await self._settle_deferred()
-        if trial:
-            self._rerouted = canary.rerouted([self._steps[ref] for w in waves for ref in w.members])
-        for wave in waves:
-            await self._apply_wave(wave)
-        for ref, service in self._schedule.at_risk.items():
-            if ref not in self._steps:
-                self._watch_only(service)
+    def applied(self, gate: GateResult) -> Applied:
+        return Applied(
+            changes=tuple(self._writer.changes.values()),
+            written=latest_states(self._written),
+            barriers=self._barriers.known,
+            gate=gate,
+        )
 
-    async def apply_postponed(self) -> None:
-        """Writes what cannot be undone. The release is proven by now, so trouble is a warning."""
-        context = self._context
-        self._began, self._is_stale = context.cluster.now(), True
-        due = [planned for planned in self._steps.values() if planned.postponed]
-        reported = dict(context.objects)
+    async def begin(self) -> None:
+        """Stores the record, so that a later run can roll back if this one is killed."""
+        session, plan, records = self._session, self._plan, self._session.records
+        last = records.past[-1] if records.past else None
+        if last is None or last.verdict != "ready":
+            deployments = [ref for ref in plan.objects if ref.group_kind == kinds.DEPLOYMENT]
+            await canary.remove_leftovers(session, {ref.namespace for ref in deployments})
+        is_repeat = last and (last.verdict, last.digest) == ("ready", plan.summary.digest)
+        if plan.writes or plan.to_prune or not is_repeat:
+            await records.begin(session.lock, plan.summary, self._body)
+        if records.current is None:
+            _refuse_without_record(plan.writes)
+        release = f"release {session.release.name} in {session.release.namespace}"
+        count = f"{len(plan.writes)} of {words.count(len(plan.objects), 'object')}"
+        self._context.phase("apply", f"{release}: {count} to change")
+
+    async def take_steps(self) -> None:
+        self._began = self._context.cluster.now()
         try:
-            for planned in due:
-                context.note(f"the release is ready, so {irreversible.describe(planned)}")
-                written = self._writer.changes[planned.ref].after
-                await self._apply_step(irreversible.final_step(planned, written))
-            if due:
-                await self.gate.wait()
-        except FailedError as error:
-            context.objects = reported
-            context.warn(f"the changes that cannot be undone are not finished: {error.summary}")
+            for step in self._plan.steps:
+                await self._take_step(step)
+        except InputError as error:
+            # Bad input promises that nothing was changed, and it is too late for that.
+            cause = Cause(Code.REJECTED, error.subject, error.summary, fix=error.fix)
+            raise FailedError(cause) from None
 
-    async def _settle_deferred(self) -> None:
-        """The last dry runs, now that nothing which they wait for is missing."""
-        context, resolved = self._context, self._schedule.resolved
-        pending = [
-            planned
-            for planned in self._steps.values()
-            if (planned.is_deferred or planned.takes_fields)
-            and order.stage_of(planned.ref.group_kind) is not Stage.FOUNDATION
-        ]
-        new_kinds = [planned for planned in pending if not resolved.is_served(planned.body)]
-        for planned in {
-            (planned.ref.api_version, planned.ref.kind): planned for planned in new_kinds
-        }.values():
-            await self._await_discovery(planned.ref)
-        await self._tracker.follow(
-            planned.body for planned in new_kinds if _is_awaited(planned.body)
-        )
-        arriving = [
-            ref for ref, planned in self._steps.items() if planned.action is not Action.NONE
-        ]
+    async def _take_step(self, step: Step) -> None:
+        cluster = self._context.cluster
+        started = cluster.now()
+        match step:
+            case Apply(objects):
+                await each([self._objects[ref] for ref in objects], self._apply)
+            case Await(objects):
+                await self.gate.wait(objects)
+                self._is_stale |= cluster.now() - started > 1
+            case WatchDependencies(objects):
+                for obj in objects:
+                    self._watch_dependency(obj)
+            case RepeatDryRun():
+                await self._repeat_dry_run(step)
+            case RunCanary(workloads, settings):
+                plans = [self._objects[ref] for ref in workloads]
+                await canary.run(self._session, self.gate, self._prober, plans, settings)
+                # The canary's time does not count against --timeout.
+                self._began += cluster.now() - started
+                self._is_stale = True
+            case _:
+                assert_never(step)
+
+    async def take_final_step(self, step: FinalStep, applied: Applied) -> Applied:
+        """The release has passed by now, so a failure here is only a warning."""
+        match step:
+            case ApplyIrreversible(objects):
+                error = await attempt(self._apply_irreversible(objects))
+                if not isinstance(error, FailedError):
+                    return self.applied(self.gate.result(error))
+                self._context.warn(
+                    f"the changes that cannot be undone are not finished: {error.summary}"
+                )
+                return applied
+            case Prune():
+                status = self._plan.rollback_status(has_passed=True)
+                return replace(applied, pruned=await prune.delete(self._session, step, status))
+            case _:
+                assert_never(step)
+
+    async def _repeat_dry_run(self, step: RepeatDryRun) -> None:
+        context, resolved = self._context, self._plan.resolved
+        if step.after:
+            await self.gate.wait(step.after)
+        pending = [self._objects[ref] for ref in step.objects]
+        of_new_kind = [planned.body for planned in pending if not resolved.is_served(planned.body)]
+        await await_discovery(context, map(Ref.of, of_new_kind))
+        awaited = [obj for obj in of_new_kind if is_awaited(obj, directives.read(obj))]
+        await self._session.tracker.follow(awaited)
+        arriving = [planned.ref for planned in self._plan.writes]
         dry_run = DryRun(context, force_conflicts=True)
 
-        async def settle(planned: ObjectPlan) -> None:
-            folded = await self._writer.take_fields(planned) if planned.takes_fields else planned
-            tried = await dry_run.again(folded, arriving)
+        async def repeat(planned: ObjectPlan) -> None:
+            taken = await self._writer.take_fields(planned) if planned.takes_fields else planned
+            tried = await dry_run.again(taken, arriving)
             if planned.is_deferred:
-                compare.report_strays(context, tried)
-            self._steps[planned.ref] = tried.with_action(planned.action)
+                compare.warn_of_remaining_hand_edits(context, tried)
+            self._objects[planned.ref] = tried.with_action(planned.action)
 
-        await each(pending, settle)
+        await dry_run.each(pending, repeat)
 
-    async def _await_discovery(self, ref: Ref) -> None:
-        cluster = self._context.cluster
-        ends = cluster.now() + _DISCOVERY_TAKES
-        while all(
-            r.kind != ref.kind for r in await cluster.resources(ref.api_version, refresh=True)
-        ):
-            if cluster.now() > ends:
-                summary = f"its CRD is established, but {ref.api_version} is not served"
-                fix = "Check the CRD's versions and its conversion webhook."
-                raise FailedError(Cause(Code.REJECTED, str(ref), summary, fix=fix), ref)
-            await cluster.sleep(0.1)
+    async def _apply_irreversible(self, refs: Sequence[Ref]) -> None:
+        self._began, self._is_stale = self._context.cluster.now(), True
+        for ref in refs:
+            planned = self._objects[ref]
+            self._context.note(f"the release is ready, so {irreversible.describe(planned)}")
+            await self._apply(irreversible.final_plan(planned, self._writer.changes[ref].after))
+        await self.gate.wait()
 
-    async def _apply_wave(self, wave: Wave) -> None:
-        if wave.awaits:
-            before = self._context.cluster.now()
-            await self.gate.wait(wave.awaits)
-            self._is_stale |= self._context.cluster.now() - before > 1
-        steps = [self._steps[ref] for ref in wave.members if ref not in self._rerouted]
-        on_trial = [planned for planned in steps if self._trial and canary.replaces_pods(planned)]
-        # The rest goes first, since a canary may need what is new in the release.
-        held_back = {planned.ref for planned in on_trial}
-        await each((planned for planned in steps if planned.ref not in held_back), self._apply_step)
-        if self._trial and on_trial:
-            before = self._context.cluster.now()
-            await self._trial(on_trial)
-            self._began += self._context.cluster.now() - before
-            self._is_stale = True
-            await each([self._steps[ref] for ref in sorted(self._rerouted)], self._apply_step)
-            self._rerouted.clear()
-            await each(on_trial, self._apply_step)
-
-    async def _apply_step(self, planned: ObjectPlan) -> None:
-        context, ref, written = self._context, planned.ref, self._context.cluster.now()
-        if planned.action is Action.NONE and planned.live is not None:
-            applied = planned.live
-        else:
-            await self._before_write(planned)
-            try:
-                if planned.takes_fields:
-                    planned = await self._writer.take_fields(planned)
-                applied = await self._writer.write(planned, is_stale=self._is_stale)
-            except FailedError as error:
-                context.record(ref, State.FAILED, "not applied")
-                context.blame(ref, context.scrubbed(error.cause))
-                raise
-            except (asyncio.CancelledError, UnreachableError):
-                context.record(ref, State.UNKNOWN, "sent, with no reply", action=planned.action)
-                raise
+    async def _apply(self, planned: ObjectPlan) -> None:
+        context, ref, began = self._context, planned.ref, self._context.cluster.now()
+        written = planned.live
+        if planned.action is not Action.NONE or written is None:
+            planned, written = await self._write(planned)
         if planned.action is Action.REPLACE:
-            written = context.cluster.now()
+            began = context.cluster.now()
         context.wrote(ref, planned.action)
-        found = directives.read(planned.body)
-        if not is_awaited(planned.body, found):
-            context.record(
-                ref, State.READY, "not awaited" * found.skip_await, action=planned.action
-            )
-            return
-        context.record(ref, State.PROGRESSING, action=planned.action)
-        change = self._writer.changes.get(ref)
-        is_new = planned.live is None
-        self.gate.add(
-            Target(
-                applied=applied,
-                began=written,
-                changed_at=self._changed_at(planned, written),
-                before=change.before if change else planned.live,
-                config_changes=self._config_changes(planned),
-                directives=found,
-                deadline=timeouts.deadline(
-                    found, context.policy, is_new=is_new, written=written, began=self._began
-                ),
-                has_status=self._schedule.resolved.has_status(planned.body),
-                was_served=ref in self._schedule.at_risk,
-                file=planned.manifest.file,
-                line=planned.manifest.line,
-            )
+        annotated = directives.read(planned.body)
+        if is_awaited(planned.body, annotated):
+            self._set_state(planned, State.PROGRESSING, "")
+            self.gate.add(self._target(planned, written, began))
+        else:
+            self._set_state(planned, State.READY, "not awaited" if annotated.skip_await else "")
+
+    async def _write(self, planned: ObjectPlan) -> tuple[ObjectPlan, Object]:
+        await self._barriers.before_write(planned)
+        try:
+            if planned.takes_fields:
+                planned = await self._writer.take_fields(planned)
+            return planned, await self._writer.write(planned, is_stale=self._is_stale)
+        except FailedError as error:
+            failed = ObjectReport(planned.ref, State.FAILED, "not applied", cause=error.cause)
+            self._written.append(failed)
+            raise
+        except (asyncio.CancelledError, UnreachableError):
+            self._set_state(planned, State.UNKNOWN, "sent, with no reply")
+            raise
+
+    def _set_state(self, planned: ObjectPlan, state: State, message: str) -> None:
+        self._written.append(ObjectReport(planned.ref, state, message, planned.action))
+
+    def _target(self, planned: ObjectPlan, written: Object, began: float) -> Target:
+        change, annotated = self._writer.changes.get(planned.ref), directives.read(planned.body)
+        policy, is_new = self._context.policy, planned.live is None
+        role = Role.UNCHANGED if planned.action is Action.NONE else Role.CHANGED
+        return Target(
+            applied=written,
+            role=Role.DEPENDENCY if planned.is_shared else role,
+            began=began,
+            # A change to another object of the release may be the cure for an unchanged one.
+            changed_at=began if self._has_writes else None,
+            before=change.before if change else planned.live,
+            config_changes=self._config_changes(planned),
+            directives=annotated,
+            deadline=timeouts.deadline(
+                annotated, policy, is_new=is_new, written=began, began=self._began
+            ),
+            has_status=self._plan.resolved.has_status(planned.body),
+            was_served=planned.ref in self._plan.services_at_risk,
+            file=planned.manifest.file,
+            line=planned.manifest.line,
         )
 
     def _config_changes(self, planned: ObjectPlan) -> tuple[str, ...]:
-        read = {
-            i.ref(planned.ref.namespace) for i in references.of(workloads.pod_spec(planned.body))
-        }
-        changes = filter(None, map(self._writer.changes.get, sorted(read)))
+        named = references.of(workloads.pod_spec(planned.body))
+        read = sorted({item.ref(planned.ref.namespace) for item in named})
+        changes = filter(None, map(self._writer.changes.get, read))
         edited = restarts.edits((c.before, c.after) for c in changes if c.before)
         return tuple(f"{ref}: {words.listing(sorted(edit.keys))}" for ref, edit in edited.items())
 
-    def _changed_at(self, planned: ObjectPlan, written: float) -> float | None:
-        if planned.action is not Action.NONE:
-            return written
-        # Something else in the release may be the cure for it.
-        return written if self._has_news else None
-
-    def _watch_only(self, obj: Object) -> None:
-        found, now = directives.read_leniently(obj), self._context.cluster.now()
-        if is_awaited(obj, found):
-            policy = self._context.policy
-            deadline = timeouts.deadline(
-                found, policy, is_new=False, written=now, began=self._began
+    def _watch_dependency(self, obj: Object) -> None:
+        annotated, now = directives.read_leniently(obj), self._context.cluster.now()
+        if not is_awaited(obj, annotated):
+            return
+        policy = self._context.policy
+        deadline = timeouts.deadline(
+            annotated, policy, is_new=False, written=now, began=self._began
+        )
+        self.gate.add(
+            Target(
+                applied=obj,
+                role=Role.DEPENDENCY,
+                began=now,
+                directives=annotated,
+                deadline=deadline,
+                was_served=Ref.of(obj) in self._plan.services_at_risk,
             )
-            is_service = Ref.of(obj).group_kind == kinds.SERVICE
-            was_served = is_service and Ref.of(obj) in self._schedule.at_risk
-            self.gate.add(
-                Target(obj, now, directives=found, deadline=deadline, was_served=was_served)
-            )
+        )
 
 
-def _is_awaited(obj: Object) -> bool:
-    return is_awaited(obj, directives.read(obj))
+def _refuse_without_record(writes: Sequence[ObjectPlan]) -> None:
+    if planned := next((planned for planned in writes if planned.needs_record), None):
+        raise FieldConflictError(
+            f"someone else wrote a value of {planned.ref} that this deploy would replace, "
+            "and no record could be stored to keep a copy",
+            fix="Let rollsure store its record, or replace the value with --force-conflicts.",
+            subject=str(planned.ref),
+        )

@@ -1,19 +1,28 @@
-"""From manifests and live objects to steps, with every refusal met before the first write."""
+"""Compares each manifest with its live object, and plans its write. It only reads and dry-runs."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
-from rollsure.changes import destruction, drift, fields, hooks, kept, object_plan, ownership, users
+from rollsure.changes import (
+    content,
+    destruction,
+    drift,
+    fields,
+    hooks,
+    kept,
+    object_plan,
+    ownership,
+    users,
+)
 from rollsure.changes.claims import has_claims
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.ownership import Claim, Release
 from rollsure.changes.record import DamagedRecordError
-from rollsure.cluster.protocol import Query
+from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, objects, words
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.operations import reading, refusals
-from rollsure.operations.concurrency import each
 from rollsure.operations.context import Context
 from rollsure.operations.deploy.dry_run import DryRun
 from rollsure.operations.options import DeployOptions
@@ -23,6 +32,9 @@ from rollsure.operations.resolve import Resolved
 # A change to one of these can cure a refusal of another object.
 _ADMISSION_INPUTS = (kinds.CRD, kinds.QUOTA)
 
+Estimate = Callable[[Object, Object | None], Object]
+"""Works out, with no server, what applying a body to a live object would give."""
+
 
 async def plan_objects(
     context: Context,
@@ -30,10 +42,9 @@ async def plan_objects(
     resolved: Resolved,
     live: Mapping[Ref, Object],
     options: DeployOptions,
-    *,
     leaving: Collection[Ref] = (),
 ) -> list[ObjectPlan]:
-    """Reads and dry-runs only. `leaving`: what will be pruned."""
+    """Raises any refusal, so that none comes after a write. `leaving` is what will be pruned."""
     release, wanted = records.release, [item.object for item in resolved.manifests]
     shared = {} if options.adopt else ownership.may_share(wanted, live, release)
     claims = _adopted(
@@ -77,16 +88,34 @@ async def plan_objects(
             return replace(planned, action=Action.CREATE, is_deferred=True)
         return await dry_run.first(planned, arriving)
 
-    inputs = await each((s for s in drafts if s.ref.group_kind in _ADMISSION_INPUTS), try_one)
-    arriving |= {planned.ref for planned in inputs if planned.action is not Action.NONE}
-    rest = await each((s for s in drafts if s.ref.group_kind not in _ADMISSION_INPUTS), try_one)
-    tried = {planned.ref: planned for planned in (*inputs, *rest)}
-    found_steps = _with_removals(
-        records, _sharing(context, release, [tried[s.ref] for s in drafts])
+    inputs = await dry_run.each(
+        (s for s in drafts if s.ref.group_kind in _ADMISSION_INPUTS), try_one
     )
-    _report_drift(context, found_steps, options)
-    _report_new_passwords(context, found_steps)
-    return found_steps
+    arriving |= {planned.ref for planned in inputs if planned.action is not Action.NONE}
+    rest = await dry_run.each(
+        (s for s in drafts if s.ref.group_kind not in _ADMISSION_INPUTS), try_one
+    )
+    tried = {planned.ref: planned for planned in (*inputs, *rest)}
+    plans = _with_removals(records, _sharing(context, release, [tried[s.ref] for s in drafts]))
+    _report_drift(context, plans, options)
+    _report_new_passwords(context, plans)
+    return plans
+
+
+def with_fields_taken(planned: ObjectPlan, estimate: Estimate) -> ObjectPlan:
+    """A dry run keeps the fields of kubectl or Helm, which the deploy will take over and drop."""
+    live, body = planned.live, planned.body
+    is_known = planned.ref.group_kind in kinds.ROLLING | kinds.CONFIG
+    if not (planned.takes_fields and live and is_known):
+        return planned
+    owners = drift.taken(live, body, planned.predecessors)
+    base = content.with_value(planned.expected or live, ("metadata", "managedFields"), owners)
+    if planned.leaves_replicas:
+        body = content.with_value(body, object_plan.REPLICAS, dig(live, *object_plan.REPLICAS))
+    try:
+        return replace(planned, expected=estimate(body, base))
+    except ApiError:
+        return planned
 
 
 def _adopted(
@@ -104,9 +133,10 @@ def _adopted(
     }
     if claims and not options.adopt:
         raise ownership.refuse(claims)
-    for ref in () if options.force_conflicts else claims:
-        folding = fields.predecessors(live[ref], claims[ref].managers)
-        if keys := ownership.replaced_secret_keys(live[ref], wanted[ref], folding):
+    for ref, claim in claims.items():
+        taken_over = fields.predecessors(live[ref], claim.managers)
+        keys = ownership.replaced_secret_keys(live[ref], wanted[ref], taken_over)
+        if keys and not options.force_conflicts:
             raise refusals.secret_replaced(ref, keys)
     for claim in dict.fromkeys(claims.values()):
         taken = words.listing((ref for ref in claims if claims[ref] == claim), most=3)
@@ -167,24 +197,12 @@ async def _autoscaled(
     live: Mapping[Ref, Object],
     leaving: Collection[Ref],
 ) -> tuple[set[tuple[str, str, str]], set[str]]:
-    """What autoscalers target, and the namespaces in which they could not be listed."""
+    """Returns what autoscalers target, and the namespaces where they could not be listed."""
     wanted = [item.object for item in manifests]
-    namespaces = sorted(
-        {
-            objects.namespace(obj)
-            for obj in wanted
-            if object_plan.sets_replicas(obj, live.get(Ref.of(obj)))
-        }
-    )
-    lists = await each(
-        namespaces,
-        lambda name: reading.try_list(
-            context, Query("autoscaling/v2", "HorizontalPodAutoscaler", name)
-        ),
-    )
+    sized = [obj for obj in wanted if object_plan.sets_replicas(obj, live.get(Ref.of(obj)))]
+    listed, hidden = await reading.autoscalers(context, map(objects.namespace, sized))
     replaced = {*leaving, *map(Ref.of, wanted)}
-    others = [obj for found in lists for obj in found or () if Ref.of(obj) not in replaced]
-    hidden = {name for name, found in zip(namespaces, lists, strict=True) if found is None}
+    others = [obj for obj in listed if Ref.of(obj) not in replaced]
     return set(object_plan.autoscaled([*wanted, *others])), hidden
 
 
@@ -227,14 +245,11 @@ def _report_drift(context: Context, found: Sequence[ObjectPlan], options: Deploy
     for planned in found:
         for item in planned.hotfixes:
             context.warn(f"{planned.ref}: the manifest replaces a change made by hand: {item}")
-        report_strays(context, planned)
-        count = dig(planned.live, *object_plan.REPLICAS)
+        warn_of_remaining_hand_edits(context, planned)
+        count, wanted = (dig(obj, *object_plan.REPLICAS) for obj in (planned.live, planned.body))
         if planned.refusal:
             context.warn(f"{planned.ref}: {planned.refusal.reason}. {_how_to_insist(planned)}")
-        elif planned.leaves_replicas and dig(planned.body, *object_plan.REPLICAS) not in (
-            None,
-            count,
-        ):
+        elif planned.leaves_replicas and wanted not in (None, count):
             context.note(
                 f"{planned.ref}: an autoscaler targets it, so it keeps its {count} replicas"
             )
@@ -248,7 +263,7 @@ def _how_to_insist(planned: ObjectPlan) -> str:
     return f"If their data may go, run `{command}`"
 
 
-def report_strays(context: Context, planned: ObjectPlan) -> None:
+def warn_of_remaining_hand_edits(context: Context, planned: ObjectPlan) -> None:
     for item in (item for item in planned.strays if item.manager not in planned.predecessors):
         context.warn(f"{planned.ref}: a change made by hand stays, as no manifest names it: {item}")
 

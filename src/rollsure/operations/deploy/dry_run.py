@@ -1,33 +1,50 @@
 """Asks the API server what applying one manifest would do."""
 
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 from rollsure.changes import content, fields, object_plan
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, merge_patch, objects
+from rollsure.core.causes import Cause, Code
 from rollsure.core.errors import ForbiddenError, RollsureError
 from rollsure.core.objects import Object, Ref
-from rollsure.operations import refusals
+from rollsure.operations import concurrency, refusals
 from rollsure.operations.context import Context
-from rollsure.operations.report import FailedError
+from rollsure.operations.results import FailedError, ObjectReport
 from rollsure.readiness.status import State
+
+T = TypeVar("T")
+
+_DISCOVERY_TIMEOUT = 30.0
 
 
 class DryRun:
     def __init__(self, context: Context, *, force_conflicts: bool) -> None:
         self._context, self._cluster = context, context.cluster
         self._force_conflicts = force_conflicts
-        # Conflicts are reported before validation, so they are known even of a refused step.
-        self._weighed: dict[Ref, ObjectPlan] = {}
+        # Conflicts are reported before validation, so they are known even of a refused object.
+        self._with_conflicts: dict[Ref, ObjectPlan] = {}
+        self._rejections: list[ObjectReport] = []
+
+    async def each(
+        self, plans: Iterable[ObjectPlan], dry_run: Callable[[ObjectPlan], Awaitable[T]]
+    ) -> list[T]:
+        """Tries many objects at once. A failure names every object that was rejected."""
+        try:
+            return await concurrency.each(plans, dry_run)
+        except FailedError as error:
+            raise FailedError(error.cause, error.ref, self._rejections) from None
 
     async def first(self, planned: ObjectPlan, arriving: Collection[Ref]) -> ObjectPlan:
-        """`arriving`: what the deploy may create or change. A refusal that it cures is put off."""
+        """`arriving` is what the deploy may create or change. A refusal that it cures can wait."""
         try:
             return await self._try(planned)
         except ApiError as error:
-            planned = self._weighed.get(planned.ref, planned)
+            planned = self._with_conflicts.get(planned.ref, planned)
             unsure = replace(planned, action=Action.UPDATE if planned.live else Action.CREATE)
             if error.is_namespace_missing and _namespace_of(planned) in arriving:
                 await self._try_elsewhere(planned)
@@ -61,7 +78,8 @@ class DryRun:
             body = object_plan.with_live_replicas(body, live, planned.predecessors)
         # The new strategy cannot be tried until the old one's fields are cleared.
         strategy = object_plan.leftover_strategy(body, live)
-        for field in strategy["spec"] if strategy and live else ():
+        if strategy:
+            (field,) = strategy["spec"]
             body = content.with_value(body, ("spec", field), objects.dig(live, "spec", field))
         try:
             try:
@@ -99,12 +117,12 @@ class DryRun:
         )
         if division.foreign and not is_forced:
             raise refusals.conflict(planned.ref, division.foreign)
-        self._weighed[planned.ref] = replace(
+        self._with_conflicts[planned.ref] = replace(
             planned,
             hotfixes=(*planned.hotfixes, *fields.drift(division.hotfixes, planned.live)),
             leaves_replicas=planned.leaves_replicas or division.is_autoscaled,
         )
-        return self._weighed[planned.ref]
+        return self._with_conflicts[planned.ref]
 
     async def _is_caused_by_leftovers(self, planned: ObjectPlan, error: ApiError) -> bool:
         """Another's field, such as a probe's old handler, may clash until it is dropped."""
@@ -125,8 +143,10 @@ class DryRun:
         strays = fields.left_by_hand(planned.live) if planned.live and is_invalid else []
         refusal = refusals.rejected(planned.manifest, error, strays)
         if isinstance(refusal, FailedError):
-            self._context.record(planned.ref, State.FAILED, "rejected")
-            self._context.blame(planned.ref, self._context.scrubbed(refusal.cause))
+            cause = self._context.scrubbed(refusal.cause)
+            self._rejections.append(
+                ObjectReport(planned.ref, State.FAILED, "rejected", cause=cause)
+            )
         return refusal
 
     async def _try_renamed(self, body: Object) -> None:
@@ -153,6 +173,22 @@ class DryRun:
             is_own_fault = error.status == 400 or (error.status == 422 and error.causes)
             if is_own_fault and "denied" not in error.summary:
                 raise self._rejected(planned, error) from None
+
+
+async def await_discovery(context: Context, refs: Iterable[Ref]) -> None:
+    """Waits until the kinds of these objects are served, which follows their CRD by a moment."""
+    cluster = context.cluster
+
+    async def is_served(ref: Ref) -> bool:
+        served = await cluster.resources(ref.api_version, refresh=True)
+        return any(resource.kind == ref.kind for resource in served)
+
+    for ref in {(ref.api_version, ref.kind): ref for ref in refs}.values():
+        ends = cluster.now() + _DISCOVERY_TIMEOUT
+        if not await concurrency.wait_until(cluster, partial(is_served, ref), ends, interval=0.1):
+            summary = f"its CRD is established, but {ref.api_version} is not served"
+            fix = "Check the CRD's versions and its conversion webhook."
+            raise FailedError(Cause(Code.REJECTED, str(ref), summary, fix=fix), ref)
 
 
 def _namespace_of(planned: ObjectPlan) -> Ref:

@@ -1,7 +1,9 @@
-"""Which Services had pods behind them before a deploy, so that it is known which it empties."""
+"""Finds the Services that have pods behind them now, and that a deploy may leave with none."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from rollsure.changes import history
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.cluster.protocol import Query
 from rollsure.core import kinds, objects, pods, workloads
@@ -11,10 +13,11 @@ from rollsure.diagnosis.services import Backends
 from rollsure.operations import reading
 from rollsure.operations.concurrency import each
 from rollsure.operations.context import Context
+from rollsure.operations.release.records import Records
 
 
 def redirected(found: Sequence[ObjectPlan]) -> list[Ref]:
-    """The Services that are given another selector."""
+    """Returns the Services that are given another selector."""
     return [
         planned.ref
         for planned in found
@@ -23,10 +26,35 @@ def redirected(found: Sequence[ObjectPlan]) -> list[Ref]:
     ]
 
 
+async def at_risk_since_last_good(
+    context: Context,
+    records: Records,
+    plans: Sequence[ObjectPlan],
+    leaving: Sequence[Object],
+    after: Backends,
+) -> dict[Ref, Object]:
+    """Like `at_risk`, but a Service that an earlier try emptied must fail this try too."""
+    found = await at_risk(context, plans, leaving, after)
+    not_undone = (item for item in history.since_last_good(records.past) if not item.was_undone)
+    for before in history.states_before_each([body for _, body in records.readable(not_undone)]):
+        found |= await at_risk(context, rewound(plans, before), leaving, after)
+    return found
+
+
+def rewound(plans: Sequence[ObjectPlan], before: Mapping[Ref, Object | None]) -> list[ObjectPlan]:
+    """Returns the plans as they would be if the objects were still in those earlier states."""
+    return [
+        replace(planned, live=was, action=Action.UPDATE)
+        if planned.live and (was := before.get(planned.ref))
+        else planned
+        for planned in plans
+    ]
+
+
 async def at_risk(
     context: Context, found: Sequence[ObjectPlan], leaving: Sequence[Object], after: Backends
 ) -> dict[Ref, Object]:
-    """The live Services, of the release or not, that are served now and that it may empty."""
+    """Returns those live Services, whether or not they are part of the release."""
     serving = [
         planned for planned in found if planned.live and planned.ref.group_kind in kinds.SERVING
     ]
@@ -61,7 +89,9 @@ async def at_risk(
         Backends(running),
         {planned.ref for planned in found} | set(map(Ref.of, leaving)),
     )
-    namespaces = sorted({planned.ref.namespace for planned in serving if _changes_face(planned)})
+    namespaces = sorted(
+        {planned.ref.namespace for planned in serving if _loses_label_or_port(planned)}
+    )
     for service in await reading.list_all(context, (Query("v1", "Service", n) for n in namespaces)):
         was, behind = staying.behind(service), after.behind(service)
         if Ref.of(service) not in members and services.is_worse(service, was, service, behind):
@@ -69,7 +99,7 @@ async def at_risk(
     return risked
 
 
-def _changes_face(planned: ObjectPlan) -> bool:
+def _loses_label_or_port(planned: ObjectPlan) -> bool:
     """Whether its pods lose a label or a named port by which a Service may know them."""
     assert planned.live is not None
     old, new = (

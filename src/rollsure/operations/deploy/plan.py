@@ -1,66 +1,115 @@
-"""All that a deploy learns and decides before its first write."""
+"""The planner. `deploy`, `rollback` and `plan` all get their plan here, and it writes nothing."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from rollsure.changes import history, hooks, irreversible, order, record
+from rollsure.changes import history, hooks, irreversible, order, record, rollout_steps
 from rollsure.changes.kept import Kept
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.record import Body, Summary
 from rollsure.changes.restore import Change
-from rollsure.core import kinds, objects, words, workloads
+from rollsure.changes.rollout_steps import FinalStep, Prune, Step
+from rollsure.core import kinds, workloads
+from rollsure.core.errors import FieldConflictError, OwnedElsewhereError
+from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis.services import Backends
-from rollsure.diagnosis.target import GateSettings
-from rollsure.operations import jobs, reading, resolve
-from rollsure.operations.concurrency import both
-from rollsure.operations.deploy import compare, endpoints, prune, reruns, resume
-from rollsure.operations.deploy.apply import Schedule
-from rollsure.operations.gate import termination
+from rollsure.operations.context import Context
+from rollsure.operations.deploy import compare, endpoints, prune, reruns
+from rollsure.operations.deploy.compare import Estimate
 from rollsure.operations.options import DeployOptions
-from rollsure.operations.release import barriers
-from rollsure.operations.release.deletions import Deletions
-from rollsure.operations.release.session import Session
+from rollsure.operations.release.records import Records
 from rollsure.operations.resolve import Resolved
-from rollsure.readiness import directives
-from rollsure.readiness.assess import is_awaited
+from rollsure.operations.results import FailedError, RollbackStatus
 
 
-@dataclass(frozen=True, slots=True)
-class DeployPlan:
-    schedule: Schedule
-    summary: Summary
-    manifests: Sequence[Object]
-    """All that were given, the hooks that do not run included."""
-    inherited: Sequence[Change]
-    """The writes of an unfinished run that a failure of this one would roll back too."""
-    pruning: Deletions
-    spared: Sequence[Kept]
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PlanInput:
+    resolved: Resolved
+    live: Mapping[Ref, Object]
+    records: Records
+    options: DeployOptions
+    dependencies: Sequence[Object] = ()
+    """The live objects outside the release that `depends-on` names."""
+    stuck_jobs: Collection[Ref] = ()
+    prunable: Collection[Ref] | None = None
+    """For a rollback: the only objects that may be pruned."""
+    skipped: Collection[Ref] = ()
+    """For a forecast: the objects to plan without, since they are unreadable or were refused."""
+    estimate: Estimate | None = None
+    """For a forecast: works out the end result of a write where a dry run cannot show it."""
 
     @property
-    def doomed(self) -> Sequence[Object]:
-        return self.pruning.decision.deletable
+    def is_install(self) -> bool:
+        return history.is_install(self.records.past, self.live.values())
+
+    def due_manifests(self) -> list[Manifest]:
+        """Returns all the manifests but the hooks that do not run in this deploy."""
+        is_install = self.is_install
+        given = self.resolved.manifests
+        return [m for m in given if hooks.timing(m.object, is_install=is_install) != "never"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DeployPlan:
+    """All that a deploy decides before its first write."""
+
+    resolved: Resolved
+    objects: Mapping[Ref, ObjectPlan]
+    steps: Sequence[Step]
+    prune: Prune
+    kept: Sequence[Kept]
+    backends: Backends
+    """The pods that will be behind each Service."""
+    services_at_risk: Mapping[Ref, Object]
+    """The live Services that have pods now, and that this deploy may leave with none."""
+    summary: Summary
+    manifests: Sequence[Object]
+    """What the record will hold: every manifest, also the hooks that do not run."""
+    inherited: Sequence[Change] = ()
+    """The writes of an interrupted run that a failure of this one would roll back too."""
+    unlisted: str = ""
+    """Names the kinds that could not be searched for objects to prune."""
+
+    @property
+    def final_steps(self) -> list[FinalStep]:
+        return rollout_steps.after_verdict(self.objects, self.prune)
+
+    @property
+    def to_prune(self) -> Sequence[Object]:
+        return self.prune.decision.deletable
 
     @property
     def writes(self) -> list[ObjectPlan]:
-        return [planned for planned in self.schedule.steps if planned.action is not Action.NONE]
+        return [planned for planned in self.objects.values() if planned.action is not Action.NONE]
 
-    def body(self) -> Body:
+    def rollback_status(self, *, has_passed: bool) -> RollbackStatus:
+        """For the `rollback` command, carrying out the plan is the rollback."""
+        if self.summary.action != "rollback" or not self.writes:
+            return "none"
+        return "done" if has_passed else "failed"
+
+    def record_body(self) -> Body:
         started = self.summary.started
         own = [Change(planned.live, _as_recorded(planned), started) for planned in self.writes]
         templates = {
-            record.object_key(planned.ref): record.template_digest(planned.expected)
-            for planned in self.schedule.steps
-            if planned.ref.group_kind in kinds.ROLLING
-            and planned.expected
-            and not planned.takes_fields
+            record.object_key(ref): record.template_digest(planned.expected)
+            for ref, planned in self.objects.items()
+            if ref.group_kind in kinds.ROLLING and planned.expected and not planned.takes_fields
         }
         replicas = {
-            record.object_key(planned.ref): workloads.replicas(planned.result)
-            for planned in self.schedule.steps
-            if planned.ref.group_kind in kinds.SERVING
+            record.object_key(ref): workloads.replicas(planned.result)
+            for ref, planned in self.objects.items()
+            if ref.group_kind in kinds.SERVING
         }
         return Body(self.manifests, [*self.inherited, *own], templates, replicas)
+
+
+@dataclass(frozen=True, slots=True)
+class Blocked:
+    """Why there is no plan: the server refuses some objects, or someone else owns them."""
+
+    error: FailedError | OwnedElsewhereError | FieldConflictError
 
 
 def _as_recorded(planned: ObjectPlan) -> Object:
@@ -70,139 +119,68 @@ def _as_recorded(planned: ObjectPlan) -> Object:
     return {"apiVersion": planned.ref.api_version, "kind": planned.ref.kind, "metadata": metadata}
 
 
-async def plan_deploy(
-    session: Session,
-    given: Resolved,
-    options: DeployOptions,
-    *,
-    only: Collection[Ref] | None = None,
-) -> DeployPlan:
-    """`only`, for a rollback: what may be pruned. Outside dependencies are then not awaited."""
-    context, past = session.context, session.records.past
-    live = await _read_settled(session, given)
-    is_install = history.is_install(past, live.values())
-    due = [m for m in given.manifests if hooks.timing(m.object, is_install=is_install) != "never"]
-    resolved = replace(given, manifests=due)
-    named = {Ref.of(item.object) for item in given.manifests}
-    waves = order.waves([item.object for item in due], is_install=is_install)
-    outside = {} if only is not None else await _outside(session, resolved, named)
+async def plan_deploy(context: Context, given: PlanInput) -> DeployPlan | Blocked:
+    try:
+        return await _plan(context, given)
+    except (FailedError, OwnedElsewhereError, FieldConflictError) as error:
+        return Blocked(error)
 
-    scopes = prune.scopes_of(named).union(*(item.scopes for item in past))
-    dropped = []
+
+async def _plan(context: Context, given: PlanInput) -> DeployPlan:
+    records, options, is_install = given.records, given.options, given.is_install
+    manifests = [item.object for item in given.resolved.manifests]
+    due = given.due_manifests()
+    wanted = [item for item in due if Ref.of(item.object) not in given.skipped]
+    resolved = replace(given.resolved, manifests=wanted)
+    waves = order.waves([item.object for item in wanted], is_install=is_install)
+
+    dropped = prune.Dropped([], "")
     if options.prune:
-        searched = scopes if only is None else prune.holding(only, scopes)
-        found = await prune.find(context, session.release, searched, named, has_record=bool(past))
-        if found.unlisted:
-            context.warn(f"{found.unlisted}: none of those is pruned")
-        dropped = [obj for obj in found.dropped if only is None or Ref.of(obj) in only]
-    deletions = await prune.review(context, session.records, dropped, [item.object for item in due])
-    doomed = deletions.decision.deletable
+        dropped = await prune.find_dropped(context, records, manifests, given.prunable)
+    pruning = await prune.plan(context, records, dropped.objects, [m.object for m in due])
+    to_prune = pruning.decision.deletable
+    leaving = set(map(Ref.of, to_prune))
 
-    watched = [
-        item.object
-        for item in due
-        if resolved.is_served(item.object) and is_awaited(item.object, directives.read(item.object))
-    ]
-    leaving = set(map(Ref.of, doomed))
-    steps, _ = await both(
-        compare.plan_objects(context, session.records, resolved, live, options, leaving=leaving),
-        session.tracker.follow([*watched, *outside.values(), *filter(_is_serving, doomed)]),
+    plans = await compare.plan_objects(context, records, resolved, given.live, options, leaving)
+    plans = [p.with_action(Action.REPLACE) if p.ref in given.stuck_jobs else p for p in plans]
+    if given.estimate:
+        plans = [compare.with_fields_taken(planned, given.estimate) for planned in plans]
+    else:
+        plans = irreversible.postpone(plans)
+    earlier = reruns.earlier_runs(records, plans, record.digest(manifests))
+    plans = await reruns.complete(context, plans, earlier, options.origin, is_install=is_install)
+
+    results = [planned.result for planned in plans]
+    backends = Backends(results, leaving=leaving, redirected=endpoints.redirected(plans))
+    at_risk = await endpoints.at_risk_since_last_good(context, records, plans, to_prune, backends)
+    by_ref = {planned.ref: planned for planned in plans}
+    refused = [Kept(planned.ref, planned.refusal.reason) for planned in plans if planned.refusal]
+    return DeployPlan(
+        resolved=resolved,
+        objects=by_ref,
+        steps=rollout_steps.before_verdict(
+            by_ref,
+            waves,
+            dependencies=given.dependencies,
+            services_at_risk=at_risk,
+            canary_settings=options.canary,
+        ),
+        prune=pruning,
+        kept=[*refused, *pruning.decision.kept],
+        backends=backends,
+        services_at_risk=at_risk,
+        summary=Summary(
+            number=records.next_number,
+            started=context.cluster.now(),
+            digest=earlier.digest,
+            actor=options.origin.actor,
+            commit=options.origin.commit,
+            change_cause=options.origin.change_cause,
+            is_install=is_install,
+            scopes=tuple(sorted(prune.scopes(records, manifests))),
+            shared=tuple(record.object_key(planned.ref) for planned in plans if planned.is_shared),
+            digest_key=earlier.digest_key,
+        ),
+        manifests=manifests,
+        unlisted=dropped.unlisted,
     )
-    await prune.rehearse(context, doomed)
-    inherited = await resume.inherit(session, steps)
-    manifests = [item.object for item in given.manifests]
-    digest = record.digest(manifests)
-    earlier = reruns.earlier_runs(session.records, steps, digest)
-    steps = irreversible.postpone([_rerun_if_stuck(session, planned) for planned in steps])
-    steps = await reruns.complete(context, steps, earlier, options, is_install=is_install)
-
-    backends = Backends(
-        (planned.result for planned in steps),
-        leaving=leaving,
-        redirected=endpoints.redirected(steps),
-    )
-    at_risk = await endpoints.at_risk(context, steps, doomed, backends)
-    for before in _before_failures(session):
-        # A Service that an earlier try emptied must fail this one too.
-        at_risk |= await endpoints.at_risk(context, resume.rewound(steps, before), doomed, backends)
-    await session.tracker.follow(at_risk.values())
-    policy, origin = context.policy, options.origin
-    terms = GateSettings(policy.soak, policy.patience, policy.strict, policy.kinds, backends)
-    summary = Summary(
-        number=session.records.next_number,
-        started=context.cluster.now(),
-        digest=digest,
-        actor=origin.actor,
-        commit=origin.commit,
-        change_cause=origin.change_cause,
-        is_install=is_install,
-        scopes=tuple(sorted(scopes)),
-        shared=tuple(record.object_key(planned.ref) for planned in steps if planned.is_shared),
-        barriers=await barriers.carried_over(session),
-        digest_key=earlier.digest_key,
-    )
-    schedule = Schedule(resolved, steps, waves, terms, outside, at_risk)
-    left = [Kept(planned.ref, planned.refusal.reason) for planned in steps if planned.refusal]
-    spared = [*left, *deletions.decision.kept]
-    return DeployPlan(schedule, summary, manifests, inherited, deletions, spared)
-
-
-def _before_failures(session: Session) -> list[dict[Ref, Object | None]]:
-    """The objects as they were before each failed or interrupted run that was not rolled back."""
-    left = (item for item in history.since_last_good(session.records.past) if not item.was_undone)
-    return history.states_before_each([body for _, body in session.records.readable(left)])
-
-
-def _is_serving(obj: Object) -> bool:
-    return objects.group_kind(obj) in kinds.SERVING
-
-
-async def _read_settled(session: Session, resolved: Resolved) -> dict[Ref, Object]:
-    """An apply to an object that is on its way out would go with it."""
-    context = session.context
-    live = await reading.read(context, resolved.served_refs)
-    if going := [obj for obj in live.values() if objects.is_terminating(obj)]:
-        context.note(f"waiting for {words.listing(map(Ref.of, going))} to finish being deleted")
-        timeout = min(
-            context.policy.delete_timeout, context.policy.timeout or context.policy.delete_timeout
-        )
-        await termination.await_gone(context, session.tracker, going, timeout)
-        live = await reading.read(context, resolved.served_refs)
-    return live
-
-
-async def _outside(
-    session: Session, resolved: Resolved, named: Collection[Ref]
-) -> dict[Ref, Object]:
-    found: dict[Ref, Object] = {}
-    for manifest in resolved.manifests:
-        dependent = Ref.of(manifest.object)
-        for need in order.dependencies(manifest.object):
-            if order.resolve(need, dependent, named) in named or need in found:
-                continue
-            obj = await _get_any_version(session, need)
-            if obj is None:
-                raise resolve.at(
-                    manifest,
-                    f"{dependent} depends on {need}, which is neither in the manifests nor in "
-                    + (f"namespace {need.namespace}" if need.namespace else "the cluster"),
-                    "Correct the annotation, or add that object.",
-                    *("metadata", "annotations", order.DEPENDS_ON),
-                )
-            found[need] = obj
-    return found
-
-
-async def _get_any_version(session: Session, ref: Ref) -> Object | None:
-    for resource in await session.context.cluster.resources():
-        candidate = Ref.to(resource.api_version, resource.kind, ref.namespace, ref.name)
-        if candidate == ref and resource.namespaced == bool(ref.namespace):
-            return await session.context.cluster.get(candidate)
-    return None
-
-
-def _rerun_if_stuck(session: Session, planned: ObjectPlan) -> ObjectPlan:
-    job = session.tracker.snapshot.get(planned.ref) if planned.ref.group_kind == kinds.JOB else None
-    if job and jobs.is_stuck(job, session.tracker.snapshot, session.context.cluster.now()):
-        return planned.with_action(Action.REPLACE)
-    return planned

@@ -1,28 +1,30 @@
-"""Finds and deletes what a release no longer names."""
+"""Finds and deletes the objects that a release's manifests no longer name."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from rollsure.changes import deletion, hooks, object_plan, ownership
 from rollsure.changes.destruction import Delete, Evidence, Purpose
+from rollsure.changes.kept import Kept
 from rollsure.changes.ownership import Release
+from rollsure.changes.rollout_steps import Prune
 from rollsure.cluster.protocol import ApiError, Query
-from rollsure.core import objects, words
+from rollsure.core import words
 from rollsure.core.errors import ForbiddenError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import reading
-from rollsure.operations.concurrency import each
 from rollsure.operations.context import Context
 from rollsure.operations.gate import termination
-from rollsure.operations.release.deletions import Deletions
+from rollsure.operations.release.deletions import Deletions, store_reasons
 from rollsure.operations.release.records import Records
 from rollsure.operations.release.session import Session
-from rollsure.operations.report import FailedError
+from rollsure.operations.results import FailedError, Pruned, RollbackStatus, attempt
 
 Scope = tuple[str, str, str]
+"""An API version, a kind and a namespace: what one list request covers."""
 
-# Where to look when there is no record of the kinds that the release has used.
-_USUAL = {
+# These kinds are searched when no record says which kinds the release has used.
+_USUAL_KINDS = {
     "v1": "ConfigMap Secret Service ServiceAccount PersistentVolumeClaim Pod",
     "apps/v1": "Deployment StatefulSet DaemonSet",
     "batch/v1": "Job CronJob",
@@ -33,94 +35,108 @@ _USUAL = {
 }
 
 
-class Found(NamedTuple):
-    dropped: list[Object]
+class Dropped(NamedTuple):
+    objects: list[Object]
     unlisted: str
-    """Says which of the release's kinds could not be searched; empty where all could."""
+    """Names the release's kinds that could not be searched. It is empty if all could."""
 
 
-def scopes_of(refs: Iterable[Ref]) -> set[Scope]:
-    return {(ref.api_version, ref.kind, ref.namespace) for ref in refs}
+def scopes(records: Records, manifests: Iterable[Object]) -> set[Scope]:
+    """Returns where the release has, or has had, objects."""
+    own = {(ref.api_version, ref.kind, ref.namespace) for ref in map(Ref.of, manifests)}
+    return own.union(*(item.scopes for item in records.past))
 
 
-def holding(refs: Iterable[Ref], scopes: Iterable[Scope]) -> set[Scope]:
-    """The scopes in which those objects would be listed, under any version."""
-    places = {(ref.kind, ref.namespace) for ref in refs}
-    return {scope for scope in scopes if scope[1:] in places}
-
-
-def _usual_scopes(namespaces: Iterable[str]) -> set[Scope]:
-    return {
+async def find_dropped(
+    context: Context,
+    records: Records,
+    manifests: Sequence[Object],
+    only: Collection[Ref] | None = None,
+) -> Dropped:
+    """Returns the release's objects that the manifests do not name, or those of them in `only`."""
+    named, known = set(map(Ref.of, manifests)), scopes(records, manifests)
+    if only is not None:
+        places = {(ref.kind, ref.namespace) for ref in only}
+        known = {scope for scope in known if scope[1:] in places}
+    guessed = {
         (version, kind, namespace)
-        for namespace in filter(None, namespaces)
-        for version, names in _USUAL.items()
+        for namespace in {ref.namespace for ref in named} - {""}
+        for version, names in _USUAL_KINDS.items()
         for kind in names.split()
     }
+    found = await search(context, records.release, known, named, () if records.past else guessed)
+    return found._replace(objects=[o for o in found.objects if only is None or Ref.of(o) in only])
 
 
-async def find(
+async def search(
     context: Context,
     release: Release,
-    scopes: Collection[Scope],
+    known: Collection[Scope],
     named: Collection[Ref],
-    *,
-    has_record: bool = True,
-) -> Found:
-    guessed = set() if has_record else _usual_scopes({ref.namespace for ref in named})
+    guessed: Collection[Scope] = (),
+) -> Dropped:
+    """Returns the release's objects in those scopes, without the `named` ones."""
     label = f"{ownership.LABEL}={release.name}"
-    queries = [Query(*scope, labels=label) for scope in sorted(guessed.union(scopes))]
-    listed, forbidden = await reading.survey(context, queries)
+    queries = [Query(*scope, labels=label) for scope in sorted({*known, *guessed})]
+    listed, forbidden = await reading.list_with_refusals(context, queries)
     # Two versions of one kind list the same objects.
     dropped = deletion.dropped({Ref.of(obj): obj for obj in listed}.values(), named, release)
     context.redactor.learn(dropped)
-    unlisted = {
-        f"{words.plural(query.kind)} in {query.namespace or 'the cluster'}"
-        for query in forbidden
-        if (query.api_version, query.kind, query.namespace) in scopes
-    }
-    return Found(dropped, f"no right to list {words.listing(sorted(unlisted))}" if unlisted else "")
+    unlisted = sorted(
+        {
+            f"{words.plural(query.kind)} in {query.namespace or 'the cluster'}"
+            for query in forbidden
+            if (query.api_version, query.kind, query.namespace) in known
+        }
+    )
+    return Dropped(dropped, f"no right to list {words.listing(unlisted)}" if unlisted else "")
 
 
-async def review(
+async def plan(
     context: Context, records: Records, dropped: Sequence[Object], manifests: Sequence[Object]
-) -> Deletions:
-    """Which of the dropped objects can go once those manifests have been applied."""
+) -> Prune:
+    """Decides which of the dropped objects can go once those manifests have been applied."""
     requests = [Delete(obj, Purpose.PRUNE) for obj in dropped]
     # A hook Job will have finished by then.
     lasting = [obj for obj in manifests if not (hooks.is_hook(obj) and object_plan.runs_once(obj))]
-    return await Deletions.review(context, records, requests, Evidence(), will_be=lasting)
+    deletions = await Deletions.review(context, records, requests, Evidence(), will_be=lasting)
+    return Prune(dropped, deletions.decision)
 
 
-async def rehearse(context: Context, doomed: Sequence[Object]) -> None:
-    """Missing rights should stop the deploy before it writes, not after."""
-    await each(
-        doomed, lambda obj: context.cluster.delete(Ref.of(obj), uid=objects.uid(obj), dry_run=True)
-    )
+async def delete(session: Session, step: Prune, rollback: RollbackStatus) -> Pruned:
+    """The release has passed by now, so an object that cannot be deleted is only a warning."""
+    context, guard, allowed = session.context, session.lock.write, step.decision.deletable
+    removed: list[Ref] = []
+    kept: list[Kept] = []
 
-
-async def delete(session: Session, planned: Deletions) -> None:
-    """The release is proven by now, so trouble here is a warning."""
-    context, guard, doomed = session.context, session.lock.write, planned.decision.deletable
-    await planned.store_reasons(guard)
-    if not doomed:
-        return
-    context.phase("prune", f"pruning {words.count(len(doomed), 'object')}")
-    timeout = min(
-        context.policy.delete_timeout, context.policy.timeout or context.policy.delete_timeout
-    )
-    try:
+    async def review_and_delete() -> None:
         # They were chosen before the rollout, which may have taken minutes.
-        requests = [Delete(obj, Purpose.PRUNE) for obj in doomed]
+        requests = [Delete(obj, Purpose.PRUNE) for obj in allowed]
         deletions = await Deletions.review(context, session.records, requests, Evidence())
         try:
-            for wave in deletion.by_stage(doomed):
+            for wave in deletion.by_stage(allowed):
                 deleted = await deletions.delete(guard, wave)
                 for ref in map(Ref.of, deleted):
-                    context.removed.append(ref)
+                    removed.append(ref)
                     context.wrote(ref, "deleted")
+                timeout = context.policy.prune_timeout
                 await termination.await_gone(context, session.tracker, deleted, timeout)
         finally:
-            context.kept += deletions.decision.kept
+            kept.extend(deletions.decision.kept)
         await deletions.store_reasons(guard)
-    except (FailedError, ApiError, ForbiddenError) as error:
-        context.warn(f"pruning is not finished: {error.summary}")
+
+    async def work() -> None:
+        if allowed:
+            # With the verdict on record, the next run will not roll back a kill while pruning.
+            await session.store_verdict(None, rollback)
+        await store_reasons(context, guard, step.dropped, step.decision.refusals)
+        if not allowed:
+            return
+        context.phase("prune", f"pruning {words.count(len(allowed), 'object')}")
+        try:
+            await review_and_delete()
+        except (FailedError, ApiError, ForbiddenError) as error:
+            context.warn(f"pruning is not finished: {error.summary}")
+
+    error = await attempt(work())
+    return Pruned(removed=tuple(removed), kept=tuple(kept), error=error)

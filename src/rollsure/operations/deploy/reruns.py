@@ -1,4 +1,4 @@
-"""Adds to a deploy's steps what follows from all of them: restarts, hooks and change causes."""
+"""Adds to the objects' plans what follows from all of them: restarts, hooks and change causes."""
 
 import secrets
 from collections.abc import Sequence
@@ -13,9 +13,9 @@ from rollsure.core.objects import Ref, dig
 from rollsure.diagnosis import conditions
 from rollsure.operations import reading
 from rollsure.operations.context import Context
-from rollsure.operations.options import DeployOptions
+from rollsure.operations.options import Origin
 from rollsure.operations.release.records import Records
-from rollsure.operations.report import FailedError
+from rollsure.operations.results import FailedError
 from rollsure.readiness.status import State
 
 
@@ -37,7 +37,7 @@ async def complete(
     context: Context,
     found: Sequence[ObjectPlan],
     earlier: EarlierRuns,
-    options: DeployOptions,
+    origin: Origin,
     *,
     is_install: bool,
 ) -> list[ObjectPlan]:
@@ -54,11 +54,9 @@ async def complete(
     await _warn_of_other_readers(context, found)
     for planned in result:
         if object_plan.is_held_by_pause(planned):
-            raise _paused(context, planned)
+            raise _paused(planned)
     result = reruns.with_hooks(result, earlier, is_install=is_install)
-    return [
-        _with_change_cause(planned, options) if planned.rolls else planned for planned in result
-    ]
+    return [_with_change_cause(planned, origin) if planned.rolls else planned for planned in result]
 
 
 async def _warn_of_other_readers(context: Context, found: Sequence[ObjectPlan]) -> None:
@@ -74,16 +72,15 @@ async def _warn_of_other_readers(context: Context, found: Sequence[ObjectPlan]) 
             context.warn(f"outside this release, {restarts.warning(reader)}")
 
 
-def _with_change_cause(planned: ObjectPlan, options: DeployOptions) -> ObjectPlan:
-    """Set on every new revision, which would otherwise inherit the last one's."""
-    origin = options.origin
+def _with_change_cause(planned: ObjectPlan, origin: Origin) -> ObjectPlan:
+    """Every new revision gets a change cause, or it would inherit the last one's."""
     if dig(planned.manifest.object, *object_plan.CHANGE_CAUSE) and not origin.is_change_cause_given:
         return planned
     text = origin.change_cause or " by ".join(filter(None, ("rollsure deploy", origin.actor)))
     return planned.with_value(object_plan.CHANGE_CAUSE, text)
 
 
-def _paused(context: Context, planned: ObjectPlan) -> FailedError:
+def _paused(planned: ObjectPlan) -> FailedError:
     symptom, place = conditions.paused(planned.result), planned.manifest
     cause = Cause(
         symptom.code,
@@ -94,6 +91,4 @@ def _paused(context: Context, planned: ObjectPlan) -> FailedError:
         file=place.file,
         line=place.line,
     )
-    context.record(planned.ref, State.SUSPENDED, "paused")
-    context.blame(planned.ref, cause)
-    return FailedError(cause, planned.ref)
+    return FailedError.of_object(cause, planned.ref, "paused", State.SUSPENDED)

@@ -1,10 +1,9 @@
-"""Which of an interrupted run's writes a failure of this deploy would roll back too."""
+"""Resumes an interrupted run: finds the writes of it that a failure now must also roll back."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 from rollsure.changes import destruction, interrupted
-from rollsure.changes.object_plan import Action, ObjectPlan
+from rollsure.changes.object_plan import ObjectPlan
 from rollsure.changes.record import DamagedRecordError
 from rollsure.changes.restore import Change
 from rollsure.core import kinds
@@ -21,8 +20,8 @@ from rollsure.readiness.assess import is_awaited
 from rollsure.readiness.status import State
 
 
-async def inherit(session: Session, steps: Sequence[ObjectPlan]) -> list[Change]:
-    """That run's writes which the cluster still shows, and which have not served since."""
+async def inherit(session: Session, plans: Sequence[ObjectPlan]) -> list[Change]:
+    """Returns that run's writes that the cluster still shows, and that have not served since."""
     context, past = session.context, session.records.past
     if not past or not past[-1].is_unfinished:
         return []
@@ -31,11 +30,12 @@ async def inherit(session: Session, steps: Sequence[ObjectPlan]) -> list[Change]
     except DamagedRecordError as error:
         context.warn(f"{error.summary}: a rollback would return to what is live now")
         return []
-    left = interrupted.find(recorded, await read_served(session, recorded), session.release)
+    live = await reading.read_if_served(context, {change.ref for change in recorded})
+    left = interrupted.find(recorded, live, session.release)
     if not left.changes:
         return []
-    workloads = [s.live for s in steps if s.live and s.ref.group_kind in kinds.SERVING]
-    troubled = await _troubled(session, left.changes, steps, workloads)
+    workloads = [s.live for s in plans if s.live and s.ref.group_kind in kinds.SERVING]
+    troubled = await _troubled(session, left.changes, plans, workloads)
     unproven = interrupted.unproven(left, troubled, workloads)
     inherited = [change for change in unproven if not _is_filled_since(session, change)]
     if inherited:
@@ -55,40 +55,17 @@ def _is_filled_since(session: Session, change: Change) -> bool:
     return bool(destruction.foreign_keys(change.after, copies))
 
 
-def rewound(steps: Sequence[ObjectPlan], before: Mapping[Ref, Object | None]) -> list[ObjectPlan]:
-    """The steps as they would be if the objects were still in those earlier states."""
-    return [
-        replace(planned, live=was, action=Action.UPDATE)
-        if planned.live and (was := before.get(planned.ref))
-        else planned
-        for planned in steps
-    ]
-
-
-async def read_served(session: Session, changes: Sequence[Change]) -> Mapping[Ref, Object]:
-    """The live objects. A recorded kind may never have been installed, or be gone by now."""
-    refs = {change.ref for change in changes}
-    served = {
-        (resource.api_version, resource.kind)
-        for version in sorted({ref.api_version for ref in refs})
-        for resource in await session.context.cluster.resources(version)
-    }
-    return await reading.read(
-        session.context, sorted(r for r in refs if (r.api_version, r.kind) in served)
-    )
-
-
 async def _troubled(
     session: Session,
     changes: Sequence[Change],
-    steps: Sequence[ObjectPlan],
+    plans: Sequence[ObjectPlan],
     workloads: Sequence[Object],
 ) -> set[Ref]:
-    """The objects that are not healthy, and have not served either."""
+    """Returns the objects that are not healthy, and have not served either."""
     before = {change.ref: change.before for change in changes}
-    after = Backends(planned.result for planned in steps)
-    at_risk = await endpoints.at_risk(session.context, rewound(steps, before), [], after)
-    members = {planned.ref for planned in steps}
+    after = Backends(planned.result for planned in plans)
+    at_risk = await endpoints.at_risk(session.context, endpoints.rewound(plans, before), [], after)
+    members = {planned.ref for planned in plans}
     outside = [obj for ref, obj in at_risk.items() if ref not in members]
     subjects = {Ref.of(obj): obj for obj in (*workloads, *outside, *(c.after for c in changes))}
     found = await _unhealthy(session, list(subjects.values()))
@@ -103,15 +80,15 @@ async def _troubled(
 async def _unhealthy(session: Session, subjects: Sequence[Object]) -> set[Ref]:
     awaited = [obj for obj in subjects if is_awaited(obj, directives.read_leniently(obj))]
     tracker, policy = session.tracker, session.context.policy
-    terms = GateSettings(policy.soak, rules=policy.kinds)
+    settings = GateSettings(policy.soak, rules=policy.kinds)
     await tracker.follow(awaited)
     await tracker.look_up(
-        (query for obj in awaited for query in services.needs(obj, terms.backends)), max_age=0
+        (query for obj in awaited for query in services.needs(obj, settings.backends)), max_age=0
     )
     now, found = session.context.cluster.now(), set()
     for obj in awaited:
         target = Target(obj, now, directives=directives.read_leniently(obj), was_served=True)
-        judged = judge(target, ObjectHistory(now), tracker.snapshot, terms, now)
+        judged = judge(target, ObjectHistory(now), tracker.snapshot, settings, now)
         if judged.outcome is not Outcome.PASSED and judged.status.state is not State.UNKNOWN:
             found.add(target.ref)
     return found

@@ -1,7 +1,8 @@
-"""Carries out steps, and notes each change for a rollback."""
+"""Writes one object as planned, and notes each change so that it can be rolled back."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from rollsure.changes import claims, content, destruction, drift, fields, object_plan, ownership
 from rollsure.changes.destruction import Evidence, Update
@@ -11,57 +12,51 @@ from rollsure.cluster.protocol import FIELD_MANAGER, ApiError
 from rollsure.core import kinds, objects
 from rollsure.core.errors import SupersededError
 from rollsure.core.objects import Object, Ref
-from rollsure.operations import jobs, refusals
+from rollsure.operations import refusals, writes
 from rollsure.operations.context import Context
 from rollsure.operations.gate import termination
-from rollsure.operations.gate.termination import Guard
 from rollsure.operations.gate.tracker import Tracker
+from rollsure.operations.writes import Guard
 from rollsure.readiness import revisions
-
-_ATTEMPTS = 12
 
 
 class Writer:
     def __init__(
         self, context: Context, tracker: Tracker, guard: Guard, inherited: Sequence[Change] = ()
     ) -> None:
-        self._context, self._cluster, self._tracker, self._guard = (
-            context,
-            context.cluster,
-            tracker,
-            guard,
-        )
+        self._context, self._cluster = context, context.cluster
+        self._tracker, self._guard = tracker, guard
         self.changes: dict[Ref, Change] = {change.ref: change for change in inherited}
 
     async def take_fields(self, planned: ObjectPlan) -> ObjectPlan:
-        """Makes ours what the manifest replaces, so that the apply can remove it."""
-        live = planned.live
-        for attempt in range(_ATTEMPTS):
-            live = self._require(planned, live)
-            metadata = {
-                "resourceVersion": live["metadata"]["resourceVersion"],
-                "managedFields": drift.taken(live, planned.body, planned.predecessors),
-            }
-            try:
-                folded = await self._patch(planned.ref, {"metadata": metadata})
-                break
-            except ApiError as error:
-                if error.status != 409 or attempt == _ATTEMPTS - 1:
-                    raise refusals.rejected(planned.manifest, error) from None
-                live = await self._cluster.get(planned.ref)
-        self._note(live, folded, self._cluster.now())
-        return replace(planned, live=folded, predecessors=frozenset(), has_clash=False)
+        """Takes over the fields that the manifest replaces, so that the apply can remove them."""
+
+        async def take(live: Object) -> Object:
+            managers = drift.taken(live, planned.body, planned.predecessors)
+            patch = writes.at_version_of(live, {"metadata": {"managedFields": managers}})
+            taken = await self._patch(planned.ref, patch)
+            self._note(live, taken, self._cluster.now())
+            return taken
+
+        require = partial(self._require, planned)
+        try:
+            live = await writes.retry_on_conflict(
+                self._context, require(planned.live), take, require
+            )
+        except ApiError as error:
+            raise refusals.rejected(planned.manifest, error) from None
+        return replace(planned, live=live, predecessors=frozenset(), has_clash=False)
 
     async def write(self, planned: ObjectPlan, *, is_stale: bool) -> Object:
-        """Returns the object as written. `is_stale`: the run has waited since reading it."""
+        """Returns the object as written. `is_stale` says to read the live object again first."""
         try:
             live = (
                 await self._fresh(planned) if is_stale or planned.leaves_replicas else planned.live
             )
             if planned.action is Action.REPLACE and live is not None:
-                await jobs.await_idle(self._context, self._tracker, live)
+                await termination.await_idle(self._context, self._tracker, live)
                 allowed = destruction.replaceable([live], Ref.of(live), {planned.ref})
-                await termination.delete(self._context, self._guard, allowed)
+                await writes.delete(self._context, self._guard, allowed)
                 timeout = self._context.policy.delete_timeout
                 await termination.await_gone(self._context, self._tracker, [live], timeout)
             if planned.action is Action.UPDATE:
@@ -102,27 +97,21 @@ class Writer:
             or planned.ref.group_kind == kinds.SECRET
             or claims.are_deleted(live, "whenScaled")
         )
-        attempt = 0
-        while True:
+
+        async def apply(live: Object) -> tuple[Object, list[tuple[str, ...]]]:
             left = self._paths_to_leave(planned, live)
             body = object_plan.with_live_values(planned.body, live, left)
             body = content.with_value(body, ("metadata", "uid"), objects.uid(live))
-            if is_guarded:
-                version = live["metadata"]["resourceVersion"]
-                body = content.with_value(body, ("metadata", "resourceVersion"), version)
-            try:
-                written = await self._apply(body)
-                break
-            except ApiError as error:
-                attempt += 1
-                if error.status != 409 or not is_guarded or attempt == _ATTEMPTS:
-                    raise
-                live = self._require(
-                    planned, await self._cluster.get(planned.ref), may_be_written=True
-                )
-                self._context.redactor.learn([live])
+            written = await self._apply(writes.at_version_of(live, body) if is_guarded else body)
+            return written, [*left, *_keys_not_sent(written, body)]
+
+        if is_guarded:
+            require = partial(self._require, planned, may_be_written=True)
+            written, not_ours = await writes.retry_on_conflict(self._context, live, apply, require)
+        else:
+            written, not_ours = await apply(live)
         # What others wrote is not this run's change, so a rollback must not take it back.
-        for path in (*left, *_keys_not_sent(written, body)):
+        for path in not_ours:
             before = content.with_value(before, path, objects.dig(written, *path))
         self._note(before, written, began)
         if planned.is_adopted and (patch := ownership.unmarking(written, planned.body)):
@@ -146,7 +135,7 @@ class Writer:
         return paths
 
     async def _apply(self, body: Object) -> Object:
-        # Each conflict was weighed at the dry run.
+        # Each conflict was decided on at the dry run.
         return await self._guard(lambda: self._cluster.apply(body, force=True))
 
     async def _patch(self, ref: Ref, patch: Object) -> Object:

@@ -21,10 +21,10 @@ class EvidenceCollector:
         self._last_log: dict[Ref, list[str]] = {}
 
     async def explain(
-        self, obj: Object, symptom: Symptom, *, before: Object | None = None, clock: str = ""
+        self, obj: Object, symptom: Symptom, *, before: Object | None = None, timeout: str = ""
     ) -> Cause:
         ref = Ref.of(obj)
-        said = await self._what_it_said(symptom)
+        said = await self._container_output(symptom)
         if symptom.log_of and said:
             self._last_log[ref] = said
         elif symptom.log_of or symptom.code is Code.JOB_FAILED:
@@ -39,7 +39,7 @@ class EvidenceCollector:
                 evidence=tuple(filter(None, (*symptom.evidence, where, *said))),
                 fix=symptom.fix,
                 changed=self._changed(obj, before),
-                clock=clock,
+                clock=timeout,
             )
         )
 
@@ -51,7 +51,7 @@ class EvidenceCollector:
             return ()
         return diff.first_template_changes(revisions.template(before), revisions.template(obj))
 
-    async def _what_it_said(self, symptom: Symptom) -> list[str]:
+    async def _container_output(self, symptom: Symptom) -> list[str]:
         if symptom.pod is None:
             return []
         secrets = {
@@ -59,7 +59,7 @@ class EvidenceCollector:
             for item in references.of(symptom.pod.get("spec") or {})
             if item.kind == "Secret" and item.via != "imagePullSecrets"
         }
-        # Read so that the redactor knows their values.
+        # They are read so that the redactor knows their values.
         await self._tracker.look_up(secrets, max_age=5)
         unread = sorted(ref.name for ref in secrets if not self._tracker.snapshot.knows(ref))
         if unread and (symptom.output or symptom.log_of):

@@ -1,4 +1,4 @@
-"""Tells of the gate's judgements: once for each change, and a cause as soon as it is seen."""
+"""Turns the gate's results into events: one for each change, and a cause as soon as it is seen."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -12,85 +12,87 @@ from rollsure.operations.concurrency import each
 from rollsure.operations.context import Context
 from rollsure.operations.gate.evidence import EvidenceCollector
 from rollsure.operations.gate.tracker import Tracker
+from rollsure.operations.results import GatedObject, ObjectReport
 from rollsure.readiness import rollouts
 from rollsure.readiness.status import State
 
 
 class ProgressReporter:
-    def __init__(self, context: Context, tracker: Tracker, *, is_recorded: bool) -> None:
+    def __init__(self, context: Context, tracker: Tracker) -> None:
         self._context, self._tracker = context, tracker
-        self._is_recorded = is_recorded
-        self._investigator = EvidenceCollector(context, tracker)
-        self._states: dict[Ref, tuple[State, str, str]] = {}
-        self._causes: dict[Ref, tuple[str, int]] = {}
+        self._evidence = EvidenceCollector(context, tracker)
+        self._shown: dict[Ref, tuple[GatedObject, str]] = {}
+        """Each object's last state, with the timeout that was shown beside it."""
+        self._causes: dict[Ref, Cause] = {}
+        self._diagnosed: dict[Ref, tuple[str, int]] = {}
+        """The code and the count of failures in each object's last Diagnosed event."""
 
-    async def announce(self, target: Target, found: ObjectResult) -> Cause | None:
-        """Returns the cause, where it is new or fatal."""
-        context, ref, symptom = self._context, target.ref, found.symptom
-        self.show_state(target, found)
-        is_fatal = found.outcome is Outcome.FAILED
-        if found.outcome is Outcome.PASSED and found.warning:
-            context.warn(f"{ref}: {found.warning}")
+    @property
+    def objects(self) -> tuple[GatedObject, ...]:
+        return tuple(
+            replace(item, report=replace(item.report, cause=self._causes.get(ref)))
+            for ref, (item, _) in self._shown.items()
+        )
+
+    async def show(self, target: Target, result: ObjectResult) -> Cause | None:
+        """Returns the cause if it is new or fatal."""
+        context, ref, symptom = self._context, target.ref, result.symptom
+        self.show_state(target, result)
+        is_fatal = result.outcome is Outcome.FAILED
+        if result.outcome is Outcome.PASSED and result.warning:
+            context.warn(f"{ref}: {result.warning}")
         if symptom is None:
-            if found.outcome is not Outcome.WAITING and ref in self._causes:
-                del self._causes[ref]
-                self._blame(ref, None)
+            if result.outcome is not Outcome.WAITING and ref in self._diagnosed:
+                del self._diagnosed[ref], self._causes[ref]
                 context.emit(events.Diagnosed(context.elapsed, ref, None))
             return None
-        is_news = self._causes.get(ref) != (symptom.code, symptom.failures)
-        if not is_fatal and (not is_news or symptom.usual_until > context.cluster.now()):
+        is_new = self._diagnosed.get(ref) != (symptom.code, symptom.failures)
+        if not is_fatal and (not is_new or symptom.usual_until > context.cluster.now()):
             return None
-        self._causes[ref] = symptom.code, symptom.failures
-        cause = await self._explain(target, found)
+        cause = await self._explain(target, result)
+        self._diagnosed[ref] = symptom.code, symptom.failures
         context.emit(events.Diagnosed(context.elapsed, ref, cause, is_fatal, symptom.hope))
         return cause
 
     async def close(self, others: Iterable[tuple[Target, ObjectResult]]) -> None:
-        """Brings the rest of the report up to the moment of a failure."""
+        """Brings the other objects' states and causes up to the moment of a failure."""
 
         async def update(item: tuple[Target, ObjectResult]) -> None:
-            target, found = item
-            self.show_state(target, found)
-            is_seen = found.symptom and found.symptom.usual_until <= self._context.cluster.now()
-            if found.symptom and (is_seen or found.outcome is Outcome.FAILED):
-                await self._explain(target, found)
+            target, result = item
+            self.show_state(target, result)
+            is_seen = result.symptom and result.symptom.usual_until <= self._context.cluster.now()
+            if result.symptom and (is_seen or result.outcome is Outcome.FAILED):
+                await self._explain(target, result)
 
         await each(others, update)
 
-    def show_state(self, target: Target, found: ObjectResult) -> None:
+    def show_state(self, target: Target, result: ObjectResult) -> None:
         context, ref = self._context, target.ref
-        state, message = found.status.state, found.status.message
-        if found.outcome is Outcome.FAILED:
+        state, message = result.status.state, result.status.message
+        if result.outcome is Outcome.FAILED:
             state = State.FAILED
-        elif found.outcome is Outcome.SOAKING:
+        elif result.outcome is Outcome.SOAKING:
             state, message = State.PROGRESSING, f"{message}; soaking"
-        elif found.outcome is Outcome.WAITING and state is State.READY:
+        elif result.outcome is Outcome.WAITING and state is State.READY:
             state = State.PROGRESSING
-        if self._states.get(ref) == (state, message, found.clock):
+        shown = GatedObject(target.role, ObjectReport(ref, state, message)), result.clock
+        if self._shown.get(ref) == shown:
             return
-        self._states[ref] = state, message, found.clock
-        if self._is_recorded:
-            context.record(ref, state, message)
+        self._shown[ref] = shown
         obj = self._tracker.snapshot.last_seen(ref) or target.applied
         counts = rollouts.counts(obj) if ref.group_kind in kinds.SERVING else None
-        due = None if found.due is None else found.due - context.started
-        message = context.redactor.scrub(message)
-        context.emit(
-            events.Progress(context.elapsed, ref, state, message, counts, found.clock, due)
-        )
+        due = None if result.due is None else result.due - context.started
+        text = context.redactor.scrub(message)
+        context.emit(events.Progress(context.elapsed, ref, state, text, counts, result.clock, due))
 
-    async def _explain(self, target: Target, found: ObjectResult) -> Cause:
-        assert found.symptom is not None
+    async def _explain(self, target: Target, result: ObjectResult) -> Cause:
+        assert result.symptom is not None
         obj = self._tracker.snapshot.last_seen(target.ref) or target.applied
-        clock = found.clock if found.outcome is Outcome.FAILED else ""
-        cause = await self._investigator.explain(
-            obj, found.symptom, before=target.before, clock=clock
+        timeout = result.clock if result.outcome is Outcome.FAILED else ""
+        cause = await self._evidence.explain(
+            obj, result.symptom, before=target.before, timeout=timeout
         )
         changed = (*cause.changed, *target.config_changes)
         cause = replace(cause, changed=changed, file=target.file, line=target.line)
-        self._blame(target.ref, cause)
+        self._causes[target.ref] = cause
         return cause
-
-    def _blame(self, ref: Ref, cause: Cause | None) -> None:
-        if self._is_recorded:
-            self._context.blame(ref, cause)

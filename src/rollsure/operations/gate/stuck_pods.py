@@ -1,147 +1,90 @@
-"""Removes the pods that keep a rollout, or a rollback, from taking effect."""
+"""Deletes the broken pod that a StatefulSet is waiting for. `changes/stuck_pods.py` picks it."""
 
-from collections.abc import Collection, Mapping
-from functools import partial
+from collections.abc import Collection
 
-from rollsure.changes import destruction, restarts, stuck_pods
-from rollsure.changes.destruction import Deletable
-from rollsure.cluster.protocol import ApiError
-from rollsure.core import kinds, objects, pods
-from rollsure.core.causes import Code
+from rollsure.changes import destruction, stuck_pods
+from rollsure.core import kinds, objects, words
 from rollsure.core.errors import ForbiddenError
 from rollsure.core.objects import Object, Ref
-from rollsure.diagnosis import diagnose
-from rollsure.diagnosis.target import ObjectResult, Outcome
+from rollsure.diagnosis.target import ObjectResult, Role, Target
+from rollsure.operations import writes
 from rollsure.operations.context import Context
-from rollsure.operations.gate import termination
-from rollsure.operations.gate.termination import Guard
+from rollsure.operations.gate.gate import Next
 from rollsure.operations.gate.tracker import Tracker
+from rollsure.operations.writes import Guard, unguarded
 from rollsure.readiness import revisions, rollouts
 from rollsure.readiness.status import State
 
-_GRACE = 15
-_PATIENCE = 120.0
+# This is long enough for a failing readiness probe to count as a fault.
+_WAIT_AFTER_UNDO = 30.0
 
 
 class StuckPodRemover:
-    """The gate's `assist`."""
+    """An `AfterJudging` for the gate. It never touches the pods of a dependency."""
 
     def __init__(
-        self,
-        context: Context,
-        tracker: Tracker,
-        guard: Guard,
-        members: Collection[Ref],
-        *,
-        tainted: Collection[str] = (),
-        floors: Mapping[Ref, int] | None = None,
-        is_rollback: bool = False,
+        self, context: Context, tracker: Tracker, guard: Guard, failed: Collection[Ref] = ()
     ) -> None:
-        """`members`: the workloads whose pods this run may remove.
-
-        `tainted`: the UIDs of pods that started with configuration since taken back.
-
-        `floors`: how many pods were available, for the workloads that were not whole to begin with.
-        """
-        self._context, self._tracker, self._guard = context, tracker, guard
-        self._tainted, self._floors = set(tainted), floors or {}
-        self._members, self._is_rollback = members, is_rollback
+        """`failed` are the workloads whose newest revision is being rolled back for a fault."""
+        self._context, self._tracker, self._guard, self._failed = context, tracker, guard, failed
         self._removed: set[str] = set()
-        self._disturbed: set[Ref] = set()
-        self._held_since: dict[Ref, float] = {}
-        self._is_allowed = True
+        self._has_rights = True
 
-    def still_tainted(self, workload: Object) -> list[Object]:
-        present = revisions.new_pods(workload, self._tracker.snapshot)
-        return [pod for pod in present if objects.uid(pod) in self._tainted - self._removed]
+    async def __call__(self, target: Target, obj: Object, result: ObjectResult) -> Next:
+        is_ours = target.role is not Role.DEPENDENCY and target.ref.group_kind in kinds.SERVING
+        has_more_to_do = is_ours and await self.remove_pods(obj, result)
+        return Next.KEEP_WAITING if has_more_to_do else Next.ACCEPT_RESULT
 
-    async def __call__(self, obj: Object, judgement: ObjectResult) -> bool:
-        if objects.group_kind(obj) not in kinds.SERVING or not self._is_allowed:
-            return False
+    async def remove_pods(self, workload: Object, result: ObjectResult | None = None) -> bool:
+        """Returns True if it has removed a pod, or has yet to."""
         try:
-            if judgement.status.state is not State.READY and await self._free(obj):
-                return True
-            return bool(self._tainted) and await self._evict(obj, judgement)
+            return self._has_rights and await self._remove_next(workload, result)
         except ForbiddenError as error:
-            self._is_allowed = False
-            self._context.warn(f"{Ref.of(obj)} needs a pod removed by hand: {error.summary}")
+            self._has_rights = False
+            self._context.warn(f"{Ref.of(workload)} needs a pod removed by hand: {error.summary}")
             return False
 
-    async def _free(self, obj: Object) -> bool:
-        reported = self._context.objects.get(Ref.of(obj))
-        is_blamed = self._is_rollback and bool(reported and reported.cause)
-        snapshot, has_fault = self._tracker.snapshot, partial(self._has_fault, is_blamed=is_blamed)
-        pod = stuck_pods.pod_in_the_way(obj, snapshot, has_fault)
-        if pod is None and is_blamed:
-            pod = stuck_pods.pod_below_partition(obj, snapshot, has_fault)
+    async def _remove_next(self, workload: Object, result: ObjectResult | None) -> bool:
+        if result and result.status.state is State.READY:
+            return False
+        context, ref = self._context, Ref.of(workload)
+        pod = stuck_pods.next_to_delete(
+            workload, self._tracker.snapshot, context.cluster.now(), has_failed=ref in self._failed
+        )
         if pod is None or objects.uid(pod) in self._removed:
             return False
-        if not (allowed := destruction.replaceable([pod], Ref.of(obj), self._members)):
+        if not (allowed := destruction.replaceable([pod], ref, {ref})):
             return False
-        ref, uid = Ref.of(pod), objects.uid(pod)
-        self._context.note(f"{Ref.of(obj)} is held by {ref}, a broken pod of a superseded revision")
-        self._removed.add(uid)
-        await termination.delete(self._context, self._guard, allowed)
-        self._context.wrote(ref, "deleted")
+        context.note(f"{ref} is held by {Ref.of(pod)}, a broken pod of a superseded revision")
+        self._removed.add(objects.uid(pod))
+        await writes.delete(context, self._guard, allowed)
+        context.wrote(Ref.of(pod), "deleted")
         return True
 
-    def _has_fault(self, pod: Object, *, is_blamed: bool) -> bool:
-        now = self._context.cluster.now()
-        found = diagnose.of_pod(pod, self._tracker.snapshot, now)
-        # The failed gate has diagnosed the very revision that the pod belongs to.
-        if is_blamed and (found or not pods.has_run(pod)):
-            return True
-        # A database that is still starting, or recovering, is not to be cut short.
-        return any(
-            not symptom.is_recovered
-            and symptom.code is not Code.TIMEOUT
-            and symptom.usual_until + _GRACE * (symptom.code is Code.READINESS_FAILING) <= now
-            for symptom in found
-        )
 
-    async def _evict(self, obj: Object, judgement: ObjectResult) -> bool:
-        ref = Ref.of(obj)
-        present = revisions.new_pods(obj, self._tracker.snapshot)
-        left = [pod for pod in present if objects.uid(pod) in self._tainted]
-        if judgement.outcome is Outcome.FAILED and judgement.clock:
-            return False
-        # Until the watch shows the last eviction, the workload only looks whole.
-        if any(objects.uid(pod) in self._removed for pod in left):
-            return True
-        desired = rollouts.counts(obj).desired
-        # By its pods, since its status may not yet show one that was just removed.
-        has_pods = sum(map(pods.is_ready, present)) >= min(desired, self._floors.get(ref, desired))
-        is_whole = has_pods and (judgement.status.state is State.READY or ref in self._floors)
-        now = self._context.cluster.now()
-        if judgement.outcome is Outcome.FAILED:
-            self._held_since.setdefault(ref, now)
-        due = restarts.next_to_evict(left, is_available=is_whole)
-        for pod in destruction.replaceable(due, ref, self._members):
-            if await self._evict_one(pod):
-                self._disturbed.add(ref)
-                self._held_since.pop(ref, None)
-            else:
-                self._held_since.setdefault(ref, now)
-        patience = self._context.policy.rollback_timeout or _PATIENCE
-        if now - self._held_since.get(ref, now) > patience:
-            return False
-        # Once its status shows the gap, the gate waits for the replacement by itself.
-        is_passing = judgement.outcome is Outcome.PASSED
-        return bool(left) or (ref in self._disturbed and not has_pods and is_passing)
-
-    async def _evict_one(self, pod: Deletable) -> bool:
-        ref, uid = Ref.of(pod), objects.uid(pod)
+async def remove_after_undo(context: Context, stateful_set: Object) -> None:
+    """Does the same for an undo that is not gated. It returns at once if no pod is in the way."""
+    if rollouts.is_on_delete(stateful_set):
+        return
+    ref, ends = Ref.of(stateful_set), context.cluster.now() + _WAIT_AFTER_UNDO
+    async with Tracker(context) as tracker:
         try:
-            is_evicted = await termination.evict(self._context, self._guard, pod)
-        except ApiError:
-            is_evicted = False
-        # A budget protects what serves, and counts an unready pod as lost already.
-        if not is_evicted and not pods.is_ready(pod):
-            await termination.delete(self._context, self._guard, [pod])
-            is_evicted = True
-        if is_evicted:
-            self._removed.add(uid)
-            self._context.wrote(ref, "evicted")
-        else:
-            self._context.warn(f"a disruption budget holds {ref}, which has the bad configuration")
-        return is_evicted
+            await tracker.follow([stateful_set])
+        except ForbiddenError as error:
+            context.warn(f"{ref} may still be held by a broken pod: {error.summary}")
+            return
+        tracker.put(stateful_set)
+        remover, held_by = StuckPodRemover(context, tracker, unguarded), list[Ref]()
+
+        async def is_free() -> bool:
+            current = tracker.snapshot.get(ref)
+            if current is None or revisions.template(current) != revisions.template(stateful_set):
+                return True
+            held_by[:] = stuck_pods.unready_and_superseded(current, tracker.snapshot)
+            return not held_by or await remover.remove_pods(current)
+
+        if not await tracker.wait_until(is_free, ends, interval=1):
+            context.warn(
+                f"{ref} waits for {words.listing(held_by)} of the undone revision, which is "
+                "not ready and was left alone. `rollsure why` shows its state"
+            )

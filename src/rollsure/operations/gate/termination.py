@@ -1,99 +1,106 @@
-"""Deleting objects, and waiting until they are gone."""
+"""The waits around a deletion: for a Job to stop working, and for objects to be gone."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Protocol, TypeVar
+import math
+from collections.abc import Sequence
 
-from rollsure.changes.destruction import Deletable
-from rollsure.core import durations, kinds, objects
+from rollsure.changes import jobs
+from rollsure.core import durations, objects
 from rollsure.core.causes import Cause, Code
 from rollsure.core.objects import Object, Ref
-from rollsure.diagnosis import finalizers
-from rollsure.operations.concurrency import each
+from rollsure.diagnosis import diagnose, finalizers
 from rollsure.operations.context import Context
 from rollsure.operations.gate.tracker import Tracker
-from rollsure.operations.report import FailedError
+from rollsure.operations.results import FailedError, ObjectReport
+from rollsure.readiness import directives
+from rollsure.readiness.assess import assess
+from rollsure.readiness.status import State
 
-T = TypeVar("T")
-
-
-class Guard(Protocol):
-    """Makes a write, if it is still allowed: `Lock.write`."""
-
-    def __call__(self, request: Callable[[], Awaitable[T]], /) -> Awaitable[T]: ...
+_JOB_INTERVAL = 2.0
 
 
-async def delete(context: Context, guard: Guard, doomed: Sequence[Deletable]) -> list[Object]:
-    """By UID, and pods before their owners. Returns those that it did delete.
+async def await_idle(context: Context, tracker: Tracker, job: Object) -> None:
+    """Waits until the Job can be replaced without cutting its work short."""
+    ref, cluster, snapshot = Ref.of(job), context.cluster, tracker.snapshot
+    timeout = directives.read_leniently(job).timeout or context.policy.timeout
+    ends = cluster.now() + (timeout or math.inf)
+    await tracker.follow([job])
 
-    A ConfigMap or Secret stays if it has changed since it was reviewed.
-    """
+    async def is_idle() -> bool:
+        if (current := snapshot.get(ref)) is None:
+            return True
+        needs = diagnose.needs(current, snapshot, cluster.now(), since=tracker.since)
+        await tracker.look_up(needs, max_age=_JOB_INTERVAL)
+        return not jobs.is_busy(current, snapshot, cluster.now())
 
-    async def one(obj: Object) -> bool:
-        request = partial(context.cluster.delete, Ref.of(obj), uid=objects.uid(obj))
-        if objects.group_kind(obj) in kinds.CONFIG:
-            request = partial(request, resource_version=obj["metadata"]["resourceVersion"])
-        # Only an owner has anything to wait for, and each foreground deletion costs the collector.
-        if finalizers.owns_others(obj):
-            request = partial(request, propagation="Foreground")
-        return await guard(request)
-
-    return [obj for obj, was in zip(doomed, await each(doomed, one), strict=True) if was]
-
-
-async def evict(context: Context, guard: Guard, pod: Deletable) -> bool:
-    """False where a disruption budget refuses for now."""
-    return await guard(partial(context.cluster.evict, Ref.of(pod), uid=objects.uid(pod)))
+    tracker.check()
+    if await is_idle():
+        return
+    context.note(f"{ref} is still running; it is awaited before it is replaced")
+    if not await tracker.wait_until(is_idle, ends, interval=_JOB_INTERVAL):
+        cause = Cause(
+            Code.TIMEOUT,
+            str(ref),
+            "its last run is still going, and was not cut short",
+            (assess(snapshot.last_seen(ref) or job).message,),
+            "Let it end, or delete the Job yourself. Then run this again.",
+            clock=f"--timeout {durations.to_text(timeout or 0)}",
+        )
+        raise FailedError(cause, ref)
 
 
 async def await_gone(
     context: Context,
     tracker: Tracker,
-    doomed: Sequence[Object],
+    deleted: Sequence[Object],
     timeout: float,
     *,
     ends: float | None = None,
 ) -> None:
-    """Raises StuckTerminating for the first that outlasts the timeout, which `ends` then."""
-    if not doomed:
+    """Raises StuckTerminating if an object is still there after the timeout, or at `ends`."""
+    if not deleted:
         return
-    await tracker.follow(doomed)
-    clock, lost = context.cluster, tracker.seconds_lost
-    ends, is_refreshed = ends or clock.now() + timeout, False
-    left = list(doomed)
-    while True:
-        tracker.check()
-        left = [
-            current
-            for obj in left
-            if (current := tracker.snapshot.get(Ref.of(obj)))
-            and objects.uid(current) == objects.uid(obj)
-        ]
-        remaining = ends + tracker.seconds_lost - lost - clock.now()
-        if not left:
+    await tracker.follow(deleted)
+    cluster, lost_before = context.cluster, tracker.seconds_lost
+    ends = ends or cluster.now() + timeout
+    left = list(deleted)
+
+    async def are_gone() -> bool:
+        left[:] = filter(None, (_same_object(obj, tracker) for obj in left))
+        return not left
+
+    def deadline() -> float:
+        return ends + tracker.seconds_lost - lost_before
+
+    # Time out of contact does not count, so the deadline may move while it is awaited.
+    while deadline() > cluster.now() or not tracker.is_in_contact:
+        if await tracker.wait_until(are_gone, max(deadline(), cluster.now() + 0.1)):
             return
-        if remaining > 0 or not tracker.is_in_contact:
-            await tracker.wait(max(remaining, 0.1))
-        elif is_refreshed:
-            break
-        else:
-            await tracker.refresh()
-            is_refreshed = True
+    await tracker.refresh()
+    if await are_gone():
+        return
     await tracker.look_up((need for obj in left for need in finalizers.needs(obj)), max_age=0)
-    causes = {Ref.of(obj): _stuck(context, tracker, obj, timeout) for obj in left}
-    for ref, cause in causes.items():
-        if ref in context.objects and context.failure is None:
-            context.blame(ref, cause)
-    ref = min(causes, key=lambda ref: ref.kind == "Namespace")
-    raise FailedError(causes[ref], ref)
+    stuck = {Ref.of(obj): _stuck_cause(context, tracker, obj, timeout) for obj in left}
+    root = min(stuck, key=lambda ref: ref.kind == "Namespace")
+    states = [
+        ObjectReport(ref, State.FAILED, "stuck terminating", cause=cause)
+        for ref, cause in stuck.items()
+    ]
+    raise FailedError(stuck[root], root, states)
 
 
-def _stuck(context: Context, tracker: Tracker, obj: Object, timeout: float) -> Cause:
+def _same_object(obj: Object, tracker: Tracker) -> Object | None:
+    current = tracker.snapshot.get(Ref.of(obj))
+    return current if current and objects.uid(current) == objects.uid(obj) else None
+
+
+def _stuck_cause(context: Context, tracker: Tracker, obj: Object, timeout: float) -> Cause:
     found = finalizers.diagnose(obj, tracker.snapshot, context.cluster.now())
     cause = Cause(
-        Code.STUCK_TERMINATING, str(Ref.of(obj)), found.summary, found.evidence, found.fix
+        Code.STUCK_TERMINATING,
+        str(Ref.of(obj)),
+        found.summary,
+        found.evidence,
+        found.fix,
+        clock=f"the delete timeout of {durations.to_text(timeout)}",
     )
-    return context.scrubbed(
-        replace(cause, clock=f"the delete timeout of {durations.to_text(timeout)}")
-    )
+    return context.scrubbed(cause)

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import aclosing, suppress
 from typing import Self
 
@@ -39,7 +39,7 @@ class Tracker:
         self._broken: set[Query] = set()
         self._lost_at = 0.0
         self.seconds_lost = 0.0
-        """Time out of contact, which no deadline should count."""
+        """The total time out of contact. No timeout counts it."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -52,7 +52,7 @@ class Tracker:
         return not self._broken
 
     async def follow(self, subjects: Iterable[Object], *, with_pods: bool = True) -> None:
-        """Returns once the snapshot holds them, and their pods."""
+        """Watches the objects, and returns once the snapshot holds them and their pods."""
         subjects = list(subjects)
         self.since = min(self.since, self._context.cluster.now())
         refs = [Ref.of(obj) for obj in subjects]
@@ -79,16 +79,30 @@ class Tracker:
         self._woken = asyncio.Event() if self._woken.is_set() else self._woken
 
     def take_touched(self) -> set[Ref]:
-        """What has changed since the last call, with its owners."""
+        """Returns the objects that have changed since the last call, and their owners."""
         self.check()
         touched, self._touched = self._touched, set()
         return touched
 
     async def wait(self, seconds: float) -> None:
-        """Until something changes after the last `check`, or that long."""
+        """Waits until something has changed since the last `check`, for that long at most."""
         if not self._woken.is_set():
             with suppress(TimeoutError):
                 await concurrency.within(self._context.cluster, seconds, self._woken.wait())
+
+    async def wait_until(
+        self, condition: Callable[[], Awaitable[bool]], ends: float, *, interval: float = math.inf
+    ) -> bool:
+        """Tests the condition after each change. Returns False if it does not hold by `ends`."""
+
+        async def checked() -> bool:
+            self.check()
+            return await condition()
+
+        cluster = self._context.cluster
+        return await concurrency.wait_until(
+            cluster, checked, ends, interval=interval, sleep=self.wait
+        )
 
     async def refresh(self) -> None:
         """Lists everything again. A watch that has gone silent looks just like good news."""
@@ -96,7 +110,7 @@ class Tracker:
         await concurrency.each([q for q in watched if q.group_kind != kinds.EVENT], self._relist)
 
     async def look_up(self, needs: Iterable[Ref | Query], *, max_age: float) -> bool:
-        """Reads what has not been read lately. False if there was nothing to read."""
+        """Reads what has not been read lately. Returns False if there was nothing to read."""
         now = self._context.cluster.now()
         due = [need for need in set(needs) if self._read_at.get(need, -math.inf) < now - max_age]
         await concurrency.each(sorted(due, key=repr), self._read)

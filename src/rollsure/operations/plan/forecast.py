@@ -26,18 +26,18 @@ _MOST_PODS = 50_000
 def forecast(
     context: Context, proposal: Proposal, simulate: Simulate, start_times: Mapping[Ref, float]
 ) -> Plan:
-    steps = proposal.steps
-    _refuse_if_huge(steps)
-    outcome = simulate(steps)
+    plans = proposal.objects
+    _refuse_if_huge(plans)
+    outcome = simulate(plans)
     stuck = {ref: symptom for ref, ending in outcome.items() if (symptom := ending.diagnose())}
     blocked = {ref: symptom for ref, symptom in stuck.items() if not symptom.hope}
     for ref in (ref for ref, ending in outcome.items() if not ending.is_ready):
         if ref not in blocked:
             context.warn(_doubt(ref, outcome[ref], stuck.get(ref)))
-    cured = suggestions.find(steps, blocked, simulate)
-    broken = simulate(list(map(_broken, steps))) if any(s.rolls for s in steps) else outcome
+    cured = suggestions.find(plans, blocked, simulate)
+    broken = simulate(list(map(_broken, plans))) if any(s.rolls for s in plans) else outcome
 
-    by_ref = {planned.ref: planned for planned in steps}
+    by_ref = {planned.ref: planned for planned in plans}
     for ref, ending in outcome.items():
         if late := timeouts.diagnose(by_ref[ref], ending, context.policy):
             blocked[ref] = late
@@ -85,8 +85,8 @@ def forecast(
     )
 
 
-def _refuse_if_huge(steps: Sequence[ObjectPlan]) -> None:
-    for planned in steps:
+def _refuse_if_huge(plans: Sequence[ObjectPlan]) -> None:
+    for planned in plans:
         if (
             planned.ref.group_kind in kinds.SERVING
             and workloads.replicas(planned.result) > _MOST_PODS
@@ -159,9 +159,9 @@ def _refused(ref: Ref, live: Object | None, cause: Cause) -> Forecast:
 
 def _edits(context: Context, proposal: Proposal) -> list[Edit]:
     return [
-        *(edits.of(planned, context.redactor) for planned in proposal.steps),
+        *(edits.of(planned, context.redactor) for planned in proposal.objects),
         *(Edit(ref, "rejected") for ref in proposal.rejected),
         *(Edit(Ref.of(item.object), "unknown") for item in proposal.hidden),
-        *(Edit(Ref.of(obj), "deleted") for obj in proposal.doomed),
+        *(Edit(Ref.of(obj), "deleted") for obj in proposal.plan.to_prune),
         *(Edit(ref, "dropped", (why,)) for ref, why in proposal.dropped.items()),
     ]

@@ -1,23 +1,21 @@
-"""The steps that a deploy would take, found as deploy finds them, but with no lock and no write."""
+"""Gets the plan of a deploy from its planner, with no lock and no write."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import cast
 
-from rollsure.changes import content, drift, fields, history, hooks, object_plan, order, record
+from rollsure.changes import content, fields
 from rollsure.changes.object_plan import ObjectPlan
 from rollsure.changes.ownership import Release
 from rollsure.changes.record import Summary
-from rollsure.cluster.protocol import ApiError, Cluster, Listed, Query
+from rollsure.cluster.protocol import Cluster, Listed, Query
 from rollsure.cluster.snapshot import Snapshot
-from rollsure.core import kinds, objects, words
+from rollsure.core import kinds, words
 from rollsure.core.causes import Cause
 from rollsure.core.errors import (
-    FieldConflictError,
     ForbiddenError,
     InputError,
-    OwnedElsewhereError,
     RollsureError,
 )
 from rollsure.core.manifest import Manifest
@@ -26,19 +24,17 @@ from rollsure.diagnosis import services
 from rollsure.operations import reading, resolve
 from rollsure.operations.concurrency import each
 from rollsure.operations.context import Context
-from rollsure.operations.deploy import compare, endpoints, prune, reruns
+from rollsure.operations.deploy import prune
+from rollsure.operations.deploy.compare import Estimate
+from rollsure.operations.deploy.plan import Blocked, DeployPlan, PlanInput, plan_deploy
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.release.identify import identify
 from rollsure.operations.release.records import Records
-from rollsure.operations.report import FailedError
-from rollsure.operations.resolve import Resolved
-
-Estimate = Callable[[Object, Object | None], Object]
-"""What applying a body to a live object would give, worked out with no server."""
+from rollsure.operations.results import FailedError
 
 
-class Reader:
-    """The protocol's reads and dry runs alone. A dry run that RBAC refuses is estimated."""
+class ReadOnlyCluster:
+    """Offers only a cluster's reads and dry runs. A dry run that RBAC refuses is estimated."""
 
     def __init__(self, cluster: Cluster, estimate: Estimate) -> None:
         self._cluster, self._estimate = cluster, estimate
@@ -62,66 +58,86 @@ class Reader:
             return self._estimate(obj, None)
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Proposal:
+    """A deploy's plan, with what had to be left out or assumed to get one."""
+
     release: Release
     manifests: Sequence[Manifest]
     live: Mapping[Ref, Object]
     hidden: Sequence[Manifest]
-    """Those whose live object may not be read."""
-    past: Sequence[Summary] = ()
-    is_install: bool = False
-    steps: Sequence[ObjectPlan] = ()
-    rejected: dict[Ref, Cause] = field(default_factory=dict)
-    emptied: Sequence[Cause] = ()
-    obstacle: RollsureError | None = None
-    """What a person must settle first. The steps are as if they had."""
-    doomed: Sequence[Object] = ()
-    dropped: Mapping[Ref, str] = field(default_factory=dict)
-    """What the manifests no longer name, and why it stays."""
-    unread: list[str] = field(default_factory=list)
+    """The manifests whose live object may not be read."""
+    past: Sequence[Summary]
+    plan: DeployPlan
+    rejected: Mapping[Ref, Cause]
+    obstacle: RollsureError | None
+    """What a person must settle first. The plan is made as if they had."""
+    emptied: Sequence[Cause]
+    """A cause for each Service that would be left with no pods."""
+    dropped: Mapping[Ref, str]
+    """The objects that the manifests no longer name, and why each of them stays."""
+    unread: Sequence[str]
+
+    @property
+    def objects(self) -> list[ObjectPlan]:
+        return list(self.plan.objects.values())
 
 
 async def propose(
     context: Context, manifests: Sequence[Manifest], options: DeployOptions, estimate: Estimate
 ) -> Proposal:
-    """From here on, the run's cluster is read-only."""
+    """Makes the context's cluster read-only, and plans as `deploy` does."""
     if options.prune and not options.release:
         raise InputError("--prune needs --release", fix="Name the release, as deploy would need.")
-    reader = Reader(context.cluster, estimate)
-    context.cluster = cast(Cluster, reader)
-    resolved = await resolve.resolve(
-        context, manifests, required_namespace=options.required_namespace
-    )
+    read_only = ReadOnlyCluster(context.cluster, estimate)
+    context.cluster = cast(Cluster, read_only)
+    required = options.required_namespace
+    resolved = await resolve.resolve(context, manifests, required_namespace=required)
     resolve.warn_if_split(context, manifests, resolved)
     live, hidden = await _read(context, resolved.served_refs)
     wanted = [item.object for item in resolved.manifests]
     release = await identify(context, wanted, live.values(), options.release)
-    found = Proposal(
-        release=release,
-        manifests=resolved.manifests,
-        live=live,
-        hidden=[item for item in resolved.manifests if Ref.of(item.object) in hidden],
-    )
+    unread = []
     if hidden:
-        found.unread.append(f"{words.listing(sorted(hidden))}: no diff, and no restart foreseen")
+        unread.append(f"{words.listing(sorted(hidden))}: no diff, and no restart foreseen")
     try:
         records = await Records.load(context, release, is_required=True)
     except ForbiddenError:
         records = Records(context, release, None)
-        found.unread.append("the release's records: the timeout rests on the forecast")
-    found.past = records.past
-    found.is_install = history.is_install(found.past, live.values())
-    await _find_dropped(context, found, records, options)
-    await _find_steps(context, found, records, resolved, options, estimate)
-    if not found.rejected:
-        found.emptied = await find(context, found.steps, found.doomed)
-    if reader.estimated:
-        found.unread.append(
-            f"the server's dry run of {words.listing(sorted(reader.estimated))}, which takes write "
-            "rights: the diff was worked out here, and no admission webhook was asked"
+        unread.append("the release's records: the timeout rests on the forecast")
+    given = PlanInput(
+        resolved=resolved,
+        live=live,
+        records=records,
+        options=options,
+        skipped=hidden,
+        estimate=estimate,
+    )
+    plan, rejected, obstacle = await _plan_past_refusals(context, given)
+    dropped = {item.ref: f"kept: {item.reason}" for item in plan.prune.decision.kept}
+    if not options.prune:
+        found = await prune.find_dropped(context, records, wanted)
+        dropped = dict.fromkeys(map(Ref.of, found.objects), "it stays, without --prune")
+    if plan.unlisted:
+        unread.append(f"what prune would take, with {plan.unlisted}")
+    if read_only.estimated:
+        unread.append(
+            f"the server's dry run of {words.listing(sorted(read_only.estimated))}, which takes "
+            "write rights: the diff was worked out here, and no admission webhook was asked"
         )
-    return found
+    return Proposal(
+        release=release,
+        manifests=resolved.manifests,
+        live=live,
+        hidden=[item for item in resolved.manifests if Ref.of(item.object) in hidden],
+        past=records.past,
+        plan=plan,
+        rejected=rejected,
+        obstacle=obstacle,
+        emptied=[] if rejected else await _emptied_services(context, plan),
+        dropped=dropped,
+        unread=unread,
+    )
 
 
 async def _read(context: Context, refs: Sequence[Ref]) -> tuple[dict[Ref, Object], set[Ref]]:
@@ -142,111 +158,37 @@ async def _read(context: Context, refs: Sequence[Ref]) -> tuple[dict[Ref, Object
     return live, hidden
 
 
-async def _find_dropped(
-    context: Context, found: Proposal, records: Records, options: DeployOptions
-) -> None:
-    named = {Ref.of(item.object) for item in found.manifests}
-    scopes = prune.scopes_of(named).union(*(item.scopes for item in found.past))
-    has_record = bool(found.past)
-    dropped, unlisted = await prune.find(
-        context, found.release, scopes, named, has_record=has_record
-    )
-    if options.prune:
-        if unlisted:
-            found.unread.append(f"what prune would take, with {unlisted}")
-        wanted = [item.object for item in found.manifests]
-        decision = (await prune.review(context, records, dropped, wanted)).decision
-        found.doomed = decision.deletable
-        found.dropped = {item.ref: f"kept: {item.reason}" for item in decision.kept}
-    else:
-        found.dropped = dict.fromkeys(map(Ref.of, dropped), "it stays, without --prune")
+async def _plan_past_refusals(
+    context: Context, given: PlanInput
+) -> tuple[DeployPlan, dict[Ref, Cause], RollsureError | None]:
+    """A deploy stops at the first refusal. This notes each one, and plans again without it."""
+    rejected: dict[Ref, Cause] = {}
+    obstacle = None
+    while isinstance(plan := await plan_deploy(context, given), Blocked):
+        error, options = plan.error, given.options
+        if isinstance(error, FailedError) and error.objects:
+            rejected |= {item.ref: item.cause for item in error.objects if item.cause}
+            given = replace(given, skipped={*given.skipped, *rejected})
+        elif isinstance(error, FailedError) or (options.adopt and options.force_conflicts):
+            raise error
+        else:
+            obstacle = error
+            given = replace(given, options=replace(options, adopt=True, force_conflicts=True))
+    return plan, rejected, obstacle
 
 
-async def _find_steps(
-    context: Context,
-    found: Proposal,
-    records: Records,
-    resolved: Resolved,
-    options: DeployOptions,
-    estimate: Estimate,
-) -> None:
-    """Deploy stops at the first refusal. A plan notes each, and goes on without that object."""
-    hidden = {Ref.of(item.object) for item in found.hidden}
-    due = {
-        Ref.of(item.object): item
-        for item in resolved.manifests
-        if hooks.timing(item.object, is_install=found.is_install) != "never"
-        and Ref.of(item.object) not in hidden
-    }
-    # A circle is bad input.
-    order.waves([item.object for item in due.values()], is_install=found.is_install)
-    leaving = set(map(Ref.of, found.doomed))
-    while True:
-        rest = replace(resolved, manifests=list(due.values()))
-        try:
-            drafts = await compare.plan_objects(
-                context, records, rest, found.live, options, leaving=leaving
-            )
-            drafts = [_taken_over(planned, estimate) for planned in drafts]
-            digest = record.digest(item.object for item in found.manifests)
-            earlier = reruns.earlier_runs(records, drafts, digest)
-            found.steps = await reruns.complete(
-                context, drafts, earlier, options, is_install=found.is_install
-            )
-            return
-        except (OwnedElsewhereError, FieldConflictError) as error:
-            if options.adopt and options.force_conflicts:
-                raise
-            found.obstacle = error
-            options = replace(options, adopt=True, force_conflicts=True)
-        except FailedError:
-            blamed = {ref: cause for ref in due if (cause := _blame(context, ref))}
-            if not blamed:
-                raise
-            found.rejected |= blamed
-            due = {ref: item for ref, item in due.items() if ref not in blamed}
-
-
-def _blame(context: Context, ref: Ref) -> Cause | None:
-    return context.objects[ref].cause if ref in context.objects else None
-
-
-def _taken_over(planned: ObjectPlan, estimate: Estimate) -> ObjectPlan:
-    """A dry run keeps the fields of kubectl or Helm, which the deploy will take over and drop."""
-    is_known = planned.ref.group_kind in kinds.ROLLING | kinds.CONFIG
-    if not (planned.takes_fields and planned.live and is_known):
-        return planned
-    owners = drift.taken(planned.live, planned.body, planned.predecessors)
-    base = content.with_value(
-        planned.expected or planned.live, ("metadata", "managedFields"), owners
-    )
-    body = planned.body
-    if planned.leaves_replicas:
-        body = content.with_value(
-            body, object_plan.REPLICAS, objects.dig(planned.live, *object_plan.REPLICAS)
-        )
-    try:
-        return replace(planned, expected=estimate(body, base))
-    except ApiError:
-        return planned
-
-
-async def find(
-    context: Context, steps: Sequence[ObjectPlan], doomed: Sequence[Object]
-) -> list[Cause]:
-    by_ref = {planned.ref: planned for planned in steps}
-    backends = services.Backends((planned.result for planned in steps), leaving=map(Ref.of, doomed))
-    at_risk = await endpoints.at_risk(context, steps, doomed, backends)
-    snapshot = Snapshot(planned.result for planned in steps if planned.live)
-    for namespace in sorted({ref.namespace for ref in at_risk}):
+async def _emptied_services(context: Context, plan: DeployPlan) -> list[Cause]:
+    snapshot = Snapshot(planned.result for planned in plan.objects.values() if planned.live)
+    for namespace in sorted({ref.namespace for ref in plan.services_at_risk}):
         for query in (Query("apps/v1", "ReplicaSet", namespace), Query("v1", "Pod", namespace)):
             if (listed := await reading.try_list(context, query)) is None:
                 break
             snapshot.replace(query, Listed(listed, ""))
     found = []
-    for ref, live in at_risk.items():
-        planned = by_ref.get(ref)
-        if symptom := services.diagnose(planned.result if planned else live, backends, snapshot):
+    for ref, live in plan.services_at_risk.items():
+        planned = plan.objects.get(ref)
+        service = planned.result if planned else live
+        if symptom := services.diagnose(service, plan.backends, snapshot):
             cause = Cause(symptom.code, str(ref), symptom.summary, symptom.evidence, symptom.fix)
             if planned:
                 cause = replace(cause, file=planned.manifest.file, line=planned.manifest.line)

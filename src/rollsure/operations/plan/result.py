@@ -6,7 +6,8 @@ from typing import NamedTuple
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit
 from rollsure.core.objects import Object, Ref
-from rollsure.operations.report import SCHEMA, Verdict, ref_to_json
+from rollsure.operations.report import SCHEMA
+from rollsure.operations.results import Verdict, ref_to_json
 
 
 @dataclass(frozen=True, slots=True)

@@ -55,7 +55,7 @@ Simulate = Callable[[Sequence[ObjectPlan]], Outcome]
 async def play(
     sandbox: Sandbox,
     world: World,
-    steps: Sequence[ObjectPlan],
+    plans: Sequence[ObjectPlan],
     *,
     is_install: bool,
     requests: Requests,
@@ -63,11 +63,11 @@ async def play(
     sandbox.load(filter(_matters, world.objects), unread=world.assumed)
     if world.lacks_pods:
         await sandbox.settle(_LIMIT)
-    by_ref = {planned.ref: planned for planned in steps}
+    by_ref = {planned.ref: planned for planned in plans}
     trace = Trace((r for r in by_ref if r.group_kind in kinds.SERVING), sandbox.objects(), requests)
     sandbox.observe(trace)
     start, began = sandbox.now(), {}
-    for wave in order.waves([planned.body for planned in steps], is_install=is_install):
+    for wave in order.waves([planned.body for planned in plans], is_install=is_install):
         if any(ref.group_kind in _JUDGED for ref in wave.awaits):
             await sandbox.settle(_LIMIT)
         for ref in wave.members:
@@ -75,7 +75,7 @@ async def play(
             trace.begin(ref, sandbox.now())
             await _write(sandbox, by_ref[ref], world)
     await sandbox.settle(_LIMIT)
-    snapshot = await _unblocked(sandbox, steps)
+    snapshot = await _unblocked(sandbox, plans)
     outcome = {}
     for ref, planned in by_ref.items():
         if ref.group_kind in _JUDGED and (obj := snapshot.get(ref)):
@@ -131,14 +131,14 @@ def _over(current: Object | None, wanted: Object) -> Object:
     return {**wanted, "metadata": metadata, "status": current.get("status", {})}
 
 
-async def _unblocked(sandbox: Sandbox, steps: Sequence[ObjectPlan]) -> Snapshot:
+async def _unblocked(sandbox: Sandbox, plans: Sequence[ObjectPlan]) -> Snapshot:
     """Deploy deletes the broken pod of an earlier revision that holds a StatefulSet up."""
     deleted: set[Ref] = set()
     while True:
         snapshot = Snapshot(sandbox.objects())
         sets = [
             snapshot.get(planned.ref)
-            for planned in steps
+            for planned in plans
             if planned.ref.group_kind == kinds.STATEFUL_SET
         ]
         stuck = [pod for obj in filter(None, sets) for pod in _superseded(obj, snapshot)]

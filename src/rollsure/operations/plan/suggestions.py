@@ -24,7 +24,7 @@ _OTHERWISE = {
 
 
 def find(
-    steps: Sequence[ObjectPlan], blocked: Mapping[Ref, Symptom], simulate: Simulate
+    plans: Sequence[ObjectPlan], blocked: Mapping[Ref, Symptom], simulate: Simulate
 ) -> dict[Ref, Cure]:
     """The gentlest that works for each. All that are returned were seen to work together."""
     options = {ref: _candidates(ref, symptom) for ref, symptom in blocked.items()}
@@ -33,7 +33,7 @@ def find(
         trying = {r: found[turn] for r, found in options.items() if r not in cures and found[turn:]}
         while trying:
             chosen = {ref: cure.strategy for ref, cure in cures.items()} | trying
-            outcome = simulate([_with(planned, chosen.get(planned.ref)) for planned in steps])
+            outcome = simulate([_with(planned, chosen.get(planned.ref)) for planned in plans])
             if all(outcome[ref].is_ready for ref in trying):
                 for ref, strategy in trying.items():
                     course = outcome[ref].course

@@ -4,20 +4,18 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rollsure.changes import barriers
+from rollsure.changes import barriers, jobs
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.record import Barrier
 from rollsure.changes.restore import Change
-from rollsure.core.objects import Object, Ref
-from rollsure.operations import jobs, reading
+from rollsure.core.objects import Ref
+from rollsure.operations import reading
 from rollsure.operations.release.session import Session
-from rollsure.readiness import revisions
-from rollsure.readiness.assess import assess
-from rollsure.readiness.status import State
+from rollsure.operations.results import Applied
 
 
 async def carried_over(session: Session) -> tuple[Barrier, ...]:
-    """The barriers of the runs since the last good deploy, read before any Job is replaced."""
+    """Returns the barriers of the runs since the last good deploy. Call it before any write."""
     past = session.records.past
     if not past or past[-1].verdict == "ready":
         return ()
@@ -32,27 +30,22 @@ async def carried_over(session: Session) -> tuple[Barrier, ...]:
 async def _as_seen(
     session: Session, known: Sequence[Barrier], failed: Ref | None
 ) -> tuple[Barrier, ...]:
-    """Only the latest entry for a Job can be about the live one."""
+    """Corrects the latest entry for each Job by the live Job. Earlier entries are of other runs."""
     latest = {barrier.ref: barrier for barrier in known}
     live = await reading.read(session.context, latest)
     if live:
         await session.tracker.follow(live.values())
         await session.tracker.refresh()
-    return tuple(
-        barriers.as_seen(item, job, has_started=_has_started(session, job, failed))
-        if item is latest[item.ref] and (job := live.get(item.ref))
-        else item
-        for item in known
-    )
+    snapshot, now = session.tracker.snapshot, session.context.cluster.now()
 
+    def corrected(barrier: Barrier) -> Barrier:
+        if barrier is not latest[barrier.ref] or not (job := live.get(barrier.ref)):
+            return barrier
+        seen = snapshot.last_seen(barrier.ref) or job
+        has_started = barriers.has_started(seen, snapshot, now, has_failed=barrier.ref == failed)
+        return barriers.as_seen(barrier, job, has_started=has_started)
 
-def _has_started(session: Session, job: Object, failed: Ref | None) -> bool:
-    """A kept Job goes on by itself, so one that is about to start counts as started."""
-    snapshot, ref = session.tracker.snapshot, Ref.of(job)
-    job = snapshot.last_seen(ref) or job
-    is_pending = assess(job).state is State.PROGRESSING
-    is_stuck = ref == failed or jobs.is_stuck(job, snapshot, session.context.cluster.now())
-    return (is_pending and not is_stuck) or barriers.has_run(job, revisions.pods(job, snapshot))
+    return tuple(map(corrected, known))
 
 
 class BarrierList:
@@ -60,34 +53,33 @@ class BarrierList:
         self, session: Session, known: Sequence[Barrier], changes: Sequence[Change]
     ) -> None:
         """`changes` are all the changes that this deploy is to make."""
-        self._session, self._known, self._changes = session, tuple(known), changes
+        self._session, self._changes = session, changes
         self._one_at_a_time = asyncio.Lock()
+        self.known = tuple(known)
 
     async def before_write(self, planned: ObjectPlan) -> None:
-        """A barrier is on record before its Job exists, in case this run is killed."""
-        if planned.action not in (Action.CREATE, Action.REPLACE) or not barriers.is_marked(
-            planned.body
-        ):
+        """Puts a barrier on record before its Job exists, in case this run is killed."""
+        is_new_run = planned.action in (Action.CREATE, Action.REPLACE)
+        if not (is_new_run and barriers.is_marked(planned.body)):
             return
         session = self._session
         async with self._one_at_a_time:
             entry = barriers.new(planned.ref, self._changes, session.context.cluster.now())
             # The Job that is being replaced can no longer start.
-            earlier = (item for item in self._known if item.ref != planned.ref or item.may_have_run)
-            self._known = (*earlier, entry)
-            await session.records.amend(session.lock, barriers=self._known)
+            earlier = (item for item in self.known if item.ref != planned.ref or item.may_have_run)
+            self.known = (*earlier, entry)
+            await session.records.amend(session.lock, barriers=self.known)
 
-    async def ruling_out(self, undone: Sequence[Change], failed: Ref | None) -> Ref | None:
-        """The barrier that forbids taking those changes back, if there is one."""
-        session = self._session
-        self._known = await _as_seen(session, self._known, failed)
-        if session.records.current:
-            session.records.current = replace(session.records.current, barriers=self._known)
-        for item in self._known:
-            job = session.tracker.snapshot.get(item.ref)
-            if not item.may_have_run and job and assess(job).state is State.PROGRESSING:
-                session.context.warn(
-                    f"{item.ref} is a barrier that has not started; delete it, or it yet may"
-                )
-        found = barriers.ruling_out(self._known, undone, session.context.started)
-        return found.ref if found else None
+
+async def ruling_out(session: Session, applied: Applied, failed: Ref | None) -> Ref | None:
+    """Returns the barrier that forbids rolling back what was applied, if there is one."""
+    context, records = session.context, session.records
+    known = await _as_seen(session, applied.barriers, failed)
+    if records.current:
+        records.current = replace(records.current, barriers=known)
+    for item in known:
+        job = session.tracker.snapshot.get(item.ref)
+        if not item.may_have_run and job and jobs.is_unfinished(job):
+            context.warn(f"{item.ref} is a barrier that has not started; delete it, or it yet may")
+    found = barriers.ruling_out(known, applied.changes, context.started)
+    return found.ref if found else None

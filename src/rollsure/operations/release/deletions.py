@@ -11,13 +11,12 @@ from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, objects, workloads
 from rollsure.core.errors import ForbiddenError, RollsureError
 from rollsure.core.objects import Object, Ref
-from rollsure.operations import reading
+from rollsure.operations import reading, writes
 from rollsure.operations.concurrency import each
 from rollsure.operations.context import Context
-from rollsure.operations.gate import termination
-from rollsure.operations.gate.termination import Guard
 from rollsure.operations.release import users as search
 from rollsure.operations.release.records import Records
+from rollsure.operations.writes import Guard
 
 _ATTEMPTS = 5
 
@@ -122,7 +121,7 @@ class Deletions:
     ) -> bool | None:
         """False where the object has changed or is gone; None where the server refused."""
         try:
-            return bool(await termination.delete(self._context, guard, [obj]))
+            return bool(await writes.delete(self._context, guard, [obj]))
         except (ApiError, ForbiddenError) as error:
             if on_error is None:
                 raise

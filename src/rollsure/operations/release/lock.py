@@ -13,6 +13,7 @@ from rollsure.core.errors import ForbiddenError, InputError, LockHeldError, Roll
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.operations import concurrency
 from rollsure.operations.context import Context
+from rollsure.operations.refusals import missing_namespace
 
 T = TypeVar("T")
 
@@ -22,7 +23,8 @@ _RENEW_EVERY = 3.0
 # Writing stops well before others may take over, since clocks differ and requests take time.
 _SAFE_FOR = 11.0
 _POLL_EVERY = 0.5
-LEAVING_TAKES = 4.0
+CLEANUP_TIMEOUT = 4.0
+"""How long each clean-up may take when a run ends with no verdict."""
 
 
 class Holder(NamedTuple):
@@ -41,11 +43,6 @@ def holder(lease: Object | None, now: float) -> Holder | None:
     if not spec.get("holderIdentity") or ends < now:
         return None
     return Holder(spec["holderIdentity"], objects.parse_time(spec.get("acquireTime")))
-
-
-async def unguarded(request: Callable[[], Awaitable[T]]) -> T:
-    """In place of `Lock.write`, for objects that belong to no release."""
-    return await request()
 
 
 class Lock:
@@ -86,7 +83,7 @@ class Lock:
         await concurrency.cancel(self._tasks)
         # If this fails, it expires.
         with suppress(RollsureError, TimeoutError):
-            await concurrency.within(self._cluster, LEAVING_TAKES, self._give_up())
+            await concurrency.within(self._cluster, CLEANUP_TIMEOUT, self._give_up())
 
     def _go_without(self, reason: str) -> None:
         self._lease = None
@@ -219,10 +216,3 @@ class Lock:
                 await self._cluster.patch(self._ref, freed)
                 return
             lease = await self._cluster.get(self._ref)
-
-
-def missing_namespace(name: str) -> InputError:
-    return InputError(
-        f"the namespace {name} does not exist",
-        fix=f"Check -n, add the Namespace to the manifests, or: kubectl create namespace {name}",
-    )

@@ -32,6 +32,8 @@ class Records:
         self.past: list[Summary] = []
         """Oldest first."""
         self.current: Summary | None = None
+        self.own_number: int | None = None
+        """The number of the record that this run has stored."""
         self.too_new: LaterRecordError | None = None
         self._unreadable: set[int] = set()
         self._bodies: dict[int, Body] = {}
@@ -122,7 +124,7 @@ class Records:
             if error.status != 409:
                 await self._withdraw(lock, rest)
         else:
-            self.current, self._context.number = summary, summary.number
+            self.current, self.own_number = summary, summary.number
 
     async def amend(self, lock: Lock, **changes: Any) -> None:
         if self.current is not None:

@@ -1,63 +1,93 @@
-"""A release while one run holds it: locked, with its records read and its outcome written down."""
+"""Runs an operation on a release: it takes the lock, reads the records, and stores the verdict."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from rollsure.changes.ownership import Release
 from rollsure.core.errors import RollsureError
-from rollsure.operations import concurrency, report
-from rollsure.operations.context import INTERRUPTED, Context
+from rollsure.operations import concurrency
+from rollsure.operations.context import Context
 from rollsure.operations.gate.tracker import Tracker
-from rollsure.operations.release.lock import LEAVING_TAKES, Lock
+from rollsure.operations.release.lock import CLEANUP_TIMEOUT, Lock
 from rollsure.operations.release.records import Records
+from rollsure.operations.results import RollbackStatus, RunResult, attempt, verdict_of
 
 
 @dataclass(frozen=True, slots=True)
 class Session:
+    """What an operation has while it holds a release's lock."""
+
     context: Context
     release: Release
     lock: Lock
     records: Records
     tracker: Tracker
 
-    async def finish(self, verdict: str, cause: str = "") -> None:
-        context = self.context
-        outcome = {"verdict": verdict, "cause": cause, "rollback": context.rollback}
-        times = {"seconds": round(context.elapsed, 1), "ended": context.cluster.now()}
-        await self.records.finish(self.lock, **times, **outcome)
+    async def store_verdict(self, error: RollsureError | None, rollback: RollbackStatus) -> None:
+        """Completes this run's record. Only the first call counts."""
+        await self.records.finish(
+            self.lock,
+            verdict=verdict_of(error) if error else "ready",
+            cause=error.code if error else "",
+            rollback=rollback,
+            seconds=round(self.context.elapsed, 1),
+            ended=self.context.cluster.now(),
+        )
 
 
-@asynccontextmanager
-async def open_session(
-    context: Context, release: Release, actor: str, *, needs_records: bool = False
-) -> AsyncIterator[Session]:
-    context.release = release.name
-    async with Lock(context, release, actor) as lock, Tracker(context) as tracker:
-        lock.on_takeover = tracker.fail
-        records = await Records.load(context, release, is_required=needs_records)
-        session = Session(context, release, lock, records, tracker)
-        try:
-            yield session
-        except RollsureError as error:
-            await _try_to_finish(session, report.verdict_of(error), error.code)
-            raise
-        except asyncio.CancelledError:
-            await _try_to_finish(session, "unknown", INTERRUPTED.code)
-            raise
-        await _try_to_finish(session, "ready")
+async def run_locked(
+    context: Context,
+    release: Release,
+    actor: str,
+    work: Callable[[Session], Awaitable[RunResult]],
+    *,
+    before: RunResult,
+    needs_records: bool = False,
+) -> RunResult:
+    """Returns the work's result. If the work has none, it returns `before` with the error."""
+    result = before
+
+    async def locked() -> None:
+        nonlocal result
+        async with Lock(context, release, actor) as lock, Tracker(context) as tracker:
+            lock.on_takeover = tracker.fail
+            records = await Records.load(context, release, is_required=needs_records)
+            session = Session(context, release, lock, records, tracker)
+            outcome = await attempt(work(session))
+            result = outcome if isinstance(outcome, RunResult) else before.ended_by(outcome)
+            result = replace(result, number=records.own_number)
+            await _try_to_store_verdict(session, result)
+
+    error = await attempt(locked())
+    return replace(result, release=release.name).ended_by(error)
 
 
-async def _try_to_finish(session: Session, verdict: str, cause: str = "") -> None:
-    """The verdict stands whether or not it can be written down."""
-    if verdict == "unknown":
-        with suppress(RollsureError, TimeoutError):
-            await concurrency.within(
-                session.context.cluster, LEAVING_TAKES, session.finish(verdict, cause)
+async def run_unlocked(
+    context: Context, release: Release, work: Callable[[Session], Awaitable[RunResult]]
+) -> RunResult:
+    """Like `run_locked`, for a dry run. The work must not write."""
+
+    async def unlocked() -> RunResult:
+        async with Tracker(context) as tracker:
+            records = await Records.load(context, release, is_required=True)
+            return await work(
+                Session(context, release, Lock(context, release, ""), records, tracker)
             )
+
+    outcome = await attempt(unlocked())
+    result = outcome if isinstance(outcome, RunResult) else RunResult().ended_by(outcome)
+    return replace(result, release=release.name)
+
+
+async def _try_to_store_verdict(session: Session, result: RunResult) -> None:
+    """The verdict stands whether or not it can be stored."""
+    storing = session.store_verdict(result.error, result.rollback.status)
+    if result.error and verdict_of(result.error) == "unknown":
+        with suppress(RollsureError, TimeoutError):
+            await concurrency.within(session.context.cluster, CLEANUP_TIMEOUT, storing)
         return
     try:
-        await session.finish(verdict, cause)
+        await storing
     except RollsureError as error:
         session.context.warn(f"the verdict could not be added to the record: {error.summary}")

@@ -76,9 +76,11 @@ def _query(search: Search, namespace: str = "") -> Query:
 async def _list(context: Context, search: Search) -> tuple[list[Object], list[Query]]:
     namespaces = sorted({ref.namespace for ref in search.targets})
     if not search.resource.namespaced or "" in namespaces:
-        return await reading.survey(context, [_query(search)])
+        return await reading.list_with_refusals(context, [_query(search)])
     if search.is_required and _query(search).group_kind != kinds.INGRESS:
-        return await reading.survey(context, (_query(search, name) for name in namespaces))
+        return await reading.list_with_refusals(
+            context, (_query(search, name) for name in namespaces)
+        )
     # A Gateway, an Ingress or a RoleBinding can name an object in another namespace.
     return await _everywhere_or_in(context, _query(search), namespaces)
 
@@ -86,10 +88,12 @@ async def _list(context: Context, search: Search) -> tuple[list[Object], list[Qu
 async def _everywhere_or_in(
     context: Context, query: Query, namespaces: Sequence[str]
 ) -> tuple[list[Object], list[Query]]:
-    listed, forbidden = await reading.survey(context, [query])
+    listed, forbidden = await reading.list_with_refusals(context, [query])
     if not forbidden:
         return listed, forbidden
-    return await reading.survey(context, (replace(query, namespace=name) for name in namespaces))
+    return await reading.list_with_refusals(
+        context, (replace(query, namespace=name) for name in namespaces)
+    )
 
 
 async def other_releases(
@@ -125,12 +129,12 @@ async def owned_data(context: Context, candidates: Sequence[Object]) -> dict[Ref
             Query("v1", "Secret", name, labels=f"!{record.RELEASE_LABEL}"),
         )
     ]
-    listed, _ = await reading.survey(context, queries)
+    listed, _ = await reading.list_with_refusals(context, queries)
     return users.owned_data(owners, listed)
 
 
 async def claims(context: Context, namespaces: Collection[str]) -> list[Ref] | None:
     """The claims in those namespaces; None if they may not be listed."""
     queries = (Query("v1", kinds.CLAIM[1], name) for name in sorted(namespaces))
-    listed, forbidden = await reading.survey(context, queries)
+    listed, forbidden = await reading.list_with_refusals(context, queries)
     return None if forbidden else list(map(Ref.of, listed))

@@ -1,72 +1,78 @@
-"""What follows a failed gate: the rollback, or the reason why there is none."""
+"""The rollback that follows a failed gate, and the reasons why there may be none."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
-from rollsure.changes import kept, restore
-from rollsure.changes.restore import Change
+from rollsure.changes import kept
+from rollsure.changes.restore import plan_rollback
 from rollsure.core import kinds, words
 from rollsure.core.causes import Cause
-from rollsure.core.errors import LockHeldError, RollsureError, SupersededError
-from rollsure.operations import report
+from rollsure.core.errors import LockHeldError, SupersededError
 from rollsure.operations.context import Context
-from rollsure.operations.gate.termination import Guard
 from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.release import deletions
-from rollsure.operations.report import FailedError
-from rollsure.operations.rollback.revert import FailedRelease, Restorer
+from rollsure.operations.results import (
+    Applied,
+    FailedError,
+    InterruptError,
+    RollbackResult,
+    attempt,
+    cause_of,
+)
+from rollsure.operations.rollback.revert import RollbackScope, revert
+from rollsure.operations.writes import Guard
 from rollsure.readiness.status import State
 
 
-async def roll_back(
+async def restore(
     context: Context,
     tracker: Tracker,
     guard: Guard,
+    applied: Applied,
     failure: FailedError,
-    changes: Sequence[Change],
-    release: FailedRelease | None = None,
-) -> None:
-    """Leaves the outcome on the run. Only another writer's arrival is raised.
-
-    `release` is None for an edit such as `set image`, which creates nothing.
-    """
-    context.failure = failure.cause
-    plan = restore.plan(changes)
-    context.kept += plan.kept
-    if release and release.barrier:
-        context.rollback_cause = _because(
-            context, f"{release.barrier} is a barrier, and has started"
-        )
-        return
+    scope: RollbackScope,
+) -> RollbackResult:
+    """Undoes what was applied, unless a barrier or the policy rules that out."""
+    plan = plan_rollback(applied.changes)
+    result = RollbackResult(kept=tuple(plan.kept))
+    if scope.barrier:
+        reason = f"{scope.barrier} is a barrier, and has started"
+        return replace(result, cause=_ruled_out(reason, scope))
     if plan.changes and not context.policy.rollback:
-        context.rollback_cause = _because(context, "rollback is turned off")
-        return
-    created = [c.after for c in changes if c.is_creation]
-    await deletions.store_reasons(context, guard, created, plan.refusals)
+        return replace(result, cause=_ruled_out("rollback is turned off", scope))
+    created = [change.after for change in applied.changes if change.is_creation]
+    if error := await attempt(deletions.store_reasons(context, guard, created, plan.refusals)):
+        return replace(result, error=error)
     if plan.changes:
         context.phase("rollback", f"rolling back {words.count(len(plan.changes), 'object')}")
-        # Until it is seen to be done.
-        context.rollback = "failed"
-        try:
-            await Restorer(context, tracker, guard, release).restore(plan)
-        except (SupersededError, LockHeldError):
-            context.rollback = "failed" if context.restored or context.removed else "none"
-            raise
-        except RollsureError as error:
-            context.rollback_cause = report.cause_of(error)
-            return
-        context.rollback = "done" if context.restored or context.removed else "none"
-    after = {change.ref: change for change in changes}
-    for ref, reason in plan.kept:
-        reported = context.objects.get(ref)
-        if ref != failure.ref and not (reported and reported.state is State.FAILED):
-            continue
-        if ref.group_kind in kinds.SERVING or kept.setting(after[ref].after) == "false":
-            context.rollback_cause = _because(context, f"{ref} is kept as it is: {reason}")
-        elif not after[ref].is_creation:
+        diagnosed = {item.ref for item in applied.objects if item.cause}
+        scope = replace(scope, failure=failure.cause, diagnosed=diagnosed)
+        result = _judged(await revert(context, tracker, guard, plan, scope))
+    if result.error or result.cause:
+        return result
+
+    changes = {change.ref: change for change in applied.changes}
+    failed = {failure.ref, *(item.ref for item in applied.objects if item.state is State.FAILED)}
+    for ref, reason in (item for item in plan.kept if item.ref in failed):
+        if ref.group_kind in kinds.SERVING or kept.setting(changes[ref].after) == "false":
+            result = replace(result, cause=_ruled_out(f"{ref} is kept as it is: {reason}", scope))
+        elif not changes[ref].is_creation:
             context.warn(f"{ref} failed and is not put back: {reason}")
+    return result
 
 
-def _because(context: Context, reason: str) -> Cause:
-    command = f"rollback --release {context.release}" if context.number else "undo"
+def _judged(result: RollbackResult) -> RollbackResult:
+    """Another writer or an interrupt leaves no verdict. Any other error leaves a broken release."""
+    error, has_written = result.error, bool(result.restored or result.removed)
+    if error is None or isinstance(error, SupersededError | LockHeldError):
+        return result if has_written else replace(result, status="none")
+    if isinstance(error, InterruptError):
+        return result
+    return replace(result, cause=cause_of(error), error=None)
+
+
+def _ruled_out(reason: str, scope: RollbackScope) -> Cause:
+    records = scope.records
+    has_record = records is not None and records.own_number
+    command = f"rollback --release {records.release.name}" if records and has_record else "undo"
     fix = f"Deploy a fix, or go back yourself with `rollsure {command}`."
     return Cause("RollbackRuledOut", "", reason, fix=fix)

@@ -9,24 +9,24 @@ from rollsure.changes.destruction import Delete, Evidence, Purpose
 from rollsure.changes.record import Body, Summary
 from rollsure.changes.restore import Change, RollbackPlan
 from rollsure.core import kinds
-from rollsure.core.errors import InputError
+from rollsure.core.errors import InputError, RollsureError
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.operations import reading
 from rollsure.operations.context import Context
-from rollsure.operations.deploy import resume
 from rollsure.operations.release import deletions
 from rollsure.operations.release.deletions import Deletions
 from rollsure.operations.release.session import Session
-from rollsure.operations.rollback.revert import FailedRelease, Restorer
+from rollsure.operations.results import RollbackResult, RunResult, attempt
+from rollsure.operations.rollback.revert import RollbackScope, revert
 
 
-async def roll_back(session: Session, actor: str) -> None:
+async def roll_back(session: Session, actor: str, *, dry_run: bool) -> RunResult:
     context, past = session.context, session.records.past
     bodies = [session.records.body(item) for item in past] if past[0].number == 1 else []
     recorded = [change for body in bodies for change in body.changes]
-    live = await resume.read_served(session, recorded)
+    live = await reading.read_if_served(context, {change.ref for change in recorded})
     left = interrupted.find(recorded, live, session.release)
-    plan = restore.plan([_resuming(change) for change in left.changes])
+    plan = restore.plan_rollback([_resuming(change) for change in left.changes])
     # Without a workload to return to, this would only delete the application.
     broken = history.found_broken(plan, live)
     if left.superseded or broken or not history.found_a_workload(plan):
@@ -36,12 +36,10 @@ async def roll_back(session: Session, actor: str) -> None:
             fix="Deploy the version that you want from its files, or use `rollsure delete`.",
         )
     context.note("going back to what was live before the first deploy")
-    context.kept = list(plan.kept)
     pruned = history.found_and_deleted(bodies, live)
-    if context.is_dry:
-        context.recreated = list(map(Ref.of, pruned))
-        await _foresee(session, plan)
-        return
+    if dry_run:
+        expected = await _dry_run(session, plan)
+        return RunResult(rollback=replace(expected, recreated=tuple(map(Ref.of, pruned))))
     summary = Summary(
         number=session.records.next_number,
         started=context.cluster.now(),
@@ -54,29 +52,36 @@ async def roll_back(session: Session, actor: str) -> None:
         barriers=(),
     )
     await session.records.begin(session.lock, summary, Body([], [], {}))
-    context.rollback = "failed"
-    for obj in pruned:
-        await session.lock.write(partial(context.cluster.apply, obj))
-        context.recreated.append(Ref.of(obj))
-        context.wrote(Ref.of(obj), "created")
-    created = [change.after for change in left.changes if change.is_creation]
-    await deletions.store_reasons(context, session.lock.write, created, plan.refusals)
-    release = FailedRelease(session.records, await _live_workloads(context, bodies))
-    await Restorer(context, session.tracker, session.lock.write, release).restore(
-        plan, has_served=True
-    )
-    context.rollback = "done"
+    guard, recreated = session.lock.write, list[Ref]()
+
+    async def recreate_and_revert() -> RollbackResult:
+        for obj in pruned:
+            await guard(partial(context.cluster.apply, obj))
+            recreated.append(Ref.of(obj))
+            context.wrote(Ref.of(obj), "created")
+        created = [change.after for change in left.changes if change.is_creation]
+        await deletions.store_reasons(context, guard, created, plan.refusals)
+        workloads = await _live_workloads(context, bodies)
+        scope = RollbackScope(records=session.records, workloads=workloads)
+        return await revert(context, session.tracker, guard, plan, scope)
+
+    result = await attempt(recreate_and_revert())
+    if isinstance(result, RollsureError):
+        result = RollbackResult(status="failed", kept=tuple(plan.kept), error=result)
+    return RunResult().with_rollback(replace(result, recreated=tuple(recreated)))
 
 
-async def _foresee(session: Session, plan: RollbackPlan) -> None:
+async def _dry_run(session: Session, plan: RollbackPlan) -> RollbackResult:
     context, reverted = session.context, [*plan.configuration, *plan.rest]
     requests = [Delete(c.after, Purpose.UNDO) for c in (*plan.created, *plan.created_configuration)]
     known = Evidence(members={change.ref for change in reverted}, leaving=plan.leaving)
     will_be = [change.before for change in reverted if change.before]
     found = await Deletions.review(context, session.records, requests, known, will_be=will_be)
-    context.restored = [change.ref for change in reverted]
-    context.removed = list(map(Ref.of, found.decision.deletable))
-    context.kept += found.decision.kept
+    return RollbackResult(
+        restored=tuple(change.ref for change in reverted),
+        removed=tuple(map(Ref.of, found.decision.deletable)),
+        kept=(*plan.kept, *found.decision.kept),
+    )
 
 
 def _resuming(change: Change) -> Change:

@@ -1,8 +1,8 @@
-"""Takes a whole release back to a state that it was in, by deploying that state's manifests."""
+"""`rollsure rollback`: takes a release back to an earlier state, by deploying that state again."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from rollsure.changes import (
     barriers,
@@ -26,19 +26,17 @@ from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.operations import events, reading, resolve
 from rollsure.operations.context import Context
-from rollsure.operations.deploy import plan
-from rollsure.operations.deploy.run import carry_out
-from rollsure.operations.gate.tracker import Tracker
+from rollsure.operations.deploy.apply import execute
+from rollsure.operations.deploy.plan import Blocked, DeployPlan
+from rollsure.operations.deploy.prepare import prepare
 from rollsure.operations.options import DeployOptions, Origin
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.release.list import no_such_release
-from rollsure.operations.release.lock import Lock
-from rollsure.operations.release.records import Records
-from rollsure.operations.release.session import Session, open_session
-from rollsure.operations.report import FailedError, Report
+from rollsure.operations.release.session import Session, run_locked, run_unlocked
+from rollsure.operations.report import Report
 from rollsure.operations.resolve import Resolved
+from rollsure.operations.results import FailedError, ObjectReport, RollbackResult, RunResult
 from rollsure.operations.rollback import before_first, hand_edits
-from rollsure.readiness.status import State
 
 
 async def rollback(
@@ -58,48 +56,34 @@ async def rollback(
         policy, soak=0.0, strict=False, timeout=policy.rollback_timeout or policy.timeout
     )
     context = Context(cluster, policy, emit)
-    context.is_dry = dry_run
     options = DeployOptions(
-        release=release,
-        prune=True,
-        force_conflicts=force_conflicts,
-        origin=origin or Origin(),
+        release=release, prune=True, force_conflicts=force_conflicts, origin=origin or Origin()
     )
-    return await context.conclude(_rollback(context, release, to, options))
+    work = partial(_rollback, to=to, options=options, dry_run=dry_run)
+    named, actor = Release(release, cluster.namespace), options.origin.actor
+    if dry_run:
+        return await context.conclude(run_unlocked(context, named, work), is_dry_run=True)
+    locked = run_locked(context, named, actor, work, before=RunResult(), needs_records=True)
+    return await context.conclude(locked)
 
 
-async def _rollback(context: Context, name: str, to: int | None, options: DeployOptions) -> None:
-    async with _open(
-        context, Release(name, context.cluster.namespace), options.origin.actor
-    ) as session:
-        past = session.records.past
-        if not past:
-            raise no_such_release(name, context.cluster.namespace, [])
-        edited = await hand_edits.find(session) if to is None else []
-        target = history.rollback_target(past, to=to, has_drifted=bool(edited))
-        if edited:
-            context.warn(_about_edits(name, context.cluster.namespace, past, edited))
-        try:
-            if target is None or target.restores == 0:
-                await before_first.roll_back(session, options.origin.actor)
-            else:
-                await _to_deploy(session, target, options)
-        except FailedError as failure:
-            if context.rollback == "failed":
-                context.rollback_cause = failure.cause
-            raise
-
-
-@asynccontextmanager
-async def _open(context: Context, release: Release, actor: str) -> AsyncIterator[Session]:
-    if not context.is_dry:
-        async with open_session(context, release, actor, needs_records=True) as session:
-            yield session
-        return
-    context.release = release.name
-    async with Tracker(context) as tracker:
-        records = await Records.load(context, release, is_required=True)
-        yield Session(context, release, Lock(context, release, actor), records, tracker)
+async def _rollback(
+    session: Session, *, to: int | None, options: DeployOptions, dry_run: bool
+) -> RunResult:
+    release, past = session.release, session.records.past
+    if not past:
+        raise no_such_release(release.name, release.namespace, [])
+    edited = await hand_edits.find(session) if to is None else []
+    target = history.rollback_target(past, to=to, has_drifted=bool(edited))
+    if edited:
+        session.context.warn(_about_edits(release.name, release.namespace, past, edited))
+    if target is None or target.restores == 0:
+        result = await before_first.roll_back(session, options.origin.actor, dry_run=dry_run)
+    else:
+        result = await _to_deploy(session, target, options, dry_run)
+    if isinstance(result.error, FailedError) and result.rollback.status == "failed":
+        return result.with_rollback(replace(result.rollback, cause=result.error.cause))
+    return result
 
 
 def _about_edits(name: str, namespace: str, past: Sequence[Summary], edited: Sequence[Ref]) -> str:
@@ -117,7 +101,7 @@ def _about_edits(name: str, namespace: str, past: Sequence[Summary], edited: Seq
 async def _to_apply(
     session: Session, recorded: Sequence[Object], name: str, edits: HandEdits
 ) -> tuple[Resolved, list[Kept], list[Ref]]:
-    """What to apply, what is left as it is, and those of the latter that are another release's."""
+    """Returns what to apply, what is left as it is, and which of that is another release's."""
     context = session.context
     manifests = [
         Manifest(obj, name)
@@ -159,7 +143,31 @@ def _note_size(context: Context, recorded: Object, wanted: Object, live: Object 
         )
 
 
-async def _to_deploy(session: Session, target: Summary, options: DeployOptions) -> None:
+async def _to_deploy(
+    session: Session, target: Summary, options: DeployOptions, dry_run: bool
+) -> RunResult:
+    plan = await _plan(session, target, options)
+    if isinstance(plan, Blocked):
+        return RunResult().ended_by(plan.error)
+    started = objects.format_time(target.started)
+    session.context.note(f"going back to deploy {target.number} of {started}")
+    result = RunResult(kept=tuple(plan.kept))
+    done = RollbackResult(
+        restored=tuple(planned.ref for planned in plan.writes if _restores(planned)),
+        recreated=tuple(p.ref for p in plan.writes if p.action is not Action.UPDATE),
+    )
+    if dry_run:
+        states = tuple(ObjectReport(ref, action=p.action) for ref, p in plan.objects.items())
+        removed = tuple(map(Ref.of, plan.to_prune))
+        return replace(result, objects=states, removed=removed, rollback=done)
+    applied = await execute(session, plan)
+    has_passed = applied.gate.error is None
+    status = plan.rollback_status(has_passed=has_passed)
+    rollback = replace(done if has_passed else RollbackResult(), status=status)
+    return replace(result, applied=applied, rollback=rollback).ended_by(applied.error)
+
+
+async def _plan(session: Session, target: Summary, options: DeployOptions) -> DeployPlan | Blocked:
     context, records = session.context, session.records
     chosen = records.body(target)
     since = list(records.readable(item for item in records.past if item.number > target.number))
@@ -180,34 +188,21 @@ async def _to_deploy(session: Session, target: Summary, options: DeployOptions) 
         cause += f" ({target.change_cause})"
     origin = Origin(options.origin.actor, target.commit, cause, True)
     options = replace(options, origin=origin, hand_edits=edits)
-    work = await plan.plan_deploy(
-        session, resolved, options, only=added - set(map(Ref.of, recorded))
-    )
+    plan = await prepare(session, resolved, options, prunable=added - set(map(Ref.of, recorded)))
+    if isinstance(plan, Blocked):
+        return plan
     summary = replace(
-        work.summary,
+        plan.summary,
         action="rollback",
         restores=target.number,
         digest=target.digest,
         shared=tuple(map(record.object_key, shared)),
     )
-    work = replace(work, summary=summary, manifests=recorded, spared=[*spared, *work.spared])
-    context.note(f"going back to deploy {target.number} of {objects.format_time(target.started)}")
-    context.kept = list(work.spared)
-    if context.is_dry:
-        for planned in work.schedule.steps:
-            context.record(planned.ref, State.UNKNOWN, action=planned.action)
-        context.removed = list(map(Ref.of, work.doomed))
-    else:
-        context.rollback = "failed" if work.writes else "none"
-        await carry_out(session, work, may_roll_back=False)
-    context.restored = [planned.ref for planned in work.writes if _restores(planned)]
-    context.recreated = [
-        planned.ref for planned in work.writes if planned.action is not Action.UPDATE
-    ]
+    return replace(plan, summary=summary, manifests=recorded, kept=[*spared, *plan.kept])
 
 
 def _restores(planned: ObjectPlan) -> bool:
-    """False where the only values that differ are those that had to stay."""
+    """Returns False if the only values that differ are those that had to stay."""
     if planned.refusal is None or planned.live is None:
         return planned.action is Action.UPDATE
     now, then = ({**content.of(obj), "metadata": None} for obj in (planned.live, planned.result))

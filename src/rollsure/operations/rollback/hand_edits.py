@@ -3,7 +3,7 @@
 from rollsure.changes import content, hand_edits, history, kept, object_plan, ownership
 from rollsure.changes.hand_edits import HandEdits
 from rollsure.changes.record import Summary
-from rollsure.cluster.protocol import ApiError, Query
+from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, objects, workloads
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
@@ -21,11 +21,9 @@ async def to_undo(session: Session, target: Summary) -> HandEdits:
     body = session.records.body(target)
     refs = [ref for ref in map(Ref.of, body.manifests) if ref.group_kind in kinds.SERVING]
     live = await reading.read(session.context, refs)
-    idle = sorted({ref.namespace for ref, obj in live.items() if not workloads.replicas(obj)})
-    queries = (Query("autoscaling/v2", "HorizontalPodAutoscaler", name) for name in idle)
-    stopped = hand_edits.scaled_to_zero(
-        body, live, await reading.list_all(session.context, queries)
-    )
+    idle = (ref.namespace for ref, obj in live.items() if not workloads.replicas(obj))
+    autoscalers, _ = await reading.autoscalers(session.context, idle)
+    stopped = hand_edits.scaled_to_zero(body, live, autoscalers)
     return HandEdits(_ended(history.last_good(session.records.past) or target), stopped)
 
 

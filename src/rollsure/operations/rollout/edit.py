@@ -7,7 +7,7 @@ from functools import partial
 from rollsure.changes import claims, object_plan, rollout_verbs
 from rollsure.changes.edits import Edit, Scale, SetEnv
 from rollsure.changes.restore import Change
-from rollsure.cluster.protocol import EDIT_MANAGER, Cluster, Query
+from rollsure.cluster.protocol import EDIT_MANAGER, Cluster
 from rollsure.core import kinds, objects, references, words, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, Ref
@@ -16,14 +16,15 @@ from rollsure.operations.context import Context
 from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.options import Origin
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.release.lock import unguarded
 from rollsure.operations.report import Report
+from rollsure.operations.results import RunResult
 from rollsure.operations.rollout import gated, history, patching
 from rollsure.operations.rollout.patching import Write
 from rollsure.operations.rollout.result import Done, OnDone, ignore
 from rollsure.operations.rollout.targets import MissingError, Targets, find
 from rollsure.operations.rollout.undo import DryRun
 from rollsure.operations.select import NotFoundError
+from rollsure.operations.writes import unguarded
 from rollsure.readiness import revisions
 
 _LONGEST_CAUSE = 1000
@@ -77,20 +78,20 @@ async def edit(
         else:
             on_done(Done(result.after, "unchanged"))
 
-    async def work() -> None:
+    async def work() -> RunResult:
         writes = await _plan(context, targets, change, options)
         if options.dry_run == "none":
-            await gated.write_and_gate(context, writes, written, actor=options.origin.actor)
-        elif options.dry_run == "server":
+            return await gated.write_and_gate(context, writes, written, actor=options.origin.actor)
+        if options.dry_run == "server":
             for result in [await gated.send(context, w, unguarded, dry_run=True) for w in writes]:
                 written(result)
         else:
             for write in writes:
                 written(Change(write.live, write.revise(write.live), cluster.now()))
+        return RunResult()
 
     context = Context(cluster, policy, pass_on)
-    context.is_dry = options.dry_run != "none"
-    return amended(await context.conclude(work()))
+    return amended(await context.conclude(work(), is_dry_run=options.dry_run != "none"))
 
 
 async def read(context: Context, targets: Targets) -> list[Object]:
@@ -169,9 +170,8 @@ async def _learn_secrets(context: Context, change: SetEnv, found: Sequence[Objec
 
 
 async def _warn_of_scaling(context: Context, change: Scale, found: Sequence[Object]) -> None:
-    namespaces = sorted({objects.namespace(obj) for obj in found})
-    queries = (Query("autoscaling/v2", "HorizontalPodAutoscaler", name) for name in namespaces)
-    autoscaled = object_plan.autoscaled(await reading.list_all(context, queries))
+    listed, _ = await reading.autoscalers(context, map(objects.namespace, found))
+    autoscaled = object_plan.autoscaled(listed)
     for obj in found:
         ref, fewer = Ref.of(obj), workloads.replicas(obj) - change.replicas
         if change.replicas and (ref.kind, ref.namespace, ref.name) in autoscaled:

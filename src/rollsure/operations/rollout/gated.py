@@ -1,4 +1,4 @@
-"""Writes to workloads with a deploy's care: locked, awaited, and taken back if they fail."""
+"""Writes to workloads as carefully as a deploy: locked, awaited, and rolled back on a failure."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
@@ -6,28 +6,38 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from rollsure.changes import claims, destruction, kept, ownership, revision_health, rollout_verbs
+from rollsure.changes import claims, destruction, ownership, revision_health, rollout_verbs
 from rollsure.changes.destruction import Evidence, Update
+from rollsure.changes.kept import Kept
+from rollsure.changes.ownership import Release
 from rollsure.changes.restore import Change
 from rollsure.cluster.protocol import EDIT_MANAGER, ApiError
 from rollsure.core import kinds, objects, workloads
 from rollsure.core.causes import Cause, Code
 from rollsure.core.errors import RollsureError
 from rollsure.core.objects import Object, Ref
-from rollsure.diagnosis.target import GateSettings, Target
+from rollsure.diagnosis.target import Role, Target
 from rollsure.operations import timeouts
 from rollsure.operations.context import Context
-from rollsure.operations.gate.gate import Gate
+from rollsure.operations.gate.gate import Gate, settings_of
 from rollsure.operations.gate.stuck_pods import StuckPodRemover
-from rollsure.operations.gate.termination import Guard
 from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.options import Probe
 from rollsure.operations.release.lock import Lock
-from rollsure.operations.report import FailedError
-from rollsure.operations.rollback.automatic import roll_back
+from rollsure.operations.results import (
+    Applied,
+    FailedError,
+    ObjectReport,
+    RollbackResult,
+    RunResult,
+    attempt,
+)
+from rollsure.operations.rollback.automatic import restore
+from rollsure.operations.rollback.revert import RollbackScope
 from rollsure.operations.rollout import patching
 from rollsure.operations.rollout.patching import Write
-from rollsure.operations.traffic.probe import probing
+from rollsure.operations.traffic.probe import Prober
+from rollsure.operations.writes import Guard
 from rollsure.readiness import directives, revisions, rollouts
 from rollsure.readiness.assess import is_awaited
 from rollsure.readiness.status import State
@@ -43,43 +53,73 @@ async def write_and_gate(
     actor: str = "",
     probe: Probe | None = None,
     is_undo: bool = False,
-) -> None:
-    """An undo is not taken back, and waits for no lock: the holder may be what it is undoing."""
-    async with AsyncExitStack() as stack:
-        guard = await _lock(context, stack, [] if is_undo else writes, actor)
-        tracker = await stack.enter_async_context(Tracker(context))
-        await tracker.follow(write.live for write in writes)
-        writes = [replace(w, live=tracker.snapshot.get(w.ref) or w.live) for w in writes]
+) -> RunResult:
+    """An undo is never rolled back. It takes no lock, since the holder may be what it undoes."""
+    found = {release for write in writes if (release := ownership.release_of(write.live))}
+    # Locks are taken in one order, so that two runs cannot each hold what the other waits for.
+    releases = [] if is_undo else sorted(found, key=lambda one: (one.namespace, one.name))
+    result = RunResult()
+
+    async def locked() -> None:
+        nonlocal result
+        async with AsyncExitStack() as stack:
+            guard = await _lock(context, stack, releases, actor)
+            tracker = await stack.enter_async_context(Tracker(context))
+            applied = await _apply(context, tracker, guard, writes, on_written, probe)
+            result = RunResult(applied=applied).ended_by(applied.error)
+            if result.failure and not is_undo:
+                rollback = await _roll_back(context, tracker, guard, applied, result.failure)
+                result = result.with_rollback(rollback)
+            if result.error is result.failure:
+                await _label_revisions(context, tracker, applied.changes, result.failure)
+
+    error = await attempt(locked())
+    return replace(result, release=releases[0].name if len(releases) == 1 else "").ended_by(error)
+
+
+async def _apply(
+    context: Context,
+    tracker: Tracker,
+    guard: Guard,
+    writes: Sequence[Write],
+    on_written: Callable[[Change], None],
+    probe: Probe | None,
+) -> Applied:
+    await tracker.follow(write.live for write in writes)
+    writes = [
+        replace(write, live=tracker.snapshot.get(write.ref) or write.live) for write in writes
+    ]
+    if len(writes) > 1:
         # One refusal must leave nothing half written.
-        for write in writes if len(writes) > 1 else ():
+        for write in writes:
             await send(context, write, guard, dry_run=True)
-        policy, began = context.policy, context.cluster.now()
-        terms = GateSettings(policy.soak, policy.patience, policy.strict, policy.kinds)
-        unblocker = StuckPodRemover(context, tracker, guard, {write.ref for write in writes})
-        gate = Gate(context, tracker, terms, assist=unblocker)
-        changes: list[Change] = []
-        try:
-            async with probing(context, tracker, probe, [w.live for w in writes], gate) as prober:
-                for write in writes:
-                    change = await send(context, write, guard)
-                    on_written(change)
-                    action = "configured" if patching.is_news(change) else "unchanged"
-                    context.wrote(write.ref, action)
-                    if write.way_back and change.before:
-                        change = replace(change, before=write.way_back(change.before))
-                    changes.append(change)
-                    if target := _target(context, change, began, action):
-                        gate.add(target)
-                await gate.wait()
-                if prober:
-                    await prober.finish()
-                    await gate.wait()
-        except FailedError as failure:
-            if not is_undo:
-                await _take_back(context, tracker, guard, failure, changes)
-            await _label(context, tracker, changes, failure)
-            raise
-        await _label(context, tracker, changes, None)
+    began, changes, written = context.cluster.now(), list[Change](), list[ObjectReport]()
+    gate = Gate(
+        context,
+        tracker,
+        settings_of(context.policy),
+        after_judging=StuckPodRemover(context, tracker, guard),
+        monitor=Prober(context, tracker, probe, (write.live for write in writes))
+        if probe
+        else None,
+    )
+
+    async def write_all() -> None:
+        for write in writes:
+            change = await send(context, write, guard)
+            on_written(change)
+            action = "configured" if patching.is_news(change) else "unchanged"
+            context.wrote(write.ref, action)
+            if write.rollback_state and change.before:
+                change = replace(change, before=write.rollback_state(change.before))
+            changes.append(change)
+            state, message = _first_state(context, change)
+            written.append(ObjectReport(change.ref, state, message, action))
+            if state is State.PROGRESSING:
+                gate.add(_target(context, change, began))
+
+    verdict = await gate.run(write_all)
+    return Applied(changes=tuple(changes), written=tuple(written), gate=verdict)
 
 
 async def send(context: Context, write: Write, guard: Guard, *, dry_run: bool = False) -> Change:
@@ -90,16 +130,12 @@ async def send(context: Context, write: Write, guard: Guard, *, dry_run: bool = 
         if error.status >= 500 or error.status in (409, 429):
             raise
         summary, fix = "the API server refused the change", "Correct the value, and run this again."
-        cause = context.scrubbed(
-            Cause(Code.REJECTED, str(write.ref), summary, (error.summary,), fix)
-        )
-        context.record(write.ref, State.FAILED, "not applied")
-        context.blame(write.ref, cause)
-        raise FailedError(cause, write.ref) from None
+        cause = Cause(Code.REJECTED, str(write.ref), summary, (error.summary,), fix)
+        raise FailedError.of_object(context.scrubbed(cause), write.ref, "not applied") from None
 
 
 def why_not_gated(change: Change) -> str:
-    """Why the change replaces no pod for now, so that there is nothing to judge."""
+    """Says why the change replaces no pod for now, so that there is nothing to judge."""
     if rollout_verbs.is_paused(change.after):
         if _is_scaling(change):
             return "it is paused, so the new size is not awaited"
@@ -116,13 +152,9 @@ def _is_scaling(change: Change) -> bool:
 
 
 async def _lock(
-    context: Context, stack: AsyncExitStack, writes: Sequence[Write], actor: str
+    context: Context, stack: AsyncExitStack, releases: Sequence[Release], actor: str
 ) -> Guard:
-    releases = {release for write in writes if (release := ownership.release_of(write.live))}
-    context.release = next(iter(releases)).name if len(releases) == 1 else ""
-    # In one order, so that two runs cannot each hold what the other waits for.
-    ordered = sorted(releases, key=lambda release: (release.namespace, release.name))
-    locks = [await stack.enter_async_context(Lock(context, release, actor)) for release in ordered]
+    locks = [await stack.enter_async_context(Lock(context, one, actor)) for one in releases]
 
     async def guard(request: Callable[[], Awaitable[T]]) -> T:
         for lock in locks:
@@ -132,74 +164,76 @@ async def _lock(
     return guard
 
 
-def _target(context: Context, change: Change, began: float, action: str) -> Target | None:
-    ref, before, after = change.ref, change.before or change.after, change.after
+def _first_state(context: Context, change: Change) -> tuple[State, str]:
+    """Returns PROGRESSING if the change is to be awaited, and warns if it is not."""
+    ref, after = change.ref, change.after
     if reason := why_not_gated(change):
-        state = State.SUSPENDED if rollout_verbs.is_paused(after) else State.UNKNOWN
-        context.record(ref, state, reason, action=action)
         context.warn(f"{ref}: {reason}")
-        return None
-    said = directives.read_leniently(after)
-    if not is_awaited(after, said):
-        context.record(ref, State.READY, "not awaited", action=action)
+        return State.SUSPENDED if rollout_verbs.is_paused(after) else State.UNKNOWN, reason
+    if not is_awaited(after, directives.read_leniently(after)):
         context.warn(f"{ref} is marked skip-await, so the change is not gated")
-        return None
-    context.record(ref, State.PROGRESSING, action=action)
+        return State.READY, "not awaited"
+    return State.PROGRESSING, ""
+
+
+def _target(context: Context, change: Change, began: float) -> Target:
+    before, after, is_changed = (
+        change.before or change.after,
+        change.after,
+        patching.is_news(change),
+    )
+    annotated = directives.read_leniently(after)
     is_shrinking = workloads.replicas(after) < workloads.replicas(before)
     return Target(
         applied=after,
+        role=Role.CHANGED if is_changed else Role.UNCHANGED,
         began=change.at,
-        changed_at=change.at if patching.is_news(change) else None,
+        changed_at=change.at if is_changed else None,
         before=before,
-        directives=said,
+        directives=annotated,
         deadline=timeouts.deadline(
-            said, context.policy, is_new=False, written=change.at, began=began
+            annotated, context.policy, is_new=False, written=change.at, began=began
         ),
-        # Fewer pods of something broken is what was asked for, and no new fault.
-        was_unhealthy=is_shrinking and not _was_ready(before),
+        # Fewer pods of something broken is what was asked for, and is no new fault.
+        was_unhealthy=is_shrinking and rollouts.rollout(before).state is not State.READY,
     )
 
 
-def _was_ready(obj: Object) -> bool:
-    return rollouts.rollout(obj).state is State.READY
-
-
-async def _take_back(
-    context: Context,
-    tracker: Tracker,
-    guard: Guard,
-    failure: FailedError,
-    changes: Sequence[Change],
-) -> None:
-    ruled_out = {change.ref: cause for change in changes if (cause := _claims_at_stake(change))}
-    undone = [c for c in changes if patching.is_news(c) and c.ref not in ruled_out]
-    await roll_back(context, tracker, guard, failure, undone)
-    for ref, cause in ruled_out.items():
-        context.kept.append(kept.Kept(ref, cause.summary))
-        context.rollback_cause = context.rollback_cause or cause
+async def _roll_back(
+    context: Context, tracker: Tracker, guard: Guard, applied: Applied, failure: FailedError
+) -> RollbackResult:
+    ruled_out = {c.ref: cause for c in applied.changes if (cause := _claims_at_stake(c))}
+    undone = tuple(c for c in applied.changes if patching.is_news(c) and c.ref not in ruled_out)
+    to_undo = replace(applied, changes=undone)
+    result = await restore(context, tracker, guard, to_undo, failure, RollbackScope())
+    if result.error:
+        return result
+    return replace(
+        result,
+        kept=(*result.kept, *(Kept(ref, cause.summary) for ref, cause in ruled_out.items())),
+        cause=result.cause or next(iter(ruled_out.values()), None),
+    )
 
 
 def _claims_at_stake(change: Change) -> Cause | None:
-    """Why a change of size is not taken back, if it is not."""
+    """Says why a change of size is not rolled back, if it is not."""
     before = change.before or change.after
     command = f"rollsure scale {change.ref} --replicas={workloads.replicas(before)}"
     if destruction.review([Update(change.after, before, is_rollback=True)], Evidence()).refusals:
         reason = "scaling back would delete the claims of its new pods"
-        return Cause(
-            "RollbackRuledOut", "", reason, fix=f"If they hold nothing you need: {command}"
-        )
-    if claims.scaled_away(before, change.after):
+        fix = f"If they hold nothing you need: {command}"
+    elif claims.scaled_away(before, change.after):
         reason = "the claims of the pods that were scaled away are deleted"
-        return Cause(
-            "RollbackRuledOut", "", reason, fix=f"To start them with empty ones: {command}"
-        )
-    return None
+        fix = f"To start them with empty ones: {command}"
+    else:
+        return None
+    return Cause("RollbackRuledOut", "", reason, fix=fix)
 
 
-async def _label(
+async def _label_revisions(
     context: Context, tracker: Tracker, changes: Sequence[Change], failure: FailedError | None
 ) -> None:
-    """Leaves the verdict on each revision, where `undo` finds it. It is only a courtesy."""
+    """Leaves the verdict on each new revision, where `undo` finds it. An error here is ignored."""
     for change in changes:
         before = change.before or change.after
         if change.ref.group_kind not in kinds.ROLLING or why_not_gated(change):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from rollsure.changes import content
 from rollsure.changes.restore import Change
@@ -10,10 +11,7 @@ from rollsure.core import merge_patch, objects
 from rollsure.core.errors import ForbiddenError, RollsureError, SupersededError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations.context import Context
-from rollsure.operations.gate.termination import Guard
-from rollsure.operations.release.lock import unguarded
-
-_ATTEMPTS = 12
+from rollsure.operations.writes import Guard, at_version_of, retry_on_conflict, unguarded
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +20,7 @@ class Write:
     revise: Callable[[Object], Object]
     """Gives the wanted object, or refuses. It is asked again if the object has moved on."""
     manager: str = EDIT_MANAGER
-    way_back: Callable[[Object], Object] | None = None
+    rollback_state: Callable[[Object], Object] | None = None
     """Turns the object from before the write into the one that a rollback returns to."""
 
     @property
@@ -37,37 +35,33 @@ def is_news(change: Change) -> bool:
 async def send(
     context: Context, write: Write, guard: Guard = unguarded, *, dry_run: bool = False
 ) -> Change:
-    cluster, live, attempt = context.cluster, write.live, 1
-    while True:
+    cluster = context.cluster
+    last_try: tuple[Object, Object, float] | None = None
+
+    async def patch(live: Object) -> Change:
+        nonlocal last_try
+        if last_try:
+            before, wanted, began = last_try
+            # A retry after a lost reply meets its own write.
+            if live.get("spec") == wanted.get("spec") != before.get("spec"):
+                return Change(before, live, began)
         began, wanted = cluster.now(), write.revise(live)
-        if not (patch := merge_patch.between(live, wanted)):
+        if not (changed := merge_patch.between(live, wanted)):
             return Change(live, live, began)
-        version = live["metadata"]["resourceVersion"]
-        guarded = content.with_value(patch, ("metadata", "resourceVersion"), version)
-        try:
-            return Change(live, await _patch(context, write, guarded, guard, dry_run), began)
-        except ApiError as error:
-            if error.status not in (404, 409) or attempt == _ATTEMPTS:
-                raise
-        fresh = await cluster.get(write.ref)
-        if fresh is None or objects.uid(fresh) != objects.uid(live):
+        last_try, body = (live, wanted, began), at_version_of(live, changed)
+        request = partial(cluster.patch, write.ref, body, manager=write.manager, dry_run=dry_run)
+        return Change(live, await guard(request), began)
+
+    def require(fresh: Object | None) -> Object:
+        if fresh is None or objects.uid(fresh) != objects.uid(write.live):
             raise superseded(write.ref, "deleted it")
-        # A retry after a lost reply meets its own write.
-        if fresh.get("spec") == wanted.get("spec") != live.get("spec"):
-            return Change(live, fresh, began)
-        live, attempt = fresh, attempt + 1
+        return fresh
 
-
-async def _patch(
-    context: Context, write: Write, patch: Object, guard: Guard, dry_run: bool
-) -> Object:
-    return await guard(
-        lambda: context.cluster.patch(write.ref, patch, manager=write.manager, dry_run=dry_run)
-    )
+    return await retry_on_conflict(context, write.live, patch, require, statuses=(404, 409))
 
 
 def worded(opening: str, error: ApiError | ForbiddenError) -> RollsureError:
-    """A refused write, as kubectl reports it."""
+    """Returns a refused write as kubectl reports it."""
     said = next(iter(error.evidence), error.summary)
     result = RollsureError(f"{opening}: {said}", fix=error.fix)
     result.code = error.code

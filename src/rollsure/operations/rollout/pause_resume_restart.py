@@ -51,7 +51,7 @@ async def resume(
 
     for index, write in enumerate(writes):
         running = await history.running_revision(switch.context, write.live)
-        writes[index] = replace(write, way_back=partial(_before_staging, running))
+        writes[index] = replace(write, rollback_state=partial(_before_staging, running))
     return await switch.gate(writes, actor)
 
 

@@ -12,8 +12,9 @@ from rollsure.core.errors import ForbiddenError, InputError, RollsureError, Unre
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import events
 from rollsure.operations.context import Context
+from rollsure.operations.gate import stuck_pods
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.rollout import freeing, gated, history, patching
+from rollsure.operations.rollout import gated, history, patching
 from rollsure.operations.rollout.patching import Write
 from rollsure.operations.rollout.result import Done, OnDone, Outcome, ignore
 from rollsure.operations.rollout.targets import Targets, find
@@ -68,7 +69,7 @@ async def undo(
             else:
                 written(change := await _send(context, write, to_revision, dry_run))
                 if dry_run == "none" and objects.group_kind(obj) == kinds.STATEFUL_SET:
-                    await freeing.free(context, change.after)
+                    await stuck_pods.remove_after_undo(context, change.after)
         except UnreachableError as error:
             outcome.errors.append(error)
             return outcome

@@ -13,19 +13,15 @@ from rollsure.diagnosis.target import Deadline, GateSettings, ObjectResult, Outc
 from rollsure.operations import events, timeouts
 from rollsure.operations.context import Context
 from rollsure.operations.gate.evidence import EvidenceCollector
-from rollsure.operations.gate.gate import Gate
+from rollsure.operations.gate.gate import Gate, Next
 from rollsure.operations.gate.tracker import Tracker
-from rollsure.operations.report import FailedError
+from rollsure.operations.results import FailedError
 from rollsure.operations.rollout import status_lines
 from rollsure.operations.rollout.status_lines import Line
 from rollsure.readiness import directives, revisions, rollouts
 
 _PROGRESS_DEADLINE = "progressDeadlineSeconds"
 _TIMEOUT = "--timeout"
-
-
-class _Answered(Exception):  # noqa: N818  # it ends the gate's wait, and is no error
-    pass
 
 
 class Watcher:
@@ -41,6 +37,7 @@ class Watcher:
         self._revision, self._watch = revision, watch
         self._tracker = Tracker(context)
         self._began = context.cluster.now()
+        self._has_answer = False
 
     async def follow(self, obj: Object, timeout: float | None) -> Line:
         """A failure's summary is kubectl's error line, where kubectl has one."""
@@ -48,14 +45,13 @@ class Watcher:
         async with self._tracker as tracker:
             await tracker.follow([obj])
             try:
-                while True:
+                while not self._has_answer:
                     current = tracker.snapshot.get(self._line.ref)
                     if current is None or objects.uid(current) != objects.uid(obj):
                         raise InputError("object has been deleted")
                     # As kubectl does, it goes on to whichever rollout is the latest.
                     with suppress(SupersededError):
                         await self._gate(current, deadline)
-            except _Answered:
                 return self._line
             except FailedError as failure:
                 last = tracker.snapshot.last_seen(self._line.ref) or obj
@@ -70,27 +66,28 @@ class Watcher:
         if self._has_exceeded(obj, has_symptom=False):
             seconds = dig(obj, "spec", _PROGRESS_DEADLINE)
             deadline = Deadline(0.0, f"{_PROGRESS_DEADLINE} ({seconds}s)")
-        said = replace(directives.NONE, patience=directives.read_leniently(obj).patience)
-        terms = GateSettings(patience=self._context.policy.patience)
-        gate = Gate(self._context, self._tracker, terms, assist=self._look)
-        gate.add(Target(obj, self._began, directives=said, deadline=deadline))
+        annotated = replace(directives.NONE, patience=directives.read_leniently(obj).patience)
+        settings = GateSettings(patience=self._context.policy.patience)
+        gate = Gate(self._context, self._tracker, settings, after_judging=self._print_line)
+        gate.add(Target(obj, self._began, directives=annotated, deadline=deadline))
         await gate.wait()
 
-    async def _look(self, obj: Object, judgement: ObjectResult) -> bool:
+    async def _print_line(self, target: Target, obj: Object, result: ObjectResult) -> Next:
         line = status_lines.of(obj, self._revision)
-        has_exceeded = self._has_exceeded(obj, has_symptom=bool(judgement.symptom))
+        has_exceeded = self._has_exceeded(obj, has_symptom=bool(result.symptom))
         if line != self._line and (self._watch or line.is_done):
             self._line = line
             self._on_line(line)
-        if line.is_done:
-            raise _Answered
-        if not self._watch and not (has_exceeded and judgement.outcome is Outcome.FAILED):
-            await self._tell_cause(obj, judgement)
-            raise _Answered
-        return judgement.outcome is Outcome.PASSED
+        is_failing = has_exceeded and result.outcome is Outcome.FAILED
+        if line.is_done or not (self._watch or is_failing):
+            if not line.is_done:
+                await self._tell_cause(obj, result)
+            self._has_answer = True
+            return Next.DROP_TARGET
+        return Next.KEEP_WAITING if result.outcome is Outcome.PASSED else Next.ACCEPT_RESULT
 
-    async def _tell_cause(self, obj: Object, judgement: ObjectResult) -> None:
-        context, symptom = self._context, judgement.symptom
+    async def _tell_cause(self, obj: Object, result: ObjectResult) -> None:
+        context, symptom = self._context, result.symptom
         if symptom and symptom.usual_until <= context.cluster.now():
             cause = await EvidenceCollector(context, self._tracker).explain(obj, symptom)
             context.emit(events.Diagnosed(context.elapsed, self._line.ref, cause))

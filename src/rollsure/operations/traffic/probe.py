@@ -1,7 +1,7 @@
 """Sends requests at a steady rate through a rollout, and fails the gate on too many losses."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
 from rollsure.core import kinds, objects
@@ -12,10 +12,9 @@ from rollsure.diagnosis import traffic
 from rollsure.diagnosis.traffic import ProbeReport, Sample
 from rollsure.operations import concurrency, events
 from rollsure.operations.context import Context
-from rollsure.operations.gate.gate import Gate
 from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.options import Probe
-from rollsure.operations.report import FailedError
+from rollsure.operations.results import FailedError
 from rollsure.operations.traffic import sending
 from rollsure.operations.traffic.pod_phases import Spans
 from rollsure.readiness import rollouts
@@ -23,7 +22,7 @@ from rollsure.readiness import rollouts
 _BASELINE, _TROUBLED_BASELINE, _AT_THE_END = 1.0, 3.0, 2.0
 _FEWEST = 5
 _LOOK_EVERY = 0.1
-# Long enough for a burst to show its shape, short enough to limit the damage.
+# This is long enough for a burst to show its shape, and short enough to limit the damage.
 _BEFORE_FAILING = 1.5
 _ROUTING_TAKES = 15.0
 
@@ -33,24 +32,47 @@ class AlreadyFailingError(RollsureError):
 
 
 class Prober:
+    """The gate's `Monitor` for --probe."""
+
     def __init__(
         self,
         context: Context,
+        tracker: Tracker,
         probe: Probe,
-        send: sending.Send,
-        spans: Spans,
-        fail: Callable[[FailedError], None],
+        subjects: Iterable[Object],
+        *,
+        is_read_only: bool = False,
     ) -> None:
-        self._context, self._probe, self._send, self._fail = context, probe, send, fail
-        self.spans = spans
+        """`subjects` are the live objects, and the manifests of those that are new."""
+        self._context, self._probe, self._is_read_only = context, probe, is_read_only
+        workloads = [obj for obj in subjects if objects.group_kind(obj) in kinds.SERVING]
+        self._is_served = not workloads or any(rollouts.counts(obj).available for obj in workloads)
+        self._phases = Spans(tracker.snapshot, map(Ref.of, workloads))
         self._samples: list[Sample] = []
         self._baseline: list[Sample] = []
         self._failed = 0
         self._usual_share = 0.0
         self._loops: list[asyncio.Task[None]] = []
         self._requests: set[asyncio.Task[None]] = set()
+        self.failure: FailedError | None = None
+        self.report: ProbeReport | None = None
 
-    async def begin(self) -> None:
+    def add_workload(self, ref: Ref) -> None:
+        self._phases.workloads.append(ref)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """If no pod serves yet, nothing is sent until `finish`."""
+        async with sending.sender(self._probe) as self._send:
+            try:
+                if self._is_served:
+                    await self._begin()
+                yield
+            finally:
+                await concurrency.cancel([*self._loops, *self._requests])
+                self.report = self.report or self._report()
+
+    async def _begin(self) -> None:
         """Takes the baseline, then goes on sending until `finish`."""
         await self._send_for(_BASELINE)
         if self._failed:
@@ -65,42 +87,38 @@ class Prober:
             )
         self._start()
 
-    async def finish(self, *, is_read_only: bool = False) -> None:
+    async def finish(self) -> None:
         """Goes on until the last old pod has exited, then judges."""
-        clock = self._context.cluster
+        cluster = self._context.cluster
         if not self._loops:
             await self._await_first_answer()
             self._start()
-        least = clock.now() + _AT_THE_END
-        while clock.now() < least or any(map(self._is_still_due, self.spans.stopping)):
+        least = cluster.now() + _AT_THE_END
+        while cluster.now() < least or any(map(self._is_still_due, self._phases.stopping)):
             if not self._probe.is_share and self._is_over_budget():
                 break
-            await clock.sleep(_LOOK_EVERY)
+            await cluster.sleep(_LOOK_EVERY)
         await concurrency.cancel(self._loops)
         await asyncio.gather(*self._requests)
         self.judge()
         if self._samples and all(sample.fault for sample in sorted(self._samples)[-_FEWEST:]):
-            self._never_answered(is_read_only)
+            self._never_answered()
 
     def judge(self) -> None:
-        """A failure is raised by the gate's next `wait`."""
+        """Sets `failure` if too many requests have failed. The gate's next `wait` raises it."""
         if self._is_over_budget():
-            self._fail(self._failure())
+            self.failure = self._failure()
 
-    async def close(self) -> None:
-        await concurrency.cancel([*self._loops, *self._requests])
-        self._context.probe = self._context.probe or self._report()
-
-    def _never_answered(self, is_read_only: bool) -> None:
+    def _never_answered(self) -> None:
         if not self._usual_share:
             return
         summary = f"{self._probe.shown} failed from the start and still does, so it proves nothing"
-        if is_read_only or self._context.policy.strict:
+        if self._is_read_only or self._context.policy.strict:
             raise AlreadyFailingError(summary, fix="Check the URL, and what serves it.")
         self._context.warn(summary)
 
     def _start(self) -> None:
-        self.spans.look(self._context.elapsed)
+        self._phases.look(self._context.elapsed)
         self._loops = [
             asyncio.create_task(self._send_for(float("inf"))),
             asyncio.create_task(self._supervise()),
@@ -113,15 +131,15 @@ class Prober:
             await self._context.cluster.sleep(0.25)
 
     async def _send_for(self, seconds: float) -> None:
-        clock, gap = self._context.cluster, 1 / self._probe.rate
-        due = began = clock.now()
+        cluster, gap = self._context.cluster, 1 / self._probe.rate
+        due = began = cluster.now()
         while due - began < max(seconds, min(_FEWEST * gap, 5 * seconds)):
             request = asyncio.create_task(self._request())
             self._requests.add(request)
             request.add_done_callback(self._requests.discard)
             # After a stall, go on from now: catching up would be a flood.
-            due = max(due + gap, clock.now() - 0.25)
-            await clock.sleep(max(0.0, due - clock.now()))
+            due = max(due + gap, cluster.now() - 0.25)
+            await cluster.sleep(max(0.0, due - cluster.now()))
         await asyncio.gather(*self._requests)
 
     async def _request(self) -> None:
@@ -137,7 +155,7 @@ class Prober:
         context, told_at, over_since = self._context, 0, None
         while True:
             await context.cluster.sleep(_LOOK_EVERY)
-            self.spans.look(context.elapsed)
+            self._phases.look(context.elapsed)
             if int(context.elapsed) > told_at:
                 told_at = int(context.elapsed)
                 context.emit(events.Probed(context.elapsed, len(self._samples), self._failed))
@@ -145,7 +163,7 @@ class Prober:
             is_over = not self._probe.is_share and self._is_over_budget()
             over_since = (over_since or context.elapsed) if is_over else None
             if over_since and context.elapsed - over_since >= _BEFORE_FAILING:
-                self._fail(self._failure())
+                self.failure = self._failure()
                 return
 
     def _is_over_budget(self) -> bool:
@@ -159,16 +177,16 @@ class Prober:
         return self._context.cluster.now() < due + 5
 
     def _report(self) -> ProbeReport:
-        return ProbeReport.of(self._probe.shown, self._samples, self._baseline, self.spans.all)
+        return ProbeReport.of(self._probe.shown, self._samples, self._baseline, self._phases.all)
 
     def _failure(self) -> FailedError:
         # The report shows what the verdict rests on, not what was still in flight.
-        report = self._context.probe = self._context.probe or self._report()
-        blamed = next(iter(self.spans.workloads), None)
+        report = self.report = self.report or self._report()
+        blamed = next(iter(self._phases.workloads), None)
         largest = sorted(report.bursts, key=lambda burst: -burst.failed)[:5]
         if largest and largest[0].subject:
             owners = [
-                ref for ref in self.spans.workloads if largest[0].subject.startswith(ref.name)
+                ref for ref in self._phases.workloads if largest[0].subject.startswith(ref.name)
             ]
             blamed = max(owners, key=lambda ref: len(ref.name), default=blamed)
         cause = Cause(
@@ -179,32 +197,3 @@ class Prober:
             traffic.advice(report.bursts),
         )
         return FailedError(cause, blamed)
-
-
-@asynccontextmanager
-async def probing(
-    context: Context,
-    tracker: Tracker,
-    probe: Probe | None,
-    subjects: Iterable[Object],
-    gate: Gate,
-) -> AsyncIterator[Prober | None]:
-    """Wraps the writes and the wait. `subjects` are as live now (or as wanted, if new).
-
-    The caller ends with `finish`. What has no pod serving yet is not probed until then.
-    """
-    if probe is None:
-        yield None
-        return
-    workloads = [obj for obj in subjects if objects.group_kind(obj) in kinds.SERVING]
-    async with sending.sender(probe) as send:
-        prober = Prober(
-            context, probe, send, Spans(tracker.snapshot, map(Ref.of, workloads)), gate.fail
-        )
-        gate.longest_sleep = 2 * _LOOK_EVERY
-        try:
-            if not workloads or any(rollouts.counts(obj).available for obj in workloads):
-                await prober.begin()
-            yield prober
-        finally:
-            await prober.close()

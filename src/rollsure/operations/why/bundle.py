@@ -11,7 +11,7 @@ from rollsure.core.objects import Object, Ref, dig
 from rollsure.core.redaction import LAST_APPLIED, MASK, WITHHELD, without_values
 from rollsure.operations.context import Context
 from rollsure.operations.gate.tracker import Tracker
-from rollsure.operations.report import FailedError
+from rollsure.operations.results import FailedError, ObjectReport
 from rollsure.readiness.status import State
 
 CAUSE = "rollsure/cause"
@@ -26,7 +26,10 @@ _QUOTES_A_CONTAINER = ("Unhealthy", "ProbeWarning", "FailedPostStartHook", "Fail
 
 
 async def capture(
-    context: Context, tracker: Tracker, failure: FailedError | None = None
+    context: Context,
+    tracker: Tracker,
+    failure: FailedError | None = None,
+    states: Iterable[ObjectReport] = (),
 ) -> list[Object]:
     """Call it when the gate has failed, before any rollback. `failure` says which is to blame."""
     snapshot = tracker.snapshot
@@ -39,7 +42,7 @@ async def capture(
     unsafe = {ref for ref, found in secrets.items() if not all(map(snapshot.knows, found))}
     unsafe_uids = {objects.uid(known[ref]) for ref in unsafe}
 
-    failed = {r: i.cause for r, i in context.objects.items() if i.cause and i.state is State.FAILED}
+    failed = {item.ref: item.cause for item in states if item.cause and item.state is State.FAILED}
     if failure and failure.ref:
         failed[failure.ref] = failure.cause
     for ref in failed.keys() - known.keys():

@@ -45,7 +45,7 @@ async def why(
             emit(event)
 
     context = Context(cluster, policy, note)
-    await context.greet()
+    await context.start_clock()
     async with Tracker(context) as tracker:
         subjects = await Sweep(context, tracker.snapshot).read(selection or Selection())
         backends = Backends(owners.heads(tracker.snapshot))

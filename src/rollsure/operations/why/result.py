@@ -11,7 +11,8 @@ from rollsure.core.redaction import Redactor
 from rollsure.diagnosis import owners
 from rollsure.diagnosis.owners import Branch
 from rollsure.diagnosis.triage import Health, Scene, Triage
-from rollsure.operations.report import ObjectReport, Report, Verdict
+from rollsure.operations.report import Report
+from rollsure.operations.results import ObjectReport, Verdict
 from rollsure.operations.why import next_commands
 from rollsure.readiness import rollouts
 from rollsure.readiness.status import State

@@ -1,0 +1,40 @@
+"""Whether a Job is at work or stuck. A stuck Job is replaced; one at work is never cut short."""
+
+from rollsure.cluster.snapshot import Snapshot
+from rollsure.core import objects, pods
+from rollsure.core.objects import Object, dig
+from rollsure.diagnosis import diagnose
+from rollsure.readiness import revisions
+from rollsure.readiness.assess import assess
+from rollsure.readiness.status import State
+
+
+def is_unfinished(job: Object) -> bool:
+    return assess(job).state is State.PROGRESSING
+
+
+def is_busy(job: Object, snapshot: Snapshot, now: float) -> bool:
+    """Whether one of the Job's containers runs, or is about to."""
+    if not is_unfinished(job):
+        return False
+    active = revisions.active_pods(job, snapshot)
+    if not active:
+        # Its pods cannot be read, or have not been seen yet.
+        return bool(dig(job, "status", "active"))
+    return any(
+        any(item.is_running for item in pods.containers(pod))
+        or not diagnose.of_pod(pod, snapshot, now)
+        for pod in active
+    )
+
+
+def is_stuck(job: Object, snapshot: Snapshot, now: float) -> bool:
+    """Whether the Job never started, and something is seen to keep it from starting."""
+    status = assess(job)
+    has_run = dig(job, "status", "succeeded") or any(
+        map(pods.has_run, revisions.pods(job, snapshot))
+    )
+    if status.state is not State.PROGRESSING or has_run or dig(job, "status", "failed"):
+        return False
+    has_no_pod = not dig(job, "status", "active") and now - objects.created(job) > 5
+    return has_no_pod or bool(diagnose.symptoms(job, status, snapshot, now))

@@ -1,0 +1,118 @@
+"""The steps of a rollout, as data. `operations/deploy/apply.py` carries them out in order."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from rollsure.changes import canary, order
+from rollsure.changes.canary import Canary
+from rollsure.changes.destruction import Decision
+from rollsure.changes.object_plan import ObjectPlan
+from rollsure.changes.order import Stage, Wave
+from rollsure.core.objects import Object, Ref
+
+
+@dataclass(frozen=True, slots=True)
+class Apply:
+    """Writes these objects at the same time, and adds them to the gate."""
+
+    objects: Sequence[Ref]
+
+
+@dataclass(frozen=True, slots=True)
+class Await:
+    """Waits until these objects have passed the gate."""
+
+    objects: frozenset[Ref]
+
+
+@dataclass(frozen=True, slots=True)
+class WatchDependencies:
+    """Adds objects to the gate that the release needs or affects, and does not write."""
+
+    objects: Sequence[Object]
+
+
+@dataclass(frozen=True, slots=True)
+class RepeatDryRun:
+    """Repeats the dry runs that needed a new namespace, a new CRD or another manager's fields."""
+
+    objects: Sequence[Ref]
+    after: frozenset[Ref]
+    """The namespaces and CRDs that must be ready first."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunCanary:
+    """Runs a few new pods of each of these workloads, and fails the rollout if they fail."""
+
+    workloads: Sequence[Ref]
+    settings: Canary
+
+
+@dataclass(frozen=True, slots=True)
+class ApplyIrreversible:
+    """Writes the fields of these objects that no rollback could undo."""
+
+    objects: Sequence[Ref]
+
+
+@dataclass(frozen=True, slots=True)
+class Prune:
+    """Deletes the objects that the manifests no longer name, if they may still go by then."""
+
+    dropped: Sequence[Object]
+    decision: Decision
+
+
+Step = Apply | Await | WatchDependencies | RepeatDryRun | RunCanary
+FinalStep = ApplyIrreversible | Prune
+
+
+def before_verdict(
+    plans: Mapping[Ref, ObjectPlan],
+    waves: Sequence[Wave],
+    *,
+    dependencies: Sequence[Object],
+    services_at_risk: Mapping[Ref, Object],
+    canary_settings: Canary | None,
+) -> list[Step]:
+    """Returns the steps that a failure rolls back. The gate gives its verdict after the last."""
+    first = waves[0].members if waves and waves[0].stage is Stage.FOUNDATION else []
+    unsure = [
+        ref
+        for ref, planned in plans.items()
+        if planned.is_deferred or planned.takes_fields
+        if order.stage_of(ref.group_kind) is not Stage.FOUNDATION
+    ]
+    return [
+        WatchDependencies(dependencies),
+        Apply(first),
+        RepeatDryRun(unsure, after=frozenset(first)),
+        *_wave_steps(plans, waves[1:] if first else waves, canary_settings),
+        WatchDependencies([obj for ref, obj in services_at_risk.items() if ref not in plans]),
+    ]
+
+
+def _wave_steps(
+    plans: Mapping[Ref, ObjectPlan], waves: Sequence[Wave], settings: Canary | None
+) -> Iterator[Step]:
+    ordered = [plans[ref] for wave in waves for ref in wave.members]
+    held_back = canary.rerouted(ordered) if settings else set()
+    for wave in waves:
+        if wave.awaits:
+            yield Await(frozenset(wave.awaits))
+        members = [ref for ref in wave.members if ref not in held_back]
+        tested = [ref for ref in members if settings and canary.may_replace_pods(plans[ref])]
+        # The other objects go first, since a canary may need what is new in the release.
+        yield Apply([ref for ref in members if ref not in tested])
+        if settings and tested:
+            yield RunCanary(tested, settings)
+            yield Apply(sorted(held_back))
+            yield Apply(tested)
+            held_back = set()
+
+
+def after_verdict(plans: Mapping[Ref, ObjectPlan], prune: Prune) -> list[FinalStep]:
+    """Returns the steps that cannot be undone, and so are taken only once the gate has passed."""
+    postponed = [ref for ref, planned in plans.items() if planned.postponed]
+    return [ApplyIrreversible(postponed), prune] if postponed else [prune]
