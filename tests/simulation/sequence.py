@@ -183,7 +183,8 @@ class Sequence:
         self._running = release, command
         ending = self._ending()
         self.story.append(f"{_describe(command)} {ending or ''}")
-        link, before = Faulty(self.cluster, rng), Observed(self.cluster)
+        # The link has its own generator, so that one more request does not change the whole story.
+        link, before = Faulty(self.cluster, random.Random(0)), Observed(self.cluster)
         report = await link.run(_operation(command), **ending)
         await self.cluster.sleep(rng.choice([5, 16, 120]))
         after = Observed(self.cluster)
