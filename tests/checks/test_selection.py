@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rollsure.checks.label_index import LabelIndex
+from rollsure.checks.release import LabelIndex
 from rollsure.core import kinds, selectors
 from tests.builders import obj, pod, service
 from tests.checks.support import autoscaler, cluster, only, placed, relabelled, rules, sound

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from rollsure.checks.finding import Severity
-from rollsure.checks.release import Release
+from rollsure.checks.release import CheckedRelease
 from rollsure.checks.rule import Fault, rule
 from rollsure.core import spelling
 from rollsure.core.manifest import format_field_path
 
 
 @rule("unknown-field", Severity.WARNING, "A field is misspelt, or at the wrong level.")
-def unknown_field(release: Release) -> Iterator[Fault]:
+def unknown_field(release: CheckedRelease) -> Iterator[Fault]:
     for subject in release.subjects:
         for path, fix in spelling.corrections(subject.manifest):
             yield Fault(

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from rollsure.checks.finding import Severity
-from rollsure.checks.release import Release, target_port
+from rollsure.checks.release import CheckedRelease, target_port
 from rollsure.checks.rule import Fault, rule
-from rollsure.checks.subjects import Container, Port, Subject, Workload, entries
+from rollsure.checks.workloads import ContainerSpec, Port, Subject, Workload, entries
 from rollsure.core.manifest import FieldPath
 from rollsure.core.objects import dig
 
@@ -15,7 +15,7 @@ _PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 
 
 @rule("unknown-probe-port", Severity.ERROR, "A probe names a port that its container lacks.")
-def unknown_probe_port(release: Release) -> Iterator[Fault]:
+def unknown_probe_port(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.running:
         for container, probe, path, port in _probed(workload):
             names = [name for name, _ in container.ports if isinstance(name, str)]
@@ -35,7 +35,7 @@ def unknown_probe_port(release: Release) -> Iterator[Fault]:
 
 
 @rule("undeclared-probe-port", Severity.WARNING, "A probe uses a number that the pod never shows.")
-def undeclared_probe_port(release: Release) -> Iterator[Fault]:
+def undeclared_probe_port(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.running:
         declared = _numbers(port for one in workload.containers for port in one.ports)
         strays: dict[int, list[_Probed]] = {}
@@ -58,7 +58,7 @@ def undeclared_probe_port(release: Release) -> Iterator[Fault]:
 
 
 @rule("unknown-target-port", Severity.ERROR, "A Service names a port that its pods lack.")
-def unknown_target_port(release: Release) -> Iterator[Fault]:
+def unknown_target_port(release: CheckedRelease) -> Iterator[Fault]:
     for service, backends, declared in _targets(release):
         ports = list(entries(service.spec, "ports"))
         lost = [
@@ -81,7 +81,7 @@ def unknown_target_port(release: Release) -> Iterator[Fault]:
 
 
 @rule("undeclared-target-port", Severity.WARNING, "A Service uses a number its pods never show.")
-def undeclared_target_port(release: Release) -> Iterator[Fault]:
+def undeclared_target_port(release: CheckedRelease) -> Iterator[Fault]:
     for service, backends, declared in _targets(release):
         # Declaring ports is optional, and the clients of a headless Service choose their own.
         if not declared or service.spec.get("clusterIP") == "None":
@@ -104,7 +104,7 @@ def undeclared_target_port(release: Release) -> Iterator[Fault]:
 
 
 class _Probed(NamedTuple):
-    container: Container
+    container: ContainerSpec
     probe: str
     path: FieldPath
     port: int | str
@@ -121,7 +121,7 @@ def _probed(workload: Workload) -> Iterator[_Probed]:
                     yield _Probed(container, probe, path, port)
 
 
-def _targets(release: Release) -> Iterator[tuple[Subject, list[Workload], set[Port]]]:
+def _targets(release: CheckedRelease) -> Iterator[tuple[Subject, list[Workload], set[Port]]]:
     """Each Service of the release with pods behind it, and the ports that those declare."""
     for route in release.routes:
         if backends := [one for one in route.backends if one.replicas > 0]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
-from rollsure.checks.release import Release
-from rollsure.checks.subjects import entries
+from rollsure.checks.release import CheckedRelease
+from rollsure.checks.workloads import entries
 from rollsure.core import kinds
 from rollsure.core.objects import Ref, dig
 
@@ -21,7 +21,7 @@ _INERT = re.compile(
 
 
 class Producers:
-    def __init__(self, release: Release) -> None:
+    def __init__(self, release: CheckedRelease) -> None:
         self._release = release
 
     def will_make(self, ref: Ref) -> bool:

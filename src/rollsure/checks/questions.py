@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rollsure.checks import providers
+from rollsure.checks import provisioning
 from rollsure.checks.finding import CheckSettings
 from rollsure.checks.live_reads import LiveState, Scope
-from rollsure.checks.needs import needs_of
-from rollsure.checks.release import Release
+from rollsure.checks.references import required_by
+from rollsure.checks.release import CheckedRelease
 from rollsure.core import kinds
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Ref
@@ -23,12 +23,12 @@ class Questions:
 
 
 def about(manifests: Sequence[Manifest], namespace: str) -> Questions:
-    release = Release(manifests, namespace, CheckSettings(), LiveState())
+    release = CheckedRelease(manifests, namespace, CheckSettings(), LiveState())
     serving = [one for one in release.workloads if one.kind in kinds.SERVING]
-    claims = [ref for _, _, ref, _ in providers.claims(release)]
+    claims = [ref for _, _, ref, _ in provisioning.claims(release)]
     refs: list[Ref] = [
         *(one.ref for one in (*serving, *release.of_kind(kinds.NAMESPACE))),
-        *(need.ref for workload in release.running for need in needs_of(workload)),
+        *(need.ref for workload in release.running for need in required_by(workload)),
         *claims,
     ]
     named = defaultdict(set)
@@ -41,7 +41,7 @@ def about(manifests: Sequence[Manifest], namespace: str) -> Questions:
     }
     if claims:
         whole |= {(kinds.STORAGE_CLASS, ""), (kinds.VOLUME, "")}
-    if providers.balancers(release):
+    if provisioning.balancers(release):
         whole |= {(kinds.SERVICE, ""), (kinds.NODE, ""), (kinds.API_SERVICE, "")}
     pods = defaultdict(list)
     for route in release.routes:

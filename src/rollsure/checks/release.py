@@ -1,21 +1,49 @@
 """The manifests under check, indexed once so that every rule stays linear."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from itertools import chain
+from typing import Generic, NamedTuple, TypeVar
 
 from rollsure.checks.finding import CheckSettings
-from rollsure.checks.label_index import LabelIndex
 from rollsure.checks.live_reads import LiveState
-from rollsure.checks.subjects import Port, Subject, Workload, entries
+from rollsure.checks.workloads import Port, Subject, Workload, entries
 from rollsure.core import kinds, selectors, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import GroupKind, Object, Ref, dig
 from rollsure.core.selectors import Selector
 from rollsure.readiness import directives
+
+T = TypeVar("T")
+_Entry = tuple[Mapping[str, str], T]
+
+
+class LabelIndex(Generic[T]):
+    def __init__(self, items: Iterable[tuple[str, Mapping[str, str], T]]) -> None:
+        """Takes each item after its namespace and labels."""
+        self._lists: dict[tuple[str, ...], list[_Entry[T]]] = defaultdict(list)
+        for namespace, labels, item in items:
+            entry = (labels, item)
+            self._lists[namespace,].append(entry)
+            for key, value in labels.items():
+                self._lists[namespace, key].append(entry)
+                self._lists[namespace, key, value].append(entry)
+
+    def matching(self, namespace: str, selector: Selector) -> Iterator[T]:
+        # Any one requirement's lists hold every match, so only the shortest is searched.
+        choices: list[list[tuple[str, ...]]] = [[(namespace,)]]
+        for key, operator, values in selector:
+            if operator == "In":
+                choices.append([(namespace, key, value) for value in dict.fromkeys(values)])
+            elif operator == "Exists":
+                choices.append([(namespace, key)])
+        lists = ([self._lists.get(key, []) for key in keys] for keys in choices)
+        shortest = min(lists, key=lambda found: sum(map(len, found)))
+        return (item for labels, item in chain(*shortest) if selectors.matches(selector, labels))
+
 
 _CLUSTER_SCOPED = frozenset({kinds.NAMESPACE, kinds.STORAGE_CLASS, kinds.VOLUME})
 # Where each kind of autoscaler keeps its least size, and what that is when unset.
@@ -58,7 +86,7 @@ def target_port(port: Object) -> Port:
     return port.get("targetPort") or port.get("port") or 0, port.get("protocol") or "TCP"
 
 
-class Release:
+class CheckedRelease:
     def __init__(
         self,
         manifests: Sequence[Manifest],

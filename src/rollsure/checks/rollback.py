@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from rollsure.checks.finding import Severity
-from rollsure.checks.release import Release
+from rollsure.checks.release import CheckedRelease
 from rollsure.checks.rule import Fault, rule
 from rollsure.core import kinds
 
 
 @rule("mutable-image-tag", Severity.WARNING, "An image is `:latest` or has no tag.")
-def mutable_image_tag(release: Release) -> Iterator[Fault]:
+def mutable_image_tag(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.running:
         if workload.kind in (kinds.JOB, kinds.POD):
             continue  # nothing starts these again from an older template
@@ -27,7 +27,7 @@ def mutable_image_tag(release: Release) -> Iterator[Fault]:
 
 
 @rule("no-revision-history", Severity.WARNING, "`revisionHistoryLimit` is 0.")
-def no_revision_history(release: Release) -> Iterator[Fault]:
+def no_revision_history(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.rolling:
         if workload.spec.get("revisionHistoryLimit") == 0:
             yield Fault(
@@ -40,7 +40,7 @@ def no_revision_history(release: Release) -> Iterator[Fault]:
 
 
 @rule("skip-await", Severity.WARNING, "Something that runs containers is not awaited.")
-def skip_await(release: Release) -> Iterator[Fault]:
+def skip_await(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.running:
         if workload.directives.skip_await:
             path = workload.annotation_path("rollsure/skip-await", "pulumi.com/skipAwait")

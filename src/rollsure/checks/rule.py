@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rollsure.checks.finding import Severity
-from rollsure.checks.release import Release
-from rollsure.checks.subjects import Subject
+from rollsure.checks.release import CheckedRelease
+from rollsure.checks.workloads import Subject
 from rollsure.core.manifest import FieldPath
 
 
@@ -18,7 +18,7 @@ class Fault(NamedTuple):
     severity: Severity | None = None  # where this case is surer, or less sure, than its rule
 
 
-Finder = Callable[[Release], Iterable[Fault]]
+Finder = Callable[[CheckedRelease], Iterable[Fault]]
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,21 +3,21 @@
 from collections.abc import Iterable, Sequence
 
 from rollsure.checks import (
-    dependencies,
     fields,
     ports,
-    providers,
+    provisioning,
+    references,
     rollback,
-    selection,
-    surge,
+    selectors,
+    strategy,
     timeouts,
     traffic,
 )
 from rollsure.checks.finding import CheckSettings, Finding
 from rollsure.checks.live_reads import LiveState
-from rollsure.checks.release import Release
+from rollsure.checks.release import CheckedRelease
 from rollsure.checks.rule import Fault, Rule
-from rollsure.checks.subjects import Subject
+from rollsure.checks.workloads import Subject
 from rollsure.core import objects, words
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
@@ -25,7 +25,17 @@ from rollsure.core.manifest import Manifest
 __all__ = ["RULES", "CheckSettings", "LiveState", "check", "require_known"]
 
 _IGNORE = "rollsure/ignore-checks"
-_TOPICS = (traffic, surge, ports, dependencies, providers, timeouts, rollback, selection, fields)
+_TOPICS = (
+    traffic,
+    strategy,
+    ports,
+    references,
+    provisioning,
+    timeouts,
+    rollback,
+    selectors,
+    fields,
+)
 _DEFAULTS = CheckSettings()
 
 RULES: tuple[Rule, ...] = tuple(
@@ -43,7 +53,7 @@ def check(
 ) -> list[Finding]:
     """The findings, in the order of the manifests. Without `live`, no rule assumes a cluster."""
     require_known(sorted(settings.ignore), "the checks to ignore")
-    release = Release(manifests, namespace, settings, live)
+    release = CheckedRelease(manifests, namespace, settings, live)
     silenced = {subject: _silenced(subject) for subject in release.subjects}
     found: dict[Subject, list[tuple[Rule, Fault]]] = {subject: [] for subject in release.subjects}
     for rule in RULES:

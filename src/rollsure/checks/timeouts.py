@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rollsure.checks.finding import Severity
-from rollsure.checks.release import Release
+from rollsure.checks.release import CheckedRelease
 from rollsure.checks.rule import Fault, rule
-from rollsure.checks.subjects import Workload
+from rollsure.checks.workloads import Workload
 from rollsure.core import kinds
 from rollsure.core.durations import to_text
 from rollsure.core.manifest import FieldPath
@@ -19,13 +19,13 @@ _WITHOUT_PROGRESS = 600
 _NO_DEADLINE = 2**31 - 1
 
 
-class _Clock(NamedTuple):
+class _Duration(NamedTuple):
     seconds: float
     path: FieldPath
 
 
 @rule("liveness-before-readiness", Severity.WARNING, "Liveness can kill a pod that is starting.")
-def liveness_before_readiness(release: Release) -> Iterator[Fault]:
+def liveness_before_readiness(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.running:
         for container in workload.containers:
             liveness = container.spec.get("livenessProbe")
@@ -43,7 +43,7 @@ def liveness_before_readiness(release: Release) -> Iterator[Fault]:
 
 
 @rule("min-ready-exceeds-deadline", Severity.ERROR, "minReadySeconds outlasts the deadline.")
-def min_ready_exceeds_deadline(release: Release) -> Iterator[Fault]:
+def min_ready_exceeds_deadline(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.workloads:
         steady = workload.spec.get("minReadySeconds") or 0
         if workload.kind == kinds.DEPLOYMENT and steady >= (deadline := _deadline(workload)):
@@ -58,7 +58,7 @@ def min_ready_exceeds_deadline(release: Release) -> Iterator[Fault]:
 
 
 @rule("startup-exceeds-deadline", Severity.WARNING, "The probes outlast progressDeadlineSeconds.")
-def startup_exceeds_deadline(release: Release) -> Iterator[Fault]:
+def startup_exceeds_deadline(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.rolling:
         allowed, deadline = _allowed_start(workload), _deadline(workload)
         if workload.kind == kinds.DEPLOYMENT and allowed.seconds > deadline:
@@ -77,7 +77,7 @@ def startup_exceeds_deadline(release: Release) -> Iterator[Fault]:
 
 
 @rule("startup-exceeds-timeout", Severity.WARNING, "A healthy rollout can outlast the timeout.")
-def startup_exceeds_timeout(release: Release) -> Iterator[Fault]:
+def startup_exceeds_timeout(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.rolling:
         timeout = _timeout(release, workload)
         allowed = _allowed_start(workload)
@@ -101,7 +101,7 @@ def startup_exceeds_timeout(release: Release) -> Iterator[Fault]:
             what = f"One pod may take {to_text(one_pod)} to become available"
         else:
             continue
-        limit = timeout or _Clock(_WITHOUT_PROGRESS, ())
+        limit = timeout or _Duration(_WITHOUT_PROGRESS, ())
         enough = to_text(rounds * (one_pod + 30))
         yield Fault(
             workload,
@@ -112,7 +112,7 @@ def startup_exceeds_timeout(release: Release) -> Iterator[Fault]:
 
 
 @rule("deadline-exceeds-timeout", Severity.NOTE, "The gate gives up before the object's deadline.")
-def deadline_exceeds_timeout(release: Release) -> Iterator[Fault]:
+def deadline_exceeds_timeout(release: CheckedRelease) -> Iterator[Fault]:
     fields = {kinds.DEPLOYMENT: "progressDeadlineSeconds", kinds.JOB: "activeDeadlineSeconds"}
     for workload in release.running:
         field = fields.get(workload.kind, "")
@@ -131,7 +131,7 @@ def deadline_exceeds_timeout(release: Release) -> Iterator[Fault]:
 
 
 @rule("timeout-exceeds-ci-limit", Severity.WARNING, "CI can kill the deploy before it rolls back.")
-def timeout_exceeds_ci_limit(release: Release) -> Iterator[Fault]:
+def timeout_exceeds_ci_limit(release: CheckedRelease) -> Iterator[Fault]:
     settings = release.settings
     awaited = [one for one in release.running if one.kind != kinds.CRON_JOB]
     if settings.ci_limit is None or not awaited:
@@ -156,7 +156,7 @@ def timeout_exceeds_ci_limit(release: Release) -> Iterator[Fault]:
 
 
 @rule("job-without-deadline", Severity.WARNING, "A Job can run for ever.")
-def job_without_deadline(release: Release) -> Iterator[Fault]:
+def job_without_deadline(release: CheckedRelease) -> Iterator[Fault]:
     for job in release.running:
         if job.kind != kinds.JOB or job.spec.get("suspend"):
             continue
@@ -190,15 +190,15 @@ def _soonest_start(workload: Workload) -> int:
     return max(_delay(one.spec.get(probe)) for one in workload.containers for probe in probes)
 
 
-def _allowed_start(workload: Workload) -> _Clock:
+def _allowed_start(workload: Workload) -> _Duration:
     """The longest start that the probes were written for."""
     clocks = []
     for container in workload.containers:
         path = (*container.path, "readinessProbe", "initialDelaySeconds")
-        clocks.append(_Clock(_delay(container.spec.get("readinessProbe")), path))
+        clocks.append(_Duration(_delay(container.spec.get("readinessProbe")), path))
         if startup := container.spec.get("startupProbe"):
             seconds = _last_try(startup) + (startup.get("periodSeconds") or 10)
-            clocks.append(_Clock(seconds, (*container.path, "startupProbe")))
+            clocks.append(_Duration(seconds, (*container.path, "startupProbe")))
     return max(clocks, key=lambda clock: clock.seconds)
 
 
@@ -217,16 +217,16 @@ def _deadline(workload: Workload) -> int:
     return int(dig(workload.spec, "progressDeadlineSeconds", default=_WITHOUT_PROGRESS))
 
 
-def _timeout(release: Release, workload: Workload) -> _Clock | None:
+def _timeout(release: CheckedRelease, workload: Workload) -> _Duration | None:
     if own := workload.directives.timeout:
         path = workload.annotation_path("rollsure/timeout", "pulumi.com/timeoutSeconds")
-        return _Clock(own, path)
-    return None if release.settings.timeout is None else _Clock(release.settings.timeout, ())
+        return _Duration(own, path)
+    return None if release.settings.timeout is None else _Duration(release.settings.timeout, ())
 
 
-def _longest_wait(release: Release, workload: Workload) -> _Clock:
+def _longest_wait(release: CheckedRelease, workload: Workload) -> _Duration:
     """How long the gate waits on a rollout that is stuck from the start."""
     own = _deadline(workload) if workload.kind == kinds.DEPLOYMENT else _WITHOUT_PROGRESS
     if workload.kind == kinds.JOB and (deadline := workload.spec.get("activeDeadlineSeconds")):
-        return _timeout(release, workload) or _Clock(deadline, ("spec", "activeDeadlineSeconds"))
-    return _timeout(release, workload) or _Clock(min(own, _WITHOUT_PROGRESS), ())
+        return _timeout(release, workload) or _Duration(deadline, ("spec", "activeDeadlineSeconds"))
+    return _timeout(release, workload) or _Duration(min(own, _WITHOUT_PROGRESS), ())

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from rollsure.checks.finding import Severity
-from rollsure.checks.release import Release
+from rollsure.checks.release import CheckedRelease
 from rollsure.checks.rule import Fault, rule
-from rollsure.checks.subjects import Container, Workload
+from rollsure.checks.workloads import ContainerSpec, Workload
 from rollsure.core import durations, kinds
 from rollsure.core.manifest import FieldPath
 from rollsure.core.objects import Ref, dig
@@ -17,7 +17,7 @@ _SLEEP = re.compile(r"(?:^|[;&\n])\s*(?:exec )?(?:/[\w/]*/)?sleep (\d{1,9}(?:\.\
 
 
 @rule("no-readiness-probe", Severity.WARNING, "Pods behind a Service have no readiness probe.")
-def no_readiness_probe(release: Release) -> Iterator[Fault]:
+def no_readiness_probe(release: CheckedRelease) -> Iterator[Fault]:
     for workload, service, containers in _serving(release):
         if workload.pod.get("readinessGates"):
             continue
@@ -40,7 +40,7 @@ def no_readiness_probe(release: Release) -> Iterator[Fault]:
 
 
 @rule("no-prestop", Severity.WARNING, "Pods behind a Service stop before traffic leaves them.")
-def no_prestop(release: Release) -> Iterator[Fault]:
+def no_prestop(release: CheckedRelease) -> Iterator[Fault]:
     for workload, service, containers in _serving(release):
         if not any(map(_delays_stop, containers)):
             fix = "Add lifecycle.preStop.sleep.seconds: 5"
@@ -57,7 +57,7 @@ def no_prestop(release: Release) -> Iterator[Fault]:
 
 
 @rule("short-grace-period", Severity.WARNING, "The preStop sleep uses up the grace period.")
-def short_grace_period(release: Release) -> Iterator[Fault]:
+def short_grace_period(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.running:
         grace = _grace(workload)
         for container in workload.containers:
@@ -75,7 +75,7 @@ def short_grace_period(release: Release) -> Iterator[Fault]:
 
 
 @rule("sleep-exceeds-grace-period", Severity.ERROR, "`preStop.sleep` outlasts the grace period.")
-def sleep_exceeds_grace_period(release: Release) -> Iterator[Fault]:
+def sleep_exceeds_grace_period(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.workloads:
         for container in workload.containers:
             sleep = dig(container.spec, "lifecycle", "preStop", "sleep", "seconds", default=0)
@@ -90,7 +90,7 @@ def sleep_exceeds_grace_period(release: Release) -> Iterator[Fault]:
 
 
 @rule("no-pods-available", Severity.WARNING, "The strategy stops every pod behind a Service.")
-def no_pods_available(release: Release) -> Iterator[Fault]:
+def no_pods_available(release: CheckedRelease) -> Iterator[Fault]:
     for workload, service, _ in _serving(release):
         if found := _outage(workload):
             path, why, fix = found
@@ -129,7 +129,7 @@ def _outage(workload: Workload) -> tuple[tuple[str, ...], str, str] | None:
 
 
 @rule("no-min-ready-seconds", Severity.NOTE, "A pod counts as available the moment it is ready.")
-def no_min_ready_seconds(release: Release) -> Iterator[Fault]:
+def no_min_ready_seconds(release: CheckedRelease) -> Iterator[Fault]:
     for workload, _ in release.served:
         # Where no old pod outlives the first new one, there is nothing for a delay to save.
         if workload.spec.get("minReadySeconds") or workload.strategy != "RollingUpdate":
@@ -144,7 +144,7 @@ def no_min_ready_seconds(release: Release) -> Iterator[Fault]:
             )
 
 
-def _serving(release: Release) -> Iterator[tuple[Workload, Ref, list[Container]]]:
+def _serving(release: CheckedRelease) -> Iterator[tuple[Workload, Ref, list[ContainerSpec]]]:
     """Each workload behind a Service, with the containers that may take its requests."""
     for workload, routes in release.served:
         named = [
@@ -164,7 +164,7 @@ def _grace(workload: Workload) -> int:
     return int(dig(workload.pod, "terminationGracePeriodSeconds", default=_DEFAULT_GRACE))
 
 
-def _grace_path(workload: Workload, container: Container) -> FieldPath:
+def _grace_path(workload: Workload, container: ContainerSpec) -> FieldPath:
     if "terminationGracePeriodSeconds" in workload.pod:
         return *workload.pod_path, "terminationGracePeriodSeconds"
     return *container.path, "lifecycle", "preStop"
@@ -177,13 +177,13 @@ def _more_grace(sleep: float) -> str:
     )
 
 
-def _delays_stop(container: Container) -> bool:
+def _delays_stop(container: ContainerSpec) -> bool:
     hook = dig(container.spec, "lifecycle", "preStop", default={})
     # The kubelet takes a tcpSocket hook, and fails it at once.
     return bool(hook.get("exec") or hook.get("httpGet") or _sleep(container))
 
 
-def _sleep(container: Container) -> float:
+def _sleep(container: ContainerSpec) -> float:
     """The seconds that its preStop hook is known to sleep."""
     hook = dig(container.spec, "lifecycle", "preStop")
     words = [str(word) for word in dig(hook, "exec", "command", default=())]

@@ -33,7 +33,7 @@ def is_zero(limit: int | str) -> bool:
     return not str(limit).strip("0%")
 
 
-class Container(NamedTuple):
+class ContainerSpec(NamedTuple):
     spec: Object
     path: FieldPath
 
@@ -106,15 +106,15 @@ class Workload(Subject):
         return workloads.selector(self.object)
 
     @cached_property
-    def all_containers(self) -> list[Container]:
+    def all_containers(self) -> list[ContainerSpec]:
         return [
-            Container(spec, (*self.pod_path, field, at))
+            ContainerSpec(spec, (*self.pod_path, field, at))
             for field in ("containers", "initContainers")
             for at, spec in entries(self.pod, field)
         ]
 
     @cached_property
-    def containers(self) -> list[Container]:
+    def containers(self) -> list[ContainerSpec]:
         """Those that run for the pod's whole life, sidecars last."""
         return [
             one

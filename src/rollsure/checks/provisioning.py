@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from rollsure.checks.finding import Severity
 from rollsure.checks.producers import Producers
-from rollsure.checks.release import Release
+from rollsure.checks.release import CheckedRelease
 from rollsure.checks.rule import Fault, rule
-from rollsure.checks.subjects import Subject, entries
+from rollsure.checks.workloads import Subject, entries
 from rollsure.core import kinds, objects
 from rollsure.core.manifest import FieldPath
 from rollsure.core.objects import Object, Ref, dig
@@ -19,7 +19,7 @@ _BALANCER = re.compile(r"metallb|kube-vip|purelb|openelb|loxilb|cilium|cloud-(co
 
 
 @rule("no-storage-class", Severity.ERROR, "Nothing in the cluster will bind a claim.")
-def no_storage_class(release: Release) -> Iterator[Fault]:
+def no_storage_class(release: CheckedRelease) -> Iterator[Fault]:
     live = release.live
     if not live or not live.knows(kinds.STORAGE_CLASS) or not live.knows(kinds.VOLUME):
         return
@@ -54,7 +54,7 @@ def no_storage_class(release: Release) -> Iterator[Fault]:
         )
 
 
-def claims(release: Release) -> Iterator[tuple[Subject, FieldPath, Ref, Object]]:
+def claims(release: CheckedRelease) -> Iterator[tuple[Subject, FieldPath, Ref, Object]]:
     """The release's claims; of those that a StatefulSet's template makes, the last."""
     for subject in release.of_kind(kinds.CLAIM):
         yield subject, (), subject.ref, subject.object
@@ -85,7 +85,7 @@ def _why_not(stated: str | None, name: str, exists: bool) -> str:
 
 
 @rule("no-load-balancer", Severity.WARNING, "The cluster shows no sign of a load balancer.")
-def no_load_balancer(release: Release) -> Iterator[Fault]:
+def no_load_balancer(release: CheckedRelease) -> Iterator[Fault]:
     live, wanted = release.live, balancers(release)
     if not live or not wanted or not live.knows(kinds.SERVICE) or not live.knows(kinds.NODE):
         return
@@ -109,7 +109,7 @@ def no_load_balancer(release: Release) -> Iterator[Fault]:
         )
 
 
-def balancers(release: Release) -> list[Subject]:
+def balancers(release: CheckedRelease) -> list[Subject]:
     """The release's Services that will wait for the cluster's own load balancer."""
     return [
         service

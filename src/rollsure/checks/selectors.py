@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 
 from rollsure.checks.finding import Severity
-from rollsure.checks.label_index import LabelIndex
 from rollsure.checks.producers import Producers
-from rollsure.checks.release import Release, Route
+from rollsure.checks.release import CheckedRelease, LabelIndex, Route
 from rollsure.checks.rule import Fault, rule
-from rollsure.checks.subjects import Subject, Workload
+from rollsure.checks.workloads import Subject, Workload
 from rollsure.core import kinds, objects, selectors, workloads
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.core.selectors import Requirement
@@ -20,7 +19,7 @@ _FIXED_SELECTOR = kinds.SERVING - {kinds.REPLICATION_CONTROLLER}
 
 
 @rule("selector-mismatch", Severity.ERROR, "A workload's selector does not match its template.")
-def selector_mismatch(release: Release) -> Iterator[Fault]:
+def selector_mismatch(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.workloads:
         # Without containers it is a patch, such as Kustomize's, and may leave out anything.
         if workload.kind not in kinds.SERVING or not workload.containers:
@@ -38,7 +37,7 @@ def selector_mismatch(release: Release) -> Iterator[Fault]:
 
 
 @rule("selector-changed", Severity.ERROR, "A selector differs from the live, immutable one.")
-def selector_changed(release: Release) -> Iterator[Fault]:
+def selector_changed(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.workloads:
         live = release.live_object(workload.ref)
         if not live or workload.kind not in _FIXED_SELECTOR or not workload.selector:
@@ -56,7 +55,7 @@ def selector_changed(release: Release) -> Iterator[Fault]:
 
 
 @rule("version-in-selector", Severity.WARNING, "A selector holds a label that each release moves.")
-def version_in_selector(release: Release) -> Iterator[Fault]:
+def version_in_selector(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.rolling:
         if item := _version(workload.selector, workload):
             yield Fault(
@@ -93,7 +92,7 @@ def _version(selector: selectors.Selector, workload: Workload) -> Requirement | 
 
 
 @rule("shared-selector", Severity.WARNING, "A workload's selector matches another's pods.")
-def shared_selector(release: Release) -> Iterator[Fault]:
+def shared_selector(release: CheckedRelease) -> Iterator[Fault]:
     serving = [one for one in release.running if one.kind in kinds.SERVING]
     templates = LabelIndex((one.ref.namespace, one.labels, one) for one in serving)
     for workload in serving:
@@ -111,7 +110,7 @@ def shared_selector(release: Release) -> Iterator[Fault]:
 
 
 @rule("service-selects-nothing", Severity.WARNING, "A Service's selector matches no pods.")
-def service_selects_nothing(release: Release) -> Iterator[Fault]:
+def service_selects_nothing(release: CheckedRelease) -> Iterator[Fault]:
     empty = [route for route in release.routes if route.services and not route.backends]
     if not empty:
         return
@@ -151,12 +150,12 @@ def _text_labels(template: object) -> dict[str, str]:
     return {key: str(labels[key]) for key in labels} if isinstance(labels, dict) else {}
 
 
-def _is_of(release: Release, workload: Workload, pod: Object) -> bool:
+def _is_of(release: CheckedRelease, workload: Workload, pod: Object) -> bool:
     live = release.live_object(workload.ref) or workload.object
     return selectors.matches(workloads.selector(live), objects.labels(pod))
 
 
-def _unserved(release: Release, route: Route, service: Subject, doubt: str) -> Fault:
+def _unserved(release: CheckedRelease, route: Route, service: Subject, doubt: str) -> Fault:
     is_known = release.live is not None and release.live.knows(kinds.POD, route.namespace)
     where = "in these manifests or the cluster" if is_known else "in these manifests"
     unless = f" unless {doubt or 'something else'} runs one" if doubt or not is_known else ""
@@ -175,7 +174,7 @@ def _unserved(release: Release, route: Route, service: Subject, doubt: str) -> F
 
 
 @rule("replicas-under-autoscaler", Severity.WARNING, "`replicas` is set on an autoscaled workload.")
-def replicas_under_autoscaler(release: Release) -> Iterator[Fault]:
+def replicas_under_autoscaler(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.running:
         autoscaler, stated = release.autoscalers.get(workload.ref), workload.spec.get("replicas")
         if autoscaler and stated:

@@ -1,15 +1,57 @@
 """Pods that wait for a ConfigMap, Secret, key, claim or service account that is not there."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from rollsure.checks.finding import Severity
-from rollsure.checks.needs import Need, needs_of
 from rollsure.checks.producers import Producers
-from rollsure.checks.release import Release
+from rollsure.checks.release import CheckedRelease
 from rollsure.checks.rule import Fault, rule
-from rollsure.checks.subjects import Workload, entries
-from rollsure.core import kinds, words
+from rollsure.checks.workloads import Workload, entries
+from rollsure.core import kinds, references, words
+from rollsure.core.manifest import FieldPath
 from rollsure.core.objects import Object, Ref, dig
+from rollsure.core.references import Reference
+
+
+class Need(NamedTuple):
+    ref: Ref
+    reference: Reference
+    path: FieldPath
+
+
+def required_by(workload: Workload) -> list[Need]:
+    found: dict[tuple[Ref, str], Need] = {}
+    for path, part in _parts(workload):
+        for reference in references.of(part):
+            ref = reference.ref(workload.ref.namespace)
+            if not reference.optional:
+                need = Need(ref, reference, path)
+                found.setdefault((ref, reference.key), need)
+    return list(found.values())
+
+
+def _parts(workload: Workload) -> Iterator[tuple[FieldPath, Object]]:
+    """The pod spec cut into specs of one entry each, so that a reference keeps its place."""
+    for field in ("serviceAccountName", "serviceAccount"):
+        if account := workload.pod.get(field):
+            yield (*workload.pod_path, field), {field: account}
+            break
+    mounted = set()
+    for container in workload.all_containers:
+        for field in ("env", "envFrom"):
+            for at, entry in entries(container.spec, field):
+                if "value" not in entry:
+                    yield (*container.path, field, at), {"containers": [{field: [entry]}]}
+        mounted |= {mount.get("name") for _, mount in entries(container.spec, "volumeMounts")}
+    templates = entries(workload.spec, "volumeClaimTemplates")
+    replaced = {dig(template, "metadata", "name") for _, template in templates}
+    for at, volume in entries(workload.pod, "volumes"):
+        # The kubelet skips a volume that nothing mounts; the scheduler still wants its claim.
+        is_used = volume.get("name") in mounted or "persistentVolumeClaim" in volume
+        if is_used and volume.get("name") not in replaced:
+            yield (*workload.pod_path, "volumes", at), {"volumes": [volume]}
+
 
 # Kubernetes puts these in every namespace, a new one included.
 _BUILT_IN = frozenset({("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")})
@@ -20,13 +62,13 @@ _RESULTS = {
 
 
 @rule("missing-reference", Severity.ERROR, "A pod needs an object that exists nowhere.")
-def missing_reference(release: Release) -> Iterator[Fault]:
+def missing_reference(release: CheckedRelease) -> Iterator[Fault]:
     if release.live is None:
         return
     producers = Producers(release)
     for workload in release.running:
         first: dict[Ref, Need] = {}
-        for need in needs_of(workload):
+        for need in required_by(workload):
             first.setdefault(need.ref, need)
         for ref, need in first.items():
             if release.find(ref) or not release.live.knows(ref.group_kind, ref.namespace):
@@ -38,10 +80,10 @@ def missing_reference(release: Release) -> Iterator[Fault]:
 
 
 @rule("missing-key", Severity.ERROR, "A pod needs a key that its ConfigMap or Secret lacks.")
-def missing_key(release: Release) -> Iterator[Fault]:
+def missing_key(release: CheckedRelease) -> Iterator[Fault]:
     producers = Producers(release)
     for workload in release.running:
-        for need in needs_of(workload):
+        for need in required_by(workload):
             source = release.find(need.ref)
             if source is None or need.reference.is_met_by(source) or _is_filled_in(need, source):
                 continue

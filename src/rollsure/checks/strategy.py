@@ -3,14 +3,9 @@
 from collections.abc import Iterator
 
 from rollsure.checks.finding import Severity
-from rollsure.checks.release import Release
+from rollsure.checks.release import CheckedRelease
 from rollsure.checks.rule import Fault, count, rule
-from rollsure.checks.subjects import (
-    Workload,
-    entries,
-    is_count_or_percentage,
-    is_zero,
-)
+from rollsure.checks.workloads import Workload, entries, is_count_or_percentage, is_zero
 from rollsure.core import kinds, selectors
 from rollsure.core.manifest import FieldPath
 from rollsure.core.objects import Object, Ref, dig
@@ -24,7 +19,7 @@ _REQUIRED = ("affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuri
     Severity.ERROR,
     "The strategy's type is unknown, or rules out its rollingUpdate.",
 )
-def invalid_strategy(release: Release) -> Iterator[Fault]:
+def invalid_strategy(release: CheckedRelease) -> Iterator[Fault]:
     for workload in (one for one in release.workloads if one.kind in kinds.ROLLING):
         path, type_ = workload.strategy_path, workload.strategy
         limits = dig(workload.object, *path, "rollingUpdate")
@@ -39,7 +34,7 @@ def invalid_strategy(release: Release) -> Iterator[Fault]:
 
 
 @rule("invalid-rolling-limits", Severity.ERROR, "maxSurge and maxUnavailable are 0, or unusable.")
-def invalid_rolling_limits(release: Release) -> Iterator[Fault]:
+def invalid_rolling_limits(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.workloads:
         if workload.stated_limits and (found := _refusal(workload)):
             field, what, fix = found
@@ -68,7 +63,7 @@ def _refusal(workload: Workload) -> tuple[str, str, str] | None:
 @rule(
     "surge-blocked-by-volume", Severity.WARNING, "A new pod needs a volume that an old one holds."
 )
-def surge_blocked_by_volume(release: Release) -> Iterator[Fault]:
+def surge_blocked_by_volume(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.rolling:
         if not workload.limits or workload.limits.unavailable >= workload.replicas:
             continue
@@ -95,7 +90,7 @@ def surge_blocked_by_volume(release: Release) -> Iterator[Fault]:
 
 
 @rule("surge-blocked-by-host-port", Severity.WARNING, "A new pod needs an old one's host port.")
-def surge_blocked_by_host_port(release: Release) -> Iterator[Fault]:
+def surge_blocked_by_host_port(release: CheckedRelease) -> Iterator[Fault]:
     for workload in filter(_starts_first, release.rolling):
         # On the host's network, each declared port is a host port.
         field = "containerPort" if workload.pod.get("hostNetwork") else "hostPort"
@@ -112,7 +107,7 @@ def surge_blocked_by_host_port(release: Release) -> Iterator[Fault]:
 
 
 @rule("surge-blocked-by-anti-affinity", Severity.WARNING, "A new pod may not join an old one.")
-def surge_blocked_by_anti_affinity(release: Release) -> Iterator[Fault]:
+def surge_blocked_by_anti_affinity(release: CheckedRelease) -> Iterator[Fault]:
     for workload in filter(_starts_first, release.rolling):
         for at, term in entries(workload.pod, *_REQUIRED):
             if _repels_own_pods(workload, term):
