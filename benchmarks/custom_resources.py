@@ -16,7 +16,7 @@ from pathlib import Path
 
 from rollsure.core.kinds import is_custom
 from rollsure.core.objects import Object, group_kind
-from rollsure.readiness.custom.assess import assess
+from rollsure.readiness.assess import assess_custom
 from rollsure.readiness.status import State
 
 
@@ -53,7 +53,9 @@ def load(path: Path) -> list[Case]:
 
 def score(cases: list[Case], *, built_in: bool) -> dict[str, tuple[int, int]]:
     """Each figure as a count, and what it is out of."""
-    seen = Counter((case.healthy, assess(case.obj, built_in=built_in).state) for case in cases)
+    seen = Counter(
+        (case.healthy, assess_custom(case.obj, built_in=built_in).state) for case in cases
+    )
     healthy = sum(case.healthy for case in cases)
     unhealthy = len(cases) - healthy
     passing = (State.READY, State.UNKNOWN)
@@ -86,7 +88,7 @@ def main() -> None:
             for name, (count, total) in score(chosen, built_in=built_in).items():
                 print(f"  {name:28}{count:4} of {total:<4}{count / (total or 1):7.1%}")
     for case in cases if arguments.misses else ():
-        status = assess(case.obj)
+        status = assess_custom(case.obj)
         if case.healthy != (status.state is State.READY):
             print(
                 f"{case.obj['kind']}.{case.group}: {case.label}, {status.state}: {status.message}"

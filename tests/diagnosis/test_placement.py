@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from rollsure.core.objects import parse_time
-from rollsure.diagnosis import placement
+from rollsure.diagnosis import scheduling
 from rollsure.diagnosis.symptom import Certainty
 from tests.builders import pod
 
@@ -25,5 +25,8 @@ MADE = "2026-01-01T00:00:00Z"
 def test_only_a_flood_that_goes_on_is_a_refusal(reason, count, desired, age, certainty):
     refused = pod() | {"status": {"phase": "Failed", "reason": reason}}
     refused["metadata"]["creationTimestamp"] = MADE
-    symptom = replace(placement.turned_out(refused), pod=refused, pods=count)
-    assert placement.in_a_flood(symptom, desired, parse_time(MADE) + age).certainty is certainty
+    symptom = replace(scheduling.evicted_or_rejected(refused), pod=refused, pods=count)
+    assert (
+        scheduling.with_repeated_rejections(symptom, desired, parse_time(MADE) + age).certainty
+        is certainty
+    )

@@ -3,7 +3,7 @@
 import pytest
 
 from rollsure.core.objects import parse_time
-from rollsure.readiness import soak
+from rollsure.diagnosis import soak
 from tests.builders import http, pod
 
 STARTED, READY = "2026-01-01T00:00:00Z", "2026-01-01T00:00:40Z"

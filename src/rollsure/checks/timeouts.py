@@ -12,7 +12,7 @@ from rollsure.core import kinds
 from rollsure.core.durations import to_text
 from rollsure.core.manifest import FieldPath
 from rollsure.core.objects import Object, dig
-from rollsure.readiness.soak import first_liveness_try
+from rollsure.diagnosis.soak import first_liveness_try
 
 # Both the Deployment controller and the gate give up after this long without progress.
 _WITHOUT_PROGRESS = 600

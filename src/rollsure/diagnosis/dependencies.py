@@ -12,7 +12,7 @@ from rollsure.diagnosis.target import ObjectResult, Outcome
 from rollsure.readiness import rollouts
 
 _CRASHES = (Code.CRASH_LOOP, Code.KILLED_BY_PROBE)
-EXCUSABLE = frozenset({*_CRASHES, Code.MISSING_CONFIG, Code.IMAGE_PULL_DENIED})
+MAY_GET_GRACE = frozenset({*_CRASHES, Code.MISSING_CONFIG, Code.IMAGE_PULL_DENIED})
 
 
 def excuses(

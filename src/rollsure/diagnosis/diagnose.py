@@ -11,18 +11,16 @@ from rollsure.core import kinds, objects, pods, workloads
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.diagnosis import (
     admission,
-    batch,
     conditions,
     configuration,
-    crashes,
+    containers,
     finalizers,
     images,
-    placement,
-    startup,
+    scheduling,
     volumes,
 )
 from rollsure.diagnosis.symptom import Certainty, Symptom, said
-from rollsure.readiness import claims, revisions, rollouts
+from rollsure.readiness import built_in, revisions, rollouts
 from rollsure.readiness.status import State, Status
 
 # One fault is usually in every pod, so a few are enough to read up on.
@@ -41,25 +39,25 @@ def symptoms(obj: Object, status: Status, snapshot: Snapshot, now: float) -> lis
 
 def of_pod(pod: Object, snapshot: Snapshot, now: float) -> list[Symptom]:
     whole = (
-        placement.turned_out(pod)
-        or placement.unscheduled(pod, snapshot)
+        scheduling.evicted_or_rejected(pod)
+        or scheduling.unscheduled(pod, snapshot)
         or configuration.diagnose(pod, snapshot)
         or volumes.unmounted(pod, snapshot)
-        or startup.no_sandbox(pod, snapshot)
-        or startup.closed_gates(pod)
+        or containers.no_sandbox(pod, snapshot)
+        or containers.closed_gates(pod)
     )
     found = [whole]
     for container in [] if dig(pod, "status", "reason") else pods.containers(pod):
         image = images.diagnose(container, snapshot)
-        crash = crashes.diagnose(container, snapshot, now)
+        crash = containers.crashed(container, snapshot, now)
         is_explained = image or (crash and container.waiting.get("reason") in _AFTER_A_RUN)
         if not is_explained and not configuration.is_about_config(str(container.waiting)):
-            found.append(startup.refused(container, snapshot))
-        found += [image, crash, startup.unready(container, snapshot)]
+            found.append(containers.refused(container, snapshot))
+        found += [image, crash, containers.unready(container, snapshot)]
     return [replace(symptom, pod=pod) for symptom in found if symptom]
 
 
-def last_words(obj: Object, snapshot: Snapshot) -> tuple[str, ...]:
+def pod_activity(obj: Object, snapshot: Snapshot) -> tuple[str, ...]:
     """Where nothing is wrong, what the pods that are not done yet were last seen doing."""
     lines = []
     for pod in revisions.new_pods(obj, snapshot) if workloads.template(obj) else ():
@@ -93,7 +91,7 @@ def needs(obj: Object, snapshot: Snapshot, now: float, *, since: float) -> set[R
             if objects.condition(pod, "PodScheduled").get("status") == "False":
                 found.update(volumes.claims_of(pod))
                 pending += filter(None, map(snapshot.get, volumes.claims_of(pod)))
-    found.update(filter(None, map(claims.storage_class, pending)))
+    found.update(filter(None, map(built_in.storage_class, pending)))
     older = [item for item in (*subjects, *pending) if objects.created(item) < since - 1]
     is_stalled = now - since > _SETTLES_IN
     told = [item for item in older if _is_told_by_events(item, snapshot, is_stalled=is_stalled)]
@@ -118,12 +116,12 @@ def _of_workload(
     new = revisions.new_pods(obj, snapshot)
     found = _merge([symptom for pod in new for symptom in of_pod(pod, snapshot, now)])
     if kind == kinds.JOB or pods.is_finished(obj):
-        found = batch.diagnose(obj, status, found)
+        found = conditions.with_job_limits(obj, status, found)
     if status.state is State.READY:
         return [replace(symptom, is_recovered=True) for symptom in found]
     if kind in kinds.SERVING:
         desired = rollouts.counts(obj).desired
-        found = [placement.in_a_flood(symptom, desired, now) for symptom in found]
+        found = [scheduling.with_repeated_rejections(symptom, desired, now) for symptom in found]
     found += filter(None, [admission.diagnose(obj, snapshot, now)])
     if not found and kind != kinds.JOB:
         found = _merge(list(_of_old_pods(obj, new, snapshot, now)))
@@ -173,7 +171,7 @@ def _of_old_pods(
 
 def _of_object(obj: Object, status: Status, snapshot: Snapshot, now: float) -> Iterator[Symptom]:
     kind = objects.group_kind(obj)
-    if status.state is State.READY or (status.state is State.FAILED and batch.has_ended(obj)):
+    if status.state is State.READY or (status.state is State.FAILED and conditions.has_ended(obj)):
         return
     if objects.is_terminating(obj):
         yield finalizers.diagnose(obj, snapshot, now)

@@ -7,8 +7,9 @@ from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, pods
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, dig
-from rollsure.diagnosis import diagnose, interference, services, soak, state, verdicts
-from rollsure.diagnosis.dependencies import EXCUSABLE
+from rollsure.diagnosis import diagnose, services, soak, verdicts
+from rollsure.diagnosis.containers import MAY_BE_MEMORY
+from rollsure.diagnosis.dependencies import MAY_GET_GRACE
 from rollsure.diagnosis.symptom import Certainty, Symptom
 from rollsure.diagnosis.target import (
     Deadline,
@@ -36,18 +37,18 @@ def judge(
     """`find_excuses` says which causes something else in the release may be about to cure."""
     obj = snapshot.last_seen(target.ref) or target.applied
     status = _status(obj, target, snapshot, terms)
-    if reason := interference.reason(obj, status, target, snapshot):
+    if reason := _changed_by_others(obj, status, target, snapshot):
         return ObjectResult(Outcome.SUPERSEDED, Status(State.UNKNOWN, reason), history)
     if target.was_unhealthy:
         return _as_before(obj, status, target, history, now)
     found = diagnose.symptoms(obj, status, snapshot, now)
     if not target.directives.wait_for and services.needs(obj, terms.backends):
         status, found = _with_endpoints(obj, status, found, target, snapshot, terms)
-    excuses = find_excuses() if any(item.code in EXCUSABLE for item in found) else {}
-    found = [state.recall(symptom, history, excuses) for symptom in found]
+    excuses = find_excuses() if any(item.code in MAY_GET_GRACE for item in found) else {}
+    found = [_with_history(symptom, history, excuses) for symptom in found]
     if soak.soak_seconds(target, terms):
         history = soak.with_lag(history, obj, target, snapshot, now)
-    history = state.remember(history, obj, status, found, snapshot, now, excuses)
+    history = _next_history(history, obj, status, found, snapshot, now, excuses)
 
     patience = {**terms.patience, **target.directives.patience}
     clocks = [
@@ -67,7 +68,7 @@ def judge(
         # Scaled since: its revision is proven, and the new pods show no fault.
         return ObjectResult(Outcome.PASSED, status, history)
     if history.has_passed or (is_added_to and history.ready_since is not None):
-        history = verdicts.reprieve(history, now)
+        history = verdicts.grant_grace(history, now)
     history = replace(history, has_passed=False, ready_since=None)
     if status.state in (State.UNKNOWN, State.SUSPENDED) and not _is_deployment(obj):
         return _in_silence(obj, status, shown, target, history, terms, now)
@@ -76,7 +77,7 @@ def judge(
     end = verdicts.exceeded_progress_deadline(obj, target, revision, has_symptom=bool(shown))
     due = min([end or verdicts.deadline(target, history), *(d for d, _ in clocks)], key=_at)
     if due.at <= now:
-        symptom = next(iter(found), None) or _timeout(status, diagnose.last_words(obj, snapshot))
+        symptom = next(iter(found), None) or _timeout(status, diagnose.pod_activity(obj, snapshot))
         return ObjectResult(Outcome.FAILED, status, history, symptom, clock=due.clock)
     return ObjectResult(Outcome.WAITING, status, history, shown, due.at, due.clock)
 
@@ -182,3 +183,69 @@ def _timeout(status: Status, doing: tuple[str, ...] = ()) -> Symptom:
         (*status.evidence, *doing),
         "Nothing is seen to be wrong. If it is only slow, allow more time with --timeout.",
     )
+
+
+_PULL_ERRORS = (Code.IMAGE_NOT_FOUND, Code.IMAGE_PULL_DENIED)
+
+
+def _with_history(symptom: Symptom, history: ObjectHistory, excuses: Mapping[Code, str]) -> Symptom:
+    # An older kubelet's back-off message does not repeat the error that it backs off from.
+    is_bare = symptom.code is Code.IMAGE_PULL_FAILING and symptom.evidence[0].count('"') == 2
+    if is_bare and history.pull_error and symptom.evidence[0].startswith("Back-off"):
+        symptom = history.pull_error
+    # The runtime can miss the kernel's notice on a short run; then only the signal is left.
+    earlier = history.out_of_memory
+    if earlier and any(line.startswith(MAY_BE_MEMORY) for line in symptom.evidence):
+        symptom = replace(symptom, code=earlier.code, summary=earlier.summary, fix=earlier.fix)
+    return replace(symptom, hope=excuses[symptom.code]) if symptom.code in excuses else symptom
+
+
+def _next_history(
+    history: ObjectHistory,
+    obj: Object,
+    status: Status,
+    found: list[Symptom],
+    snapshot: Snapshot,
+    now: float,
+    excuses: Mapping[Code, str],
+) -> ObjectHistory:
+    is_new = status.message not in history.messages
+    is_working = objects.group_kind(obj) in (kinds.JOB, kinds.POD) and any(
+        item.is_running and item.is_meant_to_exit
+        for pod in revisions.new_pods(obj, snapshot)
+        for item in pods.containers(pod)
+    )
+    # Each pod that gets through starts a refusal's clock again.
+    restarted = (Code.QUOTA_EXCEEDED, Code.PODS_REJECTED) if is_new else ()
+    first_seen = {
+        symptom.code: now
+        if symptom.hope or symptom.code in restarted
+        else history.first_seen.get(symptom.code, now)
+        for symptom in found
+    }
+    return replace(
+        history,
+        progressed_at=now if is_new or is_working else history.progressed_at,
+        messages=history.messages | {status.message} if is_new else history.messages,
+        first_seen=first_seen,
+        excused_at={**history.excused_at, **dict.fromkeys(excuses, now)},
+        pull_error=next((symptom for symptom in found if symptom.code in _PULL_ERRORS), None),
+        out_of_memory=next(
+            (s for s in found if s.code is Code.OUT_OF_MEMORY), history.out_of_memory
+        ),
+    )
+
+
+def _changed_by_others(obj: Object, status: Status, target: Target, snapshot: Snapshot) -> str:
+    kind, applied = objects.group_kind(obj), target.applied
+    has_ended = kind in (kinds.JOB, kinds.POD) and status.state in (State.READY, State.FAILED)
+    is_gone = snapshot.get(target.ref) is None or objects.uid(obj) != objects.uid(applied)
+    if is_gone or (objects.is_terminating(obj) and not objects.is_terminating(applied)):
+        return (
+            "" if has_ended and objects.uid(obj) == objects.uid(applied) else "someone deleted it"
+        )
+    if kind in kinds.SERVING and revisions.template(obj) != revisions.template(applied):
+        return "someone changed its pod template"
+    is_newly_paused = dig(obj, "spec", "paused") and not dig(applied, "spec", "paused")
+    is_held = is_newly_paused and kind == kinds.DEPLOYMENT and status.state is State.SUSPENDED
+    return "someone paused it" if is_held else ""

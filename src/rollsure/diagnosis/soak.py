@@ -1,13 +1,14 @@
 """Whether an object that looks ready has been so for long enough to be believed."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from rollsure.cluster.snapshot import Snapshot
+from rollsure.cluster.snapshot import Snapshot, event_time
 from rollsure.core import kinds, objects, pods
 from rollsure.core.objects import Object, dig
 from rollsure.diagnosis.target import GateSettings, ObjectHistory, ObjectResult, Outcome, Target
-from rollsure.readiness import revisions, rollouts, soak
-from rollsure.readiness.custom.assess import has_generation_marker
+from rollsure.readiness import revisions, rollouts
+from rollsure.readiness.assess import has_generation_marker
 from rollsure.readiness.status import Status
 
 # The gate looks every five seconds, unless it is out of contact or busy with something else.
@@ -31,7 +32,7 @@ def soaked(
     else:
         is_due = (is_serving_pod and not target.directives.wait_for) or may_be_stale(obj, target)
     history = replace(history, ready_pods=frozenset(map(objects.uid, new)))
-    restarts, seconds = soak.restarts(new), soak_seconds(target, terms)
+    restarts, seconds = _restart_count(new), soak_seconds(target, terms)
     if not seconds or not is_due or (history.has_passed and restarts <= history.restarts):
         history = replace(history, has_passed=True, restarts=restarts)
         return ObjectResult(Outcome.PASSED, status, history, warning=status.note)
@@ -41,9 +42,9 @@ def soaked(
         since = now - dig(obj, "spec", "minReadySeconds", default=0)
         # Only pods that were ready before the first look are taken at their own word.
         if new and len(history.messages) == 1 and history.ready_since is None:
-            since = min(now, soak.ready_since(new))
-    until = max(since + seconds, soak.in_doubt_until(new, snapshot))
-    if (tried := soak.untried_until(new)) > max(until, now):
+            since = min(now, _last_ready_at(new))
+    until = max(since + seconds, _in_doubt_until(new, snapshot))
+    if (tried := untried_until(new)) > max(until, now):
         until, status = tried, replace(status, message=f"{status.message}, liveness probe untried")
     until += history.lag
     if history.lag and until > now:
@@ -59,12 +60,12 @@ def with_lag(
 ) -> ObjectHistory:
     """Notes how late the pods' status comes: a starved kubelet's runs far behind its containers."""
     ready = filter(pods.is_ready, revisions.active_pods(obj, snapshot))
-    found = {(objects.uid(pod), soak.ready_since([pod])) for pod in ready} - history.reported
+    found = {(objects.uid(pod), _last_ready_at([pod])) for pod in ready} - history.reported
     # The pods of a revision that is taken up again are no news.
     news = (at for _, at in found if at > target.began)
     # After a gap, all that is known is that the news had not come by the last look.
     came = now if now - history.looked_at <= _ATTENTIVE else history.looked_at
-    lag = max(history.lag, soak.lag(news, came))
+    lag = max(history.lag, _status_lag(news, came))
     return replace(history, looked_at=now, reported=history.reported | found, lag=lag)
 
 
@@ -108,3 +109,80 @@ def may_be_stale(obj: Object, target: Target) -> bool:
         and obj.get("status") == target.before.get("status")
         and not has_generation_marker(obj)
     )
+
+
+# A container that crashed must outlast its last run by half, within reason.
+_OUTLAST, _LONGEST = 1.5, 90.0
+# A healthy kubelet reports within a second, and clocks differ a little.
+_USUAL_LAG = 2.0
+
+
+def _last_ready_at(new_pods: Sequence[Object]) -> float:
+    """When the last of them became ready or restarted. Timestamps drop their fraction: round up."""
+    moments = [pods.readiness_changed(pod) for pod in new_pods]
+    moments += [item.started for pod in new_pods for item in pods.containers(pod)]
+    return max(moments, default=0.0) + 1
+
+
+def _status_lag(moments: Iterable[float], came: float) -> float:
+    """How late news of those moments came; 0 where no later than usual."""
+    seconds = max((came - moment for moment in moments), default=0.0)
+    return min(seconds, _LONGEST) if seconds > _USUAL_LAG else 0.0
+
+
+def _restart_count(new_pods: Sequence[Object]) -> int:
+    return sum(item.restarts for pod in new_pods for item in pods.containers(pod))
+
+
+def _in_doubt_until(new_pods: Sequence[Object], snapshot: Snapshot) -> float:
+    """When an earlier crash, or a liveness probe that is failing now, has stopped mattering."""
+    until = 0.0
+    for pod in new_pods:
+        for item in pods.containers(pod):
+            if item.is_running and item.last_exit and item.last_run < _LONGEST:
+                until = max(until, item.started + min(_OUTLAST * item.last_run + 2, _LONGEST))
+            if item.is_running and (probe := item.spec.get("livenessProbe")):
+                until = max(until, _liveness_decided(item, probe, snapshot))
+    return until
+
+
+def first_liveness_try(container: Object) -> float:
+    """Seconds from its start that the soak must cover; 0 where the probe would prove nothing new.
+
+    A wrong path shows only after the probe's delay, which often outlasts the soak.
+    """
+    liveness = container.get("livenessProbe")
+    passed = (container.get(name) or {} for name in ("readinessProbe", "startupProbe"))
+    if not liveness or any(
+        all(probe.get(key) == liveness.get(key) for key in pods.PROBE_HANDLERS) for probe in passed
+    ):
+        return 0.0
+    takes = (liveness.get("periodSeconds") or 10) + (liveness.get("timeoutSeconds") or 1) + 2
+    seconds = float((liveness.get("initialDelaySeconds") or 0) + takes)
+    return seconds if seconds <= _LONGEST else 0.0
+
+
+def untried_until(new_pods: Sequence[Object]) -> float:
+    """When each liveness probe will have been tried."""
+    until = 0.0
+    for item in (item for pod in new_pods for item in pods.containers(pod) if item.is_running):
+        if seconds := first_liveness_try(item.spec):
+            until = max(until, item.started + seconds)
+            # A startup probe holds it off until the pod is nearly ready.
+            if "startupProbe" in item.spec:
+                delay = item.spec["livenessProbe"].get("initialDelaySeconds") or 0
+                until = max(until, pods.readiness_changed(item.pod) + seconds - delay)
+    return until
+
+
+def _liveness_decided(container: pods.Container, probe: Object, snapshot: Snapshot) -> float:
+    failures = [
+        event_time(event)
+        for event in snapshot.events(container.pod, "Unhealthy")
+        if "Liveness probe" in event.get("message", "") and event_time(event) >= container.started
+    ]
+    if not failures:
+        return 0.0
+    # Bounded from the container's start, so that a flickering probe cannot hold it for ever.
+    next_probe = max(failures) + (probe.get("periodSeconds") or 10) + 3
+    return float(min(next_probe, container.started + pods.probe_allowance(probe) + _LONGEST))

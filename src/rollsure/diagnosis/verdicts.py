@@ -57,7 +57,7 @@ def deadline(target: Target, history: ObjectHistory) -> Deadline:
     return replace(target.deadline, at=history.reprieves[-1] + target.deadline.at - target.began)
 
 
-def reprieve(history: ObjectHistory, now: float) -> ObjectHistory:
+def grant_grace(history: ObjectHistory, now: float) -> ObjectHistory:
     """What met its deadline once has its time over again, but not for ever."""
     if len(history.reprieves) >= _REPRIEVES:
         return history

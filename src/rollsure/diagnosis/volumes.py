@@ -8,7 +8,7 @@ from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.diagnosis import configuration
 from rollsure.diagnosis.symptom import Certainty, Symptom, said
-from rollsure.readiness import claims
+from rollsure.readiness import built_in
 
 _REASONS = ("ProvisioningFailed", "FailedBinding", "ExternalProvisioning", "VolumeMismatch")
 # Provisioning takes a while when all is well.
@@ -21,7 +21,7 @@ def claims_of(pod: Object) -> list[Ref]:
 
 
 def pending_claim(claim: Object, snapshot: Snapshot) -> Symptom:
-    name, class_ref = objects.name(claim), claims.storage_class(claim)
+    name, class_ref = objects.name(claim), built_in.storage_class(claim)
     evidence = said(snapshot.events(claim, *_REASONS))
     is_lost = dig(claim, "status", "phase") == "Lost"
     usual_until = 0.0

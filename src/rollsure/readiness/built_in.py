@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
+from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, words
-from rollsure.core.objects import GroupKind, Object, dig
+from rollsure.core.objects import GroupKind, Object, Ref, annotations, dig
 from rollsure.readiness import rollouts
 from rollsure.readiness.status import State, Status
 
@@ -94,3 +95,19 @@ RULES: dict[GroupKind, Callable[[Object], Status]] = {
     kinds.CRD: _definition,
     kinds.API_SERVICE: lambda service: _by_condition(service, "Available"),
 }
+
+
+def storage_class(claim: Object) -> Ref | None:
+    name = dig(claim, "spec", "storageClassName")
+    return Ref("storage.k8s.io", "StorageClass", "", name) if name else None
+
+
+def awaits_first_consumer(claim: Object, snapshot: Snapshot) -> bool:
+    is_pending = dig(claim, "status", "phase", default="Pending") == "Pending"
+    is_placed = "volume.kubernetes.io/selected-node" in annotations(claim)
+    if not is_pending or is_placed or dig(claim, "spec", "volumeName"):
+        return False
+    ref = storage_class(claim)
+    mode = dig(snapshot.get(ref) if ref else None, "volumeBindingMode")
+    # An account in one namespace cannot read classes, but the claim's event says the same.
+    return mode == "WaitForFirstConsumer" or bool(snapshot.events(claim, "WaitForFirstConsumer"))

@@ -3,7 +3,7 @@
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from rollsure.readiness.custom.assess import assess, has_generation_marker
+from rollsure.readiness.assess import assess_custom, has_generation_marker
 from rollsure.readiness.expressions import parse
 from tests.readiness.custom.states import resource
 from tests.readiness.custom.test_operators import STATES
@@ -54,7 +54,7 @@ EXPRESSIONS = parse('["condition=Ready", "jsonpath={.status..status}=True", "jso
 def test_any_status_gets_a_one_line_answer_and_is_left_unchanged(kind, status, spec):
     obj = resource(kind) | {"status": status, "spec": spec}
     before = repr(obj)
-    answer = assess(obj)
+    answer = assess_custom(obj)
     assert len(answer.message.splitlines()) == 1
     assert has_generation_marker(obj) in (True, False)
     for expression in EXPRESSIONS:
@@ -68,4 +68,4 @@ def test_any_status_gets_a_one_line_answer_and_is_left_unchanged(kind, status, s
 def test_a_stale_status_is_never_ready_or_failed(kind, status):
     rest = status if isinstance(status, dict) else {}
     obj = resource(kind) | {"status": rest | {"observedGeneration": 1}}
-    assert assess(obj).state == "progressing"
+    assert assess_custom(obj).state == "progressing"

@@ -1,6 +1,6 @@
 import pytest
 
-from rollsure.readiness.custom.assess import assess, has_generation_marker
+from rollsure.readiness.assess import assess_custom, has_generation_marker
 from tests.readiness.custom.states import listed, resource
 
 
@@ -59,7 +59,7 @@ def cases(**by_state):
     ),
 )
 def test_conditions_are_read_by_their_polarity(conditions, expected):
-    assert assess(resource("Widget", conditions=conditions)).state == expected
+    assert assess_custom(resource("Widget", conditions=conditions)).state == expected
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_conditions_are_read_by_their_polarity(conditions, expected):
     ),
 )
 def test_phases_flags_and_errors_are_read_by_their_words(status, expected):
-    assert assess(resource("Widget", status)).state == expected
+    assert assess_custom(resource("Widget", status)).state == expected
 
 
 PARTITIONED = "{replicas: 3, updateStrategy: {rollingUpdate: {partition: 2}}}"
@@ -151,7 +151,7 @@ PARTITIONED = "{replicas: 3, updateStrategy: {rollingUpdate: {partition: 2}}}"
     ],
 )
 def test_the_status_is_held_against_the_spec(spec, status, expected):
-    assert assess(resource("Widget", status, spec=spec)).state == expected
+    assert assess_custom(resource("Widget", status, spec=spec)).state == expected
 
 
 @pytest.mark.parametrize(
@@ -165,7 +165,7 @@ def test_the_status_is_held_against_the_spec(spec, status, expected):
     ],
 )
 def test_running_is_not_ready_for_a_kind_that_finishes(kind, phase, expected):
-    assert assess(resource(kind, f"phase: {phase}")).state == expected
+    assert assess_custom(resource(kind, f"phase: {phase}")).state == expected
 
 
 @pytest.mark.parametrize(("day", "expected"), [(1, "ready"), (3, "progressing")])
@@ -173,14 +173,14 @@ def test_a_stage_left_true_counts_only_if_it_began_after_ready(day, expected):
     obj = resource("Widget", conditions="Provisioning Ready")
     for condition, when in zip(obj["status"]["conditions"], (day, 2), strict=True):
         condition["lastTransitionTime"] = f"2025-01-0{when}T00:00:00Z"
-    assert assess(obj).state == expected
+    assert assess_custom(obj).state == expected
 
 
 def test_a_running_reconciliation_is_not_a_running_service():
     obj = resource("Widget", conditions="Running:Running")
-    assert assess(obj).state == "ready"
+    assert assess_custom(obj).state == "ready"
     obj["status"]["conditions"][0]["message"] = "Running reconciliation"
-    assert assess(obj).state == "progressing"
+    assert assess_custom(obj).state == "progressing"
 
 
 @pytest.mark.parametrize(
@@ -205,7 +205,7 @@ def test_every_parent_that_the_spec_names_must_accept(wanted, reported, expected
             for name, conditions in reported.items()
         ]
     }
-    assert assess(obj).state == expected
+    assert assess_custom(obj).state == expected
     assert has_generation_marker(obj)
 
 
@@ -218,13 +218,13 @@ def test_a_stale_ancestor_is_awaited_unless_its_controller_has_moved_on(writer, 
             for name, by, said in (("a", "ours", "Accepted@2"), ("b", writer, "Accepted@1"))
         ]
     }
-    assert assess(obj).state == expected
+    assert assess_custom(obj).state == expected
 
 
 def test_the_answer_quotes_the_object_in_one_line():
     obj = resource("Widget", conditions="Synced Ready=False:NoDisk Degraded")
     obj["status"]["conditions"][1]["message"] = "the pool\nis full " + "x" * 300
-    status = assess(obj)
+    status = assess_custom(obj)
     assert status.message.startswith("Ready=False (NoDisk): the pool is full")
     assert len(status.message) <= 200
     assert status.evidence == (
@@ -234,24 +234,26 @@ def test_the_answer_quotes_the_object_in_one_line():
 
 
 def test_a_stale_status_says_so_and_keeps_its_words():
-    status = assess(resource("Widget", "observedGeneration: 1", conditions="Ready=False:NoDisk"))
+    status = assess_custom(
+        resource("Widget", "observedGeneration: 1", conditions="Ready=False:NoDisk")
+    )
     assert status.message == "its status describes generation 1, not 2; Ready=False (NoDisk)"
 
 
 def test_a_doubt_that_ready_outweighs_is_left_as_a_note():
-    status = assess(resource("Widget", conditions="Ready DashboardReady=False"))
+    status = assess_custom(resource("Widget", conditions="Ready DashboardReady=False"))
     assert status.note == "DashboardReady=False"
 
 
 def test_an_annotation_can_pause_it():
     obj = resource("Widget", conditions="Ready", annotations={"example.com/paused": "true"})
-    assert assess(obj).state == "suspended"
+    assert assess_custom(obj).state == "suspended"
 
 
 def test_one_that_is_being_deleted_is_not_ready():
     obj = resource("Widget", conditions="Ready")
     obj["metadata"]["deletionTimestamp"] = "2025-01-01T00:00:00Z"
-    assert assess(obj).state == "progressing"
+    assert assess_custom(obj).state == "progressing"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from rollsure.readiness.custom.assess import assess
+from rollsure.readiness.assess import assess_custom
 from tests.readiness.custom.states import resource
 
 GATEWAY = "gateway.networking.k8s.io"
@@ -121,7 +121,7 @@ STATES = {
 
 
 def state_of(kind, conditions="", status="", spec="{}", **more):
-    return assess(resource(kind, status, conditions=conditions, spec=spec, **more)).state
+    return assess_custom(resource(kind, status, conditions=conditions, spec=spec, **more)).state
 
 
 @pytest.mark.parametrize(("kind", "row"), [(k, row) for k, rows in STATES.items() for row in rows])
@@ -168,9 +168,11 @@ def test_a_hibernated_database_is_suspended():
 
 def test_our_rules_report_in_plain_words():
     run = resource("AnalysisRun.argoproj.io", "{phase: Failed, message: too many errors}")
-    assert assess(run).evidence == ("phase is Failed: too many errors",)
-    assert assess(resource("Issuer.cert-manager.io")).message == "it has no Ready condition yet"
+    assert assess_custom(run).evidence == ("phase is Failed: too many errors",)
+    assert (
+        assess_custom(resource("Issuer.cert-manager.io")).message == "it has no Ready condition yet"
+    )
 
 
 def test_our_rules_can_be_turned_off():
-    assert assess(resource("Issuer.cert-manager.io"), built_in=False).state == "unknown"
+    assert assess_custom(resource("Issuer.cert-manager.io"), built_in=False).state == "unknown"

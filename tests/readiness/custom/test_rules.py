@@ -1,7 +1,7 @@
 import pytest
 
 from rollsure.core.errors import InputError
-from rollsure.readiness.custom.assess import assess
+from rollsure.readiness.assess import assess_custom
 from rollsure.readiness.custom.rules import KindRule
 from tests.readiness.custom.states import resource
 
@@ -10,7 +10,7 @@ PHASE = "jsonpath={.status.phase}"
 
 
 def state_of(obj, *tables):
-    return assess(obj, rules=[KindRule.from_table(NAMED | table) for table in tables]).state
+    return assess_custom(obj, rules=[KindRule.from_table(NAMED | table) for table in tables]).state
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,9 @@ def test_the_first_rule_with_ready_has_the_last_word():
 
 def test_an_unmet_rule_reports_the_test_and_the_objects_own_words():
     rule = KindRule.from_table(NAMED | {"ready": f"{PHASE}=Up"})
-    status = assess(resource("Widget", "phase: Purple", conditions="Degraded:NoDisk"), rules=[rule])
+    status = assess_custom(
+        resource("Widget", "phase: Purple", conditions="Degraded:NoDisk"), rules=[rule]
+    )
     assert status.evidence == (f"{PHASE}=Up: found Purple", "Degraded=True (NoDisk)")
 
 

@@ -3,11 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-from rollsure.core.objects import Object
+from rollsure.core.objects import Object, dig, namespace
 from rollsure.readiness.custom import generations
-from rollsure.readiness.custom.signals import Says, Signal
-from rollsure.readiness.custom.vocabulary import Tone, tone, word_set, words
-from rollsure.readiness.custom.wording import quote_condition, scalar
+from rollsure.readiness.custom.vocabulary import (
+    Says,
+    Signal,
+    Tone,
+    quote_condition,
+    scalar,
+    tone,
+    word_set,
+    words,
+)
 
 _SUMMARIES = word_set("ready available healthy succeeded complete completed")
 """True, each of these speaks for the whole object."""
@@ -145,3 +152,69 @@ def _when_not_true(condition: Object, summaries: list[Object]) -> Says | None:
         return Says.DOUBT if any(_name(c) == "ready" for c in summaries) else Says.WORKING
     is_positive = polarity is Tone.GOOD or name.endswith("scheduled")
     return Says.DOUBT if is_positive or (polarity is Tone.NEUTRAL and why is Tone.BUSY) else None
+
+
+ATTACHMENT_KEYS = {"parents": "parentRef", "ancestors": "ancestorRef"}
+
+
+def read_attachments(obj: Object) -> Iterator[Signal]:
+    for key, ref_key in ATTACHMENT_KEYS.items():
+        entries = [e for e in _mappings(dig(obj, "status", key)) if ref_key in e]
+        wanted = _mappings(dig(obj, "spec", "parentRefs")) if key == "parents" else []
+        for ref in wanted if entries else ():
+            if not any(_names(obj, entry[ref_key], ref) for entry in entries):
+                yield Signal(Says.WORKING, f"{_label(ref)} has not accepted it")
+        for entry in entries:
+            if not _is_left_over(obj, entry, entries, wanted):
+                yield from _read_entry(obj, entry, _label(entry[ref_key]))
+
+
+def attachment_generations(obj: Object) -> Iterator[int | None]:
+    for key in ATTACHMENT_KEYS:
+        for entry in _mappings(dig(obj, "status", key)):
+            yield from _marks(entry)
+
+
+def _read_entry(obj: Object, entry: Object, label: str) -> Iterator[Signal]:
+    found = entries(entry.get("conditions"))
+    yield from read(obj, found, label)
+    if not any(condition["type"] == "Accepted" for condition in found):
+        yield Signal(Says.DOUBT, f"{label} has not accepted it")
+
+
+def _is_left_over(obj: Object, entry: Object, entries: list[Object], wanted: list[Object]) -> bool:
+    """Controllers often leave behind the entry for a parent that the spec no longer names."""
+    if not _is_stale(obj, entry):
+        return False
+    if wanted:
+        return not any(_names(obj, entry["parentRef"], ref) for ref in wanted)
+    writer = entry.get("controllerName")
+    return any(e.get("controllerName") == writer and not _is_stale(obj, e) for e in entries)
+
+
+def _is_stale(obj: Object, entry: Object) -> bool:
+    marks = _marks(entry)
+    return bool(marks) and all(generations.lag(obj, mark) for mark in marks)
+
+
+def _marks(entry: Object) -> list[int | None]:
+    return [generations.of_condition(c) for c in entries(entry.get("conditions"))]
+
+
+def _names(obj: Object, reported: Any, wanted: Object) -> bool:
+    """Controllers fill in defaults, and some leave the section out."""
+    home = namespace(obj)
+    return (
+        dig(reported, "name") == wanted.get("name")
+        and (not home or dig(reported, "namespace", default=home) == wanted.get("namespace", home))
+        and dig(reported, "sectionName") in (None, wanted.get("sectionName"))
+    )
+
+
+def _label(ref: Any) -> str:
+    kind, name, section = (scalar(dig(ref, key)) for key in ("kind", "name", "sectionName"))
+    return f"{kind or 'Gateway'}/{name}" + (f" listener {section}" if section else "")
+
+
+def _mappings(value: Any) -> list[Object]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

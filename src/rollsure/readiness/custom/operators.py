@@ -10,7 +10,7 @@ from functools import cache
 
 from rollsure.core.objects import GroupKind, Object, dig
 from rollsure.readiness.custom.rules import KindRule
-from rollsure.readiness.custom.wording import quote, scalar
+from rollsure.readiness.custom.vocabulary import quote, scalar
 from rollsure.readiness.expressions import Expression, find_condition, parse, quote_dated
 
 

@@ -2,8 +2,12 @@
 they build them from the same small vocabulary: `ReconcileFailed`, `update-failed`, `NOT_READY`."""
 
 import re
+from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
+from typing import Any
+
+from rollsure.core.objects import Object
 
 
 class Tone(Enum):
@@ -130,3 +134,65 @@ def _word_tone(word: str) -> Tone:
     if word in _BUSY or (word.endswith("ing") and word not in _NOT_WORK):
         return Tone.BUSY
     return Tone.NEUTRAL
+
+
+class Says(Enum):
+    """In order of precedence: the first that any signal says is the answer."""
+
+    STALE = auto()
+    TERMINAL = auto()
+    SUSPENDED = auto()
+    FAULT = auto()
+    WORKING = auto()
+    READY = auto()
+    """The object's own summary: it outweighs a doubt."""
+    DOUBT = auto()
+    """A detail that looks wrong, but which a summary may know better."""
+    FINE = auto()
+    """A detail that looks right: enough only where nothing else speaks."""
+
+    def of_a_part(self) -> "Says":
+        """What it says of the whole, when it was said of one part."""
+        if self in (Says.READY, Says.FINE):
+            return Says.FINE
+        return {Says.TERMINAL: Says.FAULT, Says.SUSPENDED: Says.DOUBT}.get(self, self)
+
+    def in_passing(self) -> "Says":
+        """What it says of the whole, when it may well not matter."""
+        return Says.FINE if self in (Says.READY, Says.FINE) else Says.DOUBT
+
+    def aside(self) -> "Says | None":
+        """What it says of the whole, when it tells of the past or of another system."""
+        return None if self in (Says.READY, Says.FINE) else Says.DOUBT
+
+
+@dataclass(frozen=True, slots=True)
+class Signal:
+    says: Says
+    text: str
+
+
+_LINE = 200
+_EVIDENCE = 1000
+
+
+def scalar(value: Any) -> str:
+    """The text of a string, number or boolean; empty for anything else."""
+    return str(value).strip() if isinstance(value, str | int | float) else ""
+
+
+def one_line(text: str, limit: int = _LINE) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def quote(subject: str, holder: Object) -> str:
+    """`subject (reason): message`, from the reason and message that lie beside the subject."""
+    reason, message = scalar(holder.get("reason")), scalar(holder.get("message"))
+    text = subject + (f" ({reason})" if reason else "") + (f": {message}" if message else "")
+    return one_line(text, _EVIDENCE)
+
+
+def quote_condition(condition: Object) -> str:
+    type_, status = scalar(condition.get("type")), scalar(condition.get("status"))
+    return quote(f"{type_}={status}" if status else type_, condition)

@@ -51,7 +51,7 @@ def unscheduled(pod: Object, snapshot: Snapshot) -> Symptom | None:
     )
 
 
-def turned_out(pod: Object) -> Symptom | None:
+def evicted_or_rejected(pod: Object) -> Symptom | None:
     """The kubelet evicted it, or would not admit it."""
     reason, message = dig(pod, "status", "reason"), dig(pod, "status", "message", default="")
     if dig(pod, "status", "phase") != "Failed" or not reason:
@@ -81,7 +81,7 @@ def turned_out(pod: Object) -> Symptom | None:
     )
 
 
-def in_a_flood(symptom: Symptom, desired: int, now: float) -> Symptom:
+def with_repeated_rejections(symptom: Symptom, desired: int, now: float) -> Symptom:
     """A few pods turned out may have lost a race. Every replacement, still, is a refusal."""
     is_flood = (
         symptom.code is Code.PODS_REJECTED
