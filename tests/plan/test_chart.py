@@ -1,5 +1,5 @@
 from rollsure.operations.plan.result import Moment
-from rollsure.output.chart import draw
+from rollsure.output.plan import draw
 
 
 def test_pods_are_stacked_with_those_that_serve_at_the_bottom():

@@ -6,7 +6,7 @@ from rollsure.core import durations, words
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit
 from rollsure.core.objects import Ref
-from rollsure.operations.report import Report
+from rollsure.operations.report import ObjectReport, Report
 from rollsure.output.names import Names
 from rollsure.output.text import plain
 from rollsure.readiness.status import State
@@ -143,3 +143,42 @@ def _rows(label: str, values: Iterable[str]) -> Iterator[str]:
     lines = [line for value in values for line in value.split("\n") if line.strip()]
     for index, line in enumerate(lines):
         yield f"  {'' if index else label:<9} {line}"
+
+
+def title(report: Report, command: str) -> str:
+    return f"rollsure {command} {report.release}".strip()
+
+
+def verdict(report: Report) -> str:
+    if report.cause is None:
+        return "Dry run" if report.is_dry_run else "Ready"
+    if report.exit_code == Exit.BAD_INPUT:
+        return "Bad input"
+    if report.verdict != "failed":
+        return "No verdict"
+    if report.rollback == "failed" or report.rollback_cause:
+        return "Failed and left broken"
+    return "Failed and rolled back" if report.rollback == "done" else "Failed"
+
+
+def took(report: Report) -> str:
+    return durations.to_text(round(report.seconds, 1))
+
+
+def by_urgency(report: Report) -> list[ObjectReport]:
+    def urgency(item: ObjectReport) -> tuple[bool, ...]:
+        is_unchanged = item.action in ("", "unchanged")
+        return (
+            item.state is not State.FAILED,
+            not item.cause,
+            item.state is State.READY,
+            is_unchanged,
+        )
+
+    return sorted(report.objects, key=urgency)
+
+
+def other_causes(report: Report) -> list[tuple[ObjectReport, Cause]]:
+    """Those of the objects in trouble, the root cause aside."""
+    causes = [(item, item.cause) for item in report.objects if item.cause]
+    return [(item, cause) for item, cause in causes if cause != report.cause]

@@ -6,14 +6,14 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit
 from rollsure.operations.report import ObjectReport, Report
-from rollsure.output import closing, outcome
+from rollsure.output import closing
 from rollsure.output.names import Names
 from rollsure.output.text import plain
 from rollsure.readiness.status import State
 
 
 def render(report: Report, command: str) -> str:
-    title, seconds = plain(outcome.title(report, command)), f"{report.seconds:.3f}"
+    title, seconds = plain(closing.title(report, command)), f"{report.seconds:.3f}"
     suite = Element("testsuite", name=title)
     whole = SubElement(suite, "testcase", classname="rollsure", name=title, time=seconds)
     block = closing.render(report, command)

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from rollsure.core import durations
-from rollsure.output.board import Board, Row
+from rollsure.output.log import Board, Row
 from rollsure.output.names import Names
 from rollsure.output.text import plain
 from rollsure.readiness.rollouts import Counts

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from rollsure.checks.finding import Finding
 from rollsure.core import words
 from rollsure.operations.report import Report
-from rollsure.output import closing, findings, outcome
+from rollsure.output import closing, findings
 from rollsure.output.names import Names
 from rollsure.output.text import plain
 
@@ -15,15 +15,15 @@ _ROWS, _LINES, _CELL, _LINE = 50, 200, 300, 1000
 
 
 def of_report(report: Report, command: str) -> str:
-    title = _code(outcome.title(report, command))
-    lines = [f"### {title}: {outcome.verdict(report)}", ""]
+    title = _code(closing.title(report, command))
+    lines = [f"### {title}: {closing.verdict(report)}", ""]
     lines += _fenced(closing.render(report, command))
     if report.warnings:
         lines += ["Warnings:", "", *_fenced(report.warnings[:_ROWS])]
     if report.objects:
         name = Names.among(item.ref for item in report.objects)
         lines += ["| Object | Change | State | Detail |", "|---|---|---|---|"]
-        for item in outcome.by_urgency(report)[:_ROWS]:
+        for item in closing.by_urgency(report)[:_ROWS]:
             detail = f"{item.cause.code}: {item.cause.summary}" if item.cause else item.message
             cells = (_cell(name(item.ref)), item.action, item.state.value, _cell(detail))
             lines.append(f"| {' | '.join(cells)} |")

@@ -6,7 +6,7 @@ from rollsure.changes import content, edits, rollout_verbs
 from rollsure.core import objects, workloads
 from rollsure.core.objects import Object, dig
 from rollsure.operations.rollout.history import Revision, WorkloadHistory
-from rollsure.output import description, tables
+from rollsure.output import pod_template, tables
 from rollsure.output.printers import name_of
 from rollsure.output.text import plain
 
@@ -25,7 +25,7 @@ def history(found: WorkloadHistory, *, revision: int = 0, diff: bool = False) ->
     if diff:
         return [title, *(plain(line) for one in found.revisions for line in _difference(one)), ""]
     if revision:
-        return [title, *description.pod_template(_with_cause(found.revisions[0])), ""]
+        return [title, *pod_template.describe(_with_cause(found.revisions[0])), ""]
     rows = [(one.number, one.change_cause or "<none>") for one in found.revisions]
     return [title, *tables.columns([("REVISION", "CHANGE-CAUSE"), *rows], gap=2), ""]
 
@@ -40,7 +40,7 @@ def as_object(workload: Object, revision: Revision) -> Object:
 def undo_preview(workload: Object, revision: Object) -> str:
     """What stands for "rolled back" in a client-side dry run."""
     opening = "" if rollout_verbs.is_deployment(workload) else "will roll back to "
-    return opening + "".join(f"{line}\n" for line in description.pod_template(_template(revision)))
+    return opening + "".join(f"{line}\n" for line in pod_template.describe(_template(revision)))
 
 
 def environment(obj: Object, containers: str) -> Iterator[str]:

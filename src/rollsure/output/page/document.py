@@ -1,18 +1,40 @@
 """The page itself. It holds no script, and its policy lets it fetch nothing."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
+from html import escape
 from importlib import resources
+from itertools import pairwise
 
-from rollsure.core import words
+from rollsure.core import durations, words
 from rollsure.core.causes import Cause
 from rollsure.core.objects import Ref
 from rollsure.core.version import __version__
+from rollsure.diagnosis.traffic import Second
 from rollsure.operations.report import Report
-from rollsure.output import closing, outcome
+from rollsure.output import closing
 from rollsure.output.names import Names
-from rollsure.output.page import charts
-from rollsure.output.page.markup import Markup, tag
-from rollsure.output.page.timeline import Timeline
+from rollsure.output.page.timeline import Mark, PodCounts, Timeline
+from rollsure.output.text import visible
+
+
+class Markup(str):
+    __slots__ = ()
+
+
+def tag(name: str, /, *children: object, **attributes: object) -> Markup:
+    """In an attribute's name `_` stands for `-`, and is dropped at the end: `class_`."""
+    listed = "".join(
+        f' {key.rstrip("_").replace("_", "-")}="{_text(value)}"'
+        for key, value in attributes.items()
+    )
+    inner = "".join(child if isinstance(child, Markup) else _text(child) for child in children)
+    return Markup(f"<{name}{listed}>{inner}</{name}>")
+
+
+def _text(value: object) -> str:
+    return escape("\n".join(map(visible, str(value).split("\n"))))
+
 
 _HEAD = Markup(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -23,11 +45,11 @@ _CHARTS, _CAUSES = 20, 10
 
 
 def render(report: Report, command: str, timeline: Timeline) -> str:
-    title, verdict = outcome.title(report, command), outcome.verdict(report)
+    title, verdict = closing.title(report, command), closing.verdict(report)
     name = Names.among([*(item.ref for item in report.objects), *timeline.steps])
     style = resources.files(__package__).joinpath("style.css").read_text(encoding="utf-8")
     facts = [f"deploy {report.number}"] if report.number else []
-    facts += [outcome.took(report), words.count(len(report.objects), "object")]
+    facts += [closing.took(report), words.count(len(report.objects), "object")]
     body = tag(
         "main",
         tag(
@@ -69,7 +91,7 @@ def _causes(report: Report, name: Names) -> Iterator[Markup]:
     yield from _cause(report.cause)
     if report.rollback_cause and report.rollback_cause != report.cause:
         yield from _cause(report.rollback_cause, "Not rolled back: ")
-    for item, cause in outcome.other_causes(report)[:_CAUSES]:
+    for item, cause in closing.other_causes(report)[:_CAUSES]:
         yield tag("details", tag("summary", f"Also {name(item.ref)}: {cause.code}"), *_cause(cause))
 
 
@@ -101,7 +123,7 @@ def _pods(report: Report, timeline: Timeline, name: Names) -> Iterator[Markup]:
         marks = [mark for mark in timeline.marks if mark.ref in (None, ref)]
         least = min((counts for _, counts in steps), key=lambda counts: counts.available)
         note = tag("span", f" fewest available: {least.available} of {least.desired}")
-        chart = charts.pods(name(ref), steps, marks, report.seconds)
+        chart = pods_chart(name(ref), steps, marks, report.seconds)
         yield tag("figure", tag("figcaption", name(ref), note), chart)
     if refs[_CHARTS:]:
         yield tag("p", f"{len(refs) - _CHARTS} more workloads are listed under Objects.")
@@ -115,7 +137,7 @@ def _requests(report: Report, timeline: Timeline) -> Iterator[Markup]:
     latency = ", ".join(f"{name} {value:g} ms" for name, value in probe.latency_ms.items())
     yield _legend(answered="answered, each second", lost="failed")
     caption = tag("figcaption", probe.summary, tag("span", f" {latency}"))
-    yield tag("figure", caption, charts.requests(probe.timeline, marks, report.seconds))
+    yield tag("figure", caption, requests_chart(probe.timeline, marks, report.seconds))
     if probe.bursts:
         yield tag("pre", "\n".join(map(str, probe.bursts)))
     if probe.advice:
@@ -144,7 +166,7 @@ def _objects(report: Report, name: Names) -> list[Markup]:
             tag("b", item.state, class_=item.state),
             item.cause.code if item.cause else item.message,
         )
-        for item in outcome.by_urgency(report)
+        for item in closing.by_urgency(report)
     )
     return _table(("Object", "Change", "State at the verdict", "Detail"), rows)
 
@@ -165,3 +187,79 @@ def _findings(report: Report, name: Names) -> list[Markup]:
 
 def _place(file: str, line: int) -> str:
     return f"{file}:{line}" if file and line else file
+
+
+_WIDTH, _HEIGHT = 900, 170
+_LEFT, _RIGHT, _TOP, _BOTTOM = 44, 880, 34, 146
+_TIME_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
+
+
+class _Axes:
+    def __init__(self, seconds: float, most: int) -> None:
+        self.seconds, self.most = max(seconds, 1.0), max(most, 1)
+
+    def x(self, at: float) -> float:
+        return round(_LEFT + (_RIGHT - _LEFT) * min(at / self.seconds, 1), 1)
+
+    def y(self, count: float) -> float:
+        return round(_BOTTOM - (_BOTTOM - _TOP) * count / self.most, 1)
+
+    def box(self, span: tuple[float, float], low: int, high: int, kind: str, tip: str) -> Markup:
+        left, right = map(self.x, span)
+        # One failed request among thousands must still show.
+        height = max(self.y(low) - self.y(high), 3) if high > low else 0
+        width, top = round(max(right - left, 0.5), 1), round(self.y(low) - height, 1)
+        size = {"width": width, "height": round(height, 1)}
+        return tag("rect", tag("title", tip), class_=kind, x=left, y=top, **size)
+
+    def chart(self, label: str, shapes: Sequence[Markup], marks: Sequence[Mark]) -> Markup:
+        parts = (*self._grid(), *shapes, *self._marks(marks))
+        svg = tag("svg", *parts, viewBox=f"0 0 {_WIDTH} {_HEIGHT}", role="img", aria_label=label)
+        return tag("div", svg, class_="wide")
+
+    def _grid(self) -> Iterator[Markup]:
+        for count in range(0, self.most + 1, math.ceil(self.most / 5)):
+            y = self.y(count)
+            yield tag("path", class_="grid", d=f"M{_LEFT} {y}H{_RIGHT}")
+            yield tag("text", count, x=_LEFT - 8, y=y + 4, text_anchor="end")
+        wanted = self.seconds / 10
+        step = next((s for s in _TIME_STEPS if s >= wanted), 3600 * math.ceil(wanted / 3600))
+        for at in range(0, int(self.seconds) + 1, step):
+            yield tag("text", durations.to_text(at), x=self.x(at), y=164, text_anchor="middle")
+
+    def _marks(self, marks: Sequence[Mark]) -> Iterator[Markup]:
+        for index, mark in enumerate(marks):
+            x, y = self.x(mark.at), 12 + 14 * (index % 2)
+            kind, is_late = "cause" if mark.ref else "phase", x > _WIDTH * 0.8
+            yield tag("path", class_=f"mark {kind}", d=f"M{x} {y - 10}V{_BOTTOM}")
+            place = {"x": x - 4 if is_late else x + 4, "text_anchor": "end" if is_late else "start"}
+            yield tag("text", mark.label, class_=kind, y=y, **place)
+
+
+def pods_chart(
+    name: str, steps: Sequence[PodCounts], marks: Sequence[Mark], seconds: float
+) -> Markup:
+    most = max(max(c.desired, c.updated + c.old, c.available) for _, c in steps)
+    axes = _Axes(seconds, most)
+    shapes, available, desired = [], "", ""
+    for (start, counts), (end, _) in pairwise([*steps, PodCounts(axes.seconds, steps[-1].counts)]):
+        total = counts.old + counts.updated
+        tip = f"{start:.1f}s: {counts.updated} new, {counts.old} old, {counts.available} available"
+        shapes.append(axes.box((start, end), 0, counts.old, "old", tip))
+        shapes.append(axes.box((start, end), counts.old, total, "new", tip))
+        available += f"L{axes.x(start)} {axes.y(counts.available)}H{axes.x(end)}"
+        desired += f"L{axes.x(start)} {axes.y(counts.desired)}H{axes.x(end)}"
+    shapes.append(tag("path", class_="desired", d=f"M{desired[1:]}"))
+    shapes.append(tag("path", class_="available", d=f"M{available[1:]}"))
+    return axes.chart(f"Pods of {name} over time", shapes, marks)
+
+
+def requests_chart(timeline: Sequence[Second], marks: Sequence[Mark], seconds: float) -> Markup:
+    axes = _Axes(seconds, max(second.sent for second in timeline))
+    shapes = []
+    for at, sent, failed in timeline:
+        tip = f"{at}s: {failed} of {sent} failed"
+        shapes.append(axes.box((at, at + 1), 0, sent, "answered", tip))
+        if failed:
+            shapes.append(axes.box((at, at + 1), 0, failed, "lost", tip))
+    return axes.chart("Requests each second", shapes, marks)

@@ -9,7 +9,7 @@ from rollsure.output.names import Names
 from rollsure.readiness.rollouts import Counts
 
 
-class Step(NamedTuple):
+class PodCounts(NamedTuple):
     at: float
     counts: Counts
     """`updated` always counts the pods of the version being deployed, even in a rollback."""
@@ -24,7 +24,7 @@ class Mark(NamedTuple):
 
 class Timeline:
     def __init__(self, names: Names | None = None) -> None:
-        self.steps: dict[Ref, list[Step]] = {}
+        self.steps: dict[Ref, list[PodCounts]] = {}
         self.marks: list[Mark] = []
         self.lines: list[str] = []
         self._log = Log(names)
@@ -45,7 +45,7 @@ class Timeline:
                     counts = counts._replace(updated=counts.old, old=counts.updated)
                 steps = self.steps.setdefault(event.ref, [])
                 if not steps or steps[-1].counts != counts:
-                    steps.append(Step(event.at, counts))
+                    steps.append(PodCounts(event.at, counts))
             case events.Diagnosed(ref=ref, cause=cause) if cause:
                 if (ref, cause.code) not in self._causes:
                     self._causes.add((ref, cause.code))

@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from rollsure.core import objects, quantities, selectors
 from rollsure.core.objects import Object, dig
 from rollsure.core.redaction import LAST_APPLIED
-from rollsure.output import volume_description
 from rollsure.output.text import plain
-from rollsure.output.volume_description import value
 
 _WIDTH = 140
 
 
-def pod_template(template: Object) -> list[str]:
+def describe(template: Object) -> list[str]:
     lines = "\n".join(_template(template)).split("\n")
     return ["\t".join(map(plain, line.split("\t"))) for line in lines]
 
@@ -33,7 +32,7 @@ def _template(template: Object) -> Iterator[str]:
     yield "  Volumes:" if spec.get("volumes") else "  Volumes:\t<none>"
     for volume in spec.get("volumes") or ():
         yield f"   {volume['name']}:"
-        yield from volume_description.lines(volume)
+        yield from _volume(volume)
     if spread := spec.get("topologySpreadConstraints"):
         found = map(_spread, sorted(spread, key=lambda item: item["topologyKey"]))
         yield "  Topology Spread Constraints:\t" + "\n  \t".join(found)
@@ -119,7 +118,7 @@ def _probe(probe: Object) -> str:
         f"#failure={probe.get('failureThreshold', 0)}"
     )
     if (run := probe.get("exec")) is not None:
-        return f"exec {value(run.get('command', []))} {timing}"
+        return f"exec {_go_text(run.get('command', []))} {timing}"
     if get := probe.get("httpGet"):
         from urllib.parse import quote
 
@@ -149,7 +148,7 @@ def _environment(container: Object) -> Iterator[str]:
 
 
 def _optional(source: Object) -> str:
-    return f"Optional: {value(bool(source.get('optional')))}"
+    return f"Optional: {_go_text(bool(source.get('optional')))}"
 
 
 def _variable(variable: Object, container: Object) -> str | None:
@@ -181,3 +180,105 @@ def _mounts(container: Object) -> Iterator[str]:
         yield "    Devices:"
         for device in sorted(devices, key=lambda item: item["devicePath"]):
             yield f"      {device['devicePath']} from {device['name']}"
+
+
+_Row = tuple[str, str, Any]
+"""A title, the field that it shows, and what stands for an absent one."""
+
+_OPTIONAL: _Row = ("Optional", "optional", False)
+_READ_ONLY: _Row = ("ReadOnly", "readOnly", False)
+_VOLUME_KINDS: dict[str, tuple[str, tuple[_Row, ...]]] = {
+    "emptyDir": (
+        "EmptyDir (a temporary directory that shares a pod's lifetime)",
+        (("Medium", "medium", ""), ("SizeLimit", "sizeLimit", "<unset>")),
+    ),
+    "configMap": (
+        "ConfigMap (a volume populated by a ConfigMap)",
+        (("Name", "name", ""), _OPTIONAL),
+    ),
+    "secret": (
+        "Secret (a volume populated by a Secret)",
+        (("SecretName", "secretName", ""), _OPTIONAL),
+    ),
+    "persistentVolumeClaim": (
+        "PersistentVolumeClaim (a reference to a PersistentVolumeClaim in the same namespace)",
+        (("ClaimName", "claimName", ""), _READ_ONLY),
+    ),
+    "hostPath": (
+        "HostPath (bare host directory volume)",
+        (("Path", "path", ""), ("HostPathType", "type", "<none>")),
+    ),
+    "nfs": (
+        "NFS (an NFS mount that lasts the lifetime of a pod)",
+        (("Server", "server", ""), ("Path", "path", ""), _READ_ONLY),
+    ),
+    "csi": (
+        "CSI (a Container Storage Interface (CSI) volume source)",
+        (("Driver", "driver", ""), ("FSType", "fsType", ""), _READ_ONLY),
+    ),
+    "image": (
+        "Image (a container image or OCI artifact)",
+        (("Reference", "reference", ""), ("PullPolicy", "pullPolicy", "")),
+    ),
+    "downwardAPI": ("DownwardAPI (a volume populated by information about the pod)", ()),
+    "projected": ("Projected (a volume that contains injected data from multiple sources)", ()),
+    "ephemeral": (
+        "EphemeralVolume (an inline specification for a volume that gets created and deleted "
+        "with the pod)",
+        (),
+    ),
+}
+_PROJECTED: dict[str, tuple[_Row, ...]] = {
+    "secret": (("SecretName", "name", ""), _OPTIONAL),
+    "configMap": (("ConfigMapName", "name", ""), _OPTIONAL),
+    "downwardAPI": (("DownwardAPI", "", True),),
+    "serviceAccountToken": (("TokenExpirationSeconds", "expirationSeconds", 3600),),
+}
+
+
+def _go_text(item: Any) -> str:
+    """As Go prints it."""
+    if isinstance(item, list):
+        return f"[{' '.join(map(_go_text, item))}]"
+    return str(item).lower() if isinstance(item, bool) else str(item)
+
+
+def _volume(volume: Object) -> Iterator[str]:
+    """A driver that is not in the table, such as a retired in-tree one, has its fields listed."""
+    kind = next((key for key in volume if key != "name"), "emptyDir")
+    source = volume.get(kind) or {}
+    title, rows = _VOLUME_KINDS.get(kind) or (kind, tuple((key, key, "") for key in source))
+    yield f"    Type:\t{title}"
+    yield from _rows(source, rows)
+    if kind == "csi":
+        found = source.get("volumeAttributes")
+        yield _mapping("VolumeAttributes", found) if found else "    VolumeAttributes:\t<none>"
+    elif kind == "downwardAPI":
+        yield "    Items:"
+        for item in source.get("items") or ():
+            field = dig(item, "fieldRef", "fieldPath") or dig(item, "resourceFieldRef", "resource")
+            yield f"      {field} -> {item['path']}"
+    elif kind == "projected":
+        for part in source.get("sources") or ():
+            for name in _PROJECTED.keys() & part.keys():
+                yield from _rows(part[name], _PROJECTED[name])
+    elif kind == "ephemeral":
+        yield from _claim(source.get("volumeClaimTemplate") or {})
+
+
+def _rows(source: Object, rows: tuple[_Row, ...]) -> Iterator[str]:
+    return (f"    {title}:\t{_go_text(source.get(field, absent))}" for title, field, absent in rows)
+
+
+def _mapping(title: str, mapping: Mapping[str, str], between: str = "=") -> str:
+    pairs = [f"{key}{between}{text}" for key, text in sorted(mapping.items())]
+    return f"    {title}:\t    " + ("\n        \t    ".join(pairs) or "<none>")
+
+
+def _claim(claim: Object) -> Iterator[str]:
+    spec = claim.get("spec") or {}
+    yield from _rows(spec, (("StorageClass", "storageClassName", ""), ("Volume", "volumeName", "")))
+    yield _mapping("Labels", objects.labels(claim))
+    yield _mapping("Annotations", objects.annotations(claim), ": ")
+    yield from ("    Capacity:\t", "    Access Modes:\t")
+    yield from _rows(spec, (("VolumeMode", "volumeMode", "Filesystem"),))
