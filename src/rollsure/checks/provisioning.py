@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 
 from rollsure.checks.finding import Severity
-from rollsure.checks.producers import Producers
 from rollsure.checks.release import CheckedRelease
 from rollsure.checks.rule import Fault, rule
 from rollsure.checks.workloads import Subject, entries
@@ -30,7 +29,7 @@ def no_storage_class(release: CheckedRelease) -> Iterator[Fault]:
         for _, volume in release.after_deploy(kinds.VOLUME)
         if dig(volume, "status", "phase") not in ("Bound", "Released", "Failed")
     }
-    doubt = Producers(release).may_make(Ref(*kinds.STORAGE_CLASS, "", ""))
+    doubt = release.possible_producer(Ref(*kinds.STORAGE_CLASS, "", ""))
     for subject, path, ref, claim in claims(release):
         if not live.knows(kinds.CLAIM, ref.namespace) or dig(claim, "spec", "volumeName"):
             continue

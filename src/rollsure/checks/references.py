@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rollsure.checks.finding import Severity
-from rollsure.checks.producers import Producers
 from rollsure.checks.release import CheckedRelease
 from rollsure.checks.rule import Fault, rule
 from rollsure.checks.workloads import Workload, entries
@@ -65,7 +64,6 @@ _RESULTS = {
 def missing_reference(release: CheckedRelease) -> Iterator[Fault]:
     if release.live is None:
         return
-    producers = Producers(release)
     for workload in release.running:
         first: dict[Ref, Need] = {}
         for need in required_by(workload):
@@ -73,24 +71,23 @@ def missing_reference(release: CheckedRelease) -> Iterator[Fault]:
         for ref, need in first.items():
             if release.find(ref) or not release.live.knows(ref.group_kind, ref.namespace):
                 continue
-            if (ref.kind, ref.name) not in _BUILT_IN and not producers.will_make(ref):
+            if (ref.kind, ref.name) not in _BUILT_IN and not release.will_create(ref):
                 what = f"{ref} is neither in these manifests nor in namespace {ref.namespace}"
                 fix = "Create it, add it to the manifests, or correct the name."
-                yield _fault(workload, need, what, fix, producers.may_make(ref))
+                yield _fault(workload, need, what, fix, release.possible_producer(ref))
 
 
 @rule("missing-key", Severity.ERROR, "A pod needs a key that its ConfigMap or Secret lacks.")
 def missing_key(release: CheckedRelease) -> Iterator[Fault]:
-    producers = Producers(release)
     for workload in release.running:
         for need in required_by(workload):
             source = release.find(need.ref)
             if source is None or need.reference.is_met_by(source) or _is_filled_in(need, source):
                 continue
             live = release.live_object(need.ref)
-            if _is_anothers(live, need.reference.key) or producers.will_make(need.ref):
+            if _is_anothers(live, need.reference.key) or release.will_create(need.ref):
                 continue
-            doubt = producers.may_make(need.ref)
+            doubt = release.possible_producer(need.ref)
             if not (release.live and release.live.knows(need.ref.group_kind, need.ref.namespace)):
                 doubt = doubt or "something else"
             what = f"{need.ref} has no key {need.reference.key!r}"

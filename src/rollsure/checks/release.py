@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 from rollsure.checks.finding import CheckSettings
 from rollsure.checks.live_reads import LiveState
 from rollsure.checks.workloads import Port, Subject, Workload, entries
-from rollsure.core import kinds, selectors, workloads
+from rollsure.core import kinds, producers, selectors, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import GroupKind, Object, Ref, dig
@@ -46,6 +46,7 @@ class LabelIndex(Generic[T]):
 
 
 _CLUSTER_SCOPED = frozenset({kinds.NAMESPACE, kinds.STORAGE_CLASS, kinds.VOLUME})
+_ROLES = frozenset(("rbac.authorization.k8s.io", kind) for kind in ("Role", "ClusterRole"))
 # Where each kind of autoscaler keeps its least size, and what that is when unset.
 _AUTOSCALERS = {
     kinds.AUTOSCALER: ("minReplicas", 1),
@@ -174,6 +175,64 @@ class CheckedRelease:
             for workload in route.backends if route.targets else ():
                 found[workload].append(route)
         return [(workload, found[workload]) for workload in self.rolling if workload in found]
+
+    def will_create(self, ref: Ref) -> bool:
+        """Whether a StatefulSet or a custom resource of the release creates that object."""
+        if ref.group_kind == kinds.CLAIM:
+            stem, _, ordinal = ref.name.rpartition("-")
+            return ordinal.isdigit() and (ref.namespace, stem) in self._claim_stems
+        return ref.group_kind == kinds.SECRET and (ref.namespace, ref.name) in self._secret_names
+
+    def possible_producer(self, ref: Ref) -> str:
+        """What in the release might create that object, in words, or "" if nothing can."""
+        plural = ref.kind.lower() + ("es" if ref.kind.endswith("s") else "s")
+        if role := self._writing_roles.get(plural) or self._writing_roles.get("*"):
+            return f"a pod that holds {role}"
+        if custom := self._custom_producers.get(ref.namespace):
+            return f"the controller of {custom}"
+        home = Ref(*kinds.NAMESPACE, "", ref.namespace)
+        is_new = home in self.by_ref and not self.live_object(home)
+        if is_new and ref.group_kind in kinds.CONFIG:
+            return "a controller that fills new namespaces"
+        return ""
+
+    @cached_property
+    def _claim_stems(self) -> set[tuple[str, str]]:
+        return {
+            (workload.ref.namespace, f"{dig(template, 'metadata', 'name')}-{workload.ref.name}")
+            for workload in self.running
+            for _, template in entries(workload.spec, "volumeClaimTemplates")
+        }
+
+    @cached_property
+    def _secret_names(self) -> set[tuple[str, str]]:
+        return {
+            (subject.ref.namespace, name)
+            for subject in self.subjects
+            for name in producers.possible_secrets(subject.object)
+        }
+
+    @cached_property
+    def _writing_roles(self) -> dict[str, Ref]:
+        """For each resource, a role of the release that may write it."""
+        return {
+            resource: subject.ref
+            for subject in self.subjects
+            if subject.kind in _ROLES
+            for resource in producers.granted_resources(
+                subject.object, ("create", "update", "patch")
+            )
+        }
+
+    @cached_property
+    def _custom_producers(self) -> dict[str, Ref]:
+        """One custom resource for each namespace, and one under "" for the whole cluster."""
+        return {
+            namespace: subject.ref
+            for subject in self.subjects
+            if producers.may_create_anything(subject.kind)
+            for namespace in (subject.ref.namespace, "")
+        }
 
 
 def _subject(manifest: Manifest, namespace: str) -> Subject:

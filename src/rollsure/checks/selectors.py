@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 
 from rollsure.checks.finding import Severity
-from rollsure.checks.producers import Producers
 from rollsure.checks.release import CheckedRelease, LabelIndex, Route
 from rollsure.checks.rule import Fault, rule
 from rollsure.checks.workloads import Subject, Workload
@@ -128,7 +127,6 @@ def service_selects_nothing(release: CheckedRelease) -> Iterator[Fault]:
         for one in release.workloads
         if (live := release.live_object(one.ref))
     )
-    producers = Producers(release)
     for route in empty:
         if any(custom.matching(route.namespace, route.selector)):
             continue
@@ -140,7 +138,7 @@ def service_selects_nothing(release: CheckedRelease) -> Iterator[Fault]:
             if not (leaving and _is_of(release, leaving, pod))
         )
         if not any(staying):
-            doubt = producers.may_make(Ref(*kinds.POD, route.namespace, ""))
+            doubt = release.possible_producer(Ref(*kinds.POD, route.namespace, ""))
             yield from (_unserved(release, route, service, doubt) for service in route.services)
 
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 
-from rollsure.core import kinds, objects, references, workloads
+from rollsure.core import kinds, objects, producers, references, workloads
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis.services import Backends
@@ -27,15 +27,14 @@ def excuses(
     for obj, judgement in others:
         ref = Ref.of(obj)
         is_pending = judgement is None or judgement.outcome is Outcome.WAITING
-        is_maker = kinds.is_custom(ref.group_kind) and not kinds.is_stateless(ref.group_kind)
+        is_producer = producers.is_worth_waiting_for(ref.group_kind)
         if ref == Ref.of(workload) or _is_stuck(judgement):
             continue
         # With no status to say that it is done, a custom resource may produce it at any time.
-        if is_maker and (is_pending or not obj.get("status")):
+        if is_producer and (is_pending or not obj.get("status")):
             found[Code.MISSING_CONFIG] = found[Code.IMAGE_PULL_DENIED] = f"{ref} may produce it"
-        if is_pending and (is_maker or ref.group_kind == kinds.JOB):
-            # A Job can write a Secret only with an account of its own.
-            if workloads.pod_spec(obj).get("serviceAccountName") not in (None, "default"):
+        if is_pending and (is_producer or ref.group_kind == kinds.JOB):
+            if producers.has_own_account(obj):
                 found.setdefault(Code.MISSING_CONFIG, f"{ref} may produce it")
             found.update(dict.fromkeys(_CRASHES, f"it may be waiting for {ref}"))
         elif is_pending and ref.group_kind in kinds.SERVING and not rollouts.counts(obj).available:
