@@ -13,9 +13,9 @@ from rollsure.core.durations import to_text
 from rollsure.core.manifest import FieldPath
 from rollsure.core.objects import Object, dig
 from rollsure.diagnosis.soak import first_liveness_try
+from rollsure.diagnosis.verdicts import WITHOUT_PROGRESS
+from rollsure.readiness.rollouts import DEFAULT_PROGRESS_DEADLINE, progress_deadline
 
-# Both the Deployment controller and the gate give up after this long without progress.
-_WITHOUT_PROGRESS = 600
 _NO_DEADLINE = 2**31 - 1
 
 
@@ -46,21 +46,23 @@ def liveness_before_readiness(release: CheckedRelease) -> Iterator[Fault]:
 def min_ready_exceeds_deadline(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.workloads:
         steady = workload.spec.get("minReadySeconds") or 0
-        if workload.kind == kinds.DEPLOYMENT and steady >= (deadline := _deadline(workload)):
+        if workload.kind == kinds.DEPLOYMENT and steady >= (
+            deadline := progress_deadline(workload.object)
+        ):
             stated = "progressDeadlineSeconds" in workload.spec
             yield Fault(
                 workload,
                 ("spec", "progressDeadlineSeconds" if stated else "minReadySeconds"),
                 f"The API server will refuse a progressDeadlineSeconds of {deadline}, which is "
                 f"not above minReadySeconds ({steady}).",
-                f"Set progressDeadlineSeconds to {steady + _WITHOUT_PROGRESS}.",
+                f"Set progressDeadlineSeconds to {steady + DEFAULT_PROGRESS_DEADLINE}.",
             )
 
 
 @rule("startup-exceeds-deadline", Severity.WARNING, "The probes outlast progressDeadlineSeconds.")
 def startup_exceeds_deadline(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.rolling:
-        allowed, deadline = _allowed_start(workload), _deadline(workload)
+        allowed, deadline = _allowed_start(workload), progress_deadline(workload.object)
         if workload.kind == kinds.DEPLOYMENT and allowed.seconds > deadline:
             stated = "progressDeadlineSeconds" in workload.spec
             is_sure = _soonest_start(workload) > deadline
@@ -88,8 +90,10 @@ def startup_exceeds_timeout(release: CheckedRelease) -> Iterator[Fault]:
         if timeout is None:
             # Turning ready is progress, and a Deployment's own deadline has its own rule.
             needed = max(allowed.seconds, steady)
-            is_told = workload.kind == kinds.DEPLOYMENT and needed > _deadline(workload)
-            if needed <= _WITHOUT_PROGRESS or is_told:
+            is_told = workload.kind == kinds.DEPLOYMENT and needed > progress_deadline(
+                workload.object
+            )
+            if needed <= WITHOUT_PROGRESS or is_told:
                 continue
             what = f"One pod may show no progress for {to_text(needed)}"
         elif rounds > 1 and rounds * each > timeout.seconds:
@@ -101,7 +105,7 @@ def startup_exceeds_timeout(release: CheckedRelease) -> Iterator[Fault]:
             what = f"One pod may take {to_text(one_pod)} to become available"
         else:
             continue
-        limit = timeout or _Duration(_WITHOUT_PROGRESS, ())
+        limit = timeout or _Duration(WITHOUT_PROGRESS, ())
         enough = to_text(rounds * (one_pod + 30))
         yield Fault(
             workload,
@@ -213,10 +217,6 @@ def _rounds(workload: Workload) -> int:
     return 1
 
 
-def _deadline(workload: Workload) -> int:
-    return int(dig(workload.spec, "progressDeadlineSeconds", default=_WITHOUT_PROGRESS))
-
-
 def _timeout(release: CheckedRelease, workload: Workload) -> _Duration | None:
     if own := workload.directives.timeout:
         path = workload.annotation_path("rollsure/timeout", "pulumi.com/timeoutSeconds")
@@ -226,7 +226,11 @@ def _timeout(release: CheckedRelease, workload: Workload) -> _Duration | None:
 
 def _longest_wait(release: CheckedRelease, workload: Workload) -> _Duration:
     """How long the gate waits on a rollout that is stuck from the start."""
-    own = _deadline(workload) if workload.kind == kinds.DEPLOYMENT else _WITHOUT_PROGRESS
+    own = (
+        progress_deadline(workload.object)
+        if workload.kind == kinds.DEPLOYMENT
+        else WITHOUT_PROGRESS
+    )
     if workload.kind == kinds.JOB and (deadline := workload.spec.get("activeDeadlineSeconds")):
         return _timeout(release, workload) or _Duration(deadline, ("spec", "activeDeadlineSeconds"))
-    return _timeout(release, workload) or _Duration(min(own, _WITHOUT_PROGRESS), ())
+    return _timeout(release, workload) or _Duration(min(own, WITHOUT_PROGRESS), ())

@@ -15,7 +15,6 @@ from rollsure.diagnosis import is_fault as moments
 from rollsure.diagnosis.is_fault import Moment
 from rollsure.diagnosis.services import Backends
 from rollsure.diagnosis.symptom import Certainty, Symptom
-from rollsure.diagnosis.target import Target
 from rollsure.readiness import built_in, directives, revisions, rollouts
 from rollsure.readiness.assess import assess
 from rollsure.readiness.custom.rules import KindRule
@@ -209,7 +208,7 @@ def _overdue(obj: Object, status: Status, found: list[Symptom], scene: Scene) ->
         return None
     seen = next((item for item in found if not item.is_recovered), None)
     own = revisions.pods(obj, snapshot)
-    if kind == kinds.DEPLOYMENT and _is_past_its_deadline(obj, snapshot):
+    if verdicts.found_past_progress_deadline(obj, snapshot):
         quoted = built_in.quote(objects.condition(obj, "Progressing"))
         return seen or _unexplained(f"it passed its progress deadline: {status.message}", quoted)
     if kind == kinds.POD and scene.moment.now - objects.created(obj) < verdicts.WITHOUT_PROGRESS:
@@ -229,14 +228,6 @@ def _overdue(obj: Object, status: Status, found: list[Symptom], scene: Scene) ->
     if is_blind or is_working or not moved or idle < verdicts.WITHOUT_PROGRESS:
         return None
     return seen or _unexplained(f"no progress for {durations.to_text(idle)}: {status.message}")
-
-
-def _is_past_its_deadline(deployment: Object, snapshot: Snapshot) -> bool:
-    if not revisions.of(deployment, snapshot):
-        reason = objects.condition(deployment, "Progressing").get("reason")
-        return reason == "ProgressDeadlineExceeded" and rollouts.is_observed(deployment)
-    newest, target = revisions.newest(deployment, snapshot), Target(deployment, began=0.0)
-    return bool(verdicts.exceeded_progress_deadline(deployment, target, newest, has_symptom=True))
 
 
 def _unexplained(summary: str, *evidence: str) -> Symptom:

@@ -3,15 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import durations, kinds, objects
 from rollsure.core.causes import Code
-from rollsure.core.objects import Object, dig
+from rollsure.core.objects import Object
 from rollsure.diagnosis.symptom import Certainty, Symptom
 from rollsure.diagnosis.target import Deadline, ObjectHistory, Target
-from rollsure.readiness import rollouts
+from rollsure.readiness import revisions, rollouts
 
 UNCHANGED_FOR = 15.0
 WITHOUT_PROGRESS = 600.0
+_REVISION_HISTORY = "deployment.kubernetes.io/revision-history"
 _FAILURES = _REPRIEVES = 3
 
 
@@ -67,19 +69,43 @@ def grant_grace(history: ObjectHistory, now: float) -> ObjectHistory:
 def exceeded_progress_deadline(
     deployment: Object, target: Target, revision: Object | None, *, has_symptom: bool
 ) -> Deadline | None:
-    """The condition outlives its rollout, so it counts only where it is this one's."""
-    progressing = objects.condition(deployment, "Progressing")
-    if (
-        objects.group_kind(deployment) != kinds.DEPLOYMENT
-        or progressing.get("reason") != "ProgressDeadlineExceeded"
-        or not rollouts.is_observed(deployment)
-    ):
+    """The progress deadline, if Kubernetes reports that this very rollout has exceeded it.
+
+    The condition stays after its rollout has ended, so it may be about an earlier one.
+    """
+    exceeded = _reported_progress_deadline(deployment)
+    if exceeded is None:
         return None
-    seconds = dig(deployment, "spec", "progressDeadlineSeconds", default=600)
+    progressing = objects.condition(deployment, "Progressing")
     fired = objects.parse_time(progressing.get("lastUpdateTime"))
     names_revision = f'"{objects.name(revision or deployment)}"' in progressing.get("message", "")
     if target.changed_at is not None:
-        is_ours = fired >= target.changed_at + seconds - 2
+        is_ours = fired >= target.changed_at + rollouts.progress_deadline(deployment) - 2
     else:
         is_ours = names_revision and (has_symptom or fired >= target.began)
-    return Deadline(0.0, f"progressDeadlineSeconds ({seconds}s)") if is_ours else None
+    return exceeded if is_ours else None
+
+
+def found_past_progress_deadline(
+    deployment: Object, snapshot: Snapshot, *, began: float = 0.0, has_symptom: bool = True
+) -> Deadline | None:
+    """`exceeded_progress_deadline` for `why` and `status`, which did not start the rollout."""
+    if not revisions.of(deployment, snapshot):
+        # With no ReplicaSet to compare it with, nothing shows that the condition is stale.
+        return _reported_progress_deadline(deployment)
+    revision = revisions.newest(deployment, snapshot)
+    # Only a return to a kept ReplicaSet leaves a stale condition that names that same ReplicaSet.
+    is_first_use = _REVISION_HISTORY not in objects.annotations(revision)
+    return exceeded_progress_deadline(
+        deployment, Target(deployment, began), revision, has_symptom=has_symptom or is_first_use
+    )
+
+
+def _reported_progress_deadline(deployment: Object) -> Deadline | None:
+    if (
+        objects.group_kind(deployment) != kinds.DEPLOYMENT
+        or objects.condition(deployment, "Progressing").get("reason") != "ProgressDeadlineExceeded"
+        or not rollouts.is_observed(deployment)
+    ):
+        return None
+    return Deadline(0.0, f"progressDeadlineSeconds ({rollouts.progress_deadline(deployment)}s)")

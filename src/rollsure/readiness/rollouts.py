@@ -6,6 +6,8 @@ from rollsure.core import kinds, objects, words, workloads
 from rollsure.core.objects import Object, dig
 from rollsure.readiness.status import State, Status
 
+DEFAULT_PROGRESS_DEADLINE = 600
+
 
 class Counts(NamedTuple):
     desired: int
@@ -43,6 +45,13 @@ def is_on_delete(obj: Object) -> bool:
 
 def partition(obj: Object) -> int:
     return int(dig(obj, "spec", "updateStrategy", "rollingUpdate", "partition", default=0))
+
+
+def progress_deadline(deployment: Object) -> int:
+    """The seconds without progress after which Kubernetes marks the rollout as failed."""
+    return int(
+        dig(deployment, "spec", "progressDeadlineSeconds", default=DEFAULT_PROGRESS_DEADLINE)
+    )
 
 
 def rollout(obj: Object) -> Status:
