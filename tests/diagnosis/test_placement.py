@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from rollsure.cluster.snapshot import Snapshot
 from rollsure.core.objects import parse_time
 from rollsure.diagnosis import scheduling
 from rollsure.diagnosis.symptom import Certainty
@@ -25,8 +26,8 @@ MADE = "2026-01-01T00:00:00Z"
 def test_only_a_flood_that_goes_on_is_a_refusal(reason, count, desired, age, certainty):
     refused = pod() | {"status": {"phase": "Failed", "reason": reason}}
     refused["metadata"]["creationTimestamp"] = MADE
-    symptom = replace(scheduling.evicted_or_rejected(refused), pod=refused, pods=count)
-    assert (
-        scheduling.with_repeated_rejections(symptom, desired, parse_time(MADE) + age).certainty
-        is certainty
+    now = parse_time(MADE) + age
+    symptom = replace(
+        scheduling.evicted_or_rejected(refused, Snapshot(), now), pod=refused, pods=count
     )
+    assert scheduling.with_repeated_rejections(symptom, desired, now).certainty is certainty

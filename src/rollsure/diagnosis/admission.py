@@ -8,7 +8,7 @@ from rollsure.cluster.snapshot import Snapshot, event_time
 from rollsure.core import kinds, objects, pods, quantities
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref, dig
-from rollsure.diagnosis.symptom import Certainty, Symptom
+from rollsure.diagnosis.symptom import Certainty, Signs, Symptom
 from rollsure.readiness import revisions, rollouts
 
 _QUOTA = re.compile(r"exceeded quota: ([^,]+), requested: (\S+), used")
@@ -25,7 +25,7 @@ _FIXES = {
 _STARTING_FOR = 300
 
 
-def needs(workload: Object, snapshot: Snapshot) -> list[Ref | Query]:
+def _needs(workload: Object, snapshot: Snapshot, now: float) -> list[Ref | Query]:
     message, _ = _refusal(workload, snapshot)
     namespace = objects.namespace(workload)
     if quota := _QUOTA.search(message):
@@ -34,7 +34,7 @@ def needs(workload: Object, snapshot: Snapshot) -> list[Ref | Query]:
     return [Ref("", "ServiceAccount", namespace, account[1])] if account else []
 
 
-def diagnose(workload: Object, snapshot: Snapshot, now: float) -> Symptom | None:
+def _pods_refused(workload: Object, snapshot: Snapshot, now: float) -> Symptom | None:
     message, at = _refusal(workload, snapshot)
     if not message:
         return None
@@ -151,3 +151,6 @@ def _family_and_revision(pod: Object) -> tuple[str, str]:
     revision = labels.get("pod-template-hash") or labels.get("controller-revision-hash", "")
     owner = str(owners[0].get("name")) if owners else objects.uid(pod)
     return owner.removesuffix(f"-{revision}"), revision
+
+
+SIGNS = Signs(of_workload=[_pods_refused], workload_needs=[_needs])

@@ -6,7 +6,7 @@ from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, pods, words
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref, dig
-from rollsure.diagnosis.symptom import Certainty, Symptom, said
+from rollsure.diagnosis.symptom import Certainty, Signs, Symptom, said
 from rollsure.readiness.status import State, Status
 
 
@@ -21,7 +21,14 @@ def paused(deployment: Object) -> Symptom:
     )
 
 
-def no_address(obj: Object, snapshot: Snapshot) -> Symptom:
+def _paused_rollout(obj: Object, status: Status, snapshot: Snapshot, now: float) -> Symptom | None:
+    is_deployment = objects.group_kind(obj) == kinds.DEPLOYMENT
+    return paused(obj) if is_deployment and status.state is State.SUSPENDED else None
+
+
+def _no_address(obj: Object, status: Status, snapshot: Snapshot, now: float) -> Symptom | None:
+    if objects.group_kind(obj) not in (kinds.SERVICE, kinds.INGRESS) or status.evidence:
+        return None
     is_service = objects.group_kind(obj) == kinds.SERVICE
     complaints = said(snapshot.events(obj, "SyncLoadBalancerFailed", "AllocationFailed"))
     return Symptom(
@@ -36,7 +43,10 @@ def no_address(obj: Object, snapshot: Snapshot) -> Symptom:
     )
 
 
-def unmet(obj: Object, status: Status) -> Symptom:
+def _unmet(obj: Object, status: Status, snapshot: Snapshot, now: float) -> Symptom | None:
+    is_only_waiting = status.state is State.PROGRESSING and not status.evidence
+    if is_only_waiting and not kinds.is_custom(objects.group_kind(obj)):
+        return None
     has_failed = status.state is State.FAILED
     return Symptom(
         Code.CONDITION_NOT_MET,
@@ -89,3 +99,7 @@ def has_ended(obj: Object) -> bool:
     if objects.group_kind(obj) == kinds.JOB:
         return objects.is_true(obj, "Failed") or objects.is_true(obj, "FailureTarget")
     return objects.group_kind(obj) == kinds.POD and pods.is_finished(obj)
+
+
+# `_unmet` fits almost any object that is not ready, so it comes last.
+SIGNS = Signs(of_object=[_paused_rollout, _no_address, _unmet])

@@ -7,7 +7,7 @@ from rollsure.core import objects, pods, references, words, workloads
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref
 from rollsure.core.references import Reference
-from rollsure.diagnosis.symptom import Certainty, Symptom
+from rollsure.diagnosis.symptom import Certainty, Signs, Symptom
 
 _ABSENT = re.compile(r'(secret|configmap)s? "[^"]+" not found|find key|non-existent \w+ key', re.I)
 # A pod that has only just been placed is not yet worth the reads.
@@ -18,7 +18,7 @@ def is_about_config(message: str) -> bool:
     return bool(_ABSENT.search(message))
 
 
-def needs(pod: Object, snapshot: Snapshot, now: float) -> list[Ref]:
+def _needs(pod: Object, snapshot: Snapshot, now: float) -> list[Ref]:
     """What to read before judging the pod."""
     is_slow = _is_held_up(pod) and now - objects.created(pod) > _SUSPECT_AFTER
     if not is_slow and not _complaints(pod, snapshot):
@@ -26,7 +26,7 @@ def needs(pod: Object, snapshot: Snapshot, now: float) -> list[Ref]:
     return [item.ref(objects.namespace(pod)) for item in _required(pod)]
 
 
-def diagnose(pod: Object, snapshot: Snapshot) -> Symptom | None:
+def _waits_for_config(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
     if not _is_held_up(pod):
         return None
     namespace, required = objects.namespace(pod), _required(pod)
@@ -93,3 +93,6 @@ def _complaints(pod: Object, snapshot: Snapshot) -> list[tuple[str, float | None
         found += [(event.get("message") or "", event_time(event)) for event in mounts]
     found += [(item.waiting.get("message") or "", None) for item in pods.containers(pod)]
     return [(text, at) for text, at in found if is_about_config(text)]
+
+
+SIGNS = Signs(of_pod=[_waits_for_config], pod_needs=[_needs])

@@ -8,8 +8,10 @@ from rollsure.core import objects, pods, words
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, dig
 from rollsure.core.pods import Container
-from rollsure.diagnosis.symptom import Certainty, Symptom, said
+from rollsure.diagnosis import configuration, images
+from rollsure.diagnosis.symptom import Certainty, Signs, Symptom, said
 
+_AFTER_A_RUN = ("RunContainerError", "PostStartHookError")
 _USUAL = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff", "", None)
 # Refusals that follow from the spec and the image alone, each with its fix.
 _PERMANENT = {
@@ -23,12 +25,34 @@ _NO_EXECUTABLE = re.compile(
 )
 # Probes fail for a while in most healthy starts.
 _USUAL_START = 10
+# The kubelet, too, forgets a container's failures once it has run this long.
+_BACKOFF_RESETS_AFTER = 600
+MAY_BE_MEMORY = "it may have been killed at its memory limit of"
+_KILLED, _TERMINATED = 137, 143
+_EXIT_CODES = {
+    0: "it ended without an error, but a container here must keep running",
+    126: "the command is not executable",
+    127: "the command was not found",
+    134: "SIGABRT",
+    _KILLED: "SIGKILL",
+    139: "SIGSEGV",
+    _TERMINATED: "SIGTERM",
+}
 
 
-def refused(container: Container, snapshot: Snapshot) -> Symptom | None:
+def _no_sandbox(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
+    failures = said(snapshot.events(pod, "FailedCreatePodSandBox", "NetworkNotReady"), most=1)
+    if not failures or objects.is_true(pod, "PodReadyToStartContainers") or pods.has_run(pod):
+        return None
+    fix = "Check the node's network plugin and free addresses, and the pod's runtimeClassName."
+    summary = "the node cannot set up the pod"
+    return Symptom(Code.CANNOT_START, Certainty.AT_DEADLINE, summary, failures, fix)
+
+
+def _not_created(container: Container, snapshot: Snapshot, now: float) -> Symptom | None:
     """The kubelet or the runtime would not create it."""
     reason, message = container.waiting.get("reason"), str(container.waiting.get("message") or "")
-    if reason in _USUAL:
+    if reason in _USUAL or _has_other_cause(container, snapshot, now):
         return None
     summary, evidence = f"{container} cannot be started", (f"{reason}: {message}",)
     for pattern, fix in _PERMANENT.items():
@@ -52,131 +76,17 @@ def refused(container: Container, snapshot: Snapshot) -> Symptom | None:
     )
 
 
-def failed_start(container: Container, snapshot: Snapshot) -> Symptom | None:
-    """It was created, but its process or its postStart hook failed."""
-    ended = container.last_exit
-    hooks = said(_events_of(container, snapshot, "FailedPostStartHook"), most=1)
-    if hooks or container.waiting.get("reason") == "PostStartHookError":
-        return Symptom(
-            Code.CANNOT_START,
-            Certainty.THIRD_FAILURE,
-            f"the postStart hook of {container} fails",
-            fix="Correct lifecycle.postStart, or remove it.",
-            output=hooks or (str(container.waiting.get("message")),),
-            log_of=container.name,
-        )
-    if ended.get("reason") not in ("StartError", "ContainerCannotRun"):
-        return None
-    message = str(ended.get("message") or "")
-    is_missing = bool(_NO_EXECUTABLE.search(message))
-    # A volume may yet be given the file.
-    mounts = [item.get("mountPath", "") for item in container.spec.get("volumeMounts") or ()]
-    could_appear = any(not path.startswith("/var/run/secrets/") for path in mounts)
-    return Symptom(
-        Code.CANNOT_START,
-        Certainty.AT_ONCE if is_missing and not could_appear else Certainty.THIRD_FAILURE,
-        f"{container} cannot run its command" if is_missing else f"{container} cannot be started",
-        (message,),
-        "Check the command against what the image holds."
-        if is_missing
-        else "Correct what the message names in the container's spec.",
+def _has_other_cause(container: Container, snapshot: Snapshot, now: float) -> bool:
+    """Whether its image, its configuration or a crash explains why the container waits."""
+    has_run = container.waiting.get("reason") in _AFTER_A_RUN
+    return bool(
+        images.pull_failure(container, snapshot, now)
+        or configuration.is_about_config(str(container.waiting))
+        or (has_run and _crashed(container, snapshot, now))
     )
 
 
-def no_sandbox(pod: Object, snapshot: Snapshot) -> Symptom | None:
-    failures = said(snapshot.events(pod, "FailedCreatePodSandBox", "NetworkNotReady"), most=1)
-    if not failures or objects.is_true(pod, "PodReadyToStartContainers") or pods.has_run(pod):
-        return None
-    fix = "Check the node's network plugin and free addresses, and the pod's runtimeClassName."
-    summary = "the node cannot set up the pod"
-    return Symptom(Code.CANNOT_START, Certainty.AT_DEADLINE, summary, failures, fix)
-
-
-def unready(container: Container, snapshot: Snapshot) -> Symptom | None:
-    if not container.is_running or container.status.get("ready"):
-        return None
-    is_starting = container.status.get("started") is False and "startupProbe" in container.spec
-    name = "startup" if is_starting else "readiness"
-    probe = container.spec.get(f"{name}Probe")
-    if not probe:
-        return _unfinished(container) if container.is_init and container.is_meant_to_exit else None
-    delay = pods.probe_allowance(probe) if is_starting else probe.get("initialDelaySeconds") or 0
-    return Symptom(
-        Code.READINESS_FAILING,
-        Certainty.AT_DEADLINE,
-        f"{container} runs but does not pass its {name} probe",
-        (f"the probe: {_describe(probe)}",),
-        "Check that the probe's path and port are what the program serves, and what the "
-        "program waits for.",
-        output=probe_failures(container, snapshot, name),
-        log_of=container.name,
-        usual_until=container.started + delay + _USUAL_START,
-    )
-
-
-def _unfinished(container: Container) -> Symptom:
-    return Symptom(
-        Code.TIMEOUT,
-        Certainty.AT_DEADLINE,
-        f"{container} has not finished",
-        fix="Its log should say what it waits for.",
-        log_of=container.name,
-        usual_until=container.started + 3 * _USUAL_START,
-    )
-
-
-def closed_gates(pod: Object) -> Symptom | None:
-    gates = [gate.get("conditionType") for gate in dig(pod, "spec", "readinessGates", default=())]
-    closed = [gate for gate in gates if not objects.is_true(pod, gate)]
-    if not closed or not objects.is_true(pod, "ContainersReady"):
-        return None
-    return Symptom(
-        Code.READINESS_FAILING,
-        Certainty.AT_DEADLINE,
-        f"the readiness gate {closed[0]} is not open",
-        said(objects.condition(pod, gate) for gate in closed),
-        "Check the controller that sets that condition, often a load balancer's.",
-        usual_until=objects.created(pod) + 3 * _USUAL_START,
-    )
-
-
-def probe_failures(container: Container, snapshot: Snapshot, name: str) -> tuple[str, ...]:
-    events = _events_of(container, snapshot, "Unhealthy")
-    return said(event for event in events if f"{name} probe" in event.get("message", "").lower())
-
-
-def _events_of(container: Container, snapshot: Snapshot, reason: str) -> list[Object]:
-    return [
-        event
-        for event in snapshot.events(container.pod, reason)
-        if dig(event, "involvedObject", "fieldPath", default="").endswith(f"{{{container.name}}}")
-    ]
-
-
-def _describe(probe: Object) -> str:
-    if http := probe.get("httpGet"):
-        return f"GET {http.get('path', '/')} on port {http.get('port')}"
-    if command := dig(probe, "exec", "command"):
-        return " ".join(command)
-    return f"port {dig(probe, 'tcpSocket', 'port') or dig(probe, 'grpc', 'port')}"
-
-
-# The kubelet, too, forgets a container's failures once it has run this long.
-_BACKOFF_RESETS_AFTER = 600
-MAY_BE_MEMORY = "it may have been killed at its memory limit of"
-_KILLED, _TERMINATED = 137, 143
-_EXIT_CODES = {
-    0: "it ended without an error, but a container here must keep running",
-    126: "the command is not executable",
-    127: "the command was not found",
-    134: "SIGABRT",
-    _KILLED: "SIGKILL",
-    139: "SIGSEGV",
-    _TERMINATED: "SIGTERM",
-}
-
-
-def crashed(container: Container, snapshot: Snapshot, now: float) -> Symptom | None:
+def _crashed(container: Container, snapshot: Snapshot, now: float) -> Symptom | None:
     ended = container.last_exit
     if not ended or (container.is_meant_to_exit and ended.get("exitCode") == 0):
         return None
@@ -190,7 +100,7 @@ def crashed(container: Container, snapshot: Snapshot, now: float) -> Symptom | N
         failures = 1
     found = (
         _out_of_memory(container)
-        or failed_start(container, snapshot)
+        or _failed_start(container, snapshot)
         or _killed_by_probe(container, snapshot)
         or _crash(container)
     )
@@ -235,6 +145,37 @@ def _out_of_memory(container: Container) -> Symptom | None:
     )
 
 
+def _failed_start(container: Container, snapshot: Snapshot) -> Symptom | None:
+    """It was created, but its process or its postStart hook failed."""
+    ended = container.last_exit
+    hooks = said(_events_of(container, snapshot, "FailedPostStartHook"), most=1)
+    if hooks or container.waiting.get("reason") == "PostStartHookError":
+        return Symptom(
+            Code.CANNOT_START,
+            Certainty.THIRD_FAILURE,
+            f"the postStart hook of {container} fails",
+            fix="Correct lifecycle.postStart, or remove it.",
+            output=hooks or (str(container.waiting.get("message")),),
+            log_of=container.name,
+        )
+    if ended.get("reason") not in ("StartError", "ContainerCannotRun"):
+        return None
+    message = str(ended.get("message") or "")
+    is_missing = bool(_NO_EXECUTABLE.search(message))
+    # A volume may yet be given the file.
+    mounts = [item.get("mountPath", "") for item in container.spec.get("volumeMounts") or ()]
+    could_appear = any(not path.startswith("/var/run/secrets/") for path in mounts)
+    return Symptom(
+        Code.CANNOT_START,
+        Certainty.AT_ONCE if is_missing and not could_appear else Certainty.THIRD_FAILURE,
+        f"{container} cannot run its command" if is_missing else f"{container} cannot be started",
+        (message,),
+        "Check the command against what the image holds."
+        if is_missing
+        else "Correct what the message names in the container's spec.",
+    )
+
+
 def _probes_that_can_kill(container: Container) -> list[str]:
     """Those that had time to fail for good during the last run."""
     return [
@@ -261,7 +202,7 @@ def _killed_by_probe(container: Container, snapshot: Snapshot) -> Symptom | None
     if not named and not (able and is_signalled):
         return None
     name = (named or able)[-1]
-    failures = probe_failures(container, snapshot, name)
+    failures = _probe_failures(container, snapshot, name)
     if not named and not failures and _memory_limit(container):
         return None
     allowance = pods.probe_allowance(container.spec[f"{name}Probe"])
@@ -289,3 +230,75 @@ def _crash(container: Container) -> Symptom:
         output=(message,) if message else (),
         log_of=container.name,
     )
+
+
+def _unready(container: Container, snapshot: Snapshot, now: float) -> Symptom | None:
+    if not container.is_running or container.status.get("ready"):
+        return None
+    is_starting = container.status.get("started") is False and "startupProbe" in container.spec
+    name = "startup" if is_starting else "readiness"
+    probe = container.spec.get(f"{name}Probe")
+    if not probe:
+        return _unfinished(container) if container.is_init and container.is_meant_to_exit else None
+    delay = pods.probe_allowance(probe) if is_starting else probe.get("initialDelaySeconds") or 0
+    return Symptom(
+        Code.READINESS_FAILING,
+        Certainty.AT_DEADLINE,
+        f"{container} runs but does not pass its {name} probe",
+        (f"the probe: {_describe(probe)}",),
+        "Check that the probe's path and port are what the program serves, and what the "
+        "program waits for.",
+        output=_probe_failures(container, snapshot, name),
+        log_of=container.name,
+        usual_until=container.started + delay + _USUAL_START,
+    )
+
+
+def _unfinished(container: Container) -> Symptom:
+    return Symptom(
+        Code.TIMEOUT,
+        Certainty.AT_DEADLINE,
+        f"{container} has not finished",
+        fix="Its log should say what it waits for.",
+        log_of=container.name,
+        usual_until=container.started + 3 * _USUAL_START,
+    )
+
+
+def _closed_gates(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
+    gates = [gate.get("conditionType") for gate in dig(pod, "spec", "readinessGates", default=())]
+    closed = [gate for gate in gates if not objects.is_true(pod, gate)]
+    if not closed or not objects.is_true(pod, "ContainersReady"):
+        return None
+    return Symptom(
+        Code.READINESS_FAILING,
+        Certainty.AT_DEADLINE,
+        f"the readiness gate {closed[0]} is not open",
+        said(objects.condition(pod, gate) for gate in closed),
+        "Check the controller that sets that condition, often a load balancer's.",
+        usual_until=objects.created(pod) + 3 * _USUAL_START,
+    )
+
+
+def _probe_failures(container: Container, snapshot: Snapshot, name: str) -> tuple[str, ...]:
+    events = _events_of(container, snapshot, "Unhealthy")
+    return said(event for event in events if f"{name} probe" in event.get("message", "").lower())
+
+
+def _events_of(container: Container, snapshot: Snapshot, reason: str) -> list[Object]:
+    return [
+        event
+        for event in snapshot.events(container.pod, reason)
+        if dig(event, "involvedObject", "fieldPath", default="").endswith(f"{{{container.name}}}")
+    ]
+
+
+def _describe(probe: Object) -> str:
+    if http := probe.get("httpGet"):
+        return f"GET {http.get('path', '/')} on port {http.get('port')}"
+    if command := dig(probe, "exec", "command"):
+        return " ".join(command)
+    return f"port {dig(probe, 'tcpSocket', 'port') or dig(probe, 'grpc', 'port')}"
+
+
+SIGNS = Signs(of_pod=[_no_sandbox, _closed_gates], of_container=[_not_created, _crashed, _unready])

@@ -1,7 +1,7 @@
 """From an object down to its pods and their containers: what is wrong, most to blame first."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from rollsure.cluster import queries
@@ -26,42 +26,43 @@ from rollsure.readiness.status import State, Status
 # One fault is usually in every pod, so a few are enough to read up on.
 _SAMPLE = 3
 _SETTLES_IN = 3
-_AFTER_A_RUN = ("RunContainerError", "PostStartHookError")
+# Where only the first symptom counts, an earlier topic wins over a later one.
+_TOPICS = (
+    finalizers.SIGNS,
+    admission.SIGNS,
+    scheduling.SIGNS,
+    configuration.SIGNS,
+    volumes.SIGNS,
+    images.SIGNS,
+    containers.SIGNS,
+    conditions.SIGNS,
+)
 
 
 def symptoms(obj: Object, status: Status, snapshot: Snapshot, now: float) -> list[Symptom]:
     """Fifty pods with one fault are one symptom. A ready workload may have some, too."""
-    found = list(_of_object(obj, status, snapshot, now))
+    found = _of_object(obj, status, snapshot, now)
     if workloads.template(obj):
         found = _of_workload(obj, status, snapshot, now, found)
     return sorted(found, key=lambda symptom: symptom.rank)
 
 
 def of_pod(pod: Object, snapshot: Snapshot, now: float) -> list[Symptom]:
-    whole = (
-        scheduling.evicted_or_rejected(pod)
-        or scheduling.unscheduled(pod, snapshot)
-        or configuration.diagnose(pod, snapshot)
-        or volumes.unmounted(pod, snapshot)
-        or containers.no_sandbox(pod, snapshot)
-        or containers.closed_gates(pod)
-    )
-    found = [whole]
-    for container in [] if dig(pod, "status", "reason") else pods.containers(pod):
-        image = images.diagnose(container, snapshot)
-        crash = containers.crashed(container, snapshot, now)
-        is_explained = image or (crash and container.waiting.get("reason") in _AFTER_A_RUN)
-        if not is_explained and not configuration.is_about_config(str(container.waiting)):
-            found.append(containers.refused(container, snapshot))
-        found += [image, crash, containers.unready(container, snapshot)]
-    return [replace(symptom, pod=pod) for symptom in found if symptom]
+    """The symptoms of one pod: at most one of the pod as a whole, then those of its containers."""
+    found = _first(sign(pod, snapshot, now) for topic in _TOPICS for sign in topic.of_pod)
+    # A reason, such as Evicted, means that the pod was ended whatever its containers did.
+    if not dig(pod, "status", "reason"):
+        signs = [sign for topic in _TOPICS for sign in topic.of_container]
+        for container in pods.containers(pod):
+            found += filter(None, (sign(container, snapshot, now) for sign in signs))
+    return [replace(symptom, pod=pod) for symptom in found]
 
 
 def pod_activity(obj: Object, snapshot: Snapshot) -> tuple[str, ...]:
     """Where nothing is wrong, what the pods that are not done yet were last seen doing."""
     lines = []
-    for pod in revisions.new_pods(obj, snapshot) if workloads.template(obj) else ():
-        if pods.is_finished(pod) or (pods.is_ready(pod) and obj["kind"] != "Job"):
+    for pod in revisions.active_pods(obj, snapshot):
+        if pods.is_ready(pod) and obj["kind"] != "Job":
             continue
         node = dig(pod, "spec", "nodeName")
         if not node:
@@ -78,21 +79,27 @@ def pod_activity(obj: Object, snapshot: Snapshot) -> tuple[str, ...]:
 def needs(obj: Object, snapshot: Snapshot, now: float, *, since: float) -> set[Ref | Query]:
     """What the rules would like read. Events from before `since` are not in the watches."""
     found: set[Ref | Query] = set()
-    subjects, pending = [obj], [obj] if objects.group_kind(obj) == kinds.CLAIM else []
+    subjects = [obj]
+    claims = [obj] if objects.group_kind(obj) == kinds.CLAIM else []
     if workloads.template(obj):
-        found.update(admission.needs(obj, snapshot))
+        for need in (need for topic in _TOPICS for need in topic.workload_needs):
+            found.update(need(obj, snapshot, now))
         subjects += filter(None, [revisions.newest(obj, snapshot)])
-        unready = [pod for pod in revisions.new_pods(obj, snapshot) if not pods.is_ready(pod)]
-        for pod in [pod for pod in unready if not pods.is_finished(pod)][:_SAMPLE]:
+        unready = [pod for pod in revisions.active_pods(obj, snapshot) if not pods.is_ready(pod)]
+        for pod in unready[:_SAMPLE]:
             subjects.append(pod)
-            found.update(configuration.needs(pod, snapshot, now))
-            if any("Image" in item.waiting.get("reason", "") for item in pods.containers(pod)):
-                found.update(images.pull_secrets(pod))
-            if objects.condition(pod, "PodScheduled").get("status") == "False":
-                found.update(volumes.claims_of(pod))
-                pending += filter(None, map(snapshot.get, volumes.claims_of(pod)))
-    found.update(filter(None, map(built_in.storage_class, pending)))
-    older = [item for item in (*subjects, *pending) if objects.created(item) < since - 1]
+            refs = [
+                ref
+                for topic in _TOPICS
+                for need in topic.pod_needs
+                for ref in need(pod, snapshot, now)
+            ]
+            found.update(refs)
+            claims += filter(
+                None, (snapshot.get(ref) for ref in refs if ref.group_kind == kinds.CLAIM)
+            )
+    found.update(filter(None, map(built_in.storage_class, claims)))
+    older = [item for item in (*subjects, *claims) if objects.created(item) < since - 1]
     is_stalled = now - since > _SETTLES_IN
     told = [item for item in older if _is_told_by_events(item, snapshot, is_stalled=is_stalled)]
     found.update(map(queries.for_events_of, told))
@@ -105,6 +112,19 @@ def _is_told_by_events(obj: Object, snapshot: Snapshot, *, is_stalled: bool) -> 
     if kind in (kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.JOB):
         return admission.lacks_pods(obj, snapshot) and is_stalled
     return kind in (kinds.POD, kinds.CLAIM) or objects.is_true(obj, "ReplicaFailure")
+
+
+def _of_object(obj: Object, status: Status, snapshot: Snapshot, now: float) -> list[Symptom]:
+    if status.state is State.READY or (status.state is State.FAILED and conditions.has_ended(obj)):
+        return []
+    return _first(sign(obj, status, snapshot, now) for topic in _TOPICS for sign in topic.of_object)
+
+
+def _first(results: Iterable[Symptom | None]) -> list[Symptom]:
+    for symptom in results:
+        if symptom:
+            return [symptom]
+    return []
 
 
 def _of_workload(
@@ -122,7 +142,8 @@ def _of_workload(
     if kind in kinds.SERVING:
         desired = rollouts.counts(obj).desired
         found = [scheduling.with_repeated_rejections(symptom, desired, now) for symptom in found]
-    found += filter(None, [admission.diagnose(obj, snapshot, now)])
+    signs = (sign for topic in _TOPICS for sign in topic.of_workload)
+    found += filter(None, (sign(obj, snapshot, now) for sign in signs))
     if not found and kind != kinds.JOB:
         found = _merge(list(_of_old_pods(obj, new, snapshot, now)))
     return [*found, *own]
@@ -167,19 +188,3 @@ def _of_old_pods(
                     summary=summary,
                     hope="this revision replaces it",
                 )
-
-
-def _of_object(obj: Object, status: Status, snapshot: Snapshot, now: float) -> Iterator[Symptom]:
-    kind = objects.group_kind(obj)
-    if status.state is State.READY or (status.state is State.FAILED and conditions.has_ended(obj)):
-        return
-    if objects.is_terminating(obj):
-        yield finalizers.diagnose(obj, snapshot, now)
-    elif kind == kinds.DEPLOYMENT and status.state is State.SUSPENDED:
-        yield conditions.paused(obj)
-    elif kind == kinds.CLAIM:
-        yield volumes.pending_claim(obj, snapshot)
-    elif kind in (kinds.SERVICE, kinds.INGRESS) and not status.evidence:
-        yield conditions.no_address(obj, snapshot)
-    elif status.evidence or status.state is not State.PROGRESSING or kinds.is_custom(kind):
-        yield conditions.unmet(obj, status)

@@ -6,8 +6,9 @@ from rollsure.core import kinds, objects, pods, words, workloads
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.diagnosis import volumes
-from rollsure.diagnosis.symptom import Certainty, Symptom
+from rollsure.diagnosis.symptom import Certainty, Signs, Symptom
 from rollsure.readiness import revisions
+from rollsure.readiness.status import Status
 
 _CLEARED_BY = {
     "foregroundDeletion": "the garbage collector, once what it owns is gone",
@@ -55,6 +56,10 @@ def diagnose(obj: Object, snapshot: Snapshot, now: float) -> Symptom:
     )
 
 
+def _terminating(obj: Object, status: Status, snapshot: Snapshot, now: float) -> Symptom | None:
+    return diagnose(obj, snapshot, now) if objects.is_terminating(obj) else None
+
+
 def _finalizers(obj: Object) -> list[str]:
     is_namespace = objects.group_kind(obj) == kinds.NAMESPACE
     own = dig(obj, "spec", "finalizers", default=[]) if is_namespace else []
@@ -87,3 +92,6 @@ def _pods_in_the_way(obj: Object, snapshot: Snapshot) -> list[str]:
         + (f" (held by {words.listing(held)})" if (held := _finalizers(pod)) else "")
         for pod in found
     ]
+
+
+SIGNS = Signs(of_object=[_terminating])

@@ -3,11 +3,11 @@
 import re
 
 from rollsure.cluster.snapshot import Snapshot, event_time
-from rollsure.core import objects, references
+from rollsure.core import objects, pods, references
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.core.pods import Container
-from rollsure.diagnosis.symptom import Certainty, Symptom
+from rollsure.diagnosis.symptom import Certainty, Signs, Symptom
 
 _REASONS = {
     "ErrImagePull",
@@ -28,7 +28,7 @@ _WORDS = {
 }
 
 
-def diagnose(container: Container, snapshot: Snapshot) -> Symptom | None:
+def pull_failure(container: Container, snapshot: Snapshot, now: float) -> Symptom | None:
     reason, message = container.waiting.get("reason"), container.waiting.get("message") or ""
     image = str(container.spec.get("image"))
     if reason == "InvalidImageName":
@@ -76,7 +76,7 @@ def _explain(
         summary = f"image {image} cannot be pulled for now"
         fix = "Check the registry's health and rate limits, and the nodes' route to it."
         return Symptom(code, Certainty.AT_DEADLINE, summary, (message,), fix, at=at)
-    secrets = pull_secrets(container.pod)
+    secrets = _pull_secrets(container.pod)
     absent = [ref for ref in secrets if snapshot.knows(ref) and not snapshot.get(ref)]
     arrived = [ref for ref in secrets if _last_written(snapshot.get(ref)) >= at]
     notes = [f"its pull secret {ref.name} does not exist" for ref in absent]
@@ -92,7 +92,12 @@ def _explain(
     )
 
 
-def pull_secrets(pod: Object) -> list[Ref]:
+def _needs(pod: Object, snapshot: Snapshot, now: float) -> list[Ref]:
+    is_pulling = any("Image" in item.waiting.get("reason", "") for item in pods.containers(pod))
+    return _pull_secrets(pod) if is_pulling else []
+
+
+def _pull_secrets(pod: Object) -> list[Ref]:
     found = references.of(pod.get("spec") or {})
     return [item.ref(objects.namespace(pod)) for item in found if item.via == "imagePullSecrets"]
 
@@ -102,3 +107,6 @@ def _last_written(secret: Object | None) -> float:
         return 0.0
     entries = dig(secret, "metadata", "managedFields", default=())
     return max([objects.created(secret), *(objects.parse_time(e.get("time")) for e in entries)])
+
+
+SIGNS = Signs(of_container=[pull_failure], pod_needs=[_needs])

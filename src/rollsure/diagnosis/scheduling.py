@@ -8,7 +8,7 @@ from rollsure.core import objects, pods, workloads
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, dig
 from rollsure.diagnosis import volumes
-from rollsure.diagnosis.symptom import Certainty, Symptom
+from rollsure.diagnosis.symptom import Certainty, Signs, Symptom
 
 _MAKE_ROOM = "or let an old pod go first with maxUnavailable: 1"
 _FIXES = {
@@ -24,7 +24,7 @@ _FIXES = {
 _FLOOD, _FLOOD_PER_REPLICA, _FLOOD_ENDS_AFTER = 10, 3, 5.0
 
 
-def unscheduled(pod: Object, snapshot: Snapshot) -> Symptom | None:
+def _unscheduled(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
     scheduled = objects.condition(pod, "PodScheduled")
     if scheduled.get("status") != "False":
         return None
@@ -51,7 +51,7 @@ def unscheduled(pod: Object, snapshot: Snapshot) -> Symptom | None:
     )
 
 
-def evicted_or_rejected(pod: Object) -> Symptom | None:
+def evicted_or_rejected(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
     """The kubelet evicted it, or would not admit it."""
     reason, message = dig(pod, "status", "reason"), dig(pod, "status", "message", default="")
     if dig(pod, "status", "phase") != "Failed" or not reason:
@@ -90,3 +90,6 @@ def with_repeated_rejections(symptom: Symptom, desired: int, now: float) -> Symp
         and now - objects.created(symptom.pod or {}) <= _FLOOD_ENDS_AFTER
     )
     return replace(symptom, certainty=Certainty.UNCHANGED) if is_flood else symptom
+
+
+SIGNS = Signs(of_pod=[evicted_or_rejected, _unscheduled])

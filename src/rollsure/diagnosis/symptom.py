@@ -1,12 +1,16 @@
 """One thing seen to be wrong, and how sure a sign of failure it is."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
+from rollsure.cluster.protocol import Query
+from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import objects, words
 from rollsure.core.causes import Code
-from rollsure.core.objects import Object
+from rollsure.core.objects import Object, Ref
+from rollsure.core.pods import Container
+from rollsure.readiness.status import Status
 
 
 class Certainty(IntEnum):
@@ -54,6 +58,27 @@ class Symptom:
 
 
 _BLAME = {code: place for place, code in enumerate(Code)}
+
+
+@dataclass(frozen=True, slots=True)
+class Signs:
+    """The functions with which one topic's file looks for symptoms, by what they look at.
+
+    Each function also gets the snapshot and the time now. It returns None if it sees nothing.
+    """
+
+    of_object: Sequence[Callable[[Object, Status, Snapshot, float], Symptom | None]] = ()
+    """These look at an object that is not ready. Only the first symptom found counts."""
+    of_workload: Sequence[Callable[[Object, Snapshot, float], Symptom | None]] = ()
+    """These look at a workload that is not ready. Every symptom counts."""
+    of_pod: Sequence[Callable[[Object, Snapshot, float], Symptom | None]] = ()
+    """These look at a pod as a whole. Only the first symptom found counts."""
+    of_container: Sequence[Callable[[Container, Snapshot, float], Symptom | None]] = ()
+    """These look at each container of a pod. Every symptom counts."""
+    workload_needs: Sequence[Callable[[Object, Snapshot, float], Iterable[Ref | Query]]] = ()
+    """These name the objects to read for a workload, beyond what the watches hold."""
+    pod_needs: Sequence[Callable[[Object, Snapshot, float], Iterable[Ref]]] = ()
+    """These name the objects to read for a new pod that is not ready."""
 
 
 def said(events: Iterable[Object], *, most: int = 2) -> tuple[str, ...]:

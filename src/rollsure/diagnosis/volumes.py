@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from rollsure.cluster.snapshot import Snapshot
-from rollsure.core import objects, pods, references
+from rollsure.core import kinds, objects, pods, references
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.diagnosis import configuration
-from rollsure.diagnosis.symptom import Certainty, Symptom, said
+from rollsure.diagnosis.symptom import Certainty, Signs, Symptom, said
 from rollsure.readiness import built_in
+from rollsure.readiness.status import Status
 
 _REASONS = ("ProvisioningFailed", "FailedBinding", "ExternalProvisioning", "VolumeMismatch")
 # Provisioning takes a while when all is well.
@@ -20,7 +21,16 @@ def claims_of(pod: Object) -> list[Ref]:
     return [i.ref(objects.namespace(pod)) for i in found if i.kind == "PersistentVolumeClaim"]
 
 
-def pending_claim(claim: Object, snapshot: Snapshot) -> Symptom:
+def _needs(pod: Object, snapshot: Snapshot, now: float) -> list[Ref]:
+    is_unscheduled = objects.condition(pod, "PodScheduled").get("status") == "False"
+    return claims_of(pod) if is_unscheduled else []
+
+
+def _unready_claim(obj: Object, status: Status, snapshot: Snapshot, now: float) -> Symptom | None:
+    return _pending_claim(obj, snapshot) if objects.group_kind(obj) == kinds.CLAIM else None
+
+
+def _pending_claim(claim: Object, snapshot: Snapshot) -> Symptom:
     name, class_ref = objects.name(claim), built_in.storage_class(claim)
     evidence = said(snapshot.events(claim, *_REASONS))
     is_lost = dig(claim, "status", "phase") == "Lost"
@@ -57,7 +67,7 @@ def unbound(pod: Object, message: str, snapshot: Snapshot) -> Symptom:
             fix = "Create the claim, add it to the release, or correct the name."
             return Symptom(Code.VOLUME_UNAVAILABLE, Certainty.AT_DEADLINE, summary, (message,), fix)
         if claim and dig(claim, "status", "phase") != "Bound":
-            found = pending_claim(claim, snapshot)
+            found = _pending_claim(claim, snapshot)
             return replace(found, evidence=(*found.evidence, message))
     return Symptom(
         Code.VOLUME_UNAVAILABLE,
@@ -69,7 +79,7 @@ def unbound(pod: Object, message: str, snapshot: Snapshot) -> Symptom:
     )
 
 
-def unmounted(pod: Object, snapshot: Snapshot) -> Symptom | None:
+def _unmounted(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
     if objects.is_true(pod, "PodReadyToStartContainers") or pods.has_run(pod):
         return None
     events = snapshot.events(pod, "FailedMount", "FailedAttachVolume", "FailedMapVolume")
@@ -86,3 +96,6 @@ def unmounted(pod: Object, snapshot: Snapshot) -> Symptom | None:
         else "Correct what the message names, or check the volume's driver.",
         usual_until=objects.created(pod) + _USUAL / 2,
     )
+
+
+SIGNS = Signs(of_object=[_unready_claim], of_pod=[_unmounted], pod_needs=[_needs])
