@@ -38,11 +38,11 @@ def unknown_probe_port(release: CheckedRelease) -> Iterator[Fault]:
 def undeclared_probe_port(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.running:
         declared = _numbers(port for one in workload.containers for port in one.ports)
-        strays: dict[int, list[_Probed]] = {}
+        undeclared: dict[int, list[_Probed]] = {}
         for probed in _probed(workload):
             if declared and isinstance(probed.port, int) and probed.port not in declared:
-                strays.setdefault(probed.port, []).append(probed)
-        for port, (first, *others) in strays.items():
+                undeclared.setdefault(probed.port, []).append(probed)
+        for port, (first, *others) in undeclared.items():
             if port not in _mentioned(workload) and first.container.ports:
                 is_liveness = first.probe == "livenessProbe"
                 result = "is restarted over and over" if is_liveness else "never turns ready"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rollsure.checks import provisioning
 from rollsure.checks.finding import CheckSettings
 from rollsure.checks.live_reads import LiveState, Scope
-from rollsure.checks.references import required_by
+from rollsure.checks.references import needs_of
 from rollsure.checks.release import CheckedRelease
 from rollsure.core import kinds
 from rollsure.core.manifest import Manifest
@@ -28,7 +28,7 @@ def about(manifests: Sequence[Manifest], namespace: str) -> Questions:
     claims = [ref for _, _, ref, _ in provisioning.claims(release)]
     refs: list[Ref] = [
         *(one.ref for one in (*serving, *release.of_kind(kinds.NAMESPACE))),
-        *(need.ref for workload in release.running for need in required_by(workload)),
+        *(need.ref for workload in release.running for need in needs_of(workload)),
         *claims,
     ]
     named = defaultdict(set)

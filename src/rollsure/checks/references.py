@@ -19,7 +19,7 @@ class Need(NamedTuple):
     path: FieldPath
 
 
-def required_by(workload: Workload) -> list[Need]:
+def needs_of(workload: Workload) -> list[Need]:
     found: dict[tuple[Ref, str], Need] = {}
     for path, part in _parts(workload):
         for reference in references.of(part):
@@ -66,7 +66,7 @@ def missing_reference(release: CheckedRelease) -> Iterator[Fault]:
         return
     for workload in release.running:
         first: dict[Ref, Need] = {}
-        for need in required_by(workload):
+        for need in needs_of(workload):
             first.setdefault(need.ref, need)
         for ref, need in first.items():
             if release.find(ref) or not release.live.knows(ref.group_kind, ref.namespace):
@@ -80,12 +80,12 @@ def missing_reference(release: CheckedRelease) -> Iterator[Fault]:
 @rule("missing-key", Severity.ERROR, "A pod needs a key that its ConfigMap or Secret lacks.")
 def missing_key(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.running:
-        for need in required_by(workload):
+        for need in needs_of(workload):
             source = release.find(need.ref)
             if source is None or need.reference.is_met_by(source) or _is_filled_in(need, source):
                 continue
             live = release.live_object(need.ref)
-            if _is_anothers(live, need.reference.key) or release.will_create(need.ref):
+            if _is_kept_by_apply(live, need.reference.key) or release.will_create(need.ref):
                 continue
             doubt = release.possible_producer(need.ref)
             if not (release.live and release.live.knows(need.ref.group_kind, need.ref.namespace)):
@@ -110,7 +110,7 @@ def _is_filled_in(need: Need, source: Object) -> bool:
     return is_token and need.reference.key in ("token", "ca.crt", "namespace")
 
 
-def _is_anothers(live: Object | None, key: str) -> bool:
+def _is_kept_by_apply(live: Object | None, key: str) -> bool:
     """An apply removes only the keys that earlier applies wrote."""
     return any(
         dig(entry, "fieldsV1", part, f"f:{key}") is not None

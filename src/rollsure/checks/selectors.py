@@ -135,7 +135,7 @@ def service_selects_nothing(release: CheckedRelease) -> Iterator[Fault]:
         staying = (
             pod
             for pod in pods.matching(route.namespace, route.selector)
-            if not (leaving and _is_of(release, leaving, pod))
+            if not (leaving and _is_live_pod_of(release, leaving, pod))
         )
         if not any(staying):
             doubt = release.possible_producer(Ref(*kinds.POD, route.namespace, ""))
@@ -148,7 +148,7 @@ def _text_labels(template: object) -> dict[str, str]:
     return {key: str(labels[key]) for key in labels} if isinstance(labels, dict) else {}
 
 
-def _is_of(release: CheckedRelease, workload: Workload, pod: Object) -> bool:
+def _is_live_pod_of(release: CheckedRelease, workload: Workload, pod: Object) -> bool:
     live = release.live_object(workload.ref) or workload.object
     return selectors.matches(workloads.selector(live), objects.labels(pod))
 

@@ -196,14 +196,14 @@ def _soonest_start(workload: Workload) -> int:
 
 def _allowed_start(workload: Workload) -> _Duration:
     """The longest start that the probes were written for."""
-    clocks = []
+    starts = []
     for container in workload.containers:
         path = (*container.path, "readinessProbe", "initialDelaySeconds")
-        clocks.append(_Duration(_delay(container.spec.get("readinessProbe")), path))
+        starts.append(_Duration(_delay(container.spec.get("readinessProbe")), path))
         if startup := container.spec.get("startupProbe"):
             seconds = _last_try(startup) + (startup.get("periodSeconds") or 10)
-            clocks.append(_Duration(seconds, (*container.path, "startupProbe")))
-    return max(clocks, key=lambda clock: clock.seconds)
+            starts.append(_Duration(seconds, (*container.path, "startupProbe")))
+    return max(starts, key=lambda start: start.seconds)
 
 
 def _rounds(workload: Workload) -> int:

@@ -129,7 +129,7 @@ def _room_to_come(workload: Object, snapshot: Snapshot, now: float) -> str:
     around = [
         p for p in snapshot.all(kinds.POD, objects.namespace(workload)) if not pods.is_finished(p)
     ]
-    revisions_of = Counter(family for family, _ in set(map(_family_and_revision, around)))
+    revisions_of = Counter(owner for owner, _ in set(map(_owner_and_revision, around)))
     for pod in around:
         name = objects.name(pod)
         if objects.is_terminating(pod):
@@ -139,13 +139,13 @@ def _room_to_come(workload: Object, snapshot: Snapshot, now: float) -> str:
             return f"pod {name} of a Job will end"
         # A new pod that becomes available lets an old one go.
         is_warm = pods.is_ready(pod) and now - pods.readiness_changed(pod) > warm_up
-        has_old_pods = revisions_of[_family_and_revision(pod)[0]] > 1
+        has_old_pods = revisions_of[_owner_and_revision(pod)[0]] > 1
         if has_old_pods and not is_warm and now - objects.created(pod) < _STARTING_FOR + warm_up:
             return f"pod {name} is starting"
     return ""
 
 
-def _family_and_revision(pod: Object) -> tuple[str, str]:
+def _owner_and_revision(pod: Object) -> tuple[str, str]:
     """From names and labels, since a stranger's ReplicaSets are not watched."""
     labels, owners = objects.labels(pod), dig(pod, "metadata", "ownerReferences", default=[])
     revision = labels.get("pod-template-hash") or labels.get("controller-revision-hash", "")

@@ -6,7 +6,7 @@ from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, pods, words
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref, dig
-from rollsure.diagnosis.symptom import Certainty, Signs, Symptom, said
+from rollsure.diagnosis.symptom import Certainty, Signs, Symptom, last_messages
 from rollsure.readiness.status import State, Status
 
 
@@ -30,7 +30,7 @@ def _no_address(obj: Object, status: Status, snapshot: Snapshot, now: float) -> 
     if objects.group_kind(obj) not in (kinds.SERVICE, kinds.INGRESS) or status.evidence:
         return None
     is_service = objects.group_kind(obj) == kinds.SERVICE
-    complaints = said(snapshot.events(obj, "SyncLoadBalancerFailed", "AllocationFailed"))
+    complaints = last_messages(snapshot.events(obj, "SyncLoadBalancerFailed", "AllocationFailed"))
     return Symptom(
         Code.NO_LOAD_BALANCER,
         Certainty.AT_DEADLINE,

@@ -9,7 +9,7 @@ from rollsure.core.causes import Code
 from rollsure.core.objects import Object, dig
 from rollsure.core.pods import Container
 from rollsure.diagnosis import configuration, images
-from rollsure.diagnosis.symptom import Certainty, Signs, Symptom, said
+from rollsure.diagnosis.symptom import Certainty, Signs, Symptom, last_messages
 
 _AFTER_A_RUN = ("RunContainerError", "PostStartHookError")
 _USUAL = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff", "", None)
@@ -41,7 +41,9 @@ _EXIT_CODES = {
 
 
 def _no_sandbox(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
-    failures = said(snapshot.events(pod, "FailedCreatePodSandBox", "NetworkNotReady"), most=1)
+    failures = last_messages(
+        snapshot.events(pod, "FailedCreatePodSandBox", "NetworkNotReady"), most=1
+    )
     if not failures or objects.is_true(pod, "PodReadyToStartContainers") or pods.has_run(pod):
         return None
     fix = "Check the node's network plugin and free addresses, and the pod's runtimeClassName."
@@ -148,7 +150,7 @@ def _out_of_memory(container: Container) -> Symptom | None:
 def _failed_start(container: Container, snapshot: Snapshot) -> Symptom | None:
     """It was created, but its process or its postStart hook failed."""
     ended = container.last_exit
-    hooks = said(_events_of(container, snapshot, "FailedPostStartHook"), most=1)
+    hooks = last_messages(_events_of(container, snapshot, "FailedPostStartHook"), most=1)
     if hooks or container.waiting.get("reason") == "PostStartHookError":
         return Symptom(
             Code.CANNOT_START,
@@ -190,7 +192,7 @@ def _probes_that_can_kill(container: Container) -> list[str]:
 def _killed_by_probe(container: Container, snapshot: Snapshot) -> Symptom | None:
     able = _probes_that_can_kill(container)
     began = container.last_ended - container.last_run - 1
-    killings = said(
+    killings = last_messages(
         event
         for event in snapshot.events(container.pod, "Killing")
         if event.get("message", "").startswith(f"Container {container.name} failed ")
@@ -274,7 +276,7 @@ def _closed_gates(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None
         Code.READINESS_FAILING,
         Certainty.AT_DEADLINE,
         f"the readiness gate {closed[0]} is not open",
-        said(objects.condition(pod, gate) for gate in closed),
+        last_messages(objects.condition(pod, gate) for gate in closed),
         "Check the controller that sets that condition, often a load balancer's.",
         usual_until=objects.created(pod) + 3 * _USUAL_START,
     )
@@ -282,7 +284,9 @@ def _closed_gates(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None
 
 def _probe_failures(container: Container, snapshot: Snapshot, name: str) -> tuple[str, ...]:
     events = _events_of(container, snapshot, "Unhealthy")
-    return said(event for event in events if f"{name} probe" in event.get("message", "").lower())
+    return last_messages(
+        event for event in events if f"{name} probe" in event.get("message", "").lower()
+    )
 
 
 def _events_of(container: Container, snapshot: Snapshot, reason: str) -> list[Object]:

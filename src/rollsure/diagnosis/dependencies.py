@@ -21,14 +21,14 @@ def excuses(
     release: Mapping[Ref, Object],
     backends: Backends,
 ) -> dict[Code, str]:
-    """`others`: each awaited object as it is now, with its latest judgement."""
+    """`others`: each awaited object as it is now, with its latest result."""
     found: dict[Code, str] = {}
     starting = []
-    for obj, judgement in others:
+    for obj, result in others:
         ref = Ref.of(obj)
-        is_pending = judgement is None or judgement.outcome is Outcome.WAITING
+        is_pending = result is None or result.outcome is Outcome.WAITING
         is_producer = producers.is_worth_waiting_for(ref.group_kind)
-        if ref == Ref.of(workload) or _is_stuck(judgement):
+        if ref == Ref.of(workload) or _is_stuck(result):
             continue
         # With no status to say that it is done, a custom resource may produce it at any time.
         if is_producer and (is_pending or not obj.get("status")):
@@ -44,9 +44,9 @@ def excuses(
     return found
 
 
-def _is_stuck(judgement: ObjectResult | None) -> bool:
+def _is_stuck(result: ObjectResult | None) -> bool:
     """Two that crash must not excuse each other."""
-    symptom = judgement.symptom if judgement else None
+    symptom = result.symptom if result else None
     return symptom is not None and symptom.failures >= 3 and not symptom.hope
 
 

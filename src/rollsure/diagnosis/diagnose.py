@@ -19,7 +19,7 @@ from rollsure.diagnosis import (
     scheduling,
     volumes,
 )
-from rollsure.diagnosis.symptom import Certainty, Symptom, said
+from rollsure.diagnosis.symptom import Certainty, Symptom, last_messages
 from rollsure.readiness import built_in, revisions, rollouts
 from rollsure.readiness.status import State, Status
 
@@ -70,7 +70,9 @@ def pod_activity(obj: Object, snapshot: Snapshot) -> tuple[str, ...]:
         elif not dig(pod, "status", "containerStatuses"):
             doing = f"its node {node} has not reported on it"
         else:
-            latest = said(snapshot.events(pod, "Scheduled", "Pulling", "Pulled", "Started"), most=1)
+            latest = last_messages(
+                snapshot.events(pod, "Scheduled", "Pulling", "Pulled", "Started"), most=1
+            )
             doing = ": ".join((dig(pod, "status", "phase", default="Pending"), *latest))
         lines.append(f"pod {objects.name(pod)}: {doing}")
     return tuple(lines[:_SAMPLE])
@@ -101,12 +103,12 @@ def needs(obj: Object, snapshot: Snapshot, now: float, *, since: float) -> set[R
     found.update(filter(None, map(built_in.storage_class, claims)))
     older = [item for item in (*subjects, *claims) if objects.created(item) < since - 1]
     is_stalled = now - since > _SETTLES_IN
-    told = [item for item in older if _is_told_by_events(item, snapshot, is_stalled=is_stalled)]
+    told = [item for item in older if _needs_events(item, snapshot, is_stalled=is_stalled)]
     found.update(map(queries.for_events_of, told))
     return found
 
 
-def _is_told_by_events(obj: Object, snapshot: Snapshot, *, is_stalled: bool) -> bool:
+def _needs_events(obj: Object, snapshot: Snapshot, *, is_stalled: bool) -> bool:
     """Listing events is slow in a busy namespace, so it is done only where nothing else tells."""
     kind = objects.group_kind(obj)
     if kind in (kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.JOB):

@@ -23,7 +23,7 @@ from rollsure.readiness import revisions, rollouts
 from rollsure.readiness.assess import assess
 from rollsure.readiness.status import State, Status
 
-_SILENCE = 15.0
+_SIGNAL_TIMEOUT = 15.0
 
 
 def judge(
@@ -40,29 +40,29 @@ def judge(
     if reason := _changed_by_others(obj, status, target, snapshot):
         return ObjectResult(Outcome.SUPERSEDED, Status(State.UNKNOWN, reason), history)
     if target.was_unhealthy:
-        return _as_before(obj, status, target, history, now)
+        return _judge_unhealthy_rollback(obj, status, target, history, now)
     found = diagnose.symptoms(obj, status, snapshot, now)
     if not target.directives.wait_for and services.needs(obj, terms.backends):
         status, found = _with_endpoints(obj, status, found, target, snapshot, terms)
-    excuses = find_excuses() if any(item.code in MAY_GET_GRACE for item in found) else {}
-    found = [_with_history(symptom, history, excuses) for symptom in found]
+    grace = find_excuses() if any(item.code in MAY_GET_GRACE for item in found) else {}
+    found = [_with_history(symptom, history, grace) for symptom in found]
     if soak.soak_seconds(target, terms):
         history = soak.with_lag(history, obj, target, snapshot, now)
-    history = _next_history(history, obj, status, found, snapshot, now, excuses)
+    history = _next_history(history, obj, status, found, snapshot, now, grace)
 
     patience = {**terms.patience, **target.directives.patience}
-    clocks = [
+    deadlines = [
         (due, symptom)
         for symptom in found
         if (due := verdicts.fails_at(symptom, target, history, patience))
     ]
-    for due, symptom in clocks:
+    for due, symptom in deadlines:
         if due.at <= now:
             return ObjectResult(Outcome.FAILED, status, history, symptom, clock=due.clock)
     if status.state is State.READY:
         return soak.soaked(obj, status, target, history, snapshot, terms, now)
     shown = next((symptom for symptom in found if not symptom.is_recovered), None)
-    is_added_to = soak.only_newcomers_lag(obj, history, snapshot)
+    is_added_to = soak.only_added_pods_are_unready(obj, history, snapshot)
     is_usual = shown is None or (is_added_to and shown.usual_until > now)
     if history.has_passed and is_usual and status.state is State.PROGRESSING:
         # Scaled since: its revision is proven, and the new pods show no fault.
@@ -71,11 +71,11 @@ def judge(
         history = verdicts.grant_grace(history, now)
     history = replace(history, has_passed=False, ready_since=None)
     if status.state in (State.UNKNOWN, State.SUSPENDED) and not _is_deployment(obj):
-        return _in_silence(obj, status, shown, target, history, terms, now)
+        return _without_signal(obj, status, shown, target, history, terms, now)
 
     revision = revisions.newest(obj, snapshot) if _is_deployment(obj) else None
     end = verdicts.exceeded_progress_deadline(obj, target, revision, has_symptom=bool(shown))
-    due = min([end or verdicts.deadline(target, history), *(d for d, _ in clocks)], key=_at)
+    due = min([end or verdicts.deadline(target, history), *(d for d, _ in deadlines)], key=_at)
     if due.at <= now:
         symptom = next(iter(found), None) or _timeout(status, diagnose.pod_activity(obj, snapshot))
         return ObjectResult(Outcome.FAILED, status, history, symptom, clock=due.clock)
@@ -90,9 +90,13 @@ def _is_deployment(obj: Object) -> bool:
     return objects.group_kind(obj) == kinds.DEPLOYMENT
 
 
-def _status(obj: Object, target: Target, snapshot: Snapshot, terms: GateSettings) -> Status:
+def _status(obj: Object, target: Target, snapshot: Snapshot, settings: GateSettings) -> Status:
     status = assess(
-        obj, snapshot, directives=target.directives, rules=terms.rules, has_status=target.has_status
+        obj,
+        snapshot,
+        directives=target.directives,
+        rules=settings.rules,
+        has_status=target.has_status,
     )
     if status.state is State.FAILED and soak.may_be_stale(obj, target):
         return replace(status, state=State.PROGRESSING)
@@ -112,9 +116,9 @@ def _with_endpoints(
     found: list[Symptom],
     target: Target,
     snapshot: Snapshot,
-    terms: GateSettings,
+    settings: GateSettings,
 ) -> tuple[Status, list[Symptom]]:
-    empty = services.diagnose(service, terms.backends, snapshot)
+    empty = services.diagnose(service, settings.backends, snapshot)
     if empty is None:
         return status, found
     is_fault = target.was_served or empty.certainty is Certainty.UNCHANGED
@@ -125,13 +129,13 @@ def _with_endpoints(
     return Status(State.PROGRESSING if is_fault else State.UNKNOWN, empty.summary), [empty, *found]
 
 
-def _in_silence(
+def _without_signal(
     obj: Object,
     status: Status,
     symptom: Symptom | None,
     target: Target,
     history: ObjectHistory,
-    terms: GateSettings,
+    settings: GateSettings,
     now: float,
 ) -> ObjectResult:
     """An object that gives no signal, or is suspended, gets a while to show one."""
@@ -141,11 +145,11 @@ def _in_silence(
     if history.silent_since is None and len(history.messages) > 1:
         since = now
     history = replace(history, silent_since=since)
-    due = min(since + _SILENCE, verdicts.deadline(target, history).at)
-    clock = f"{_SILENCE:.0f}s without a signal"
+    due = min(since + _SIGNAL_TIMEOUT, verdicts.deadline(target, history).at)
+    clock = f"{_SIGNAL_TIMEOUT:.0f}s without a signal"
     if now < due:
         return ObjectResult(Outcome.WAITING, status, history, due=due, clock=clock)
-    if terms.strict:
+    if settings.strict:
         clock = f"{clock}, under --strict"
         return ObjectResult(
             Outcome.FAILED, status, history, symptom or _timeout(status), clock=clock
@@ -154,7 +158,7 @@ def _in_silence(
     return ObjectResult(Outcome.PASSED, status, history, warning=warning)
 
 
-def _as_before(
+def _judge_unhealthy_rollback(
     obj: Object, status: Status, target: Target, history: ObjectHistory, now: float
 ) -> ObjectResult:
     """A rollback is not held to health that the old state never had."""
@@ -188,7 +192,7 @@ def _timeout(status: Status, doing: tuple[str, ...] = ()) -> Symptom:
 _PULL_ERRORS = (Code.IMAGE_NOT_FOUND, Code.IMAGE_PULL_DENIED)
 
 
-def _with_history(symptom: Symptom, history: ObjectHistory, excuses: Mapping[Code, str]) -> Symptom:
+def _with_history(symptom: Symptom, history: ObjectHistory, grace: Mapping[Code, str]) -> Symptom:
     # An older kubelet's back-off message does not repeat the error that it backs off from.
     is_bare = symptom.code is Code.IMAGE_PULL_FAILING and symptom.evidence[0].count('"') == 2
     if is_bare and history.pull_error and symptom.evidence[0].startswith("Back-off"):
@@ -197,7 +201,7 @@ def _with_history(symptom: Symptom, history: ObjectHistory, excuses: Mapping[Cod
     earlier = history.out_of_memory
     if earlier and any(line.startswith(MAY_BE_MEMORY) for line in symptom.evidence):
         symptom = replace(symptom, code=earlier.code, summary=earlier.summary, fix=earlier.fix)
-    return replace(symptom, hope=excuses[symptom.code]) if symptom.code in excuses else symptom
+    return replace(symptom, hope=grace[symptom.code]) if symptom.code in grace else symptom
 
 
 def _next_history(
@@ -207,7 +211,7 @@ def _next_history(
     found: list[Symptom],
     snapshot: Snapshot,
     now: float,
-    excuses: Mapping[Code, str],
+    grace: Mapping[Code, str],
 ) -> ObjectHistory:
     is_new = status.message not in history.messages
     is_working = objects.group_kind(obj) in (kinds.JOB, kinds.POD) and any(
@@ -228,7 +232,7 @@ def _next_history(
         progressed_at=now if is_new or is_working else history.progressed_at,
         messages=history.messages | {status.message} if is_new else history.messages,
         first_seen=first_seen,
-        excused_at={**history.excused_at, **dict.fromkeys(excuses, now)},
+        had_grace_at={**history.had_grace_at, **dict.fromkeys(grace, now)},
         pull_error=next((symptom for symptom in found if symptom.code in _PULL_ERRORS), None),
         out_of_memory=next(
             (s for s in found if s.code is Code.OUT_OF_MEMORY), history.out_of_memory

@@ -12,7 +12,7 @@ from rollsure.readiness.assess import has_generation_marker
 from rollsure.readiness.status import Status
 
 # The gate looks every five seconds, unless it is out of contact or busy with something else.
-_ATTENTIVE = 8.0
+_LONGEST_USUAL_GAP = 8.0
 
 
 def soaked(
@@ -21,7 +21,7 @@ def soaked(
     target: Target,
     history: ObjectHistory,
     snapshot: Snapshot,
-    terms: GateSettings,
+    settings: GateSettings,
     now: float,
 ) -> ObjectResult:
     is_serving_pod = objects.group_kind(obj) == kinds.POD and not pods.is_finished(obj)
@@ -32,7 +32,7 @@ def soaked(
     else:
         is_due = (is_serving_pod and not target.directives.wait_for) or may_be_stale(obj, target)
     history = replace(history, ready_pods=frozenset(map(objects.uid, new)))
-    restarts, seconds = _restart_count(new), soak_seconds(target, terms)
+    restarts, seconds = _restart_count(new), soak_seconds(target, settings)
     if not seconds or not is_due or (history.has_passed and restarts <= history.restarts):
         history = replace(history, has_passed=True, restarts=restarts)
         return ObjectResult(Outcome.PASSED, status, history, warning=status.note)
@@ -64,16 +64,16 @@ def with_lag(
     # The pods of a revision that is taken up again are no news.
     news = (at for _, at in found if at > target.began)
     # After a gap, all that is known is that the news had not come by the last look.
-    came = now if now - history.looked_at <= _ATTENTIVE else history.looked_at
+    came = now if now - history.looked_at <= _LONGEST_USUAL_GAP else history.looked_at
     lag = max(history.lag, _status_lag(news, came))
     return replace(history, looked_at=now, reported=history.reported | found, lag=lag)
 
 
-def soak_seconds(target: Target, terms: GateSettings) -> float:
-    return terms.soak if target.soak is None else target.soak
+def soak_seconds(target: Target, settings: GateSettings) -> float:
+    return settings.soak if target.soak is None else target.soak
 
 
-def only_newcomers_lag(obj: Object, history: ObjectHistory, snapshot: Snapshot) -> bool:
+def only_added_pods_are_unready(obj: Object, history: ObjectHistory, snapshot: Snapshot) -> bool:
     """It was ready, and no pod of that time has turned unready: it was scaled, or lost a pod."""
     return bool(history.ready_pods) and all(
         pods.is_ready(pod)

@@ -81,7 +81,7 @@ class Signs:
     """These name the objects to read for a new pod that is not ready."""
 
 
-def said(events: Iterable[Object], *, most: int = 2) -> tuple[str, ...]:
+def last_messages(events: Iterable[Object], *, most: int = 2) -> tuple[str, ...]:
     """The last distinct messages of some events."""
     latest_first = [str(event.get("message") or "").strip() for event in events][::-1]
     return tuple(filter(None, dict.fromkeys(latest_first)))[:most]

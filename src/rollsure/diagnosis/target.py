@@ -66,11 +66,11 @@ class ObjectHistory:
     messages: frozenset[str] = frozenset()
     """Each status seen so far: going round in circles is not progress."""
     first_seen: Mapping[Code, float] = field(default_factory=dict)
-    excused_at: Mapping[Code, float] = field(default_factory=dict)
+    had_grace_at: Mapping[Code, float] = field(default_factory=dict)
     ready_since: float | None = None
     ready_pods: frozenset[str] = frozenset()
     """The UIDs of its pods when it was last ready."""
-    reprieves: tuple[float, ...] = ()
+    grace_starts: tuple[float, ...] = ()
     """When it lost a readiness that it had earned, and was given time to regain it."""
     restarts: int = 0
     looked_at: float = -math.inf

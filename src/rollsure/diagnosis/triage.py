@@ -67,7 +67,7 @@ def triage(obj: Object, scene: Scene, *, has_status: bool = True) -> Triage:
     snapshot, moment = scene.snapshot, scene.moment
     said = directives.read_leniently(obj)
     status = assess(obj, snapshot, directives=said, rules=scene.rules, has_status=has_status)
-    is_quiet = _has_nothing_to_tell(obj, status, snapshot)
+    is_quiet = _needs_no_diagnosis(obj, status, snapshot)
     found = [] if is_quiet else diagnose.symptoms(obj, status, snapshot, moment.now)
     if objects.is_terminating(obj):
         # What is shutting down shows errors and failed probes, and they mean nothing.
@@ -75,13 +75,13 @@ def triage(obj: Object, scene: Scene, *, has_status: bool = True) -> Triage:
     elif objects.group_kind(obj) == kinds.SERVICE and not said.wait_for:
         found = [*filter(None, [services.diagnose(obj, scene.backends, snapshot)]), *found]
     if status.state is State.PROGRESSING and not found and not is_quiet:
-        found = list(filter(None, [_out_of_touch(obj, snapshot)]))
+        found = list(filter(None, [_unreachable_node(obj, snapshot)]))
     faults = [item for item in found if moments.is_fault(item, obj, status, snapshot, moment)]
     # Resuming would spread a fault that its new pods already show.
     faults.sort(key=lambda symptom: symptom.code is Code.PAUSED)
     if fault := next(iter(faults), None) or _overdue(obj, status, found, scene):
-        return _troubled(obj, status, fault, snapshot)
-    return _untroubled(obj, status, found, scene)
+        return _with_fault(obj, status, fault, snapshot)
+    return _without_fault(obj, status, found, scene)
 
 
 def needs(obj: Object, found: Triage, scene: Scene) -> set[Ref | Query]:
@@ -98,7 +98,7 @@ def needs(obj: Object, found: Triage, scene: Scene) -> set[Ref | Query]:
     return wanted
 
 
-def _has_nothing_to_tell(obj: Object, status: Status, snapshot: Snapshot) -> bool:
+def _needs_no_diagnosis(obj: Object, status: Status, snapshot: Snapshot) -> bool:
     """Spares the rules most of a large cluster's pods."""
     kind = objects.group_kind(obj)
     if status.state is State.READY and kind in (*kinds.SERVING, kinds.POD):
@@ -113,7 +113,7 @@ def _has_nothing_to_tell(obj: Object, status: Status, snapshot: Snapshot) -> boo
     return is_untouched and is_waiting and not objects.is_terminating(obj)
 
 
-def _troubled(obj: Object, status: Status, fault: Symptom, snapshot: Snapshot) -> Triage:
+def _with_fault(obj: Object, status: Status, fault: Symptom, snapshot: Snapshot) -> Triage:
     kind = objects.group_kind(obj)
     if fault.code is Code.PAUSED:
         return Triage(Health.PAUSED, State.SUSPENDED, status.message, fault, is_fault=True)
@@ -132,14 +132,14 @@ def _troubled(obj: Object, status: Status, fault: Symptom, snapshot: Snapshot) -
     return Triage(health, state, status.message, replace(fault, is_recovered=False), is_fault=True)
 
 
-def _untroubled(obj: Object, status: Status, found: list[Symptom], scene: Scene) -> Triage:
+def _without_fault(obj: Object, status: Status, found: list[Symptom], scene: Scene) -> Triage:
     health, now = _WITHOUT_A_FAULT[status.state], scene.moment.now
     if status.state is State.READY:
         if doubt := next((item for item in found if moments.may_recur(item, scene.moment)), None):
             message = f"{status.message}, but it has only just restarted"
             return Triage(Health.ROLLING_OUT, State.PROGRESSING, message, doubt)
         is_paused = objects.group_kind(obj) == kinds.DEPLOYMENT and dig(obj, "spec", "paused")
-        notes = filter(None, (status.message, status.note, *_aside(obj, found, scene)))
+        notes = filter(None, (status.message, status.note, *_notes(obj, found, scene)))
         return Triage(Health.PAUSED if is_paused else health, status.state, "; ".join(notes))
     current = next((item for item in found if not item.is_recovered), None)
     if current is None or status.state is not State.PROGRESSING:
@@ -150,7 +150,7 @@ def _untroubled(obj: Object, status: Status, found: list[Symptom], scene: Scene)
     return Triage(health, status.state, status.message + f"; {current.summary} yet" * is_news)
 
 
-def _aside(obj: Object, found: list[Symptom], scene: Scene) -> list[str]:
+def _notes(obj: Object, found: list[Symptom], scene: Scene) -> list[str]:
     if behind := scene.backends.behind(obj):
         return [f"in front of {words.listing(map(Ref.of, behind), most=3)}"]
     crashed = next((item for item in found if item.failures and item.log_of), None)
@@ -177,7 +177,7 @@ def _had_rolled_out(obj: Object, status: Status, snapshot: Snapshot) -> bool:
     return any(map(moments.has_been_ready, revisions.new_pods(obj, snapshot)))
 
 
-def _out_of_touch(obj: Object, snapshot: Snapshot) -> Symptom | None:
+def _unreachable_node(obj: Object, snapshot: Snapshot) -> Symptom | None:
     """When a node goes silent, its pods are marked unready and the rest of their status stands."""
     new = revisions.new_pods(obj, snapshot) if workloads.template(obj) else []
     lost = [

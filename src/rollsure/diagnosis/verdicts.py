@@ -14,7 +14,7 @@ from rollsure.readiness import revisions, rollouts
 UNCHANGED_FOR = 15.0
 WITHOUT_PROGRESS = 600.0
 _REVISION_HISTORY = "deployment.kubernetes.io/revision-history"
-_FAILURES = _REPRIEVES = 3
+_FAILURES = _MOST_GRACES = 3
 
 
 def fails_at(
@@ -40,7 +40,7 @@ def _is_current(symptom: Symptom, target: Target, history: ObjectHistory) -> boo
     """False for what happened before the change that may have cured it."""
     if symptom.at is None:
         return True
-    cured_at = max(target.changed_at or 0.0, history.excused_at.get(symptom.code, 0.0))
+    cured_at = max(target.changed_at or 0.0, history.had_grace_at.get(symptom.code, 0.0))
     # Timestamps drop their fraction.
     if cured_at and symptom.pod is not None:
         # A node's clock may be behind, but it is the API server that stamps a pod.
@@ -53,17 +53,19 @@ def _is_current(symptom: Symptom, target: Target, history: ObjectHistory) -> boo
 def deadline(target: Target, history: ObjectHistory) -> Deadline:
     if target.deadline is None:
         clock = f"{durations.to_text(WITHOUT_PROGRESS)} without progress"
-        return Deadline(max((history.progressed_at, *history.reprieves)) + WITHOUT_PROGRESS, clock)
-    if not history.reprieves:
+        return Deadline(
+            max((history.progressed_at, *history.grace_starts)) + WITHOUT_PROGRESS, clock
+        )
+    if not history.grace_starts:
         return target.deadline
-    return replace(target.deadline, at=history.reprieves[-1] + target.deadline.at - target.began)
+    return replace(target.deadline, at=history.grace_starts[-1] + target.deadline.at - target.began)
 
 
 def grant_grace(history: ObjectHistory, now: float) -> ObjectHistory:
     """What met its deadline once has its time over again, but not for ever."""
-    if len(history.reprieves) >= _REPRIEVES:
+    if len(history.grace_starts) >= _MOST_GRACES:
         return history
-    return replace(history, reprieves=(*history.reprieves, now))
+    return replace(history, grace_starts=(*history.grace_starts, now))
 
 
 def exceeded_progress_deadline(

@@ -7,7 +7,7 @@ from rollsure.core import kinds, objects, pods, references
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.diagnosis import configuration
-from rollsure.diagnosis.symptom import Certainty, Signs, Symptom, said
+from rollsure.diagnosis.symptom import Certainty, Signs, Symptom, last_messages
 from rollsure.readiness import built_in
 from rollsure.readiness.status import Status
 
@@ -32,7 +32,7 @@ def _unready_claim(obj: Object, status: Status, snapshot: Snapshot, now: float) 
 
 def _pending_claim(claim: Object, snapshot: Snapshot) -> Symptom:
     name, class_ref = objects.name(claim), built_in.storage_class(claim)
-    evidence = said(snapshot.events(claim, *_REASONS))
+    evidence = last_messages(snapshot.events(claim, *_REASONS))
     is_lost = dig(claim, "status", "phase") == "Lost"
     usual_until = 0.0
     if is_lost:
@@ -83,7 +83,9 @@ def _unmounted(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
     if objects.is_true(pod, "PodReadyToStartContainers") or pods.has_run(pod):
         return None
     events = snapshot.events(pod, "FailedMount", "FailedAttachVolume", "FailedMapVolume")
-    evidence = said(e for e in events if not configuration.is_about_config(e.get("message", "")))
+    evidence = last_messages(
+        e for e in events if not configuration.is_about_config(e.get("message", ""))
+    )
     if not evidence:
         return None
     return Symptom(

@@ -9,7 +9,7 @@ from rollsure.output.tables import columns
 from rollsure.output.text import plain
 
 _HEADINGS = ("DEPLOY", "WHEN", "WHO", "COMMIT", "VERDICT", "TOOK", "CHANGE-CAUSE")
-_AFTERMATH = {"done": ", rolled back", "failed": ", rollback failed"}
+_ROLLBACK_NOTES = {"done": ", rolled back", "failed": ", rollback failed"}
 
 
 def render(histories: Sequence[ReleaseHistory]) -> list[str]:
@@ -29,7 +29,9 @@ def render(histories: Sequence[ReleaseHistory]) -> list[str]:
 def _row(history: ReleaseHistory, deploy: Summary) -> tuple[object, ...]:
     verdict = history.verdict(deploy)
     if verdict != "ready":
-        verdict += f" ({deploy.cause})" * bool(deploy.cause) + _AFTERMATH.get(deploy.rollback, "")
+        verdict += f" ({deploy.cause})" * bool(deploy.cause) + _ROLLBACK_NOTES.get(
+            deploy.rollback, ""
+        )
     return (
         deploy.number,
         objects.format_time(deploy.started),

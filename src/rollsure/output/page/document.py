@@ -60,7 +60,7 @@ def render(report: Report, command: str, timeline: Timeline) -> str:
         ),
         *_section("Cause", _causes(report, name)),
         *_section("Timeline", [*_pods(report, timeline, name), *_requests(report, timeline)]),
-        *_section("Changes undone or kept", _aftermath(report, name)),
+        *_section("Changes undone or kept", _undone_or_kept(report, name)),
         *_section("Warnings", (tag("p", text) for text in report.warnings)),
         *_section("Objects", _objects(report, name)),
         *_section("Checks", _findings(report, name)),
@@ -149,7 +149,7 @@ def _legend(**meanings: str) -> Markup:
     return tag("p", *keys, class_="legend")
 
 
-def _aftermath(report: Report, name: Names) -> list[Markup]:
+def _undone_or_kept(report: Report, name: Names) -> list[Markup]:
     tense = "would be " if report.is_dry_run else ""
     rows = [(name(ref), f"{tense}restored") for ref in report.restored]
     rows += [(name(ref), f"{tense}recreated") for ref in report.recreated]

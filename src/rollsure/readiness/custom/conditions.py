@@ -6,7 +6,7 @@ from typing import Any
 from rollsure.core.objects import Object, dig, namespace
 from rollsure.readiness.custom import generations
 from rollsure.readiness.custom.vocabulary import (
-    Says,
+    Indication,
     Signal,
     Tone,
     quote_condition,
@@ -34,10 +34,10 @@ _OPTIONAL = word_set("""
     skipped
 """)
 _OTHER_STATUSES = {
-    Tone.BROKEN: Says.FAULT,
-    Tone.LACKING: Says.FAULT,
-    Tone.BUSY: Says.WORKING,
-    Tone.GOOD: Says.FINE,
+    Tone.BROKEN: Indication.FAULT,
+    Tone.LACKING: Indication.FAULT,
+    Tone.BUSY: Indication.WORKING,
+    Tone.GOOD: Indication.FINE,
 }
 
 
@@ -63,9 +63,13 @@ def read(obj: Object, found: list[Object], where: str = "") -> Iterator[Signal]:
         if lag := generations.lag(obj, generations.of_condition(condition)):
             # Beside current conditions, a minor one that lags is one that is written only once.
             if not caught_up or _name(condition) in _ESSENTIAL:
-                yield Signal(Says.STALE, f"{text}, which {lag}")
-            elif not summaries and _judge(condition, []) in (Says.FAULT, Says.WORKING, Says.DOUBT):
-                yield Signal(Says.DOUBT, f"{text}, which {lag}")
+                yield Signal(Indication.STALE, f"{text}, which {lag}")
+            elif not summaries and _judge(condition, []) in (
+                Indication.FAULT,
+                Indication.WORKING,
+                Indication.DOUBT,
+            ):
+                yield Signal(Indication.DOUBT, f"{text}, which {lag}")
         elif says := _judge(condition, summaries):
             yield Signal(says.of_a_part() if where else says, text)
 
@@ -83,7 +87,7 @@ def _status(condition: Object) -> str:
     return scalar(condition.get("status", condition.get("state", "True"))).lower()
 
 
-def _judge(condition: Object, summaries: list[Object]) -> Says | None:
+def _judge(condition: Object, summaries: list[Object]) -> Indication | None:
     parts, status = words(_type(condition)), _status(condition)
     if not _ADVICE.isdisjoint(parts):
         return None
@@ -93,39 +97,47 @@ def _judge(condition: Object, summaries: list[Object]) -> Says | None:
         says = _when_not_true(condition, summaries)
     else:
         says = _OTHER_STATUSES.get(tone(status))
-        says = says or (Says.WORKING if _name(condition) in _ESSENTIAL else None)
+        says = says or (Indication.WORKING if _name(condition) in _ESSENTIAL else None)
     is_minor = scalar(condition.get("severity")) == "Info" or not _UPKEEP.isdisjoint(parts)
-    if says in (Says.FAULT, Says.WORKING) and is_minor and _name(condition) not in _ESSENTIAL:
-        return Says.DOUBT
+    if (
+        says in (Indication.FAULT, Indication.WORKING)
+        and is_minor
+        and _name(condition) not in _ESSENTIAL
+    ):
+        return Indication.DOUBT
     return says
 
 
-def _when_true(condition: Object, summaries: list[Object]) -> Says | None:
+def _when_true(condition: Object, summaries: list[Object]) -> Indication | None:
     name, reason = _name(condition), tone(scalar(condition.get("reason")))
     match tone(_type(condition)):
         case Tone.BROKEN | Tone.LACKING:
-            return Says.TERMINAL if name == "stalled" else Says.FAULT
+            return Indication.TERMINAL if name == "stalled" else Indication.FAULT
         case Tone.PAUSED:
-            return Says.SUSPENDED
+            return Indication.SUSPENDED
         case _ if name.endswith(tuple(_MILESTONES)):
             return None
         case Tone.BUSY if name in _ALWAYS_WORK:
             # As on a Deployment, Progressing stays true once done, and the reason tells.
-            return None if reason is Tone.GOOD else Says.WORKING
+            return None if reason is Tone.GOOD else Indication.WORKING
         case Tone.BUSY:
-            return None if _outlived(condition, summaries) else Says.WORKING
+            return None if _outlived(condition, summaries) else Indication.WORKING
         case Tone.GOOD:
             return _when_good(condition, reason)
-    return {Tone.GOOD: Says.FINE, Tone.BROKEN: Says.DOUBT}.get(reason)
+    return {Tone.GOOD: Indication.FINE, Tone.BROKEN: Indication.DOUBT}.get(reason)
 
 
-def _when_good(condition: Object, reason: Tone) -> Says:
+def _when_good(condition: Object, reason: Tone) -> Indication:
     if reason is Tone.BROKEN:
-        return Says.FAULT
+        return Indication.FAULT
     # Ansible-based operators: it is the reconciliation that runs, until the reason is Successful.
     if _name(condition) == "running" == scalar(condition.get("reason")).lower():
-        return Says.WORKING if "reconcil" in scalar(condition.get("message")).lower() else Says.FINE
-    return Says.READY if _name(condition) in _SUMMARIES else Says.FINE
+        return (
+            Indication.WORKING
+            if "reconcil" in scalar(condition.get("message")).lower()
+            else Indication.FINE
+        )
+    return Indication.READY if _name(condition) in _SUMMARIES else Indication.FINE
 
 
 def _outlived(condition: Object, summaries: list[Object]) -> bool:
@@ -134,24 +146,32 @@ def _outlived(condition: Object, summaries: list[Object]) -> bool:
     return bool(began) and any(generations.changed(summary) >= began for summary in summaries)
 
 
-def _when_not_true(condition: Object, summaries: list[Object]) -> Says | None:
+def _when_not_true(condition: Object, summaries: list[Object]) -> Indication | None:
     name, reason = _name(condition), scalar(condition.get("reason"))
     polarity, why = tone(_type(condition)), tone(reason)
     if name in _ESSENTIAL:
         if why is Tone.PAUSED:
-            return Says.SUSPENDED
-        return Says.FAULT if _status(condition) == "false" and why != Tone.BUSY else Says.WORKING
+            return Indication.SUSPENDED
+        return (
+            Indication.FAULT
+            if _status(condition) == "false" and why != Tone.BUSY
+            else Indication.WORKING
+        )
     if polarity in (Tone.BROKEN, Tone.LACKING, Tone.PAUSED):
         return None
     if "".join(words(reason)).endswith(tuple(_OPTIONAL)):
         return None
     if why is Tone.BROKEN:
-        return Says.FAULT
+        return Indication.FAULT
     if name.endswith(("ready", "available", "healthy")) and name != "updateavailable":
         # Ready is by convention the sum of those that matter. Nothing else is.
-        return Says.DOUBT if any(_name(c) == "ready" for c in summaries) else Says.WORKING
+        return (
+            Indication.DOUBT if any(_name(c) == "ready" for c in summaries) else Indication.WORKING
+        )
     is_positive = polarity is Tone.GOOD or name.endswith("scheduled")
-    return Says.DOUBT if is_positive or (polarity is Tone.NEUTRAL and why is Tone.BUSY) else None
+    return (
+        Indication.DOUBT if is_positive or (polarity is Tone.NEUTRAL and why is Tone.BUSY) else None
+    )
 
 
 ATTACHMENT_KEYS = {"parents": "parentRef", "ancestors": "ancestorRef"}
@@ -163,7 +183,7 @@ def read_attachments(obj: Object) -> Iterator[Signal]:
         wanted = _mappings(dig(obj, "spec", "parentRefs")) if key == "parents" else []
         for ref in wanted if entries else ():
             if not any(_names(obj, entry[ref_key], ref) for entry in entries):
-                yield Signal(Says.WORKING, f"{_label(ref)} has not accepted it")
+                yield Signal(Indication.WORKING, f"{_label(ref)} has not accepted it")
         for entry in entries:
             if not _is_left_over(obj, entry, entries, wanted):
                 yield from _read_entry(obj, entry, _label(entry[ref_key]))
@@ -179,7 +199,7 @@ def _read_entry(obj: Object, entry: Object, label: str) -> Iterator[Signal]:
     found = entries(entry.get("conditions"))
     yield from read(obj, found, label)
     if not any(condition["type"] == "Accepted" for condition in found):
-        yield Signal(Says.DOUBT, f"{label} has not accepted it")
+        yield Signal(Indication.DOUBT, f"{label} has not accepted it")
 
 
 def _is_left_over(obj: Object, entry: Object, entries: list[Object], wanted: list[Object]) -> bool:

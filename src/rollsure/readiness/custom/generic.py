@@ -8,7 +8,7 @@ from rollsure.core.objects import Object, dig
 from rollsure.readiness.custom import conditions
 from rollsure.readiness.custom.generations import whole_number
 from rollsure.readiness.custom.vocabulary import (
-    Says,
+    Indication,
     Signal,
     Tone,
     one_line,
@@ -21,10 +21,10 @@ from rollsure.readiness.custom.vocabulary import (
 from rollsure.readiness.status import State, Status
 
 _STATES = {
-    Says.TERMINAL: State.FAILED,
-    Says.SUSPENDED: State.SUSPENDED,
-    Says.READY: State.READY,
-    Says.FINE: State.READY,
+    Indication.TERMINAL: State.FAILED,
+    Indication.SUSPENDED: State.SUSPENDED,
+    Indication.READY: State.READY,
+    Indication.FINE: State.READY,
 }
 _DEPTH = 4
 _EVIDENCE = 8
@@ -61,9 +61,9 @@ def judge(obj: Object) -> Status:
         return _without_signals(obj)
     state = _STATES.get(signals[0].says, State.PROGRESSING)
     ready = state is State.READY
-    agreeing = (s.text for s in signals if (s.says in (Says.READY, Says.FINE)) == ready)
+    agreeing = (s.text for s in signals if (s.says in (Indication.READY, Indication.FINE)) == ready)
     evidence = tuple(dict.fromkeys(agreeing))[:_EVIDENCE]
-    doubt = next((s.text for s in signals if ready and s.says is Says.DOUBT), "")
+    doubt = next((s.text for s in signals if ready and s.says is Indication.DOUBT), "")
     return Status(state, one_line(signals[0].text), evidence, note=one_line(doubt))
 
 
@@ -108,8 +108,8 @@ def _read(obj: Object) -> Iterator[Signal]:
         aside = not _ASIDE.isdisjoint(words(where))
         for signal in found:
             # A nested condition's generation may be another object's.
-            minor = aside or (where and signal.says is Says.STALE)
-            if says := signal.says.aside() if minor else signal.says:
+            minor = aside or (where and signal.says is Indication.STALE)
+            if says := signal.says.of_the_past() if minor else signal.says:
                 yield Signal(says, signal.text)
     yield from conditions.read_attachments(obj)
 
@@ -147,11 +147,11 @@ _UNDER_WAY = word_set("""
 _ERRORS = word_set("err error errors failure failures")
 _NO_ERROR = frozenset({"", "0", "false", "nil", "<nil>", "none", "null", "ok"})
 _BY_TONE = {
-    Tone.BROKEN: Says.FAULT,
-    Tone.LACKING: Says.FAULT,
-    Tone.PAUSED: Says.SUSPENDED,
-    Tone.BUSY: Says.WORKING,
-    Tone.GOOD: Says.READY,
+    Tone.BROKEN: Indication.FAULT,
+    Tone.LACKING: Indication.FAULT,
+    Tone.PAUSED: Indication.SUSPENDED,
+    Tone.BUSY: Indication.WORKING,
+    Tone.GOOD: Indication.READY,
 }
 
 
@@ -168,35 +168,39 @@ def _read_fields(
             says = _flag(name, value, own=not where)
             text = quote(f"{path} is {str(value).lower()}", holder)
         elif error := _error(name, value):
-            says, text = Says.FAULT, f"{path}: {error}"
+            says, text = Indication.FAULT, f"{path}: {error}"
         elif isinstance(value, str) and name[-1] in _STATE_KEYS:
             says = _state(value, own=not where and _OWN_STATE.issuperset(name))
-            if runs_to_completion and says is Says.READY and not _is_over(value):
-                says = Says.WORKING
+            if runs_to_completion and says is Indication.READY and not _is_over(value):
+                says = Indication.WORKING
             text = quote(f"{path} is {value}", holder)
         elif isinstance(value, list) and value and name[0] in ("failed", "unhealthy"):
-            says, text = Says.DOUBT, f"{path} lists {len(value)}"
+            says, text = Indication.DOUBT, f"{path} lists {len(value)}"
         else:
             continue
-        if says := says.aside() if says and name[0] == "last" else says:
+        if says := says.of_the_past() if says and name[0] == "last" else says:
             yield Signal(says, text)
 
 
-def _flag(name: tuple[str, ...], value: bool, *, own: bool) -> Says | None:
+def _flag(name: tuple[str, ...], value: bool, *, own: bool) -> Indication | None:
     core = [word for word in name if word not in ("is", "has", "to", "use")]
     if len(core) == 1 and core[0] in _OWN_FLAGS:
-        says = Says.READY if value else Says.WORKING
-        return says if own else says.in_passing()
+        says = Indication.READY if value else Indication.WORKING
+        return says if own else says.of_a_detail()
     meaning = tone(" ".join(core))
     if meaning is Tone.GOOD:
         # Most other flags are facts about the thing, such as `upgradeAvailable`.
-        return (Says.FINE if value else Says.DOUBT) if own and core[-1] != "available" else None
+        return (
+            (Indication.FINE if value else Indication.DOUBT)
+            if own and core[-1] != "available"
+            else None
+        )
     if not value or not own or tone(core[-1] if core else "") is not meaning:
         return None
-    return Says.DOUBT if meaning is Tone.LACKING else _BY_TONE.get(meaning)
+    return Indication.DOUBT if meaning is Tone.LACKING else _BY_TONE.get(meaning)
 
 
-def _state(value: str, *, own: bool) -> Says | None:
+def _state(value: str, *, own: bool) -> Indication | None:
     if value.lower() in ("true", "false"):
         return _flag(("ready",), value.lower() == "true", own=own)
     meaning = tone(value)
@@ -205,7 +209,7 @@ def _state(value: str, *, own: bool) -> Says | None:
         return says
     # Parts are often idle, absent or unknown by design: only plain words speak for the whole.
     is_plain = meaning is Tone.BROKEN or not _UNDER_WAY.isdisjoint(words(value))
-    return says.of_a_part() if is_plain else says.in_passing()
+    return says.of_a_part() if is_plain else says.of_a_detail()
 
 
 def _is_over(phase: str) -> bool:
@@ -242,13 +246,13 @@ _SHOULD_AGREE = (
 def _read_counts(status: Object, spec: Object, where: str = "") -> Iterator[Signal]:
     """`spec` is empty for a nested part of the status, which `where` names."""
     for says, text in (*_replicas(status, spec), *_ratios(status), *_revisions(status, spec)):
-        yield Signal(says.in_passing(), f"{where}: {text}") if where else Signal(says, text)
+        yield Signal(says.of_a_detail(), f"{where}: {text}") if where else Signal(says, text)
 
 
-def _replicas(status: Object, spec: Object) -> Iterator[tuple[Says, str]]:
+def _replicas(status: Object, spec: Object) -> Iterator[tuple[Indication, str]]:
     counts = _counts(status)
     if counts.get("unavailable", 0) > 0:
-        yield Says.WORKING, f"{counts['unavailable']} unavailable"
+        yield Indication.WORKING, f"{counts['unavailable']} unavailable"
     stated = counts.get("desired", counts.get("expected"))
     candidates = (stated, _asked_for(spec), counts.get("total"), counts.get(""))
     wanted = next((number for number in candidates if number is not None), None)
@@ -259,31 +263,34 @@ def _replicas(status: Object, spec: Object) -> Iterator[tuple[Says, str]]:
     for role in serving:
         if not (held and role.startswith("updated")):
             text = f"{counts[role]} of {wanted} {role.replace('updated', 'updated and ')}"
-            yield Says.WORKING if counts[role] < wanted else Says.FINE, text
+            yield Indication.WORKING if counts[role] < wanted else Indication.FINE, text
     updated = next((counts[role] for role in _UPDATED if role in counts), None)
     # Zero is usually left out, so beside these counts, no count of ready pods means none.
     if wanted and not serving and (stated or updated):
-        yield Says.DOUBT, f"0 of {wanted} ready"
+        yield Indication.DOUBT, f"0 of {wanted} ready"
     existing = max(wanted, counts.get("", 0))
     if updated is not None and updated < existing:
         text = f"{updated} of {existing} updated"
         if not held:
-            yield Says.WORKING, text
+            yield Indication.WORKING, text
         elif updated and all(counts[role] >= wanted for role in _SERVING[:3] if role in counts):
-            yield Says.SUSPENDED, f"{text}: the update strategy holds the rest back"
+            yield Indication.SUSPENDED, f"{text}: the update strategy holds the rest back"
 
 
-def _ratios(status: Object) -> Iterator[tuple[Says, str]]:
+def _ratios(status: Object) -> Iterator[tuple[Indication, str]]:
     for key, value in status.items():
         if isinstance(value, str) and (ratio := _RATIO.fullmatch(value)) and _role(key) in _ROLES:
-            yield Says.WORKING if int(ratio[1]) < int(ratio[2]) else Says.FINE, f"{key} is {value}"
+            yield (
+                Indication.WORKING if int(ratio[1]) < int(ratio[2]) else Indication.FINE,
+                f"{key} is {value}",
+            )
 
 
-def _revisions(status: Object, spec: Object) -> Iterator[tuple[Says, str]]:
+def _revisions(status: Object, spec: Object) -> Iterator[tuple[Indication, str]]:
     for current, wanted in () if _holds_pods_back(spec) else _SHOULD_AGREE:
         now, then = status.get(current), status.get(wanted)
         if now and then and isinstance(now, str) and isinstance(then, str) and now != then:
-            yield Says.WORKING, f"{current} is {now}, {wanted} is {then}"
+            yield Indication.WORKING, f"{current} is {now}, {wanted} is {then}"
 
 
 def _asked_for(spec: Object) -> int | None:

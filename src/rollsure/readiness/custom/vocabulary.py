@@ -73,7 +73,7 @@ _PHRASES = {
     ("scaling", "down"): Tone.BUSY,
     ("in", "sync"): Tone.GOOD,
 }
-_AWAITS = word_set("awaiting becoming for pending to until wait waiting")
+_WAITING_WORDS = word_set("awaiting becoming for pending to until wait waiting")
 _NEGATIONS = word_set("never no non not out without")
 _NEGATING_PREFIX = re.compile(r"^(?:un|non|not|in|dis|de)")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -100,7 +100,7 @@ def _tells_of_finished_work(parts: tuple[str, ...]) -> bool:
     """As `ProvisioningSucceeded` and `NewReplicaSetAvailable` do, and `ScalingUp` does not."""
     last = parts[-1] if parts else ""
     is_past = last in _GOOD or (last.endswith("ed") and last not in _BUSY)
-    return is_past and last not in ("up", "started", "running") and _AWAITS.isdisjoint(parts)
+    return is_past and last not in ("up", "started", "running") and _WAITING_WORDS.isdisjoint(parts)
 
 
 def _tones(parts: tuple[str, ...]) -> set[Tone]:
@@ -136,7 +136,7 @@ def _word_tone(word: str) -> Tone:
     return Tone.NEUTRAL
 
 
-class Says(Enum):
+class Indication(Enum):
     """In order of precedence: the first that any signal says is the answer."""
 
     STALE = auto()
@@ -151,24 +151,26 @@ class Says(Enum):
     FINE = auto()
     """A detail that looks right: enough only where nothing else speaks."""
 
-    def of_a_part(self) -> "Says":
+    def of_a_part(self) -> "Indication":
         """What it says of the whole, when it was said of one part."""
-        if self in (Says.READY, Says.FINE):
-            return Says.FINE
-        return {Says.TERMINAL: Says.FAULT, Says.SUSPENDED: Says.DOUBT}.get(self, self)
+        if self in (Indication.READY, Indication.FINE):
+            return Indication.FINE
+        return {Indication.TERMINAL: Indication.FAULT, Indication.SUSPENDED: Indication.DOUBT}.get(
+            self, self
+        )
 
-    def in_passing(self) -> "Says":
+    def of_a_detail(self) -> "Indication":
         """What it says of the whole, when it may well not matter."""
-        return Says.FINE if self in (Says.READY, Says.FINE) else Says.DOUBT
+        return Indication.FINE if self in (Indication.READY, Indication.FINE) else Indication.DOUBT
 
-    def aside(self) -> "Says | None":
+    def of_the_past(self) -> "Says | None":
         """What it says of the whole, when it tells of the past or of another system."""
-        return None if self in (Says.READY, Says.FINE) else Says.DOUBT
+        return None if self in (Indication.READY, Indication.FINE) else Indication.DOUBT
 
 
 @dataclass(frozen=True, slots=True)
 class Signal:
-    says: Says
+    says: Indication
     text: str
 
 
