@@ -12,52 +12,18 @@ from rollsure.core.manifest import FieldPath
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.core.references import Reference
 
-
-class Need(NamedTuple):
-    ref: Ref
-    reference: Reference
-    path: FieldPath
-
-
-def needs_of(workload: Workload) -> list[Need]:
-    found: dict[tuple[Ref, str], Need] = {}
-    for path, part in _parts(workload):
-        for reference in references.of(part):
-            ref = reference.ref(workload.ref.namespace)
-            if not reference.optional:
-                need = Need(ref, reference, path)
-                found.setdefault((ref, reference.key), need)
-    return list(found.values())
-
-
-def _parts(workload: Workload) -> Iterator[tuple[FieldPath, Object]]:
-    """The pod spec cut into specs of one entry each, so that a reference keeps its place."""
-    for field in ("serviceAccountName", "serviceAccount"):
-        if account := workload.pod.get(field):
-            yield (*workload.pod_path, field), {field: account}
-            break
-    mounted = set()
-    for container in workload.all_containers:
-        for field in ("env", "envFrom"):
-            for at, entry in entries(container.spec, field):
-                if "value" not in entry:
-                    yield (*container.path, field, at), {"containers": [{field: [entry]}]}
-        mounted |= {mount.get("name") for _, mount in entries(container.spec, "volumeMounts")}
-    templates = entries(workload.spec, "volumeClaimTemplates")
-    replaced = {dig(template, "metadata", "name") for _, template in templates}
-    for at, volume in entries(workload.pod, "volumes"):
-        # The kubelet skips a volume that nothing mounts; the scheduler still wants its claim.
-        is_used = volume.get("name") in mounted or "persistentVolumeClaim" in volume
-        if is_used and volume.get("name") not in replaced:
-            yield (*workload.pod_path, "volumes", at), {"volumes": [volume]}
-
-
 # Kubernetes puts these in every namespace, a new one included.
 _BUILT_IN = frozenset({("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")})
 _RESULTS = {
     "ServiceAccount": "no pod can be created",
     "PersistentVolumeClaim": "no new pod can be scheduled",
 }
+
+
+class Need(NamedTuple):
+    ref: Ref
+    reference: Reference
+    path: FieldPath
 
 
 @rule("missing-reference", Severity.ERROR, "A pod needs an object that exists nowhere.")
@@ -125,3 +91,36 @@ def _key_fix(ref: Ref, key: str, source: Object) -> str:
     if near := words.nearest(key, (name for part in parts for name in source.get(part) or ())):
         return f"Did you mean {near!r}?"
     return f"Add the key to the {ref.kind}, or mark the reference optional: true."
+
+
+def needs_of(workload: Workload) -> list[Need]:
+    found: dict[tuple[Ref, str], Need] = {}
+    for path, part in _parts(workload):
+        for reference in references.of(part):
+            ref = reference.ref(workload.ref.namespace)
+            if not reference.optional:
+                need = Need(ref, reference, path)
+                found.setdefault((ref, reference.key), need)
+    return list(found.values())
+
+
+def _parts(workload: Workload) -> Iterator[tuple[FieldPath, Object]]:
+    """The pod spec cut into specs of one entry each, so that a reference keeps its place."""
+    for field in ("serviceAccountName", "serviceAccount"):
+        if account := workload.pod.get(field):
+            yield (*workload.pod_path, field), {field: account}
+            break
+    mounted = set()
+    for container in workload.all_containers:
+        for field in ("env", "envFrom"):
+            for at, entry in entries(container.spec, field):
+                if "value" not in entry:
+                    yield (*container.path, field, at), {"containers": [{field: [entry]}]}
+        mounted |= {mount.get("name") for _, mount in entries(container.spec, "volumeMounts")}
+    templates = entries(workload.spec, "volumeClaimTemplates")
+    replaced = {dig(template, "metadata", "name") for _, template in templates}
+    for at, volume in entries(workload.pod, "volumes"):
+        # The kubelet skips a volume that nothing mounts; the scheduler still wants its claim.
+        is_used = volume.get("name") in mounted or "persistentVolumeClaim" in volume
+        if is_used and volume.get("name") not in replaced:
+            yield (*workload.pod_path, "volumes", at), {"volumes": [volume]}

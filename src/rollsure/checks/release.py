@@ -19,6 +19,25 @@ from rollsure.readiness import directives
 
 T = TypeVar("T")
 _Entry = tuple[Mapping[str, str], T]
+_CLUSTER_SCOPED = frozenset({kinds.NAMESPACE, kinds.STORAGE_CLASS, kinds.VOLUME})
+_ROLES = frozenset(("rbac.authorization.k8s.io", kind) for kind in ("Role", "ClusterRole"))
+# Where each kind of autoscaler keeps its least size, and what that is when unset.
+_AUTOSCALERS = {
+    kinds.AUTOSCALER: ("minReplicas", 1),
+    ("keda.sh", "ScaledObject"): ("minReplicaCount", 0),
+}
+# Controllers put these on pods, so no template shows them.
+_ADDED_LABELS = frozenset(
+    {
+        "apps.kubernetes.io/pod-index",
+        "batch.kubernetes.io/job-completion-index",
+        "batch.kubernetes.io/job-name",
+        "controller-revision-hash",
+        "job-name",
+        "pod-template-hash",
+        "statefulset.kubernetes.io/pod-name",
+    }
+)
 
 
 class LabelIndex(Generic[T]):
@@ -43,27 +62,6 @@ class LabelIndex(Generic[T]):
         lists = ([self._lists.get(key, []) for key in keys] for keys in choices)
         shortest = min(lists, key=lambda found: sum(map(len, found)))
         return (item for labels, item in chain(*shortest) if selectors.matches(selector, labels))
-
-
-_CLUSTER_SCOPED = frozenset({kinds.NAMESPACE, kinds.STORAGE_CLASS, kinds.VOLUME})
-_ROLES = frozenset(("rbac.authorization.k8s.io", kind) for kind in ("Role", "ClusterRole"))
-# Where each kind of autoscaler keeps its least size, and what that is when unset.
-_AUTOSCALERS = {
-    kinds.AUTOSCALER: ("minReplicas", 1),
-    ("keda.sh", "ScaledObject"): ("minReplicaCount", 0),
-}
-# Controllers put these on pods, so no template shows them.
-_ADDED_LABELS = frozenset(
-    {
-        "apps.kubernetes.io/pod-index",
-        "batch.kubernetes.io/job-completion-index",
-        "batch.kubernetes.io/job-name",
-        "controller-revision-hash",
-        "job-name",
-        "pod-template-hash",
-        "statefulset.kubernetes.io/pod-name",
-    }
-)
 
 
 class Autoscaler(NamedTuple):
@@ -123,7 +121,9 @@ class CheckedRelease:
     def after_deploy(self, kind: GroupKind) -> Iterator[tuple[Ref, Object]]:
         """The release's objects of a kind, then the others known to be live."""
         yield from ((subject.ref, subject.object) for subject in self.of_kind(kind))
-        for ref, obj in self.live.objects.items() if self.live else ():
+        if self.live is None:
+            return
+        for ref, obj in self.live.objects.items():
             if ref.group_kind == kind and ref not in self.by_ref:
                 yield ref, obj
 
@@ -172,8 +172,9 @@ class CheckedRelease:
         """Each rolling workload that a Service sends requests to."""
         found = defaultdict(list)
         for route in self.routes:
-            for workload in route.backends if route.targets else ():
-                found[workload].append(route)
+            if route.targets:
+                for workload in route.backends:
+                    found[workload].append(route)
         return [(workload, found[workload]) for workload in self.rolling if workload in found]
 
     def will_create(self, ref: Ref) -> bool:

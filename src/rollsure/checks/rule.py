@@ -31,7 +31,3 @@ class Rule:
 
 def rule(name: str, severity: Severity, summary: str) -> Callable[[Finder], Rule]:
     return lambda find: Rule(name, severity, summary, find)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

@@ -57,7 +57,9 @@ def check(
     silenced = {subject: _silenced(subject) for subject in release.subjects}
     found: dict[Subject, list[tuple[Rule, Fault]]] = {subject: [] for subject in release.subjects}
     for rule in RULES:
-        for fault in () if rule.name in settings.ignore else rule.find(release):
+        if rule.name in settings.ignore:
+            continue
+        for fault in rule.find(release):
             if rule.name not in silenced[fault.subject]:
                 found[fault.subject].append((rule, fault))
     # Finding a line parses the document again, so each object's are looked up together.

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from rollsure.checks.finding import Severity
 from rollsure.checks.release import CheckedRelease
-from rollsure.checks.rule import Fault, count, rule
+from rollsure.checks.rule import Fault, rule
 from rollsure.checks.workloads import Workload, entries, is_count_or_percentage, is_zero
-from rollsure.core import kinds, selectors
+from rollsure.core import kinds, selectors, words
 from rollsure.core.manifest import FieldPath
 from rollsure.core.objects import Object, Ref, dig
 
@@ -72,7 +72,7 @@ def surge_blocked_by_volume(release: CheckedRelease) -> Iterator[Fault]:
             claim = release.find(Ref(*kinds.CLAIM, workload.ref.namespace, name))
             modes = set(dig(claim, "spec", "accessModes", default=()))
             path = (*workload.pod_path, "volumes", at, "persistentVolumeClaim", "claimName")
-            kept = count(workload.replicas - workload.limits.unavailable, "pod")
+            kept = words.count(workload.replicas - workload.limits.unavailable, "pod")
             fix = "Use strategy.type: Recreate with one replica, or a StatefulSet."
             if modes == {"ReadWriteOncePod"}:
                 message = (
@@ -130,9 +130,10 @@ def _blocked(workload: Workload, path: FieldPath, why: str, place: str, fix: str
     if workload.kind == kinds.DAEMON_SET:
         message = f"{why}, and a DaemonSet surges on the old pod's node: every update stalls."
         return Fault(workload, path, message, fix, Severity.ERROR)
+    pods = words.count(workload.replicas, "pod")
     message = (
-        f"{why}, and maxUnavailable comes to 0 of {count(workload.replicas, 'pod')}: an update "
-        f"stalls unless {count(workload.replicas + 1, place)} can run it."
+        f"{why}, and maxUnavailable comes to 0 of {pods}: an update "
+        f"stalls unless {words.count(workload.replicas + 1, place)} can run it."
     )
     return Fault(workload, path, message, fix)
 

@@ -24,6 +24,7 @@ from rollsure.readiness.assess import assess
 from rollsure.readiness.status import State, Status
 
 _SIGNAL_TIMEOUT = 15.0
+_PULL_ERRORS = (Code.IMAGE_NOT_FOUND, Code.IMAGE_PULL_DENIED)
 
 
 def judge(
@@ -187,9 +188,6 @@ def _timeout(status: Status, doing: tuple[str, ...] = ()) -> Symptom:
         (*status.evidence, *doing),
         "Nothing is seen to be wrong. If it is only slow, allow more time with --timeout.",
     )
-
-
-_PULL_ERRORS = (Code.IMAGE_NOT_FOUND, Code.IMAGE_PULL_DENIED)
 
 
 def _with_history(symptom: Symptom, history: ObjectHistory, grace: Mapping[Code, str]) -> Symptom:

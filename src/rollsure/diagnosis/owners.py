@@ -154,7 +154,7 @@ def _word(pod: Object) -> str:
         if item.is_init and (item.status.get("ready") or ended.get("exitCode") == 0):
             continue
         if reason := item.waiting.get("reason") or ended.get("reason"):
-            return f"{'Init:' * item.is_init}{reason}"
+            return f"Init:{reason}" if item.is_init else str(reason)
         if item.is_init and item.is_running:
             return "Init:Running"
     phase = str(dig(pod, "status", "phase", default="Pending"))

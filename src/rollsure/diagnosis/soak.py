@@ -13,6 +13,10 @@ from rollsure.readiness.status import Status
 
 # The gate looks every five seconds, unless it is out of contact or busy with something else.
 _LONGEST_USUAL_GAP = 8.0
+# A container that crashed must outlast its last run by half, within reason.
+_OUTLAST, _LONGEST = 1.5, 90.0
+# A healthy kubelet reports within a second, and clocks differ a little.
+_USUAL_LAG = 2.0
 
 
 def soaked(
@@ -109,12 +113,6 @@ def may_be_stale(obj: Object, target: Target) -> bool:
         and obj.get("status") == target.before.get("status")
         and not has_generation_marker(obj)
     )
-
-
-# A container that crashed must outlast its last run by half, within reason.
-_OUTLAST, _LONGEST = 1.5, 90.0
-# A healthy kubelet reports within a second, and clocks differ a little.
-_USUAL_LAG = 2.0
 
 
 def _last_ready_at(new_pods: Sequence[Object]) -> float:

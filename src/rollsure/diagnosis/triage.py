@@ -11,8 +11,7 @@ from rollsure.core import durations, kinds, objects, pods, words, workloads
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.diagnosis import diagnose, services, verdicts
-from rollsure.diagnosis import is_fault as moments
-from rollsure.diagnosis.is_fault import Moment
+from rollsure.diagnosis.is_fault import Moment, has_been_ready, is_fault, may_recur, newest
 from rollsure.diagnosis.services import Backends
 from rollsure.diagnosis.symptom import Certainty, Symptom
 from rollsure.readiness import built_in, directives, revisions, rollouts
@@ -76,7 +75,7 @@ def triage(obj: Object, scene: Scene, *, has_status: bool = True) -> Triage:
         found = [*filter(None, [services.diagnose(obj, scene.backends, snapshot)]), *found]
     if status.state is State.PROGRESSING and not found and not is_quiet:
         found = list(filter(None, [_unreachable_node(obj, snapshot)]))
-    faults = [item for item in found if moments.is_fault(item, obj, status, snapshot, moment)]
+    faults = [item for item in found if is_fault(item, obj, status, snapshot, moment)]
     # Resuming would spread a fault that its new pods already show.
     faults.sort(key=lambda symptom: symptom.code is Code.PAUSED)
     if fault := next(iter(faults), None) or _overdue(obj, status, found, scene):
@@ -135,7 +134,7 @@ def _with_fault(obj: Object, status: Status, fault: Symptom, snapshot: Snapshot)
 def _without_fault(obj: Object, status: Status, found: list[Symptom], scene: Scene) -> Triage:
     health, now = _WITHOUT_A_FAULT[status.state], scene.moment.now
     if status.state is State.READY:
-        if doubt := next((item for item in found if moments.may_recur(item, scene.moment)), None):
+        if doubt := next((item for item in found if may_recur(item, scene.moment)), None):
             message = f"{status.message}, but it has only just restarted"
             return Triage(Health.ROLLING_OUT, State.PROGRESSING, message, doubt)
         is_paused = objects.group_kind(obj) == kinds.DEPLOYMENT and dig(obj, "spec", "paused")
@@ -147,7 +146,8 @@ def _without_fault(obj: Object, status: Status, found: list[Symptom], scene: Sce
     if current.usual_until <= now:
         return Triage(health, status.state, status.message, current)
     is_news = current.pod is not None and current.summary not in status.message
-    return Triage(health, status.state, status.message + f"; {current.summary} yet" * is_news)
+    message = f"{status.message}; {current.summary} yet" if is_news else status.message
+    return Triage(health, status.state, message)
 
 
 def _notes(obj: Object, found: list[Symptom], scene: Scene) -> list[str]:
@@ -170,11 +170,11 @@ def _had_rolled_out(obj: Object, status: Status, snapshot: Snapshot) -> bool:
     progressing = objects.condition(obj, "Progressing")
     if kind == kinds.DEPLOYMENT and progressing.get("reason") == "NewReplicaSetAvailable":
         # Going back to a ReplicaSet that was kept leaves the last rollout's condition standing.
-        newest = revisions.newest(obj, snapshot)
-        return newest is None or f'"{objects.name(newest)}"' in progressing.get("message", "")
+        revision = revisions.newest(obj, snapshot)
+        return revision is None or f'"{objects.name(revision)}"' in progressing.get("message", "")
     if kind == kinds.DEPLOYMENT and progressing.get("status") in ("True", "False"):
         return False
-    return any(map(moments.has_been_ready, revisions.new_pods(obj, snapshot)))
+    return any(map(has_been_ready, revisions.new_pods(obj, snapshot)))
 
 
 def _unreachable_node(obj: Object, snapshot: Snapshot) -> Symptom | None:
@@ -223,7 +223,7 @@ def _overdue(obj: Object, status: Status, found: list[Symptom], scene: Scene) ->
         for pod in own
         for item in pods.containers(pod)
     )
-    moved = moments.newest([obj, *revisions.of(obj, snapshot), *own])
+    moved = newest([obj, *revisions.of(obj, snapshot), *own])
     idle = scene.moment.now - moved - dig(obj, "spec", "minReadySeconds", default=0)
     if is_blind or is_working or not moved or idle < verdicts.WITHOUT_PROGRESS:
         return None

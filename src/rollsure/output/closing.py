@@ -40,111 +40,6 @@ def headline(cause: Cause) -> str:
     return f"{subject}{cause.summary}"
 
 
-def _success(report: Report, command: str) -> Iterator[str]:
-    took = durations.to_text(round(report.seconds, 1))
-    if command == "delete":
-        yield f"Deleted {words.count(len(report.removed), 'object')} in {took}."
-        absent = [item.ref for item in report.objects if item.message == "absent"]
-        yield from _rows("Not found", [_listing(report, absent)])
-    elif report.verdict != "ready":
-        yield "Written, but not gated."
-        ungated = [item for item in report.objects if item.state is not State.READY]
-        yield from (f"  {item.ref}: {item.message}" for item in ungated[:_MOST])
-    else:
-        changed = sum(item.action not in ("", "unchanged") for item in report.objects)
-        what = f"release {report.release}, " if report.release else ""
-        number = f" (deploy {report.number})" if report.number else ""
-        counts = words.count(len(report.objects), "object")
-        counts += f", {changed} changed" if command != "wait" else ""
-        yield f"Ready in {took}: {what}{counts}{number}."
-        yield from _rows("Restored", [_listing(report, report.restored)])
-        yield from _rows("Recreated", [_listing(report, report.recreated)])
-        yield from _rows("Deleted", [_listing(report, report.removed)])
-    yield from _kept(report)
-    if probe := report.probe:
-        latencies = ", ".join(f"{name} {value:g} ms" for name, value in probe.latency_ms.items())
-        yield from _rows("Probe", [probe.summary, latencies, probe.advice])
-    if report.restored or report.recreated:
-        yield from _rows("Next", ["The manifests now differ from the cluster."])
-    if report.warnings:
-        yield f"  {words.count(len(report.warnings), 'warning')} above."
-
-
-def _dry_run(report: Report) -> Iterator[str]:
-    yield "Dry run: nothing was changed."
-    yield from _rows("Restore", map(str, report.restored))
-    yield from _rows("Recreate", map(str, report.recreated))
-    yield from _rows("Delete", map(str, report.removed))
-    yield from _kept(report)
-
-
-def _failure(report: Report, cause: Cause, command: str) -> Iterator[str]:
-    if report.exit_code == Exit.BAD_INPUT:
-        yield f"error: {cause.summary}"
-    else:
-        word = "FAILED" if report.verdict == "failed" else "NO VERDICT"
-        yield f"{word} after {durations.to_text(round(report.seconds, 1))}: {cause.code}"
-        yield f"  {headline(cause)}"
-    yield from describe(cause)
-    others = [
-        item.cause for item in report.objects if item.cause and item.cause.object != cause.object
-    ]
-    yield from _rows(
-        "Also", words.capped([f"{other.code}: {headline(other)}" for other in others], _MOST)
-    )
-    yield from _rows("Restored", [_listing(report, report.restored)])
-    yield from _rows("Deleted", [_listing(report, report.removed)])
-    yield from _kept(report)
-    if command != "wait" and report.exit_code != Exit.BAD_INPUT:
-        yield from _rows("Cluster", _state(report, command))
-
-
-def _state(report: Report, command: str) -> list[str]:
-    written = [item.ref for item in report.objects if item.action not in ("", "unchanged")]
-    trouble = report.rollback_cause
-    if report.rollback == "done" and not trouble:
-        differ = " The manifests now differ from the cluster: fix or revert them."
-        return ["Rolled back." + differ * (command in _FROM_MANIFESTS)]
-    if report.rollback == "failed" and trouble and trouble != report.cause:
-        return [
-            f"LEFT BROKEN: the rollback failed. {trouble.code}: {headline(trouble)}",
-            *trouble.evidence[:1],
-            trouble.fix,
-        ]
-    if report.rollback == "failed":
-        return ["LEFT BROKEN: the rollback did not finish. Run it again, or deploy a good version."]
-    if trouble:
-        return [f"LEFT BROKEN: not rolled back, since {trouble.summary}.", trouble.fix]
-    if not written:
-        return ["Nothing was changed."]
-    if report.verdict == "failed" and command != "delete":
-        return ["There was nothing to roll back."]
-    return [
-        f"Left as it is, with no rollback. Written so far: {_listing(report, written)}.",
-        "Running the same command again picks up from here." * (command in _RESUMABLE),
-    ]
-
-
-def _kept(report: Report) -> Iterator[str]:
-    name = _names(report)
-    kept = [f"{name(item.ref)}: {item.reason}" for item in report.kept]
-    yield from _rows("Kept", words.capped(kept, _MOST))
-
-
-def _names(report: Report) -> Names:
-    return Names.among([*(item.ref for item in report.objects), *report.removed])
-
-
-def _listing(report: Report, refs: Iterable[Ref]) -> str:
-    return words.listing(map(_names(report), refs), most=_MOST)
-
-
-def _rows(label: str, values: Iterable[str]) -> Iterator[str]:
-    lines = [line for value in values for line in value.split("\n") if line.strip()]
-    for index, line in enumerate(lines):
-        yield f"  {'' if index else label:<9} {line}"
-
-
 def title(report: Report, command: str) -> str:
     return f"rollsure {command} {report.release}".strip()
 
@@ -182,3 +77,108 @@ def other_causes(report: Report) -> list[tuple[ObjectReport, Cause]]:
     """Those of the objects in trouble, the root cause aside."""
     causes = [(item, item.cause) for item in report.objects if item.cause]
     return [(item, cause) for item, cause in causes if cause != report.cause]
+
+
+def _success(report: Report, command: str) -> Iterator[str]:
+    if command == "delete":
+        yield f"Deleted {words.count(len(report.removed), 'object')} in {took(report)}."
+        absent = [item.ref for item in report.objects if item.message == "absent"]
+        yield from _rows("Not found", [_listing(report, absent)])
+    elif report.verdict != "ready":
+        yield "Written, but not gated."
+        ungated = [item for item in report.objects if item.state is not State.READY]
+        yield from (f"  {item.ref}: {item.message}" for item in ungated[:_MOST])
+    else:
+        changed = sum(item.action not in ("", "unchanged") for item in report.objects)
+        what = f"release {report.release}, " if report.release else ""
+        number = f" (deploy {report.number})" if report.number else ""
+        counts = words.count(len(report.objects), "object")
+        counts += f", {changed} changed" if command != "wait" else ""
+        yield f"Ready in {took(report)}: {what}{counts}{number}."
+        yield from _rows("Restored", [_listing(report, report.restored)])
+        yield from _rows("Recreated", [_listing(report, report.recreated)])
+        yield from _rows("Deleted", [_listing(report, report.removed)])
+    yield from _kept(report)
+    if probe := report.probe:
+        latencies = ", ".join(f"{name} {value:g} ms" for name, value in probe.latency_ms.items())
+        yield from _rows("Probe", [probe.summary, latencies, probe.advice])
+    if report.restored or report.recreated:
+        yield from _rows("Next", ["The manifests now differ from the cluster."])
+    if report.warnings:
+        yield f"  {words.count(len(report.warnings), 'warning')} above."
+
+
+def _dry_run(report: Report) -> Iterator[str]:
+    yield "Dry run: nothing was changed."
+    yield from _rows("Restore", map(str, report.restored))
+    yield from _rows("Recreate", map(str, report.recreated))
+    yield from _rows("Delete", map(str, report.removed))
+    yield from _kept(report)
+
+
+def _failure(report: Report, cause: Cause, command: str) -> Iterator[str]:
+    if report.exit_code == Exit.BAD_INPUT:
+        yield f"error: {cause.summary}"
+    else:
+        word = "FAILED" if report.verdict == "failed" else "NO VERDICT"
+        yield f"{word} after {took(report)}: {cause.code}"
+        yield f"  {headline(cause)}"
+    yield from describe(cause)
+    others = [
+        item.cause for item in report.objects if item.cause and item.cause.object != cause.object
+    ]
+    yield from _rows(
+        "Also", words.capped([f"{other.code}: {headline(other)}" for other in others], _MOST)
+    )
+    yield from _rows("Restored", [_listing(report, report.restored)])
+    yield from _rows("Deleted", [_listing(report, report.removed)])
+    yield from _kept(report)
+    if command != "wait" and report.exit_code != Exit.BAD_INPUT:
+        yield from _rows("Cluster", _state(report, command))
+
+
+def _state(report: Report, command: str) -> list[str]:
+    written = [item.ref for item in report.objects if item.action not in ("", "unchanged")]
+    trouble = report.rollback_cause
+    if report.rollback == "done" and not trouble:
+        if command in _FROM_MANIFESTS:
+            return ["Rolled back. The manifests now differ from the cluster: fix or revert them."]
+        return ["Rolled back."]
+    if report.rollback == "failed" and trouble and trouble != report.cause:
+        return [
+            f"LEFT BROKEN: the rollback failed. {trouble.code}: {headline(trouble)}",
+            *trouble.evidence[:1],
+            trouble.fix,
+        ]
+    if report.rollback == "failed":
+        return ["LEFT BROKEN: the rollback did not finish. Run it again, or deploy a good version."]
+    if trouble:
+        return [f"LEFT BROKEN: not rolled back, since {trouble.summary}.", trouble.fix]
+    if not written:
+        return ["Nothing was changed."]
+    if report.verdict == "failed" and command != "delete":
+        return ["There was nothing to roll back."]
+    return [
+        f"Left as it is, with no rollback. Written so far: {_listing(report, written)}.",
+        "Running the same command again picks up from here." if command in _RESUMABLE else "",
+    ]
+
+
+def _kept(report: Report) -> Iterator[str]:
+    name = _names(report)
+    kept = [f"{name(item.ref)}: {item.reason}" for item in report.kept]
+    yield from _rows("Kept", words.capped(kept, _MOST))
+
+
+def _names(report: Report) -> Names:
+    return Names.among([*(item.ref for item in report.objects), *report.removed])
+
+
+def _listing(report: Report, refs: Iterable[Ref]) -> str:
+    return words.listing(map(_names(report), refs), most=_MOST)
+
+
+def _rows(label: str, values: Iterable[str]) -> Iterator[str]:
+    lines = [line for value in values for line in value.split("\n") if line.strip()]
+    for index, line in enumerate(lines):
+        yield f"  {'' if index else label:<9} {line}"

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from rollsure.checks.finding import Finding, Severity
-from rollsure.checks.rule import count
 from rollsure.checks.run import RULES
 from rollsure.core import words
 from rollsure.output.text import plain
@@ -22,7 +21,7 @@ def render(findings: Sequence[Finding]) -> list[str]:
     for group in _grouped(findings):
         lines += [*_block(group), ""]
     totals = Counter(finding.severity for finding in findings)
-    counts = [count(totals[severity], severity) for severity in Severity if totals[severity]]
+    counts = [words.count(totals[severity], severity) for severity in Severity if totals[severity]]
     return [*lines, ", ".join(counts) + "." if counts else "No findings."]
 
 

@@ -59,8 +59,9 @@ class LiveView:
             return ""
         erase = self.erase()
         self._drawn, self._size = lines, size
-        view = "".join(f"\n{line}" for line in lines) + f"\r\x1b[{len(lines)}A" * bool(lines)
-        return erase + view
+        view = "".join(f"\n{line}" for line in lines)
+        cursor_up = f"\r\x1b[{len(lines)}A" if lines else ""
+        return erase + view + cursor_up
 
     def erase(self) -> str:
         drawn, self._drawn = self._drawn, []
@@ -89,8 +90,8 @@ def frame(
             line += _bar(counts, bar_width, glyphs).append(f"  {counted:<{numbers_width}}")
         else:
             line.append(plain(row.latest.message))
-        clock = plain(row.next_clock(now))
-        forms = (clock, clock.partition(" of ")[0], clock.partition(" ")[0])
+        left = plain(row.time_left(now))
+        forms = (left, left.partition(" of ")[0], left.partition(" ")[0])
         fitting = (form for form in forms if line.cell_len + 2 + cell_len(form) <= width)
         lines.append(line.append(f"  {next(fitting, '')}", "dim"))
         if row.cause:

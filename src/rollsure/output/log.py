@@ -13,6 +13,12 @@ from rollsure.output.names import Names
 from rollsure.output.text import plain
 from rollsure.readiness.status import State
 
+# Evidence shown with a cause when it is first seen. The closing block has all of it.
+_EARLY_EVIDENCE = 3
+# How many objects in each phase get a line of one sort. The rest are counted.
+_NAMED, _FOLLOWED, _BLAMED = 20, 10, 5
+_PROGRESS_EVERY, _TALLY_EVERY, _HEARTBEAT = 5.0, 10.0, 30.0
+
 
 @dataclass(slots=True)
 class Row:
@@ -30,12 +36,12 @@ class Row:
             return 0
         return 3 if self.is_ready else 2 if self.latest.clock == "soak" else 1
 
-    def next_clock(self, now: float) -> str:
-        clock, due = self.latest.clock, self.latest.due
-        if not clock or due is None or self.latest.state in (State.READY, State.FAILED):
+    def time_left(self, now: float) -> str:
+        timeout, due = self.latest.clock, self.latest.due
+        if not timeout or due is None or self.latest.state in (State.READY, State.FAILED):
             return ""
         left = durations.to_text(max(0, round(due - now)))
-        return f"{left} left of {'the soak' if clock == 'soak' else clock}"
+        return f"{left} left of {'the soak' if timeout == 'soak' else timeout}"
 
 
 class Board:
@@ -69,13 +75,6 @@ class Board:
     @property
     def requests(self) -> str:
         return f"{self.probed.failed} of {self.probed.sent} requests failed" if self.probed else ""
-
-
-# Evidence shown with a cause when it is first seen. The closing block has all of it.
-_EARLY_EVIDENCE = 3
-# How many objects in each phase get a line of one sort. The rest are counted.
-_NAMED, _FOLLOWED, _BLAMED = 20, 10, 5
-_PROGRESS_EVERY, _TALLY_EVERY, _HEARTBEAT = 5.0, 10.0, 30.0
 
 
 class Log:
@@ -217,7 +216,7 @@ class Log:
             f"waiting for {names}",
             first.latest.message if len(waiting) == 1 else self.board.tally,
             first.cause.code if first.cause else "",
-            first.next_clock(now),
+            first.time_left(now),
             self.board.requests,
         )
         return "; ".join(filter(None, parts))

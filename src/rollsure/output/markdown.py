@@ -48,7 +48,7 @@ def _fenced(texts: Iterable[str]) -> list[str]:
 def _code(text: str) -> str:
     text = words.shorten(plain(text), _CELL).strip()
     ticks = _ticks(text, least=1)
-    pad = " " * ("`" in text)
+    pad = " " if "`" in text else ""
     return f"{ticks}{pad}{text}{pad}{ticks}" if text else ""
 
 

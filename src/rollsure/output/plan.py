@@ -17,6 +17,14 @@ _ACTIONS = {
 }
 _MOST_STEPS, _MOST_LINES = 12, 40
 
+# The size of the chart, in characters.
+_WIDTH, _HEIGHT = 60, 8
+# The columns at each end, which show the state before and after.
+_MARGIN = 3
+_NAMES = ("new, ready", "old", "new, not ready", "terminating")
+_BLOCKS = "\N{FULL BLOCK}\N{MEDIUM SHADE}\N{LIGHT SHADE}\N{MIDDLE DOT}"
+_ASCII = "#o+."
+
 
 def render(plan: Plan, *, is_ascii: bool = False) -> list[str]:
     source = "the live cluster" if plan.is_live else "the old manifests, with no cluster"
@@ -26,7 +34,8 @@ def render(plan: Plan, *, is_ascii: bool = False) -> list[str]:
     for one in plan.workloads:
         if one not in still:
             lines += ["", *_rollout(one, _name(one.ref, plan), is_ascii)]
-    lines += [""] * bool(still)
+    if still:
+        lines.append("")
     for reason in dict.fromkeys(one.reason for one in still):
         names = [_name(one.ref, plan) for one in still if one.reason == reason]
         lines.append(f"Will not roll ({reason}): {words.listing(names, most=20)}")
@@ -91,8 +100,11 @@ def _steps(steps: Sequence[tuple[int, int]]) -> str:
 
 
 def _peak(peak: Peak) -> str:
-    extra = [f"{quantities.to_text(peak.extra_cpu, binary=False)} CPU"] * bool(peak.extra_cpu)
-    extra += [f"{_bytes(peak.extra_memory)} of memory"] * bool(peak.extra_memory)
+    extra = []
+    if peak.extra_cpu:
+        extra.append(f"{quantities.to_text(peak.extra_cpu, binary=False)} CPU")
+    if peak.extra_memory:
+        extra.append(f"{_bytes(peak.extra_memory)} of memory")
     more = f", which request {' and '.join(extra)} more than now" if extra else ""
     return f"{words.count(peak.pods, 'pod')}{more}"
 
@@ -114,14 +126,6 @@ def _verdict(plan: Plan) -> Iterator[str]:
     yield f"No block is foreseen. The rollout should take {durations.to_text(plan.seconds)}."
     advice = f"--timeout {durations.to_text(plan.timeout.seconds)}: {plan.timeout.basis}"
     yield from rows("Suggested", [advice])
-
-
-_WIDTH, _HEIGHT = 60, 8
-# The columns at each end, which show the state before and after.
-_MARGIN = 3
-_NAMES = ("new, ready", "old", "new, not ready", "terminating")
-_BLOCKS = "\N{FULL BLOCK}\N{MEDIUM SHADE}\N{LIGHT SHADE}\N{MIDDLE DOT}"
-_ASCII = "#o+."
 
 
 def draw(timeline: Sequence[Moment], *, is_ascii: bool = False) -> list[str]:

@@ -10,6 +10,57 @@ from rollsure.core.redaction import LAST_APPLIED
 from rollsure.output.text import plain
 
 _WIDTH = 140
+_Row = tuple[str, str, Any]
+"""A title, the field that it shows, and what stands for an absent one."""
+_OPTIONAL: _Row = ("Optional", "optional", False)
+_READ_ONLY: _Row = ("ReadOnly", "readOnly", False)
+_VOLUME_KINDS: dict[str, tuple[str, tuple[_Row, ...]]] = {
+    "emptyDir": (
+        "EmptyDir (a temporary directory that shares a pod's lifetime)",
+        (("Medium", "medium", ""), ("SizeLimit", "sizeLimit", "<unset>")),
+    ),
+    "configMap": (
+        "ConfigMap (a volume populated by a ConfigMap)",
+        (("Name", "name", ""), _OPTIONAL),
+    ),
+    "secret": (
+        "Secret (a volume populated by a Secret)",
+        (("SecretName", "secretName", ""), _OPTIONAL),
+    ),
+    "persistentVolumeClaim": (
+        "PersistentVolumeClaim (a reference to a PersistentVolumeClaim in the same namespace)",
+        (("ClaimName", "claimName", ""), _READ_ONLY),
+    ),
+    "hostPath": (
+        "HostPath (bare host directory volume)",
+        (("Path", "path", ""), ("HostPathType", "type", "<none>")),
+    ),
+    "nfs": (
+        "NFS (an NFS mount that lasts the lifetime of a pod)",
+        (("Server", "server", ""), ("Path", "path", ""), _READ_ONLY),
+    ),
+    "csi": (
+        "CSI (a Container Storage Interface (CSI) volume source)",
+        (("Driver", "driver", ""), ("FSType", "fsType", ""), _READ_ONLY),
+    ),
+    "image": (
+        "Image (a container image or OCI artifact)",
+        (("Reference", "reference", ""), ("PullPolicy", "pullPolicy", "")),
+    ),
+    "downwardAPI": ("DownwardAPI (a volume populated by information about the pod)", ()),
+    "projected": ("Projected (a volume that contains injected data from multiple sources)", ()),
+    "ephemeral": (
+        "EphemeralVolume (an inline specification for a volume that gets created and deleted "
+        "with the pod)",
+        (),
+    ),
+}
+_PROJECTED: dict[str, tuple[_Row, ...]] = {
+    "secret": (("SecretName", "name", ""), _OPTIONAL),
+    "configMap": (("ConfigMapName", "name", ""), _OPTIONAL),
+    "downwardAPI": (("DownwardAPI", "", True),),
+    "serviceAccountToken": (("TokenExpirationSeconds", "expirationSeconds", 3600),),
+}
 
 
 def describe(template: Object) -> list[str]:
@@ -59,7 +110,8 @@ def _annotations(annotations: Mapping[str, str]) -> Iterator[str]:
             continue
         yield f"{key}:"
         for line in text.split("\n"):
-            yield f"  {line[: _WIDTH - 2]}{'...' * (len(line) > _WIDTH - 2)}"
+            ellipsis = "..." if len(line) > _WIDTH - 2 else ""
+            yield f"  {line[: _WIDTH - 2]}{ellipsis}"
 
 
 def _spread(constraint: Object) -> str:
@@ -91,7 +143,8 @@ def _container(container: Object) -> Iterator[str]:
             + (f" ({port['name']})" if port.get("name") else "")
             for port in ports
         )
-        yield f"    {title}{'s' * (len(ports) > 1)}:\t{listed or '<none>'}"
+        heading = f"{title}s" if len(ports) > 1 else title
+        yield f"    {heading}:\t{listed or '<none>'}"
     if profile := dig(container, "securityContext", "seccompProfile"):
         yield f"    SeccompProfile:\t{profile['type']}"
         if profile["type"] == "Localhost":
@@ -182,67 +235,6 @@ def _mounts(container: Object) -> Iterator[str]:
             yield f"      {device['devicePath']} from {device['name']}"
 
 
-_Row = tuple[str, str, Any]
-"""A title, the field that it shows, and what stands for an absent one."""
-
-_OPTIONAL: _Row = ("Optional", "optional", False)
-_READ_ONLY: _Row = ("ReadOnly", "readOnly", False)
-_VOLUME_KINDS: dict[str, tuple[str, tuple[_Row, ...]]] = {
-    "emptyDir": (
-        "EmptyDir (a temporary directory that shares a pod's lifetime)",
-        (("Medium", "medium", ""), ("SizeLimit", "sizeLimit", "<unset>")),
-    ),
-    "configMap": (
-        "ConfigMap (a volume populated by a ConfigMap)",
-        (("Name", "name", ""), _OPTIONAL),
-    ),
-    "secret": (
-        "Secret (a volume populated by a Secret)",
-        (("SecretName", "secretName", ""), _OPTIONAL),
-    ),
-    "persistentVolumeClaim": (
-        "PersistentVolumeClaim (a reference to a PersistentVolumeClaim in the same namespace)",
-        (("ClaimName", "claimName", ""), _READ_ONLY),
-    ),
-    "hostPath": (
-        "HostPath (bare host directory volume)",
-        (("Path", "path", ""), ("HostPathType", "type", "<none>")),
-    ),
-    "nfs": (
-        "NFS (an NFS mount that lasts the lifetime of a pod)",
-        (("Server", "server", ""), ("Path", "path", ""), _READ_ONLY),
-    ),
-    "csi": (
-        "CSI (a Container Storage Interface (CSI) volume source)",
-        (("Driver", "driver", ""), ("FSType", "fsType", ""), _READ_ONLY),
-    ),
-    "image": (
-        "Image (a container image or OCI artifact)",
-        (("Reference", "reference", ""), ("PullPolicy", "pullPolicy", "")),
-    ),
-    "downwardAPI": ("DownwardAPI (a volume populated by information about the pod)", ()),
-    "projected": ("Projected (a volume that contains injected data from multiple sources)", ()),
-    "ephemeral": (
-        "EphemeralVolume (an inline specification for a volume that gets created and deleted "
-        "with the pod)",
-        (),
-    ),
-}
-_PROJECTED: dict[str, tuple[_Row, ...]] = {
-    "secret": (("SecretName", "name", ""), _OPTIONAL),
-    "configMap": (("ConfigMapName", "name", ""), _OPTIONAL),
-    "downwardAPI": (("DownwardAPI", "", True),),
-    "serviceAccountToken": (("TokenExpirationSeconds", "expirationSeconds", 3600),),
-}
-
-
-def _go_text(item: Any) -> str:
-    """As Go prints it."""
-    if isinstance(item, list):
-        return f"[{' '.join(map(_go_text, item))}]"
-    return str(item).lower() if isinstance(item, bool) else str(item)
-
-
 def _volume(volume: Object) -> Iterator[str]:
     """A driver that is not in the table, such as a retired in-tree one, has its fields listed."""
     kind = next((key for key in volume if key != "name"), "emptyDir")
@@ -282,3 +274,10 @@ def _claim(claim: Object) -> Iterator[str]:
     yield _mapping("Annotations", objects.annotations(claim), ": ")
     yield from ("    Capacity:\t", "    Access Modes:\t")
     yield from _rows(spec, (("VolumeMode", "volumeMode", "Filesystem"),))
+
+
+def _go_text(item: Any) -> str:
+    """As Go prints it."""
+    if isinstance(item, list):
+        return f"[{' '.join(map(_go_text, item))}]"
+    return str(item).lower() if isinstance(item, bool) else str(item)

@@ -19,7 +19,8 @@ _STRING = "tag:yaml.org,2002:str"
 def name_of(obj: Object) -> str:
     """As in `deployment.apps/api`."""
     group, kind = objects.group_kind(obj)
-    return plain(f"{kind.lower()}{'.' * bool(group)}{group}/{objects.name(obj)}")
+    resource = f"{kind.lower()}.{group}" if group else kind.lower()
+    return plain(f"{resource}/{objects.name(obj)}")
 
 
 class Printer:
@@ -78,7 +79,8 @@ class Printer:
             return dumper.represent_scalar(_STRING, text, style)
 
         Dumper.add_representer(str, string)
-        return "---\n" * (self._count > 1) + yaml.dump(obj, Dumper=Dumper)
+        separator = "---\n" if self._count > 1 else ""
+        return separator + yaml.dump(obj, Dumper=Dumper)
 
 
 def _json(value: object) -> str:

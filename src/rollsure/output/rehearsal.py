@@ -11,7 +11,8 @@ CAVEAT = "This was a rehearsal on a cluster in memory: no container ran, and tim
 
 def opening(name: str, number: int, total: int) -> list[str]:
     position = f" ({number} of {total})" if total > 1 else ""
-    return [*[""] * (number > 1), plain(f"== Rehearsing {name}{position}, in virtual time")]
+    heading = plain(f"== Rehearsing {name}{position}, in virtual time")
+    return ["", heading] if number > 1 else [heading]
 
 
 def caveats(rehearsal: Rehearsal) -> list[str]:

@@ -29,9 +29,8 @@ def render(histories: Sequence[ReleaseHistory]) -> list[str]:
 def _row(history: ReleaseHistory, deploy: Summary) -> tuple[object, ...]:
     verdict = history.verdict(deploy)
     if verdict != "ready":
-        verdict += f" ({deploy.cause})" * bool(deploy.cause) + _ROLLBACK_NOTES.get(
-            deploy.rollback, ""
-        )
+        verdict += f" ({deploy.cause})" if deploy.cause else ""
+        verdict += _ROLLBACK_NOTES.get(deploy.rollback, "")
     return (
         deploy.number,
         objects.format_time(deploy.started),

@@ -70,7 +70,8 @@ def _with_cause(revision: Revision) -> Object:
 
 def _difference(revision: Revision) -> Iterator[str]:
     created = dig(revision.object, "metadata", "creationTimestamp")
-    yield f"Revision {revision.number}{' (current)' * revision.is_current}, created {created}"
+    current = " (current)" if revision.is_current else ""
+    yield f"Revision {revision.number}{current}, created {created}"
     cause = revision.change_cause or "<none>"
     if revision.inherited_from is not None:
         cause += f" (inherited from revision {revision.inherited_from})"

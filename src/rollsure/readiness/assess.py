@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects
-from rollsure.core.objects import Object, conditions, dig, group_kind, is_terminating
+from rollsure.core.objects import Object, dig
 from rollsure.readiness import built_in, rollouts
-from rollsure.readiness.custom import conditions as attachments
 from rollsure.readiness.custom import generations, generic, operators
+from rollsure.readiness.custom.conditions import attachment_generations
 from rollsure.readiness.custom.rules import KindRule
 from rollsure.readiness.custom.vocabulary import one_line
 from rollsure.readiness.directives import NONE, Directives
@@ -84,9 +84,9 @@ def _lags(obj: Object) -> bool:
 
 def assess_custom(obj: Object, *, rules: Sequence[KindRule] = (), built_in: bool = True) -> Status:
     """Asks the user's rules, then ours for the kind, then the generic rule, until one answers."""
-    if is_terminating(obj):
+    if objects.is_terminating(obj):
         return Status(State.PROGRESSING, "it is being deleted")
-    ours = operators.rules_for(group_kind(obj)) if built_in else ()
+    ours = operators.rules_for(objects.group_kind(obj)) if built_in else ()
     chain = [rule for rule in (*rules, *ours) if rule.covers(obj)]
     # A rule with `ready` always answers, so those after it have no say.
     last = next((i for i, rule in enumerate(chain) if rule.ready is not None), len(chain))
@@ -104,8 +104,8 @@ def has_generation_marker(obj: Object) -> bool:
     """Whether the status says which generation it describes. Without that, an answer just after
     an update may be about the spec before it."""
     marks = (
-        *map(generations.of_condition, conditions(obj)),
-        *attachments.attachment_generations(obj),
+        *map(generations.of_condition, objects.conditions(obj)),
+        *attachment_generations(obj),
     )
     return any(marks) or generations.of_status(obj) is not None
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, words
-from rollsure.core.objects import GroupKind, Object, Ref, annotations, dig
+from rollsure.core.objects import GroupKind, Object, Ref, dig
 from rollsure.readiness import rollouts
 from rollsure.readiness.status import State, Status
 
@@ -82,6 +82,22 @@ def _definition(crd: Object) -> Status:
     return _by_condition(crd, "Established")
 
 
+def storage_class(claim: Object) -> Ref | None:
+    name = dig(claim, "spec", "storageClassName")
+    return Ref("storage.k8s.io", "StorageClass", "", name) if name else None
+
+
+def awaits_first_consumer(claim: Object, snapshot: Snapshot) -> bool:
+    is_pending = dig(claim, "status", "phase", default="Pending") == "Pending"
+    is_placed = "volume.kubernetes.io/selected-node" in objects.annotations(claim)
+    if not is_pending or is_placed or dig(claim, "spec", "volumeName"):
+        return False
+    ref = storage_class(claim)
+    mode = dig(snapshot.get(ref) if ref else None, "volumeBindingMode")
+    # An account in one namespace cannot read classes, but the claim's event says the same.
+    return mode == "WaitForFirstConsumer" or bool(snapshot.events(claim, "WaitForFirstConsumer"))
+
+
 RULES: dict[GroupKind, Callable[[Object], Status]] = {
     **dict.fromkeys(kinds.SERVING, rollouts.rollout),
     kinds.JOB: _job,
@@ -95,19 +111,3 @@ RULES: dict[GroupKind, Callable[[Object], Status]] = {
     kinds.CRD: _definition,
     kinds.API_SERVICE: lambda service: _by_condition(service, "Available"),
 }
-
-
-def storage_class(claim: Object) -> Ref | None:
-    name = dig(claim, "spec", "storageClassName")
-    return Ref("storage.k8s.io", "StorageClass", "", name) if name else None
-
-
-def awaits_first_consumer(claim: Object, snapshot: Snapshot) -> bool:
-    is_pending = dig(claim, "status", "phase", default="Pending") == "Pending"
-    is_placed = "volume.kubernetes.io/selected-node" in annotations(claim)
-    if not is_pending or is_placed or dig(claim, "spec", "volumeName"):
-        return False
-    ref = storage_class(claim)
-    mode = dig(snapshot.get(ref) if ref else None, "volumeBindingMode")
-    # An account in one namespace cannot read classes, but the claim's event says the same.
-    return mode == "WaitForFirstConsumer" or bool(snapshot.events(claim, "WaitForFirstConsumer"))

@@ -17,23 +17,15 @@ from rollsure.output.names import Names
 from rollsure.output.page.timeline import Mark, PodCounts, Timeline
 from rollsure.output.text import visible
 
+_CHARTS, _CAUSES = 20, 10
+# The size of a chart, and the edges of its plot, in SVG units.
+_WIDTH, _HEIGHT = 900, 170
+_LEFT, _RIGHT, _TOP, _BOTTOM = 44, 880, 34, 146
+_TIME_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
+
 
 class Markup(str):
     __slots__ = ()
-
-
-def tag(name: str, /, *children: object, **attributes: object) -> Markup:
-    """In an attribute's name `_` stands for `-`, and is dropped at the end: `class_`."""
-    listed = "".join(
-        f' {key.rstrip("_").replace("_", "-")}="{_text(value)}"'
-        for key, value in attributes.items()
-    )
-    inner = "".join(child if isinstance(child, Markup) else _text(child) for child in children)
-    return Markup(f"<{name}{listed}>{inner}</{name}>")
-
-
-def _text(value: object) -> str:
-    return escape("\n".join(map(visible, str(value).split("\n"))))
 
 
 _HEAD = Markup(
@@ -41,7 +33,6 @@ _HEAD = Markup(
     '<meta http-equiv="Content-Security-Policy" '
     "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
 )
-_CHARTS, _CAUSES = 20, 10
 
 
 def render(report: Report, command: str, timeline: Timeline) -> str:
@@ -123,7 +114,7 @@ def _pods(report: Report, timeline: Timeline, name: Names) -> Iterator[Markup]:
         marks = [mark for mark in timeline.marks if mark.ref in (None, ref)]
         least = min((counts for _, counts in steps), key=lambda counts: counts.available)
         note = tag("span", f" fewest available: {least.available} of {least.desired}")
-        chart = pods_chart(name(ref), steps, marks, report.seconds)
+        chart = _pods_chart(name(ref), steps, marks, report.seconds)
         yield tag("figure", tag("figcaption", name(ref), note), chart)
     if refs[_CHARTS:]:
         yield tag("p", f"{len(refs) - _CHARTS} more workloads are listed under Objects.")
@@ -137,7 +128,7 @@ def _requests(report: Report, timeline: Timeline) -> Iterator[Markup]:
     latency = ", ".join(f"{name} {value:g} ms" for name, value in probe.latency_ms.items())
     yield _legend(answered="answered, each second", lost="failed")
     caption = tag("figcaption", probe.summary, tag("span", f" {latency}"))
-    yield tag("figure", caption, requests_chart(probe.timeline, marks, report.seconds))
+    yield tag("figure", caption, _requests_chart(probe.timeline, marks, report.seconds))
     if probe.bursts:
         yield tag("pre", "\n".join(map(str, probe.bursts)))
     if probe.advice:
@@ -189,11 +180,6 @@ def _place(file: str, line: int) -> str:
     return f"{file}:{line}" if file and line else file
 
 
-_WIDTH, _HEIGHT = 900, 170
-_LEFT, _RIGHT, _TOP, _BOTTOM = 44, 880, 34, 146
-_TIME_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
-
-
 class _Axes:
     def __init__(self, seconds: float, most: int) -> None:
         self.seconds, self.most = max(seconds, 1.0), max(most, 1)
@@ -236,7 +222,7 @@ class _Axes:
             yield tag("text", mark.label, class_=kind, y=y, **place)
 
 
-def pods_chart(
+def _pods_chart(
     name: str, steps: Sequence[PodCounts], marks: Sequence[Mark], seconds: float
 ) -> Markup:
     most = max(max(c.desired, c.updated + c.old, c.available) for _, c in steps)
@@ -254,7 +240,7 @@ def pods_chart(
     return axes.chart(f"Pods of {name} over time", shapes, marks)
 
 
-def requests_chart(timeline: Sequence[Second], marks: Sequence[Mark], seconds: float) -> Markup:
+def _requests_chart(timeline: Sequence[Second], marks: Sequence[Mark], seconds: float) -> Markup:
     axes = _Axes(seconds, max(second.sent for second in timeline))
     shapes = []
     for at, sent, failed in timeline:
@@ -263,3 +249,17 @@ def requests_chart(timeline: Sequence[Second], marks: Sequence[Mark], seconds: f
         if failed:
             shapes.append(axes.box((at, at + 1), 0, failed, "lost", tip))
     return axes.chart("Requests each second", shapes, marks)
+
+
+def tag(name: str, /, *children: object, **attributes: object) -> Markup:
+    """In an attribute's name `_` stands for `-`, and is dropped at the end: `class_`."""
+    listed = "".join(
+        f' {key.rstrip("_").replace("_", "-")}="{_text(value)}"'
+        for key, value in attributes.items()
+    )
+    inner = "".join(child if isinstance(child, Markup) else _text(child) for child in children)
+    return Markup(f"<{name}{listed}>{inner}</{name}>")
+
+
+def _text(value: object) -> str:
+    return escape("\n".join(map(visible, str(value).split("\n"))))

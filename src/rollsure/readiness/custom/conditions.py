@@ -39,6 +39,7 @@ _OTHER_STATUSES = {
     Tone.BUSY: Indication.WORKING,
     Tone.GOOD: Indication.FINE,
 }
+ATTACHMENT_KEYS = {"parents": "parentRef", "ancestors": "ancestorRef"}
 
 
 def entries(value: Any) -> list[Object]:
@@ -47,8 +48,8 @@ def entries(value: Any) -> list[Object]:
         by_type = [{"type": k, **v} for k, v in value.items() if isinstance(v, dict)]
         value = [value] if "type" in value else by_type
     grouped: dict[str, list[Object]] = {}
-    for item in value if isinstance(value, list) else ():
-        if isinstance(item, dict) and (type_ := scalar(item.get("type"))):
+    for item in _mappings(value):
+        if type_ := scalar(item.get("type")):
             grouped.setdefault(type_, []).append(item)
     return [generations.latest(group) for group in grouped.values()]
 
@@ -174,18 +175,17 @@ def _when_not_true(condition: Object, summaries: list[Object]) -> Indication | N
     )
 
 
-ATTACHMENT_KEYS = {"parents": "parentRef", "ancestors": "ancestorRef"}
-
-
 def read_attachments(obj: Object) -> Iterator[Signal]:
     for key, ref_key in ATTACHMENT_KEYS.items():
-        entries = [e for e in _mappings(dig(obj, "status", key)) if ref_key in e]
+        attached = [e for e in _mappings(dig(obj, "status", key)) if ref_key in e]
+        if not attached:
+            continue
         wanted = _mappings(dig(obj, "spec", "parentRefs")) if key == "parents" else []
-        for ref in wanted if entries else ():
-            if not any(_names(obj, entry[ref_key], ref) for entry in entries):
+        for ref in wanted:
+            if not any(_names(obj, entry[ref_key], ref) for entry in attached):
                 yield Signal(Indication.WORKING, f"{_label(ref)} has not accepted it")
-        for entry in entries:
-            if not _is_left_over(obj, entry, entries, wanted):
+        for entry in attached:
+            if not _is_left_over(obj, entry, attached, wanted):
                 yield from _read_entry(obj, entry, _label(entry[ref_key]))
 
 
@@ -202,14 +202,14 @@ def _read_entry(obj: Object, entry: Object, label: str) -> Iterator[Signal]:
         yield Signal(Indication.DOUBT, f"{label} has not accepted it")
 
 
-def _is_left_over(obj: Object, entry: Object, entries: list[Object], wanted: list[Object]) -> bool:
+def _is_left_over(obj: Object, entry: Object, attached: list[Object], wanted: list[Object]) -> bool:
     """Controllers often leave behind the entry for a parent that the spec no longer names."""
     if not _is_stale(obj, entry):
         return False
     if wanted:
         return not any(_names(obj, entry["parentRef"], ref) for ref in wanted)
     writer = entry.get("controllerName")
-    return any(e.get("controllerName") == writer and not _is_stale(obj, e) for e in entries)
+    return any(e.get("controllerName") == writer and not _is_stale(obj, e) for e in attached)
 
 
 def _is_stale(obj: Object, entry: Object) -> bool:

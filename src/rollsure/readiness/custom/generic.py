@@ -54,6 +54,43 @@ _PAUSE_FIELDS = tuple(
 )
 _PAUSE_ANNOTATIONS = word_set("paused pause-reconciliation reconcile-paused")
 
+# These tables are for plain fields: phases, flags and errors.
+_STATE_KEYS = word_set("phase state status health result compliant ready")
+_OWN_STATE = _STATE_KEYS | word_set(
+    "app application cluster current lifecycle overall printable resource"
+)
+"""A key made of these words alone is the state of the whole object."""
+_OWN_FLAGS = word_set(
+    "applied available healthy ok pass passed ready succeeded success synced valid"
+)
+_NOT_STATE = word_set("desired expected previous requested target")
+_UNDER_WAY = word_set("""
+    creating deploying initializing installing pending progress progressing provisioning
+    reconciling starting updating upgrading
+""")
+_ERRORS = word_set("err error errors failure failures")
+_NO_ERROR = frozenset({"", "0", "false", "nil", "<nil>", "none", "null", "ok"})
+_BY_TONE = {
+    Tone.BROKEN: Indication.FAULT,
+    Tone.LACKING: Indication.FAULT,
+    Tone.PAUSED: Indication.SUSPENDED,
+    Tone.BUSY: Indication.WORKING,
+    Tone.GOOD: Indication.READY,
+}
+
+# These tables are for replica counts and revisions.
+_UNITS = word_set("instances machines members nodes pods replica replicas size")
+_FILLER = word_set("count num number of scheduled status")
+_SERVING = ("ready", "available", "healthy", "updatedready", "updatedavailable")
+_UPDATED = ("updated", "uptodate")
+_ROLES = frozenset({*_SERVING, *_UPDATED, "desired", "expected", "total", "unavailable", ""})
+_RATIO = re.compile(r"([0-9]{1,9}) ?/ ?([0-9]{1,9})")
+_SHOULD_AGREE = (
+    ("currentRevision", "updateRevision"),
+    ("currentVersion", "desiredVersion"),
+    ("currentVersion", "targetVersion"),
+)
+
 
 def judge(obj: Object) -> Status:
     signals = sorted(_read(obj), key=lambda signal: signal.says.value)
@@ -73,7 +110,9 @@ def suspension(obj: Object) -> str:
         if dig(obj, "spec", *path) is True:
             return f"spec.{'.'.join(path)} is true"
     notes = dig(obj, "metadata", "annotations")
-    for key, value in notes.items() if isinstance(notes, dict) else ():
+    if not isinstance(notes, dict):
+        return ""
+    for key, value in notes.items():
         if value == "true" and key.rpartition("/")[2] in _PAUSE_ANNOTATIONS:
             return f"the annotation {key} is true"
     return ""
@@ -129,30 +168,6 @@ def _parts(value: Any, where: str = "", depth: int = _DEPTH) -> Iterator[tuple[s
         for key, item in value.items():
             if _NOT_NOW.isdisjoint(words(key)) and not _holds_conditions(key):
                 yield from _parts(item, f"{where}.{key}" if where else key, depth - 1)
-
-
-_STATE_KEYS = word_set("phase state status health result compliant ready")
-_OWN_STATE = _STATE_KEYS | word_set(
-    "app application cluster current lifecycle overall printable resource"
-)
-"""A key made of these words alone is the state of the whole object."""
-_OWN_FLAGS = word_set(
-    "applied available healthy ok pass passed ready succeeded success synced valid"
-)
-_NOT_STATE = word_set("desired expected previous requested target")
-_UNDER_WAY = word_set("""
-    creating deploying initializing installing pending progress progressing provisioning
-    reconciling starting updating upgrading
-""")
-_ERRORS = word_set("err error errors failure failures")
-_NO_ERROR = frozenset({"", "0", "false", "nil", "<nil>", "none", "null", "ok"})
-_BY_TONE = {
-    Tone.BROKEN: Indication.FAULT,
-    Tone.LACKING: Indication.FAULT,
-    Tone.PAUSED: Indication.SUSPENDED,
-    Tone.BUSY: Indication.WORKING,
-    Tone.GOOD: Indication.READY,
-}
 
 
 def _read_fields(
@@ -230,19 +245,6 @@ def _error(name: tuple[str, ...], value: Any) -> str:
     return one_line(first, 1000)
 
 
-_UNITS = word_set("instances machines members nodes pods replica replicas size")
-_FILLER = word_set("count num number of scheduled status")
-_SERVING = ("ready", "available", "healthy", "updatedready", "updatedavailable")
-_UPDATED = ("updated", "uptodate")
-_ROLES = frozenset({*_SERVING, *_UPDATED, "desired", "expected", "total", "unavailable", ""})
-_RATIO = re.compile(r"([0-9]{1,9}) ?/ ?([0-9]{1,9})")
-_SHOULD_AGREE = (
-    ("currentRevision", "updateRevision"),
-    ("currentVersion", "desiredVersion"),
-    ("currentVersion", "targetVersion"),
-)
-
-
 def _read_counts(status: Object, spec: Object, where: str = "") -> Iterator[Signal]:
     """`spec` is empty for a nested part of the status, which `where` names."""
     for says, text in (*_replicas(status, spec), *_ratios(status), *_revisions(status, spec)):
@@ -287,7 +289,9 @@ def _ratios(status: Object) -> Iterator[tuple[Indication, str]]:
 
 
 def _revisions(status: Object, spec: Object) -> Iterator[tuple[Indication, str]]:
-    for current, wanted in () if _holds_pods_back(spec) else _SHOULD_AGREE:
+    if _holds_pods_back(spec):
+        return
+    for current, wanted in _SHOULD_AGREE:
         now, then = status.get(current), status.get(wanted)
         if now and then and isinstance(now, str) and isinstance(then, str) and now != then:
             yield Indication.WORKING, f"{current} is {now}, {wanted} is {then}"

@@ -23,6 +23,44 @@ class Tone(Enum):
     NEUTRAL = auto()
 
 
+class Indication(Enum):
+    """In order of precedence: the first that any signal says is the answer."""
+
+    STALE = auto()
+    TERMINAL = auto()
+    SUSPENDED = auto()
+    FAULT = auto()
+    WORKING = auto()
+    READY = auto()
+    """The object's own summary: it outweighs a doubt."""
+    DOUBT = auto()
+    """A detail that looks wrong, but which a summary may know better."""
+    FINE = auto()
+    """A detail that looks right: enough only where nothing else speaks."""
+
+    def of_a_part(self) -> "Indication":
+        """What it says of the whole, when it was said of one part."""
+        if self in (Indication.READY, Indication.FINE):
+            return Indication.FINE
+        return {Indication.TERMINAL: Indication.FAULT, Indication.SUSPENDED: Indication.DOUBT}.get(
+            self, self
+        )
+
+    def of_a_detail(self) -> "Indication":
+        """What it says of the whole, when it may well not matter."""
+        return Indication.FINE if self in (Indication.READY, Indication.FINE) else Indication.DOUBT
+
+    def of_the_past(self) -> "Says | None":
+        """What it says of the whole, when it tells of the past or of another system."""
+        return None if self in (Indication.READY, Indication.FINE) else Indication.DOUBT
+
+
+@dataclass(frozen=True, slots=True)
+class Signal:
+    says: Indication
+    text: str
+
+
 def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
@@ -78,6 +116,8 @@ _NEGATIONS = word_set("never no non not out without")
 _NEGATING_PREFIX = re.compile(r"^(?:un|non|not|in|dis|de)")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _LONGEST = 300
+_LINE = 200
+_EVIDENCE = 1000
 
 
 @lru_cache(maxsize=4096)
@@ -134,48 +174,6 @@ def _word_tone(word: str) -> Tone:
     if word in _BUSY or (word.endswith("ing") and word not in _NOT_WORK):
         return Tone.BUSY
     return Tone.NEUTRAL
-
-
-class Indication(Enum):
-    """In order of precedence: the first that any signal says is the answer."""
-
-    STALE = auto()
-    TERMINAL = auto()
-    SUSPENDED = auto()
-    FAULT = auto()
-    WORKING = auto()
-    READY = auto()
-    """The object's own summary: it outweighs a doubt."""
-    DOUBT = auto()
-    """A detail that looks wrong, but which a summary may know better."""
-    FINE = auto()
-    """A detail that looks right: enough only where nothing else speaks."""
-
-    def of_a_part(self) -> "Indication":
-        """What it says of the whole, when it was said of one part."""
-        if self in (Indication.READY, Indication.FINE):
-            return Indication.FINE
-        return {Indication.TERMINAL: Indication.FAULT, Indication.SUSPENDED: Indication.DOUBT}.get(
-            self, self
-        )
-
-    def of_a_detail(self) -> "Indication":
-        """What it says of the whole, when it may well not matter."""
-        return Indication.FINE if self in (Indication.READY, Indication.FINE) else Indication.DOUBT
-
-    def of_the_past(self) -> "Says | None":
-        """What it says of the whole, when it tells of the past or of another system."""
-        return None if self in (Indication.READY, Indication.FINE) else Indication.DOUBT
-
-
-@dataclass(frozen=True, slots=True)
-class Signal:
-    says: Indication
-    text: str
-
-
-_LINE = 200
-_EVIDENCE = 1000
 
 
 def scalar(value: Any) -> str:
