@@ -25,7 +25,7 @@ def crowd():
     ]
 
 
-def test_a_row_has_its_bar_its_next_clock_and_its_cause():
+def test_a_row_has_its_bar_its_time_left_and_its_cause():
     heading, row, cause = drawn(
         [
             progress(1, updated=2, old=3, available=4, desired=4),

@@ -1,1 +1,1 @@
-"""Rollout pitfalls in manifests: objects in, findings out. Pure, with one file a topic."""
+"""Checks for rollout mistakes in manifests. They are pure, and each topic has one file."""

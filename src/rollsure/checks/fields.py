@@ -1,4 +1,4 @@
-"""Fields that the API server does not know."""
+"""Checks for fields that the API server does not know."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""What a check reports."""
+"""Findings, which the checks report, and the settings that the checks take."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -7,7 +7,7 @@ from rollsure.core.objects import Object, Ref
 
 
 class Severity(StrEnum):
-    """Gravest first."""
+    """How serious a finding is. The most serious comes first."""
 
     ERROR = "error"  # the rollout will surely fail or stall
     WARNING = "warning"
@@ -38,7 +38,7 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class CheckSettings:
-    """Times are in seconds."""
+    """The settings of the checks. Times are in seconds."""
 
     ignore: frozenset[str] = frozenset()
     timeout: float | None = None

@@ -1,4 +1,4 @@
-"""What `check --live` saw of the cluster."""
+"""The state of the cluster, as `check --live` read it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from rollsure.core.objects import GroupKind, Object, Ref
 
 Scope = tuple[GroupKind, str]
-"""One kind in one namespace; in the whole cluster, if that is empty."""
+"""One kind in one namespace. An empty namespace means the whole cluster."""
 
 
 @dataclass(frozen=True, slots=True)

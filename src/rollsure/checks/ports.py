@@ -1,4 +1,4 @@
-"""Probes and Services aimed at a port that is not there."""
+"""Checks for probes and Services that use a port which the pod does not have."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -130,7 +130,7 @@ def _targets(release: CheckedRelease) -> Iterator[tuple[Subject, list[Workload],
 
 
 def _mentioned(workload: Workload) -> set[int]:
-    """The numbers in its arguments and variables, any of which may be a port to listen on."""
+    """The numbers in a workload's arguments and variables. Any of them may be a port."""
     words = [
         word
         for container in workload.containers

@@ -1,4 +1,4 @@
-"""Claims and load balancers that nothing in the cluster will serve."""
+"""Checks for claims and load balancers that nothing in the cluster will provision."""
 
 import re
 from collections.abc import Iterator
@@ -54,7 +54,7 @@ def no_storage_class(release: CheckedRelease) -> Iterator[Fault]:
 
 
 def claims(release: CheckedRelease) -> Iterator[tuple[Subject, FieldPath, Ref, Object]]:
-    """The release's claims; of those that a StatefulSet's template makes, the last."""
+    """The release's claims. For a StatefulSet's claim template, this gives the last pod's claim."""
     for subject in release.of_kind(kinds.CLAIM):
         yield subject, (), subject.ref, subject.object
     for workload in release.rolling:

@@ -1,4 +1,4 @@
-"""What the rules need to know of the cluster, so that nothing else is read."""
+"""The live reads that `check --live` needs. Nothing else is read from the cluster."""
 
 from collections import defaultdict
 from collections.abc import Sequence

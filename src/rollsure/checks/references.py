@@ -1,4 +1,4 @@
-"""Pods that wait for a ConfigMap, Secret, key, claim or service account that is not there."""
+"""Checks for pods that need a missing ConfigMap, Secret, key, claim or service account."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -21,6 +21,8 @@ _RESULTS = {
 
 
 class Need(NamedTuple):
+    """An object that a pod cannot start without, and the place in the manifest that names it."""
+
     ref: Ref
     reference: Reference
     path: FieldPath
@@ -77,7 +79,7 @@ def _is_filled_in(need: Need, source: Object) -> bool:
 
 
 def _is_kept_by_apply(live: Object | None, key: str) -> bool:
-    """An apply removes only the keys that earlier applies wrote."""
+    """Whether another manager wrote the key. An apply removes only keys that an apply wrote."""
     return any(
         dig(entry, "fieldsV1", part, f"f:{key}") is not None
         for _, entry in entries(live or {}, "metadata", "managedFields")
@@ -105,7 +107,7 @@ def needs_of(workload: Workload) -> list[Need]:
 
 
 def _parts(workload: Workload) -> Iterator[tuple[FieldPath, Object]]:
-    """The pod spec cut into specs of one entry each, so that a reference keeps its place."""
+    """The pod spec, cut into specs of one entry each, so that each reference keeps its path."""
     for field in ("serviceAccountName", "serviceAccount"):
         if account := workload.pod.get(field):
             yield (*workload.pod_path, field), {field: account}

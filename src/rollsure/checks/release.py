@@ -1,4 +1,4 @@
-"""The manifests under check, indexed once so that every rule stays linear."""
+"""The release that every check receives: its manifests, indexed, and the live objects."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ T = TypeVar("T")
 _Entry = tuple[Mapping[str, str], T]
 _CLUSTER_SCOPED = frozenset({kinds.NAMESPACE, kinds.STORAGE_CLASS, kinds.VOLUME})
 _ROLES = frozenset(("rbac.authorization.k8s.io", kind) for kind in ("Role", "ClusterRole"))
-# Where each kind of autoscaler keeps its least size, and what that is when unset.
+# The field that holds each kind of autoscaler's minimum size, and its default.
 _AUTOSCALERS = {
     kinds.AUTOSCALER: ("minReplicas", 1),
     ("keda.sh", "ScaledObject"): ("minReplicaCount", 0),
@@ -41,8 +41,10 @@ _ADDED_LABELS = frozenset(
 
 
 class LabelIndex(Generic[T]):
+    """An index that finds what a selector matches, without trying it on every item."""
+
     def __init__(self, items: Iterable[tuple[str, Mapping[str, str], T]]) -> None:
-        """Takes each item after its namespace and labels."""
+        """Each item comes as its namespace, its labels and the item itself."""
         self._lists: dict[tuple[str, ...], list[_Entry[T]]] = defaultdict(list)
         for namespace, labels, item in items:
             entry = (labels, item)
@@ -86,6 +88,8 @@ def target_port(port: Object) -> Port:
 
 
 class CheckedRelease:
+    """The manifests to check. They are indexed once, so that every check runs in linear time."""
+
     def __init__(
         self,
         manifests: Sequence[Manifest],
@@ -114,7 +118,7 @@ class CheckedRelease:
         return self.live.objects.get(ref) if self.live else None
 
     def find(self, ref: Ref) -> Object | None:
-        """The release's object of that name, else the cluster's."""
+        """The release's object of that name. If there is none, the live one."""
         subject = self.by_ref.get(ref)
         return subject.object if subject else self.live_object(ref)
 
@@ -129,7 +133,7 @@ class CheckedRelease:
 
     @cached_property
     def autoscalers(self) -> dict[Ref, Autoscaler]:
-        """By the workload that each scales."""
+        """The autoscalers, by the workload that each one scales."""
         found = {}
         for kind, (least, default) in _AUTOSCALERS.items():
             for ref, obj in self.after_deploy(kind):

@@ -1,4 +1,4 @@
-"""What takes away the means to undo a release, or the reason to."""
+"""Checks for settings that stop a rollback from working, or from starting."""
 
 from collections.abc import Iterator
 

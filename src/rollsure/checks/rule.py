@@ -1,4 +1,4 @@
-"""The shape of a rule. A topic's file declares each with `@rule`; `run` collects them."""
+"""The `@rule` decorator, which declares a check in its topic's file. `run.py` collects them."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -11,11 +11,13 @@ from rollsure.core.manifest import FieldPath
 
 
 class Fault(NamedTuple):
+    """One problem that a rule has found in one object."""
+
     subject: Subject
     path: FieldPath
     message: str
     fix: str
-    severity: Severity | None = None  # where this case is surer, or less sure, than its rule
+    severity: Severity | None = None  # This replaces the rule's severity for this one case.
 
 
 Finder = Callable[[CheckedRelease], Iterable[Fault]]

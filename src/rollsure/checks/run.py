@@ -1,4 +1,4 @@
-"""Runs every rule over a release."""
+"""The list of checks, and the function that runs them all on a release."""
 
 from collections.abc import Iterable, Sequence
 

@@ -1,4 +1,4 @@
-"""Which pods a workload, a Service or an autoscaler takes for its own."""
+"""Checks for the selectors of workloads and Services, and for an autoscaler's target."""
 
 import re
 from collections.abc import Iterator
@@ -143,7 +143,7 @@ def service_selects_nothing(release: CheckedRelease) -> Iterator[Fault]:
 
 
 def _text_labels(template: object) -> dict[str, str]:
-    """A custom resource has no schema that is known here."""
+    """A custom resource's template labels, as text. Its schema is not known here."""
     labels = dig(template, "metadata", "labels")
     return {key: str(labels[key]) for key in labels} if isinstance(labels, dict) else {}
 

@@ -1,4 +1,4 @@
-"""Rolling updates that cannot take their first step."""
+"""Checks for update strategies that are invalid, or whose first new pod can never start."""
 
 from collections.abc import Iterator
 
@@ -120,7 +120,7 @@ def surge_blocked_by_anti_affinity(release: CheckedRelease) -> Iterator[Fault]:
 
 
 def _starts_first(workload: Workload) -> bool:
-    """No old pod stops until a new one is available."""
+    """Whether no old pod stops until a new one is available."""
     if workload.kind == kinds.DAEMON_SET:
         return is_zero(workload.stated_limits.get("maxUnavailable", 1)) and not _refusal(workload)
     return workload.limits is not None and workload.limits.unavailable == 0

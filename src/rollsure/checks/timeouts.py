@@ -1,4 +1,8 @@
-"""Clocks in the wrong order. Each must outlast the last: start-up, deadline, gate, CI job."""
+"""Checks for timeouts in the wrong order.
+
+The right order, from the shortest, is: a pod's start, the progress deadline, the gate's timeout and
+the CI job's time limit.
+"""
 
 import math
 from collections.abc import Iterator
@@ -20,6 +24,8 @@ _NO_DEADLINE = 2**31 - 1
 
 
 class _Duration(NamedTuple):
+    """A length of time, and the field of the manifest that sets it."""
+
     seconds: float
     path: FieldPath
 
@@ -184,7 +190,7 @@ def _delay(probe: Object | None) -> int:
 
 
 def _last_try(probe: Object) -> int:
-    """The earliest that its last allowed failure can come."""
+    """The earliest time, in seconds from the start, at which a probe can fail for the last time."""
     tries, period = probe.get("failureThreshold") or 3, probe.get("periodSeconds") or 10
     return int(_delay(probe) + (tries - 1) * period)
 
@@ -207,7 +213,7 @@ def _allowed_start(workload: Workload) -> _Duration:
 
 
 def _rounds(workload: Workload) -> int:
-    """How many pods' starts an update must await one after another."""
+    """How many groups of pods an update must start, one after another."""
     if workload.limits:
         return math.ceil(workload.replicas / sum(workload.limits))
     if workload.kind == kinds.STATEFUL_SET and workload.strategy == "RollingUpdate":

@@ -1,4 +1,4 @@
-"""Rollouts that succeed, and lose requests on the way."""
+"""Checks for rollouts that succeed but lose requests while they run."""
 
 import re
 from collections.abc import Iterator

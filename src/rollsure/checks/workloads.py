@@ -1,4 +1,4 @@
-"""The objects under check, read the way Kubernetes will: with its defaults filled in."""
+"""The objects and workloads that the checks look at, with Kubernetes' defaults filled in."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from rollsure.core.workloads import Limits
 from rollsure.readiness.directives import Directives
 
 Port = tuple[int | str, str]
-"""A number or a name, and a protocol."""
+"""A port's number or name, and its protocol."""
 
 
 def entries(holder: Object, *path: str) -> Iterator[tuple[int, Object]]:
@@ -34,6 +34,8 @@ def is_zero(limit: int | str) -> bool:
 
 
 class ContainerSpec(NamedTuple):
+    """One container of a pod template, and its path in the manifest."""
+
     spec: Object
     path: FieldPath
 
@@ -53,6 +55,8 @@ class ContainerSpec(NamedTuple):
 
 @dataclass(eq=False)
 class Subject:
+    """One object of the release."""
+
     manifest: Manifest
     ref: Ref
     directives: Directives
@@ -78,9 +82,9 @@ class Subject:
 
 @dataclass(eq=False)
 class Workload(Subject):
-    """Anything that runs containers."""
+    """An object that runs containers."""
 
-    floor: int | None = None  # an autoscaler's least size
+    floor: int | None = None  # an autoscaler's minimum size
 
     @cached_property
     def template_path(self) -> FieldPath:
@@ -115,7 +119,7 @@ class Workload(Subject):
 
     @cached_property
     def containers(self) -> list[ContainerSpec]:
-        """Those that run for the pod's whole life, sidecars last."""
+        """The containers that run for the pod's whole life. Sidecars come last."""
         return [
             one
             for one in self.all_containers
@@ -124,7 +128,7 @@ class Workload(Subject):
 
     @cached_property
     def replicas(self) -> int:
-        """The fewest pods it runs; 1 for a kind that does not count them."""
+        """The fewest pods that it runs. This is 1 for a kind with no replica count."""
         stated = workloads.replicas(self.object)
         return self.floor if stated and self.floor else stated
 
@@ -145,7 +149,7 @@ class Workload(Subject):
 
     @cached_property
     def stated_limits(self) -> dict[str, int | str]:
-        """maxSurge and maxUnavailable as written or defaulted; empty where they do not apply."""
+        """maxSurge and maxUnavailable, as written or by default. Empty if they do not apply."""
         defaults = {kinds.DEPLOYMENT: ("25%", "25%"), kinds.DAEMON_SET: (0, 1)}.get(self.kind)
         if defaults is None or self.strategy != "RollingUpdate":
             return {}
@@ -156,7 +160,7 @@ class Workload(Subject):
 
     @cached_property
     def limits(self) -> Limits | None:
-        """A Deployment's rolling update in pods; None for all else, and for limits it refuses."""
+        """A Deployment's rolling limits in pods. None for other kinds and for invalid limits."""
         stated = self.stated_limits.values()
         if self.kind != kinds.DEPLOYMENT or not all(map(is_count_or_percentage, stated)):
             return None

@@ -1,4 +1,4 @@
-"""The names of what can be wrong with a rollout."""
+"""Causes: what can be wrong with a rollout, and the code for each."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from rollsure.core.objects import Object
 
 
 class Code(StrEnum):
-    """In order of blame: where several show at once, the earlier explains the later."""
+    """The cause codes, in order of blame. If several show at once, the earlier is the cause."""
 
     REJECTED = "Rejected"
     PAUSED = "Paused"
@@ -39,6 +39,8 @@ class Code(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Cause:
+    """What went wrong with one object, with the evidence and a fix."""
+
     code: str
     """A Code, or the code of the error that ended the run."""
     object: str
@@ -48,7 +50,7 @@ class Cause:
     changed: tuple[str, ...] = ()
     """What this revision changed in the pod template."""
     clock: str = ""
-    """The clock that ended the wait, where one did."""
+    """The timeout that ended the wait, if one did."""
     file: str = ""
     line: int = 0
 

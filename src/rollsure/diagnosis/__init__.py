@@ -1,1 +1,1 @@
-"""Why an object is not ready, and when that fails the gate. Pure."""
+"""Diagnosis: what is wrong with a rollout, and when that fails the gate. It is pure."""

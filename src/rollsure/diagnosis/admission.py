@@ -1,4 +1,7 @@
-"""Pods that the API server refuses to create. They leave no pod to look at."""
+"""Causes in which the API server refuses to create pods: quotas, policies and webhooks.
+
+A refusal leaves no pod to look at, so these signs come from the workload and its events.
+"""
 
 import re
 from collections import Counter
@@ -125,6 +128,7 @@ def _has_room(quota: Object, requested: str) -> bool:
 
 
 def _room_to_come(workload: Object, snapshot: Snapshot, now: float) -> str:
+    """Why the quota may soon have room, or "" if nothing will free it."""
     warm_up = dig(workload, "spec", "minReadySeconds", default=0) + 2
     around = [
         p for p in snapshot.all(kinds.POD, objects.namespace(workload)) if not pods.is_finished(p)
@@ -146,7 +150,7 @@ def _room_to_come(workload: Object, snapshot: Snapshot, now: float) -> str:
 
 
 def _owner_and_revision(pod: Object) -> tuple[str, str]:
-    """From names and labels, since a stranger's ReplicaSets are not watched."""
+    """A pod's owner and revision, from names and labels. Other ReplicaSets are not watched."""
     labels, owners = objects.labels(pod), dig(pod, "metadata", "ownerReferences", default=[])
     revision = labels.get("pod-template-hash") or labels.get("controller-revision-hash", "")
     owner = str(owners[0].get("name")) if owners else objects.uid(pod)

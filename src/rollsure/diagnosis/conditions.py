@@ -1,4 +1,4 @@
-"""Faults that an object's own spec and status show, with no pod to look at."""
+"""Causes that an object's own status shows: paused, no address, a condition or a failed Job."""
 
 from dataclasses import replace
 
@@ -65,7 +65,7 @@ def _for_kubectl(obj: Object) -> str:
 
 
 def with_job_limits(obj: Object, status: Status, found: list[Symptom]) -> list[Symptom]:
-    """A Job's own limits decide how many failures it may have."""
+    """The symptoms of a Job or a finished pod. The Job's own limits say how often it may fail."""
     if status.state is not State.FAILED or not has_ended(obj):
         return [
             replace(symptom, certainty=Certainty.AT_DEADLINE)
@@ -96,6 +96,7 @@ def with_job_limits(obj: Object, status: Status, found: list[Symptom]) -> list[S
 
 
 def has_ended(obj: Object) -> bool:
+    """Whether it is a Job that has failed, or a pod that has finished."""
     if objects.group_kind(obj) == kinds.JOB:
         return objects.is_true(obj, "Failed") or objects.is_true(obj, "FailureTarget")
     return objects.group_kind(obj) == kinds.POD and pods.is_finished(obj)

@@ -1,4 +1,4 @@
-"""Pods that wait for a ConfigMap, a Secret or a key."""
+"""Causes in which a pod waits for a missing ConfigMap, Secret or key."""
 
 import re
 
@@ -10,7 +10,7 @@ from rollsure.core.references import Reference
 from rollsure.diagnosis.symptom import Certainty, Signs, Symptom
 
 _ABSENT = re.compile(r'(secret|configmap)s? "[^"]+" not found|find key|non-existent \w+ key', re.I)
-# A pod that has only just been placed is not yet worth the reads.
+# A pod that was scheduled a moment ago is probably just starting, so nothing is read for it.
 _SUSPECT_AFTER = 4
 
 
@@ -19,7 +19,7 @@ def is_about_config(message: str) -> bool:
 
 
 def _needs(pod: Object, snapshot: Snapshot, now: float) -> list[Ref]:
-    """What to read before judging the pod."""
+    """The ConfigMaps and Secrets to read before the pod is judged."""
     is_slow = _is_held_up(pod) and now - objects.created(pod) > _SUSPECT_AFTER
     if not is_slow and not _complaints(pod, snapshot):
         return []
@@ -39,7 +39,7 @@ def _waits_for_config(pod: Object, snapshot: Snapshot, now: float) -> Symptom | 
     unread = [item for item in required if not snapshot.knows(item.ref(namespace))]
     if not evidence or not any(item.name in evidence[0] for item in unread):
         return None
-    # It cannot be read, so the kubelet's word stands.
+    # The object cannot be read, so the kubelet's message is believed.
     return Symptom(
         Code.MISSING_CONFIG,
         Certainty.UNCHANGED,
@@ -65,7 +65,7 @@ def _missing(
 
 
 def _required(pod: Object) -> list[Reference]:
-    """What the containers that are due to start need. An init container may make the rest."""
+    """The references of the containers that start next. An init container may create the rest."""
     spec = pod.get("spec") or {}
     if spec.get("initContainers") and not objects.is_true(pod, "Initialized"):
         spec = {**spec, "containers": []}

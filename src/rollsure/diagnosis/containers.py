@@ -1,4 +1,4 @@
-"""Containers that cannot be started, or that run and never become ready."""
+"""Causes in containers: they cannot start, crash, run out of memory or fail their probes."""
 
 import re
 from dataclasses import replace
@@ -13,7 +13,7 @@ from rollsure.diagnosis.symptom import Certainty, Signs, Symptom, last_messages
 
 _AFTER_A_RUN = ("RunContainerError", "PostStartHookError")
 _USUAL = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff", "", None)
-# Refusals that follow from the spec and the image alone, each with its fix.
+# These refusals follow from the spec and the image, so no retry can help. Each has its fix.
 _PERMANENT = {
     r"runAsNonRoot|non-root policy": "Set securityContext.runAsUser to a number other than 0, "
     "or build the image with a numeric USER.",
@@ -52,7 +52,7 @@ def _no_sandbox(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
 
 
 def _not_created(container: Container, snapshot: Snapshot, now: float) -> Symptom | None:
-    """The kubelet or the runtime would not create it."""
+    """A container that the kubelet or the runtime refuses to create."""
     reason, message = container.waiting.get("reason"), str(container.waiting.get("message") or "")
     if reason in _USUAL or _has_other_cause(container, snapshot, now):
         return None
@@ -65,7 +65,7 @@ def _not_created(container: Container, snapshot: Snapshot, now: float) -> Sympto
         for event in snapshot.events(container.pod, "Failed")
         if message and message in event.get("message", "")
     ]
-    # These come of a busy node or API server, not of the release.
+    # A busy node or API server causes these errors, not the release.
     is_passing = re.search(r"deadline exceeded|timed out|is reserved|failed to sync", message)
     return Symptom(
         Code.CANNOT_START,
@@ -89,6 +89,7 @@ def _has_other_cause(container: Container, snapshot: Snapshot, now: float) -> bo
 
 
 def _crashed(container: Container, snapshot: Snapshot, now: float) -> Symptom | None:
+    """A container that ended when it should not have, with the best explanation for it."""
     ended = container.last_exit
     if not ended or (container.is_meant_to_exit and ended.get("exitCode") == 0):
         return None
@@ -113,7 +114,7 @@ def _crashed(container: Container, snapshot: Snapshot, now: float) -> Symptom | 
     return replace(
         found,
         evidence=(*found.evidence, f"{facts}, {words.count(failures, 'failure')} so far"),
-        # A run is doomed by what it read when it began.
+        # A run reads its configuration when it begins, so the failure counts from then.
         at=(container.last_ended - container.last_run) or None,
         failures=failures,
         is_down=not container.is_running,
@@ -148,7 +149,7 @@ def _out_of_memory(container: Container) -> Symptom | None:
 
 
 def _failed_start(container: Container, snapshot: Snapshot) -> Symptom | None:
-    """It was created, but its process or its postStart hook failed."""
+    """A container that was created, but whose process or postStart hook failed to start."""
     ended = container.last_exit
     hooks = last_messages(_events_of(container, snapshot, "FailedPostStartHook"), most=1)
     if hooks or container.waiting.get("reason") == "PostStartHookError":
@@ -164,7 +165,7 @@ def _failed_start(container: Container, snapshot: Snapshot) -> Symptom | None:
         return None
     message = str(ended.get("message") or "")
     is_missing = bool(_NO_EXECUTABLE.search(message))
-    # A volume may yet be given the file.
+    # The file may still appear in a volume.
     mounts = [item.get("mountPath", "") for item in container.spec.get("volumeMounts") or ()]
     could_appear = any(not path.startswith("/var/run/secrets/") for path in mounts)
     return Symptom(
@@ -179,7 +180,7 @@ def _failed_start(container: Container, snapshot: Snapshot) -> Symptom | None:
 
 
 def _probes_that_can_kill(container: Container) -> list[str]:
-    """Those that had time to fail for good during the last run."""
+    """The probes that had time to reach their failure threshold during the last run."""
     return [
         name
         for name in ("startup", "liveness")

@@ -1,4 +1,4 @@
-"""Faults that another object of the release may be about to cure."""
+"""Grace for a fault that another object of the release may soon fix."""
 
 import json
 import re
@@ -21,7 +21,10 @@ def excuses(
     release: Mapping[Ref, Object],
     backends: Backends,
 ) -> dict[Code, str]:
-    """`others`: each awaited object as it is now, with its latest result."""
+    """The causes for which a workload gets grace, each with the reason.
+
+    `others` holds each awaited object as it is now, with its latest result.
+    """
     found: dict[Code, str] = {}
     starting = []
     for obj, result in others:
@@ -45,7 +48,7 @@ def excuses(
 
 
 def _is_stuck(result: ObjectResult | None) -> bool:
-    """Two that crash must not excuse each other."""
+    """Whether an object keeps crashing. Two such objects must not give each other grace."""
     symptom = result.symptom if result else None
     return symptom is not None and symptom.failures >= 3 and not symptom.hope
 
@@ -53,7 +56,7 @@ def _is_stuck(result: ObjectResult | None) -> bool:
 def _called(
     workload: Object, starting: list[Ref], release: Mapping[Ref, Object], backends: Backends
 ) -> Ref | None:
-    """The first of those workloads that is behind a Service which this one names."""
+    """The first starting workload that is behind a Service which this workload names."""
     spec, namespace = workloads.pod_spec(workload), objects.namespace(workload)
     read = [release.get(item.ref(namespace)) for item in references.of(spec)]
     settings = [

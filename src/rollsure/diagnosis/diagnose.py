@@ -1,4 +1,8 @@
-"""From an object down to its pods and their containers: what is wrong, most to blame first."""
+"""The search for symptoms in an object, its pods and their containers.
+
+Each topic's file lists its own functions in `SIGNS`. This file calls them, and merges and sorts
+what they find.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -23,7 +27,7 @@ from rollsure.diagnosis.symptom import Certainty, Symptom, last_messages
 from rollsure.readiness import built_in, revisions, rollouts
 from rollsure.readiness.status import State, Status
 
-# One fault is usually in every pod, so a few are enough to read up on.
+# One fault is usually in every pod, so it is enough to read about a few of them.
 _SAMPLE = 3
 _SETTLES_IN = 3
 # Where only the first symptom counts, an earlier topic wins over a later one.
@@ -40,7 +44,10 @@ _TOPICS = (
 
 
 def symptoms(obj: Object, status: Status, snapshot: Snapshot, now: float) -> list[Symptom]:
-    """Fifty pods with one fault are one symptom. A ready workload may have some, too."""
+    """An object's symptoms, with the most likely cause first.
+
+    Fifty pods with one fault give one symptom. A ready workload may have symptoms too.
+    """
     found = _of_object(obj, status, snapshot, now)
     if workloads.template(obj):
         found = _of_workload(obj, status, snapshot, now, found)
@@ -59,7 +66,7 @@ def of_pod(pod: Object, snapshot: Snapshot, now: float) -> list[Symptom]:
 
 
 def pod_activity(obj: Object, snapshot: Snapshot) -> tuple[str, ...]:
-    """Where nothing is wrong, what the pods that are not done yet were last seen doing."""
+    """What the unfinished pods were last seen doing. This is the evidence when nothing is wrong."""
     lines = []
     for pod in revisions.active_pods(obj, snapshot):
         if pods.is_ready(pod) and obj["kind"] != "Job":
@@ -70,16 +77,15 @@ def pod_activity(obj: Object, snapshot: Snapshot) -> tuple[str, ...]:
         elif not dig(pod, "status", "containerStatuses"):
             doing = f"its node {node} has not reported on it"
         else:
-            latest = last_messages(
-                snapshot.events(pod, "Scheduled", "Pulling", "Pulled", "Started"), most=1
-            )
+            events = snapshot.events(pod, "Scheduled", "Pulling", "Pulled", "Started")
+            latest = last_messages(events, most=1)
             doing = ": ".join((dig(pod, "status", "phase", default="Pending"), *latest))
         lines.append(f"pod {objects.name(pod)}: {doing}")
     return tuple(lines[:_SAMPLE])
 
 
 def needs(obj: Object, snapshot: Snapshot, now: float, *, since: float) -> set[Ref | Query]:
-    """What the rules would like read. Events from before `since` are not in the watches."""
+    """The objects and events to read for a diagnosis. The watches have no events before `since`."""
     found: set[Ref | Query] = set()
     subjects = [obj]
     claims = [obj] if objects.group_kind(obj) == kinds.CLAIM else []
@@ -90,16 +96,10 @@ def needs(obj: Object, snapshot: Snapshot, now: float, *, since: float) -> set[R
         unready = [pod for pod in revisions.active_pods(obj, snapshot) if not pods.is_ready(pod)]
         for pod in unready[:_SAMPLE]:
             subjects.append(pod)
-            refs = [
-                ref
-                for topic in _TOPICS
-                for need in topic.pod_needs
-                for ref in need(pod, snapshot, now)
-            ]
+            refs = _pod_needs(pod, snapshot, now)
             found.update(refs)
-            claims += filter(
-                None, (snapshot.get(ref) for ref in refs if ref.group_kind == kinds.CLAIM)
-            )
+            claim_refs = [ref for ref in refs if ref.group_kind == kinds.CLAIM]
+            claims += filter(None, map(snapshot.get, claim_refs))
     found.update(filter(None, map(built_in.storage_class, claims)))
     older = [item for item in (*subjects, *claims) if objects.created(item) < since - 1]
     is_stalled = now - since > _SETTLES_IN
@@ -108,8 +108,13 @@ def needs(obj: Object, snapshot: Snapshot, now: float, *, since: float) -> set[R
     return found
 
 
+def _pod_needs(pod: Object, snapshot: Snapshot, now: float) -> list[Ref]:
+    functions = (need for topic in _TOPICS for need in topic.pod_needs)
+    return [ref for need in functions for ref in need(pod, snapshot, now)]
+
+
 def _needs_events(obj: Object, snapshot: Snapshot, *, is_stalled: bool) -> bool:
-    """Listing events is slow in a busy namespace, so it is done only where nothing else tells."""
+    """Whether only events can show the cause. Listing them is slow in a busy namespace."""
     kind = objects.group_kind(obj)
     if kind in (kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.JOB):
         return admission.lacks_pods(obj, snapshot) and is_stalled
@@ -173,7 +178,7 @@ def _merge(found: list[Symptom]) -> list[Symptom]:
 def _of_old_pods(
     obj: Object, new: list[Object], snapshot: Snapshot, now: float
 ) -> Iterator[Symptom]:
-    """Old pods can hold a rollout up, but their faults are not this revision's."""
+    """The symptoms of old pods. They can block a rollout, but this revision is not to blame."""
     is_deployment = objects.group_kind(obj) == kinds.DEPLOYMENT
     if is_deployment and dig(obj, "spec", "strategy", "type") != "Recreate":
         return

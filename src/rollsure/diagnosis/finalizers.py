@@ -1,4 +1,4 @@
-"""Objects that will not go: what holds each, and who should let it go."""
+"""Causes in which an object stays terminating: which finalizer holds it, and who clears that."""
 
 from rollsure.cluster.protocol import Query
 from rollsure.cluster.snapshot import Snapshot

@@ -1,4 +1,4 @@
-"""Images that cannot be pulled."""
+"""Causes in which an image cannot be pulled."""
 
 import re
 

@@ -1,4 +1,8 @@
-"""Whether a symptom is a fault, at one look. The gate can wait and see; a single look cannot."""
+"""The test of whether a symptom is a fault, for `why`.
+
+The gate can wait to see whether a symptom goes away. `why` looks only once, so it must decide from
+timestamps and counts.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -16,7 +20,7 @@ from rollsure.readiness.custom import vocabulary
 from rollsure.readiness.custom.vocabulary import Tone
 from rollsure.readiness.status import State, Status
 
-# Only times that lie in the past: a deletion or a certificate's expiry is stamped ahead.
+# These fields hold past times. A deletion or a certificate's expiry can lie in the future.
 _PAST = frozenset(
     {"creationTimestamp", "time", "renewTime", "startTime", "completionTime"}
     | {"lastTransitionTime", "lastUpdateTime", "lastProbeTime", "lastHeartbeatTime"}
@@ -29,13 +33,15 @@ _ANSWERS_WRONGLY = re.compile(r"statuscode: 4\d\d|executable file not found|no s
 
 
 class Moment(NamedTuple):
+    """The time at which the cluster was observed."""
+
     now: float
     is_exact: bool = True
     """False for a dump, which was saved at some time after its newest timestamp."""
 
 
 def newest(known: Iterable[Object]) -> float:
-    """The latest time at which anything is recorded to have happened to them."""
+    """The latest timestamp of anything that has happened to these objects."""
     texts = {text for obj in known for text in _times(obj)}
     return max(map(objects.parse_time, texts), default=0.0)
 
@@ -59,7 +65,7 @@ def is_fault(
         return True
     if status.state in (State.UNKNOWN, State.SUSPENDED) and symptom.pod is None:
         return False
-    # An old pod with a fault holds a StatefulSet up, so its replacement is no real hope.
+    # An old pod with a fault blocks a StatefulSet and is never replaced, so it gets no grace.
     is_held = objects.group_kind(obj) == kinds.STATEFUL_SET and symptom.pod is not None
     if symptom.hope and not (is_held and symptom.pod not in revisions.new_pods(obj, snapshot)):
         return False
@@ -69,7 +75,7 @@ def is_fault(
 
 
 def may_recur(symptom: Symptom, moment: Moment) -> bool:
-    """It is up again, but has yet to outlast the run that failed."""
+    """Whether a container runs again, but has not yet run longer than the run that failed."""
     container = _container(symptom)
     if container is None or not symptom.failures or not container.is_running:
         return False
@@ -104,7 +110,7 @@ def _keeps_failing(symptom: Symptom, obj: Object, moment: Moment) -> bool:
 
 
 def _usual_until(symptom: Symptom, obj: Object, snapshot: Snapshot, moment: Moment) -> float:
-    """Until when a healthy rollout may look the same."""
+    """The time until which a healthy rollout may show the same symptom."""
     code, pod = symptom.code, symptom.pod
     if code is Code.READINESS_FAILING and pod and symptom.log_of:
         return _starting_until(symptom, pod, obj, snapshot)
@@ -124,7 +130,10 @@ def _usual_until(symptom: Symptom, obj: Object, snapshot: Snapshot, moment: Mome
 
 
 def _converging_until(symptom: Symptom, obj: Object, moment: Moment) -> float:
-    """By its controller's own words: a failure, work under way, or a bare refusal."""
+    """`_usual_until` for a condition. It depends on whether the controller reports a failure.
+
+    A failure counts at once. A plain False gets a short wait, and work in progress a long one.
+    """
     said = " ".join(symptom.evidence)
     tones = {vocabulary.tone(word) for line in symptom.evidence for word in vocabulary.words(line)}
     is_busy = Tone.BUSY in tones or "=Unknown" in said
@@ -135,14 +144,14 @@ def _converging_until(symptom: Symptom, obj: Object, moment: Moment) -> float:
 
 
 def _after(since: float, seconds: float, moment: Moment) -> float:
-    """What waits in silence writes no timestamps, so a dump cannot show a short wait to be over."""
+    """The end of a wait. A dump has no exact time, so there a short wait counts as over."""
     if not moment.is_exact and seconds <= _SETTLING:
         return 0.0
     return since + seconds if since else float("inf")
 
 
 def _starting_until(symptom: Symptom, pod: Object, obj: Object, snapshot: Snapshot) -> float:
-    """A program that does not answer yet may only be slow. Its other pods show how slow."""
+    """`_usual_until` for a failing probe. The workload's ready pods show how slow a start is."""
     container = _container(symptom)
     if container is None or _ANSWERS_WRONGLY.search(" ".join(symptom.output)):
         return symptom.usual_until

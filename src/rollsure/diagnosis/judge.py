@@ -1,4 +1,4 @@
-"""One look at one object: passed, failed, or not yet."""
+"""The gate's decision for one object: passed, failed, superseded or still waiting."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -35,7 +35,10 @@ def judge(
     now: float,
     find_excuses: Callable[[], Mapping[Code, str]] = dict,
 ) -> ObjectResult:
-    """`find_excuses` says which causes something else in the release may be about to cure."""
+    """Judges one object now. The result holds the history to pass to the next call.
+
+    `find_excuses` gives the causes that get grace, because another object may soon fix them.
+    """
     obj = snapshot.last_seen(target.ref) or target.applied
     status = _status(obj, target, snapshot, terms)
     if reason := _changed_by_others(obj, status, target, snapshot):
@@ -52,12 +55,12 @@ def judge(
     history = _next_history(history, obj, status, found, snapshot, now, grace)
 
     patience = {**terms.patience, **target.directives.patience}
-    deadlines = [
+    symptom_deadlines = [
         (due, symptom)
         for symptom in found
         if (due := verdicts.fails_at(symptom, target, history, patience))
     ]
-    for due, symptom in deadlines:
+    for due, symptom in symptom_deadlines:
         if due.at <= now:
             return ObjectResult(Outcome.FAILED, status, history, symptom, clock=due.clock)
     if status.state is State.READY:
@@ -66,7 +69,7 @@ def judge(
     is_added_to = soak.only_added_pods_are_unready(obj, history, snapshot)
     is_usual = shown is None or (is_added_to and shown.usual_until > now)
     if history.has_passed and is_usual and status.state is State.PROGRESSING:
-        # Scaled since: its revision is proven, and the new pods show no fault.
+        # It was scaled after it passed, and the added pods show no fault.
         return ObjectResult(Outcome.PASSED, status, history)
     if history.has_passed or (is_added_to and history.ready_since is not None):
         history = verdicts.grant_grace(history, now)
@@ -76,7 +79,9 @@ def judge(
 
     revision = revisions.newest(obj, snapshot) if _is_deployment(obj) else None
     end = verdicts.exceeded_progress_deadline(obj, target, revision, has_symptom=bool(shown))
-    due = min([end or verdicts.deadline(target, history), *(d for d, _ in deadlines)], key=_at)
+    due = min(
+        [end or verdicts.deadline(target, history), *(d for d, _ in symptom_deadlines)], key=_at
+    )
     if due.at <= now:
         symptom = next(iter(found), None) or _timeout(status, diagnose.pod_activity(obj, snapshot))
         return ObjectResult(Outcome.FAILED, status, history, symptom, clock=due.clock)
@@ -139,7 +144,7 @@ def _without_signal(
     settings: GateSettings,
     now: float,
 ) -> ObjectResult:
-    """An object that gives no signal, or is suspended, gets a while to show one."""
+    """Judges an object that is suspended or gives no signal. It gets a short time to give one."""
     if status.state is State.SUSPENDED and dig(target.applied, "spec", "suspend") is True:
         return ObjectResult(Outcome.PASSED, status, history, warning="it is suspended")
     since = target.began if history.silent_since is None else history.silent_since
@@ -147,13 +152,13 @@ def _without_signal(
         since = now
     history = replace(history, silent_since=since)
     due = min(since + _SIGNAL_TIMEOUT, verdicts.deadline(target, history).at)
-    clock = f"{_SIGNAL_TIMEOUT:.0f}s without a signal"
+    timeout = f"{_SIGNAL_TIMEOUT:.0f}s without a signal"
     if now < due:
-        return ObjectResult(Outcome.WAITING, status, history, due=due, clock=clock)
+        return ObjectResult(Outcome.WAITING, status, history, due=due, clock=timeout)
     if settings.strict:
-        clock = f"{clock}, under --strict"
+        timeout = f"{timeout}, under --strict"
         return ObjectResult(
-            Outcome.FAILED, status, history, symptom or _timeout(status), clock=clock
+            Outcome.FAILED, status, history, symptom or _timeout(status), clock=timeout
         )
     warning = f"passed without proof that it works: {status.message or 'it shows no status'}"
     return ObjectResult(Outcome.PASSED, status, history, warning=warning)
@@ -162,7 +167,7 @@ def _without_signal(
 def _judge_unhealthy_rollback(
     obj: Object, status: Status, target: Target, history: ObjectHistory, now: float
 ) -> ObjectResult:
-    """A rollback is not held to health that the old state never had."""
+    """Judges a rollback to an unhealthy state. It needs only to be as healthy as that was."""
     is_back = status.state is State.READY or objects.group_kind(obj) not in kinds.SERVING
     if not is_back and target.before is not None:
         counts, earlier = rollouts.counts(obj), rollouts.counts(target.before)
@@ -191,6 +196,7 @@ def _timeout(status: Status, doing: tuple[str, ...] = ()) -> Symptom:
 
 
 def _with_history(symptom: Symptom, history: ObjectHistory, grace: Mapping[Code, str]) -> Symptom:
+    """The symptom, with its grace and with the details that only an earlier look saw."""
     # An older kubelet's back-off message does not repeat the error that it backs off from.
     is_bare = symptom.code is Code.IMAGE_PULL_FAILING and symptom.evidence[0].count('"') == 2
     if is_bare and history.pull_error and symptom.evidence[0].startswith("Back-off"):
@@ -217,7 +223,7 @@ def _next_history(
         for pod in revisions.new_pods(obj, snapshot)
         for item in pods.containers(pod)
     )
-    # Each pod that gets through starts a refusal's clock again.
+    # Each pod that is admitted restarts the wait for a refusal.
     restarted = (Code.QUOTA_EXCEEDED, Code.PODS_REJECTED) if is_new else ()
     first_seen = {
         symptom.code: now
@@ -239,6 +245,7 @@ def _next_history(
 
 
 def _changed_by_others(obj: Object, status: Status, target: Target, snapshot: Snapshot) -> str:
+    """How someone else changed the object since it was applied, or "" if nobody did."""
     kind, applied = objects.group_kind(obj), target.applied
     has_ended = kind in (kinds.JOB, kinds.POD) and status.state in (State.READY, State.FAILED)
     is_gone = snapshot.get(target.ref) is None or objects.uid(obj) != objects.uid(applied)

@@ -1,4 +1,4 @@
-"""Which object answers for which, and the tree of revisions and pods under each."""
+"""Owners: the top-level objects, and the tree of revisions and pods under each."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -15,6 +15,8 @@ _ANSWER_FOR_OTHERS = kinds.SERVING | {kinds.JOB}
 
 @dataclass(frozen=True, slots=True)
 class Branch:
+    """One line of the tree: a revision or a pod."""
+
     name: str
     detail: str = ""
     children: tuple["Branch", ...] = ()
@@ -25,7 +27,7 @@ class Branch:
 
 
 def heads(known: Iterable[Object]) -> list[Object]:
-    """Those that no workload among them answers for, and of a CronJob's results the latest."""
+    """The objects that no workload among them owns. Of a CronJob's ended Jobs, only the latest."""
     known = list(known)
     owners = {objects.uid(obj) for obj in known if objects.group_kind(obj) in _ANSWER_FOR_OTHERS}
     outdated = set(_outdated_jobs(known))
@@ -50,7 +52,7 @@ def _outdated_jobs(known: list[Object]) -> Iterator[str]:
 
 
 def stand_ins(snapshot: Snapshot) -> Iterator[Object]:
-    """Where ReplicaSets were not read: each Deployment's newest, as far as its pods show it."""
+    """Each Deployment's newest ReplicaSet, rebuilt from its pods if ReplicaSets were not read."""
     blind = [
         obj
         for obj in snapshot
@@ -142,7 +144,7 @@ def _describe(pod: Object) -> str:
 
 
 def _word(pod: Object) -> str:
-    """Much as in kubectl's STATUS column."""
+    """The pod's status in one word, much as in kubectl's STATUS column."""
     if objects.is_terminating(pod):
         return "Terminating"
     if pods.is_ready(pod):

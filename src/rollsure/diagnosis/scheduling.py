@@ -1,4 +1,4 @@
-"""Pods that have no node, or that their node turned out."""
+"""Causes in which a pod gets no node, or its node evicts or rejects it."""
 
 import re
 from dataclasses import replace
@@ -52,7 +52,7 @@ def _unscheduled(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
 
 
 def evicted_or_rejected(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
-    """The kubelet evicted it, or would not admit it."""
+    """A pod that the kubelet evicted, or would not admit."""
     reason, message = dig(pod, "status", "reason"), dig(pod, "status", "message", default="")
     if dig(pod, "status", "phase") != "Failed" or not reason:
         return None
@@ -82,7 +82,10 @@ def evicted_or_rejected(pod: Object, snapshot: Snapshot, now: float) -> Symptom 
 
 
 def with_repeated_rejections(symptom: Symptom, desired: int, now: float) -> Symptom:
-    """A few pods turned out may have lost a race. Every replacement, still, is a refusal."""
+    """The symptom, made surer if nodes keep rejecting every replacement pod.
+
+    A few rejected pods are not enough, because they may only have lost a race for the node.
+    """
     is_flood = (
         symptom.code is Code.PODS_REJECTED
         and not symptom.is_recovered

@@ -1,7 +1,7 @@
-"""Services with nothing behind them.
+"""Causes in which a Service has no pods, or no port, behind it.
 
-They are judged from pod templates and labels, not from endpoints, which lag and which the old
-revision's pods would fill for as long as the rollout lasts.
+These signs come from pod templates and labels, not from endpoints. Endpoints lag, and the old
+revision's pods would fill them for as long as the rollout lasts.
 """
 
 from collections import defaultdict
@@ -26,7 +26,7 @@ class Backends:
         leaving: Iterable[Ref] = (),
         redirected: Iterable[Ref] = (),
     ) -> None:
-        """`redirected`: Services given a new selector. Only pods that will serve count for them."""
+        """`redirected` Services have a new selector. Only pods that will serve count for them."""
         self.redirected = frozenset(redirected)
         self._by_label: defaultdict[tuple[str, str, str], list[Object]] = defaultdict(list)
         self._leaving = set(leaving)
@@ -49,7 +49,7 @@ class Backends:
         ]
 
     def will_keep(self, pod: Object, snapshot: Snapshot) -> bool:
-        """False for a pod that the release is about to replace or remove."""
+        """Whether the pod stays. It does not if the release is about to replace or remove it."""
         lineage = snapshot.lineage(pod)
         owner = next((snapshot.get(ref) for ref in lineage if ref in self._staying), None)
         if owner is None:
@@ -103,7 +103,7 @@ def diagnose(service: Object, backends: Backends, snapshot: Snapshot) -> Symptom
         which = " that are ready" if lasting else " once the old ones are gone" if selected else ""
         return Symptom(
             Code.NO_ENDPOINTS,
-            # Its pods may come from elsewhere, later: alone, this is no proof of a fault.
+            # Its pods may come later from somewhere else, so this alone proves no fault.
             Certainty.AT_DEADLINE,
             f"its selector {selectors.to_text(selector)} selects no pods{which}",
             (f"pods here have {words.listing(sorted(seen))}",) if seen else (),

@@ -1,4 +1,4 @@
-"""Whether an object that looks ready has been so for long enough to be believed."""
+"""The soak: how long a ready object must stay ready before it passes the gate."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from rollsure.readiness.status import Status
 
 # The gate looks every five seconds, unless it is out of contact or busy with something else.
 _LONGEST_USUAL_GAP = 8.0
-# A container that crashed must outlast its last run by half, within reason.
+# A container that crashed must now stay up 1.5 times as long as it did then, up to 90 seconds.
 _OUTLAST, _LONGEST = 1.5, 90.0
 # A healthy kubelet reports within a second, and clocks differ a little.
 _USUAL_LAG = 2.0
@@ -28,6 +28,7 @@ def soaked(
     settings: GateSettings,
     now: float,
 ) -> ObjectResult:
+    """Judges an object that is ready now. It has passed, or it is still soaking."""
     is_serving_pod = objects.group_kind(obj) == kinds.POD and not pods.is_finished(obj)
     new = revisions.active_pods(obj, snapshot)
     if is_soaked_by_pods(obj, target):
@@ -44,7 +45,7 @@ def soaked(
     since = history.ready_since
     if since is None or restarts > history.restarts:
         since = now - dig(obj, "spec", "minReadySeconds", default=0)
-        # Only pods that were ready before the first look are taken at their own word.
+        # The pods' own timestamps count only if they were ready before the first look.
         if new and len(history.messages) == 1 and history.ready_since is None:
             since = min(now, _last_ready_at(new))
     until = max(since + seconds, _in_doubt_until(new, snapshot))
@@ -62,12 +63,12 @@ def soaked(
 def with_lag(
     history: ObjectHistory, obj: Object, target: Target, snapshot: Snapshot, now: float
 ) -> ObjectHistory:
-    """Notes how late the pods' status comes: a starved kubelet's runs far behind its containers."""
+    """The history, with how late the pods' status arrives. An overloaded kubelet reports late."""
     ready = filter(pods.is_ready, revisions.active_pods(obj, snapshot))
     found = {(objects.uid(pod), _last_ready_at([pod])) for pod in ready} - history.reported
-    # The pods of a revision that is taken up again are no news.
+    # Pods that were ready before the wait began say nothing about the lag.
     news = (at for _, at in found if at > target.began)
-    # After a gap, all that is known is that the news had not come by the last look.
+    # After a gap, all that is known is that the status had not come by the last look.
     came = now if now - history.looked_at <= _LONGEST_USUAL_GAP else history.looked_at
     lag = max(history.lag, _status_lag(news, came))
     return replace(history, looked_at=now, reported=history.reported | found, lag=lag)
@@ -78,7 +79,7 @@ def soak_seconds(target: Target, settings: GateSettings) -> float:
 
 
 def only_added_pods_are_unready(obj: Object, history: ObjectHistory, snapshot: Snapshot) -> bool:
-    """It was ready, and no pod of that time has turned unready: it was scaled, or lost a pod."""
+    """Whether it was ready, and those pods still are. Then it was scaled, or it lost a pod."""
     return bool(history.ready_pods) and all(
         pods.is_ready(pod)
         for pod in revisions.new_pods(obj, snapshot)
@@ -87,7 +88,7 @@ def only_added_pods_are_unready(obj: Object, history: ObjectHistory, snapshot: S
 
 
 def runs_old_image(obj: Object, target: Target) -> bool:
-    """A bare pod's image changes in place, and at first its status is the old container's."""
+    """Whether a bare pod still runs the image from before the change, which is made in place."""
     if objects.group_kind(obj) != kinds.POD or target.before is None or pods.is_finished(obj):
         return False
     earlier = {item.name: item for item in pods.containers(target.before) if item.is_running}
@@ -104,7 +105,7 @@ def is_soaked_by_pods(obj: Object, target: Target) -> bool:
 
 
 def may_be_stale(obj: Object, target: Target) -> bool:
-    """A changed custom resource whose status has not moved, and does not say what it describes."""
+    """Whether a changed custom resource still has its old status, with no generation in it."""
     return (
         kinds.is_custom(objects.group_kind(obj))
         and target.before is not None
@@ -116,14 +117,14 @@ def may_be_stale(obj: Object, target: Target) -> bool:
 
 
 def _last_ready_at(new_pods: Sequence[Object]) -> float:
-    """When the last of them became ready or restarted. Timestamps drop their fraction: round up."""
+    """When the last pod became ready or restarted, rounded up since timestamps drop fractions."""
     moments = [pods.readiness_changed(pod) for pod in new_pods]
     moments += [item.started for pod in new_pods for item in pods.containers(pod)]
     return max(moments, default=0.0) + 1
 
 
 def _status_lag(moments: Iterable[float], came: float) -> float:
-    """How late news of those moments came; 0 where no later than usual."""
+    """How long after those times their status came. This is 0 if it came as soon as usual."""
     seconds = max((came - moment for moment in moments), default=0.0)
     return min(seconds, _LONGEST) if seconds > _USUAL_LAG else 0.0
 
@@ -133,7 +134,7 @@ def _restart_count(new_pods: Sequence[Object]) -> int:
 
 
 def _in_doubt_until(new_pods: Sequence[Object], snapshot: Snapshot) -> float:
-    """When an earlier crash, or a liveness probe that is failing now, has stopped mattering."""
+    """The time until which an earlier crash, or a failing liveness probe, extends the soak."""
     until = 0.0
     for pod in new_pods:
         for item in pods.containers(pod):
@@ -145,9 +146,10 @@ def _in_doubt_until(new_pods: Sequence[Object], snapshot: Snapshot) -> float:
 
 
 def first_liveness_try(container: Object) -> float:
-    """Seconds from its start that the soak must cover; 0 where the probe would prove nothing new.
+    """The seconds from a container's start until its liveness probe has run once.
 
-    A wrong path shows only after the probe's delay, which often outlasts the soak.
+    The soak must cover them, because a wrong path shows only after the probe's delay. This is 0 if
+    the probe would prove nothing new, or would take too long.
     """
     liveness = container.get("livenessProbe")
     passed = (container.get(name) or {} for name in ("readinessProbe", "startupProbe"))
@@ -161,12 +163,12 @@ def first_liveness_try(container: Object) -> float:
 
 
 def untried_until(new_pods: Sequence[Object]) -> float:
-    """When each liveness probe will have been tried."""
+    """The time by which every liveness probe will have run."""
     until = 0.0
     for item in (item for pod in new_pods for item in pods.containers(pod) if item.is_running):
         if seconds := first_liveness_try(item.spec):
             until = max(until, item.started + seconds)
-            # A startup probe holds it off until the pod is nearly ready.
+            # A startup probe delays it until the pod is nearly ready.
             if "startupProbe" in item.spec:
                 delay = item.spec["livenessProbe"].get("initialDelaySeconds") or 0
                 until = max(until, pods.readiness_changed(item.pod) + seconds - delay)
@@ -181,6 +183,6 @@ def _liveness_decided(container: pods.Container, probe: Object, snapshot: Snapsh
     ]
     if not failures:
         return 0.0
-    # Bounded from the container's start, so that a flickering probe cannot hold it for ever.
+    # The limit counts from the container's start, so a flaky probe cannot extend it for ever.
     next_probe = max(failures) + (probe.get("periodSeconds") or 10) + 3
     return float(min(next_probe, container.started + pods.probe_allowance(probe) + _LONGEST))

@@ -1,4 +1,4 @@
-"""One thing seen to be wrong, and how sure a sign of failure it is."""
+"""Symptoms, which are things seen to be wrong, and the signs that find them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from rollsure.readiness.status import Status
 
 
 class Certainty(IntEnum):
-    """When a symptom fails the gate. Lower is surer."""
+    """When a symptom fails the gate. A lower value is more certain."""
 
     AT_ONCE = 0
     THIRD_FAILURE = 1
@@ -35,16 +35,16 @@ class Symptom:
     log_of: str = ""
     """The pod's container whose log is worth reading."""
     at: float | None = None
-    """When it last happened; None where it is the present state of things."""
+    """When it last happened. This is None if it describes the present state."""
     failures: int = 0
     is_down: bool = True
     """False while the container that failed is running again."""
     is_recovered: bool = False
-    """It has come up since: this is history, unless it goes on."""
+    """True if it has come up since. The symptom then matters only if it happens again."""
     usual_until: float = 0.0
-    """Until then a healthy start looks the same, so it is not shown."""
+    """A healthy start looks the same until this time, so the symptom is not shown before it."""
     hope: str = ""
-    """Why it may yet cure itself. While there is one, only the deadline fails it."""
+    """Why it gets grace: it may still go away. While this is set, only the deadline fails it."""
     pods: int = 1
 
     @property
@@ -82,6 +82,6 @@ class Signs:
 
 
 def last_messages(events: Iterable[Object], *, most: int = 2) -> tuple[str, ...]:
-    """The last distinct messages of some events."""
+    """The last distinct messages of some events, newest first."""
     latest_first = [str(event.get("message") or "").strip() for event in events][::-1]
     return tuple(filter(None, dict.fromkeys(latest_first)))[:most]

@@ -1,4 +1,4 @@
-"""What the gate is asked of one object, what it remembers of it, and what it answers."""
+"""The gate's values for one object: the target, the settings, the history and the result."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -18,29 +18,31 @@ from rollsure.readiness.status import Status
 class Deadline:
     at: float
     clock: str
-    """Where it was set, for the report: "--timeout 45s"."""
+    """The name of the timeout, for the report: "--timeout 45s"."""
 
 
 @dataclass(frozen=True, slots=True)
 class Target:
+    """One object that the gate waits for."""
+
     applied: Object
-    """As this run wrote it, or first found it."""
+    """The object as this run wrote it, or first found it."""
     began: float
     """When the wait for it began."""
     changed_at: float | None = None
-    """When this run changed it, or what it reads. Nothing earlier is held against it."""
+    """When this run changed it, or what it reads. Earlier failures do not count."""
     before: Object | None = None
     config_changes: tuple[str, ...] = ()
     """What this run changed in the ConfigMaps and Secrets that it reads."""
     directives: Directives = NONE
     deadline: Deadline | None = None
     soak: float | None = None
-    """In place of the gate's own."""
+    """The soak for this object, in place of the gate's."""
     has_status: bool = True
     was_served: bool = False
-    """A Service that had pods behind it before this run."""
+    """True for a Service that had pods behind it before this run."""
     was_unhealthy: bool = False
-    """`before` was not ready either, and a rollback need only return to that."""
+    """True if `before` was not ready either. A rollback then only needs to return to that."""
     file: str = ""
     line: int = 0
 
@@ -51,7 +53,7 @@ class Target:
 
 @dataclass(frozen=True, slots=True)
 class GateSettings:
-    """What holds for every target of one gate."""
+    """The settings that apply to every target of one gate."""
 
     soak: float = 0.0
     patience: Mapping[Code, float] = field(default_factory=dict)
@@ -62,22 +64,24 @@ class GateSettings:
 
 @dataclass(frozen=True, slots=True)
 class ObjectHistory:
+    """What one look at an object passes on to the next."""
+
     progressed_at: float
     messages: frozenset[str] = frozenset()
-    """Each status seen so far: going round in circles is not progress."""
+    """Each status seen so far. A return to one of them is not progress."""
     first_seen: Mapping[Code, float] = field(default_factory=dict)
     had_grace_at: Mapping[Code, float] = field(default_factory=dict)
     ready_since: float | None = None
     ready_pods: frozenset[str] = frozenset()
     """The UIDs of its pods when it was last ready."""
     grace_starts: tuple[float, ...] = ()
-    """When it lost a readiness that it had earned, and was given time to regain it."""
+    """Each time that it stopped being ready and was given time to become ready again."""
     restarts: int = 0
     looked_at: float = -math.inf
     reported: frozenset[tuple[str, float]] = frozenset()
     """Each new pod that has been seen ready, and since when."""
     lag: float = 0.0
-    """The longest that such news has taken to come. News of a crash may take as long."""
+    """The longest that a pod's status has taken to arrive. A crash may be reported as late."""
     silent_since: float | None = None
     has_passed: bool = False
     pull_error: Symptom | None = None
@@ -101,5 +105,5 @@ class ObjectResult:
     due: float | None = None
     """When time alone will change the outcome."""
     clock: str = ""
-    """The clock that runs to `due`, or the one that has fired."""
+    """The name of the timeout that ends at `due`, or of the one that has ended."""
     warning: str = ""

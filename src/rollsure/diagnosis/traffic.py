@@ -1,4 +1,4 @@
-"""From failed requests, and what the pods were doing then, to the safeguard that is missing."""
+"""The report of `--probe`: failed requests, what the pods were doing then, and the fix."""
 
 import math
 from collections import Counter
@@ -27,6 +27,8 @@ _ADVICE = {
 
 
 class Sample(NamedTuple):
+    """One request of the probe."""
+
     at: float
     latency: float
     fault: str
@@ -34,7 +36,7 @@ class Sample(NamedTuple):
 
 
 class Span(NamedTuple):
-    """A new pod from when it is ready, an old one while it stops, or a workload with none ready."""
+    """A period in which a new pod is ready, an old pod stops, or a workload has no ready pod."""
 
     phase: Phase
     subject: Object
@@ -44,6 +46,8 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Burst:
+    """Failed requests that came close together, and their likely cause."""
+
     start: float
     end: float
     failed: int
@@ -94,7 +98,7 @@ def _explain(group: list[Sample], spans: Sequence[Span]) -> Burst:
 
 
 def _suspect(span: Span, start: float, *, is_error_reply: bool) -> tuple[int, Phase, str] | None:
-    """Its rank as a suspect (lower is likelier), what it was doing, and what would have helped."""
+    """A span's rank as the cause (lower is likelier), its phase, and the missing safeguard."""
     containers = dig(span.subject, "spec", "containers", default=[])
     if span.phase == "outage":
         return 0, "outage", "strategy"
@@ -111,7 +115,7 @@ def _suspect(span: Span, start: float, *, is_error_reply: bool) -> tuple[int, Ph
 
 
 def advice(found: Sequence[Burst]) -> str:
-    """For each safeguard that the failures point to, the one behind most of them first."""
+    """The advice for the missing safeguards. The one behind most failures comes first."""
     blame = Counter[str]()
     for burst in found:
         blame.update(dict.fromkeys(burst.safeguards, burst.failed))
@@ -119,7 +123,7 @@ def advice(found: Sequence[Burst]) -> str:
 
 
 def usual_share(baseline: Sequence[Sample]) -> float:
-    """The most of its requests that an endpoint with this baseline could be failing by itself."""
+    """The largest share of requests that may fail with no rollout, judging by the baseline."""
     failed = sum(bool(sample.fault) for sample in baseline)
     if not failed:
         return 0.0

@@ -1,4 +1,7 @@
-"""One look at an object, with no history of it: healthy, rolling out, stalled or degraded."""
+"""The health that `why` reports for an object: healthy, rolling out, stalled or degraded.
+
+It comes from one look at the cluster, with no history.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -21,7 +24,7 @@ from rollsure.readiness.status import State, Status
 
 
 class Health(StrEnum):
-    """The most urgent first."""
+    """An object's health. The most urgent comes first."""
 
     DEGRADED = "degraded"
     """It had rolled out, and no longer works in full."""
@@ -37,6 +40,8 @@ class Health(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Scene:
+    """The cluster as it was observed, and the rules to judge it by."""
+
     snapshot: Snapshot
     moment: Moment
     rules: Sequence[KindRule] = ()
@@ -45,6 +50,8 @@ class Scene:
 
 @dataclass(frozen=True, slots=True)
 class Triage:
+    """An object's health, and the symptom that explains it."""
+
     health: Health
     state: State
     message: str
@@ -84,7 +91,7 @@ def triage(obj: Object, scene: Scene, *, has_status: bool = True) -> Triage:
 
 
 def needs(obj: Object, found: Triage, scene: Scene) -> set[Ref | Query]:
-    """What to read before the last word on it."""
+    """The objects and events to read before the object's health is final."""
     if found.health is Health.HEALTHY:
         return set()
     now = scene.moment.now
@@ -98,7 +105,7 @@ def needs(obj: Object, found: Triage, scene: Scene) -> set[Ref | Query]:
 
 
 def _needs_no_diagnosis(obj: Object, status: Status, snapshot: Snapshot) -> bool:
-    """Spares the rules most of a large cluster's pods."""
+    """Whether diagnosis can be skipped. That saves time on most pods of a large cluster."""
     kind = objects.group_kind(obj)
     if status.state is State.READY and kind in (*kinds.SERVING, kinds.POD):
         return not any(
@@ -126,7 +133,7 @@ def _with_fault(obj: Object, status: Status, fault: Symptom, snapshot: Snapshot)
         fault = replace(
             fault, fix="Delete that pod: a StatefulSet replaces none while one is down."
         )
-    # Its controller may yet bring a custom resource round; only its own rule can say otherwise.
+    # A controller may still repair a custom resource, so only its own rule can call it failed.
     state = status.state if kinds.is_custom(kind) else State.FAILED
     return Triage(health, state, status.message, replace(fault, is_recovered=False), is_fault=True)
 
@@ -169,7 +176,7 @@ def _had_rolled_out(obj: Object, status: Status, snapshot: Snapshot) -> bool:
             return False
     progressing = objects.condition(obj, "Progressing")
     if kind == kinds.DEPLOYMENT and progressing.get("reason") == "NewReplicaSetAvailable":
-        # Going back to a ReplicaSet that was kept leaves the last rollout's condition standing.
+        # Going back to a ReplicaSet that was kept leaves the last rollout's condition in place.
         revision = revisions.newest(obj, snapshot)
         return revision is None or f'"{objects.name(revision)}"' in progressing.get("message", "")
     if kind == kinds.DEPLOYMENT and progressing.get("status") in ("True", "False"):
@@ -178,7 +185,7 @@ def _had_rolled_out(obj: Object, status: Status, snapshot: Snapshot) -> bool:
 
 
 def _unreachable_node(obj: Object, snapshot: Snapshot) -> Symptom | None:
-    """When a node goes silent, its pods are marked unready and the rest of their status stands."""
+    """Pods on a node that has stopped reporting. Only their Ready condition changes."""
     new = revisions.new_pods(obj, snapshot) if workloads.template(obj) else []
     lost = [
         pod
@@ -202,7 +209,7 @@ def _unreachable_node(obj: Object, snapshot: Snapshot) -> Symptom | None:
 
 
 def _overdue(obj: Object, status: Status, found: list[Symptom], scene: Scene) -> Symptom | None:
-    """A clock has run out, so whatever is seen is to blame."""
+    """The symptom to blame once a timeout has passed. Any symptom will do then."""
     kind, snapshot = objects.group_kind(obj), scene.snapshot
     if status.state is not State.PROGRESSING or kind not in (*kinds.SERVING, kinds.POD):
         return None

@@ -1,4 +1,7 @@
-"""When a symptom becomes a failure. A false alarm undoes a good release, so each must be earned."""
+"""Deadlines: when a symptom, or a lack of progress, fails the gate.
+
+A false alarm rolls back a good release, so a less certain symptom gets more time.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -20,7 +23,7 @@ _FAILURES = _MOST_GRACES = 3
 def fails_at(
     symptom: Symptom, target: Target, history: ObjectHistory, patience: Mapping[Code, float]
 ) -> Deadline | None:
-    """When this symptom fails the gate if nothing changes; None where only the deadline can."""
+    """When this symptom fails the gate if nothing changes. None if only the deadline can."""
     code = symptom.code
     if symptom.hope or not _is_current(symptom, target, history):
         return None
@@ -28,8 +31,8 @@ def fails_at(
     if code in patience:
         if symptom.is_recovered or (symptom.failures and not symptom.is_down):
             return None
-        clock = f"{durations.to_text(patience[code])} of patience for {code}"
-        return Deadline(first_seen + patience[code], clock)
+        timeout = f"{durations.to_text(patience[code])} of patience for {code}"
+        return Deadline(first_seen + patience[code], timeout)
     if symptom.certainty is Certainty.UNCHANGED:
         return Deadline(first_seen + UNCHANGED_FOR, f"unchanged for {UNCHANGED_FOR:.0f}s")
     is_repeated = symptom.certainty is Certainty.THIRD_FAILURE and symptom.failures >= _FAILURES
@@ -37,7 +40,7 @@ def fails_at(
 
 
 def _is_current(symptom: Symptom, target: Target, history: ObjectHistory) -> bool:
-    """False for what happened before the change that may have cured it."""
+    """Whether the symptom happened after the change that may have fixed it."""
     if symptom.at is None:
         return True
     cured_at = max(target.changed_at or 0.0, history.had_grace_at.get(symptom.code, 0.0))
@@ -51,10 +54,11 @@ def _is_current(symptom: Symptom, target: Target, history: ObjectHistory) -> boo
 
 
 def deadline(target: Target, history: ObjectHistory) -> Deadline:
+    """The object's deadline: its own timeout, or else ten minutes without progress."""
     if target.deadline is None:
-        clock = f"{durations.to_text(WITHOUT_PROGRESS)} without progress"
+        timeout = f"{durations.to_text(WITHOUT_PROGRESS)} without progress"
         return Deadline(
-            max((history.progressed_at, *history.grace_starts)) + WITHOUT_PROGRESS, clock
+            max((history.progressed_at, *history.grace_starts)) + WITHOUT_PROGRESS, timeout
         )
     if not history.grace_starts:
         return target.deadline
@@ -62,7 +66,7 @@ def deadline(target: Target, history: ObjectHistory) -> Deadline:
 
 
 def grant_grace(history: ObjectHistory, now: float) -> ObjectHistory:
-    """What met its deadline once has its time over again, but not for ever."""
+    """Restarts the timeout of an object that was ready once. It does so only a few times."""
     if len(history.grace_starts) >= _MOST_GRACES:
         return history
     return replace(history, grace_starts=(*history.grace_starts, now))

@@ -1,4 +1,4 @@
-"""Claims that are not bound, and volumes that cannot be mounted."""
+"""Causes in which a claim is not bound, or a volume cannot be mounted."""
 
 from dataclasses import replace
 

@@ -1,1 +1,1 @@
-"""Events and reports as text for people and programs."""
+"""Output: events and reports as text, for people and for programs."""

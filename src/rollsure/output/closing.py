@@ -1,4 +1,7 @@
-"""The closing block: what failed, why, what was restored, and what to do."""
+"""The summary at the end of a run: what failed, why, what was restored and what to do.
+
+The JUnit, Markdown, GitHub and HTML reports use its title, verdict and causes too.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -17,7 +20,7 @@ _RESUMABLE = ("deploy", "rollback", "delete")
 
 
 def render(report: Report, command: str) -> list[str]:
-    """`command`: deploy, wait, rollback, delete, or another that changes objects."""
+    """The summary's lines. `command` is the command that ran, such as deploy, wait or delete."""
     if report.cause is None:
         lines = _dry_run(report) if report.is_dry_run else _success(report, command)
     else:
@@ -74,7 +77,7 @@ def by_urgency(report: Report) -> list[ObjectReport]:
 
 
 def other_causes(report: Report) -> list[tuple[ObjectReport, Cause]]:
-    """Those of the objects in trouble, the root cause aside."""
+    """The causes of the failed objects, without the root cause."""
     causes = [(item, item.cause) for item in report.objects if item.cause]
     return [(item, cause) for item, cause in causes if cause != report.cause]
 

@@ -1,4 +1,4 @@
-"""Findings as lines for a person. Repeats are grouped, so that a large release fits a page."""
+"""The findings of the checks, as text. Repeats are grouped, so a large release fits a page."""
 
 import textwrap
 from collections import Counter, defaultdict
@@ -16,7 +16,7 @@ _NAMED = 30
 
 
 def render(findings: Sequence[Finding]) -> list[str]:
-    """One block for each rule, gravest first, then the totals."""
+    """One block for each rule, with the most serious first, and then the totals."""
     lines: list[str] = []
     for group in _grouped(findings):
         lines += [*_block(group), ""]
@@ -26,7 +26,7 @@ def render(findings: Sequence[Finding]) -> list[str]:
 
 
 def summarise(findings: Sequence[Finding]) -> list[str]:
-    """One line for each rule. All but a note is spelled out, since the deploy may meet it."""
+    """One line for each rule. Errors and warnings are given in full, as the deploy may hit them."""
     summaries = {rule.name: rule.summary for rule in RULES}
     by_rule: dict[str, list[Finding]] = defaultdict(list)
     for group in _grouped(findings):
@@ -51,7 +51,7 @@ def _block(group: list[Finding]) -> Iterator[str]:
     first = group[0]
     yield f"{first.severity} {first.rule}" + (f" ({len(group)} times)" if group[1:] else "")
     most = _IN_FULL[first.severity]
-    # Each error needs its own cure, while one example serves for a repeated warning.
+    # Each error needs its own fix, while one example serves for a repeated warning.
     shown = most if first.severity == Severity.ERROR or len(group) <= most else 1
     for finding, following in zip(group[:shown], [*group[1:shown], None], strict=False):
         yield plain("  " + " ".join(filter(None, (_place(finding), str(finding.object)))))

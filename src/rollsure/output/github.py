@@ -1,4 +1,4 @@
-"""GitHub Actions' annotations, which it shows on a manifest's line."""
+"""GitHub Actions annotations, which GitHub shows on a manifest's line."""
 
 import re
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""A report as JUnit XML: a case for the run as a whole, and one for each object."""
+"""The JUnit XML report. It has one test case for the whole run, and one for each object."""
 
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element, SubElement, indent, tostring

@@ -1,4 +1,4 @@
-"""The live view: a row for each workload, redrawn below the log."""
+"""The live view in a terminal: one row for each workload, redrawn below the log."""
 
 import os
 from typing import TextIO
@@ -25,10 +25,10 @@ _ERASE_BELOW = "\r\x1b[K\x1b[C\x1b[J\r"
 
 
 class LiveView:
-    """Between draws the cursor rests, visible, on a blank line above the view.
+    """The view on one terminal. Between draws the cursor stays visible, on a line above it.
 
-    rich's own Live erases upwards by a count of lines, which a resize makes wrong, and hides the
-    cursor, which a killed or suspended run would leave hidden.
+    rich's own Live is not used. It erases upwards by a count of lines, which a resize makes wrong.
+    It also hides the cursor, which a killed or suspended run would leave hidden.
     """
 
     def __init__(self, stream: TextIO, board: Board, names: Names) -> None:
@@ -71,7 +71,7 @@ class LiveView:
 def frame(
     board: Board, names: Names, now: float, size: tuple[int, int], *, is_ascii: bool = False
 ) -> list[Text]:
-    """Lines that fit the size. Where the rows do not, the most urgent are kept."""
+    """The view's lines, cut to the size. If the rows do not fit, the most urgent are kept."""
     if not board.rows:
         return []
     width, height = max(size[0], 1), max(size[1], 1)
@@ -138,7 +138,7 @@ def _mark(row: Row, is_ascii: bool) -> tuple[str, str]:
 
 
 def _fitted(label: str, width: int) -> Text:
-    """The kind gives way first, then the middle: names often differ only at one end."""
+    """A label cut to the width. The kind goes first, then the middle: names differ at the ends."""
     if len(label) > width:
         label = label.partition("/")[2]
     if len(label) > width:

@@ -1,4 +1,7 @@
-"""Events as plain lines, for a CI log. Their number follows the time taken, not the release."""
+"""The progress log: events as plain lines, for CI.
+
+The number of lines depends on how long the run takes, not on the size of the release.
+"""
 
 import math
 from collections import Counter
@@ -13,7 +16,7 @@ from rollsure.output.names import Names
 from rollsure.output.text import plain
 from rollsure.readiness.status import State
 
-# Evidence shown with a cause when it is first seen. The closing block has all of it.
+# Evidence shown with a cause when it is first seen. The summary has all of it.
 _EARLY_EVIDENCE = 3
 # How many objects in each phase get a line of one sort. The rest are counted.
 _NAMED, _FOLLOWED, _BLAMED = 20, 10, 5
@@ -22,6 +25,8 @@ _PROGRESS_EVERY, _TALLY_EVERY, _HEARTBEAT = 5.0, 10.0, 30.0
 
 @dataclass(slots=True)
 class Row:
+    """The latest progress and cause of one awaited object."""
+
     latest: events.Progress
     cause: Cause | None = None
 
@@ -31,7 +36,7 @@ class Row:
 
     @property
     def urgency(self) -> int:
-        """Lowest first."""
+        """The row's place in a list. The most urgent has the lowest number."""
         if self.cause or self.latest.state is State.FAILED:
             return 0
         return 3 if self.is_ready else 2 if self.latest.clock == "soak" else 1
@@ -45,6 +50,8 @@ class Row:
 
 
 class Board:
+    """The current state of each awaited object, from events. The live view shows it too."""
+
     def __init__(self) -> None:
         self.rows: dict[Ref, Row] = {}
         self.phase = ""
@@ -64,7 +71,7 @@ class Board:
 
     @property
     def waiting(self) -> list[Row]:
-        """The most urgent first."""
+        """The rows that are not ready, with the most urgent first."""
         rows = (row for row in self.rows.values() if not row.is_ready)
         return sorted(rows, key=lambda row: row.urgency)
 
@@ -79,7 +86,7 @@ class Board:
 
 class Log:
     def __init__(self, names: Names | None = None, *, tells_progress: bool = True) -> None:
-        """Without `tells_progress`, it leaves to a live view what that shows."""
+        """`tells_progress` is false when a live view shows the progress instead."""
         self.board = Board()
         self._name = names or Names()
         self._tells_progress = tells_progress
@@ -100,7 +107,7 @@ class Log:
         return self._stamped(event.at, [*lines, *self._lines(event)])
 
     def tick(self, now: float) -> list[str]:
-        """What was held back and is now due, or a sign of life. Call it about once a second."""
+        """The delayed lines that are now due, or a heartbeat. Call it about once a second."""
         rows = self.board.rows
         lines = [line for ref in self._told for line in self._progress(rows[ref], now)]
         is_crowded = bool(self._unnamed) or len(self._awaited) > _FOLLOWED
@@ -156,7 +163,7 @@ class Log:
 
     def _ready(self, event: events.Progress) -> list[str]:
         self._told.pop(event.ref, None)
-        # What was ready at first sight is no news.
+        # An object that was ready from the start needs no line.
         if event.ref not in self._awaited:
             return []
         self._awaited.remove(event.ref)

@@ -1,4 +1,4 @@
-"""A report as Markdown, for a step summary or a comment on a pull request."""
+"""The Markdown report, for a step summary or a comment on a pull request."""
 
 import re
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""Names that tell objects apart, and are no longer than they need to be."""
+"""Short names for objects. A name has a group or namespace only where it needs one."""
 
 from collections.abc import Iterable
 
@@ -6,14 +6,16 @@ from rollsure.core.objects import Ref
 
 
 class Names:
+    """The short names of objects, with a group or namespace only where one is needed."""
+
     def __init__(self, home: str = "") -> None:
-        """`home`: the namespace that goes without saying. By default, the first one met."""
+        """`home` is the namespace that is left out. By default, it is the first one seen."""
         self.home = home
         self._groups: dict[str, str] = {}
 
     @classmethod
     def among(cls, refs: Iterable[Ref]) -> "Names":
-        """Names every namespace, where there are several."""
+        """Names for these objects, which show every namespace if there are several."""
         return cls("*" if len({ref.namespace for ref in refs} - {""}) > 1 else "")
 
     def __call__(self, ref: Ref) -> str:

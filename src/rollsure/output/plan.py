@@ -1,4 +1,4 @@
-"""A plan, for a person: the diff, each rollout, and what would stop the deploy."""
+"""The output of `plan`: the diff, a chart of each rollout, and what would block the deploy."""
 
 from collections.abc import Iterator, Sequence
 
@@ -129,6 +129,7 @@ def _verdict(plan: Plan) -> Iterator[str]:
 
 
 def draw(timeline: Sequence[Moment], *, is_ascii: bool = False) -> list[str]:
+    """A chart of old and new pods over time, as stacked columns of text."""
     marks = _ASCII if is_ascii else _BLOCKS
     stacks = [_stack(moment) for moment in _columns(timeline)]
     top = max(map(sum, stacks))
@@ -149,7 +150,7 @@ def draw(timeline: Sequence[Moment], *, is_ascii: bool = False) -> list[str]:
 
 
 def _columns(timeline: Sequence[Moment]) -> list[Moment]:
-    """Where a column spans several moments, it shows the one with the fewest available."""
+    """The moment for each column. Of several, it is the one with the fewest available pods."""
     span = timeline[-1].at / _WIDTH
     columns, index = [], 0
     for column in range(_WIDTH):

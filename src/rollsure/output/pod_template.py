@@ -1,4 +1,4 @@
-"""A pod template as `kubectl rollout history --revision` describes it, tab for tab."""
+"""A pod template and its volumes, as `kubectl rollout history --revision` prints them."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -236,7 +236,7 @@ def _mounts(container: Object) -> Iterator[str]:
 
 
 def _volume(volume: Object) -> Iterator[str]:
-    """A driver that is not in the table, such as a retired in-tree one, has its fields listed."""
+    """A volume's lines. For a kind that is not in the table, they list all of its fields."""
     kind = next((key for key in volume if key != "name"), "emptyDir")
     source = volume.get(kind) or {}
     title, rows = _VOLUME_KINDS.get(kind) or (kind, tuple((key, key, "") for key in source))
@@ -277,7 +277,7 @@ def _claim(claim: Object) -> Iterator[str]:
 
 
 def _go_text(item: Any) -> str:
-    """As Go prints it."""
+    """A value as Go prints it."""
     if isinstance(item, list):
         return f"[{' '.join(map(_go_text, item))}]"
     return str(item).lower() if isinstance(item, bool) else str(item)

@@ -1,4 +1,4 @@
-"""Objects in the forms that kubectl's -o gives them."""
+"""kubectl's `-o` formats for objects: json, yaml, name and jsonpath."""
 
 import json
 import re
@@ -17,7 +17,7 @@ _STRING = "tag:yaml.org,2002:str"
 
 
 def name_of(obj: Object) -> str:
-    """As in `deployment.apps/api`."""
+    """The object's name as kubectl prints it, such as `deployment.apps/api`."""
     group, kind = objects.group_kind(obj)
     resource = f"{kind.lower()}.{group}" if group else kind.lower()
     return plain(f"{resource}/{objects.name(obj)}")

@@ -1,4 +1,4 @@
-"""What stands around the deploys of a rehearsal."""
+"""The output of `rehearse`: the heading of each deploy, and the notes at the end."""
 
 from collections.abc import Iterable, Iterator
 

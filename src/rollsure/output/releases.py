@@ -1,4 +1,4 @@
-"""Releases and their deploys, as tables."""
+"""The output of `releases`: a table of deploys for each release."""
 
 from collections.abc import Sequence
 

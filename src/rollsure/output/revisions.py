@@ -1,4 +1,4 @@
-"""What `history`, `undo` and `set env --list` print."""
+"""The output of `history`, `undo` and `set env --list`."""
 
 from collections.abc import Iterator
 
@@ -31,14 +31,14 @@ def history(found: WorkloadHistory, *, revision: int = 0, diff: bool = False) ->
 
 
 def as_object(workload: Object, revision: Revision) -> Object:
-    """For -o: a Deployment's ReplicaSet, or else the workload with that revision's template."""
+    """The object for `-o`: a Deployment's ReplicaSet, or else the workload with that template."""
     if rollout_verbs.is_deployment(workload):
         return revision.object
     return rollout_verbs.with_template(workload, revision.object)
 
 
 def undo_preview(workload: Object, revision: Object) -> str:
-    """What stands for "rolled back" in a client-side dry run."""
+    """The text that a client-side dry run prints in place of "rolled back"."""
     opening = "" if rollout_verbs.is_deployment(workload) else "will roll back to "
     return opening + "".join(f"{line}\n" for line in pod_template.describe(_template(revision)))
 

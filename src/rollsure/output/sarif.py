@@ -1,4 +1,4 @@
-"""Findings as SARIF 2.1.0, which code scanning shows on the manifest's line."""
+"""The SARIF 2.1.0 report of findings, which code scanning shows on the manifest's line."""
 
 import hashlib
 import os

@@ -1,4 +1,4 @@
-"""Keeps text from a cluster or a manifest as text, wherever it is printed."""
+"""Safe text: what comes from a cluster or a manifest must not act as a command when printed."""
 
 import re
 

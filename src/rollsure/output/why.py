@@ -1,4 +1,4 @@
-"""A survey as text: a table with the troubled first, and then each of those in full."""
+"""The output of `why`: a table with the unhealthy objects first, then each of them in full."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,1 +1,1 @@
-"""Whether an object has reached the state that its spec asks for. Pure."""
+"""Readiness: whether an object has reached the state that its spec asks for. It is pure."""

@@ -1,4 +1,4 @@
-"""Picks the readiness rule for an object."""
+"""The readiness of any object. This file picks the rule: annotation, built-in or custom."""
 
 from collections.abc import Iterable, Sequence
 
@@ -16,7 +16,7 @@ from rollsure.readiness.status import State, Status
 
 
 def is_awaited(obj: Object, directives: Directives = NONE) -> bool:
-    """False where being accepted is all there is to it."""
+    """Whether the gate waits for the object. Some are done once the API server accepts them."""
     if directives.skip_await:
         return False
     kind = objects.group_kind(obj)
@@ -32,7 +32,11 @@ def assess(
     rules: Sequence[KindRule] = (),
     has_status: bool = True,
 ) -> Status:
-    """`has_status`: whether the kind has a status subresource, so that silence means something."""
+    """The object's readiness.
+
+    `has_status` says whether its kind has a status subresource. If it has none, a missing status
+    means ready.
+    """
     if directives.fail_if and all(item.holds_anywhere(obj) for item in directives.fail_if):
         evidence = tuple(item.describe(obj) for item in directives.fail_if)
         return Status(State.FAILED, "its fail-if condition holds", evidence)
@@ -83,7 +87,7 @@ def _lags(obj: Object) -> bool:
 
 
 def assess_custom(obj: Object, *, rules: Sequence[KindRule] = (), built_in: bool = True) -> Status:
-    """Asks the user's rules, then ours for the kind, then the generic rule, until one answers."""
+    """A custom resource's readiness, from the user's rules, then ours, then the generic rule."""
     if objects.is_terminating(obj):
         return Status(State.PROGRESSING, "it is being deleted")
     ours = operators.rules_for(objects.group_kind(obj)) if built_in else ()
@@ -101,8 +105,10 @@ def assess_custom(obj: Object, *, rules: Sequence[KindRule] = (), built_in: bool
 
 
 def has_generation_marker(obj: Object) -> bool:
-    """Whether the status says which generation it describes. Without that, an answer just after
-    an update may be about the spec before it."""
+    """Whether the status says which generation it describes.
+
+    If it does not, the status just after an update may be about the earlier spec.
+    """
     marks = (
         *map(generations.of_condition, objects.conditions(obj)),
         *attachment_generations(obj),

@@ -1,4 +1,4 @@
-"""The readiness rule of each built-in kind. A kind with none is ready once it is accepted."""
+"""The readiness rule of each built-in kind. A kind with no rule is ready once it is accepted."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ from rollsure.readiness.status import State, Status
 
 
 def quote(condition: Object) -> str:
-    """A condition in its own words."""
+    """A condition as text, with its reason and message."""
     said = ": ".join(filter(None, (condition.get("reason"), condition.get("message"))))
     return f"{condition.get('type')}={condition.get('status')}" + (f" ({said})" if said else "")
 
@@ -88,6 +88,7 @@ def storage_class(claim: Object) -> Ref | None:
 
 
 def awaits_first_consumer(claim: Object, snapshot: Snapshot) -> bool:
+    """Whether a claim is Pending by design: its class binds it only when a pod uses it."""
     is_pending = dig(claim, "status", "phase", default="Pending") == "Pending"
     is_placed = "volume.kubernetes.io/selected-node" in objects.annotations(claim)
     if not is_pending or is_placed or dig(claim, "spec", "volumeName"):

@@ -1,4 +1,4 @@
-"""The annotations by which an object says how it is to be awaited."""
+"""The annotations that say how to wait for an object, such as `rollsure/wait-for`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ NONE = Directives()
 
 
 def read(obj: Object) -> Directives:
-    """Our annotation wins over Pulumi's. A malformed one is an InputError."""
+    """The object's directives. Ours win over Pulumi's, and a malformed one is an InputError."""
     if not objects.annotations(obj):
         return NONE
     timeout = annotation(obj, durations.parse, "rollsure/timeout")
@@ -45,7 +45,7 @@ def read(obj: Object) -> Directives:
 
 
 def read_leniently(obj: Object) -> Directives:
-    """For a live object, whose annotations are not this run's input to refuse."""
+    """`read` for a live object. Its annotations are not input, so a malformed one is no error."""
     try:
         return read(obj)
     except InputError:

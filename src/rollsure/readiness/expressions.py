@@ -1,4 +1,4 @@
-"""The grammar of `rollsure/wait-for` and `rollsure/fail-if`: that of `kubectl wait --for`."""
+"""The expressions of `rollsure/wait-for` and `rollsure/fail-if`, as in `kubectl wait --for`."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""A workload's revisions, and which of its pods belong to the newest."""
+"""A workload's revisions, and which of its pods belong to the newest one."""
 
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, workloads

@@ -1,4 +1,4 @@
-"""Readiness of the kinds that keep pods running, from their own status."""
+"""The readiness of Deployments, StatefulSets and the other kinds that keep pods running."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""What a readiness rule answers."""
+"""The status that a readiness rule returns: a state, a message and evidence."""
 
 from dataclasses import dataclass
 from enum import StrEnum

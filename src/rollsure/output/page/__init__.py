@@ -1,1 +1,1 @@
-"""A run as one HTML page that needs nothing else."""
+"""The HTML report: one page that needs no other file."""

@@ -1,4 +1,4 @@
-"""The page itself. It holds no script, and its policy lets it fetch nothing."""
+"""The HTML report, with its SVG charts. It has no script and can fetch nothing."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,6 +25,8 @@ _TIME_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
 
 
 class Markup(str):
+    """HTML that `tag` built. Any other text is escaped, so it cannot become markup."""
+
     __slots__ = ()
 
 
@@ -181,6 +183,8 @@ def _place(file: str, line: int) -> str:
 
 
 class _Axes:
+    """The axes of a chart. All charts share one axis of time."""
+
     def __init__(self, seconds: float, most: int) -> None:
         self.seconds, self.most = max(seconds, 1.0), max(most, 1)
 
@@ -252,7 +256,7 @@ def _requests_chart(timeline: Sequence[Second], marks: Sequence[Mark], seconds: 
 
 
 def tag(name: str, /, *children: object, **attributes: object) -> Markup:
-    """In an attribute's name `_` stands for `-`, and is dropped at the end: `class_`."""
+    """An HTML element. In an attribute's name, `_` stands for `-`, and a last `_` is dropped."""
     listed = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{_text(value)}"'
         for key, value in attributes.items()

@@ -1,4 +1,4 @@
-"""What a run's events say of its course."""
+"""The timeline of a run for the HTML report, collected from its events."""
 
 from typing import NamedTuple
 
@@ -19,10 +19,12 @@ class Mark(NamedTuple):
     at: float
     label: str
     ref: Ref | None = None
-    """None where it is of the whole run."""
+    """This is None for a mark that is about the whole run."""
 
 
 class Timeline:
+    """The pod counts, marks and log lines of a run, collected from its events."""
+
     def __init__(self, names: Names | None = None) -> None:
         self.steps: dict[Ref, list[PodCounts]] = {}
         self.marks: list[Mark] = []

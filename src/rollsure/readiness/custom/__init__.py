@@ -1,1 +1,1 @@
-"""Readiness of custom resources: a rule for the kind where there is one, else the generic rule."""
+"""The readiness of custom resources: rules for known kinds, and a generic rule for the rest."""

@@ -1,4 +1,9 @@
-"""Signals from conditions, of either polarity, at the top of the status or nested in it."""
+"""The generic rule's reading of conditions, at the top of a status or nested in it.
+
+True may be good or bad, depending on the condition's type. This file also reads the Gateway API's
+convention, which many policies share: one set of conditions for each parent or ancestor that the
+object attaches to.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,7 +11,7 @@ from typing import Any
 from rollsure.core.objects import Object, dig, namespace
 from rollsure.readiness.custom import generations
 from rollsure.readiness.custom.vocabulary import (
-    Indication,
+    Says,
     Signal,
     Tone,
     quote_condition,
@@ -17,27 +22,27 @@ from rollsure.readiness.custom.vocabulary import (
 )
 
 _SUMMARIES = word_set("ready available healthy succeeded complete completed")
-"""True, each of these speaks for the whole object."""
+"""When one of these is true, the whole object is ready."""
 _ESSENTIAL = _SUMMARIES | word_set("""
     accepted admitted applied programmed reconciled reconcilesuccess resolvedrefs synced uptodate
     valid
 """)
-"""False, each of these holds the object back whatever the others say."""
+"""When one of these is false, the object is not ready, whatever the others say."""
 _MILESTONES = word_set("found initialised initialized launched registered scheduled started")
-"""True, these say only that work has begun."""
+"""When one of these is true, it says only that work has begun."""
 _ALWAYS_WORK = word_set("progressing reconciling")
 _ADVICE = word_set("deprecated deprecation disruption upgradeable warning warnings")
 _UPKEEP = word_set("archiving backup backups")
-"""Trouble with these is worth a note, but it is not this release's."""
+"""Trouble with these is worth a note, but this release did not cause it."""
 _OPTIONAL = word_set("""
     asexpected disabled notapplicable notconfigured notenabled notneeded notrequested notrequired
     skipped
 """)
 _OTHER_STATUSES = {
-    Tone.BROKEN: Indication.FAULT,
-    Tone.LACKING: Indication.FAULT,
-    Tone.BUSY: Indication.WORKING,
-    Tone.GOOD: Indication.FINE,
+    Tone.BROKEN: Says.FAULT,
+    Tone.LACKING: Says.FAULT,
+    Tone.BUSY: Says.WORKING,
+    Tone.GOOD: Says.FINE,
 }
 ATTACHMENT_KEYS = {"parents": "parentRef", "ancestors": "ancestorRef"}
 
@@ -55,7 +60,7 @@ def entries(value: Any) -> list[Object]:
 
 
 def read(obj: Object, found: list[Object], where: str = "") -> Iterator[Signal]:
-    """`where` names the part of the status that holds the conditions; empty for the top."""
+    """The signals in some conditions. `where` is their path in the status, or "" for the top."""
     current = [c for c in found if not generations.lag(obj, generations.of_condition(c))]
     caught_up = any(generations.of_condition(c) for c in current)
     summaries = [c for c in current if _name(c) in _SUMMARIES and _status(c) == "true"]
@@ -64,13 +69,9 @@ def read(obj: Object, found: list[Object], where: str = "") -> Iterator[Signal]:
         if lag := generations.lag(obj, generations.of_condition(condition)):
             # Beside current conditions, a minor one that lags is one that is written only once.
             if not caught_up or _name(condition) in _ESSENTIAL:
-                yield Signal(Indication.STALE, f"{text}, which {lag}")
-            elif not summaries and _judge(condition, []) in (
-                Indication.FAULT,
-                Indication.WORKING,
-                Indication.DOUBT,
-            ):
-                yield Signal(Indication.DOUBT, f"{text}, which {lag}")
+                yield Signal(Says.STALE, f"{text}, which {lag}")
+            elif not summaries and _judge(condition, []) in (Says.FAULT, Says.WORKING, Says.DOUBT):
+                yield Signal(Says.DOUBT, f"{text}, which {lag}")
         elif says := _judge(condition, summaries):
             yield Signal(says.of_a_part() if where else says, text)
 
@@ -88,7 +89,7 @@ def _status(condition: Object) -> str:
     return scalar(condition.get("status", condition.get("state", "True"))).lower()
 
 
-def _judge(condition: Object, summaries: list[Object]) -> Indication | None:
+def _judge(condition: Object, summaries: list[Object]) -> Says | None:
     parts, status = words(_type(condition)), _status(condition)
     if not _ADVICE.isdisjoint(parts):
         return None
@@ -98,84 +99,69 @@ def _judge(condition: Object, summaries: list[Object]) -> Indication | None:
         says = _when_not_true(condition, summaries)
     else:
         says = _OTHER_STATUSES.get(tone(status))
-        says = says or (Indication.WORKING if _name(condition) in _ESSENTIAL else None)
+        says = says or (Says.WORKING if _name(condition) in _ESSENTIAL else None)
     is_minor = scalar(condition.get("severity")) == "Info" or not _UPKEEP.isdisjoint(parts)
-    if (
-        says in (Indication.FAULT, Indication.WORKING)
-        and is_minor
-        and _name(condition) not in _ESSENTIAL
-    ):
-        return Indication.DOUBT
+    if says in (Says.FAULT, Says.WORKING) and is_minor and _name(condition) not in _ESSENTIAL:
+        return Says.DOUBT
     return says
 
 
-def _when_true(condition: Object, summaries: list[Object]) -> Indication | None:
+def _when_true(condition: Object, summaries: list[Object]) -> Says | None:
     name, reason = _name(condition), tone(scalar(condition.get("reason")))
     match tone(_type(condition)):
         case Tone.BROKEN | Tone.LACKING:
-            return Indication.TERMINAL if name == "stalled" else Indication.FAULT
+            return Says.TERMINAL if name == "stalled" else Says.FAULT
         case Tone.PAUSED:
-            return Indication.SUSPENDED
+            return Says.SUSPENDED
         case _ if name.endswith(tuple(_MILESTONES)):
             return None
         case Tone.BUSY if name in _ALWAYS_WORK:
             # As on a Deployment, Progressing stays true once done, and the reason tells.
-            return None if reason is Tone.GOOD else Indication.WORKING
+            return None if reason is Tone.GOOD else Says.WORKING
         case Tone.BUSY:
-            return None if _outlived(condition, summaries) else Indication.WORKING
+            return None if _outlived(condition, summaries) else Says.WORKING
         case Tone.GOOD:
             return _when_good(condition, reason)
-    return {Tone.GOOD: Indication.FINE, Tone.BROKEN: Indication.DOUBT}.get(reason)
+    return {Tone.GOOD: Says.FINE, Tone.BROKEN: Says.DOUBT}.get(reason)
 
 
-def _when_good(condition: Object, reason: Tone) -> Indication:
+def _when_good(condition: Object, reason: Tone) -> Says:
     if reason is Tone.BROKEN:
-        return Indication.FAULT
+        return Says.FAULT
     # Ansible-based operators: it is the reconciliation that runs, until the reason is Successful.
     if _name(condition) == "running" == scalar(condition.get("reason")).lower():
-        return (
-            Indication.WORKING
-            if "reconcil" in scalar(condition.get("message")).lower()
-            else Indication.FINE
-        )
-    return Indication.READY if _name(condition) in _SUMMARIES else Indication.FINE
+        return Says.WORKING if "reconcil" in scalar(condition.get("message")).lower() else Says.FINE
+    return Says.READY if _name(condition) in _SUMMARIES else Says.FINE
 
 
 def _outlived(condition: Object, summaries: list[Object]) -> bool:
-    """Some controllers leave each stage true behind them, like a log."""
+    """Whether the object became ready after this stage. Some controllers leave each stage true."""
     began = generations.changed(condition)
     return bool(began) and any(generations.changed(summary) >= began for summary in summaries)
 
 
-def _when_not_true(condition: Object, summaries: list[Object]) -> Indication | None:
+def _when_not_true(condition: Object, summaries: list[Object]) -> Says | None:
     name, reason = _name(condition), scalar(condition.get("reason"))
     polarity, why = tone(_type(condition)), tone(reason)
     if name in _ESSENTIAL:
         if why is Tone.PAUSED:
-            return Indication.SUSPENDED
-        return (
-            Indication.FAULT
-            if _status(condition) == "false" and why != Tone.BUSY
-            else Indication.WORKING
-        )
+            return Says.SUSPENDED
+        return Says.FAULT if _status(condition) == "false" and why != Tone.BUSY else Says.WORKING
     if polarity in (Tone.BROKEN, Tone.LACKING, Tone.PAUSED):
         return None
     if "".join(words(reason)).endswith(tuple(_OPTIONAL)):
         return None
     if why is Tone.BROKEN:
-        return Indication.FAULT
+        return Says.FAULT
     if name.endswith(("ready", "available", "healthy")) and name != "updateavailable":
         # Ready is by convention the sum of those that matter. Nothing else is.
-        return (
-            Indication.DOUBT if any(_name(c) == "ready" for c in summaries) else Indication.WORKING
-        )
+        return Says.DOUBT if any(_name(c) == "ready" for c in summaries) else Says.WORKING
     is_positive = polarity is Tone.GOOD or name.endswith("scheduled")
-    return (
-        Indication.DOUBT if is_positive or (polarity is Tone.NEUTRAL and why is Tone.BUSY) else None
-    )
+    return Says.DOUBT if is_positive or (polarity is Tone.NEUTRAL and why is Tone.BUSY) else None
 
 
 def read_attachments(obj: Object) -> Iterator[Signal]:
+    """The signals in the conditions for each parent or ancestor."""
     for key, ref_key in ATTACHMENT_KEYS.items():
         attached = [e for e in _mappings(dig(obj, "status", key)) if ref_key in e]
         if not attached:
@@ -183,7 +169,7 @@ def read_attachments(obj: Object) -> Iterator[Signal]:
         wanted = _mappings(dig(obj, "spec", "parentRefs")) if key == "parents" else []
         for ref in wanted:
             if not any(_names(obj, entry[ref_key], ref) for entry in attached):
-                yield Signal(Indication.WORKING, f"{_label(ref)} has not accepted it")
+                yield Signal(Says.WORKING, f"{_label(ref)} has not accepted it")
         for entry in attached:
             if not _is_left_over(obj, entry, attached, wanted):
                 yield from _read_entry(obj, entry, _label(entry[ref_key]))
@@ -199,11 +185,11 @@ def _read_entry(obj: Object, entry: Object, label: str) -> Iterator[Signal]:
     found = entries(entry.get("conditions"))
     yield from read(obj, found, label)
     if not any(condition["type"] == "Accepted" for condition in found):
-        yield Signal(Indication.DOUBT, f"{label} has not accepted it")
+        yield Signal(Says.DOUBT, f"{label} has not accepted it")
 
 
 def _is_left_over(obj: Object, entry: Object, attached: list[Object], wanted: list[Object]) -> bool:
-    """Controllers often leave behind the entry for a parent that the spec no longer names."""
+    """Whether the entry is for a parent that the spec no longer names. Controllers leave those."""
     if not _is_stale(obj, entry):
         return False
     if wanted:
@@ -222,7 +208,7 @@ def _marks(entry: Object) -> list[int | None]:
 
 
 def _names(obj: Object, reported: Any, wanted: Object) -> bool:
-    """Controllers fill in defaults, and some leave the section out."""
+    """Whether both name one parent. Controllers fill in defaults, and some omit the section."""
     home = namespace(obj)
     return (
         dig(reported, "name") == wanted.get("name")

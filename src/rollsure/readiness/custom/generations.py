@@ -1,4 +1,4 @@
-"""Which generation of the spec a status, or a part of one, describes."""
+"""`observedGeneration` and its variants: which generation of the spec a status describes."""
 
 import re
 from collections.abc import Iterator
@@ -53,7 +53,7 @@ def of_condition(condition: Object) -> int | None:
 
 
 def lag(obj: Object, observed: int | None) -> str:
-    """Says how far behind the object's generation that is; empty if it is not, or none can tell."""
+    """Words for how far `observed` is behind the generation, or "" if it is not known to be."""
     generation = whole_number(dig(obj, "metadata", "generation"))
     if observed is None or generation is None or observed >= generation:
         return ""
@@ -63,12 +63,12 @@ def lag(obj: Object, observed: int | None) -> str:
 
 
 def condition_lag(obj: Object, condition: Object) -> str:
-    """As `lag`, by the condition's own marker, else the status's."""
+    """`lag` for a condition. It uses the condition's own generation, or else the status's."""
     return lag(obj, of_condition(condition) or of_status(obj))
 
 
 def latest(entries: list[Object]) -> Object:
-    """Of conditions of one type, the newest: some controllers append where they should replace."""
+    """The newest of some conditions of one type. Some controllers append instead of replacing."""
     return max(reversed(entries), key=lambda entry: (of_condition(entry) or 0, changed(entry)))
 
 

@@ -1,4 +1,8 @@
-"""The rule for a kind that has none of its own: gather what the status says, and weigh it."""
+"""The generic readiness rule, for a custom kind that has no rule of its own.
+
+It collects signals from the conditions, phases, flags, errors and replica counts in the status. The
+strongest signal decides.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +12,7 @@ from rollsure.core.objects import Object, dig
 from rollsure.readiness.custom import conditions
 from rollsure.readiness.custom.generations import whole_number
 from rollsure.readiness.custom.vocabulary import (
-    Indication,
+    Says,
     Signal,
     Tone,
     one_line,
@@ -21,10 +25,10 @@ from rollsure.readiness.custom.vocabulary import (
 from rollsure.readiness.status import State, Status
 
 _STATES = {
-    Indication.TERMINAL: State.FAILED,
-    Indication.SUSPENDED: State.SUSPENDED,
-    Indication.READY: State.READY,
-    Indication.FINE: State.READY,
+    Says.TERMINAL: State.FAILED,
+    Says.SUSPENDED: State.SUSPENDED,
+    Says.READY: State.READY,
+    Says.FINE: State.READY,
 }
 _DEPTH = 4
 _EVIDENCE = 8
@@ -71,11 +75,11 @@ _UNDER_WAY = word_set("""
 _ERRORS = word_set("err error errors failure failures")
 _NO_ERROR = frozenset({"", "0", "false", "nil", "<nil>", "none", "null", "ok"})
 _BY_TONE = {
-    Tone.BROKEN: Indication.FAULT,
-    Tone.LACKING: Indication.FAULT,
-    Tone.PAUSED: Indication.SUSPENDED,
-    Tone.BUSY: Indication.WORKING,
-    Tone.GOOD: Indication.READY,
+    Tone.BROKEN: Says.FAULT,
+    Tone.LACKING: Says.FAULT,
+    Tone.PAUSED: Says.SUSPENDED,
+    Tone.BUSY: Says.WORKING,
+    Tone.GOOD: Says.READY,
 }
 
 # These tables are for replica counts and revisions.
@@ -98,14 +102,14 @@ def judge(obj: Object) -> Status:
         return _without_signals(obj)
     state = _STATES.get(signals[0].says, State.PROGRESSING)
     ready = state is State.READY
-    agreeing = (s.text for s in signals if (s.says in (Indication.READY, Indication.FINE)) == ready)
+    agreeing = (s.text for s in signals if (s.says in (Says.READY, Says.FINE)) == ready)
     evidence = tuple(dict.fromkeys(agreeing))[:_EVIDENCE]
-    doubt = next((s.text for s in signals if ready and s.says is Indication.DOUBT), "")
+    doubt = next((s.text for s in signals if ready and s.says is Says.DOUBT), "")
     return Status(state, one_line(signals[0].text), evidence, note=one_line(doubt))
 
 
 def suspension(obj: Object) -> str:
-    """What in the object itself tells its controller to leave it alone; empty if nothing does."""
+    """The field or annotation that suspends the object, or "" if there is none."""
     for path in _PAUSE_FIELDS:
         if dig(obj, "spec", *path) is True:
             return f"spec.{'.'.join(path)} is true"
@@ -147,7 +151,7 @@ def _read(obj: Object) -> Iterator[Signal]:
         aside = not _ASIDE.isdisjoint(words(where))
         for signal in found:
             # A nested condition's generation may be another object's.
-            minor = aside or (where and signal.says is Indication.STALE)
+            minor = aside or (where and signal.says is Says.STALE)
             if says := signal.says.of_the_past() if minor else signal.says:
                 yield Signal(says, signal.text)
     yield from conditions.read_attachments(obj)
@@ -173,7 +177,7 @@ def _parts(value: Any, where: str = "", depth: int = _DEPTH) -> Iterator[tuple[s
 def _read_fields(
     holder: Object, where: str = "", *, runs_to_completion: bool = False
 ) -> Iterator[Signal]:
-    """`where` names the part of the status that this is; empty for the status itself."""
+    """The signals in phases, flags and errors. `where` is their path, or "" for the top."""
     for key, value in holder.items():
         name = words(key)
         if not name or not _NOT_STATE.isdisjoint(name):
@@ -183,39 +187,35 @@ def _read_fields(
             says = _flag(name, value, own=not where)
             text = quote(f"{path} is {str(value).lower()}", holder)
         elif error := _error(name, value):
-            says, text = Indication.FAULT, f"{path}: {error}"
+            says, text = Says.FAULT, f"{path}: {error}"
         elif isinstance(value, str) and name[-1] in _STATE_KEYS:
             says = _state(value, own=not where and _OWN_STATE.issuperset(name))
-            if runs_to_completion and says is Indication.READY and not _is_over(value):
-                says = Indication.WORKING
+            if runs_to_completion and says is Says.READY and not _is_over(value):
+                says = Says.WORKING
             text = quote(f"{path} is {value}", holder)
         elif isinstance(value, list) and value and name[0] in ("failed", "unhealthy"):
-            says, text = Indication.DOUBT, f"{path} lists {len(value)}"
+            says, text = Says.DOUBT, f"{path} lists {len(value)}"
         else:
             continue
         if says := says.of_the_past() if says and name[0] == "last" else says:
             yield Signal(says, text)
 
 
-def _flag(name: tuple[str, ...], value: bool, *, own: bool) -> Indication | None:
+def _flag(name: tuple[str, ...], value: bool, *, own: bool) -> Says | None:
     core = [word for word in name if word not in ("is", "has", "to", "use")]
     if len(core) == 1 and core[0] in _OWN_FLAGS:
-        says = Indication.READY if value else Indication.WORKING
+        says = Says.READY if value else Says.WORKING
         return says if own else says.of_a_detail()
     meaning = tone(" ".join(core))
     if meaning is Tone.GOOD:
         # Most other flags are facts about the thing, such as `upgradeAvailable`.
-        return (
-            (Indication.FINE if value else Indication.DOUBT)
-            if own and core[-1] != "available"
-            else None
-        )
+        return (Says.FINE if value else Says.DOUBT) if own and core[-1] != "available" else None
     if not value or not own or tone(core[-1] if core else "") is not meaning:
         return None
-    return Indication.DOUBT if meaning is Tone.LACKING else _BY_TONE.get(meaning)
+    return Says.DOUBT if meaning is Tone.LACKING else _BY_TONE.get(meaning)
 
 
-def _state(value: str, *, own: bool) -> Indication | None:
+def _state(value: str, *, own: bool) -> Says | None:
     if value.lower() in ("true", "false"):
         return _flag(("ready",), value.lower() == "true", own=own)
     meaning = tone(value)
@@ -232,7 +232,7 @@ def _is_over(phase: str) -> bool:
 
 
 def _error(name: tuple[str, ...], value: Any) -> str:
-    """The text of an error field that is set. Counters and times outlive what they tell of."""
+    """The text of an error field that is set. Counters and times stay after an error has gone."""
     head = name[:-1] if name[-1] in ("message", "msg", "reason", "details") else name
     if not head or head[-1] not in _ERRORS:
         return ""
@@ -246,15 +246,15 @@ def _error(name: tuple[str, ...], value: Any) -> str:
 
 
 def _read_counts(status: Object, spec: Object, where: str = "") -> Iterator[Signal]:
-    """`spec` is empty for a nested part of the status, which `where` names."""
+    """The signals in replica counts and revisions. For a nested part, `spec` is empty."""
     for says, text in (*_replicas(status, spec), *_ratios(status), *_revisions(status, spec)):
         yield Signal(says.of_a_detail(), f"{where}: {text}") if where else Signal(says, text)
 
 
-def _replicas(status: Object, spec: Object) -> Iterator[tuple[Indication, str]]:
+def _replicas(status: Object, spec: Object) -> Iterator[tuple[Says, str]]:
     counts = _counts(status)
     if counts.get("unavailable", 0) > 0:
-        yield Indication.WORKING, f"{counts['unavailable']} unavailable"
+        yield Says.WORKING, f"{counts['unavailable']} unavailable"
     stated = counts.get("desired", counts.get("expected"))
     candidates = (stated, _asked_for(spec), counts.get("total"), counts.get(""))
     wanted = next((number for number in candidates if number is not None), None)
@@ -265,36 +265,36 @@ def _replicas(status: Object, spec: Object) -> Iterator[tuple[Indication, str]]:
     for role in serving:
         if not (held and role.startswith("updated")):
             text = f"{counts[role]} of {wanted} {role.replace('updated', 'updated and ')}"
-            yield Indication.WORKING if counts[role] < wanted else Indication.FINE, text
+            yield Says.WORKING if counts[role] < wanted else Says.FINE, text
     updated = next((counts[role] for role in _UPDATED if role in counts), None)
     # Zero is usually left out, so beside these counts, no count of ready pods means none.
     if wanted and not serving and (stated or updated):
-        yield Indication.DOUBT, f"0 of {wanted} ready"
+        yield Says.DOUBT, f"0 of {wanted} ready"
     existing = max(wanted, counts.get("", 0))
     if updated is not None and updated < existing:
         text = f"{updated} of {existing} updated"
         if not held:
-            yield Indication.WORKING, text
+            yield Says.WORKING, text
         elif updated and all(counts[role] >= wanted for role in _SERVING[:3] if role in counts):
-            yield Indication.SUSPENDED, f"{text}: the update strategy holds the rest back"
+            yield Says.SUSPENDED, f"{text}: the update strategy holds the rest back"
 
 
-def _ratios(status: Object) -> Iterator[tuple[Indication, str]]:
+def _ratios(status: Object) -> Iterator[tuple[Says, str]]:
     for key, value in status.items():
         if isinstance(value, str) and (ratio := _RATIO.fullmatch(value)) and _role(key) in _ROLES:
             yield (
-                Indication.WORKING if int(ratio[1]) < int(ratio[2]) else Indication.FINE,
+                Says.WORKING if int(ratio[1]) < int(ratio[2]) else Says.FINE,
                 f"{key} is {value}",
             )
 
 
-def _revisions(status: Object, spec: Object) -> Iterator[tuple[Indication, str]]:
+def _revisions(status: Object, spec: Object) -> Iterator[tuple[Says, str]]:
     if _holds_pods_back(spec):
         return
     for current, wanted in _SHOULD_AGREE:
         now, then = status.get(current), status.get(wanted)
         if now and then and isinstance(now, str) and isinstance(then, str) and now != then:
-            yield Indication.WORKING, f"{current} is {now}, {wanted} is {then}"
+            yield Says.WORKING, f"{current} is {now}, {wanted} is {then}"
 
 
 def _asked_for(spec: Object) -> int | None:

@@ -1,7 +1,7 @@
-"""Our rules for widely used kinds, each from its operator's own API types.
+"""Our readiness rules for widely used custom kinds, taken from each operator's API types.
 
-A row has the keys of a `[[kinds]]` entry. Most only add what the generic rule cannot know: that a
-condition will come, or that a state is final.
+A rule has the same keys as a `[[kinds]]` entry. Most rules add only what the generic rule cannot
+know: that a condition will come, or that a state is final.
 """
 
 from collections.abc import Callable
@@ -16,8 +16,10 @@ from rollsure.readiness.expressions import Expression, find_condition, parse, qu
 
 @dataclass(frozen=True, slots=True)
 class _Test(Expression):
-    """An expression that reports in plain words. It is parsed when first used, since RFC 9535
-    paths load a library."""
+    """An expression that reports in plain words.
+
+    It is parsed when it is first used, because an RFC 9535 path loads a library.
+    """
 
     text: str
     explain: Callable[[Object], str]

@@ -1,4 +1,4 @@
-"""A readiness rule for one kind, as data: ours, and the `[[kinds]]` entries of rollsure.toml."""
+"""`KindRule`, the rule for one custom kind, and its `[[kinds]]` form in rollsure.toml."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,5 +1,8 @@
-"""What the words in condition types, reasons and phases mean. Controllers share few names, but
-they build them from the same small vocabulary: `ReconcileFailed`, `update-failed`, `NOT_READY`."""
+"""The words in a custom resource's status: what they mean, and how to quote them.
+
+Controllers share few names for condition types, reasons and phases. But they build those names from
+the same few words, as in `ReconcileFailed`, `update-failed` and `NOT_READY`.
+"""
 
 import re
 from dataclasses import dataclass
@@ -11,7 +14,7 @@ from rollsure.core.objects import Object
 
 
 class Tone(Enum):
-    """Gravest first."""
+    """What a word says about health. The most serious comes first."""
 
     BROKEN = auto()
     """Plainly a failure, wherever it is said."""
@@ -23,8 +26,8 @@ class Tone(Enum):
     NEUTRAL = auto()
 
 
-class Indication(Enum):
-    """In order of precedence: the first that any signal says is the answer."""
+class Says(Enum):
+    """What a signal says. Of all the signals, the one that is first in this order decides."""
 
     STALE = auto()
     TERMINAL = auto()
@@ -38,26 +41,26 @@ class Indication(Enum):
     FINE = auto()
     """A detail that looks right: enough only where nothing else speaks."""
 
-    def of_a_part(self) -> "Indication":
-        """What it says of the whole, when it was said of one part."""
-        if self in (Indication.READY, Indication.FINE):
-            return Indication.FINE
-        return {Indication.TERMINAL: Indication.FAULT, Indication.SUSPENDED: Indication.DOUBT}.get(
-            self, self
-        )
+    def of_a_part(self) -> "Says":
+        """What it says of the whole object, when it is about one part."""
+        if self in (Says.READY, Says.FINE):
+            return Says.FINE
+        return {Says.TERMINAL: Says.FAULT, Says.SUSPENDED: Says.DOUBT}.get(self, self)
 
-    def of_a_detail(self) -> "Indication":
-        """What it says of the whole, when it may well not matter."""
-        return Indication.FINE if self in (Indication.READY, Indication.FINE) else Indication.DOUBT
+    def of_a_detail(self) -> "Says":
+        """What it says of the whole object, when it may not matter."""
+        return Says.FINE if self in (Says.READY, Says.FINE) else Says.DOUBT
 
     def of_the_past(self) -> "Says | None":
-        """What it says of the whole, when it tells of the past or of another system."""
-        return None if self in (Indication.READY, Indication.FINE) else Indication.DOUBT
+        """What it says of the whole object, when it is about the past or another system."""
+        return None if self in (Says.READY, Says.FINE) else Says.DOUBT
 
 
 @dataclass(frozen=True, slots=True)
 class Signal:
-    says: Indication
+    """One thing that an object's status says about its readiness."""
+
+    says: Says
     text: str
 
 
@@ -122,7 +125,7 @@ _EVIDENCE = 1000
 
 @lru_cache(maxsize=4096)
 def words(text: str) -> tuple[str, ...]:
-    """`TLSNotReady`, `tls-not-ready` and `TLS_NOT_READY` are all (tls, not, ready)."""
+    """The words in a name. `TLSNotReady` and `tls-not-ready` both give (tls, not, ready)."""
     return tuple(word.lower() for word in _WORD.findall(text[:_LONGEST]))
 
 
@@ -137,7 +140,7 @@ def tone(text: str) -> Tone:
 
 
 def _tells_of_finished_work(parts: tuple[str, ...]) -> bool:
-    """As `ProvisioningSucceeded` and `NewReplicaSetAvailable` do, and `ScalingUp` does not."""
+    """Whether the work is over: true for `ProvisioningSucceeded`, and false for `ScalingUp`."""
     last = parts[-1] if parts else ""
     is_past = last in _GOOD or (last.endswith("ed") and last not in _BUSY)
     return is_past and last not in ("up", "started", "running") and _WAITING_WORDS.isdisjoint(parts)
@@ -187,7 +190,7 @@ def one_line(text: str, limit: int = _LINE) -> str:
 
 
 def quote(subject: str, holder: Object) -> str:
-    """`subject (reason): message`, from the reason and message that lie beside the subject."""
+    """The text `subject (reason): message`, with the reason and message that are in `holder`."""
     reason, message = scalar(holder.get("reason")), scalar(holder.get("message"))
     text = subject + (f" ({reason})" if reason else "") + (f": {message}" if message else "")
     return one_line(text, _EVIDENCE)
