@@ -16,10 +16,10 @@ from rollsure.core import kinds
 from rollsure.core.durations import to_text
 from rollsure.core.manifest import FieldPath
 from rollsure.core.objects import Object, dig
-from rollsure.diagnosis.soak import first_liveness_try
-from rollsure.diagnosis.verdicts import WITHOUT_PROGRESS
 from rollsure.readiness.rollouts import DEFAULT_PROGRESS_DEADLINE, progress_deadline
 
+# The gate's default limit without progress is the same as Kubernetes' default.
+_WITHOUT_PROGRESS = DEFAULT_PROGRESS_DEADLINE
 _NO_DEADLINE = 2**31 - 1
 
 
@@ -99,7 +99,7 @@ def startup_exceeds_timeout(release: CheckedRelease) -> Iterator[Fault]:
             is_told = workload.kind == kinds.DEPLOYMENT and needed > progress_deadline(
                 workload.object
             )
-            if needed <= WITHOUT_PROGRESS or is_told:
+            if needed <= _WITHOUT_PROGRESS or is_told:
                 continue
             what = f"One pod may show no progress for {to_text(needed)}"
         elif rounds > 1 and rounds * each > timeout.seconds:
@@ -111,7 +111,7 @@ def startup_exceeds_timeout(release: CheckedRelease) -> Iterator[Fault]:
             what = f"One pod may take {to_text(one_pod)} to become available"
         else:
             continue
-        limit = timeout or _Duration(WITHOUT_PROGRESS, ())
+        limit = timeout or _Duration(_WITHOUT_PROGRESS, ())
         enough = to_text(rounds * (one_pod + 30))
         yield Fault(
             workload,
@@ -146,6 +146,9 @@ def timeout_exceeds_ci_limit(release: CheckedRelease) -> Iterator[Fault]:
     awaited = [one for one in release.running if one.kind != kinds.CRON_JOB]
     if settings.ci_limit is None or not awaited:
         return
+    # This import loads the gate's rules, which slows the start of `check`.
+    from rollsure.diagnosis.soak import first_liveness_try
+
     # The run has one length, so only the workload that sets it is named.
     workload = max(awaited, key=lambda one: _longest_wait(release, one).seconds)
     wait, path = _longest_wait(release, workload)
@@ -235,8 +238,8 @@ def _longest_wait(release: CheckedRelease, workload: Workload) -> _Duration:
     own = (
         progress_deadline(workload.object)
         if workload.kind == kinds.DEPLOYMENT
-        else WITHOUT_PROGRESS
+        else _WITHOUT_PROGRESS
     )
     if workload.kind == kinds.JOB and (deadline := workload.spec.get("activeDeadlineSeconds")):
         return _timeout(release, workload) or _Duration(deadline, ("spec", "activeDeadlineSeconds"))
-    return _timeout(release, workload) or _Duration(min(own, WITHOUT_PROGRESS), ())
+    return _timeout(release, workload) or _Duration(min(own, _WITHOUT_PROGRESS), ())

@@ -15,7 +15,7 @@ from rollsure.diagnosis.target import Deadline, ObjectHistory, Target
 from rollsure.readiness import revisions, rollouts
 
 UNCHANGED_FOR = 15.0
-WITHOUT_PROGRESS = 600.0
+WITHOUT_PROGRESS = float(rollouts.DEFAULT_PROGRESS_DEADLINE)
 _REVISION_HISTORY = "deployment.kubernetes.io/revision-history"
 _FAILURES = _MOST_GRACES = 3
 

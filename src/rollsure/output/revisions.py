@@ -6,8 +6,9 @@ from rollsure.changes import content, edits, rollout_verbs
 from rollsure.core import objects, workloads
 from rollsure.core.objects import Object, dig
 from rollsure.operations.rollout.history import Revision, WorkloadHistory
-from rollsure.output import pod_template, tables
+from rollsure.output import pod_template
 from rollsure.output.printers import name_of
+from rollsure.output.tables import columns
 from rollsure.output.text import plain
 
 _SOURCES = {
@@ -27,7 +28,7 @@ def history(found: WorkloadHistory, *, revision: int = 0, diff: bool = False) ->
     if revision:
         return [title, *pod_template.describe(_with_cause(found.revisions[0])), ""]
     rows = [(one.number, one.change_cause or "<none>") for one in found.revisions]
-    return [title, *tables.columns([("REVISION", "CHANGE-CAUSE"), *rows], gap=2), ""]
+    return [title, *columns([("REVISION", "CHANGE-CAUSE"), *rows], gap=2), ""]
 
 
 def as_object(workload: Object, revision: Revision) -> Object:

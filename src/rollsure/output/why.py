@@ -8,7 +8,8 @@ from rollsure.core import kinds, words
 from rollsure.diagnosis.owners import Branch
 from rollsure.diagnosis.triage import Health
 from rollsure.operations.why.result import Entry, Survey
-from rollsure.output import closing, tables
+from rollsure.output import closing
+from rollsure.output.tables import columns
 from rollsure.output.text import plain
 
 _MOST_ROWS, _MOST_IN_FULL = 200, 20
@@ -42,7 +43,7 @@ def _table(entries: Sequence[Entry], has_namespaces: bool) -> list[str]:
         said = f"{cause.code}: {cause.summary}" if cause else entry.message
         said = words.shorten(" ".join(said.split()), _WIDTH)
         rows.append((entry.ref.namespace, str(entry.ref), entry.available, entry.health, said))
-    return tables.columns([row if has_namespaces else row[1:] for row in rows])
+    return columns([row if has_namespaces else row[1:] for row in rows])
 
 
 def _tally(counts: Counter[Health]) -> str:
@@ -57,7 +58,7 @@ def _in_full(entry: Entry) -> Iterator[str]:
     message = message.removeprefix("paused with ")
     yield f"{entry.ref}{where} {verb} {entry.health}" + (f": {message}" if message else "")
     if entry.tree:
-        yield from (f"  {line}" for line in tables.columns(list(_branches(entry.tree, "")), gap=2))
+        yield from (f"  {line}" for line in columns(list(_branches(entry.tree, "")), gap=2))
     label = "Cause" if entry.is_fault else "So far"
     yield f"  {label:<9} {entry.cause.code}: {entry.cause.summary}"
     yield from closing.describe(entry.cause if entry.is_fault else replace(entry.cause, fix=""))
