@@ -10,6 +10,7 @@ from rollsure.changes.ownership import Release
 from rollsure.core import kinds, objects, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, Ref, dig
+from rollsure.readiness import rollouts
 
 LABEL = "rollsure/canary-of"
 
@@ -71,7 +72,6 @@ def deployment(planned: ObjectPlan, release: Release, canary: Canary) -> Object:
     name = f"{planned.ref.name[:36].rstrip('-.')}-canary-{suffix}"
     template = workloads.template(planned.body)
     selector = dig(planned.body, "spec", "selector", default={})
-    patience = dig(planned.result, "spec", "progressDeadlineSeconds", default=600)
     # It goes with the stable Deployment, if that is deleted while a killed run's canary remains.
     owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": planned.ref.name}
     return {
@@ -85,7 +85,7 @@ def deployment(planned: ObjectPlan, release: Release, canary: Canary) -> Object:
         },
         "spec": {
             "replicas": canary.pods,
-            "progressDeadlineSeconds": patience,
+            "progressDeadlineSeconds": rollouts.progress_deadline(planned.result),
             "selector": content.with_value(selector, ("matchLabels", "rollsure/canary"), name),
             "template": content.with_value(
                 template, ("metadata", "labels", "rollsure/canary"), name

@@ -1,24 +1,27 @@
-"""The manifests under check, indexed once so that every rule stays linear."""
+"""The release that every check receives: its manifests, indexed, and the live objects."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from itertools import chain
+from typing import Generic, NamedTuple, TypeVar
 
 from rollsure.checks.finding import CheckSettings
-from rollsure.checks.label_index import LabelIndex
 from rollsure.checks.live_reads import LiveState
-from rollsure.checks.subjects import Port, Subject, Workload, entries
-from rollsure.core import kinds, selectors, workloads
+from rollsure.checks.workloads import Port, Subject, Workload, entries
+from rollsure.core import kinds, producers, selectors, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import GroupKind, Object, Ref, dig
 from rollsure.core.selectors import Selector
 from rollsure.readiness import directives
 
+T = TypeVar("T")
+_Entry = tuple[Mapping[str, str], T]
 _CLUSTER_SCOPED = frozenset({kinds.NAMESPACE, kinds.STORAGE_CLASS, kinds.VOLUME})
-# Where each kind of autoscaler keeps its least size, and what that is when unset.
+_ROLES = frozenset(("rbac.authorization.k8s.io", kind) for kind in ("Role", "ClusterRole"))
+# The field that holds each kind of autoscaler's minimum size, and its default.
 _AUTOSCALERS = {
     kinds.AUTOSCALER: ("minReplicas", 1),
     ("keda.sh", "ScaledObject"): ("minReplicaCount", 0),
@@ -35,6 +38,32 @@ _ADDED_LABELS = frozenset(
         "statefulset.kubernetes.io/pod-name",
     }
 )
+
+
+class LabelIndex(Generic[T]):
+    """An index that finds what a selector matches, without trying it on every item."""
+
+    def __init__(self, items: Iterable[tuple[str, Mapping[str, str], T]]) -> None:
+        """Each item comes as its namespace, its labels and the item itself."""
+        self._lists: dict[tuple[str, ...], list[_Entry[T]]] = defaultdict(list)
+        for namespace, labels, item in items:
+            entry = (labels, item)
+            self._lists[namespace,].append(entry)
+            for key, value in labels.items():
+                self._lists[namespace, key].append(entry)
+                self._lists[namespace, key, value].append(entry)
+
+    def matching(self, namespace: str, selector: Selector) -> Iterator[T]:
+        # Any one requirement's lists hold every match, so only the shortest is searched.
+        choices: list[list[tuple[str, ...]]] = [[(namespace,)]]
+        for key, operator, values in selector:
+            if operator == "In":
+                choices.append([(namespace, key, value) for value in dict.fromkeys(values)])
+            elif operator == "Exists":
+                choices.append([(namespace, key)])
+        lists = ([self._lists.get(key, []) for key in keys] for keys in choices)
+        shortest = min(lists, key=lambda found: sum(map(len, found)))
+        return (item for labels, item in chain(*shortest) if selectors.matches(selector, labels))
 
 
 class Autoscaler(NamedTuple):
@@ -58,7 +87,9 @@ def target_port(port: Object) -> Port:
     return port.get("targetPort") or port.get("port") or 0, port.get("protocol") or "TCP"
 
 
-class Release:
+class CheckedRelease:
+    """The manifests to check. They are indexed once, so that every check runs in linear time."""
+
     def __init__(
         self,
         manifests: Sequence[Manifest],
@@ -87,20 +118,22 @@ class Release:
         return self.live.objects.get(ref) if self.live else None
 
     def find(self, ref: Ref) -> Object | None:
-        """The release's object of that name, else the cluster's."""
+        """The release's object of that name. If there is none, the live one."""
         subject = self.by_ref.get(ref)
         return subject.object if subject else self.live_object(ref)
 
     def after_deploy(self, kind: GroupKind) -> Iterator[tuple[Ref, Object]]:
         """The release's objects of a kind, then the others known to be live."""
         yield from ((subject.ref, subject.object) for subject in self.of_kind(kind))
-        for ref, obj in self.live.objects.items() if self.live else ():
+        if self.live is None:
+            return
+        for ref, obj in self.live.objects.items():
             if ref.group_kind == kind and ref not in self.by_ref:
                 yield ref, obj
 
     @cached_property
     def autoscalers(self) -> dict[Ref, Autoscaler]:
-        """By the workload that each scales."""
+        """The autoscalers, by the workload that each one scales."""
         found = {}
         for kind, (least, default) in _AUTOSCALERS.items():
             for ref, obj in self.after_deploy(kind):
@@ -143,9 +176,68 @@ class Release:
         """Each rolling workload that a Service sends requests to."""
         found = defaultdict(list)
         for route in self.routes:
-            for workload in route.backends if route.targets else ():
-                found[workload].append(route)
+            if route.targets:
+                for workload in route.backends:
+                    found[workload].append(route)
         return [(workload, found[workload]) for workload in self.rolling if workload in found]
+
+    def will_create(self, ref: Ref) -> bool:
+        """Whether a StatefulSet or a custom resource of the release creates that object."""
+        if ref.group_kind == kinds.CLAIM:
+            stem, _, ordinal = ref.name.rpartition("-")
+            return ordinal.isdigit() and (ref.namespace, stem) in self._claim_stems
+        return ref.group_kind == kinds.SECRET and (ref.namespace, ref.name) in self._secret_names
+
+    def possible_producer(self, ref: Ref) -> str:
+        """What in the release might create that object, in words, or "" if nothing can."""
+        plural = ref.kind.lower() + ("es" if ref.kind.endswith("s") else "s")
+        if role := self._writing_roles.get(plural) or self._writing_roles.get("*"):
+            return f"a pod that holds {role}"
+        if custom := self._custom_producers.get(ref.namespace):
+            return f"the controller of {custom}"
+        home = Ref(*kinds.NAMESPACE, "", ref.namespace)
+        is_new = home in self.by_ref and not self.live_object(home)
+        if is_new and ref.group_kind in kinds.CONFIG:
+            return "a controller that fills new namespaces"
+        return ""
+
+    @cached_property
+    def _claim_stems(self) -> set[tuple[str, str]]:
+        return {
+            (workload.ref.namespace, f"{dig(template, 'metadata', 'name')}-{workload.ref.name}")
+            for workload in self.running
+            for _, template in entries(workload.spec, "volumeClaimTemplates")
+        }
+
+    @cached_property
+    def _secret_names(self) -> set[tuple[str, str]]:
+        return {
+            (subject.ref.namespace, name)
+            for subject in self.subjects
+            for name in producers.possible_secrets(subject.object)
+        }
+
+    @cached_property
+    def _writing_roles(self) -> dict[str, Ref]:
+        """For each resource, a role of the release that may write it."""
+        return {
+            resource: subject.ref
+            for subject in self.subjects
+            if subject.kind in _ROLES
+            for resource in producers.granted_resources(
+                subject.object, ("create", "update", "patch")
+            )
+        }
+
+    @cached_property
+    def _custom_producers(self) -> dict[str, Ref]:
+        """One custom resource for each namespace, and one under "" for the whole cluster."""
+        return {
+            namespace: subject.ref
+            for subject in self.subjects
+            if producers.may_create_anything(subject.kind)
+            for namespace in (subject.ref.namespace, "")
+        }
 
 
 def _subject(manifest: Manifest, namespace: str) -> Subject:

@@ -1,31 +1,37 @@
-"""Clocks in the wrong order. Each must outlast the last: start-up, deadline, gate, CI job."""
+"""Checks for timeouts in the wrong order.
+
+The right order, from the shortest, is: a pod's start, the progress deadline, the gate's timeout and
+the CI job's time limit.
+"""
 
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from rollsure.checks.finding import Severity
-from rollsure.checks.release import Release
+from rollsure.checks.release import CheckedRelease
 from rollsure.checks.rule import Fault, rule
-from rollsure.checks.subjects import Workload
+from rollsure.checks.workloads import Workload
 from rollsure.core import kinds
 from rollsure.core.durations import to_text
 from rollsure.core.manifest import FieldPath
 from rollsure.core.objects import Object, dig
-from rollsure.readiness.soak import first_liveness_try
+from rollsure.readiness.rollouts import DEFAULT_PROGRESS_DEADLINE, progress_deadline
 
-# Both the Deployment controller and the gate give up after this long without progress.
-_WITHOUT_PROGRESS = 600
+# The gate's default limit without progress is the same as Kubernetes' default.
+_WITHOUT_PROGRESS = DEFAULT_PROGRESS_DEADLINE
 _NO_DEADLINE = 2**31 - 1
 
 
-class _Clock(NamedTuple):
+class _Duration(NamedTuple):
+    """A length of time, and the field of the manifest that sets it."""
+
     seconds: float
     path: FieldPath
 
 
 @rule("liveness-before-readiness", Severity.WARNING, "Liveness can kill a pod that is starting.")
-def liveness_before_readiness(release: Release) -> Iterator[Fault]:
+def liveness_before_readiness(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.running:
         for container in workload.containers:
             liveness = container.spec.get("livenessProbe")
@@ -43,24 +49,26 @@ def liveness_before_readiness(release: Release) -> Iterator[Fault]:
 
 
 @rule("min-ready-exceeds-deadline", Severity.ERROR, "minReadySeconds outlasts the deadline.")
-def min_ready_exceeds_deadline(release: Release) -> Iterator[Fault]:
+def min_ready_exceeds_deadline(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.workloads:
         steady = workload.spec.get("minReadySeconds") or 0
-        if workload.kind == kinds.DEPLOYMENT and steady >= (deadline := _deadline(workload)):
+        if workload.kind == kinds.DEPLOYMENT and steady >= (
+            deadline := progress_deadline(workload.object)
+        ):
             stated = "progressDeadlineSeconds" in workload.spec
             yield Fault(
                 workload,
                 ("spec", "progressDeadlineSeconds" if stated else "minReadySeconds"),
                 f"The API server will refuse a progressDeadlineSeconds of {deadline}, which is "
                 f"not above minReadySeconds ({steady}).",
-                f"Set progressDeadlineSeconds to {steady + _WITHOUT_PROGRESS}.",
+                f"Set progressDeadlineSeconds to {steady + DEFAULT_PROGRESS_DEADLINE}.",
             )
 
 
 @rule("startup-exceeds-deadline", Severity.WARNING, "The probes outlast progressDeadlineSeconds.")
-def startup_exceeds_deadline(release: Release) -> Iterator[Fault]:
+def startup_exceeds_deadline(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.rolling:
-        allowed, deadline = _allowed_start(workload), _deadline(workload)
+        allowed, deadline = _allowed_start(workload), progress_deadline(workload.object)
         if workload.kind == kinds.DEPLOYMENT and allowed.seconds > deadline:
             stated = "progressDeadlineSeconds" in workload.spec
             is_sure = _soonest_start(workload) > deadline
@@ -77,7 +85,7 @@ def startup_exceeds_deadline(release: Release) -> Iterator[Fault]:
 
 
 @rule("startup-exceeds-timeout", Severity.WARNING, "A healthy rollout can outlast the timeout.")
-def startup_exceeds_timeout(release: Release) -> Iterator[Fault]:
+def startup_exceeds_timeout(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.rolling:
         timeout = _timeout(release, workload)
         allowed = _allowed_start(workload)
@@ -88,7 +96,9 @@ def startup_exceeds_timeout(release: Release) -> Iterator[Fault]:
         if timeout is None:
             # Turning ready is progress, and a Deployment's own deadline has its own rule.
             needed = max(allowed.seconds, steady)
-            is_told = workload.kind == kinds.DEPLOYMENT and needed > _deadline(workload)
+            is_told = workload.kind == kinds.DEPLOYMENT and needed > progress_deadline(
+                workload.object
+            )
             if needed <= _WITHOUT_PROGRESS or is_told:
                 continue
             what = f"One pod may show no progress for {to_text(needed)}"
@@ -101,7 +111,7 @@ def startup_exceeds_timeout(release: Release) -> Iterator[Fault]:
             what = f"One pod may take {to_text(one_pod)} to become available"
         else:
             continue
-        limit = timeout or _Clock(_WITHOUT_PROGRESS, ())
+        limit = timeout or _Duration(_WITHOUT_PROGRESS, ())
         enough = to_text(rounds * (one_pod + 30))
         yield Fault(
             workload,
@@ -112,7 +122,7 @@ def startup_exceeds_timeout(release: Release) -> Iterator[Fault]:
 
 
 @rule("deadline-exceeds-timeout", Severity.NOTE, "The gate gives up before the object's deadline.")
-def deadline_exceeds_timeout(release: Release) -> Iterator[Fault]:
+def deadline_exceeds_timeout(release: CheckedRelease) -> Iterator[Fault]:
     fields = {kinds.DEPLOYMENT: "progressDeadlineSeconds", kinds.JOB: "activeDeadlineSeconds"}
     for workload in release.running:
         field = fields.get(workload.kind, "")
@@ -131,11 +141,14 @@ def deadline_exceeds_timeout(release: Release) -> Iterator[Fault]:
 
 
 @rule("timeout-exceeds-ci-limit", Severity.WARNING, "CI can kill the deploy before it rolls back.")
-def timeout_exceeds_ci_limit(release: Release) -> Iterator[Fault]:
+def timeout_exceeds_ci_limit(release: CheckedRelease) -> Iterator[Fault]:
     settings = release.settings
     awaited = [one for one in release.running if one.kind != kinds.CRON_JOB]
     if settings.ci_limit is None or not awaited:
         return
+    # This import loads the gate's rules, which slows the start of `check`.
+    from rollsure.diagnosis.soak import first_liveness_try
+
     # The run has one length, so only the workload that sets it is named.
     workload = max(awaited, key=lambda one: _longest_wait(release, one).seconds)
     wait, path = _longest_wait(release, workload)
@@ -156,7 +169,7 @@ def timeout_exceeds_ci_limit(release: Release) -> Iterator[Fault]:
 
 
 @rule("job-without-deadline", Severity.WARNING, "A Job can run for ever.")
-def job_without_deadline(release: Release) -> Iterator[Fault]:
+def job_without_deadline(release: CheckedRelease) -> Iterator[Fault]:
     for job in release.running:
         if job.kind != kinds.JOB or job.spec.get("suspend"):
             continue
@@ -180,7 +193,7 @@ def _delay(probe: Object | None) -> int:
 
 
 def _last_try(probe: Object) -> int:
-    """The earliest that its last allowed failure can come."""
+    """The earliest time, in seconds from the start, at which a probe can fail for the last time."""
     tries, period = probe.get("failureThreshold") or 3, probe.get("periodSeconds") or 10
     return int(_delay(probe) + (tries - 1) * period)
 
@@ -190,20 +203,20 @@ def _soonest_start(workload: Workload) -> int:
     return max(_delay(one.spec.get(probe)) for one in workload.containers for probe in probes)
 
 
-def _allowed_start(workload: Workload) -> _Clock:
+def _allowed_start(workload: Workload) -> _Duration:
     """The longest start that the probes were written for."""
-    clocks = []
+    starts = []
     for container in workload.containers:
         path = (*container.path, "readinessProbe", "initialDelaySeconds")
-        clocks.append(_Clock(_delay(container.spec.get("readinessProbe")), path))
+        starts.append(_Duration(_delay(container.spec.get("readinessProbe")), path))
         if startup := container.spec.get("startupProbe"):
             seconds = _last_try(startup) + (startup.get("periodSeconds") or 10)
-            clocks.append(_Clock(seconds, (*container.path, "startupProbe")))
-    return max(clocks, key=lambda clock: clock.seconds)
+            starts.append(_Duration(seconds, (*container.path, "startupProbe")))
+    return max(starts, key=lambda start: start.seconds)
 
 
 def _rounds(workload: Workload) -> int:
-    """How many pods' starts an update must await one after another."""
+    """How many groups of pods an update must start, one after another."""
     if workload.limits:
         return math.ceil(workload.replicas / sum(workload.limits))
     if workload.kind == kinds.STATEFUL_SET and workload.strategy == "RollingUpdate":
@@ -213,20 +226,20 @@ def _rounds(workload: Workload) -> int:
     return 1
 
 
-def _deadline(workload: Workload) -> int:
-    return int(dig(workload.spec, "progressDeadlineSeconds", default=_WITHOUT_PROGRESS))
-
-
-def _timeout(release: Release, workload: Workload) -> _Clock | None:
+def _timeout(release: CheckedRelease, workload: Workload) -> _Duration | None:
     if own := workload.directives.timeout:
         path = workload.annotation_path("rollsure/timeout", "pulumi.com/timeoutSeconds")
-        return _Clock(own, path)
-    return None if release.settings.timeout is None else _Clock(release.settings.timeout, ())
+        return _Duration(own, path)
+    return None if release.settings.timeout is None else _Duration(release.settings.timeout, ())
 
 
-def _longest_wait(release: Release, workload: Workload) -> _Clock:
+def _longest_wait(release: CheckedRelease, workload: Workload) -> _Duration:
     """How long the gate waits on a rollout that is stuck from the start."""
-    own = _deadline(workload) if workload.kind == kinds.DEPLOYMENT else _WITHOUT_PROGRESS
+    own = (
+        progress_deadline(workload.object)
+        if workload.kind == kinds.DEPLOYMENT
+        else _WITHOUT_PROGRESS
+    )
     if workload.kind == kinds.JOB and (deadline := workload.spec.get("activeDeadlineSeconds")):
-        return _timeout(release, workload) or _Clock(deadline, ("spec", "activeDeadlineSeconds"))
-    return _timeout(release, workload) or _Clock(min(own, _WITHOUT_PROGRESS), ())
+        return _timeout(release, workload) or _Duration(deadline, ("spec", "activeDeadlineSeconds"))
+    return _timeout(release, workload) or _Duration(min(own, _WITHOUT_PROGRESS), ())

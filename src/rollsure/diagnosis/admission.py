@@ -1,4 +1,7 @@
-"""Pods that the API server refuses to create. They leave no pod to look at."""
+"""Causes in which the API server refuses to create pods: quotas, policies and webhooks.
+
+A refusal leaves no pod to look at, so these signs come from the workload and its events.
+"""
 
 import re
 from collections import Counter
@@ -8,7 +11,7 @@ from rollsure.cluster.snapshot import Snapshot, event_time
 from rollsure.core import kinds, objects, pods, quantities
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref, dig
-from rollsure.diagnosis.symptom import Certainty, Symptom
+from rollsure.diagnosis.symptom import Certainty, Signs, Symptom
 from rollsure.readiness import revisions, rollouts
 
 _QUOTA = re.compile(r"exceeded quota: ([^,]+), requested: (\S+), used")
@@ -25,7 +28,7 @@ _FIXES = {
 _STARTING_FOR = 300
 
 
-def needs(workload: Object, snapshot: Snapshot) -> list[Ref | Query]:
+def _needs(workload: Object, snapshot: Snapshot, now: float) -> list[Ref | Query]:
     message, _ = _refusal(workload, snapshot)
     namespace = objects.namespace(workload)
     if quota := _QUOTA.search(message):
@@ -34,7 +37,7 @@ def needs(workload: Object, snapshot: Snapshot) -> list[Ref | Query]:
     return [Ref("", "ServiceAccount", namespace, account[1])] if account else []
 
 
-def diagnose(workload: Object, snapshot: Snapshot, now: float) -> Symptom | None:
+def _pods_refused(workload: Object, snapshot: Snapshot, now: float) -> Symptom | None:
     message, at = _refusal(workload, snapshot)
     if not message:
         return None
@@ -125,11 +128,12 @@ def _has_room(quota: Object, requested: str) -> bool:
 
 
 def _room_to_come(workload: Object, snapshot: Snapshot, now: float) -> str:
+    """Why the quota may soon have room, or "" if nothing will free it."""
     warm_up = dig(workload, "spec", "minReadySeconds", default=0) + 2
     around = [
         p for p in snapshot.all(kinds.POD, objects.namespace(workload)) if not pods.is_finished(p)
     ]
-    revisions_of = Counter(family for family, _ in set(map(_family_and_revision, around)))
+    revisions_of = Counter(owner for owner, _ in set(map(_owner_and_revision, around)))
     for pod in around:
         name = objects.name(pod)
         if objects.is_terminating(pod):
@@ -139,15 +143,18 @@ def _room_to_come(workload: Object, snapshot: Snapshot, now: float) -> str:
             return f"pod {name} of a Job will end"
         # A new pod that becomes available lets an old one go.
         is_warm = pods.is_ready(pod) and now - pods.readiness_changed(pod) > warm_up
-        has_old_pods = revisions_of[_family_and_revision(pod)[0]] > 1
+        has_old_pods = revisions_of[_owner_and_revision(pod)[0]] > 1
         if has_old_pods and not is_warm and now - objects.created(pod) < _STARTING_FOR + warm_up:
             return f"pod {name} is starting"
     return ""
 
 
-def _family_and_revision(pod: Object) -> tuple[str, str]:
-    """From names and labels, since a stranger's ReplicaSets are not watched."""
+def _owner_and_revision(pod: Object) -> tuple[str, str]:
+    """A pod's owner and revision, from names and labels. Other ReplicaSets are not watched."""
     labels, owners = objects.labels(pod), dig(pod, "metadata", "ownerReferences", default=[])
     revision = labels.get("pod-template-hash") or labels.get("controller-revision-hash", "")
     owner = str(owners[0].get("name")) if owners else objects.uid(pod)
     return owner.removesuffix(f"-{revision}"), revision
+
+
+SIGNS = Signs(of_workload=[_pods_refused], workload_needs=[_needs])

@@ -1,10 +1,12 @@
-"""Faults that an object's own spec and status show, with no pod to look at."""
+"""Causes that an object's own status shows: paused, no address, a condition or a failed Job."""
+
+from dataclasses import replace
 
 from rollsure.cluster.snapshot import Snapshot
-from rollsure.core import kinds, objects, words
+from rollsure.core import kinds, objects, pods, words
 from rollsure.core.causes import Code
-from rollsure.core.objects import Object, Ref
-from rollsure.diagnosis.symptom import Certainty, Symptom, said
+from rollsure.core.objects import Object, Ref, dig
+from rollsure.diagnosis.symptom import Certainty, Signs, Symptom, last_messages
 from rollsure.readiness.status import State, Status
 
 
@@ -19,9 +21,16 @@ def paused(deployment: Object) -> Symptom:
     )
 
 
-def no_address(obj: Object, snapshot: Snapshot) -> Symptom:
+def _paused_rollout(obj: Object, status: Status, snapshot: Snapshot, now: float) -> Symptom | None:
+    is_deployment = objects.group_kind(obj) == kinds.DEPLOYMENT
+    return paused(obj) if is_deployment and status.state is State.SUSPENDED else None
+
+
+def _no_address(obj: Object, status: Status, snapshot: Snapshot, now: float) -> Symptom | None:
+    if objects.group_kind(obj) not in (kinds.SERVICE, kinds.INGRESS) or status.evidence:
+        return None
     is_service = objects.group_kind(obj) == kinds.SERVICE
-    complaints = said(snapshot.events(obj, "SyncLoadBalancerFailed", "AllocationFailed"))
+    complaints = last_messages(snapshot.events(obj, "SyncLoadBalancerFailed", "AllocationFailed"))
     return Symptom(
         Code.NO_LOAD_BALANCER,
         Certainty.AT_DEADLINE,
@@ -34,7 +43,10 @@ def no_address(obj: Object, snapshot: Snapshot) -> Symptom:
     )
 
 
-def unmet(obj: Object, status: Status) -> Symptom:
+def _unmet(obj: Object, status: Status, snapshot: Snapshot, now: float) -> Symptom | None:
+    is_only_waiting = status.state is State.PROGRESSING and not status.evidence
+    if is_only_waiting and not kinds.is_custom(objects.group_kind(obj)):
+        return None
     has_failed = status.state is State.FAILED
     return Symptom(
         Code.CONDITION_NOT_MET,
@@ -50,3 +62,45 @@ def _for_kubectl(obj: Object) -> str:
     ref = Ref.of(obj)
     kind = ".".join(filter(None, (ref.kind.lower(), ref.group)))
     return f"{kind}/{ref.name}" + (f" -n {ref.namespace}" if ref.namespace else "")
+
+
+def with_job_limits(obj: Object, status: Status, found: list[Symptom]) -> list[Symptom]:
+    """The symptoms of a Job or a finished pod. The Job's own limits say how often it may fail."""
+    if status.state is not State.FAILED or not has_ended(obj):
+        return [
+            replace(symptom, certainty=Certainty.AT_DEADLINE)
+            if symptom.certainty is Certainty.THIRD_FAILURE and symptom.failures
+            else symptom
+            for symptom in found
+        ]
+    last = min(found, key=lambda symptom: symptom.rank, default=None)
+    # The deadline itself kills the pods that are running, so only more failures are crashes.
+    running = dig(obj, "spec", "parallelism", default=1)
+    has_crashed = dig(obj, "status", "failed", default=0) > running or (last and last.failures > 1)
+    failed = Symptom(
+        Code.JOB_FAILED,
+        Certainty.AT_ONCE,
+        f"the {obj['kind']} {status.message}",
+        status.evidence,
+        "Raise activeDeadlineSeconds, or find why it is slow."
+        if "DeadlineExceeded" in status.message and not has_crashed
+        else "Its log should say why. The next deploy runs it again.",
+    )
+    if last is None:
+        return [failed]
+    how = () if last.code is Code.CRASH_LOOP else (last.summary,)
+    evidence = (*status.evidence, *how, *last.evidence)
+    return [
+        replace(failed, evidence=evidence, output=last.output, pod=last.pod, log_of=last.log_of)
+    ]
+
+
+def has_ended(obj: Object) -> bool:
+    """Whether it is a Job that has failed, or a pod that has finished."""
+    if objects.group_kind(obj) == kinds.JOB:
+        return objects.is_true(obj, "Failed") or objects.is_true(obj, "FailureTarget")
+    return objects.group_kind(obj) == kinds.POD and pods.is_finished(obj)
+
+
+# `_unmet` fits almost any object that is not ready, so it comes last.
+SIGNS = Signs(of_object=[_paused_rollout, _no_address, _unmet])

@@ -1,10 +1,10 @@
-"""Faults that another object of the release may be about to cure."""
+"""Grace for a fault that another object of the release may soon fix."""
 
 import json
 import re
 from collections.abc import Iterable, Mapping
 
-from rollsure.core import kinds, objects, references, workloads
+from rollsure.core import kinds, objects, producers, references, workloads
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis.services import Backends
@@ -12,7 +12,7 @@ from rollsure.diagnosis.target import ObjectResult, Outcome
 from rollsure.readiness import rollouts
 
 _CRASHES = (Code.CRASH_LOOP, Code.KILLED_BY_PROBE)
-EXCUSABLE = frozenset({*_CRASHES, Code.MISSING_CONFIG, Code.IMAGE_PULL_DENIED})
+MAY_GET_GRACE = frozenset({*_CRASHES, Code.MISSING_CONFIG, Code.IMAGE_PULL_DENIED})
 
 
 def excuses(
@@ -21,21 +21,23 @@ def excuses(
     release: Mapping[Ref, Object],
     backends: Backends,
 ) -> dict[Code, str]:
-    """`others`: each awaited object as it is now, with its latest judgement."""
+    """The causes for which a workload gets grace, each with the reason.
+
+    `others` holds each awaited object as it is now, with its latest result.
+    """
     found: dict[Code, str] = {}
     starting = []
-    for obj, judgement in others:
+    for obj, result in others:
         ref = Ref.of(obj)
-        is_pending = judgement is None or judgement.outcome is Outcome.WAITING
-        is_maker = kinds.is_custom(ref.group_kind) and not kinds.is_stateless(ref.group_kind)
-        if ref == Ref.of(workload) or _is_stuck(judgement):
+        is_pending = result is None or result.outcome is Outcome.WAITING
+        is_producer = producers.is_worth_waiting_for(ref.group_kind)
+        if ref == Ref.of(workload) or _is_stuck(result):
             continue
         # With no status to say that it is done, a custom resource may produce it at any time.
-        if is_maker and (is_pending or not obj.get("status")):
+        if is_producer and (is_pending or not obj.get("status")):
             found[Code.MISSING_CONFIG] = found[Code.IMAGE_PULL_DENIED] = f"{ref} may produce it"
-        if is_pending and (is_maker or ref.group_kind == kinds.JOB):
-            # A Job can write a Secret only with an account of its own.
-            if workloads.pod_spec(obj).get("serviceAccountName") not in (None, "default"):
+        if is_pending and (is_producer or ref.group_kind == kinds.JOB):
+            if producers.has_own_account(obj):
                 found.setdefault(Code.MISSING_CONFIG, f"{ref} may produce it")
             found.update(dict.fromkeys(_CRASHES, f"it may be waiting for {ref}"))
         elif is_pending and ref.group_kind in kinds.SERVING and not rollouts.counts(obj).available:
@@ -45,16 +47,16 @@ def excuses(
     return found
 
 
-def _is_stuck(judgement: ObjectResult | None) -> bool:
-    """Two that crash must not excuse each other."""
-    symptom = judgement.symptom if judgement else None
+def _is_stuck(result: ObjectResult | None) -> bool:
+    """Whether an object keeps crashing. Two such objects must not give each other grace."""
+    symptom = result.symptom if result else None
     return symptom is not None and symptom.failures >= 3 and not symptom.hope
 
 
 def _called(
     workload: Object, starting: list[Ref], release: Mapping[Ref, Object], backends: Backends
 ) -> Ref | None:
-    """The first of those workloads that is behind a Service which this one names."""
+    """The first starting workload that is behind a Service which this workload names."""
     spec, namespace = workloads.pod_spec(workload), objects.namespace(workload)
     read = [release.get(item.ref(namespace)) for item in references.of(spec)]
     settings = [

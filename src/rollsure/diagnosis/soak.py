@@ -1,17 +1,22 @@
-"""Whether an object that looks ready has been so for long enough to be believed."""
+"""The soak: how long a ready object must stay ready before it passes the gate."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from rollsure.cluster.snapshot import Snapshot
+from rollsure.cluster.snapshot import Snapshot, event_time
 from rollsure.core import kinds, objects, pods
 from rollsure.core.objects import Object, dig
 from rollsure.diagnosis.target import GateSettings, ObjectHistory, ObjectResult, Outcome, Target
-from rollsure.readiness import revisions, rollouts, soak
-from rollsure.readiness.custom.assess import has_generation_marker
+from rollsure.readiness import revisions, rollouts
+from rollsure.readiness.assess import has_generation_marker
 from rollsure.readiness.status import Status
 
 # The gate looks every five seconds, unless it is out of contact or busy with something else.
-_ATTENTIVE = 8.0
+_LONGEST_USUAL_GAP = 8.0
+# A container that crashed must now stay up 1.5 times as long as it did then, up to 90 seconds.
+_OUTLAST, _LONGEST = 1.5, 90.0
+# A healthy kubelet reports within a second, and clocks differ a little.
+_USUAL_LAG = 2.0
 
 
 def soaked(
@@ -20,9 +25,10 @@ def soaked(
     target: Target,
     history: ObjectHistory,
     snapshot: Snapshot,
-    terms: GateSettings,
+    settings: GateSettings,
     now: float,
 ) -> ObjectResult:
+    """Judges an object that is ready now. It has passed, or it is still soaking."""
     is_serving_pod = objects.group_kind(obj) == kinds.POD and not pods.is_finished(obj)
     new = revisions.active_pods(obj, snapshot)
     if is_soaked_by_pods(obj, target):
@@ -31,7 +37,7 @@ def soaked(
     else:
         is_due = (is_serving_pod and not target.directives.wait_for) or may_be_stale(obj, target)
     history = replace(history, ready_pods=frozenset(map(objects.uid, new)))
-    restarts, seconds = soak.restarts(new), soak_seconds(target, terms)
+    restarts, seconds = _restart_count(new), soak_seconds(target, settings)
     if not seconds or not is_due or (history.has_passed and restarts <= history.restarts):
         history = replace(history, has_passed=True, restarts=restarts)
         return ObjectResult(Outcome.PASSED, status, history, warning=status.note)
@@ -39,11 +45,11 @@ def soaked(
     since = history.ready_since
     if since is None or restarts > history.restarts:
         since = now - dig(obj, "spec", "minReadySeconds", default=0)
-        # Only pods that were ready before the first look are taken at their own word.
+        # The pods' own timestamps count only if they were ready before the first look.
         if new and len(history.messages) == 1 and history.ready_since is None:
-            since = min(now, soak.ready_since(new))
-    until = max(since + seconds, soak.in_doubt_until(new, snapshot))
-    if (tried := soak.untried_until(new)) > max(until, now):
+            since = min(now, _last_ready_at(new))
+    until = max(since + seconds, _in_doubt_until(new, snapshot))
+    if (tried := untried_until(new)) > max(until, now):
         until, status = tried, replace(status, message=f"{status.message}, liveness probe untried")
     until += history.lag
     if history.lag and until > now:
@@ -57,23 +63,23 @@ def soaked(
 def with_lag(
     history: ObjectHistory, obj: Object, target: Target, snapshot: Snapshot, now: float
 ) -> ObjectHistory:
-    """Notes how late the pods' status comes: a starved kubelet's runs far behind its containers."""
+    """The history, with how late the pods' status arrives. An overloaded kubelet reports late."""
     ready = filter(pods.is_ready, revisions.active_pods(obj, snapshot))
-    found = {(objects.uid(pod), soak.ready_since([pod])) for pod in ready} - history.reported
-    # The pods of a revision that is taken up again are no news.
+    found = {(objects.uid(pod), _last_ready_at([pod])) for pod in ready} - history.reported
+    # Pods that were ready before the wait began say nothing about the lag.
     news = (at for _, at in found if at > target.began)
-    # After a gap, all that is known is that the news had not come by the last look.
-    came = now if now - history.looked_at <= _ATTENTIVE else history.looked_at
-    lag = max(history.lag, soak.lag(news, came))
+    # After a gap, all that is known is that the status had not come by the last look.
+    came = now if now - history.looked_at <= _LONGEST_USUAL_GAP else history.looked_at
+    lag = max(history.lag, _status_lag(news, came))
     return replace(history, looked_at=now, reported=history.reported | found, lag=lag)
 
 
-def soak_seconds(target: Target, terms: GateSettings) -> float:
-    return terms.soak if target.soak is None else target.soak
+def soak_seconds(target: Target, settings: GateSettings) -> float:
+    return settings.soak if target.soak is None else target.soak
 
 
-def only_newcomers_lag(obj: Object, history: ObjectHistory, snapshot: Snapshot) -> bool:
-    """It was ready, and no pod of that time has turned unready: it was scaled, or lost a pod."""
+def only_added_pods_are_unready(obj: Object, history: ObjectHistory, snapshot: Snapshot) -> bool:
+    """Whether it was ready, and those pods still are. Then it was scaled, or it lost a pod."""
     return bool(history.ready_pods) and all(
         pods.is_ready(pod)
         for pod in revisions.new_pods(obj, snapshot)
@@ -82,7 +88,7 @@ def only_newcomers_lag(obj: Object, history: ObjectHistory, snapshot: Snapshot) 
 
 
 def runs_old_image(obj: Object, target: Target) -> bool:
-    """A bare pod's image changes in place, and at first its status is the old container's."""
+    """Whether a bare pod still runs the image from before the change, which is made in place."""
     if objects.group_kind(obj) != kinds.POD or target.before is None or pods.is_finished(obj):
         return False
     earlier = {item.name: item for item in pods.containers(target.before) if item.is_running}
@@ -99,7 +105,7 @@ def is_soaked_by_pods(obj: Object, target: Target) -> bool:
 
 
 def may_be_stale(obj: Object, target: Target) -> bool:
-    """A changed custom resource whose status has not moved, and does not say what it describes."""
+    """Whether a changed custom resource still has its old status, with no generation in it."""
     return (
         kinds.is_custom(objects.group_kind(obj))
         and target.before is not None
@@ -108,3 +114,75 @@ def may_be_stale(obj: Object, target: Target) -> bool:
         and obj.get("status") == target.before.get("status")
         and not has_generation_marker(obj)
     )
+
+
+def _last_ready_at(new_pods: Sequence[Object]) -> float:
+    """When the last pod became ready or restarted, rounded up since timestamps drop fractions."""
+    moments = [pods.readiness_changed(pod) for pod in new_pods]
+    moments += [item.started for pod in new_pods for item in pods.containers(pod)]
+    return max(moments, default=0.0) + 1
+
+
+def _status_lag(moments: Iterable[float], came: float) -> float:
+    """How long after those times their status came. This is 0 if it came as soon as usual."""
+    seconds = max((came - moment for moment in moments), default=0.0)
+    return min(seconds, _LONGEST) if seconds > _USUAL_LAG else 0.0
+
+
+def _restart_count(new_pods: Sequence[Object]) -> int:
+    return sum(item.restarts for pod in new_pods for item in pods.containers(pod))
+
+
+def _in_doubt_until(new_pods: Sequence[Object], snapshot: Snapshot) -> float:
+    """The time until which an earlier crash, or a failing liveness probe, extends the soak."""
+    until = 0.0
+    for pod in new_pods:
+        for item in pods.containers(pod):
+            if item.is_running and item.last_exit and item.last_run < _LONGEST:
+                until = max(until, item.started + min(_OUTLAST * item.last_run + 2, _LONGEST))
+            if item.is_running and (probe := item.spec.get("livenessProbe")):
+                until = max(until, _liveness_decided(item, probe, snapshot))
+    return until
+
+
+def first_liveness_try(container: Object) -> float:
+    """The seconds from a container's start until its liveness probe has run once.
+
+    The soak must cover them, because a wrong path shows only after the probe's delay. This is 0 if
+    the probe would prove nothing new, or would take too long.
+    """
+    liveness = container.get("livenessProbe")
+    passed = (container.get(name) or {} for name in ("readinessProbe", "startupProbe"))
+    if not liveness or any(
+        all(probe.get(key) == liveness.get(key) for key in pods.PROBE_HANDLERS) for probe in passed
+    ):
+        return 0.0
+    takes = (liveness.get("periodSeconds") or 10) + (liveness.get("timeoutSeconds") or 1) + 2
+    seconds = float((liveness.get("initialDelaySeconds") or 0) + takes)
+    return seconds if seconds <= _LONGEST else 0.0
+
+
+def untried_until(new_pods: Sequence[Object]) -> float:
+    """The time by which every liveness probe will have run."""
+    until = 0.0
+    for item in (item for pod in new_pods for item in pods.containers(pod) if item.is_running):
+        if seconds := first_liveness_try(item.spec):
+            until = max(until, item.started + seconds)
+            # A startup probe delays it until the pod is nearly ready.
+            if "startupProbe" in item.spec:
+                delay = item.spec["livenessProbe"].get("initialDelaySeconds") or 0
+                until = max(until, pods.readiness_changed(item.pod) + seconds - delay)
+    return until
+
+
+def _liveness_decided(container: pods.Container, probe: Object, snapshot: Snapshot) -> float:
+    failures = [
+        event_time(event)
+        for event in snapshot.events(container.pod, "Unhealthy")
+        if "Liveness probe" in event.get("message", "") and event_time(event) >= container.started
+    ]
+    if not failures:
+        return 0.0
+    # The limit counts from the container's start, so a flaky probe cannot extend it for ever.
+    next_probe = max(failures) + (probe.get("periodSeconds") or 10) + 3
+    return float(min(next_probe, container.started + pods.probe_allowance(probe) + _LONGEST))

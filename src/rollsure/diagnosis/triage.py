@@ -1,4 +1,7 @@
-"""One look at an object, with no history of it: healthy, rolling out, stalled or degraded."""
+"""The health that `why` reports for an object: healthy, rolling out, stalled or degraded.
+
+It comes from one look at the cluster, with no history.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,11 +14,9 @@ from rollsure.core import durations, kinds, objects, pods, words, workloads
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.diagnosis import diagnose, services, verdicts
-from rollsure.diagnosis import is_fault as moments
-from rollsure.diagnosis.is_fault import Moment
+from rollsure.diagnosis.is_fault import Moment, has_been_ready, is_fault, may_recur, newest
 from rollsure.diagnosis.services import Backends
 from rollsure.diagnosis.symptom import Certainty, Symptom
-from rollsure.diagnosis.target import Target
 from rollsure.readiness import built_in, directives, revisions, rollouts
 from rollsure.readiness.assess import assess
 from rollsure.readiness.custom.rules import KindRule
@@ -23,7 +24,7 @@ from rollsure.readiness.status import State, Status
 
 
 class Health(StrEnum):
-    """The most urgent first."""
+    """An object's health. The most urgent comes first."""
 
     DEGRADED = "degraded"
     """It had rolled out, and no longer works in full."""
@@ -39,6 +40,8 @@ class Health(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Scene:
+    """The cluster as it was observed, and the rules to judge it by."""
+
     snapshot: Snapshot
     moment: Moment
     rules: Sequence[KindRule] = ()
@@ -47,6 +50,8 @@ class Scene:
 
 @dataclass(frozen=True, slots=True)
 class Triage:
+    """An object's health, and the symptom that explains it."""
+
     health: Health
     state: State
     message: str
@@ -68,7 +73,7 @@ def triage(obj: Object, scene: Scene, *, has_status: bool = True) -> Triage:
     snapshot, moment = scene.snapshot, scene.moment
     said = directives.read_leniently(obj)
     status = assess(obj, snapshot, directives=said, rules=scene.rules, has_status=has_status)
-    is_quiet = _has_nothing_to_tell(obj, status, snapshot)
+    is_quiet = _needs_no_diagnosis(obj, status, snapshot)
     found = [] if is_quiet else diagnose.symptoms(obj, status, snapshot, moment.now)
     if objects.is_terminating(obj):
         # What is shutting down shows errors and failed probes, and they mean nothing.
@@ -76,17 +81,17 @@ def triage(obj: Object, scene: Scene, *, has_status: bool = True) -> Triage:
     elif objects.group_kind(obj) == kinds.SERVICE and not said.wait_for:
         found = [*filter(None, [services.diagnose(obj, scene.backends, snapshot)]), *found]
     if status.state is State.PROGRESSING and not found and not is_quiet:
-        found = list(filter(None, [_out_of_touch(obj, snapshot)]))
-    faults = [item for item in found if moments.is_fault(item, obj, status, snapshot, moment)]
+        found = list(filter(None, [_unreachable_node(obj, snapshot)]))
+    faults = [item for item in found if is_fault(item, obj, status, snapshot, moment)]
     # Resuming would spread a fault that its new pods already show.
     faults.sort(key=lambda symptom: symptom.code is Code.PAUSED)
     if fault := next(iter(faults), None) or _overdue(obj, status, found, scene):
-        return _troubled(obj, status, fault, snapshot)
-    return _untroubled(obj, status, found, scene)
+        return _with_fault(obj, status, fault, snapshot)
+    return _without_fault(obj, status, found, scene)
 
 
 def needs(obj: Object, found: Triage, scene: Scene) -> set[Ref | Query]:
-    """What to read before the last word on it."""
+    """The objects and events to read before the object's health is final."""
     if found.health is Health.HEALTHY:
         return set()
     now = scene.moment.now
@@ -99,8 +104,8 @@ def needs(obj: Object, found: Triage, scene: Scene) -> set[Ref | Query]:
     return wanted
 
 
-def _has_nothing_to_tell(obj: Object, status: Status, snapshot: Snapshot) -> bool:
-    """Spares the rules most of a large cluster's pods."""
+def _needs_no_diagnosis(obj: Object, status: Status, snapshot: Snapshot) -> bool:
+    """Whether diagnosis can be skipped. That saves time on most pods of a large cluster."""
     kind = objects.group_kind(obj)
     if status.state is State.READY and kind in (*kinds.SERVING, kinds.POD):
         return not any(
@@ -114,7 +119,7 @@ def _has_nothing_to_tell(obj: Object, status: Status, snapshot: Snapshot) -> boo
     return is_untouched and is_waiting and not objects.is_terminating(obj)
 
 
-def _troubled(obj: Object, status: Status, fault: Symptom, snapshot: Snapshot) -> Triage:
+def _with_fault(obj: Object, status: Status, fault: Symptom, snapshot: Snapshot) -> Triage:
     kind = objects.group_kind(obj)
     if fault.code is Code.PAUSED:
         return Triage(Health.PAUSED, State.SUSPENDED, status.message, fault, is_fault=True)
@@ -128,19 +133,19 @@ def _troubled(obj: Object, status: Status, fault: Symptom, snapshot: Snapshot) -
         fault = replace(
             fault, fix="Delete that pod: a StatefulSet replaces none while one is down."
         )
-    # Its controller may yet bring a custom resource round; only its own rule can say otherwise.
+    # A controller may still repair a custom resource, so only its own rule can call it failed.
     state = status.state if kinds.is_custom(kind) else State.FAILED
     return Triage(health, state, status.message, replace(fault, is_recovered=False), is_fault=True)
 
 
-def _untroubled(obj: Object, status: Status, found: list[Symptom], scene: Scene) -> Triage:
+def _without_fault(obj: Object, status: Status, found: list[Symptom], scene: Scene) -> Triage:
     health, now = _WITHOUT_A_FAULT[status.state], scene.moment.now
     if status.state is State.READY:
-        if doubt := next((item for item in found if moments.may_recur(item, scene.moment)), None):
+        if doubt := next((item for item in found if may_recur(item, scene.moment)), None):
             message = f"{status.message}, but it has only just restarted"
             return Triage(Health.ROLLING_OUT, State.PROGRESSING, message, doubt)
         is_paused = objects.group_kind(obj) == kinds.DEPLOYMENT and dig(obj, "spec", "paused")
-        notes = filter(None, (status.message, status.note, *_aside(obj, found, scene)))
+        notes = filter(None, (status.message, status.note, *_notes(obj, found, scene)))
         return Triage(Health.PAUSED if is_paused else health, status.state, "; ".join(notes))
     current = next((item for item in found if not item.is_recovered), None)
     if current is None or status.state is not State.PROGRESSING:
@@ -148,10 +153,11 @@ def _untroubled(obj: Object, status: Status, found: list[Symptom], scene: Scene)
     if current.usual_until <= now:
         return Triage(health, status.state, status.message, current)
     is_news = current.pod is not None and current.summary not in status.message
-    return Triage(health, status.state, status.message + f"; {current.summary} yet" * is_news)
+    message = f"{status.message}; {current.summary} yet" if is_news else status.message
+    return Triage(health, status.state, message)
 
 
-def _aside(obj: Object, found: list[Symptom], scene: Scene) -> list[str]:
+def _notes(obj: Object, found: list[Symptom], scene: Scene) -> list[str]:
     if behind := scene.backends.behind(obj):
         return [f"in front of {words.listing(map(Ref.of, behind), most=3)}"]
     crashed = next((item for item in found if item.failures and item.log_of), None)
@@ -170,16 +176,16 @@ def _had_rolled_out(obj: Object, status: Status, snapshot: Snapshot) -> bool:
             return False
     progressing = objects.condition(obj, "Progressing")
     if kind == kinds.DEPLOYMENT and progressing.get("reason") == "NewReplicaSetAvailable":
-        # Going back to a ReplicaSet that was kept leaves the last rollout's condition standing.
-        newest = revisions.newest(obj, snapshot)
-        return newest is None or f'"{objects.name(newest)}"' in progressing.get("message", "")
+        # Going back to a ReplicaSet that was kept leaves the last rollout's condition in place.
+        revision = revisions.newest(obj, snapshot)
+        return revision is None or f'"{objects.name(revision)}"' in progressing.get("message", "")
     if kind == kinds.DEPLOYMENT and progressing.get("status") in ("True", "False"):
         return False
-    return any(map(moments.has_been_ready, revisions.new_pods(obj, snapshot)))
+    return any(map(has_been_ready, revisions.new_pods(obj, snapshot)))
 
 
-def _out_of_touch(obj: Object, snapshot: Snapshot) -> Symptom | None:
-    """When a node goes silent, its pods are marked unready and the rest of their status stands."""
+def _unreachable_node(obj: Object, snapshot: Snapshot) -> Symptom | None:
+    """Pods on a node that has stopped reporting. Only their Ready condition changes."""
     new = revisions.new_pods(obj, snapshot) if workloads.template(obj) else []
     lost = [
         pod
@@ -203,13 +209,13 @@ def _out_of_touch(obj: Object, snapshot: Snapshot) -> Symptom | None:
 
 
 def _overdue(obj: Object, status: Status, found: list[Symptom], scene: Scene) -> Symptom | None:
-    """A clock has run out, so whatever is seen is to blame."""
+    """The symptom to blame once a timeout has passed. Any symptom will do then."""
     kind, snapshot = objects.group_kind(obj), scene.snapshot
     if status.state is not State.PROGRESSING or kind not in (*kinds.SERVING, kinds.POD):
         return None
     seen = next((item for item in found if not item.is_recovered), None)
     own = revisions.pods(obj, snapshot)
-    if kind == kinds.DEPLOYMENT and _is_past_its_deadline(obj, snapshot):
+    if verdicts.found_past_progress_deadline(obj, snapshot):
         quoted = built_in.quote(objects.condition(obj, "Progressing"))
         return seen or _unexplained(f"it passed its progress deadline: {status.message}", quoted)
     if kind == kinds.POD and scene.moment.now - objects.created(obj) < verdicts.WITHOUT_PROGRESS:
@@ -224,19 +230,11 @@ def _overdue(obj: Object, status: Status, found: list[Symptom], scene: Scene) ->
         for pod in own
         for item in pods.containers(pod)
     )
-    moved = moments.newest([obj, *revisions.of(obj, snapshot), *own])
+    moved = newest([obj, *revisions.of(obj, snapshot), *own])
     idle = scene.moment.now - moved - dig(obj, "spec", "minReadySeconds", default=0)
     if is_blind or is_working or not moved or idle < verdicts.WITHOUT_PROGRESS:
         return None
     return seen or _unexplained(f"no progress for {durations.to_text(idle)}: {status.message}")
-
-
-def _is_past_its_deadline(deployment: Object, snapshot: Snapshot) -> bool:
-    if not revisions.of(deployment, snapshot):
-        reason = objects.condition(deployment, "Progressing").get("reason")
-        return reason == "ProgressDeadlineExceeded" and rollouts.is_observed(deployment)
-    newest, target = revisions.newest(deployment, snapshot), Target(deployment, began=0.0)
-    return bool(verdicts.exceeded_progress_deadline(deployment, target, newest, has_symptom=True))
 
 
 def _unexplained(summary: str, *evidence: str) -> Symptom:

@@ -1,4 +1,7 @@
-"""The closing block: what failed, why, what was restored, and what to do."""
+"""The summary at the end of a run: what failed, why, what was restored and what to do.
+
+The JUnit, Markdown, GitHub and HTML reports use its title, verdict and causes too.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,6 +10,7 @@ from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit
 from rollsure.core.objects import Ref
 from rollsure.operations.report import Report
+from rollsure.operations.results import ObjectReport
 from rollsure.output.names import Names
 from rollsure.output.text import plain
 from rollsure.readiness.status import State
@@ -17,7 +21,7 @@ _RESUMABLE = ("deploy", "rollback", "delete")
 
 
 def render(report: Report, command: str) -> list[str]:
-    """`command`: deploy, wait, rollback, delete, or another that changes objects."""
+    """The summary's lines. `command` is the command that ran, such as deploy, wait or delete."""
     if report.cause is None:
         lines = _dry_run(report) if report.is_dry_run else _success(report, command)
     else:
@@ -40,10 +44,48 @@ def headline(cause: Cause) -> str:
     return f"{subject}{cause.summary}"
 
 
+def title(report: Report, command: str) -> str:
+    return f"rollsure {command} {report.release}".strip()
+
+
+def verdict(report: Report) -> str:
+    if report.cause is None:
+        return "Dry run" if report.is_dry_run else "Ready"
+    if report.exit_code == Exit.BAD_INPUT:
+        return "Bad input"
+    if report.verdict != "failed":
+        return "No verdict"
+    if report.rollback == "failed" or report.rollback_cause:
+        return "Failed and left broken"
+    return "Failed and rolled back" if report.rollback == "done" else "Failed"
+
+
+def took(report: Report) -> str:
+    return durations.to_text(round(report.seconds, 1))
+
+
+def by_urgency(report: Report) -> list[ObjectReport]:
+    def urgency(item: ObjectReport) -> tuple[bool, ...]:
+        is_unchanged = item.action in ("", "unchanged")
+        return (
+            item.state is not State.FAILED,
+            not item.cause,
+            item.state is State.READY,
+            is_unchanged,
+        )
+
+    return sorted(report.objects, key=urgency)
+
+
+def other_causes(report: Report) -> list[tuple[ObjectReport, Cause]]:
+    """The causes of the failed objects, without the root cause."""
+    causes = [(item, item.cause) for item in report.objects if item.cause]
+    return [(item, cause) for item, cause in causes if cause != report.cause]
+
+
 def _success(report: Report, command: str) -> Iterator[str]:
-    took = durations.to_text(round(report.seconds, 1))
     if command == "delete":
-        yield f"Deleted {words.count(len(report.removed), 'object')} in {took}."
+        yield f"Deleted {words.count(len(report.removed), 'object')} in {took(report)}."
         absent = [item.ref for item in report.objects if item.message == "absent"]
         yield from _rows("Not found", [_listing(report, absent)])
     elif report.verdict != "ready":
@@ -56,7 +98,7 @@ def _success(report: Report, command: str) -> Iterator[str]:
         number = f" (deploy {report.number})" if report.number else ""
         counts = words.count(len(report.objects), "object")
         counts += f", {changed} changed" if command != "wait" else ""
-        yield f"Ready in {took}: {what}{counts}{number}."
+        yield f"Ready in {took(report)}: {what}{counts}{number}."
         yield from _rows("Restored", [_listing(report, report.restored)])
         yield from _rows("Recreated", [_listing(report, report.recreated)])
         yield from _rows("Deleted", [_listing(report, report.removed)])
@@ -83,7 +125,7 @@ def _failure(report: Report, cause: Cause, command: str) -> Iterator[str]:
         yield f"error: {cause.summary}"
     else:
         word = "FAILED" if report.verdict == "failed" else "NO VERDICT"
-        yield f"{word} after {durations.to_text(round(report.seconds, 1))}: {cause.code}"
+        yield f"{word} after {took(report)}: {cause.code}"
         yield f"  {headline(cause)}"
     yield from describe(cause)
     others = [
@@ -103,8 +145,9 @@ def _state(report: Report, command: str) -> list[str]:
     written = [item.ref for item in report.objects if item.action not in ("", "unchanged")]
     trouble = report.rollback_cause
     if report.rollback == "done" and not trouble:
-        differ = " The manifests now differ from the cluster: fix or revert them."
-        return ["Rolled back." + differ * (command in _FROM_MANIFESTS)]
+        if command in _FROM_MANIFESTS:
+            return ["Rolled back. The manifests now differ from the cluster: fix or revert them."]
+        return ["Rolled back."]
     if report.rollback == "failed" and trouble and trouble != report.cause:
         return [
             f"LEFT BROKEN: the rollback failed. {trouble.code}: {headline(trouble)}",
@@ -121,7 +164,7 @@ def _state(report: Report, command: str) -> list[str]:
         return ["There was nothing to roll back."]
     return [
         f"Left as it is, with no rollback. Written so far: {_listing(report, written)}.",
-        "Running the same command again picks up from here." * (command in _RESUMABLE),
+        "Running the same command again picks up from here." if command in _RESUMABLE else "",
     ]
 
 

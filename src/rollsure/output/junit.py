@@ -1,4 +1,4 @@
-"""A report as JUnit XML: a case for the run as a whole, and one for each object."""
+"""The JUnit XML report. It has one test case for the whole run, and one for each object."""
 
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -7,14 +7,14 @@ from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit
 from rollsure.operations.report import Report
 from rollsure.operations.results import ObjectReport
-from rollsure.output import closing, outcome
+from rollsure.output import closing
 from rollsure.output.names import Names
 from rollsure.output.text import plain
 from rollsure.readiness.status import State
 
 
 def render(report: Report, command: str) -> str:
-    title, seconds = plain(outcome.title(report, command)), f"{report.seconds:.3f}"
+    title, seconds = plain(closing.title(report, command)), f"{report.seconds:.3f}"
     suite = Element("testsuite", name=title)
     whole = SubElement(suite, "testcase", classname="rollsure", name=title, time=seconds)
     block = closing.render(report, command)

@@ -1,11 +1,11 @@
-"""A plan, for a person: the diff, each rollout, and what would stop the deploy."""
+"""The output of `plan`: the diff, a chart of each rollout, and what would block the deploy."""
 
 from collections.abc import Iterator, Sequence
 
 from rollsure.core import durations, quantities, words
 from rollsure.core.objects import Ref
-from rollsure.operations.plan.result import Forecast, Peak, Plan
-from rollsure.output import chart, closing
+from rollsure.operations.plan.result import Forecast, Moment, Peak, Plan
+from rollsure.output import closing
 from rollsure.output.rehearsal import rows
 from rollsure.output.text import plain
 
@@ -17,6 +17,14 @@ _ACTIONS = {
 }
 _MOST_STEPS, _MOST_LINES = 12, 40
 
+# The size of the chart, in characters.
+_WIDTH, _HEIGHT = 60, 8
+# The columns at each end, which show the state before and after.
+_MARGIN = 3
+_NAMES = ("new, ready", "old", "new, not ready", "terminating")
+_BLOCKS = "\N{FULL BLOCK}\N{MEDIUM SHADE}\N{LIGHT SHADE}\N{MIDDLE DOT}"
+_ASCII = "#o+."
+
 
 def render(plan: Plan, *, is_ascii: bool = False) -> list[str]:
     source = "the live cluster" if plan.is_live else "the old manifests, with no cluster"
@@ -26,7 +34,8 @@ def render(plan: Plan, *, is_ascii: bool = False) -> list[str]:
     for one in plan.workloads:
         if one not in still:
             lines += ["", *_rollout(one, _name(one.ref, plan), is_ascii)]
-    lines += [""] * bool(still)
+    if still:
+        lines.append("")
     for reason in dict.fromkeys(one.reason for one in still):
         names = [_name(one.ref, plan) for one in still if one.reason == reason]
         lines.append(f"Will not roll ({reason}): {words.listing(names, most=20)}")
@@ -63,7 +72,7 @@ def _rollout(one: Forecast, name: str, is_ascii: bool) -> Iterator[str]:
     setting = ", ".join(filter(None, (words.count(total, "replica"), one.strategy)))
     yield f"{name} {'will roll' if one.rolls else 'will not roll'}: {one.reason} ({setting})"
     if len(course.timeline) > 1 and course.timeline[-1].at:
-        yield from (f"  {line}" for line in chart.draw(course.timeline, is_ascii=is_ascii))
+        yield from (f"  {line}" for line in draw(course.timeline, is_ascii=is_ascii))
     took = "it does not finish" if course.seconds is None else durations.to_text(course.seconds)
     if one.start_seconds and course.seconds:
         took += f" (its live pods took {durations.to_text(one.start_seconds)} to become ready)"
@@ -91,8 +100,11 @@ def _steps(steps: Sequence[tuple[int, int]]) -> str:
 
 
 def _peak(peak: Peak) -> str:
-    extra = [f"{quantities.to_text(peak.extra_cpu, binary=False)} CPU"] * bool(peak.extra_cpu)
-    extra += [f"{_bytes(peak.extra_memory)} of memory"] * bool(peak.extra_memory)
+    extra = []
+    if peak.extra_cpu:
+        extra.append(f"{quantities.to_text(peak.extra_cpu, binary=False)} CPU")
+    if peak.extra_memory:
+        extra.append(f"{_bytes(peak.extra_memory)} of memory")
     more = f", which request {' and '.join(extra)} more than now" if extra else ""
     return f"{words.count(peak.pods, 'pod')}{more}"
 
@@ -114,3 +126,50 @@ def _verdict(plan: Plan) -> Iterator[str]:
     yield f"No block is foreseen. The rollout should take {durations.to_text(plan.seconds)}."
     advice = f"--timeout {durations.to_text(plan.timeout.seconds)}: {plan.timeout.basis}"
     yield from rows("Suggested", [advice])
+
+
+def draw(timeline: Sequence[Moment], *, is_ascii: bool = False) -> list[str]:
+    """A chart of old and new pods over time, as stacked columns of text."""
+    marks = _ASCII if is_ascii else _BLOCKS
+    stacks = [_stack(moment) for moment in _columns(timeline)]
+    top = max(map(sum, stacks))
+    if not top:
+        return []
+    height, margin = min(top, _HEIGHT), len(str(top))
+    lines = []
+    for row in range(height, 0, -1):
+        level = (row - 0.5) * top / height
+        cells = "".join(_mark(stack, level, marks) for stack in stacks)
+        lines.append(f"{round(row * top / height):>{margin}} |{cells}".rstrip())
+    end = durations.to_text(timeline[-1].at)
+    lines.append(f"{'':>{margin}} +{'-' * len(stacks)}")
+    lines.append(f"{'':>{margin + 2 + _MARGIN}}0s{end:>{_WIDTH - 2}}")
+    shown = [index for index in range(len(marks)) if any(stack[index] for stack in stacks)]
+    legend = "   ".join(f"{marks[index]} {_NAMES[index]}" for index in shown)
+    return [*lines, f"{'':>{margin + 2}}{legend}"]
+
+
+def _columns(timeline: Sequence[Moment]) -> list[Moment]:
+    """The moment for each column. Of several, it is the one with the fewest available pods."""
+    span = timeline[-1].at / _WIDTH
+    columns, index = [], 0
+    for column in range(_WIDTH):
+        while index + 1 < len(timeline) and timeline[index + 1].at <= column * span:
+            index += 1
+        first = index
+        while index + 1 < len(timeline) and timeline[index + 1].at < (column + 1) * span - 1e-9:
+            index += 1
+        columns.append(min(timeline[first : index + 1], key=lambda moment: moment.available))
+    return [*[timeline[0]] * _MARGIN, *columns, *[timeline[-1]] * _MARGIN]
+
+
+def _stack(moment: Moment) -> tuple[int, int, int, int]:
+    return moment.new_ready, moment.old, moment.new - moment.new_ready, moment.terminating
+
+
+def _mark(stack: Sequence[int], level: float, marks: str) -> str:
+    for count, mark in zip(stack, marks, strict=True):
+        if level < count:
+            return mark
+        level -= count
+    return " "

@@ -6,14 +6,13 @@ from itertools import groupby, pairwise
 from rollsure.changes.object_plan import ObjectPlan
 from rollsure.core import durations, kinds
 from rollsure.core.causes import Code
-from rollsure.core.objects import dig
 from rollsure.diagnosis import verdicts
 from rollsure.diagnosis.symptom import Certainty, Symptom
 from rollsure.operations import timeouts
 from rollsure.operations.plan.result import Course
 from rollsure.operations.plan.simulate import Ending
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.readiness import directives
+from rollsure.readiness import directives, rollouts
 
 
 def diagnose(planned: ObjectPlan, ending: Ending, policy: RolloutPolicy) -> Symptom | None:
@@ -22,7 +21,7 @@ def diagnose(planned: ObjectPlan, ending: Ending, policy: RolloutPolicy) -> Symp
         return None
     pause = _longest_pause(ending.course)
     stalls = f"it makes no progress for {durations.to_text(pause)}"
-    own = dig(ending.object, "spec", "progressDeadlineSeconds", default=math.inf)
+    own = rollouts.progress_deadline(ending.object)
     if planned.ref.group_kind == kinds.DEPLOYMENT and planned.rolls and pause > own:
         return _late(
             f"{stalls}, and progressDeadlineSeconds is {own}",

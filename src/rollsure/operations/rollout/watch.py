@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from rollsure.core import objects
 from rollsure.core.errors import InputError, SupersededError
-from rollsure.core.objects import Object, dig
+from rollsure.core.objects import Object
 from rollsure.diagnosis import verdicts
 from rollsure.diagnosis.target import Deadline, GateSettings, ObjectResult, Outcome, Target
 from rollsure.operations import events, timeouts
@@ -18,9 +18,8 @@ from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.results import FailedError
 from rollsure.operations.rollout import status_lines
 from rollsure.operations.rollout.status_lines import Line
-from rollsure.readiness import directives, revisions, rollouts
+from rollsure.readiness import directives
 
-_PROGRESS_DEADLINE = "progressDeadlineSeconds"
 _TIMEOUT = "--timeout"
 
 
@@ -63,9 +62,7 @@ class Watcher:
                 raise
 
     async def _gate(self, obj: Object, deadline: Deadline) -> None:
-        if self._has_exceeded(obj, has_symptom=False):
-            seconds = dig(obj, "spec", _PROGRESS_DEADLINE)
-            deadline = Deadline(0.0, f"{_PROGRESS_DEADLINE} ({seconds}s)")
+        deadline = self._has_exceeded(obj, has_symptom=False) or deadline
         annotated = replace(directives.NONE, patience=directives.read_leniently(obj).patience)
         settings = GateSettings(patience=self._context.policy.patience)
         gate = Gate(self._context, self._tracker, settings, after_judging=self._print_line)
@@ -92,17 +89,7 @@ class Watcher:
             cause = await EvidenceCollector(context, self._tracker).explain(obj, symptom)
             context.emit(events.Diagnosed(context.elapsed, self._line.ref, cause))
 
-    def _has_exceeded(self, obj: Object, *, has_symptom: bool) -> bool:
-        if objects.condition(obj, "Progressing").get("reason") != "ProgressDeadlineExceeded":
-            return False
-        snapshot = self._tracker.snapshot
-        if not revisions.of(obj, snapshot):
-            # With no ReplicaSet to be seen, nothing shows that the condition is stale.
-            return rollouts.is_observed(obj)
-        revision = revisions.newest(obj, snapshot)
-        # Only a return to a kept ReplicaSet leaves a stale condition that names that same one.
-        is_first_use = "deployment.kubernetes.io/revision-history" not in objects.annotations(
-            revision
+    def _has_exceeded(self, obj: Object, *, has_symptom: bool) -> Deadline | None:
+        return verdicts.found_past_progress_deadline(
+            obj, self._tracker.snapshot, began=self._began, has_symptom=has_symptom
         )
-        target, is_sure = Target(obj, self._began), has_symptom or is_first_use
-        return bool(verdicts.exceeded_progress_deadline(obj, target, revision, has_symptom=is_sure))

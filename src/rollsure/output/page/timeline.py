@@ -1,4 +1,4 @@
-"""What a run's events say of its course."""
+"""The timeline of a run for the HTML report, collected from its events."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from rollsure.output.names import Names
 from rollsure.readiness.rollouts import Counts
 
 
-class Step(NamedTuple):
+class PodCounts(NamedTuple):
     at: float
     counts: Counts
     """`updated` always counts the pods of the version being deployed, even in a rollback."""
@@ -19,12 +19,14 @@ class Mark(NamedTuple):
     at: float
     label: str
     ref: Ref | None = None
-    """None where it is of the whole run."""
+    """This is None for a mark that is about the whole run."""
 
 
 class Timeline:
+    """The pod counts, marks and log lines of a run, collected from its events."""
+
     def __init__(self, names: Names | None = None) -> None:
-        self.steps: dict[Ref, list[Step]] = {}
+        self.steps: dict[Ref, list[PodCounts]] = {}
         self.marks: list[Mark] = []
         self.lines: list[str] = []
         self._log = Log(names)
@@ -45,7 +47,7 @@ class Timeline:
                     counts = counts._replace(updated=counts.old, old=counts.updated)
                 steps = self.steps.setdefault(event.ref, [])
                 if not steps or steps[-1].counts != counts:
-                    steps.append(Step(event.at, counts))
+                    steps.append(PodCounts(event.at, counts))
             case events.Diagnosed(ref=ref, cause=cause) if cause:
                 if (ref, cause.code) not in self._causes:
                     self._causes.add((ref, cause.code))

@@ -1,27 +1,39 @@
-"""Signals from conditions, of either polarity, at the top of the status or nested in it."""
+"""The generic rule's reading of conditions, at the top of a status or nested in it.
+
+True may be good or bad, depending on the condition's type. This file also reads the Gateway API's
+convention, which many policies share: one set of conditions for each parent or ancestor that the
+object attaches to.
+"""
 
 from collections.abc import Iterator
 from typing import Any
 
-from rollsure.core.objects import Object
+from rollsure.core.objects import Object, dig, namespace
 from rollsure.readiness.custom import generations
-from rollsure.readiness.custom.signals import Says, Signal
-from rollsure.readiness.custom.vocabulary import Tone, tone, word_set, words
-from rollsure.readiness.custom.wording import quote_condition, scalar
+from rollsure.readiness.custom.vocabulary import (
+    Says,
+    Signal,
+    Tone,
+    quote_condition,
+    scalar,
+    tone,
+    word_set,
+    words,
+)
 
 _SUMMARIES = word_set("ready available healthy succeeded complete completed")
-"""True, each of these speaks for the whole object."""
+"""When one of these is true, the whole object is ready."""
 _ESSENTIAL = _SUMMARIES | word_set("""
     accepted admitted applied programmed reconciled reconcilesuccess resolvedrefs synced uptodate
     valid
 """)
-"""False, each of these holds the object back whatever the others say."""
+"""When one of these is false, the object is not ready, whatever the others say."""
 _MILESTONES = word_set("found initialised initialized launched registered scheduled started")
-"""True, these say only that work has begun."""
+"""When one of these is true, it says only that work has begun."""
 _ALWAYS_WORK = word_set("progressing reconciling")
 _ADVICE = word_set("deprecated deprecation disruption upgradeable warning warnings")
 _UPKEEP = word_set("archiving backup backups")
-"""Trouble with these is worth a note, but it is not this release's."""
+"""Trouble with these is worth a note, but this release did not cause it."""
 _OPTIONAL = word_set("""
     asexpected disabled notapplicable notconfigured notenabled notneeded notrequested notrequired
     skipped
@@ -32,6 +44,7 @@ _OTHER_STATUSES = {
     Tone.BUSY: Says.WORKING,
     Tone.GOOD: Says.FINE,
 }
+ATTACHMENT_KEYS = {"parents": "parentRef", "ancestors": "ancestorRef"}
 
 
 def entries(value: Any) -> list[Object]:
@@ -40,14 +53,14 @@ def entries(value: Any) -> list[Object]:
         by_type = [{"type": k, **v} for k, v in value.items() if isinstance(v, dict)]
         value = [value] if "type" in value else by_type
     grouped: dict[str, list[Object]] = {}
-    for item in value if isinstance(value, list) else ():
-        if isinstance(item, dict) and (type_ := scalar(item.get("type"))):
+    for item in _mappings(value):
+        if type_ := scalar(item.get("type")):
             grouped.setdefault(type_, []).append(item)
     return [generations.latest(group) for group in grouped.values()]
 
 
 def read(obj: Object, found: list[Object], where: str = "") -> Iterator[Signal]:
-    """`where` names the part of the status that holds the conditions; empty for the top."""
+    """The signals in some conditions. `where` is their path in the status, or "" for the top."""
     current = [c for c in found if not generations.lag(obj, generations.of_condition(c))]
     caught_up = any(generations.of_condition(c) for c in current)
     summaries = [c for c in current if _name(c) in _SUMMARIES and _status(c) == "true"]
@@ -122,7 +135,7 @@ def _when_good(condition: Object, reason: Tone) -> Says:
 
 
 def _outlived(condition: Object, summaries: list[Object]) -> bool:
-    """Some controllers leave each stage true behind them, like a log."""
+    """Whether the object became ready after this stage. Some controllers leave each stage true."""
     began = generations.changed(condition)
     return bool(began) and any(generations.changed(summary) >= began for summary in summaries)
 
@@ -145,3 +158,69 @@ def _when_not_true(condition: Object, summaries: list[Object]) -> Says | None:
         return Says.DOUBT if any(_name(c) == "ready" for c in summaries) else Says.WORKING
     is_positive = polarity is Tone.GOOD or name.endswith("scheduled")
     return Says.DOUBT if is_positive or (polarity is Tone.NEUTRAL and why is Tone.BUSY) else None
+
+
+def read_attachments(obj: Object) -> Iterator[Signal]:
+    """The signals in the conditions for each parent or ancestor."""
+    for key, ref_key in ATTACHMENT_KEYS.items():
+        attached = [e for e in _mappings(dig(obj, "status", key)) if ref_key in e]
+        if not attached:
+            continue
+        wanted = _mappings(dig(obj, "spec", "parentRefs")) if key == "parents" else []
+        for ref in wanted:
+            if not any(_names(obj, entry[ref_key], ref) for entry in attached):
+                yield Signal(Says.WORKING, f"{_label(ref)} has not accepted it")
+        for entry in attached:
+            if not _is_left_over(obj, entry, attached, wanted):
+                yield from _read_entry(obj, entry, _label(entry[ref_key]))
+
+
+def attachment_generations(obj: Object) -> Iterator[int | None]:
+    for key in ATTACHMENT_KEYS:
+        for entry in _mappings(dig(obj, "status", key)):
+            yield from _marks(entry)
+
+
+def _read_entry(obj: Object, entry: Object, label: str) -> Iterator[Signal]:
+    found = entries(entry.get("conditions"))
+    yield from read(obj, found, label)
+    if not any(condition["type"] == "Accepted" for condition in found):
+        yield Signal(Says.DOUBT, f"{label} has not accepted it")
+
+
+def _is_left_over(obj: Object, entry: Object, attached: list[Object], wanted: list[Object]) -> bool:
+    """Whether the entry is for a parent that the spec no longer names. Controllers leave those."""
+    if not _is_stale(obj, entry):
+        return False
+    if wanted:
+        return not any(_names(obj, entry["parentRef"], ref) for ref in wanted)
+    writer = entry.get("controllerName")
+    return any(e.get("controllerName") == writer and not _is_stale(obj, e) for e in attached)
+
+
+def _is_stale(obj: Object, entry: Object) -> bool:
+    marks = _marks(entry)
+    return bool(marks) and all(generations.lag(obj, mark) for mark in marks)
+
+
+def _marks(entry: Object) -> list[int | None]:
+    return [generations.of_condition(c) for c in entries(entry.get("conditions"))]
+
+
+def _names(obj: Object, reported: Any, wanted: Object) -> bool:
+    """Whether both name one parent. Controllers fill in defaults, and some omit the section."""
+    home = namespace(obj)
+    return (
+        dig(reported, "name") == wanted.get("name")
+        and (not home or dig(reported, "namespace", default=home) == wanted.get("namespace", home))
+        and dig(reported, "sectionName") in (None, wanted.get("sectionName"))
+    )
+
+
+def _label(ref: Any) -> str:
+    kind, name, section = (scalar(dig(ref, key)) for key in ("kind", "name", "sectionName"))
+    return f"{kind or 'Gateway'}/{name}" + (f" listener {section}" if section else "")
+
+
+def _mappings(value: Any) -> list[Object]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

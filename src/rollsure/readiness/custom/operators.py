@@ -1,7 +1,7 @@
-"""Our rules for widely used kinds, each from its operator's own API types.
+"""Our readiness rules for widely used custom kinds, taken from each operator's API types.
 
-A row has the keys of a `[[kinds]]` entry. Most only add what the generic rule cannot know: that a
-condition will come, or that a state is final.
+A rule has the same keys as a `[[kinds]]` entry. Most rules add only what the generic rule cannot
+know: that a condition will come, or that a state is final.
 """
 
 from collections.abc import Callable
@@ -10,14 +10,16 @@ from functools import cache
 
 from rollsure.core.objects import GroupKind, Object, dig
 from rollsure.readiness.custom.rules import KindRule
-from rollsure.readiness.custom.wording import quote, scalar
+from rollsure.readiness.custom.vocabulary import quote, scalar
 from rollsure.readiness.expressions import Expression, find_condition, parse, quote_dated
 
 
 @dataclass(frozen=True, slots=True)
 class _Test(Expression):
-    """An expression that reports in plain words. It is parsed when first used, since RFC 9535
-    paths load a library."""
+    """An expression that reports in plain words.
+
+    It is parsed when it is first used, because an RFC 9535 path loads a library.
+    """
 
     text: str
     explain: Callable[[Object], str]

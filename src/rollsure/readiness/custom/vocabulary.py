@@ -1,13 +1,20 @@
-"""What the words in condition types, reasons and phases mean. Controllers share few names, but
-they build them from the same small vocabulary: `ReconcileFailed`, `update-failed`, `NOT_READY`."""
+"""The words in a custom resource's status: what they mean, and how to quote them.
+
+Controllers share few names for condition types, reasons and phases. But they build those names from
+the same few words, as in `ReconcileFailed`, `update-failed` and `NOT_READY`.
+"""
 
 import re
+from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
+from typing import Any
+
+from rollsure.core.objects import Object
 
 
 class Tone(Enum):
-    """Gravest first."""
+    """What a word says about health. The most serious comes first."""
 
     BROKEN = auto()
     """Plainly a failure, wherever it is said."""
@@ -17,6 +24,44 @@ class Tone(Enum):
     BUSY = auto()
     GOOD = auto()
     NEUTRAL = auto()
+
+
+class Says(Enum):
+    """What a signal says. Of all the signals, the one that is first in this order decides."""
+
+    STALE = auto()
+    TERMINAL = auto()
+    SUSPENDED = auto()
+    FAULT = auto()
+    WORKING = auto()
+    READY = auto()
+    """The object's own summary: it outweighs a doubt."""
+    DOUBT = auto()
+    """A detail that looks wrong, but which a summary may know better."""
+    FINE = auto()
+    """A detail that looks right: enough only where nothing else speaks."""
+
+    def of_a_part(self) -> "Says":
+        """What it says of the whole object, when it is about one part."""
+        if self in (Says.READY, Says.FINE):
+            return Says.FINE
+        return {Says.TERMINAL: Says.FAULT, Says.SUSPENDED: Says.DOUBT}.get(self, self)
+
+    def of_a_detail(self) -> "Says":
+        """What it says of the whole object, when it may not matter."""
+        return Says.FINE if self in (Says.READY, Says.FINE) else Says.DOUBT
+
+    def of_the_past(self) -> "Says | None":
+        """What it says of the whole object, when it is about the past or another system."""
+        return None if self in (Says.READY, Says.FINE) else Says.DOUBT
+
+
+@dataclass(frozen=True, slots=True)
+class Signal:
+    """One thing that an object's status says about its readiness."""
+
+    says: Says
+    text: str
 
 
 def word_set(text: str) -> frozenset[str]:
@@ -69,16 +114,18 @@ _PHRASES = {
     ("scaling", "down"): Tone.BUSY,
     ("in", "sync"): Tone.GOOD,
 }
-_AWAITS = word_set("awaiting becoming for pending to until wait waiting")
+_WAITING_WORDS = word_set("awaiting becoming for pending to until wait waiting")
 _NEGATIONS = word_set("never no non not out without")
 _NEGATING_PREFIX = re.compile(r"^(?:un|non|not|in|dis|de)")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _LONGEST = 300
+_LINE = 200
+_EVIDENCE = 1000
 
 
 @lru_cache(maxsize=4096)
 def words(text: str) -> tuple[str, ...]:
-    """`TLSNotReady`, `tls-not-ready` and `TLS_NOT_READY` are all (tls, not, ready)."""
+    """The words in a name. `TLSNotReady` and `tls-not-ready` both give (tls, not, ready)."""
     return tuple(word.lower() for word in _WORD.findall(text[:_LONGEST]))
 
 
@@ -93,10 +140,10 @@ def tone(text: str) -> Tone:
 
 
 def _tells_of_finished_work(parts: tuple[str, ...]) -> bool:
-    """As `ProvisioningSucceeded` and `NewReplicaSetAvailable` do, and `ScalingUp` does not."""
+    """Whether the work is over: true for `ProvisioningSucceeded`, and false for `ScalingUp`."""
     last = parts[-1] if parts else ""
     is_past = last in _GOOD or (last.endswith("ed") and last not in _BUSY)
-    return is_past and last not in ("up", "started", "running") and _AWAITS.isdisjoint(parts)
+    return is_past and last not in ("up", "started", "running") and _WAITING_WORDS.isdisjoint(parts)
 
 
 def _tones(parts: tuple[str, ...]) -> set[Tone]:
@@ -130,3 +177,25 @@ def _word_tone(word: str) -> Tone:
     if word in _BUSY or (word.endswith("ing") and word not in _NOT_WORK):
         return Tone.BUSY
     return Tone.NEUTRAL
+
+
+def scalar(value: Any) -> str:
+    """The text of a string, number or boolean; empty for anything else."""
+    return str(value).strip() if isinstance(value, str | int | float) else ""
+
+
+def one_line(text: str, limit: int = _LINE) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def quote(subject: str, holder: Object) -> str:
+    """The text `subject (reason): message`, with the reason and message that are in `holder`."""
+    reason, message = scalar(holder.get("reason")), scalar(holder.get("message"))
+    text = subject + (f" ({reason})" if reason else "") + (f": {message}" if message else "")
+    return one_line(text, _EVIDENCE)
+
+
+def quote_condition(condition: Object) -> str:
+    type_, status = scalar(condition.get("type")), scalar(condition.get("status"))
+    return quote(f"{type_}={status}" if status else type_, condition)

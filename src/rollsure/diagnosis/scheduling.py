@@ -1,4 +1,4 @@
-"""Pods that have no node, or that their node turned out."""
+"""Causes in which a pod gets no node, or its node evicts or rejects it."""
 
 import re
 from dataclasses import replace
@@ -8,7 +8,7 @@ from rollsure.core import objects, pods, workloads
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, dig
 from rollsure.diagnosis import volumes
-from rollsure.diagnosis.symptom import Certainty, Symptom
+from rollsure.diagnosis.symptom import Certainty, Signs, Symptom
 
 _MAKE_ROOM = "or let an old pod go first with maxUnavailable: 1"
 _FIXES = {
@@ -24,7 +24,7 @@ _FIXES = {
 _FLOOD, _FLOOD_PER_REPLICA, _FLOOD_ENDS_AFTER = 10, 3, 5.0
 
 
-def unscheduled(pod: Object, snapshot: Snapshot) -> Symptom | None:
+def _unscheduled(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
     scheduled = objects.condition(pod, "PodScheduled")
     if scheduled.get("status") != "False":
         return None
@@ -51,8 +51,8 @@ def unscheduled(pod: Object, snapshot: Snapshot) -> Symptom | None:
     )
 
 
-def turned_out(pod: Object) -> Symptom | None:
-    """The kubelet evicted it, or would not admit it."""
+def evicted_or_rejected(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
+    """A pod that the kubelet evicted, or would not admit."""
     reason, message = dig(pod, "status", "reason"), dig(pod, "status", "message", default="")
     if dig(pod, "status", "phase") != "Failed" or not reason:
         return None
@@ -81,8 +81,11 @@ def turned_out(pod: Object) -> Symptom | None:
     )
 
 
-def in_a_flood(symptom: Symptom, desired: int, now: float) -> Symptom:
-    """A few pods turned out may have lost a race. Every replacement, still, is a refusal."""
+def with_repeated_rejections(symptom: Symptom, desired: int, now: float) -> Symptom:
+    """The symptom, made surer if nodes keep rejecting every replacement pod.
+
+    A few rejected pods are not enough, because they may only have lost a race for the node.
+    """
     is_flood = (
         symptom.code is Code.PODS_REJECTED
         and not symptom.is_recovered
@@ -90,3 +93,6 @@ def in_a_flood(symptom: Symptom, desired: int, now: float) -> Symptom:
         and now - objects.created(symptom.pod or {}) <= _FLOOD_ENDS_AFTER
     )
     return replace(symptom, certainty=Certainty.UNCHANGED) if is_flood else symptom
+
+
+SIGNS = Signs(of_pod=[evicted_or_rejected, _unscheduled])

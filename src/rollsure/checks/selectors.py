@@ -1,14 +1,12 @@
-"""Which pods a workload, a Service or an autoscaler takes for its own."""
+"""Checks for the selectors of workloads and Services, and for an autoscaler's target."""
 
 import re
 from collections.abc import Iterator
 
 from rollsure.checks.finding import Severity
-from rollsure.checks.label_index import LabelIndex
-from rollsure.checks.producers import Producers
-from rollsure.checks.release import Release, Route
+from rollsure.checks.release import CheckedRelease, LabelIndex, Route
 from rollsure.checks.rule import Fault, rule
-from rollsure.checks.subjects import Subject, Workload
+from rollsure.checks.workloads import Subject, Workload
 from rollsure.core import kinds, objects, selectors, workloads
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.core.selectors import Requirement
@@ -20,7 +18,7 @@ _FIXED_SELECTOR = kinds.SERVING - {kinds.REPLICATION_CONTROLLER}
 
 
 @rule("selector-mismatch", Severity.ERROR, "A workload's selector does not match its template.")
-def selector_mismatch(release: Release) -> Iterator[Fault]:
+def selector_mismatch(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.workloads:
         # Without containers it is a patch, such as Kustomize's, and may leave out anything.
         if workload.kind not in kinds.SERVING or not workload.containers:
@@ -38,7 +36,7 @@ def selector_mismatch(release: Release) -> Iterator[Fault]:
 
 
 @rule("selector-changed", Severity.ERROR, "A selector differs from the live, immutable one.")
-def selector_changed(release: Release) -> Iterator[Fault]:
+def selector_changed(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.workloads:
         live = release.live_object(workload.ref)
         if not live or workload.kind not in _FIXED_SELECTOR or not workload.selector:
@@ -56,7 +54,7 @@ def selector_changed(release: Release) -> Iterator[Fault]:
 
 
 @rule("version-in-selector", Severity.WARNING, "A selector holds a label that each release moves.")
-def version_in_selector(release: Release) -> Iterator[Fault]:
+def version_in_selector(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.rolling:
         if item := _version(workload.selector, workload):
             yield Fault(
@@ -93,7 +91,7 @@ def _version(selector: selectors.Selector, workload: Workload) -> Requirement | 
 
 
 @rule("shared-selector", Severity.WARNING, "A workload's selector matches another's pods.")
-def shared_selector(release: Release) -> Iterator[Fault]:
+def shared_selector(release: CheckedRelease) -> Iterator[Fault]:
     serving = [one for one in release.running if one.kind in kinds.SERVING]
     templates = LabelIndex((one.ref.namespace, one.labels, one) for one in serving)
     for workload in serving:
@@ -111,7 +109,7 @@ def shared_selector(release: Release) -> Iterator[Fault]:
 
 
 @rule("service-selects-nothing", Severity.WARNING, "A Service's selector matches no pods.")
-def service_selects_nothing(release: Release) -> Iterator[Fault]:
+def service_selects_nothing(release: CheckedRelease) -> Iterator[Fault]:
     empty = [route for route in release.routes if route.services and not route.backends]
     if not empty:
         return
@@ -129,7 +127,6 @@ def service_selects_nothing(release: Release) -> Iterator[Fault]:
         for one in release.workloads
         if (live := release.live_object(one.ref))
     )
-    producers = Producers(release)
     for route in empty:
         if any(custom.matching(route.namespace, route.selector)):
             continue
@@ -138,25 +135,25 @@ def service_selects_nothing(release: Release) -> Iterator[Fault]:
         staying = (
             pod
             for pod in pods.matching(route.namespace, route.selector)
-            if not (leaving and _is_of(release, leaving, pod))
+            if not (leaving and _is_live_pod_of(release, leaving, pod))
         )
         if not any(staying):
-            doubt = producers.may_make(Ref(*kinds.POD, route.namespace, ""))
+            doubt = release.possible_producer(Ref(*kinds.POD, route.namespace, ""))
             yield from (_unserved(release, route, service, doubt) for service in route.services)
 
 
 def _text_labels(template: object) -> dict[str, str]:
-    """A custom resource has no schema that is known here."""
+    """A custom resource's template labels, as text. Its schema is not known here."""
     labels = dig(template, "metadata", "labels")
     return {key: str(labels[key]) for key in labels} if isinstance(labels, dict) else {}
 
 
-def _is_of(release: Release, workload: Workload, pod: Object) -> bool:
+def _is_live_pod_of(release: CheckedRelease, workload: Workload, pod: Object) -> bool:
     live = release.live_object(workload.ref) or workload.object
     return selectors.matches(workloads.selector(live), objects.labels(pod))
 
 
-def _unserved(release: Release, route: Route, service: Subject, doubt: str) -> Fault:
+def _unserved(release: CheckedRelease, route: Route, service: Subject, doubt: str) -> Fault:
     is_known = release.live is not None and release.live.knows(kinds.POD, route.namespace)
     where = "in these manifests or the cluster" if is_known else "in these manifests"
     unless = f" unless {doubt or 'something else'} runs one" if doubt or not is_known else ""
@@ -175,7 +172,7 @@ def _unserved(release: Release, route: Route, service: Subject, doubt: str) -> F
 
 
 @rule("replicas-under-autoscaler", Severity.WARNING, "`replicas` is set on an autoscaled workload.")
-def replicas_under_autoscaler(release: Release) -> Iterator[Fault]:
+def replicas_under_autoscaler(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.running:
         autoscaler, stated = release.autoscalers.get(workload.ref), workload.spec.get("replicas")
         if autoscaler and stated:

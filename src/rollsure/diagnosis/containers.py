@@ -1,0 +1,309 @@
+"""Causes in containers: they cannot start, crash, run out of memory or fail their probes."""
+
+import re
+from dataclasses import replace
+
+from rollsure.cluster.snapshot import Snapshot, event_time
+from rollsure.core import objects, pods, words
+from rollsure.core.causes import Code
+from rollsure.core.objects import Object, dig
+from rollsure.core.pods import Container
+from rollsure.diagnosis import configuration, images
+from rollsure.diagnosis.symptom import Certainty, Signs, Symptom, last_messages
+
+_AFTER_A_RUN = ("RunContainerError", "PostStartHookError")
+_USUAL = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff", "", None)
+# These refusals follow from the spec and the image, so no retry can help. Each has its fix.
+_PERMANENT = {
+    r"runAsNonRoot|non-root policy": "Set securityContext.runAsUser to a number other than 0, "
+    "or build the image with a numeric USER.",
+    r"no command specified": "Set the container's command, or give the image an ENTRYPOINT.",
+    r"unable to find user|no users found": "Use a user that the image has, or a numeric one.",
+}
+_NO_EXECUTABLE = re.compile(
+    r'exec: \\?"[^"]*".*(no such file|executable file not found|permission denied|is a directory)'
+)
+# Probes fail for a while in most healthy starts.
+_USUAL_START = 10
+# The kubelet, too, forgets a container's failures once it has run this long.
+_BACKOFF_RESETS_AFTER = 600
+MAY_BE_MEMORY = "it may have been killed at its memory limit of"
+_KILLED, _TERMINATED = 137, 143
+_EXIT_CODES = {
+    0: "it ended without an error, but a container here must keep running",
+    126: "the command is not executable",
+    127: "the command was not found",
+    134: "SIGABRT",
+    _KILLED: "SIGKILL",
+    139: "SIGSEGV",
+    _TERMINATED: "SIGTERM",
+}
+
+
+def _no_sandbox(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
+    failures = last_messages(
+        snapshot.events(pod, "FailedCreatePodSandBox", "NetworkNotReady"), most=1
+    )
+    if not failures or objects.is_true(pod, "PodReadyToStartContainers") or pods.has_run(pod):
+        return None
+    fix = "Check the node's network plugin and free addresses, and the pod's runtimeClassName."
+    summary = "the node cannot set up the pod"
+    return Symptom(Code.CANNOT_START, Certainty.AT_DEADLINE, summary, failures, fix)
+
+
+def _not_created(container: Container, snapshot: Snapshot, now: float) -> Symptom | None:
+    """A container that the kubelet or the runtime refuses to create."""
+    reason, message = container.waiting.get("reason"), str(container.waiting.get("message") or "")
+    if reason in _USUAL or _has_other_cause(container, snapshot, now):
+        return None
+    summary, evidence = f"{container} cannot be started", (f"{reason}: {message}",)
+    for pattern, fix in _PERMANENT.items():
+        if re.search(pattern, message):
+            return Symptom(Code.CANNOT_START, Certainty.AT_ONCE, summary, evidence, fix)
+    attempts = [
+        event
+        for event in snapshot.events(container.pod, "Failed")
+        if message and message in event.get("message", "")
+    ]
+    # A busy node or API server causes these errors, not the release.
+    is_passing = re.search(r"deadline exceeded|timed out|is reserved|failed to sync", message)
+    return Symptom(
+        Code.CANNOT_START,
+        Certainty.AT_DEADLINE if is_passing else Certainty.THIRD_FAILURE,
+        summary,
+        evidence,
+        "Correct what the message names in the container's spec.",
+        at=max(map(event_time, attempts), default=None),
+        failures=sum(event.get("count") or 1 for event in attempts),
+    )
+
+
+def _has_other_cause(container: Container, snapshot: Snapshot, now: float) -> bool:
+    """Whether its image, its configuration or a crash explains why the container waits."""
+    has_run = container.waiting.get("reason") in _AFTER_A_RUN
+    return bool(
+        images.pull_failure(container, snapshot, now)
+        or configuration.is_about_config(str(container.waiting))
+        or (has_run and _crashed(container, snapshot, now))
+    )
+
+
+def _crashed(container: Container, snapshot: Snapshot, now: float) -> Symptom | None:
+    """A container that ended when it should not have, with the best explanation for it."""
+    ended = container.last_exit
+    if not ended or (container.is_meant_to_exit and ended.get("exitCode") == 0):
+        return None
+    if container.is_running and now - container.started > _BACKOFF_RESETS_AFTER:
+        return None
+    # A finished pod's sidecars are stopped by the kubelet.
+    if container.is_init and not container.is_meant_to_exit and pods.is_finished(container.pod):
+        return None
+    failures = container.restarts + (0 if container.is_running else 1)
+    if container.last_run > _BACKOFF_RESETS_AFTER:
+        failures = 1
+    found = (
+        _out_of_memory(container)
+        or _failed_start(container, snapshot)
+        or _killed_by_probe(container, snapshot)
+        or _crash(container)
+    )
+    has_outlived = now - container.started > 1.5 * container.last_run + 10
+    code = ended.get("exitCode")
+    meaning = f" ({_EXIT_CODES[code]})" if code in _EXIT_CODES else ""
+    facts = f"exit code {code}{meaning} after {container.last_run:.0f}s"
+    return replace(
+        found,
+        evidence=(*found.evidence, f"{facts}, {words.count(failures, 'failure')} so far"),
+        # A run reads its configuration when it begins, so the failure counts from then.
+        at=(container.last_ended - container.last_run) or None,
+        failures=failures,
+        is_down=not container.is_running,
+        is_recovered=container.is_running and bool(container.status.get("ready") or has_outlived),
+    )
+
+
+def _memory_limit(container: Container) -> str:
+    own = dig(container.spec, "resources", "limits", "memory")
+    return str(own or dig(container.pod, "spec", "resources", "limits", "memory", default=""))
+
+
+def _out_of_memory(container: Container) -> Symptom | None:
+    ended, limit = container.last_exit, _memory_limit(container)
+    is_start_starved = ended.get("reason") == "StartError" and re.search(
+        r"OOM-killed|memory limit|cannot allocate memory", ended.get("message") or ""
+    )
+    if ended.get("reason") != "OOMKilled" and not is_start_starved:
+        return None
+    return Symptom(
+        Code.OUT_OF_MEMORY,
+        Certainty.THIRD_FAILURE,
+        f"{container} was killed at its memory limit of {limit}"
+        if limit
+        else f"{container} was killed when its node ran out of memory",
+        (f"reason {ended.get('reason')}",),
+        "Raise resources.limits.memory, or find what now uses more."
+        if limit
+        else "Set resources.requests.memory to what it needs, so that it gets a node with room.",
+        log_of=container.name,
+    )
+
+
+def _failed_start(container: Container, snapshot: Snapshot) -> Symptom | None:
+    """A container that was created, but whose process or postStart hook failed to start."""
+    ended = container.last_exit
+    hooks = last_messages(_events_of(container, snapshot, "FailedPostStartHook"), most=1)
+    if hooks or container.waiting.get("reason") == "PostStartHookError":
+        return Symptom(
+            Code.CANNOT_START,
+            Certainty.THIRD_FAILURE,
+            f"the postStart hook of {container} fails",
+            fix="Correct lifecycle.postStart, or remove it.",
+            output=hooks or (str(container.waiting.get("message")),),
+            log_of=container.name,
+        )
+    if ended.get("reason") not in ("StartError", "ContainerCannotRun"):
+        return None
+    message = str(ended.get("message") or "")
+    is_missing = bool(_NO_EXECUTABLE.search(message))
+    # The file may still appear in a volume.
+    mounts = [item.get("mountPath", "") for item in container.spec.get("volumeMounts") or ()]
+    could_appear = any(not path.startswith("/var/run/secrets/") for path in mounts)
+    return Symptom(
+        Code.CANNOT_START,
+        Certainty.AT_ONCE if is_missing and not could_appear else Certainty.THIRD_FAILURE,
+        f"{container} cannot run its command" if is_missing else f"{container} cannot be started",
+        (message,),
+        "Check the command against what the image holds."
+        if is_missing
+        else "Correct what the message names in the container's spec.",
+    )
+
+
+def _probes_that_can_kill(container: Container) -> list[str]:
+    """The probes that had time to reach their failure threshold during the last run."""
+    return [
+        name
+        for name in ("startup", "liveness")
+        if (probe := container.spec.get(f"{name}Probe"))
+        and container.last_run + 1
+        >= pods.probe_allowance(probe) - (probe.get("periodSeconds") or 10)
+    ]
+
+
+def _killed_by_probe(container: Container, snapshot: Snapshot) -> Symptom | None:
+    able = _probes_that_can_kill(container)
+    began = container.last_ended - container.last_run - 1
+    killings = last_messages(
+        event
+        for event in snapshot.events(container.pod, "Killing")
+        if event.get("message", "").startswith(f"Container {container.name} failed ")
+        # Repeats may have been dropped, so an old one counts unless the container exited by itself.
+        and (event_time(event) >= began or container.last_exit.get("exitCode") in (0, 137, 143))
+    )
+    named = [name for name in able if any(f"failed {name} probe" in text for text in killings)]
+    is_signalled = container.last_exit.get("exitCode") in (_KILLED, _TERMINATED)
+    if not named and not (able and is_signalled):
+        return None
+    name = (named or able)[-1]
+    failures = _probe_failures(container, snapshot, name)
+    if not named and not failures and _memory_limit(container):
+        return None
+    allowance = pods.probe_allowance(container.spec[f"{name}Probe"])
+    return Symptom(
+        Code.KILLED_BY_PROBE,
+        Certainty.THIRD_FAILURE,
+        f"{container} fails its {name} probe and is killed",
+        (*killings[:1], f"the probe allows {allowance:.0f}s from the start"),
+        "Check the probe's path and port. If the program is slow to start, give it a "
+        "startupProbe with a higher failureThreshold.",
+        output=failures,
+        log_of=container.name,
+    )
+
+
+def _crash(container: Container) -> Symptom:
+    message = str(container.last_exit.get("message") or "").strip()
+    limit = _memory_limit(container) if container.last_exit.get("exitCode") == _KILLED else ""
+    return Symptom(
+        Code.CRASH_LOOP,
+        Certainty.THIRD_FAILURE,
+        f"{container} exits with code {container.last_exit.get('exitCode')}",
+        (f"{MAY_BE_MEMORY} {limit}",) if limit else (),
+        "Its log should say why. Look first at what has changed.",
+        output=(message,) if message else (),
+        log_of=container.name,
+    )
+
+
+def _unready(container: Container, snapshot: Snapshot, now: float) -> Symptom | None:
+    if not container.is_running or container.status.get("ready"):
+        return None
+    is_starting = container.status.get("started") is False and "startupProbe" in container.spec
+    name = "startup" if is_starting else "readiness"
+    probe = container.spec.get(f"{name}Probe")
+    if not probe:
+        return _unfinished(container) if container.is_init and container.is_meant_to_exit else None
+    delay = pods.probe_allowance(probe) if is_starting else probe.get("initialDelaySeconds") or 0
+    return Symptom(
+        Code.READINESS_FAILING,
+        Certainty.AT_DEADLINE,
+        f"{container} runs but does not pass its {name} probe",
+        (f"the probe: {_describe(probe)}",),
+        "Check that the probe's path and port are what the program serves, and what the "
+        "program waits for.",
+        output=_probe_failures(container, snapshot, name),
+        log_of=container.name,
+        usual_until=container.started + delay + _USUAL_START,
+    )
+
+
+def _unfinished(container: Container) -> Symptom:
+    return Symptom(
+        Code.TIMEOUT,
+        Certainty.AT_DEADLINE,
+        f"{container} has not finished",
+        fix="Its log should say what it waits for.",
+        log_of=container.name,
+        usual_until=container.started + 3 * _USUAL_START,
+    )
+
+
+def _closed_gates(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
+    gates = [gate.get("conditionType") for gate in dig(pod, "spec", "readinessGates", default=())]
+    closed = [gate for gate in gates if not objects.is_true(pod, gate)]
+    if not closed or not objects.is_true(pod, "ContainersReady"):
+        return None
+    return Symptom(
+        Code.READINESS_FAILING,
+        Certainty.AT_DEADLINE,
+        f"the readiness gate {closed[0]} is not open",
+        last_messages(objects.condition(pod, gate) for gate in closed),
+        "Check the controller that sets that condition, often a load balancer's.",
+        usual_until=objects.created(pod) + 3 * _USUAL_START,
+    )
+
+
+def _probe_failures(container: Container, snapshot: Snapshot, name: str) -> tuple[str, ...]:
+    events = _events_of(container, snapshot, "Unhealthy")
+    return last_messages(
+        event for event in events if f"{name} probe" in event.get("message", "").lower()
+    )
+
+
+def _events_of(container: Container, snapshot: Snapshot, reason: str) -> list[Object]:
+    return [
+        event
+        for event in snapshot.events(container.pod, reason)
+        if dig(event, "involvedObject", "fieldPath", default="").endswith(f"{{{container.name}}}")
+    ]
+
+
+def _describe(probe: Object) -> str:
+    if http := probe.get("httpGet"):
+        return f"GET {http.get('path', '/')} on port {http.get('port')}"
+    if command := dig(probe, "exec", "command"):
+        return " ".join(command)
+    return f"port {dig(probe, 'tcpSocket', 'port') or dig(probe, 'grpc', 'port')}"
+
+
+SIGNS = Signs(of_pod=[_no_sandbox, _closed_gates], of_container=[_not_created, _crashed, _unready])
