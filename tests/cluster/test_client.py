@@ -108,8 +108,8 @@ async def test_admission_warns_once_and_refuses_as_an_api_error(cluster, ns):
 async def test_delete_spares_an_object_that_is_not_the_one_meant(cluster, ns):
     old = await cluster.create(make("ConfigMap", "a", ns))
     ref, version = Ref.of(old), old["metadata"]["resourceVersion"]
-    await cluster.patch(ref, [{"op": "add", "path": "/data", "value": {"k": "1"}}], type_="json")
-    await cluster.patch(ref, {"data": {"l": "2"}}, type_="strategic")
+    await cluster.patch(ref, {"data": {"k": "1"}})
+    await cluster.patch(ref, {"data": {"l": "2"}})
     assert not await cluster.delete(ref, uid="another")
     assert not await cluster.delete(ref, uid="")
     assert not await cluster.delete(ref, uid=uid(old), resource_version=version)

@@ -5,10 +5,9 @@ import re
 from contextlib import aclosing, asynccontextmanager
 
 from rollsure.cluster.protocol import Changed, Listed, Query
-from rollsure.core import workloads
+from rollsure.core import merge_patch, workloads
 from rollsure.core.objects import Ref, annotations, conditions, dig, is_terminating, labels
 from rollsure.embedded import nodes
-from rollsure.embedded.api.patches import merge
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.cluster import EmbeddedCluster
 from tests.conformance.rollouts import REFUSED, Step
@@ -82,7 +81,7 @@ async def run(cluster, space, rollout):
         "apiVersion": "apps/v1",
         "kind": "Deployment",
         "metadata": {"name": "app", "namespace": space},
-        "spec": merge({**spec, "template": template(rollout.first)}, rollout.spec),
+        "spec": merge_patch.apply({**spec, "template": template(rollout.first)}, rollout.spec),
     }
     seen = _Seen(cluster)
     kinds = ("apps/v1", "Deployment"), ("apps/v1", "ReplicaSet"), ("v1", "Pod")
@@ -111,8 +110,9 @@ async def _change(cluster, ref, step, seen):
         cause = "kubernetes.io/change-cause"
         patch["metadata"]["annotations"] = {cause: annotations(target).get(cause)}
     if version is not None:
-        patch["spec"]["template"] = {"$patch": "replace", **template(version)}
-    return await cluster.patch(ref, patch, type_="strategic")
+        live = workloads.template(await cluster.get(ref))
+        patch["spec"]["template"] = merge_patch.between(live, template(version))
+    return await cluster.patch(ref, patch)
 
 
 class _Seen:

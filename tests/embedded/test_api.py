@@ -60,10 +60,8 @@ async def test_no_object_changes_once_it_has_been_handed_over():
 async def test_apply_keeps_what_someone_else_has_set():
     here = cluster()
     await here.apply(workload(replicas=2))
-    edit = {"containers": [{"name": "app", "env": [{"name": "A", "value": "b"}]}]}
-    await here.patch(
-        ref("Deployment"), {"spec": {"replicas": 5, "template": {"spec": edit}}}, type_="strategic"
-    )
+    edit = {"containers": [{"name": "app", "image": "app:1", "env": [{"name": "A", "value": "b"}]}]}
+    await here.patch(ref("Deployment"), {"spec": {"replicas": 5, "template": {"spec": edit}}})
     spec = (await here.apply(workload(2)))["spec"]
     [container] = spec["template"]["spec"]["containers"]
     assert (spec["replicas"], container["image"], len(container["env"])) == (5, "app:2", 1)
@@ -74,9 +72,7 @@ async def test_preconditions_guard_patches_and_deletes():
     here = cluster()
     first = await here.create(obj("ConfigMap"))
     stale = first["metadata"]["resourceVersion"]
-    await here.patch(
-        ref("ConfigMap"), [{"op": "add", "path": "/data", "value": {"a": "b"}}], type_="json"
-    )
+    await here.patch(ref("ConfigMap"), {"data": {"a": "b"}})
     for request, status, why in [
         (lambda: here.create(obj("ConfigMap")), 409, "AlreadyExists"),
         (
@@ -88,13 +84,6 @@ async def test_preconditions_guard_patches_and_deletes():
             lambda: here.apply(obj("ConfigMap", metadata={"resourceVersion": stale})),
             409,
             "Conflict",
-        ),
-        (
-            lambda: here.patch(
-                ref("ConfigMap"), [{"op": "test", "path": "/data/a", "value": "c"}], type_="json"
-            ),
-            422,
-            "Invalid",
         ),
         (lambda: here.patch(ref("ConfigMap", "absent"), {}), 404, "NotFound"),
     ]:

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field, fields, replace
 
 from rollsure import Canary, RolloutPolicy
+from rollsure.core import workloads
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Ref
 from tests import builders
@@ -122,10 +123,12 @@ class Sequence:
 
     async def edit_by_hand(self, release):
         name, serial = release.app.name, self._serial
-        image = {"op": "replace", "path": "/spec/template/spec/containers/0/image"}
+        live = Observed(self.cluster).get("Deployment", name)
+        first, *others = workloads.pod_spec(live).get("containers", [{}])
+        hotfix = [{**first, "image": f"registry.test/app:hotfix-{serial}"}, *others]
         kind, target, patch = self.rng.choice(
             [
-                ("Deployment", name, [{**image, "value": f"registry.test/app:hotfix-{serial}"}]),
+                ("Deployment", name, {"spec": {"template": {"spec": {"containers": hotfix}}}}),
                 ("Deployment", name, {"spec": {"replicas": 0}}),
                 ("Service", name, {"spec": {"selector": {"app": f"typo-{serial}"}}}),
                 ("ConfigMap", f"{name}-settings", {"data": {"mode": f"by-hand-{serial}"}}),
@@ -166,8 +169,7 @@ class Sequence:
         if not (live := Observed(self.cluster).get(kind, name)):
             return False
         self.story.append(f"someone patches {kind}/{name}: {patch}")
-        type_ = "json" if isinstance(patch, list) else "merge"
-        await self.cluster.patch(Ref.of(live), patch, type_=type_)
+        await self.cluster.patch(Ref.of(live), patch)
         await self.cluster.sleep(10)
         return True
 

@@ -43,7 +43,6 @@ FIELD_MANAGER = "rollsure"
 EDIT_MANAGER = "kubectl-rollsure"
 """For one-off edits, which a later deploy then treats as it treats kubectl's."""
 
-PatchType = Literal["merge", "json", "strategic"]
 Propagation = Literal["Background", "Foreground", "Orphan"]
 
 
@@ -144,13 +143,12 @@ class Cluster(Protocol):
     async def patch(
         self,
         ref: Ref,
-        patch: Object | Sequence[Object],
+        patch: Object,
         *,
-        type_: PatchType = "merge",
         manager: str = FIELD_MANAGER,
         dry_run: bool = False,
     ) -> Object:
-        """A `metadata.resourceVersion` in the patch is a precondition."""
+        """Sends a JSON merge patch. A `metadata.resourceVersion` in it is a precondition."""
 
     async def delete(
         self,

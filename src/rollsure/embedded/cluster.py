@@ -8,7 +8,6 @@ from rollsure.cluster.protocol import (
     FIELD_MANAGER,
     ApiError,
     Listed,
-    PatchType,
     Propagation,
     Query,
     Resource,
@@ -184,9 +183,8 @@ class EmbeddedCluster:
     async def patch(
         self,
         ref: Ref,
-        patch: Object | Sequence[Object],
+        patch: Object,
         *,
-        type_: PatchType = "merge",
         manager: str = FIELD_MANAGER,
         dry_run: bool = False,
     ) -> Object:
@@ -194,7 +192,7 @@ class EmbeddedCluster:
         if not (old := self._find(ref)):
             resource = self._server.discovery.find(ref.api_version, ref.kind)
             raise refusals.not_found(resource, ref.name)
-        return self._written(self._server.patch(old, patch, type_, dry_run=dry_run))
+        return self._written(self._server.patch(old, patch, dry_run=dry_run))
 
     async def delete(
         self,

@@ -11,7 +11,6 @@ from rollsure.cluster.protocol import (
     FIELD_MANAGER,
     ApiError,
     Listed,
-    PatchType,
     Propagation,
     Query,
     Resource,
@@ -33,12 +32,8 @@ _LOG_DOWNLOAD = 4 << 20
 
 _PODS = Resource("v1", "Pod", "pods", namespaced=True)
 _JSON = {"Content-Type": "application/json"}
-_PATCH_TYPES = {
-    "apply": "application/apply-patch+yaml",
-    "merge": "application/merge-patch+json",
-    "json": "application/json-patch+json",
-    "strategic": "application/strategic-merge-patch+json",
-}
+_APPLY = {"Content-Type": "application/apply-patch+yaml"}
+_MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 _NO_LOG = (b"unable to retrieve container logs", b"failed to try resolving symlinks")
 # An apply is parsed as YAML, which refuses or folds these unless they are escaped, and refuses the
 # escaped surrogate pairs that ensure_ascii would write.
@@ -91,8 +86,7 @@ class HttpCluster:
     async def apply(self, obj: Object, *, force: bool = False, dry_run: bool = False) -> Object:
         _, where = await self._locate(Ref.of(obj))
         params = _write(dry_run) | {"fieldValidation": "Strict", "force": "true" if force else ""}
-        headers = {"Content-Type": _PATCH_TYPES["apply"]}
-        return await self._put(obj, Request("PATCH", where, params, _encode(obj), headers))
+        return await self._put(obj, Request("PATCH", where, params, _encode(obj), _APPLY))
 
     async def create(self, obj: Object, *, dry_run: bool = False) -> Object:
         resource = await self._discovery.find(obj["apiVersion"], obj["kind"])
@@ -103,15 +97,13 @@ class HttpCluster:
     async def patch(
         self,
         ref: Ref,
-        patch: Object | Sequence[Object],
+        patch: Object,
         *,
-        type_: PatchType = "merge",
         manager: str = FIELD_MANAGER,
         dry_run: bool = False,
     ) -> Object:
         _, where = await self._locate(ref)
-        headers = {"Content-Type": _PATCH_TYPES[type_]}
-        request = Request("PATCH", where, _write(dry_run, manager), _encode(patch), headers)
+        request = Request("PATCH", where, _write(dry_run, manager), _encode(patch), _MERGE_PATCH)
         return await self._transport.json(request)
 
     async def delete(

@@ -1,10 +1,10 @@
 """The four ways to change an object. Pure: results share what they can with their inputs."""
 
 import json
-from collections.abc import Sequence
 from typing import Any
 
-from rollsure.cluster.protocol import FIELD_MANAGER, ApiError
+from rollsure.cluster.protocol import FIELD_MANAGER
+from rollsure.core import merge_patch
 from rollsure.core.objects import Object, annotations
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -26,49 +26,6 @@ _MERGE_KEYS: dict[str, tuple[str, ...]] = {
 _ATOMIC = frozenset({"selector", "nodeSelector"})
 # Maps that others add to, so dropping one from a manifest drops only the manifest's entries.
 _SHARED = frozenset({"metadata", "labels", "annotations", "data", "binaryData", "spec"})
-
-
-def merge(live: Any, patch: Any) -> Any:
-    """RFC 7386."""
-    if not isinstance(patch, dict):
-        return patch
-    merged = dict(live) if isinstance(live, dict) else {}
-    for key, value in patch.items():
-        if value is None:
-            merged.pop(key, None)
-        else:
-            merged[key] = merge(merged.get(key), value)
-    return merged
-
-
-def strategic(live: Any, patch: Any, field: str = "") -> Any:
-    """A merge patch that merges lists by key, with `$patch` and `$retainKeys`."""
-    if _is_keyed(field, patch):
-        return _strategic_list(live if _is_keyed(field, live) else [], patch, field)
-    if not isinstance(patch, dict):
-        return patch
-    merged = dict(live) if isinstance(live, dict) and patch.get("$patch") != "replace" else {}
-    for key, value in patch.items():
-        if value is None or (isinstance(value, dict) and value.get("$patch") == "delete"):
-            merged.pop(key, None)
-        elif not key.startswith("$"):
-            merged[key] = strategic(merged.get(key), value, key)
-    return {key: value for key, value in merged.items() if key in patch.get("$retainKeys", merged)}
-
-
-def _strategic_list(live: list[Object], patch: list[Object], field: str) -> list[Object]:
-    if {"$patch": "replace"} in patch:
-        return [item for item in patch if "$patch" not in item]
-    merged = _by_key(field, live)
-    added = []
-    for key, item in _by_key(field, patch).items():
-        if item.get("$patch") == "delete":
-            merged.pop(key, None)
-        elif key in merged:
-            merged[key] = strategic(merged[key], item)
-        else:
-            added.append(strategic(None, item))
-    return [*added, *merged.values()]
 
 
 def three_way(live: Any, last: Any, wanted: Any, *, typed: bool, field: str = "") -> Any:
@@ -122,7 +79,7 @@ def last_applied(obj: Object) -> Object:
     entries = [one for one in obj["metadata"].get("managedFields") or () if "fieldsV1" in one]
     for entry in entries:
         if entry.get("manager") in _APPLIERS and not entry.get("subresource"):
-            found = merge(found, entry["fieldsV1"])
+            found = merge_patch.apply(found, entry["fieldsV1"])
     if found:
         return dict(_projected(obj, found))
     try:
@@ -146,64 +103,3 @@ def _projected(value: Any, fields: Object) -> Any:
             elif item == key:
                 items.append(item)
     return items
-
-
-def json_patch(live: Object, operations: Sequence[Object]) -> Any:
-    """RFC 6902."""
-    document: Any = live
-    try:
-        for operation in operations:
-            document = _operate(document, operation)
-    except (LookupError, TypeError, ValueError, AttributeError):
-        message = "the server rejected our request due to an error in our request"
-        raise ApiError(422, "Invalid", message) from None
-    return document
-
-
-def _operate(document: Any, operation: Object) -> Any:
-    verb, path = operation["op"], _pointer(operation["path"])
-    if verb == "test":
-        holder = _read(document, path[:-1])
-        found = holder.get(path[-1]) if isinstance(holder, dict) else _read(document, path)
-        if found != operation["value"]:
-            raise ValueError(path)
-        return document
-    if verb in ("copy", "move"):
-        source = _pointer(operation["from"])
-        value = _read(document, source)
-        if verb == "move":
-            document = _edited(document, source, "remove", None)
-        return _edited(document, path, "add", value)
-    if verb not in ("add", "replace", "remove"):
-        raise ValueError(verb)
-    return _edited(document, path, verb, None if verb == "remove" else operation["value"])
-
-
-def _pointer(text: str) -> list[str]:
-    return [part.replace("~1", "/").replace("~0", "~") for part in text.split("/")[1:]]
-
-
-def _read(value: Any, path: list[str]) -> Any:
-    for step in path:
-        value = value[int(step) if isinstance(value, list) else step]
-    return value
-
-
-def _edited(holder: Any, path: list[str], verb: str, value: Any) -> Any:
-    if not path:
-        return value
-    copy = holder.copy()
-    step: Any = path[0]
-    if isinstance(copy, list):
-        step = len(copy) if step == "-" else int(step)
-        if step > len(copy):
-            raise IndexError(step)
-    if path[1:]:
-        copy[step] = _edited(copy[step], path[1:], verb, value)
-    elif verb == "remove":
-        del copy[step]
-    elif verb == "add" and isinstance(copy, list):
-        copy.insert(step, value)
-    else:  # the server lets `replace` set a key that is absent
-        copy[step] = value
-    return copy

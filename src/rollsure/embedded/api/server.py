@@ -1,9 +1,9 @@
 """Create, apply, patch and delete, for clients and controllers alike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from rollsure.cluster.protocol import ApiError, PatchType, Propagation, Resource
-from rollsure.core import kinds
+from rollsure.cluster.protocol import ApiError, Propagation, Resource
+from rollsure.core import kinds, merge_patch
 from rollsure.core.objects import GroupKind, Object, dig, format_time, group_kind
 from rollsure.embedded import nodes
 from rollsure.embedded.api import (
@@ -70,19 +70,9 @@ class Server:
             self.last_applied[result["metadata"]["uid"]] = wanted
         return result
 
-    def patch(
-        self, old: Object, patch: Object | Sequence[Object], type_: PatchType, *, dry_run: bool
-    ) -> Object:
+    def patch(self, old: Object, patch: Object, *, dry_run: bool) -> Object:
         resource = self.discovery.find(old["apiVersion"], old["kind"])
-        if type_ == "strategic" and kinds.is_custom(group_kind(old)):
-            message = "the body of the request was in an unknown format"
-            raise ApiError(415, "UnsupportedMediaType", message)
-        if isinstance(patch, dict) == (type_ == "json"):
-            raise ApiError(400, "BadRequest", f"error decoding patch: not a {type_} patch")
-        if isinstance(patch, dict):
-            merged = (patches.merge if type_ == "merge" else patches.strategic)(old, patch)
-        else:
-            merged = patches.json_patch(old, patch)
+        merged = merge_patch.apply(old, patch)
         identity = ("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")
         if any(dig(merged, *path) != dig(old, *path) for path in identity):
             raise ApiError(400, "BadRequest", "the patch changes the object's kind or name")
