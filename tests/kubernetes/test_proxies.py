@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import traceback
 
 import pytest
 
@@ -123,4 +124,33 @@ async def test_a_proxy_that_is_down_is_named_without_its_password(api, monkeypat
     async with connect(api.kubeconfig(proxy_url=f"{scheme}://me:s3cr3t@127.0.0.1:{api.port}")) as c:
         with api.refusing(), pytest.raises(UnreachableError, match="through the proxy") as caught:
             await c.get(MAP)
+    assert "s3cr3t" not in repr(vars(caught.value))
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [[b""], [b"HTTP/1.1 400 Bad Request"], [b"\5\0", b"\5\5\0\1" + bytes(6)]],
+    ids=["closes", "is not SOCKS", "cannot connect"],
+)
+async def test_a_socks_proxy_that_fails_is_named_without_its_password(api, replies):
+    async def handle(reader, writer):
+        with contextlib.closing(writer):
+            for reply in replies:
+                await reader.read(100)
+                writer.write(reply)
+
+    async with await asyncio.start_server(handle, "127.0.0.1") as server:
+        url = f"socks5://me:s3cr3t@127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        async with connect(api.kubeconfig(proxy_url=url), patience=0.1) as cluster:
+            with pytest.raises(UnreachableError) as caught:
+                await cluster.get(MAP)
+    assert caught.value.summary.endswith("the connection was cut")
+    assert "s3cr3t" not in "".join(traceback.format_exception(caught.value))
+
+
+async def test_a_socks_login_that_cannot_be_sent_is_not_quoted(api):
+    config = api.kubeconfig(proxy_url=f"socks5://me:s3cr3t%C3%A9@127.0.0.1:{api.port}")
+    with pytest.raises(InputError, match="ASCII") as caught:
+        async with connect(config):
+            pass
     assert "s3cr3t" not in repr(vars(caught.value))

@@ -208,6 +208,7 @@ async def main():
         watch = cluster.watch(Query("v1", "ConfigMap", "shop"))
         await anext(watch)
         await anext(watch)
+    assert "aiohttp_socks" not in sys.modules
     import aiohttp
     async with aiohttp.ClientSession() as session, session.get(sys.argv[2]) as response:
         print(response.status)

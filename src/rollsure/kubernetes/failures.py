@@ -29,8 +29,6 @@ def describe(error: BaseException) -> str:
         return f"TLS failed ({_words(error)})"
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno).lower()
-    if isinstance(error, ConnectionError) and "SOCKS" in str(error):
-        return str(error)
     if isinstance(error, aiohttp.ClientResponseError):
         return "the reply was not HTTP"
     return "the connection was cut"

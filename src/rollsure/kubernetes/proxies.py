@@ -1,10 +1,14 @@
-"""Which proxy reaches a server, by Go's rules."""
+"""Proxies: chooses one by Go's rules, and connects through a SOCKS5 proxy such as `ssh -D`."""
 
 import ipaddress
 from collections.abc import Mapping
+from typing import Any
 from urllib.parse import urlsplit
 
-from rollsure.core.errors import InputError
+import aiohttp
+from yarl import URL
+
+from rollsure.core.errors import InputError, UnauthorizedError
 from rollsure.kubernetes.settings import Server
 
 _SCHEMES = ("http", "https", "socks5", "socks5h")
@@ -65,3 +69,41 @@ def _covers(entry: str, host: str, port: int) -> bool:
     if entry.startswith((".", "*.")):
         return host.endswith(entry.removeprefix("*"))
     return host == entry or host.endswith(f".{entry}")
+
+
+def socks_connector(proxy: URL, **options: Any) -> aiohttp.BaseConnector:
+    """Returns a connector that raises the same errors as a direct connection."""
+    import aiohttp_socks
+
+    class SocksConnector(aiohttp_socks.ProxyConnector):
+        async def connect(self, req: Any, *args: Any, **kwargs: Any) -> Any:
+            req.ssl.server_name = req.server_hostname  # aiohttp-socks does not pass it on.
+            try:
+                return await super().connect(req, *args, **kwargs)
+            except aiohttp_socks.ProxyTimeoutError:
+                raise TimeoutError from None
+            except aiohttp_socks.ProxyConnectionError as error:
+                raise _first_cause(error) from None
+            except aiohttp_socks.ProxyError as error:
+                if "authentication" not in str(error):
+                    raise ConnectionError from None
+                raise UnauthorizedError(
+                    f"the SOCKS proxy {proxy.host} refused the login",
+                    fix="Give it in the proxy's URL: socks5://USER:PASSWORD@HOST:PORT.",
+                ) from None
+
+    # The library's own error for such a login would hold the password.
+    if not all(part.isascii() and len(part) < 256 for part in (proxy.user, proxy.password) if part):
+        raise InputError("a SOCKS proxy's user and password must be ASCII, and under 256 bytes")
+    return SocksConnector(
+        host=proxy.raw_host or "",
+        port=proxy.port or 1080,
+        username=proxy.user,
+        password=proxy.password,
+        rdns=True,
+        **options,
+    )
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    return _first_cause(error.__cause__) if error.__cause__ else error

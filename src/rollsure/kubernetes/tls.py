@@ -14,10 +14,21 @@ from rollsure.kubernetes.settings import Server
 _PEM = re.compile(rb"-----BEGIN ([A-Z0-9 ]+)-----[ -~\s]*?-----END \1-----")
 
 
+class _Context(ssl.SSLContext):
+    """A TLS context that can be told the server's name, for a connector that cannot."""
+
+    server_name: str | None = None
+
+    def wrap_bio(self, *args: Any, **kwargs: Any) -> ssl.SSLObject:
+        if self.server_name:
+            kwargs["server_hostname"] = self.server_name
+        return super().wrap_bio(*args, **kwargs)
+
+
 def context(server: Server, certificate: bytes, key: bytes) -> ssl.SSLContext:
     # Not create_default_context: from Python 3.13 it is strict about extensions that the
     # authorities of many clusters lack.
-    made = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    made = _Context(ssl.PROTOCOL_TLS_CLIENT)
     made.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts an intermediate that it is given
     if server.insecure:
         made.check_hostname = False

@@ -93,9 +93,7 @@ class Transport:
         server = self._settings.server
         connector: aiohttp.BaseConnector
         if self._proxy and self._proxy.scheme.startswith("socks"):
-            from rollsure.kubernetes.socks import SocksConnector
-
-            connector = SocksConnector(self._proxy, limit=0, keepalive_timeout=_KEEP_IDLE)
+            connector = proxies.socks_connector(self._proxy, limit=0, keepalive_timeout=_KEEP_IDLE)
         else:
             connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_IDLE)
             self._options["proxy"] = self._proxy
