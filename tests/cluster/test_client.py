@@ -9,8 +9,8 @@ from rollsure.cluster.protocol import ApiError, Changed, Query, Resource
 from rollsure.core import objects
 from rollsure.core.errors import ForbiddenError, InputError, UnauthorizedError
 from rollsure.core.objects import Ref, dig, uid
-from rollsure.kubernetes import collection
 from rollsure.kubernetes.client import connect
+from rollsure.kubernetes.settings import Timings
 from tests.faults import FaultProxy
 
 
@@ -118,10 +118,10 @@ async def test_delete_spares_an_object_that_is_not_the_one_meant(cluster, ns):
     assert not await cluster.delete(ref, uid=uid(old))
 
 
-async def test_lists_are_paged_and_selected(cluster, ns, monkeypatch):
-    monkeypatch.setattr(collection, "PAGE", 2)
-    made = [await cluster.apply(make("ConfigMap", name, ns)) for name in "abcde"]
-    listed = await cluster.list(Query("v1", "ConfigMap", ns, "app, app notin (c)"))
+async def test_lists_are_paged_and_selected(lab, ns):
+    async with connect(str(lab.kubeconfig), timings=Timings(page_size=2)) as cluster:
+        made = [await cluster.apply(make("ConfigMap", name, ns)) for name in "abcde"]
+        listed = await cluster.list(Query("v1", "ConfigMap", ns, "app, app notin (c)"))
     assert listed.objects == made[:2] + made[3:]
 
 

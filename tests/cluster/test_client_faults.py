@@ -8,8 +8,8 @@ import pytest
 
 from rollsure.cluster.protocol import ApiError, Changed, Contact, Listed, Query
 from rollsure.core.objects import name
-from rollsure.kubernetes import watch as watching
 from rollsure.kubernetes.client import connect
+from rollsure.kubernetes.settings import Timings
 from tests.kubernetes.fake import until
 from tests.lab.waiting import eventually
 
@@ -64,13 +64,12 @@ async def test_no_change_is_lost_or_repeated_when_connections_are_cut_each_secon
     assert [i.object["data"]["k"] for i in items if isinstance(i, Changed)] == [*sent, "end"]
 
 
-async def test_a_watch_outlives_silence_an_outage_a_410_and_its_token(lab, proxy, ns, monkeypatch):
+async def test_a_watch_outlives_silence_an_outage_a_410_and_its_token(lab, proxy, ns):
     def create(name):
         lab.request("POST", f"/api/v1/namespaces/{ns}/configmaps", config_map(name))
 
-    monkeypatch.setattr(watching, "SPAN", 1)
-    monkeypatch.setattr(watching, "GRACE", 0.5)
-    async with connect(proxy.kubeconfig(ns, plugin=True)) as cluster, following(cluster) as items:
+    config, timings = proxy.kubeconfig(ns, plugin=True), Timings(watch_span=1, watch_grace=0.5)
+    async with connect(config, timings=timings) as cluster, following(cluster) as items:
         await until(lambda: proxy.seen("watch=true"))
         proxy.silence_open_connections()
         create("in-silence")

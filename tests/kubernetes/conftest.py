@@ -3,6 +3,7 @@ import os
 import pytest
 
 from rollsure.kubernetes.client import connect
+from rollsure.kubernetes.settings import Timings
 from tests.kubernetes.fake import FakeApi
 
 
@@ -24,7 +25,13 @@ def warnings():
 
 
 @pytest.fixture
-async def cluster(api, warnings):
-    async with connect(api.kubeconfig()) as connected:
+def timings():
+    """A test replaces this by parametrizing it."""
+    return Timings()
+
+
+@pytest.fixture
+async def cluster(api, warnings, timings):
+    async with connect(api.kubeconfig(), timings=timings) as connected:
         connected.on_warning = warnings.append
         yield connected

@@ -13,9 +13,9 @@ import trustme
 
 from rollsure.core.errors import ForbiddenError, UnauthorizedError
 from rollsure.core.objects import format_time
-from rollsure.kubernetes import credentials, plugin, tls
+from rollsure.kubernetes import credentials, tls
 from rollsure.kubernetes.client import connect
-from rollsure.kubernetes.settings import Server
+from rollsure.kubernetes.settings import Server, Timings
 from tests.kubernetes.fake import MAP, ONE, config_map, until
 from tests.kubernetes.kubeconfigs import V1
 
@@ -34,8 +34,8 @@ def pair(authority, name):
     return issued.cert_chain_pems[0].bytes(), issued.private_key_pem.bytes()
 
 
-async def get(config):
-    async with connect(config) as cluster:
+async def get(config, timings=None):
+    async with connect(config, timings=timings) as cluster:
         return await cluster.get(MAP)
 
 
@@ -126,10 +126,9 @@ async def test_a_plugins_fault_is_named_without_its_output(api, user, expected):
     assert re.search(expected, said)
 
 
-async def test_a_plugin_that_hangs_is_given_up(api, monkeypatch):
-    monkeypatch.setattr(plugin, "TIMEOUT", 0.2)
+async def test_a_plugin_that_hangs_is_given_up(api):
     with pytest.raises(UnauthorizedError, match="gave no answer"):
-        await get(api.kubeconfig(user=script("exec sleep 60")))
+        await get(api.kubeconfig(user=script("exec sleep 60")), Timings(plugin_timeout=0.2))
 
 
 async def test_a_plugin_does_not_outlive_an_interrupted_run(api, tmp_path):

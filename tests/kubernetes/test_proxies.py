@@ -5,9 +5,9 @@ import traceback
 import pytest
 
 from rollsure.core.errors import InputError, UnauthorizedError, UnreachableError
-from rollsure.kubernetes import proxies, transport
+from rollsure.kubernetes import proxies
 from rollsure.kubernetes.client import connect
-from rollsure.kubernetes.settings import Server
+from rollsure.kubernetes.settings import Server, Timings
 from tests.kubernetes.fake import MAP, FakeApi, config_map
 
 
@@ -119,9 +119,9 @@ async def test_a_refused_login_is_named_and_not_quoted(tunnel):
 
 
 @pytest.mark.parametrize("scheme", ["http", "socks5"])
-async def test_a_proxy_that_is_down_is_named_without_its_password(api, monkeypatch, scheme):
-    monkeypatch.setattr(transport, "FIRST_REFUSAL", 0.1)
-    async with connect(api.kubeconfig(proxy_url=f"{scheme}://me:s3cr3t@127.0.0.1:{api.port}")) as c:
+async def test_a_proxy_that_is_down_is_named_without_its_password(api, scheme):
+    config = api.kubeconfig(proxy_url=f"{scheme}://me:s3cr3t@127.0.0.1:{api.port}")
+    async with connect(config, timings=Timings(first_refusal=0.1)) as c:
         with api.refusing(), pytest.raises(UnreachableError, match="through the proxy") as caught:
             await c.get(MAP)
     assert "s3cr3t" not in repr(vars(caught.value))

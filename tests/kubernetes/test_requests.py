@@ -11,8 +11,8 @@ import pytest
 from rollsure.cluster.protocol import ApiError, Resource
 from rollsure.core.errors import ForbiddenError, InputError, UnreachableError
 from rollsure.core.objects import Ref
-from rollsure.kubernetes import verbs
 from rollsure.kubernetes.client import connect
+from rollsure.kubernetes.settings import Timings
 from tests.faults import status
 from tests.kubernetes.fake import CORE, LIST, MAP, MAPS, ONE, POD, config_map, denied, page
 
@@ -172,8 +172,8 @@ async def test_a_huge_log_is_cut_to_its_last_whole_lines(api, cluster):
     assert await cluster.logs(POD, "app", previous=False, lines=5) == "panic\n"
 
 
-async def test_a_log_that_never_comes_is_given_up(api, cluster, monkeypatch):
-    monkeypatch.setattr(verbs, "LOG_SECONDS", 0.2)
+@pytest.mark.parametrize("timings", [Timings(log_timeout=0.2)])
+async def test_a_log_that_never_comes_is_given_up(api, cluster):
     api.hang("/log", times=None)
     assert await cluster.logs(POD, "app", previous=False, lines=5) == ""
 

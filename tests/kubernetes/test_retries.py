@@ -7,9 +7,8 @@ import pytest
 
 from rollsure.cluster.protocol import ApiError
 from rollsure.core.errors import ForbiddenError, UnreachableError
-from rollsure.kubernetes import retries, transport
 from rollsure.kubernetes.client import connect
-from rollsure.kubernetes.retries import Outlook
+from rollsure.kubernetes.settings import Timings
 from tests.kubernetes.fake import MAP, ONE, config_map, denied
 
 WEBHOOK_DOWN = 'Internal error occurred: failed calling webhook "w": connect: connection refused'
@@ -70,10 +69,10 @@ async def test_a_server_that_stays_unavailable_is_no_verdict_on_the_request(api,
 
 
 @pytest.mark.parametrize("patience", [45, 1.5])
-async def test_a_webhook_that_stays_down_ends_as_the_servers_error(api, monkeypatch, patience):
-    monkeypatch.setitem(retries.RETRY_FOR, Outlook.WEBHOOK, 2 if patience < 2 else 0.3)
+async def test_a_webhook_that_stays_down_ends_as_the_servers_error(api, patience):
+    timings = Timings(retry_webhook=2 if patience < 2 else 0.3)
     api.answer(ONE, 500, WEBHOOK_DOWN, times=None)
-    async with connect(api.kubeconfig(), patience=patience) as cluster:
+    async with connect(api.kubeconfig(), patience=patience, timings=timings) as cluster:
         with pytest.raises(ApiError) as caught:
             await cluster.apply(config_map())
     assert "failed calling webhook" in caught.value.summary
@@ -86,17 +85,15 @@ async def test_a_lost_or_cut_reply_is_asked_for_again(api, cluster):
     assert len(api.seen("PATCH")) == 3
 
 
-async def test_a_reply_that_stalls_halfway_is_asked_for_again(api, cluster, monkeypatch):
-    monkeypatch.setattr(transport, "SILENCE", 0.5)
+@pytest.mark.parametrize("timings", [Timings(silence=0.5)])
+async def test_a_reply_that_stalls_halfway_is_asked_for_again(api, cluster):
     api.stream(ONE, b'{"metadata"')
     assert await cluster.get(MAP) == config_map()
 
 
-async def test_a_pool_of_silent_connections_costs_one_try(api, monkeypatch):
-    monkeypatch.setattr(transport, "_KEEP_IDLE", 0.5)
-    async with connect(api.kubeconfig()) as cluster:
+async def test_a_pool_of_silent_connections_costs_one_try(api):
+    async with connect(api.kubeconfig(), timings=Timings(keep_idle=0.5, silence=0.6)) as cluster:
         await asyncio.gather(*(cluster.get(MAP) for _ in range(8)))
-        monkeypatch.setattr(transport, "SILENCE", 0.6)
         api.silence_open_connections()
         assert await cluster.apply(config_map()) == config_map()
     assert len(api.seen("PATCH")) <= 2
@@ -112,13 +109,11 @@ async def test_a_restart_is_waited_out_with_the_refusals_of_its_first_moments(ap
     assert await applying == config_map()
 
 
-async def test_a_right_that_was_there_is_doubted_before_it_is_believed_gone(
-    api, cluster, monkeypatch
-):
+@pytest.mark.parametrize("timings", [Timings(retry_refusal=0.2)])
+async def test_a_right_that_was_there_is_doubted_before_it_is_believed_gone(api, cluster):
     await cluster.get(MAP)
     api.answer(ONE, 403, denied("get"))
     assert await cluster.get(MAP) == config_map()
-    monkeypatch.setitem(retries.RETRY_FOR, Outlook.DOUBTFUL, 0.2)
     api.answer(ONE, 403, denied("get"), times=None)
     with pytest.raises(ForbiddenError):
         await cluster.get(MAP)
@@ -143,19 +138,18 @@ async def test_patience_ends(api, fault, reason):
             await cluster.get(MAP)
 
 
-async def test_a_server_that_never_answered_gets_no_patience(api, monkeypatch):
-    monkeypatch.setattr(transport, "FIRST_REFUSAL", 0.2)
-    async with connect(api.kubeconfig(), patience=3600) as cluster:
+async def test_a_server_that_never_answered_gets_no_patience(api):
+    timings = Timings(first_refusal=0.2)
+    async with connect(api.kubeconfig(), patience=3600, timings=timings) as cluster:
         with api.refusing(), pytest.raises(UnreachableError) as caught:
             await cluster.get(MAP)
     assert caught.value.summary == f"cannot reach the cluster at {api.url}: connection refused"
 
 
-async def test_a_black_hole_gets_no_patience(api, monkeypatch):
-    monkeypatch.setattr(transport, "FIRST_SILENCE", 0.2)
+async def test_a_black_hole_gets_no_patience(api):
     with socket.create_server(("127.0.0.1", 0)) as hole:
         config = api.kubeconfig(server=f"https://127.0.0.1:{hole.getsockname()[1]}")
-        async with connect(config, patience=3600) as cluster:
+        async with connect(config, patience=3600, timings=Timings(first_silence=0.2)) as cluster:
             with pytest.raises(UnreachableError, match=r"cannot reach.*no answer"):
                 await cluster.get(MAP)
 
@@ -165,7 +159,7 @@ async def test_an_unknown_host_is_named(api, monkeypatch):
         raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
 
     monkeypatch.setattr(socket, "getaddrinfo", unknown)
-    monkeypatch.setattr(transport, "FIRST_REFUSAL", 0.2)
-    async with connect(api.kubeconfig(server="https://api.invalid"), patience=3600) as cluster:
+    config = api.kubeconfig(server="https://api.invalid")
+    async with connect(config, patience=3600, timings=Timings(first_refusal=0.2)) as cluster:
         with pytest.raises(UnreachableError, match=r"api\.invalid: the host name is not known"):
             await cluster.get(MAP)

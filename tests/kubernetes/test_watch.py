@@ -8,19 +8,20 @@ import pytest
 
 from rollsure.cluster.protocol import Changed, Contact, Listed
 from rollsure.core.errors import ForbiddenError, UnreachableError
-from rollsure.kubernetes import watch as watching
 from rollsure.kubernetes.client import connect
+from rollsure.kubernetes.settings import Timings
 from tests.faults import status
 from tests.kubernetes.fake import LIST, MAPS, ONE, WATCH, config_map, denied, event, page, until
 
 A, A2, B = config_map("a", "2"), config_map("a", "3"), config_map("b", "4")
 EMPTY = Listed([], "1")
 NAMED = replace(MAPS, fields="metadata.name=a")
+QUICK_POLLS = Timings(poll_interval=0.02)
 
 
-@pytest.fixture(autouse=True)
-def _quick_polls(monkeypatch):
-    monkeypatch.setattr(watching, "POLL", 0.02)
+@pytest.fixture
+def timings():
+    return QUICK_POLLS
 
 
 async def take(watch, count):
@@ -78,24 +79,23 @@ async def test_a_fault_in_the_stream_reopens_it(api, cluster, junk):
     assert await take(cluster.watch(MAPS), 2) == [EMPTY, Changed(A)]
 
 
-async def test_a_silent_stream_is_reopened(api, cluster, monkeypatch):
-    monkeypatch.setattr(watching, "SPAN", 0)
-    monkeypatch.setattr(watching, "GRACE", 0.2)
+@pytest.mark.parametrize("timings", [Timings(watch_span=0, watch_grace=0.2)])
+async def test_a_silent_stream_is_reopened(api, cluster):
     api.stream(WATCH)
     api.stream(WATCH, event("ADDED", A))
     assert await take(cluster.watch(MAPS), 2) == [EMPTY, Changed(A)]
 
 
-async def test_a_break_that_mends_at_once_is_not_reported(api, cluster, monkeypatch):
-    monkeypatch.setattr(watching, "_AT_ONCE", 20)
+@pytest.mark.parametrize("timings", [Timings(watch_reopen=20)])
+async def test_a_break_that_mends_at_once_is_not_reported(api, cluster):
     api.stream(WATCH, then="cut")
     api.stream(WATCH, event("ADDED", A))
     async with aclosing(cluster.watch(MAPS)) as watch:
         assert [await anext(watch), await anext(watch)] == [EMPTY, Changed(A)]
 
 
-async def test_contact_is_back_only_once_what_was_missed_is_known(api, cluster, monkeypatch):
-    monkeypatch.setattr(watching, "_SETTLED", 20)
+@pytest.mark.parametrize("timings", [Timings(watch_settled=20)])
+async def test_contact_is_back_only_once_what_was_missed_is_known(api, cluster):
     async with aclosing(cluster.watch(MAPS)) as watch:
         await anext(watch)
         with api.refusing():
@@ -123,7 +123,7 @@ async def test_patience_ends_without_hammering_the_server(api, fault):
         body = event("ERROR", status(500)) if fault == "error" else b""
         api.answer(WATCH, 200, body, times=None)
     contacts = []
-    async with connect(api.kubeconfig(), patience=1.5) as cluster:
+    async with connect(api.kubeconfig(), patience=1.5, timings=QUICK_POLLS) as cluster:
         with pytest.raises(UnreachableError, match="lost contact"):
             async for item in cluster.watch(MAPS):
                 contacts += [item.lost] if isinstance(item, Contact) else []

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from rollsure.cluster.protocol import Cluster
 from rollsure.kubernetes import tls
 from rollsure.kubernetes.kubeconfig import load
+from rollsure.kubernetes.settings import Timings
 
 
 @asynccontextmanager
@@ -16,6 +17,7 @@ async def connect(
     as_user: str | None = None,
     as_groups: Sequence[str] = (),
     patience: float = 45,
+    timings: Timings | None = None,
 ) -> AsyncIterator[Cluster]:
     """The cluster that kubectl would use with these flags. Entering sends nothing.
 
@@ -25,7 +27,7 @@ async def connect(
     with tls.system_authorities_deferred():
         from rollsure.kubernetes.verbs import HttpCluster
 
-    cluster = HttpCluster(settings, patience)
+    cluster = HttpCluster(settings, patience, timings or Timings())
     try:
         yield cluster
     finally:

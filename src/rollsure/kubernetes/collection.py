@@ -12,8 +12,6 @@ from rollsure.kubernetes import status
 from rollsure.kubernetes.discovery import prefix
 from rollsure.kubernetes.transport import Request, Transport
 
-PAGE = 500
-
 _ONE_NAME = re.compile(r"metadata\.name==?([^,=\\]+)")
 
 
@@ -69,7 +67,8 @@ class Collection:
 
     async def list(self, within: float | None = None, *, at: str = "") -> Listed:
         first = {"resourceVersion": at, "resourceVersionMatch": "Exact"} if at else {}
-        params = first | {"limit": str(PAGE)}
+        limit = str(self.transport.timings.page_size)
+        params = first | {"limit": limit}
         items: list[Object] = []
         restarts = 0
         while True:
@@ -83,7 +82,7 @@ class Collection:
             items += map(self.typed, page.get("items") or ())
             if not (token := dig(page, "metadata", "continue")):
                 return Listed(items, _version(page))
-            params = {"limit": str(PAGE), "continue": token}
+            params = {"limit": limit, "continue": token}
 
     async def version(self, within: float | None = None) -> Listed:
         """No objects, and the version of now."""

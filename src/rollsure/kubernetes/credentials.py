@@ -35,9 +35,10 @@ class Identity:
 
 
 class Credentials:
-    def __init__(self, server: Server, user: User) -> None:
+    def __init__(self, server: Server, user: User, plugin_timeout: float) -> None:
         self._server = server
         self._user = user
+        self._plugin_timeout = plugin_timeout
         self._identity: Identity | None = None
         self._renewal: Shared[Identity] = Shared()
 
@@ -81,7 +82,7 @@ class Credentials:
     async def _fetch(self) -> Credential:
         user = self._user
         if user.plugin:
-            return await plugin.run(user.plugin, self._server)
+            return await plugin.run(user.plugin, self._server, self._plugin_timeout)
         rotates = any(isinstance(s, Path) for s in (user.token_file, user.certificate, user.key))
         return Credential(
             _token(user),

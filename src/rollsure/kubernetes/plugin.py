@@ -15,10 +15,8 @@ from rollsure.core.errors import UnauthorizedError
 from rollsure.core.objects import dig, parse_time
 from rollsure.kubernetes.settings import Credential, Plugin, Server
 
-TIMEOUT = 300.0  # long enough for a login in a browser
 
-
-async def run(plugin: Plugin, server: Server) -> Credential:
+async def run(plugin: Plugin, server: Server, timeout: float) -> Credential:
     interactive = plugin.interactive_mode != "Never" and os.isatty(0)
     if plugin.interactive_mode == "Always" and not interactive:
         raise _error(plugin, "needs a terminal (interactiveMode: Always), and there is none")
@@ -39,10 +37,10 @@ async def run(plugin: Plugin, server: Server) -> Credential:
         reason = getattr(error, "strerror", "") or "its args or env are not valid"
         raise _error(plugin, f"could not be started: {reason}") from None
     try:
-        async with asyncio.timeout(TIMEOUT):
+        async with asyncio.timeout(timeout):
             output, _ = await process.communicate()
     except TimeoutError:
-        raise _error(plugin, f"gave no answer in {TIMEOUT:g} s") from None
+        raise _error(plugin, f"gave no answer in {timeout:g} s") from None
     finally:
         await _end(process)
     if process.returncode:

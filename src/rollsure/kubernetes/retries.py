@@ -5,6 +5,7 @@ from enum import Enum, auto
 
 from rollsure.cluster.protocol import ApiError
 from rollsure.kubernetes import status
+from rollsure.kubernetes.settings import Timings
 
 
 class Outlook(Enum):
@@ -14,8 +15,6 @@ class Outlook(Enum):
     WEBHOOK = auto()
     UNAVAILABLE = auto()  # says nothing of the request, so it ends as no contact
 
-
-RETRY_FOR = {Outlook.FINAL: 0.0, Outlook.DOUBTFUL: 3.0, Outlook.FLUKE: 3.0, Outlook.WEBHOOK: 30.0}
 
 _WEBHOOK = re.compile(r"failed calling webhook|conversion webhook for .* failed")
 _OWN_FAULT = re.compile(r"failed to create typed|failed to create manager|PodDisruptionBudget")
@@ -55,6 +54,13 @@ def _server_error(error: ApiError, has_retry_after: bool) -> Outlook:
     if error.status > 500 or passing or _SERVER_FAULT.search(error.summary):
         return Outlook.UNAVAILABLE
     return Outlook.FLUKE
+
+
+def retry_for(outlook: Outlook, timings: Timings) -> float:
+    """Returns how many seconds such a refusal is retried before it is raised."""
+    if outlook is Outlook.FINAL:
+        return 0.0
+    return timings.retry_webhook if outlook is Outlook.WEBHOOK else timings.retry_refusal
 
 
 def pause(failures: int, retry_after: float, chance: float) -> float:

@@ -60,3 +60,34 @@ class Credential:
     certificate: bytes = b""
     key: bytes = field(default=b"", repr=False)
     lifetime: float = field(default=float("inf"), compare=False)  # seconds from when it was read
+
+
+@dataclass(frozen=True, slots=True)
+class Timings:
+    """The client's timeouts and intervals, in seconds, and the size of a page."""
+
+    # A server that has never answered is more likely misnamed than restarting, so these are short.
+    first_refusal: float = 2.0
+    first_silence: float = 9.0
+    # A reply may take this long. The first try outlasts a webhook's default timeout, and later
+    # tries outlast its longest timeout.
+    silence: float = 12.0
+    silence_again: float = 35.0
+    # This is shorter than any silence, so a retry never takes a dead connection from the pool.
+    keep_idle: float = 4.0
+    # For this long after an outage, a server may refuse only because its caches are still filling.
+    server_start: float = 10.0
+    # A refusal that may pass is retried for this long.
+    retry_refusal: float = 3.0
+    retry_webhook: float = 30.0
+    # The server ends each watch after its span. Silence past the grace means a dead connection.
+    watch_span: int = 10
+    watch_grace: float = 3.0
+    # A broken watch that reopens within this time is not reported.
+    watch_reopen: float = 0.5
+    # A watch that has lasted this long without an error has also replayed what it missed.
+    watch_settled: float = 0.25
+    poll_interval: float = 1.0
+    log_timeout: float = 3.0
+    plugin_timeout: float = 300.0  # This is long enough for a login in a browser.
+    page_size: int = 500

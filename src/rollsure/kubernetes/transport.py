@@ -23,23 +23,13 @@ from rollsure.kubernetes import failures, proxies, retries, status
 from rollsure.kubernetes.clock import Clock
 from rollsure.kubernetes.credentials import Credentials, Identity
 from rollsure.kubernetes.retries import Outlook
-from rollsure.kubernetes.settings import Settings
+from rollsure.kubernetes.settings import Settings, Timings
 
 _T = TypeVar("_T")
 Reader = Callable[[aiohttp.ClientResponse], Awaitable[_T]]
 
-# A server that has never answered is more likely misnamed than restarting.
-FIRST_REFUSAL = 2.0
-FIRST_SILENCE = 9.0
-# How long a reply may take. The first outlasts a webhook's default timeout, the second its longest.
-SILENCE = 12.0
-SILENCE_AGAIN = 35.0
-# For this long after an outage, a server may refuse only because its caches are still filling.
-STARTING = 10.0
 _CONNECT = 5.0
 _SHORTEST_TRY = 2.0
-# Shorter than any silence, so that a retry never draws another dead connection from the pool.
-_KEEP_IDLE = 4.0
 
 
 class NoContactError(UnreachableError):
@@ -54,7 +44,7 @@ class Request:
     params: Mapping[str, str] = field(default_factory=dict)
     body: bytes | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict)
-    silence: float | None = None  # in place of SILENCE
+    silence: float | None = None  # in place of Timings.silence
     once: bool = False  # a 5xx is the answer: it comes from a kubelet or an aggregated API
 
 
@@ -70,13 +60,16 @@ class _Tries:
 
 
 class Transport:
-    def __init__(self, settings: Settings, patience: float, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, settings: Settings, patience: float, timings: Timings, warn: Callable[[str], None]
+    ) -> None:
         self.clock = Clock()
         self.patience = patience
+        self.timings = timings
         self.url = settings.server.url
         self._settings = settings
         self._warn = warn
-        self._credentials = Credentials(settings.server, settings.user)
+        self._credentials = Credentials(settings.server, settings.user, timings.plugin_timeout)
         proxy = proxies.choose(settings.server, os.environ)
         try:
             self._base, self._proxy = str(URL(self.url)).rstrip("/"), URL(proxy) if proxy else None
@@ -93,9 +86,11 @@ class Transport:
         server = self._settings.server
         connector: aiohttp.BaseConnector
         if self._proxy and self._proxy.scheme.startswith("socks"):
-            connector = proxies.socks_connector(self._proxy, limit=0, keepalive_timeout=_KEEP_IDLE)
+            connector = proxies.socks_connector(
+                self._proxy, limit=0, keepalive_timeout=self.timings.keep_idle
+            )
         else:
-            connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_IDLE)
+            connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=self.timings.keep_idle)
             self._options["proxy"] = self._proxy
         if server.tls_name and self.url.startswith("https:"):
             self._options["server_hostname"] = server.tls_name
@@ -151,7 +146,9 @@ class Transport:
         try:
             while size < limit and not response.content.at_eof():
                 if not (chunk := response.content.read_nowait()):
-                    async with asyncio.timeout(min(SILENCE, max(self.patience, _SHORTEST_TRY))):
+                    async with asyncio.timeout(
+                        min(self.timings.silence, max(self.patience, _SHORTEST_TRY))
+                    ):
                         chunk = await response.content.readany()
                 chunks.append(chunk)
                 size += len(chunk)
@@ -217,9 +214,16 @@ class Transport:
         )
 
     def _silence(self, request: Request, tries: _Tries) -> float:
-        limit = self.patience if self._has_answered else min(self.patience, FIRST_SILENCE)
+        limit = (
+            self.patience if self._has_answered else min(self.patience, self.timings.first_silence)
+        )
         left = max(tries.started + limit - time.monotonic(), _SHORTEST_TRY)
-        return min(left, SILENCE_AGAIN if tries.silences else request.silence or SILENCE)
+        return min(
+            left,
+            self.timings.silence_again
+            if tries.silences
+            else request.silence or self.timings.silence,
+        )
 
     def _note_no_reply(self, error: BaseException, tries: _Tries) -> None:
         tries.silences += isinstance(error, TimeoutError)
@@ -241,17 +245,19 @@ class Transport:
         if outlook is Outlook.UNAVAILABLE:
             return True
         if outlook is Outlook.DOUBTFUL:
-            if now < self._back_since + min(STARTING, self.patience / 2):
-                return now < tries.first.setdefault(outlook, now) + STARTING
+            if now < self._back_since + min(self.timings.server_start, self.patience / 2):
+                return now < tries.first.setdefault(outlook, now) + self.timings.server_start
             if _right(request) not in self._allowed:
                 return False
         # These must end as the server's own refusal, so they stop short of patience.
-        last = tries.first.setdefault(outlook, now) + retries.RETRY_FOR[outlook]
+        last = tries.first.setdefault(outlook, now) + retries.retry_for(outlook, self.timings)
         return now < min(last, tries.started + self.patience - max(after * 1.1, 1.0))
 
     async def _pause(self, tries: _Tries, within: float, retry_after: float, reason: str) -> None:
         if not self._has_answered:
-            within = min(within, FIRST_SILENCE if tries.silences else FIRST_REFUSAL)
+            within = min(
+                within, self.timings.first_silence if tries.silences else self.timings.first_refusal
+            )
         tries.failures += 1
         left = tries.started + within - time.monotonic()
         is_last = left <= 0 or retry_after > left

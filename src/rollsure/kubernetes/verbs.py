@@ -22,11 +22,10 @@ from rollsure.core.objects import Object, Ref
 from rollsure.kubernetes import status
 from rollsure.kubernetes.collection import Collection, is_absent, path
 from rollsure.kubernetes.discovery import Discovery
-from rollsure.kubernetes.settings import Settings
+from rollsure.kubernetes.settings import Settings, Timings
 from rollsure.kubernetes.transport import Request, Transport
 from rollsure.kubernetes.watch import Watch
 
-LOG_SECONDS = 3.0
 LOG_BYTES = 64 << 10
 _LOG_DOWNLOAD = 4 << 20
 
@@ -41,11 +40,11 @@ _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uf
 
 
 class HttpCluster:
-    def __init__(self, settings: Settings, patience: float) -> None:
+    def __init__(self, settings: Settings, patience: float, timings: Timings) -> None:
         self.namespace = settings.namespace
         self.on_warning: Callable[[str], None] = lambda _: None
         self._warned: set[str] = set()
-        self._transport = Transport(settings, patience, self._warn)
+        self._transport = Transport(settings, patience, timings, self._warn)
         self._discovery = Discovery(self._transport)
 
     async def close(self) -> None:
@@ -158,7 +157,7 @@ class HttpCluster:
         where = f"{path(_PODS, pod.namespace or self.namespace, pod.name)}/log"
         request = Request("GET", where, params, headers={"Accept": "*/*"}, once=True)
         try:
-            async with asyncio.timeout(LOG_SECONDS):
+            async with asyncio.timeout(self._transport.timings.log_timeout):
                 read = partial(self._transport.read, limit=_LOG_DOWNLOAD)
                 log = await self._transport.send(request, read)
         except (ApiError, UnreachableError, TimeoutError):

@@ -22,14 +22,7 @@ from rollsure.kubernetes.transport import NoContactError, release
 _T = TypeVar("_T")
 _Items = AsyncGenerator[WatchItem, None]
 
-# The server ends each watch after SPAN, so a longer silence means a dead connection.
-SPAN = 10
-GRACE = 3.0
-POLL = 1.0
-_OPEN = 5.0
-_AT_ONCE = 0.5
-# A watch that has lasted this long without an error has also replayed what it missed.
-_SETTLED = 0.25
+_OPEN_TIMEOUT = 5.0
 
 
 class _BrokenError(Exception):
@@ -44,6 +37,7 @@ class Watch:
     def __init__(self, source: Collection, from_now: bool, warn: Callable[[str], None]) -> None:
         self._source = source
         self._transport = source.transport
+        self._timings = source.transport.timings
         self._from_now = from_now
         self._warn = warn
         self._version: str | None = None  # None: changes may have been missed
@@ -87,7 +81,7 @@ class Watch:
             self._failing_since = now
         if now + broken.retry_after - self._failing_since >= self._transport.patience:
             raise self._transport.unreachable(broken.reason) from None
-        if self._is_lost or now - self._failing_since < _AT_ONCE:
+        if self._is_lost or now - self._failing_since < self._timings.watch_reopen:
             return False
         self._is_lost = True
         return True
@@ -104,9 +98,9 @@ class Watch:
         if self._is_lost or not self._has_listed:
             return await request(since + patience - asked)
         try:
-            return await request(_AT_ONCE)
+            return await request(self._timings.watch_reopen)
         except NoContactError as error:
-            self._failing_since = min(since, time.monotonic() - _AT_ONCE)
+            self._failing_since = min(since, time.monotonic() - self._timings.watch_reopen)
             raise _BrokenError(error.reason, error.retry_after) from None
 
     async def _follow(self) -> _Items:
@@ -117,11 +111,11 @@ class Watch:
             yield listed
             del listed  # or this frame would keep every object alive
         request = source.request(
-            _OPEN,
+            _OPEN_TIMEOUT,
             watch="true",
             resourceVersion=self._version,
             allowWatchBookmarks="true",
-            timeoutSeconds=str(SPAN),
+            timeoutSeconds=str(self._timings.watch_span),
         )
         try:
             response = await self._ask(lambda s: self._transport.send(request, _open, within=s))
@@ -142,12 +136,15 @@ class Watch:
 
     async def _events(self, response: aiohttp.ClientResponse) -> _Items:
         opened, partial, is_sound = time.monotonic(), bytearray(), False
+        longest_silence = self._timings.watch_span + self._timings.watch_grace
         while True:
-            chunk = await _chunk(response, SPAN + GRACE if is_sound else _SETTLED)
+            chunk = await _chunk(
+                response, longest_silence if is_sound else self._timings.watch_settled
+            )
             if chunk is None and is_sound:
                 return  # silent
             if chunk == b"":
-                if is_sound or time.monotonic() - opened >= _SETTLED:
+                if is_sound or time.monotonic() - opened >= self._timings.watch_settled:
                     return
                 raise _BrokenError("the watch ends as soon as it is opened")
             lines = _lines(partial, chunk or b"")
@@ -203,7 +200,8 @@ class Watch:
                 yield item
         for contact in self._note_success():
             yield contact
-        await asyncio.sleep(max(POLL, took))  # a heavy list must not keep the server busy
+        # A heavy list must not keep the server busy.
+        await asyncio.sleep(max(self._timings.poll_interval, took))
 
     async def _as_first_listed(self, within: float) -> dict[str, Object] | None:
         """What existed when the caller was told "from now", so that nothing since is skipped."""
