@@ -247,3 +247,9 @@ def test_a_policy_in_python_takes_durations_in_three_forms():
 def test_a_policy_in_python_refuses_a_bad_value_by_name(given):
     with pytest.raises(InputError, match=f"^{next(iter(given))}: "):
         RolloutPolicy(**given)
+
+
+def test_a_legacy_letter_in_a_value_is_refused_with_its_line():
+    write('# André\nignore-checks = ["a # é"]'.encode("cp1252"))
+    with pytest.raises(InputError, match=r"rollsure\.toml:2: this is not UTF-8"):
+        policy_file.load()

@@ -127,3 +127,10 @@ def test_in_a_pod_a_kubeconfig_that_selects_nothing_does_not_mean_this_cluster(i
     (tmp_path / "config").write_text(config(current=""))
     with pytest.raises(InputError, match="no current-context"):
         kubeconfig.load(str(tmp_path / "config"))
+
+
+@pytest.mark.parametrize("text", ["# André\ncurrent-context: é", '{\n"current-context": "é"}'])
+def test_a_legacy_letter_in_a_value_is_refused_with_its_line(tmp_path, text):
+    (tmp_path / "config").write_text(text, "latin-1")
+    with pytest.raises(InputError, match="config:2: this is not UTF-8"):
+        kubeconfig.load(str(tmp_path / "config"))

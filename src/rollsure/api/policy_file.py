@@ -6,8 +6,7 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from rollsure.core import text
-from rollsure.core.errors import InputError
+from rollsure.core.errors import MARK_DAMAGED, InputError, refuse_damaged
 from rollsure.operations.policy import RolloutPolicy
 
 VARIABLE = "ROLLSURE_POLICY"
@@ -113,9 +112,14 @@ def _read(name: str) -> bytes:
 
 
 def _parse(name: str, data: bytes) -> PolicyFile | None:
+    import json
+
     from rollsure.api import policy_keys
 
+    text = data.decode(json.detect_encoding(data), MARK_DAMAGED).lstrip("\ufeff")
     # Text pasted from a web page brings no-break spaces.
-    decoded = re.sub("\r\n?", "\n", text.decode(data, name)).replace("\xa0", " ")
+    decoded = re.sub("\r\n?", "\n", text).replace("\xa0", " ")
+    without_comments = re.sub(r"""("[^"\n]*"|'[^'\n]*')|#.*""", r"\1", decoded)
+    refuse_damaged(without_comments, name)
     found = policy_keys.read(decoded, name, is_shared=_is_shared(name))
     return None if found is None else PolicyFile(name, tuple(map(Setting._make, found)))

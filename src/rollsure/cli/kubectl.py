@@ -192,18 +192,22 @@ def printer(output: str, template: str, show_managed_fields: bool) -> "Printer |
     """None where the command is to print its own lines."""
     if output in ("", "text") and not template:
         return None
+    import json
     from pathlib import Path
 
-    from rollsure.core import text
+    from rollsure.core.errors import MARK_DAMAGED, refuse_damaged
     from rollsure.output.printers import Printer
 
     form, _, inline = (output or "go-template").partition("=")
     template = inline or template
     if form == "jsonpath-file" and template:
         try:
-            template = text.decode(Path(template).read_bytes(), template)
+            data = Path(template).read_bytes()
         except OSError as error:
             raise InputError(f"error reading --template {template}: {error.strerror}") from None
+        text = data.decode(json.detect_encoding(data), MARK_DAMAGED).lstrip("\ufeff")
+        refuse_damaged(text, template)
+        template = text
     return Printer(form, template, managed_fields=show_managed_fields)
 
 

@@ -1,5 +1,6 @@
 """The ways a run ends without a verdict. Each is one message for a person, and an exit code."""
 
+import codecs
 from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any
@@ -77,3 +78,19 @@ class SupersededError(RollsureError):
     """Someone else changed, paused or deleted an object while it was awaited."""
 
     code = "Superseded"
+
+
+DAMAGED = "\ufdd0"
+"""Stands for bytes that are not text. Unlike U+FFFD, Unicode keeps it for a program's own use."""
+
+MARK_DAMAGED = "rollsure.mark_damaged"
+"""The `errors` argument of `bytes.decode` that writes DAMAGED, so that a comment may hold any."""
+
+codecs.register_error(MARK_DAMAGED, lambda error: (DAMAGED, error.end))  # type: ignore[attr-defined]
+
+
+def refuse_damaged(value: str, file: str, first_line: int = 1) -> None:
+    """Raises InputError for a value with a damaged character, since any guess could be wrong."""
+    if DAMAGED in value:
+        line = first_line + value.count("\n", 0, value.index(DAMAGED))
+        raise InputError(f"{file}:{line}: this is not UTF-8 text", fix="Save the file as UTF-8.")

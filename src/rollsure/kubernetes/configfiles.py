@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 
 import yaml
 
-from rollsure.core.errors import InputError
-from rollsure.core.text import decode
+from rollsure.core.errors import MARK_DAMAGED, InputError, refuse_damaged
 
 _T = TypeVar("_T")
 
@@ -123,6 +122,18 @@ def read_file(path: Path, what: str) -> bytes:
     return data
 
 
+def read_value(path: Path, what: str) -> str:
+    """Reads a file that holds one value, such as a token."""
+    text = _read_text(path, what)
+    refuse_damaged(text, str(path))
+    return text.strip()
+
+
+def _read_text(path: Path, what: str) -> str:
+    data = read_file(path, what)
+    return data.decode(json.detect_encoding(data), MARK_DAMAGED).lstrip("\ufeff")
+
+
 def is_pasted(text: str) -> bool:
     """A key, token or whole kubeconfig is sometimes given where its path belongs."""
     return bool(_CONTENTS.search(text))
@@ -144,9 +155,9 @@ def _named(config: Section, noun: str) -> dict[str, Section]:
 
 
 def _parse(path: Path) -> Section:
-    text = decode(read_file(path, "kubeconfig"), str(path))
+    text = _read_text(path, "kubeconfig")
     try:
-        document = _load(text)
+        document = _load(text, str(path))
     except (yaml.YAMLError, ValueError, LookupError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
@@ -164,18 +175,23 @@ def _parse(path: Path) -> Section:
     return config
 
 
-def _load(text: str) -> Any:
+def _load(text: str, file: str) -> Any:
     if text.lstrip().startswith("{"):
         try:
-            return json.loads(text)
+            document = json.loads(text)
         except ValueError:
-            pass  # YAML in flow style, or a fault that the YAML parser will place
+            pass  # It is YAML in flow style, or it has a fault whose line YAML will give.
+        else:
+            refuse_damaged(text, file)
+            return document
     depth = 0
     for event in yaml.parse(text, _Loader):  # the C composer would overflow its stack
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > _MAX_DEPTH:
             raise RecursionError
+        if isinstance(event, yaml.ScalarEvent) and event.start_mark:
+            refuse_damaged(event.value, file, event.start_mark.line + 1)
         if isinstance(event, yaml.DocumentEndEvent):
             break
     return next(yaml.load_all(text, _Loader), None)

@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rollsure.core.errors import InputError, UnauthorizedError
-from rollsure.core.text import decode
 from rollsure.kubernetes import plugin, tls
-from rollsure.kubernetes.configfiles import read_file
+from rollsure.kubernetes.configfiles import read_file, read_value
 from rollsure.kubernetes.settings import Credential, Server, User
 from rollsure.kubernetes.shared import Shared
 
@@ -110,7 +109,7 @@ def _token(user: User) -> str:
     if not user.token_file:
         return user.token
     try:
-        token = decode(read_file(user.token_file, "tokenFile"), str(user.token_file)).strip()
+        token = read_value(user.token_file, "tokenFile")
     except InputError:
         if not user.token:
             raise

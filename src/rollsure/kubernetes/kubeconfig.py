@@ -7,13 +7,13 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from rollsure.core.errors import InputError
-from rollsure.core.text import decode
 from rollsure.kubernetes.configfiles import (
     Merged,
     Section,
     is_pasted,
     merge,
     read_file,
+    read_value,
     search_path,
 )
 from rollsure.kubernetes.settings import Plugin, Server, Settings, User
@@ -236,4 +236,4 @@ def _own_namespace() -> str:
     path = SERVICE_ACCOUNT / "namespace"
     if (given := os.environ.get("POD_NAMESPACE", "")) or not path.exists():
         return given
-    return decode(read_file(path, "the service account's namespace"), str(path)).strip()
+    return read_value(path, "the service account's namespace")

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from operator import methodcaller
 from typing import Any, NamedTuple, NoReturn
 
-from rollsure.core.errors import InputError
+from rollsure.core.errors import InputError, refuse_damaged
 from rollsure.core.manifest import FieldPath
 from rollsure.manifests import limits, scalars
 from rollsure.manifests.document import Document
@@ -89,6 +89,7 @@ def _explain(error: ValueError, text: str, start: int, file: str) -> InputError 
 
 
 def _document(value: Any, text: str, file: str, line: int) -> Document:
+    refuse_damaged(text, file, line)
     items = value.get("items") if value else None
     limits.check_count(len(items) if isinstance(items, list) else 1, file)
     if text.count("{") + text.count("[") > limits.DEEPEST and _is_too_deep(value):

@@ -1,6 +1,7 @@
 """What `-f` and `-k` name, as text: files, folders, pipes and Kustomize's output."""
 
 import glob
+import json
 import os
 import re
 import shutil
@@ -11,8 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, BinaryIO, NamedTuple
 
-from rollsure.core import text
-from rollsure.core.errors import InputError
+from rollsure.core.errors import MARK_DAMAGED, InputError
 from rollsure.manifests.limits import Budget
 
 STDIN = "<stdin>"
@@ -138,7 +138,9 @@ def _drain(stream: IO[bytes], name: str, budget: Budget) -> str:
         chunks.append(chunk)
     data = b"".join(chunks)
     chunks.clear()
-    return text.decode(data, name).replace("\r\n", "\n").replace("\r", "\n")
+    text = data.decode(json.detect_encoding(data), MARK_DAMAGED)
+    # A tool that adds a byte order mark does not always look for one first.
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _kustomize(folder: str, budget: Budget) -> Source:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from rollsure.core.errors import InputError
+from rollsure.core.errors import DAMAGED, InputError, refuse_damaged
 from rollsure.manifests import limits, yaml_errors, yaml_lines
 from rollsure.manifests.document import Document
 from rollsure.manifests.yaml_builder import Builder, CollectionKeyError, Parser
@@ -20,6 +20,7 @@ _APPENDED = re.compile(r"^(?=apiVersion: )", re.MULTILINE)
 _ITEMS = re.compile(r"^items: *(?:#.*)?\n(?: *(?:#.*)?\n){0,999}( *)- ", re.MULTILINE)
 _DOUBLE_QUOTED = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"', re.DOTALL)
 _FIELD = re.compile(r"""^[^#\n]*?[\w"']:(?:\s|(?<=":))""", re.MULTILINE)
+_COMMENT = re.compile(r"(?<!\S)#.*")
 _MOST_REPAIRS = 200
 
 
@@ -94,6 +95,9 @@ def parse(chunk: Chunk, budget: limits.Budget) -> Document:
 
 def _parse(chunk: Chunk, budget: limits.Budget) -> Document:
     text, file, line = chunk
+    if DAMAGED in text:
+        _refuse_damaged_values(chunk)
+        text = text.replace(DAMAGED, "\ufffd")
     parser = Parser(text)
     parser.get_event()
     locate = partial(yaml_lines.locate, text, line)
@@ -103,6 +107,21 @@ def _parse(chunk: Chunk, budget: limits.Budget) -> Document:
     value = builder.build()
     _refuse_dropped_fields(chunk, parser.get_event().start_mark)
     return Document(value, file, line, locate, builder.item_lines, builder.aliased_nodes > 0)
+
+
+def _refuse_damaged_values(chunk: Chunk) -> None:
+    """Refuses a damaged character in a key or a value. In a comment, it does no harm."""
+    for event in yaml.parse(chunk.text, Parser):
+        if isinstance(event, yaml.DocumentEndEvent):
+            return
+        if not isinstance(event, yaml.ScalarEvent):
+            continue
+        start, end = event.start_mark, event.end_mark
+        assert start and end
+        written = chunk.text[start.index : end.index]
+        if event.style in ("|", ">"):
+            written = _COMMENT.sub("", written)  # A script in a block has comments of its own.
+        refuse_damaged(written, chunk.file, chunk.line + start.line)
 
 
 def _refuse_dropped_fields(chunk: Chunk, end: Any) -> None:

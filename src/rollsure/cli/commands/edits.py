@@ -1,5 +1,6 @@
 """`set image`, `set env`, `set resources` and `scale`."""
 
+import json
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,8 +15,7 @@ from rollsure.changes.edits import Edit, Scale, SetEnv, SetImage, SetResources
 from rollsure.cli import flags, kubectl, printing, runner
 from rollsure.cli.flags import Command, Decorator
 from rollsure.cluster.protocol import Cluster
-from rollsure.core import text
-from rollsure.core.errors import InputError
+from rollsure.core.errors import MARK_DAMAGED, InputError, refuse_damaged
 from rollsure.core.objects import Object
 from rollsure.operations import events
 from rollsure.operations.context import Context
@@ -207,8 +207,12 @@ def _split(arguments: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
 
 
 def _stdin() -> list[str]:
-    whole = text.decode(sys.stdin.buffer.read() if sys.stdin else b"", "standard input")
-    lines = (line.removesuffix("\r").lstrip() for line in whole.split("\n"))
+    data = sys.stdin.buffer.read() if sys.stdin else b""
+    whole = data.decode(json.detect_encoding(data), MARK_DAMAGED).lstrip("\ufeff")
+    lines = [line.removesuffix("\r").lstrip() for line in whole.split("\n")]
+    for number, line in enumerate(lines, 1):
+        if not line.startswith("#"):
+            refuse_damaged(line, "standard input", number)
     return [line.removeprefix("export ") for line in lines if line and not line.startswith("#")]
 
 
