@@ -4,7 +4,7 @@ import pytest
 
 from rollsure.core import kinds
 from rollsure.core.objects import condition, is_true
-from rollsure.embedded.api.schema import REQUIRED
+from rollsure.core.shapes import REQUIRED
 from rollsure.embedded.cluster import START
 from tests.embedded.builders import (
     claim,

@@ -12,11 +12,11 @@ from typing import NamedTuple
 from rollsure.core import kinds
 from rollsure.core.objects import GroupKind
 
-_OBJECT = "apiVersion kind metadata:Metadata"
+OBJECT = "apiVersion kind metadata:Metadata"
 _HANDLER = "exec:Exec httpGet:HTTPGet tcpSocket:TCPSocket"
 _REPLICAS = "replicas:int minReadySeconds:int selector:Selector template:PodTemplate"
 _RESOURCES = "limits:{quantity} requests:{quantity}"
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _OTHER_VOLUMES = """awsElasticBlockStore azureDisk azureFile cephfs cinder csi downwardAPI
     ephemeral fc flexVolume flocker gcePersistentDisk gitRepo glusterfs image iscsi nfs
@@ -65,11 +65,11 @@ _SPECS = {
 }
 
 _TABLE = {
-    **{kind: f"{_OBJECT} spec:{kind}Spec status:any" for _, kind in _SPECS},
+    **{kind: f"{OBJECT} spec:{kind}Spec status:any" for _, kind in _SPECS},
     **{f"{kind}Spec": fields for (_, kind), fields in _SPECS.items()},
-    "Object": _OBJECT,
-    "ConfigMap": f"{_OBJECT} data:{{str}} binaryData:{{base64}} immutable:bool",
-    "Secret": f"{_OBJECT} data:{{base64}} stringData:{{str}} immutable:bool type",
+    "Object": OBJECT,
+    "ConfigMap": f"{OBJECT} data:{{str}} binaryData:{{base64}} immutable:bool",
+    "Secret": f"{OBJECT} data:{{base64}} stringData:{{str}} immutable:bool type",
     "Metadata": """name namespace generateName labels:{str} annotations:{str} finalizers:[str]
         ownerReferences:[Owner] uid resourceVersion generation:int selfLink creationTimestamp
         deletionTimestamp deletionGracePeriodSeconds:int managedFields:[{any}]""",
@@ -121,11 +121,11 @@ _TABLE = {
     "Spread": """labelSelector:Selector matchLabelKeys:[str] maxSkew:int minDomains:int
         nodeAffinityPolicy nodeTaintsPolicy topologyKey whenUnsatisfiable""",
     "Affinity": "nodeAffinity:NodeAffinity podAffinity:PodAffinity podAntiAffinity:PodAffinity",
-    "NodeAffinity": f"{_REQUIRED}:NodeSelector {_PREFERRED}:[WeightedNodeTerm]",
+    "NodeAffinity": f"{REQUIRED}:NodeSelector {_PREFERRED}:[WeightedNodeTerm]",
     "NodeSelector": "nodeSelectorTerms:[NodeTerm]",
     "NodeTerm": "matchExpressions:[Requirement] matchFields:[Requirement]",
     "WeightedNodeTerm": "preference:NodeTerm weight:int",
-    "PodAffinity": f"{_REQUIRED}:[PodTerm] {_PREFERRED}:[WeightedPodTerm]",
+    "PodAffinity": f"{REQUIRED}:[PodTerm] {_PREFERRED}:[WeightedPodTerm]",
     "PodTerm": """labelSelector:Selector matchLabelKeys:[str] mismatchLabelKeys:[str]
         namespaceSelector:Selector namespaces:[str] topologyKey""",
     "WeightedPodTerm": "podAffinityTerm:PodTerm weight:int",
@@ -157,9 +157,12 @@ def type_of(kind: GroupKind) -> str:
 @cache
 def shape(type_: str) -> Shape | None:
     """The fields of a named shape; None for a scalar, a list or a mapping."""
-    if type_ not in _TABLE:
-        return None
-    entries = [entry.partition(":") for entry in _TABLE[type_].split()]
+    return parse(_TABLE[type_]) if type_ in _TABLE else None
+
+
+def parse(text: str) -> Shape:
+    """Reads a list of fields in the notation that the top of this file describes."""
+    entries = [entry.partition(":") for entry in text.split()]
     return Shape(
         {name.rstrip("!"): inner or "str" for name, _, inner in entries},
         tuple(name[:-1] for name, _, _ in entries if name.endswith("!")),

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from rollsure.cluster.protocol import StatusCause
 from rollsure.core import pods
 from rollsure.core.objects import Object, dig
+from rollsure.core.shapes import REQUIRED
 from rollsure.embedded.api import refusals, resources
-from rollsure.embedded.api.schema import REQUIRED
 
 Causes = Iterator[StatusCause]
 

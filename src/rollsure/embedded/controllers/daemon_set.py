@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from rollsure.core import kinds, workloads
 from rollsure.core.objects import Object, annotations, dig, labels
+from rollsure.core.shapes import REQUIRED
 from rollsure.embedded.api.registry import TEMPLATE_GENERATION
-from rollsure.embedded.api.schema import REQUIRED
 from rollsure.embedded.api.server import Server
 from rollsure.embedded.api.store import key_of, with_metadata
 from rollsure.embedded.controllers import history

@@ -3,7 +3,7 @@
 from rollsure.core import kinds, workloads
 from rollsure.core.objects import Object, dig, labels
 from rollsure.core.selectors import Requirement
-from rollsure.embedded.api.schema import REQUIRED
+from rollsure.core.shapes import REQUIRED
 from rollsure.embedded.api.store import Key
 
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rollsure.core import kinds, selectors
 from rollsure.core.objects import Object, dig, labels
 from rollsure.core.selectors import Selector
-from rollsure.embedded.api.schema import REQUIRED
+from rollsure.core.shapes import REQUIRED
 from rollsure.embedded.api.server import has_ended
 from rollsure.embedded.api.store import Store
 from rollsure.embedded.node import placement
