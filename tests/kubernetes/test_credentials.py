@@ -15,7 +15,7 @@ from rollsure.core.errors import ForbiddenError, UnauthorizedError
 from rollsure.core.objects import format_time
 from rollsure.kubernetes import credentials, tls
 from rollsure.kubernetes.client import connect
-from rollsure.kubernetes.settings import Server, Timings
+from rollsure.kubernetes.settings import ServerSettings, Timings
 from tests.kubernetes.fake import MAP, ONE, config_map, until
 from tests.kubernetes.kubeconfigs import V1
 
@@ -183,7 +183,7 @@ def test_a_private_key_does_not_stay_on_disk(tmp_path, monkeypatch, has_memfd):
         monkeypatch.delattr(os, "memfd_create", raising=False)
     # With memfd there is no folder at all in which a file could be made.
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent" if has_memfd else tmp_path))
-    tls.context(Server("https://127.0.0.1", insecure=True), *pair(trustme.CA(), "alice"))
+    tls.context(ServerSettings("https://127.0.0.1", insecure=True), *pair(trustme.CA(), "alice"))
     assert list(tmp_path.iterdir()) == []
 
 
@@ -201,6 +201,6 @@ async def test_an_authority_file_may_have_comments_and_be_utf16(api, tmp_path):
 
 
 def test_only_the_given_authority_is_trusted_and_not_strictly(api):
-    context = tls.context(Server(api.url, api.authority.cert_pem.bytes()), b"", b"")
+    context = tls.context(ServerSettings(api.url, api.authority.cert_pem.bytes()), b"", b"")
     assert context.cert_store_stats()["x509"] == 1
     assert not context.verify_flags & ssl.VERIFY_X509_STRICT

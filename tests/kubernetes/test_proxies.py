@@ -7,7 +7,7 @@ import pytest
 from rollsure.core.errors import InputError, UnauthorizedError, UnreachableError
 from rollsure.kubernetes import proxies
 from rollsure.kubernetes.client import connect
-from rollsure.kubernetes.settings import Server, Timings
+from rollsure.kubernetes.settings import ServerSettings, Timings
 from tests.kubernetes.fake import MAP, FakeApi, config_map
 
 
@@ -35,13 +35,15 @@ from tests.kubernetes.fake import MAP, FakeApi, config_map
 )
 def test_the_environment_is_read_as_go_reads_it(host, no_proxy, is_proxied):
     environment = {"https_proxy": "proxy.test:3128", "NO_PROXY": no_proxy, "HTTP_PROXY": "x"}
-    chosen = proxies.choose(Server(f"https://{host}"), environment)
+    chosen = proxies.choose(ServerSettings(f"https://{host}"), environment)
     assert chosen == ("http://proxy.test:3128" if is_proxied else "")
 
 
 def test_a_malformed_variable_is_named_and_not_quoted():
     with pytest.raises(InputError, match=r"^HTTPS_PROXY is not a URL") as caught:
-        proxies.choose(Server("https://a.test"), {"HTTPS_PROXY": "http://me:s3cr3t@p.test:x"})
+        proxies.choose(
+            ServerSettings("https://a.test"), {"HTTPS_PROXY": "http://me:s3cr3t@p.test:x"}
+        )
     assert "s3cr3t" not in caught.value.summary
 
 

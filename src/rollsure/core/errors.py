@@ -86,7 +86,7 @@ DAMAGED = "\ufdd0"
 MARK_DAMAGED = "rollsure.mark_damaged"
 """The `errors` argument of `bytes.decode` that writes DAMAGED, so that a comment may hold any."""
 
-codecs.register_error(MARK_DAMAGED, lambda error: (DAMAGED, error.end))  # type: ignore[attr-defined]
+codecs.register_error(MARK_DAMAGED, lambda error: (DAMAGED, error.end))
 
 
 def refuse_damaged(value: str, file: str, first_line: int = 1) -> None:

@@ -20,17 +20,17 @@ from rollsure.embedded import loading
 from rollsure.embedded import nodes as node_descriptions
 from rollsure.embedded.api import eviction, refusals
 from rollsure.embedded.api.registry import DEFAULT_CLASS
-from rollsure.embedded.api.server import Server
+from rollsure.embedded.api.server import ApiServer
 from rollsure.embedded.api.store import Observer, key_of
-from rollsure.embedded.api.watching import View, in_version
+from rollsure.embedded.api.watching import QueryView, in_version
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.controllers.daemon_set import DaemonSets
 from rollsure.embedded.controllers.deployment import Deployments
-from rollsure.embedded.controllers.garbage import Collector
+from rollsure.embedded.controllers.garbage import GarbageCollector
 from rollsure.embedded.controllers.job import Jobs
 from rollsure.embedded.controllers.network import ENDPOINT_SLICE, Network
 from rollsure.embedded.controllers.replica_set import ReplicaSets, ReplicationControllers
-from rollsure.embedded.controllers.setup import Setup
+from rollsure.embedded.controllers.setup import Initializer
 from rollsure.embedded.controllers.stateful_set import StatefulSets
 from rollsure.embedded.controllers.volumes import PROVISIONER, Volumes
 from rollsure.embedded.node.kubelet import Kubelet
@@ -40,7 +40,7 @@ from rollsure.embedded.workqueue import WorkQueue
 START = 1_767_225_600.0  # 2026-01-01T00:00:00Z
 
 _CONTROLLERS = (
-    *(Collector, Setup, Network, Deployments, ReplicaSets, ReplicationControllers),
+    *(GarbageCollector, Initializer, Network, Deployments, ReplicaSets, ReplicationControllers),
     *(StatefulSets, DaemonSets, Jobs),
 )
 _MODELLED = (
@@ -49,9 +49,9 @@ _MODELLED = (
     | {kinds.JOB, kinds.POD, kinds.SERVICE, kinds.INGRESS, kinds.CLAIM, kinds.VOLUME}
     | {kinds.STORAGE_CLASS, kinds.NAMESPACE, kinds.NODE, kinds.QUOTA, kinds.LIMIT_RANGE}
     | {kinds.SERVICE_ACCOUNT, kinds.CRD, kinds.CONTROLLER_REVISION, kinds.EVENT}
-    | {ENDPOINT_SLICE, eviction.BUDGET, ("coordination.k8s.io", "Lease")}
+    | {ENDPOINT_SLICE, eviction.DISRUPTION_BUDGET, ("coordination.k8s.io", "Lease")}
 )
-_STAND_IN_CLASS = {
+_DEFAULT_STORAGE_CLASS = {
     "apiVersion": "storage.k8s.io/v1",
     "kind": "StorageClass",
     "metadata": {"name": "standard", "annotations": {DEFAULT_CLASS: "true"}},
@@ -84,7 +84,7 @@ class EmbeddedCluster:
         self.namespace = namespace
         self.on_warning: Callable[[str], None] = lambda text: None
         self._queue = WorkQueue(start)
-        self._server = server = Server(self._queue, lambda text: self.on_warning(text))
+        self._server = server = ApiServer(self._queue, lambda text: self.on_warning(text))
         self._store = server.store
         for controller in _CONTROLLERS:
             controller(server)
@@ -93,11 +93,11 @@ class EmbeddedCluster:
         self.assumed: set[GroupKind] = server.assumed
         """Kinds of which whatever a pod needs is taken to exist."""
         self.assumed |= {kinds.STORAGE_CLASS} if nodes else {kinds.STORAGE_CLASS, kinds.NODE}
-        self._stand_ins = [server.create(_STAND_IN_CLASS)]
+        self._default_objects = [server.create(_DEFAULT_STORAGE_CLASS)]
         try:
             for name in (namespace, "default", "kube-system"):
                 loading.ensure_namespace(server, name)
-            self._stand_ins += map(server.create, nodes or node_descriptions.parse("3"))
+            self._default_objects += map(server.create, nodes or node_descriptions.parse("3"))
         except ApiError as error:
             raise InputError(error.summary) from None
         self._queue.drain()
@@ -111,7 +111,7 @@ class EmbeddedCluster:
         objects, unread = list(objects), set(unread)
         replaced = {kinds.NODE, kinds.STORAGE_CLASS}.intersection(map(group_kind, objects))
         replaced = (replaced | {kinds.STORAGE_CLASS}) - unread if replaced else replaced
-        for one in self._stand_ins:
+        for one in self._default_objects:
             if group_kind(one) in replaced and self._store.get(key_of(one)) is one:
                 self._store.remove(key_of(one))
         self.assumed -= replaced
@@ -217,7 +217,7 @@ class EmbeddedCluster:
     async def evict(self, pod: Ref, *, uid: str) -> bool:
         found = await self.get(pod)
         if found and found["metadata"]["uid"] == uid:
-            if not eviction.is_allowed(found, self._store):
+            if not eviction.may_evict(found, self._store):
                 return False
             self._server.delete(found)
             self._queue.wake()
@@ -258,5 +258,7 @@ class EmbeddedCluster:
         found = self._store.get((ref.group_kind, namespace, ref.name))
         return found and in_version(found, ref.api_version)
 
-    def _view(self, query: Query) -> View:
-        return View(self._store, self._server.discovery.find(query.api_version, query.kind), query)
+    def _view(self, query: Query) -> QueryView:
+        return QueryView(
+            self._store, self._server.discovery.find(query.api_version, query.kind), query
+        )

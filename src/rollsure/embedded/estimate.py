@@ -5,13 +5,13 @@ from rollsure.core import kinds, objects
 from rollsure.core.objects import Object
 from rollsure.embedded import loading
 from rollsure.embedded.api import discovery
-from rollsure.embedded.api.server import Server
+from rollsure.embedded.api.server import ApiServer
 from rollsure.embedded.workqueue import WorkQueue
 
 
 def applied(body: Object, live: Object | None) -> Object:
     """Raises the ApiError with which the server would refuse it."""
-    server = Server(WorkQueue(0.0), lambda text: None)
+    server = ApiServer(WorkQueue(0.0), lambda text: None)
     server.assumed.add(kinds.SERVICE_ACCOUNT)
     version, kind, namespace = body["apiVersion"], body["kind"], objects.namespace(body)
     if all(known.kind != kind for known in server.discovery.resources(version)):

@@ -8,7 +8,7 @@ from rollsure.core import kinds
 from rollsure.core.objects import Object, conditions, created, group_kind, parse_time
 from rollsure.embedded import nodes
 from rollsure.embedded.api import decoding, defaults, patches
-from rollsure.embedded.api.server import Server
+from rollsure.embedded.api.server import ApiServer
 from rollsure.embedded.api.store import key_of, with_metadata
 from rollsure.embedded.controllers import history
 from rollsure.embedded.controllers.network import ENDPOINT_SLICE
@@ -19,7 +19,7 @@ _JOB_TRACKING = "batch.kubernetes.io/job-tracking"  # a finalizer that nothing h
 _ORDER = {kinds.NAMESPACE: 0, kinds.CRD: 0, kinds.NODE: 1, kinds.POD: 3, kinds.QUOTA: 4}
 
 
-def load(server: Server, objects: Iterable[Object]) -> None:
+def load(server: ApiServer, objects: Iterable[Object]) -> None:
     store = server.store
     unique = {key_of(obj): obj for obj in objects if group_kind(obj) != ENDPOINT_SLICE}
     for obj in unique.values():
@@ -32,7 +32,7 @@ def load(server: Server, objects: Iterable[Object]) -> None:
         server.discovery.assume(obj["apiVersion"], obj["kind"])
         stored = _as_stored(obj)
         if "uid" not in stored["metadata"]:
-            stored = store.born(stored)
+            stored = store.with_uid(stored)
         if applied := patches.last_applied(obj):
             with suppress(ApiError):  # an annotation can hold anything
                 identity = {"apiVersion": obj["apiVersion"], "kind": obj["kind"]}
@@ -40,7 +40,7 @@ def load(server: Server, objects: Iterable[Object]) -> None:
         (store.seed if "resourceVersion" in stored["metadata"] else store.put)(stored)
 
 
-def ensure_namespace(server: Server, name: str) -> None:
+def ensure_namespace(server: ApiServer, name: str) -> None:
     if not server.store.get((kinds.NAMESPACE, "", name)):
         server.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 
@@ -64,7 +64,7 @@ def _as_stored(obj: Object) -> Object:
         )
     if kind in kinds.SERVING | {kinds.JOB}:
         obj["spec"] = _as_applied(obj)["spec"]
-    if kind == kinds.CONTROLLER_REVISION and (template := history.template_of(obj)):
+    if kind == kinds.CONTROLLER_REVISION and (template := history.revision_template(obj)):
         holder = {**obj, "kind": "ReplicaSet", "spec": {"template": template}}
         template = _as_applied(holder)["spec"]["template"]
         obj["data"] = {"spec": {"template": {"$patch": "replace", **template}}}

@@ -31,9 +31,9 @@ class WorkQueue:
         self._order = itertools.count()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._offset = 0.0
-        self._alarm: asyncio.Handle | None = None
-        self._alarm_at = math.inf
-        self._at_rest: list[asyncio.Future[None]] = []
+        self._wakeup: asyncio.Handle | None = None
+        self._wakeup_at = math.inf
+        self._settle_waiters: list[asyncio.Future[None]] = []
 
     @property
     def timestamp(self) -> str:
@@ -49,14 +49,14 @@ class WorkQueue:
             (self._last if last else self._first).append(item)
 
     def add_at(
-        self, when: float, work: Callable[[_K], None], key: _K, *, futile: bool = False
+        self, when: float, work: Callable[[_K], None], key: _K, *, repeats_failure: bool = False
     ) -> None:
-        """Replaces this work's timer. A `futile` one only repeats a failure: nobody awaits it."""
+        """Replaces this work's timer. A `repeats_failure` one only repeats a failure: nobody awaits it."""
         item = work, key
         if self._timers.get(item) != when:
             self._timers[item] = when
             heapq.heappush(self._heap, (when, next(self._order), item))
-        (self._awaited.discard if futile else self._awaited.add)(item)
+        (self._awaited.discard if repeats_failure else self._awaited.add)(item)
 
     def cancel(self, work: Callable[[_K], None], key: _K) -> None:
         if self._timers.pop((work, key), None) is not None:
@@ -72,14 +72,14 @@ class WorkQueue:
             return self.now
         if loop is not self._loop:
             self._loop, self._offset = loop, self.now - loop.time()
-            self._alarm_at = math.inf
+            self._wakeup_at = math.inf
             self.wake()
         return self.now
 
     def skip_to(self, when: float) -> None:
         if when > self.tick():
             self._offset += when - self.now
-            self.now, self._alarm_at = when, math.inf
+            self.now, self._wakeup_at = when, math.inf
 
     def wake(self) -> None:
         """Has the loop call back when there is next something to do."""
@@ -87,19 +87,19 @@ class WorkQueue:
         while heap and self._timers.get(heap[0][2]) != heap[0][0]:
             heapq.heappop(heap)
         when = self.now if self._queued else heap[0][0] if heap else math.inf
-        if when == self._alarm_at or not self._loop or self._loop.is_closed():
+        if when == self._wakeup_at or not self._loop or self._loop.is_closed():
             return
-        if self._alarm:
-            self._alarm.cancel()
-        self._alarm_at = when
+        if self._wakeup:
+            self._wakeup.cancel()
+        self._wakeup_at = when
         if when <= self.now:
-            self._alarm = self._loop.call_soon(self._ring)
+            self._wakeup = self._loop.call_soon(self._on_wakeup)
         elif heap:
-            self._alarm = self._loop.call_at(when - self._offset, self._ring)
+            self._wakeup = self._loop.call_at(when - self._offset, self._on_wakeup)
 
-    def _ring(self) -> None:
-        self.now = max(self.tick(), self._alarm_at)
-        self._alarm, self._alarm_at = None, math.inf
+    def _on_wakeup(self) -> None:
+        self.now = max(self.tick(), self._wakeup_at)
+        self._wakeup, self._wakeup_at = None, math.inf
         self.drain()
 
     def drain(self) -> None:
@@ -114,19 +114,19 @@ class WorkQueue:
                 item = (first or last).popleft()
                 self._queued.remove(item)
                 item[0](item[1])
-        while self._at_rest and not self._awaited:
-            self._at_rest.pop().set_result(None)
+        while self._settle_waiters and not self._awaited:
+            self._settle_waiters.pop().set_result(None)
         self.wake()
 
     async def settle(self, limit: float) -> bool:
         self.tick()
         rest: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._at_rest.append(rest)
+        self._settle_waiters.append(rest)
         try:
             self.drain()
             await asyncio.wait([rest], timeout=limit)
         finally:
             if not rest.done():
-                self._at_rest.remove(rest)
+                self._settle_waiters.remove(rest)
         self.tick()
         return rest.done()

@@ -3,7 +3,7 @@
 import time
 from email.utils import parsedate_to_datetime
 
-_TOLERANCE = 2.0
+_CLOCK_TOLERANCE = 2.0
 
 
 def _elapsed() -> float:
@@ -12,7 +12,7 @@ def _elapsed() -> float:
     return time.monotonic() if boot_time is None else time.clock_gettime(boot_time)
 
 
-class Clock:
+class ServerClock:
     """Monotonic, but for one step at the first reply where this machine's clock is wrong."""
 
     def __init__(self) -> None:
@@ -31,5 +31,7 @@ class Clock:
         except ValueError:
             return
         skew = stamped - self.now()
-        if not -_TOLERANCE - round_trip <= skew <= _TOLERANCE:  # a slow reply is no skew
+        if (
+            not -_CLOCK_TOLERANCE - round_trip <= skew <= _CLOCK_TOLERANCE
+        ):  # a slow reply is no skew
             self._offset += skew

@@ -15,7 +15,7 @@ from rollsure.kubernetes.transport import Request, Transport
 _ONE_NAME = re.compile(r"metadata\.name==?([^,=\\]+)")
 
 
-def path(resource: Resource, namespace: str, name: str | None = None) -> str:
+def resource_path(resource: Resource, namespace: str, name: str | None = None) -> str:
     parts = [prefix(resource.api_version)]
     if resource.namespaced and namespace:
         parts += ["namespaces", _segment(namespace, "namespace")]
@@ -58,7 +58,7 @@ class Collection:
 
     def request(self, silence: float | None = None, **params: str) -> Request:
         selectors = {"labelSelector": self.query.labels, "fieldSelector": self.query.fields}
-        where = path(self.resource, self.query.namespace)
+        where = resource_path(self.resource, self.query.namespace)
         return Request("GET", where, selectors | params, silence=silence)
 
     def typed(self, item: Object) -> Object:
@@ -93,7 +93,7 @@ class Collection:
 
     async def get(self, within: float | None = None) -> Listed:
         """What `list` would give, for an account that may only get."""
-        where = path(self.resource, self.query.namespace, self.only_name)
+        where = resource_path(self.resource, self.query.namespace, self.only_name)
         try:
             found = await self.transport.json(Request("GET", where), within=within)
         except ApiError as error:

@@ -11,8 +11,8 @@ from pathlib import Path
 from rollsure.core.errors import InputError, UnauthorizedError
 from rollsure.kubernetes import plugin, tls
 from rollsure.kubernetes.configfiles import read_file, read_value
-from rollsure.kubernetes.settings import Credential, Server, User
-from rollsure.kubernetes.shared import Shared
+from rollsure.kubernetes.settings import Credential, ServerSettings, User
+from rollsure.kubernetes.shared import SharedTasks
 
 FILE_LIFETIME = 60.0
 _RENEWAL_PAUSES = (0.5, 2.0)
@@ -34,12 +34,12 @@ class Identity:
 
 
 class Credentials:
-    def __init__(self, server: Server, user: User, plugin_timeout: float) -> None:
+    def __init__(self, server: ServerSettings, user: User, plugin_timeout: float) -> None:
         self._server = server
         self._user = user
         self._plugin_timeout = plugin_timeout
         self._identity: Identity | None = None
-        self._renewal: Shared[Identity] = Shared()
+        self._renewal: SharedTasks[Identity] = SharedTasks()
 
     async def current(self) -> Identity:
         if self._identity and time.monotonic() < self._identity.expires:
@@ -54,7 +54,7 @@ class Credentials:
         await self._renewal.close()
 
     async def _renew(self) -> Identity:
-        credential, old = await self._fetch_patiently(), self._identity
+        credential, old = await self._fetch_with_retries(), self._identity
         pair = credential.certificate, credential.key
         if old and pair == (old.credential.certificate, old.credential.key):
             context = old.context  # connections are pooled by context
@@ -64,7 +64,7 @@ class Credentials:
         self._identity = Identity(credential, self._headers(credential), context, expires)
         return self._identity
 
-    async def _fetch_patiently(self) -> Credential:
+    async def _fetch_with_retries(self) -> Credential:
         """A source that has worked gets more tries: a file may be half rotated, a login busy."""
         if self._identity is None:
             return await self._fetch()
@@ -81,7 +81,7 @@ class Credentials:
     async def _fetch(self) -> Credential:
         user = self._user
         if user.plugin:
-            return await plugin.run(user.plugin, self._server, self._plugin_timeout)
+            return await plugin._run_plugin(user.plugin, self._server, self._plugin_timeout)
         rotates = any(isinstance(s, Path) for s in (user.token_file, user.certificate, user.key))
         return Credential(
             _token(user),

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from rollsure.cluster.protocol import ApiError, Resource
 from rollsure.core.errors import ForbiddenError, InputError
 from rollsure.core.objects import GroupKind, Object, dig
-from rollsure.kubernetes.shared import Shared
+from rollsure.kubernetes.shared import SharedTasks
 from rollsure.kubernetes.transport import Request, Transport
 
 _API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9][a-z0-9-]*")
@@ -30,11 +30,11 @@ def prefix(api_version: str) -> str:
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
 
 
-class Discovery:
+class DiscoveryClient:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self._known: dict[str | None, Sequence[Resource]] = {}
-        self._fetches: Shared[Sequence[Resource]] = Shared()
+        self._fetches: SharedTasks[Sequence[Resource]] = SharedTasks()
         self._expected: set[GroupKind] = set()
 
     async def resources(self, api_version: str | None, refresh: bool) -> Sequence[Resource]:
@@ -57,7 +57,7 @@ class Discovery:
             await asyncio.sleep(0.1)
         raise InputError(
             f"the cluster does not serve the kind {kind} in {api_version}",
-            fix=_advice(served, kind),
+            fix=_unknown_kind_fix(served, kind),
         )
 
     def expect(self, definition: Object) -> None:
@@ -132,7 +132,7 @@ def _of_kind(served: Sequence[Resource], kind: str) -> Resource | None:
     return next((resource for resource in served if resource.kind == kind), None)
 
 
-def _advice(served: Sequence[Resource], kind: str) -> str:
+def _unknown_kind_fix(served: Sequence[Resource], kind: str) -> str:
     import difflib
 
     kinds = {resource.kind.lower(): resource.kind for resource in served}

@@ -26,7 +26,7 @@ def describe(error: BaseException) -> str:
     if isinstance(error, socket.gaierror):
         return "the host name is not known"
     if isinstance(error, ssl.SSLError):
-        return f"TLS failed ({_words(error)})"
+        return f"TLS failed ({_tls_reason(error)})"
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno).lower()
     if isinstance(error, aiohttp.ClientResponseError):
@@ -40,7 +40,7 @@ def is_down(error: BaseException) -> bool:
     return isinstance(cause, ConnectionRefusedError | aiohttp.ClientHttpProxyError)
 
 
-def lasting(error: BaseException, url: str) -> UnauthorizedError | None:
+def permanent_error(error: BaseException, url: str) -> UnauthorizedError | None:
     """The error to raise, where no retry can help."""
     if isinstance(error, aiohttp.ClientHttpProxyError) and error.status == 407:
         return proxy_login(url)
@@ -51,7 +51,7 @@ def lasting(error: BaseException, url: str) -> UnauthorizedError | None:
         reason = getattr(cause, "reason", None) if isinstance(cause, ssl.SSLError) else None
         if reason and "ALERT" in reason and any(word in reason for word in _CERTIFICATE_ALERTS):
             return UnauthorizedError(
-                f"{url} wants a valid client certificate ({_words(cause)})",
+                f"{url} wants a valid client certificate ({_tls_reason(cause)})",
                 fix="Get a new kubeconfig for this cluster.",
             )
         cause = cause.__cause__
@@ -74,5 +74,5 @@ def _untrusted(reason: str, url: str) -> UnauthorizedError:
     return UnauthorizedError(f"the certificate of {url} is not trusted: {reason}", fix=fix)
 
 
-def _words(error: BaseException) -> str:
+def _tls_reason(error: BaseException) -> str:
     return str(getattr(error, "reason", None) or "no reason given").lower().replace("_", " ")

@@ -16,7 +16,7 @@ from rollsure.kubernetes.configfiles import (
     read_value,
     search_path,
 )
-from rollsure.kubernetes.settings import Plugin, Server, Settings, User
+from rollsure.kubernetes.settings import Plugin, ServerSettings, Settings, User
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -90,7 +90,7 @@ def _no_context(merged: Merged, explicit: str | None) -> InputError:
     )
 
 
-def _server(cluster: Section) -> Server:
+def _server(cluster: Section) -> ServerSettings:
     authority = cluster.data_or_path("certificate-authority")
     insecure = cluster.flag("insecure-skip-tls-verify")
     if authority and insecure:
@@ -113,7 +113,7 @@ def _server(cluster: Section) -> Server:
         _check_url(cluster, "proxy-url", proxy_url, ("http", "https", "socks5"))
     parts = urlsplit(address)
     extensions = {e.text("name"): e.values.get("extension") for e in cluster.sections("extensions")}
-    return Server(
+    return ServerSettings(
         f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}",
         authority,
         insecure,
@@ -222,12 +222,14 @@ def _is_in_cluster() -> bool:
     return all(map(os.environ.get, variables)) and os.path.isfile(SERVICE_ACCOUNT / "token")  # noqa: PTH113
 
 
-def _in_cluster() -> tuple[Server, User]:
+def _in_cluster() -> tuple[ServerSettings, User]:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
     url = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     path = SERVICE_ACCOUNT / "ca.crt"
     authority = read_file(path, "the service account's authority") if path.exists() else b""
-    return Server(url, authority), User("service account", token_file=SERVICE_ACCOUNT / "token")
+    return ServerSettings(url, authority), User(
+        "service account", token_file=SERVICE_ACCOUNT / "token"
+    )
 
 
 def _own_namespace() -> str:

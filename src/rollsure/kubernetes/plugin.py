@@ -13,13 +13,13 @@ import yaml
 
 from rollsure.core.errors import UnauthorizedError
 from rollsure.core.objects import dig, parse_time
-from rollsure.kubernetes.settings import Credential, Plugin, Server
+from rollsure.kubernetes.settings import Credential, Plugin, ServerSettings
 
 
-async def run(plugin: Plugin, server: Server, timeout: float) -> Credential:
+async def _run_plugin(plugin: Plugin, server: ServerSettings, timeout: float) -> Credential:
     interactive = plugin.interactive_mode != "Never" and os.isatty(0)
     if plugin.interactive_mode == "Always" and not interactive:
-        raise _error(plugin, "needs a terminal (interactiveMode: Always), and there is none")
+        raise _plugin_error(plugin, "needs a terminal (interactiveMode: Always), and there is none")
     info = json.dumps(_exec_info(plugin, server, interactive), default=str)
     try:
         # Standard error is the user's, as with kubectl: plugins prompt there.
@@ -32,24 +32,24 @@ async def run(plugin: Plugin, server: Server, timeout: float) -> Credential:
         )
     except FileNotFoundError:
         hint = plugin.install_hint.strip() or "Install it, or put it on PATH."
-        raise _error(plugin, "was not found", hint) from None
+        raise _plugin_error(plugin, "was not found", hint) from None
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", "") or "its args or env are not valid"
-        raise _error(plugin, f"could not be started: {reason}") from None
+        raise _plugin_error(plugin, f"could not be started: {reason}") from None
     try:
         async with asyncio.timeout(timeout):
             output, _ = await process.communicate()
     except TimeoutError:
-        raise _error(plugin, f"gave no answer in {timeout:g} s") from None
+        raise _plugin_error(plugin, f"gave no answer in {timeout:g} s") from None
     finally:
-        await _end(process)
+        await _stop_process(process)
     if process.returncode:
         fix = "Its own message is on standard error. You may need to log in again."
-        raise _error(plugin, f"failed with exit code {process.returncode}", fix)
-    return _credential(plugin, output)
+        raise _plugin_error(plugin, f"failed with exit code {process.returncode}", fix)
+    return _plugin_credential(plugin, output)
 
 
-async def _end(process: asyncio.subprocess.Process) -> None:
+async def _stop_process(process: asyncio.subprocess.Process) -> None:
     if process.returncode is None:
         with contextlib.suppress(ProcessLookupError):
             process.kill()
@@ -58,7 +58,7 @@ async def _end(process: asyncio.subprocess.Process) -> None:
         process._transport.close()  # type: ignore[attr-defined]
 
 
-def _exec_info(plugin: Plugin, server: Server, interactive: bool) -> dict[str, Any]:
+def _exec_info(plugin: Plugin, server: ServerSettings, interactive: bool) -> dict[str, Any]:
     spec: dict[str, Any] = {"interactive": interactive}
     if plugin.provide_cluster_info:
         cluster = {
@@ -74,22 +74,22 @@ def _exec_info(plugin: Plugin, server: Server, interactive: bool) -> dict[str, A
     return {"kind": "ExecCredential", "apiVersion": plugin.api_version, "spec": spec}
 
 
-def _credential(plugin: Plugin, output: bytes) -> Credential:
+def _plugin_credential(plugin: Plugin, output: bytes) -> Credential:
     try:
         reply = json.loads(output)
     except ValueError:
         reply = _as_yaml(output)
     if not isinstance(dig(reply, "status"), dict):
-        raise _error(plugin, "did not print an ExecCredential with a status")
+        raise _plugin_error(plugin, "did not print an ExecCredential with a status")
     if reply.get("apiVersion") != plugin.api_version:
         fix = "Make the kubeconfig's exec.apiVersion the one that the plugin prints."
-        raise _error(plugin, f"did not answer in {plugin.api_version}", fix)
+        raise _plugin_error(plugin, f"did not answer in {plugin.api_version}", fix)
     token, certificate, key, expiry = (
         str(reply["status"].get(name) or "")
         for name in ("token", "clientCertificateData", "clientKeyData", "expirationTimestamp")
     )
     if bool(certificate) != bool(key) or not (token or certificate):
-        raise _error(plugin, "gave neither a token nor a certificate with its key")
+        raise _plugin_error(plugin, "gave neither a token nor a certificate with its key")
     # One that is expired on arrival (a clock is wrong) serves until it is refused. Otherwise the
     # plugin would run for every request.
     left = parse_time(expiry) - time.time()
@@ -105,5 +105,5 @@ def _as_yaml(output: bytes) -> Any:
         return None
 
 
-def _error(plugin: Plugin, problem: str, fix: str = "") -> UnauthorizedError:
+def _plugin_error(plugin: Plugin, problem: str, fix: str = "") -> UnauthorizedError:
     return UnauthorizedError(f"the credential plugin {plugin.command} {problem}", fix=fix)

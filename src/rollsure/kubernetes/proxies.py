@@ -9,14 +9,14 @@ import aiohttp
 from yarl import URL
 
 from rollsure.core.errors import InputError, UnauthorizedError
-from rollsure.kubernetes.settings import Server
+from rollsure.kubernetes.settings import ServerSettings
 
 _SCHEMES = ("http", "https", "socks5", "socks5h")
 
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
-def choose(server: Server, environment: Mapping[str, str]) -> str:
+def choose(server: ServerSettings, environment: Mapping[str, str]) -> str:
     """The proxy's URL, or nothing for a direct connection."""
     if server.proxy_url:
         return server.proxy_url

@@ -8,10 +8,10 @@ from rollsure.kubernetes import status
 from rollsure.kubernetes.settings import Timings
 
 
-class Outlook(Enum):
+class RefusalKind(Enum):
     FINAL = auto()
     DOUBTFUL = auto()  # final, unless the server has only just started
-    FLUKE = auto()  # worth a few more tries
+    TRANSIENT = auto()  # worth a few more tries
     WEBHOOK = auto()
     UNAVAILABLE = auto()  # says nothing of the request, so it ends as no contact
 
@@ -30,41 +30,41 @@ _NOT_YET = re.compile(
 )
 
 
-def outlook(error: ApiError, *, has_retry_after: bool = False) -> Outlook:
+def classify(error: ApiError, *, has_retry_after: bool = False) -> RefusalKind:
     if status.is_denial(error) or status.is_expired(error) or status.is_disruption_budget(error):
-        return Outlook.FINAL
+        return RefusalKind.FINAL
     if error.status >= 500:
         return _server_error(error, has_retry_after)
     if error.status in (408, 429):
-        return Outlook.UNAVAILABLE
+        return RefusalKind.UNAVAILABLE
     if error.status in (403, 409) and _NOT_YET.search(error.summary):
-        return Outlook.WEBHOOK
+        return RefusalKind.WEBHOOK
     unrouted = error.status == 404 and not error.reason
     if error.status == 401 or unrouted or status.lacks_rights(error):
-        return Outlook.DOUBTFUL
-    return Outlook.FINAL
+        return RefusalKind.DOUBTFUL
+    return RefusalKind.FINAL
 
 
-def _server_error(error: ApiError, has_retry_after: bool) -> Outlook:
+def _server_error(error: ApiError, has_retry_after: bool) -> RefusalKind:
     if _WEBHOOK.search(error.summary):
-        return Outlook.WEBHOOK
+        return RefusalKind.WEBHOOK
     if error.status == 501 or _OWN_FAULT.search(error.summary):
-        return Outlook.FINAL
+        return RefusalKind.FINAL
     passing = has_retry_after or error.reason in ("", "ServerTimeout")
     if error.status > 500 or passing or _SERVER_FAULT.search(error.summary):
-        return Outlook.UNAVAILABLE
-    return Outlook.FLUKE
+        return RefusalKind.UNAVAILABLE
+    return RefusalKind.TRANSIENT
 
 
-def retry_for(outlook: Outlook, timings: Timings) -> float:
+def retry_for(kind: RefusalKind, timings: Timings) -> float:
     """Returns how many seconds such a refusal is retried before it is raised."""
-    if outlook is Outlook.FINAL:
+    if kind is RefusalKind.FINAL:
         return 0.0
-    return timings.retry_webhook if outlook is Outlook.WEBHOOK else timings.retry_refusal
+    return timings.retry_webhook if kind is RefusalKind.WEBHOOK else timings.retry_refusal
 
 
-def pause(failures: int, retry_after: float, chance: float) -> float:
+def retry_delay(attempts: int, retry_after: float, chance: float) -> float:
     """`chance`, from 0 to 1, keeps requests that failed together from returning together."""
     if retry_after:
         return retry_after * (1 + chance / 10)
-    return 0.0 if failures <= 1 else min(0.025 * 2.0 ** min(failures, 6), 1.0) * (1 - chance / 2)
+    return 0.0 if attempts <= 1 else min(0.025 * 2.0 ** min(attempts, 6), 1.0) * (1 - chance / 2)

@@ -7,7 +7,7 @@ from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
-class Server:
+class ServerSettings:
     url: str  # with no login and no trailing slash
     authority: bytes = b""  # PEM; the system's authorities where empty
     insecure: bool = False
@@ -45,7 +45,7 @@ class User:
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    server: Server
+    server: ServerSettings
     user: User
     namespace: str
     impersonation: tuple[tuple[str, str], ...] = ()  # as headers

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 _T = TypeVar("_T")
 
 
-class Shared(Generic[_T]):
+class SharedTasks(Generic[_T]):
     """Callers with one key await one task. A caller that is cancelled leaves it to the others."""
 
     def __init__(self) -> None:

@@ -100,7 +100,7 @@ def _forbidden(denied: re.Match[str], message: str) -> ForbiddenError:
     return ForbiddenError(f'"{who}" may not {verb} {what}{where}', fix=fix, evidence=[message])
 
 
-def warnings(headers: Iterable[str]) -> list[str]:
+def parse_warnings(headers: Iterable[str]) -> list[str]:
     quoted = (text for header in headers for text in _WARNING.findall(header))
     plain = (re.sub(r"\\(.)", r"\1", text) for text in quoted)
     return [text.encode(errors="replace").decode() for text in plain]

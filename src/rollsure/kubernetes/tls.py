@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rollsure.core.errors import InputError
-from rollsure.kubernetes.settings import Server
+from rollsure.kubernetes.settings import ServerSettings
 
 _PEM = re.compile(rb"-----BEGIN ([A-Z0-9 ]+)-----[ -~\s]*?-----END \1-----")
 
@@ -25,7 +25,7 @@ class _Context(ssl.SSLContext):
         return super().wrap_bio(*args, **kwargs)
 
 
-def context(server: Server, certificate: bytes, key: bytes) -> ssl.SSLContext:
+def context(server: ServerSettings, certificate: bytes, key: bytes) -> ssl.SSLContext:
     # Not create_default_context: from Python 3.13 it is strict about extensions that the
     # authorities of many clusters lack.
     made = _Context(ssl.PROTOCOL_TLS_CLIENT)
@@ -38,7 +38,7 @@ def context(server: Server, certificate: bytes, key: bytes) -> ssl.SSLContext:
     elif server.url.startswith("https:") or server.proxy_url.startswith("https:"):
         made.load_default_certs()
     if certificate:
-        _present(made, certificate, key)
+        _load_client_certificate(made, certificate, key)
     return made
 
 
@@ -84,7 +84,7 @@ def _trust(made: ssl.SSLContext, authority: bytes) -> None:
         raise InputError("the kubeconfig's certificate-authority holds no valid PEM certificate")
 
 
-def _present(made: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
+def _load_client_certificate(made: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
     chain, keys = _blocks(certificate, b"CERTIFICATE"), _blocks(key, b"PRIVATE KEY")
     if not chain:
         raise InputError("the client certificate is not a PEM certificate")
@@ -93,7 +93,7 @@ def _present(made: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
     if b"ENCRYPTED" in keys[0]:
         raise InputError("the client key is encrypted", fix="Decrypt it, or use an exec plugin.")
     try:
-        with _fleeting_file(b"".join([*chain, keys[0]])) as path:
+        with _temporary_file(b"".join([*chain, keys[0]])) as path:
             made.load_cert_chain(path, password="")
     except ssl.SSLError as error:
         reason = (error.reason or "they are damaged").lower().replace("_", " ")
@@ -103,7 +103,7 @@ def _present(made: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
 
 
 @contextlib.contextmanager
-def _fleeting_file(content: bytes) -> Iterator[str]:
+def _temporary_file(content: bytes) -> Iterator[str]:
     """The ssl module reads keys only from a path. On Linux that path names memory."""
     descriptor = None
     if hasattr(os, "memfd_create") and Path("/proc/self/fd").is_dir():

@@ -20,9 +20,9 @@ from rollsure.core.errors import InputError, RollsureError, UnauthorizedError, U
 from rollsure.core.objects import Object
 from rollsure.core.version import __version__
 from rollsure.kubernetes import failures, proxies, retries, status
-from rollsure.kubernetes.clock import Clock
+from rollsure.kubernetes.clock import ServerClock
 from rollsure.kubernetes.credentials import Credentials, Identity
-from rollsure.kubernetes.retries import Outlook
+from rollsure.kubernetes.retries import RefusalKind
 from rollsure.kubernetes.settings import Settings, Timings
 
 _T = TypeVar("_T")
@@ -56,14 +56,14 @@ class _Tries:
     failures: int = 0
     silences: int = 0
     renewed: bool = False
-    first: dict[Outlook, float] = field(default_factory=dict)
+    first: dict[RefusalKind, float] = field(default_factory=dict)
 
 
 class Transport:
     def __init__(
         self, settings: Settings, patience: float, timings: Timings, warn: Callable[[str], None]
     ) -> None:
-        self.clock = Clock()
+        self.clock = ServerClock()
         self.patience = patience
         self.timings = timings
         self.url = settings.server.url
@@ -125,17 +125,20 @@ class Transport:
             try:
                 response = await self._try(request, identity, self._silence(request, tries))
                 if response.status < 300:
-                    self._allowed.add(_right(request))
+                    self._allowed.add(_permission(request))
                     return await read(response)
                 body = identity.hide(await self.read(response, limit=4 << 20))
             except failures.NO_REPLY as error:
-                if lasting := failures.lasting(error, self.url):
-                    raise lasting from None
+                if permanent := failures.permanent_error(error, self.url):
+                    raise permanent from None
                 reason, retry_after = failures.describe(error), 0.0
                 self._note_no_reply(error, tries)
             else:
-                refusal, retry_after = status.from_reply(response.status, body), _after(response)
-                if not self._is_passing(request, refusal, retry_after, identity, tries):
+                refusal, retry_after = (
+                    status.from_reply(response.status, body),
+                    _retry_after(response),
+                )
+                if not self._may_retry(request, refusal, retry_after, identity, tries):
                     raise self._final(refusal)
                 reason = refusal.summary
             await self._pause(tries, within, retry_after, reason)
@@ -191,7 +194,7 @@ class Transport:
         elif self._is_down:
             self._is_down, self._back_since = False, time.monotonic()
         self.clock.set_once(response.headers.get("Date", ""), time.monotonic() - sent)
-        for warning in status.warnings(response.headers.getall("Warning", ())):
+        for warning in status.parse_warnings(response.headers.getall("Warning", ())):
             self._warn(warning)
         return response
 
@@ -230,7 +233,7 @@ class Transport:
         # A load balancer with no server behind it takes each connection, and then cuts it.
         self._is_down = self._is_down or failures.is_down(error) or tries.failures >= 2
 
-    def _is_passing(
+    def _may_retry(
         self, request: Request, error: ApiError, after: float, identity: Identity, tries: _Tries
     ) -> bool:
         now = time.monotonic()
@@ -239,18 +242,18 @@ class Transport:
             tries.renewed = True
             return True
         tries.renewed = error.status == 401
-        outlook = retries.outlook(error, has_retry_after=after > 0)
+        kind = retries.classify(error, has_retry_after=after > 0)
         if request.once and error.status >= 500:
             return False
-        if outlook is Outlook.UNAVAILABLE:
+        if kind is RefusalKind.UNAVAILABLE:
             return True
-        if outlook is Outlook.DOUBTFUL:
+        if kind is RefusalKind.DOUBTFUL:
             if now < self._back_since + min(self.timings.server_start, self.patience / 2):
-                return now < tries.first.setdefault(outlook, now) + self.timings.server_start
-            if _right(request) not in self._allowed:
+                return now < tries.first.setdefault(kind, now) + self.timings.server_start
+            if _permission(request) not in self._allowed:
                 return False
         # These must end as the server's own refusal, so they stop short of patience.
-        last = tries.first.setdefault(outlook, now) + retries.retry_for(outlook, self.timings)
+        last = tries.first.setdefault(kind, now) + retries.retry_for(kind, self.timings)
         return now < min(last, tries.started + self.patience - max(after * 1.1, 1.0))
 
     async def _pause(self, tries: _Tries, within: float, retry_after: float, reason: str) -> None:
@@ -263,7 +266,9 @@ class Transport:
         is_last = left <= 0 or retry_after > left
         if is_last and not (tries.renewed and tries.failures == 1):
             raise self.unreachable(reason, retry_after)
-        await asyncio.sleep(min(retries.pause(tries.failures, retry_after, random.random()), left))
+        await asyncio.sleep(
+            min(retries.retry_delay(tries.failures, retry_after, random.random()), left)
+        )
 
     def _final(self, error: ApiError) -> RollsureError:
         if error.status == 401:
@@ -294,10 +299,10 @@ def _payload(body: bytes | None) -> Any:
     return io.BytesIO(body) if body and len(body) > 1 << 20 else body
 
 
-def _right(request: Request) -> tuple[str, str, bool]:
+def _permission(request: Request) -> tuple[str, str, bool]:
     return request.method, request.path, "watch" in request.params
 
 
-def _after(response: aiohttp.ClientResponse) -> float:
+def _retry_after(response: aiohttp.ClientResponse) -> float:
     text = response.headers.get("Retry-After", "").strip()
     return float(text) if text.isdecimal() else 0.0

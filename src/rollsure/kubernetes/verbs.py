@@ -20,8 +20,8 @@ from rollsure.core import kinds, objects
 from rollsure.core.errors import InputError, UnreachableError
 from rollsure.core.objects import Object, Ref
 from rollsure.kubernetes import status
-from rollsure.kubernetes.collection import Collection, is_absent, path
-from rollsure.kubernetes.discovery import Discovery
+from rollsure.kubernetes.collection import Collection, is_absent, resource_path
+from rollsure.kubernetes.discovery import DiscoveryClient
 from rollsure.kubernetes.settings import Settings, Timings
 from rollsure.kubernetes.transport import Request, Transport
 from rollsure.kubernetes.watch import Watch
@@ -45,7 +45,7 @@ class HttpCluster:
         self.on_warning: Callable[[str], None] = lambda _: None
         self._warned: set[str] = set()
         self._transport = Transport(settings, patience, timings, self._warn)
-        self._discovery = Discovery(self._transport)
+        self._discovery = DiscoveryClient(self._transport)
 
     async def close(self) -> None:
         await self._discovery.close()
@@ -89,7 +89,7 @@ class HttpCluster:
 
     async def create(self, obj: Object, *, dry_run: bool = False) -> Object:
         resource = await self._discovery.find(obj["apiVersion"], obj["kind"])
-        where = path(resource, objects.namespace(obj) or self.namespace)
+        where = resource_path(resource, objects.namespace(obj) or self.namespace)
         params = _write(dry_run) | {"fieldValidation": "Strict"}
         return await self._put(obj, Request("POST", where, params, _encode(obj), _JSON))
 
@@ -136,7 +136,7 @@ class HttpCluster:
             "metadata": {"name": pod.name, "namespace": namespace},
             "deleteOptions": {"preconditions": {"uid": uid}},
         }
-        where = f"{path(_PODS, namespace, pod.name)}/eviction"
+        where = f"{resource_path(_PODS, namespace, pod.name)}/eviction"
         try:
             await self._transport.json(Request("POST", where, {}, _encode(eviction), _JSON))
         except ApiError as error:
@@ -154,7 +154,7 @@ class HttpCluster:
             "tailLines": str(lines),
             "limitBytes": str(_LOG_DOWNLOAD),
         }
-        where = f"{path(_PODS, pod.namespace or self.namespace, pod.name)}/log"
+        where = f"{resource_path(_PODS, pod.namespace or self.namespace, pod.name)}/log"
         request = Request("GET", where, params, headers={"Accept": "*/*"}, once=True)
         try:
             async with asyncio.timeout(self._transport.timings.log_timeout):
@@ -177,7 +177,7 @@ class HttpCluster:
 
     async def _locate(self, ref: Ref) -> tuple[Resource, str]:
         resource = await self._discovery.find(ref.api_version, ref.kind)
-        return resource, path(resource, ref.namespace or self.namespace, ref.name)
+        return resource, resource_path(resource, ref.namespace or self.namespace, ref.name)
 
     async def _collection(self, query: Query) -> Collection:
         resource = await self._discovery.find(query.api_version, query.kind)

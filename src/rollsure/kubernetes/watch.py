@@ -16,7 +16,7 @@ from rollsure.core.errors import ForbiddenError
 from rollsure.core.objects import Object, dig
 from rollsure.kubernetes import failures, retries, status
 from rollsure.kubernetes.collection import Collection
-from rollsure.kubernetes.retries import Outlook
+from rollsure.kubernetes.retries import RefusalKind
 from rollsure.kubernetes.transport import NoContactError, release
 
 _T = TypeVar("_T")
@@ -59,7 +59,7 @@ class Watch:
             except _BrokenError as broken:
                 if self._note_failure(broken):
                     yield Contact(lost=True, reason=broken.reason)
-                pause = retries.pause(self._failures, broken.retry_after, random.random())
+                pause = retries.retry_delay(self._failures, broken.retry_after, random.random())
                 await asyncio.sleep(pause)
             except (ForbiddenError, ApiError) as error:
                 if isinstance(error, ApiError) and error.status != 405:  # 405: it has no watch
@@ -132,7 +132,7 @@ class Watch:
             self._expiries += 1
             for contact in self._note_success() if self._expiries > 1 else ():
                 yield contact  # the lists get through, so this has become polling
-            await asyncio.sleep(retries.pause(self._expiries, 0, random.random()))
+            await asyncio.sleep(retries.retry_delay(self._expiries, 0, random.random()))
 
     async def _events(self, response: aiohttp.ClientResponse) -> _Items:
         opened, partial, is_sound = time.monotonic(), bytearray(), False
@@ -167,7 +167,7 @@ class Watch:
         if type_ == "ERROR":
             code = obj.get("code")
             error = status.from_status(obj, code if isinstance(code, int) else 500)
-            if retries.outlook(error) is Outlook.FINAL:
+            if retries.classify(error) is RefusalKind.FINAL:
                 raise error
             self._version = None if self._failures >= 2 else self._version  # it may be the cause
             raise _BrokenError(error.summary)

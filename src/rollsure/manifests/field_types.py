@@ -21,7 +21,7 @@ _FOUND = {
 }
 
 
-class MismatchError(Exception):
+class _MismatchError(Exception):
     def __init__(self, cause: str, fix: str, path: FieldPath = ()) -> None:
         self.cause = cause
         self.fix = fix
@@ -91,7 +91,7 @@ _SCALARS = {
 }
 
 
-def conform(value: Any, type_: str) -> None:
+def _conform(value: Any, type_: str) -> None:
     """Raises MismatchError, and puts the server's zero value for a null item of a collection."""
     if scalar := _SCALARS.get(type_):
         if not scalar.fits(value):
@@ -115,8 +115,8 @@ def _conform_items(items: Any, steps: Any, type_: str) -> None:
         if items[step] is None:
             items[step] = _SCALARS[type_].zero if type_ in _SCALARS else {}
         try:
-            conform(items[step], type_)
-        except MismatchError as error:
+            _conform(items[step], type_)
+        except _MismatchError as error:
             error.path = (step, *error.path)
             raise
 
@@ -127,24 +127,24 @@ def _conform_fields(value: dict[str, Any], shape: shapes.Shape) -> None:
         if type_ is None or part is None or (type_ == "str" and type(part) is str):
             continue
         try:
-            conform(part, type_)
-        except MismatchError as error:
+            _conform(part, type_)
+        except _MismatchError as error:
             error.path = (name, *error.path)
             raise
     for name in shape.required:
         if value.get(name) is None:
-            raise missing(name, [key for key in value if key not in shape.fields])
+            raise _missing(name, [key for key in value if key not in shape.fields])
 
 
-def missing(name: str, others: list[str]) -> MismatchError:
+def _missing(name: str, others: list[str]) -> _MismatchError:
     if typo := next((key for key in others if spelling.nearest(key, [name])), None):
-        return MismatchError("is not a field", f"Did you mean {name}?", (typo,))
-    return MismatchError("is missing", "Add it, or check the dashes and indentation.", (name,))
+        return _MismatchError("is not a field", f"Did you mean {name}?", (typo,))
+    return _MismatchError("is missing", "Add it, or check the dashes and indentation.", (name,))
 
 
-def _mismatch(value: Any, wanted: str, fix: str) -> MismatchError:
+def _mismatch(value: Any, wanted: str, fix: str) -> _MismatchError:
     if type(value) is str and "{{" in value:
-        return unrendered()
+        return _unrendered()
     if type(value) is str and re.search(r"\$[{(]?[A-Za-z_]", value) and wanted != "base64":
         fix = "It looks like a variable that was not replaced: run envsubst or your renderer first."
     elif wanted == "a string" and type(value) is bool:
@@ -152,10 +152,12 @@ def _mismatch(value: Any, wanted: str, fix: str) -> MismatchError:
     elif wanted == "a string" and type(value) in (list, dict):
         fix = "Put the value in quotes, or start a block of text with |."
     is_malformed = type(value) is str and wanted in ("base64", "a quantity")
-    return MismatchError(
+    return _MismatchError(
         f"is not {wanted}" if is_malformed else f"must be {wanted}, not {_FOUND[type(value)]}", fix
     )
 
 
-def unrendered(*path: str | int) -> MismatchError:
-    return MismatchError("holds a {{ }} template that is not rendered", yaml_errors.RENDER, path)
+def _unrendered(*path: str | int) -> _MismatchError:
+    return _MismatchError(
+        "holds a {{ }} template that is not rendered", yaml_errors.RENDER_FIX, path
+    )

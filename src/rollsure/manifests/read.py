@@ -121,7 +121,7 @@ def _parse(chunk: yaml_text.Chunk, budget: limits.Budget, as_json: InputError | 
     try:
         document = yaml_text.parse(chunk, budget)
     except InputError as error:
-        is_template = error.fix == yaml_errors.RENDER
+        is_template = error.fix == yaml_errors.RENDER_FIX
         raise error if is_template or not as_json else as_json from None
     # YAML reads a JSON comment as part of the next key, and that field would silently go missing.
     if as_json and _has_comment_key(document.value):

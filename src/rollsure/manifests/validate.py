@@ -11,7 +11,7 @@ from rollsure.core.manifest import FieldPath, Manifest, format_field_path
 from rollsure.core.objects import Object, Ref, annotations, dig, labels
 from rollsure.core.redaction import WITHHELD
 from rollsure.manifests import field_types
-from rollsure.manifests.field_types import MismatchError
+from rollsure.manifests.field_types import _MismatchError
 from rollsure.manifests.removed import REMOVED
 
 _API_VERSION = re.compile(r"(?:[\w.-]+/)?[\w-]+", re.ASCII)
@@ -39,10 +39,10 @@ def release(manifests: Sequence[Manifest]) -> None:
         try:
             _check_version(manifest.object)
             _check_kind(*ref.group_kind)
-            field_types.conform(manifest.object, shapes.type_of(ref.group_kind))
+            field_types._conform(manifest.object, shapes.type_of(ref.group_kind))
             _check_rendered(manifest.object)
             _check_annotations(manifest.object)
-        except MismatchError as error:
+        except _MismatchError as error:
             raise _located(manifest, error, str(ref)) from None
         for field in ("namespace", "labels", "annotations"):
             if manifest.object["metadata"].get(field, "") is None:
@@ -67,30 +67,30 @@ def identity(manifest: Manifest) -> None:
         for field in ("apiVersion", "kind"):
             _require_text(obj, field)
         if obj["apiVersion"].startswith("kustomize.config.k8s.io/"):
-            raise MismatchError("is Kustomize's own", "Give its folder to -k.", ("apiVersion",))
+            raise _MismatchError("is Kustomize's own", "Give its folder to -k.", ("apiVersion",))
         if obj.get("metadata") is None:
-            raise field_types.missing("metadata", [key for key in obj if key != "metadata"])
+            raise field_types._missing("metadata", [key for key in obj if key != "metadata"])
         _check_names(obj["metadata"])
-    except MismatchError as error:
+    except _MismatchError as error:
         raise _located(manifest, error, "") from None
 
 
 def _require_text(mapping: Object, field: str) -> None:
     if mapping.get(field) in (None, ""):
-        raise field_types.missing(field, [key for key in mapping if key != field])
+        raise field_types._missing(field, [key for key in mapping if key != field])
     try:
-        field_types.conform(mapping[field], "str")
-    except MismatchError as error:
-        raise MismatchError(error.cause, error.fix, (field,)) from None
+        field_types._conform(mapping[field], "str")
+    except _MismatchError as error:
+        raise _MismatchError(error.cause, error.fix, (field,)) from None
     if "{{" in mapping[field]:
-        raise field_types.unrendered(field)
+        raise field_types._unrendered(field)
 
 
 def _check_names(metadata: Any) -> None:
     try:
-        field_types.conform(metadata, "{any}")
+        field_types._conform(metadata, "{any}")
         if metadata.get("generateName") and not metadata.get("name"):
-            raise MismatchError(
+            raise _MismatchError(
                 "cannot be applied: only a named object can be updated or rolled back",
                 "Use metadata.name. A Job that changed is replaced, so its name can stay.",
                 ("generateName",),
@@ -99,19 +99,19 @@ def _check_names(metadata: Any) -> None:
         for field in ("name", "namespace") if has_namespace else ("name",):
             _require_text(metadata, field)
             if _NOT_A_SEGMENT.search(metadata[field]):
-                raise MismatchError("may not hold / or %, or be . or ..", "Rename it.", (field,))
-    except MismatchError as error:
-        raise MismatchError(error.cause, error.fix, ("metadata", *error.path)) from None
+                raise _MismatchError("may not hold / or %, or be . or ..", "Rename it.", (field,))
+    except _MismatchError as error:
+        raise _MismatchError(error.cause, error.fix, ("metadata", *error.path)) from None
 
 
 def _check_version(obj: Object) -> None:
     version = obj["apiVersion"]
     if not _API_VERSION.fullmatch(version):
         fix = "Write it like v1 or apps/v1."
-        raise MismatchError("is not a version, or a group/version", fix, ("apiVersion",))
+        raise _MismatchError("is not a version, or a group/version", fix, ("apiVersion",))
     if removal := REMOVED.get((version, obj["kind"])):
         cause = f"{version} was removed in Kubernetes {removal.release}"
-        raise MismatchError(cause, removal.advice, ("apiVersion",))
+        raise _MismatchError(cause, removal.advice, ("apiVersion",))
 
 
 @lru_cache(maxsize=256)
@@ -123,31 +123,31 @@ def _check_kind(group: str, kind: str) -> None:
     homes = {known: home for home, known in shapes.KINDS}
     if kind in homes:
         version = f"{homes[kind]}/v{2 if homes[kind] == 'autoscaling' else 1}".lstrip("/")
-        raise MismatchError(
+        raise _MismatchError(
             f"has no kind {kind} in {group or 'v1'}", f"Use {version}.", ("apiVersion",)
         )
     if group in homes.values() and (meant := spelling.nearest(kind, homes)):
-        raise MismatchError(f"{kind!r} is unknown", f"Did you mean {meant}?", ("kind",))
+        raise _MismatchError(f"{kind!r} is unknown", f"Did you mean {meant}?", ("kind",))
 
 
 def _check_annotations(obj: Object) -> None:
     if WITHHELD in annotations(obj):
         cause = "marks a bundle, whose secret values are blanked"
         fix = "Read it with `rollsure why --from`, and keep it out of the manifests' folder."
-        raise MismatchError(cause, fix, ("metadata", "annotations", WITHHELD))
+        raise _MismatchError(cause, fix, ("metadata", "annotations", WITHHELD))
     # A slip in one of ours would silently switch off a gate, or a guard against rollback.
     for key in annotations(obj):
         prefix, _, name = key.partition("/")
         is_ours = prefix.lower().partition(".")[0] == "rollsure" and key not in _DIRECTIVES.values()
         if is_ours and (meant := spelling.nearest(name, _DIRECTIVES)):
             fix = f"Did you mean {_DIRECTIVES[meant]}?"
-            raise MismatchError("is unknown", fix, ("metadata", "annotations", key))
+            raise _MismatchError("is unknown", fix, ("metadata", "annotations", key))
 
 
 def _check_rendered(obj: Object) -> None:
     for path, text in _never_templates(obj):
         if "{{" in text:
-            raise field_types.unrendered(*path)
+            raise field_types._unrendered(*path)
 
 
 def _never_templates(obj: Object) -> Iterator[tuple[FieldPath, str]]:
@@ -164,7 +164,7 @@ def _never_templates(obj: Object) -> Iterator[tuple[FieldPath, str]]:
                 yield (*path, "spec", group, index, field), container.get(field) or ""
 
 
-def _located(manifest: Manifest, error: MismatchError, subject: str) -> InputError:
+def _located(manifest: Manifest, error: _MismatchError, subject: str) -> InputError:
     field = format_field_path(error.path)
     parts = (manifest.place(*error.path), subject, f"{field} {error.cause}")
     return InputError(": ".join(filter(None, parts)), fix=error.fix, subject=subject)

@@ -7,7 +7,7 @@ import yaml
 from rollsure.core.errors import InputError
 from rollsure.manifests import limits
 
-RENDER = "Render it first, for example: helm template NAME CHART | rollsure ... -f -"
+RENDER_FIX = "Render it first, for example: helm template NAME CHART | rollsure ... -f -"
 
 _QUOTE = "Put the value in quotes."
 _ALIGN = "Line up the keys of one mapping, and the dashes of one list, in one column."
@@ -34,7 +34,7 @@ _ANYWHERE = (
 )
 
 
-def explain(error: yaml.YAMLError, text: str, file: str, first_line: int) -> InputError:
+def _explain(error: yaml.YAMLError, text: str, file: str, first_line: int) -> InputError:
     if isinstance(error, yaml.reader.ReaderError):
         line = first_line + text.count("\n", 0, max(text.find(chr(error.character)), 0))
         return InputError(
@@ -74,15 +74,15 @@ def _mistake(lines: list[str], index: int, file: str, first_line: int) -> InputE
                 fix="Type the indentation, and the space after the colon, again as plain spaces.",
             )
         if _UNQUOTED_TEMPLATE.match(lines[near]) or (near == index and "{{" in lines[near]):
-            return unrendered(f"{file}:{first_line + near}")
+            return _unrendered(f"{file}:{first_line + near}")
     return None
 
 
-def unrendered(place: str) -> InputError:
-    return InputError(f"{place}: a {{{{ }}}} template is not rendered", fix=RENDER)
+def _unrendered(place: str) -> InputError:
+    return InputError(f"{place}: a {{{{ }}}} template is not rendered", fix=RENDER_FIX)
 
 
-def collection_key(text: str, file: str, first_line: int, line: int) -> InputError:
+def _collection_key_error(text: str, file: str, first_line: int, line: int) -> InputError:
     if re.search(r"\{ ?\{", text.split("\n")[min(line - first_line, text.count("\n"))]):
-        return unrendered(f"{file}:{line}")
+        return _unrendered(f"{file}:{line}")
     return InputError(f"{file}:{line}: a key is a list or a mapping", fix="Put the key in quotes.")

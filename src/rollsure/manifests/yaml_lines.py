@@ -30,10 +30,10 @@ def locate(text: str, first_line: int, path: FieldPath) -> int:
 def _tree(text: str) -> _Node:
     parser = Parser(text)
     parser.get_event(), parser.get_event()
-    return _node(parser, parser.get_event(), {})
+    return _read_node(parser, parser.get_event(), {})
 
 
-def _node(parser: Any, event: Any, anchors: dict[str, Any]) -> _Node:
+def _read_node(parser: Any, event: Any, anchors: dict[str, Any]) -> _Node:
     line = event.start_mark.line
     if isinstance(event, AliasEvent):
         return _Node(line, anchors[str(event.anchor)])
@@ -43,25 +43,25 @@ def _node(parser: Any, event: Any, anchors: dict[str, Any]) -> _Node:
     if isinstance(event, ScalarEvent):
         return _Node(line, event)
     while not isinstance(inner := parser.get_event(), CollectionEndEvent):
-        first = _node(parser, inner, anchors)
+        first = _read_node(parser, inner, anchors)
         if not isinstance(event, MappingStartEvent):
             parts[len(parts)] = (
                 first if isinstance(first.content, dict) else _Node(first.line, None)
             )
             continue
-        content = _node(parser, parser.get_event(), anchors).content
+        content = _read_node(parser, parser.get_event(), anchors).content
         if isinstance(inner, ScalarEvent) and is_merge(inner):
             sources = [item.content for item in content.values()] if 0 in content else [content]
             for source in reversed(sources):
                 parts.update(source)
         else:
-            parts[_key(first.content)] = _Node(
+            parts[_key_of(first.content)] = _Node(
                 first.line, content if isinstance(content, dict) else None
             )
     return _Node(line, parts)
 
 
-def _key(event: Any) -> str:
+def _key_of(event: Any) -> str:
     if event.tag:
         key = scalars.resolve_tagged(event.value, event.tag)
     else:

@@ -78,14 +78,14 @@ def parse(chunk: Chunk, budget: limits.Budget) -> Document:
         try:
             return _parse(Chunk(text, file, line), budget)
         except CollectionKeyError as error:
-            raise yaml_errors.collection_key(text, file, line, error.line) from None
+            raise yaml_errors._collection_key_error(text, file, line, error.line) from None
         except UnicodeDecodeError:
             raise InputError(
                 f"{file}:{line}: this document has a !tag whose % escapes are not UTF-8",
                 fix="Put a value that starts with ! in quotes.",
             ) from None
         except yaml.YAMLError as error:
-            failure = yaml_errors.explain(error, text, file, line)
+            failure = yaml_errors._explain(error, text, file, line)
             repaired = _repair(text, error)
         if repaired == text:
             break

@@ -91,7 +91,7 @@ def _items(ranges: Sequence[Object], type_: str) -> list[Object]:
     return [item for item in listed if item.get("type") == type_]
 
 
-def insecure(spec: Object, namespace: Object | None) -> str:
+def pod_security_violation(spec: Object, namespace: Object | None) -> str:
     level = labels(namespace).get(_ENFORCE)
     if level not in ("baseline", "restricted"):
         return ""

@@ -65,7 +65,7 @@ def defined_by(crd: Object) -> list[Resource]:
     ]
 
 
-class Discovery:
+class ServedKinds:
     def __init__(self) -> None:
         self._served: dict[tuple[str, str], Resource] = {}
         self._closed_groups = {version.rpartition("/")[0] for version in _BUILT_IN}

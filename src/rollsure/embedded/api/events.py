@@ -58,7 +58,7 @@ class Recorder:
             "source": {"component": source},
             "reportingComponent": source,
         }
-        self._store.put(self._store.born(event))
+        self._store.put(self._store.with_uid(event))
 
     def _is_allowed(self, sender: tuple[str, ...]) -> bool:
         now = self._queue.now

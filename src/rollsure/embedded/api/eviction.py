@@ -4,13 +4,13 @@ from rollsure.core import kinds, selectors, workloads
 from rollsure.core.objects import Object, dig, is_terminating, is_true, labels, namespace
 from rollsure.embedded.api.store import Store
 
-BUDGET = ("policy", "PodDisruptionBudget")
+DISRUPTION_BUDGET = ("policy", "PodDisruptionBudget")
 
 
-def is_allowed(pod: Object, store: Store) -> bool:
+def may_evict(pod: Object, store: Store) -> bool:
     if is_terminating(pod) or pod["status"].get("phase") != "Running":
         return True
-    for budget in store.all(BUDGET, namespace(pod)):
+    for budget in store.all(DISRUPTION_BUDGET, namespace(pod)):
         spec = budget.get("spec", {})
         selector = workloads.selector(budget)
         if "selector" not in spec or not selectors.matches(selector, labels(pod)):

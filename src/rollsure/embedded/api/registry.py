@@ -28,7 +28,7 @@ _GROUPS_WITHOUT_GENERATION = frozenset(
 )
 
 
-def suffix(number: int, length: int = 5) -> str:
+def name_suffix(number: int, length: int = 5) -> str:
     """Looks random, and differs for each number."""
     number = number * 8_868_107 + 5_555_555
     letters = []
@@ -41,12 +41,12 @@ def suffix(number: int, length: int = 5) -> str:
 def template_hash(template: Object, collisions: int = 0) -> str:
     """Stable, but not Go's: a name made from it differs from the one a real cluster would make."""
     digest = hashlib.sha256(json.dumps([template, collisions], sort_keys=True).encode())
-    return suffix(int.from_bytes(digest.digest()[:8]), 10)
+    return name_suffix(int.from_bytes(digest.digest()[:8]), 10)
 
 
 def for_create(obj: Object, store: Store, *, has_status: bool) -> Object:
     kind = group_kind(obj)
-    obj = store.born(with_metadata(obj, **dict.fromkeys(SYSTEM_FIELDS)))
+    obj = store.with_uid(with_metadata(obj, **dict.fromkeys(SYSTEM_FIELDS)))
     if kind[0] not in _GROUPS_WITHOUT_GENERATION or workloads.template_path(obj) is not None:
         obj["metadata"]["generation"] = 1
     if has_status and kind != kinds.NODE:

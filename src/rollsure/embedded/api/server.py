@@ -17,7 +17,7 @@ from rollsure.embedded.api import (
     resources,
     validation,
 )
-from rollsure.embedded.api.discovery import Discovery
+from rollsure.embedded.api.discovery import ServedKinds
 from rollsure.embedded.api.events import Recorder
 from rollsure.embedded.api.quota import Quotas
 from rollsure.embedded.api.store import Handler, Key, Store, key_of, with_metadata
@@ -31,13 +31,13 @@ def has_ended(pod: Object) -> bool:
     return pod["status"].get("phase") in ("Succeeded", "Failed")
 
 
-class Server:
+class ApiServer:
     def __init__(self, queue: WorkQueue, warn: Callable[[str], None]) -> None:
         self.queue = queue
         self.warn = warn
         self.store = Store(queue)
         self.events = Recorder(self.store, queue)
-        self.discovery = Discovery()
+        self.discovery = ServedKinds()
         self.assumed: set[GroupKind] = set()
         self.last_applied: dict[str, Object] = {}
         self.pod_owners: dict[str, Handler] = {}
@@ -92,7 +92,7 @@ class Server:
         pod = self._admitted_pod(pod, shown)
         if why := self._quotas.refusal(pod, None):
             raise refusals.forbidden(self._pods, metadata["name"], why)
-        return self.store.put(self.store.born(pod))
+        return self.store.put(self.store.with_uid(pod))
 
     def delete(self, obj: Object, propagation: Propagation = "Background") -> None:
         metadata = obj["metadata"]
@@ -150,7 +150,7 @@ class Server:
     def _free_name(self, kind: GroupKind, metadata: Object) -> str:
         while True:
             self._names += 1
-            name = f"{metadata['generateName'][:58]}{registry.suffix(self._names)}"
+            name = f"{metadata['generateName'][:58]}{registry.name_suffix(self._names)}"
             if not self.store.get((kind, metadata.get("namespace", ""), name)):
                 return name
 
@@ -209,7 +209,9 @@ class Server:
                 raise refusals.invalid(pod, causes)
         broken = list(admission.out_of_range(spec, ranges)) if ranges else []
         why = refusals.joined(broken) if broken else ""
-        if why := why or admission.insecure(spec, self.store.get((kinds.NAMESPACE, "", namespace))):
+        if why := why or admission.pod_security_violation(
+            spec, self.store.get((kinds.NAMESPACE, "", namespace))
+        ):
             raise refusals.forbidden(self._pods, pod["metadata"]["name"], why)
         status = {"phase": "Pending", "qosClass": resources.qos_class(spec)}
         return {**pod, "spec": spec, "status": status}

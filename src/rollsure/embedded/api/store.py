@@ -67,7 +67,7 @@ class Store:
         names = self._orphans.get((kind, namespace))
         return [self._objects[kind][namespace][name] for name in names] if names else []
 
-    def born(self, obj: Object) -> Object:
+    def with_uid(self, obj: Object) -> Object:
         """A copy with a creation time and a UID. Both are the same in every run."""
         name = zlib.crc32(f"{obj['kind']}/{obj['metadata']['name']}".encode())
         uid = f"{name:08x}-0000-4000-8000-{self.version + 1:012x}"

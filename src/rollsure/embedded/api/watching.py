@@ -12,7 +12,7 @@ from rollsure.embedded.api.store import Store
 
 _EVERY_KIND = ("metadata.name", "metadata.namespace")
 _INVOLVED = ("apiVersion", "fieldPath", "kind", "name", "namespace", "resourceVersion", "uid")
-_FIELDS = {
+_SELECTABLE_FIELDS = {
     "Event": (*(f"involvedObject.{name}" for name in _INVOLVED), "reason", "type"),
     "Namespace": ("status.phase",),
     "Pod": ("spec.nodeName", "spec.restartPolicy", "spec.serviceAccountName", "status.phase"),
@@ -26,13 +26,15 @@ def in_version(obj: Object, api_version: str) -> Object:
     return obj if obj["apiVersion"] == api_version else {**obj, "apiVersion": api_version}
 
 
-class View:
+class QueryView:
     def __init__(self, store: Store, resource: Resource, query: Query) -> None:
         self._store = store
         self._query = query
         self._namespace = query.namespace if resource.namespaced else ""
         self._labels = selectors.parse(query.labels)
-        self._fields = [_field(part, query.kind) for part in query.fields.split(",") if part]
+        self._fields = [
+            _field_selector(part, query.kind) for part in query.fields.split(",") if part
+        ]
 
     def listed(self) -> Listed:
         found = filter(self._has, self._store.all(self._query.group_kind, self._namespace))
@@ -80,9 +82,9 @@ class View:
         )
 
 
-def _field(text: str, kind: str) -> tuple[list[str], bool, str]:
+def _field_selector(text: str, kind: str) -> tuple[list[str], bool, str]:
     found = re.fullmatch(r"([\w.]+)(!=|==|=)(.*)", text.strip())
-    if not found or found[1] not in (*_EVERY_KIND, *_FIELDS.get(kind, ())):
+    if not found or found[1] not in (*_EVERY_KIND, *_SELECTABLE_FIELDS.get(kind, ())):
         raise ApiError(
             400, "BadRequest", f"field label not supported: {found[1] if found else text}"
         )

@@ -6,7 +6,7 @@ from rollsure.core import kinds, workloads
 from rollsure.core.objects import Object, annotations, dig, labels
 from rollsure.core.shapes import REQUIRED
 from rollsure.embedded.api.registry import TEMPLATE_GENERATION
-from rollsure.embedded.api.server import Server
+from rollsure.embedded.api.server import ApiServer
 from rollsure.embedded.api.store import key_of, with_metadata
 from rollsure.embedded.controllers import history
 from rollsure.embedded.controllers.pods import PodOwner, PodSet, without_zeros
@@ -49,7 +49,7 @@ class _Daemons(PodSet):
 
     def is_old(self, pod: Object) -> bool:
         found = labels(pod)
-        is_other = found.get(history.POD_LABEL) != self.hash
+        is_other = found.get(history.REVISION_LABEL) != self.hash
         return is_other and found.get(_GENERATION_LABEL) != self.generation
 
     def beside(self, name: str) -> list[str]:
@@ -67,7 +67,7 @@ class DaemonSets(PodOwner):
     source = "daemonset-controller"
     pod_set = _Daemons
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: ApiServer) -> None:
         super().__init__(server)
         self._node_changes = 0
         self.store.handlers[kinds.NODE].append(self._on_node)
@@ -87,7 +87,7 @@ class DaemonSets(PodOwner):
             if owner["spec"]["updateStrategy"]["type"] == "RollingUpdate":
                 self._update(owner, pods)
         if not pods.old and not pods.is_truncated:
-            history.truncate(self.server, owner, [pods.hash])
+            history.truncate_history(self.server, owner, [pods.hash])
             pods.is_truncated = True
         self.store.put_status(owner, self._status(owner, pods))
 
@@ -96,14 +96,16 @@ class DaemonSets(PodOwner):
             (owner["metadata"]["generation"], self._node_changes),
             False,
         )
-        pods.hash = labels(history.current(self.server, owner)).get(history.POD_LABEL, "")
+        pods.hash = labels(history.current_revision(self.server, owner)).get(
+            history.REVISION_LABEL, ""
+        )
         pods.generation = annotations(owner).get(TEMPLATE_GENERATION, "")
         pods.old = {name: None for name, pod in pods.active.items() if pods.is_old(pod)}
         spec = _tolerant(workloads.pod_spec(owner))
         pods.eligible = {
             node["metadata"]["name"]: None
             for node in self.store.all(kinds.NODE)
-            if kinds.NODE in self.server.assumed or not placement.unsuited(spec, node)
+            if kinds.NODE in self.server.assumed or not placement.why_unsuitable(spec, node)
         }
         if kinds.NODE in self.server.assumed and pods.on_node.keys() - pods.eligible.keys():
             pods.eligible = dict.fromkeys(pods.on_node)  # it was loaded, but its nodes were not
@@ -159,7 +161,11 @@ class DaemonSets(PodOwner):
         spec = _tolerant(template["spec"])
         affinity = {"nodeAffinity": {REQUIRED: placement.pin(node)}}
         spec["affinity"] = {**spec.get("affinity", {}), **affinity}
-        own = {**labels(template), history.POD_LABEL: pods.hash, _GENERATION_LABEL: pods.generation}
+        own = {
+            **labels(template),
+            history.REVISION_LABEL: pods.hash,
+            _GENERATION_LABEL: pods.generation,
+        }
         return not self.create_pod(owner, with_metadata({**template, "spec": spec}, labels=own))
 
     def _status(self, owner: Object, pods: _Daemons) -> Object:

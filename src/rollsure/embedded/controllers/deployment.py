@@ -6,27 +6,27 @@ from typing import NamedTuple
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, selectors, workloads
 from rollsure.core.objects import Object, labels
-from rollsure.embedded.api.server import Server, has_ended
+from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, controller_of, key_of, with_metadata
 from rollsure.embedded.controllers import progress, revisions, sizing
 from rollsure.embedded.controllers.pods import adopt
-from rollsure.embedded.controllers.sizing import Target
+from rollsure.embedded.controllers.sizing import ReplicaLimits
 
 
-class _Reading(NamedTuple):
+class _Cached(NamedTuple):
     """What stays true until a spec or the list of ReplicaSets changes."""
 
-    target: Target
+    target: ReplicaLimits
     sets: list[Key]
     new: Key | None
 
 
 class Deployments:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: ApiServer) -> None:
         self._server = server
         self._store = server.store
         self._queue = server.queue
-        self._readings: dict[Key, _Reading] = {}
+        self._cache: dict[Key, _Cached] = {}
         self._draining: dict[str, Key] = {}
         self._refused: dict[Key, None] = {}
         self._store.handlers[kinds.DEPLOYMENT].append(self._on_deployment)
@@ -41,7 +41,7 @@ class Deployments:
         deployment = new or old
         assert deployment
         if not (old and new and old["spec"] is new["spec"]):
-            self._readings.pop(key_of(deployment), None)
+            self._cache.pop(key_of(deployment), None)
         elif old["status"] is not new["status"] and not progress.is_complete(new, new["status"]):
             return  # its own status write, which would change nothing
         self._wake(key_of(deployment))
@@ -59,7 +59,7 @@ class Deployments:
                 keys = [key_of(other) for other in self._store.all(kinds.DEPLOYMENT, namespace)]
             for key in keys:
                 if not (is_same and owner and owners[0] is owners[1]):
-                    self._readings.pop(key, None)
+                    self._cache.pop(key, None)
                 self._wake(key)
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
@@ -72,7 +72,7 @@ class Deployments:
         while self._refused:
             self._wake(self._refused.popitem()[0])
 
-    def _read(self, deployment: Object) -> _Reading:
+    def _read(self, deployment: Object) -> _Cached:
         adopt(self._server, deployment, kinds.REPLICA_SET)
         uid, sets = deployment["metadata"]["uid"], []
         for key in list(self._store.dependents(uid)):
@@ -86,17 +86,19 @@ class Deployments:
                 others = [ref for ref in one["metadata"]["ownerReferences"] if ref is not owner]
                 self._store.put(with_metadata(one, ownerReferences=others))
         new = revisions.newest(deployment, sets)
-        target = Target(deployment["spec"]["replicas"], *workloads.rolling_limits(deployment))
-        return _Reading(target, list(map(key_of, sets)), key_of(new) if new else None)
+        target = ReplicaLimits(
+            deployment["spec"]["replicas"], *workloads.rolling_limits(deployment)
+        )
+        return _Cached(target, list(map(key_of, sets)), key_of(new) if new else None)
 
     def _sync(self, key: Key) -> None:
         deployment = self._store.get(key)
         if not deployment:
             self._queue.cancel(self._sync, key)
             return
-        if key not in self._readings:
-            self._readings[key] = self._read(deployment)
-        sync = _Sync(self._server, deployment, self._readings[key])
+        if key not in self._cache:
+            self._cache[key] = self._read(deployment)
+        sync = _Sync(self._server, deployment, self._cache[key])
         due = sync.run()
         if due is None:
             self._queue.cancel(self._sync, key)
@@ -110,7 +112,7 @@ class Deployments:
 class _Sync:
     """One pass over one Deployment."""
 
-    def __init__(self, server: Server, deployment: Object, reading: _Reading) -> None:
+    def __init__(self, server: ApiServer, deployment: Object, reading: _Cached) -> None:
         self._server = server
         self._store = server.store
         self._now = server.queue.timestamp
@@ -141,11 +143,11 @@ class _Sync:
         self._save(status)
         self._promote()
         is_paused = self._deployment["spec"].get("paused")
-        if revisions.ROLLBACK_TO in revisions.notes(self._deployment) and not is_paused:
+        if revisions.ROLLBACK_TO in revisions.annotations_of(self._deployment) and not is_paused:
             self._store.put(revisions.rolled_back(self._deployment, list(self._sets.values())))
             return None
-        old = [revisions.group(one) for one in self._old]
-        new = revisions.group(found) if (found := self._new) else None
+        old = [revisions.size_of(one) for one in self._old]
+        new = revisions.size_of(found) if (found := self._new) else None
         if is_paused or sizing.is_scaling_event(self._target, [*old, new] if new else old):
             pods = self._deployment["status"].get("replicas", 0)
             self._resize(sizing.scale(self._target, new, old, rolling=self._is_rolling, pods=pods))
@@ -156,12 +158,14 @@ class _Sync:
         (self._roll if self._is_rolling else self._recreate)(new, old)
         return None if self.is_refused else self._report()
 
-    def _roll(self, new: sizing.Group | None, old: list[sizing.Group]) -> None:
+    def _roll(self, new: sizing.ReplicaSetSize | None, old: list[sizing.ReplicaSetSize]) -> None:
         total = sum(group.size for group in old)
         if new := new or self._create(sizing.new_size(self._target, 0, total)):
             self._resize(sizing.roll(self._target, new, old))
 
-    def _recreate(self, new: sizing.Group | None, old: list[sizing.Group]) -> None:
+    def _recreate(
+        self, new: sizing.ReplicaSetSize | None, old: list[sizing.ReplicaSetSize]
+    ) -> None:
         self._resize((group.name, 0) for group in old if group.size)
         self.draining = [one["metadata"]["uid"] for one in self._old if self._has_pods(one)]
         if self.draining or any(group.size for group in old):
@@ -211,19 +215,19 @@ class _Sync:
 
     def _mirror_revision(self, new: Object) -> None:
         revision, notes = (
-            revisions.notes(new)[revisions.REVISION],
-            revisions.notes(self._deployment),
+            revisions.annotations_of(new)[revisions.REVISION],
+            revisions.annotations_of(self._deployment),
         )
         if notes.get(revisions.REVISION) != revision:
             notes = {**notes, revisions.REVISION: revision}
             self._deployment = self._store.put(with_metadata(self._deployment, annotations=notes))
 
-    def _create(self, size: int) -> sizing.Group | None:
-        new = revisions.first(self._deployment, self._old, size, self._target)
+    def _create(self, size: int) -> sizing.ReplicaSetSize | None:
+        new = revisions.new_replica_set(self._deployment, self._old, size, self._target)
         while self._store.get(key_of(new)):
             status = self._deployment["status"]
             self._save({**status, "collisionCount": status.get("collisionCount", 0) + 1})
-            new = revisions.first(self._deployment, self._old, size, self._target)
+            new = revisions.new_replica_set(self._deployment, self._old, size, self._target)
         name = new["metadata"]["name"]
         try:
             self._sets[name] = new = self._server.create(new)
@@ -239,7 +243,7 @@ class _Sync:
         # The real controller loses this write to its own, of the resumed condition.
         if not self._is_just_resumed:
             self._announce("True", "NewReplicaSetCreated", f'Created new replica set "{name}"')
-        return revisions.group(new)
+        return revisions.size_of(new)
 
     def _resize(self, steps: Iterable[sizing.Resize]) -> None:
         for name, size in steps:

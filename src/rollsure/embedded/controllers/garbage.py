@@ -2,17 +2,17 @@
 
 from rollsure.core import kinds
 from rollsure.core.objects import Object, group_kind
-from rollsure.embedded.api.server import FOREGROUND, ORPHAN, Server
+from rollsure.embedded.api.server import FOREGROUND, ORPHAN, ApiServer
 from rollsure.embedded.api.store import Key, key_of, with_metadata
 
 
-class Collector:
-    def __init__(self, server: Server) -> None:
+class GarbageCollector:
+    def __init__(self, server: ApiServer) -> None:
         self._server = server
         self._store = server.store
         self._queue = server.queue
         self._gone: set[str] = set()  # only a deletion seen here counts: an owner may be unloaded
-        self._leaving: dict[Key, None] = {}
+        self._terminating: dict[Key, None] = {}
         self._store.observers.append(self._on_write)
 
     def _on_write(self, _: float, old: Object | None, new: Object | None) -> None:
@@ -22,13 +22,13 @@ class Collector:
                 new["kind"] == "Namespace"
                 or {FOREGROUND, ORPHAN} & {*metadata.get("finalizers", ())}
             ):
-                self._leaving[key_of(new)] = None
+                self._terminating[key_of(new)] = None
                 self._queue.add(self._finalize, key_of(new))
         elif old:
             if self._store.dependents(old["metadata"]["uid"]):
                 self._gone.add(old["metadata"]["uid"])
                 self._queue.add(self._collect, old["metadata"]["uid"])
-            for key in self._leaving:
+            for key in self._terminating:
                 self._queue.add(self._finalize, key, last=True)
 
     def _dependents(self, uid: str) -> list[Object]:
@@ -48,7 +48,7 @@ class Collector:
     def _finalize(self, key: Key) -> None:
         obj = self._store.get(key)
         if not obj or "deletionTimestamp" not in obj["metadata"]:
-            self._leaving.pop(key, None)
+            self._terminating.pop(key, None)
             return
         uid, finalizers = obj["metadata"]["uid"], obj["metadata"].get("finalizers", ())
         if ORPHAN in finalizers:

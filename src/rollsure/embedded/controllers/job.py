@@ -173,7 +173,7 @@ class Jobs(PodOwner):
             if self.queue.now >= due:
                 self.server.delete(job, "Foreground")
             else:
-                self.queue.add_at(due, self.reconcile, key_of(job), futile=True)
+                self.queue.add_at(due, self.reconcile, key_of(job), repeats_failure=True)
 
 
 def _deadline(job: Object, status: Object) -> float | None:

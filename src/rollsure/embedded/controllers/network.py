@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from rollsure.core import kinds, workloads
 from rollsure.core.objects import Object, dig, labels
 from rollsure.embedded.api import registry
-from rollsure.embedded.api.server import Server, has_ended
+from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, key_of
 from rollsure.embedded.controllers.pods import owned_by, ready_since
 
@@ -23,7 +23,7 @@ class _Backends:
 
 
 class Network:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: ApiServer) -> None:
         self._server = server
         self._store = server.store
         self._queue = server.queue
@@ -91,7 +91,7 @@ class Network:
     def _publish(self, which: tuple[Key, int]) -> None:
         key, at = which
         service, backends = self._store.get(key), self._backends.get(key)
-        name = f"{key[2]}-{registry.suffix(at)}"
+        name = f"{key[2]}-{registry.name_suffix(at)}"
         old = self._store.get((ENDPOINT_SLICE, key[1], name))
         members = backends.slices[at] if backends and at < len(backends.slices) else {}
         if not (service and backends and (members or not at)):
@@ -105,7 +105,7 @@ class Network:
         }
         if old and all(old[name] == value for name, value in fields.items()):
             return
-        self._store.put(old or self._store.born(_slice(service, name)), **fields)
+        self._store.put(old or self._store.with_uid(_slice(service, name)), **fields)
 
 
 def _wants_address(obj: Object) -> bool:

@@ -10,7 +10,7 @@ from typing import ClassVar
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, selectors, workloads
 from rollsure.core.objects import GroupKind, Object, labels, parse_time
-from rollsure.embedded.api.server import Server, has_ended
+from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Handler, Key, controller_of, key_of, with_metadata
 
 _FIRST_RETRY, _LONGEST_RETRY = 0.005, 1000.0
@@ -39,7 +39,7 @@ def owned_by(owner: Object) -> list[Object]:
     ]
 
 
-def adopt(server: Server, owner: Object, kind: GroupKind) -> None:
+def adopt(server: ApiServer, owner: Object, kind: GroupKind) -> None:
     for orphan in server.store.orphans(kind, owner["metadata"]["namespace"]):
         is_leaving = any("deletionTimestamp" in one["metadata"] for one in (owner, orphan))
         if not is_leaving and selectors.matches(workloads.selector(owner), labels(orphan)):
@@ -104,7 +104,7 @@ class PodOwner:
     source: ClassVar[str]
     pod_set: ClassVar[type[PodSet]] = PodSet
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: ApiServer) -> None:
         self.server = server
         self.store = server.store
         self.queue = server.queue

@@ -6,7 +6,7 @@ from rollsure.core.objects import Object, labels
 from rollsure.embedded.api import registry
 from rollsure.embedded.api.store import with_metadata
 from rollsure.embedded.controllers.pods import owned_by
-from rollsure.embedded.controllers.sizing import Group, Target
+from rollsure.embedded.controllers.sizing import ReplicaLimits, ReplicaSetSize
 
 REVISION = "deployment.kubernetes.io/revision"
 ROLLBACK_TO = "deprecated.deployment.rollback.to"
@@ -19,25 +19,25 @@ _HASH = "pod-template-hash"
 _LONGEST_HISTORY = 2000
 
 
-def notes(obj: Object) -> dict[str, str]:
+def annotations_of(obj: Object) -> dict[str, str]:
     found: dict[str, str] = obj["metadata"].get("annotations", {})
     return found
 
 
-def number(obj: Object, annotation: str = REVISION) -> int:
-    text = notes(obj).get(annotation, "")
+def revision_number(obj: Object, annotation: str = REVISION) -> int:
+    text = annotations_of(obj).get(annotation, "")
     return int(text) if text.isdecimal() else 0
 
 
-def group(replica_set: Object) -> Group:
+def size_of(replica_set: Object) -> ReplicaSetSize:
     metadata = replica_set["metadata"]
-    return Group(
+    return ReplicaSetSize(
         metadata["creationTimestamp"],
         metadata["name"],
         replica_set["spec"]["replicas"],
         replica_set["status"].get("availableReplicas", 0),
-        number(replica_set, _DESIRED) if _DESIRED in notes(replica_set) else None,
-        number(replica_set, _MOST),
+        revision_number(replica_set, _DESIRED) if _DESIRED in annotations_of(replica_set) else None,
+        revision_number(replica_set, _MOST),
     )
 
 
@@ -50,12 +50,12 @@ def newest(deployment: Object, sets: Sequence[Object]) -> Object | None:
     """The oldest ReplicaSet that has the Deployment's template."""
     wanted = unhashed(deployment["spec"]["template"])
     matching = (one for one in sets if unhashed(one["spec"]["template"]) == wanted)
-    return min(matching, key=group, default=None)
+    return min(matching, key=size_of, default=None)
 
 
-def resized(replica_set: Object, size: int, target: Target) -> Object:
+def resized(replica_set: Object, size: int, target: ReplicaLimits) -> Object:
     stamps = {_DESIRED: str(target.replicas), _MOST: str(target.replicas + target.surge)}
-    metadata = {**replica_set["metadata"], "annotations": {**notes(replica_set), **stamps}}
+    metadata = {**replica_set["metadata"], "annotations": {**annotations_of(replica_set), **stamps}}
     return with_spec({**replica_set, "metadata": metadata}, "replicas", size)
 
 
@@ -68,9 +68,9 @@ def with_spec(obj: Object, field: str, value: int) -> Object:
 
 def promoted(replica_set: Object, deployment: Object, old: Sequence[Object]) -> Object:
     """As the new ReplicaSet: the highest revision, with the Deployment's annotations."""
-    found = {**notes(replica_set), **_copied(deployment)}
-    revision = max(map(number, old), default=0) + 1
-    if number(replica_set) < revision:
+    found = {**annotations_of(replica_set), **_copied(deployment)}
+    revision = max(map(revision_number, old), default=0) + 1
+    if revision_number(replica_set) < revision:
         if REVISION in found:
             history = [*found[_HISTORY].split(",")] if found.get(_HISTORY) else []
             history.append(found[REVISION])
@@ -78,16 +78,18 @@ def promoted(replica_set: Object, deployment: Object, old: Sequence[Object]) -> 
                 del history[0]
             found[_HISTORY] = ",".join(history)
         found[REVISION] = str(revision)
-    if found != notes(replica_set):
+    if found != annotations_of(replica_set):
         replica_set = with_metadata(replica_set, annotations=found)
     return with_spec(replica_set, "minReadySeconds", deployment["spec"].get("minReadySeconds", 0))
 
 
 def _copied(obj: Object) -> dict[str, str]:
-    return {key: value for key, value in notes(obj).items() if key not in _NOT_COPIED}
+    return {key: value for key, value in annotations_of(obj).items() if key not in _NOT_COPIED}
 
 
-def first(deployment: Object, old: Sequence[Object], size: int, target: Target) -> Object:
+def new_replica_set(
+    deployment: Object, old: Sequence[Object], size: int, target: ReplicaLimits
+) -> Object:
     """The ReplicaSet for a template that has none."""
     spec, metadata = deployment["spec"], deployment["metadata"]
     hash_ = registry.template_hash(spec["template"], deployment["status"].get("collisionCount", 0))
@@ -116,7 +118,9 @@ def first(deployment: Object, old: Sequence[Object], size: int, target: Target) 
 
 
 def expired(deployment: Object, old: Sequence[Object]) -> list[Object]:
-    kept = sorted((one for one in old if "deletionTimestamp" not in one["metadata"]), key=number)
+    kept = sorted(
+        (one for one in old if "deletionTimestamp" not in one["metadata"]), key=revision_number
+    )
     excess = max(0, len(kept) - deployment["spec"]["revisionHistoryLimit"])
     return [
         one
@@ -128,12 +132,12 @@ def expired(deployment: Object, old: Sequence[Object]) -> list[Object]:
 
 def rolled_back(deployment: Object, sets: Sequence[Object]) -> Object:
     """What the legacy rollback annotation asks for. Zero means the revision before the last."""
-    numbers = sorted(map(number, sets))
-    wanted = number(deployment, ROLLBACK_TO) or (numbers[-2] if len(numbers) > 1 else None)
-    found = {key: value for key, value in notes(deployment).items() if key != ROLLBACK_TO}
+    numbers = sorted(map(revision_number, sets))
+    wanted = revision_number(deployment, ROLLBACK_TO) or (numbers[-2] if len(numbers) > 1 else None)
+    found = {key: value for key, value in annotations_of(deployment).items() if key != ROLLBACK_TO}
     spec = deployment["spec"]
     for one in sets:
-        if number(one) == wanted and one is not newest(deployment, sets):
+        if revision_number(one) == wanted and one is not newest(deployment, sets):
             found = {k: v for k, v in found.items() if k in _NOT_COPIED} | _copied(one)
             spec = {**spec, "template": unhashed(one["spec"]["template"])}
     generation = deployment["metadata"]["generation"] + 1

@@ -3,7 +3,7 @@
 from rollsure.core import kinds
 from rollsure.core.objects import Object, is_true
 from rollsure.embedded.api import discovery
-from rollsure.embedded.api.server import Server
+from rollsure.embedded.api.server import ApiServer
 from rollsure.embedded.api.store import Key, key_of
 
 _IN_EACH_NAMESPACE: tuple[tuple[str, str, Object], ...] = (
@@ -19,8 +19,8 @@ _CONDITIONS = {
 }
 
 
-class Setup:
-    def __init__(self, server: Server) -> None:
+class Initializer:
+    def __init__(self, server: ApiServer) -> None:
         self._server = server
         self._store = server.store
         self._store.handlers[kinds.NAMESPACE].append(self._on_namespace)
@@ -30,14 +30,14 @@ class Setup:
 
     def _on_namespace(self, old: Object | None, new: Object | None) -> None:
         if new and not old:
-            self._server.queue.add(self._furnish, key_of(new))
+            self._server.queue.add(self._add_default_objects, key_of(new))
 
-    def _furnish(self, key: Key) -> None:
+    def _add_default_objects(self, key: Key) -> None:
         for kind, name, fields in _IN_EACH_NAMESPACE:
             if self._store.get(key) and not self._store.get((("", kind), key[2], name)):
                 metadata = {"name": name, "namespace": key[2]}
                 obj = {"apiVersion": "v1", "kind": kind, "metadata": metadata, **fields}
-                self._store.put(self._store.born(obj))
+                self._store.put(self._store.with_uid(obj))
 
     def _on_crd(self, old: Object | None, new: Object | None) -> None:
         crd = new or old

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 
-class Group(NamedTuple):
+class ReplicaSetSize(NamedTuple):
     """A ReplicaSet, as far as sizing goes. Groups sort oldest first."""
 
     created: str
@@ -15,7 +15,7 @@ class Group(NamedTuple):
     most: int = 0  # and those plus the surge
 
 
-class Target(NamedTuple):
+class ReplicaLimits(NamedTuple):
     replicas: int
     surge: int
     unavailable: int
@@ -24,14 +24,14 @@ class Target(NamedTuple):
 Resize = tuple[str, int]
 
 
-def new_size(target: Target, size: int, total: int) -> int:
+def new_size(target: ReplicaLimits, size: int, total: int) -> int:
     """The new ReplicaSet's size in a rolling update, where all sizes now add up to `total`."""
     if size >= target.replicas:
         return target.replicas
     return size + max(0, min(target.replicas + target.surge - total, target.replicas - size))
 
 
-def roll(target: Target, new: Group, old: Sequence[Group]) -> list[Resize]:
+def roll(target: ReplicaLimits, new: ReplicaSetSize, old: Sequence[ReplicaSetSize]) -> list[Resize]:
     """One step of a rolling update: grow the new, or else shrink the old."""
     active = sorted(group for group in old if group.size)
     total = new.size + sum(group.size for group in active)
@@ -58,12 +58,17 @@ def roll(target: Target, new: Group, old: Sequence[Group]) -> list[Resize]:
     return steps
 
 
-def is_scaling_event(target: Target, groups: Sequence[Group]) -> bool:
+def is_scaling_event(target: ReplicaLimits, groups: Sequence[ReplicaSetSize]) -> bool:
     return any(group.size and group.desired not in (None, target.replicas) for group in groups)
 
 
 def scale(
-    target: Target, new: Group | None, old: Sequence[Group], *, rolling: bool, pods: int
+    target: ReplicaLimits,
+    new: ReplicaSetSize | None,
+    old: Sequence[ReplicaSetSize],
+    *,
+    rolling: bool,
+    pods: int,
 ) -> list[Resize]:
     """The scaling pass. `pods` is the Deployment's `status.replicas`."""
     groups = [*old, new] if new else list(old)
@@ -76,7 +81,7 @@ def scale(
     return _in_proportion(target, active, pods) if rolling else []
 
 
-def _in_proportion(target: Target, active: list[Group], pods: int) -> list[Resize]:
+def _in_proportion(target: ReplicaLimits, active: list[ReplicaSetSize], pods: int) -> list[Resize]:
     allowed = target.replicas + target.surge if target.replicas else 0
     left = allowed - sum(group.size for group in active)
     is_growing = left > 0

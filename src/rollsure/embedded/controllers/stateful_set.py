@@ -39,7 +39,7 @@ class _Members(PodSet):
     def _lists(self, pod: Object) -> Iterator[list[int]]:
         yield self.ordinals
         if pod["metadata"]["name"] in self.active:
-            yield self.by_revision[labels(pod).get(history.POD_LABEL, "")]
+            yield self.by_revision[labels(pod).get(history.REVISION_LABEL, "")]
 
     def first_missing(self, start: int) -> int:
         skipped = bisect_left(self.ordinals, start)
@@ -66,7 +66,9 @@ class StatefulSets(PodOwner):
             # One loaded without its revisions keeps the name that its pods carry.
             is_observed = status.get("observedGeneration") == generation
             known = status.get("updateRevision", "") if is_observed else ""
-            pods.update_revision = history.current(self.server, owner, known)["metadata"]["name"]
+            pods.update_revision = history.current_revision(self.server, owner, known)["metadata"][
+                "name"
+            ]
             pods.generation, pods.is_truncated = generation, False
         update = pods.update_revision
         current = status.get("currentRevision", update)
@@ -76,7 +78,7 @@ class StatefulSets(PodOwner):
         if len(pods.by_revision[update]) == len(pods.ready) == len(pods.ordinals) == size:
             current = update
             if not pods.is_truncated:
-                history.truncate(self.server, owner, [update])
+                history.truncate_history(self.server, owner, [update])
                 pods.is_truncated = True
         counts = {
             "currentReplicas": len(pods.by_revision[current]),
@@ -148,7 +150,7 @@ class StatefulSets(PodOwner):
         if ordinal - dig(spec, "ordinals", "start", default=0) < _kept_back(owner) and (
             before := self.store.get((kinds.CONTROLLER_REVISION, namespace, current))
         ):
-            template, revision = history.template_of(before), current
+            template, revision = history.revision_template(before), current
         volumes = {one["name"]: one for one in template["spec"].get("volumes", ())}
         for claim_name, claim in _claims(owner, ordinal).items():
             mount = claim["metadata"]["name"]
@@ -162,7 +164,7 @@ class StatefulSets(PodOwner):
         own = {
             "apps.kubernetes.io/pod-index": str(ordinal),
             "statefulset.kubernetes.io/pod-name": name,
-            history.POD_LABEL: revision,
+            history.REVISION_LABEL: revision,
         }
         added = {"hostname": name, "subdomain": spec["serviceName"], "volumes": [*volumes.values()]}
         template = {**template, "spec": {**template["spec"], **without_zeros(added)}}

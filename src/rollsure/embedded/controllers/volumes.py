@@ -6,7 +6,7 @@ from rollsure.core import kinds, selectors
 from rollsure.core.objects import Object, dig, labels
 from rollsure.embedded.api import resources
 from rollsure.embedded.api.registry import CLAIM_PROTECTION
-from rollsure.embedded.api.server import Server, has_ended
+from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, key_of
 from rollsure.embedded.node import placement
 
@@ -19,7 +19,7 @@ def is_bound(claim: Object) -> bool:
 
 
 class Volumes:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: ApiServer) -> None:
         self._server = server
         self._store = server.store
         self._users: Counter[Key] = Counter()
@@ -139,7 +139,7 @@ class Volumes:
         else:
             spec["csi"] = {"driver": class_["provisioner"], "volumeHandle": volume_name}
         kind = {"apiVersion": "v1", "kind": "PersistentVolume"}
-        return self._store.born({**kind, "metadata": {"name": volume_name}, "spec": spec})
+        return self._store.with_uid({**kind, "metadata": {"name": volume_name}, "spec": spec})
 
     def _reclaim(self, key: Key) -> None:
         volume = self._store.get(key)

@@ -10,7 +10,7 @@ from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.node import timing, wording
 
 
-class Futile(NamedTuple):
+class FailureWait(NamedTuple):
     """A wait after which the same failure repeats."""
 
     seconds: float
@@ -19,12 +19,12 @@ class Futile(NamedTuple):
 UNTIL_CHANGE = math.inf
 """A wait for configuration to appear or a volume to come free."""
 
-Life = Generator[float | Futile, None, None]
+Waits = Generator[float | FailureWait, None, None]
 _CRASH_SECONDS = 0.5
 _FAILURES_TO_SETTLE = 3
 
 
-class Sandbox(Protocol):
+class PodSandbox(Protocol):
     """What a container needs of its pod."""
 
     address: str
@@ -38,9 +38,15 @@ class Sandbox(Protocol):
     ) -> None: ...
 
 
-class Container:
+class SimulatedContainer:
     def __init__(
-        self, sandbox: Sandbox, spec: Object, assumption: Assumption, *, is_init: bool, reason: str
+        self,
+        sandbox: PodSandbox,
+        spec: Object,
+        assumption: Assumption,
+        *,
+        is_init: bool,
+        reason: str,
     ) -> None:
         self._sandbox = sandbox
         self._spec = spec
@@ -69,7 +75,7 @@ class Container:
         is_well = "terminated" not in state and "message" not in state.get("waiting", ())
         return is_well and not (self.status["ready"] or self.status["restartCount"])
 
-    def live(self) -> Life:
+    def live(self) -> Waits:
         if why := wording.invalid_image(self._spec["image"]):
             self._event("InspectFailed", why)
             self._wait("InvalidImageName", why, "Error: InvalidImageName")
@@ -93,7 +99,7 @@ class Container:
         if "running" in self.status["state"]:
             self._exit(143 if self.is_task else 0)
 
-    def _fail_to_pull(self) -> Life:
+    def _fail_to_pull(self) -> Waits:
         image = self._spec["image"]
         if self._spec.get("imagePullPolicy") == "Never":
             why = f'Container image "{image}" is not present with pull policy of Never'
@@ -105,12 +111,12 @@ class Container:
             failures += 1
             self._event("Failed", f'Failed to pull image "{image}": {why}')
             self._wait("ErrImagePull", why, "Error: ErrImagePull")
-            yield Futile(timing.RETRY_SECONDS)
+            yield FailureWait(timing.RETRY_SECONDS)
             message = f'Back-off pulling image "{image}": ErrImagePull: {why}'
             self._wait("ImagePullBackOff", message, "Error: ImagePullBackOff")
-            yield Futile(timing.back_off(failures))
+            yield FailureWait(timing.back_off_seconds(failures))
 
-    def _run(self, failures: int) -> Life:
+    def _run(self, failures: int) -> Waits:
         """Ends with the container terminated, or running for good."""
         spec, seconds = self._spec, self._assumption.seconds
         crashes = self._assumption.behaviour == "crashes"
@@ -138,16 +144,16 @@ class Container:
         else:
             yield from self._serve(seconds)
 
-    def _pause(self, failures: int) -> type[float] | type[Futile]:
+    def _pause(self, failures: int) -> type[float] | type[FailureWait]:
         is_endless = self._sandbox.pod["spec"]["restartPolicy"] == "Always"
-        return Futile if is_endless and failures >= _FAILURES_TO_SETTLE else float
+        return FailureWait if is_endless and failures >= _FAILURES_TO_SETTLE else float
 
-    def _serve(self, seconds: float) -> Life:
-        if started := timing.started(self._spec, seconds):
+    def _serve(self, seconds: float) -> Waits:
+        if started := timing.seconds_to_start(self._spec, seconds):
             yield started
             self._set(started=True)
         if self._assumption.behaviour != "never-ready":
-            if wait := timing.ready(self._spec, seconds) - started:
+            if wait := timing.seconds_to_ready(self._spec, seconds) - started:
                 yield wait
             self._set(ready=True)
         elif probe := self._spec.get("readinessProbe"):
@@ -155,18 +161,18 @@ class Container:
             self._unhealthy("readiness", 1)
             count = 1
             while True:  # as often as the kubelet's own flood control would let through
-                yield Futile(count * probe["periodSeconds"])
+                yield FailureWait(count * probe["periodSeconds"])
                 self._unhealthy("readiness", count)
                 sparse = max(1, REFILL_SECONDS // probe["periodSeconds"])
                 count = count * 2 if count < min(BURST, sparse) else sparse
 
-    def _back_off(self, failures: int) -> Life:
+    def _back_off(self, failures: int) -> Waits:
         if failures == 1:  # the first restart is immediate
             yield timing.CREATION_SECONDS
             return
         metadata, name = self._sandbox.pod["metadata"], self._spec["name"]
         pod = f"{metadata['name']}_{metadata['namespace']}({metadata['uid']})"
-        seconds, pause = timing.back_off(failures - 1), self._pause(failures)
+        seconds, pause = timing.back_off_seconds(failures - 1), self._pause(failures)
         yield pause(timing.CREATION_SECONDS)
         shown = f"{seconds // 60}m{seconds % 60}s" if seconds >= 60 else f"{seconds}s"
         self._set(lastState=self.status["state"])

@@ -8,14 +8,14 @@ from rollsure.core import kinds, workloads
 from rollsure.core.objects import Object, dig, group_kind, parse_time
 from rollsure.core.references import Reference
 from rollsure.embedded import assumptions
-from rollsure.embedded.api.server import Server, has_ended
+from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, controller_of, key_of
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.controllers.pods import ready_since
 from rollsure.embedded.node import placement, pod_status, producers, timing, wording
-from rollsure.embedded.node.container import UNTIL_CHANGE, Container, Futile, Life
+from rollsure.embedded.node.container import UNTIL_CHANGE, FailureWait, SimulatedContainer, Waits
 
-_CURABLE = ("ContainerCreating", "PodInitializing", "CreateContainerConfigError")
+_RECOVERABLE = ("ContainerCreating", "PodInitializing", "CreateContainerConfigError")
 _STILL_STARTING_SECONDS = 120
 _ATTACHED = ("csi", "awsElasticBlockStore", "azureDisk", "gcePersistentDisk", "cinder", "rbd")
 
@@ -23,7 +23,7 @@ _ATTACHED = ("csi", "awsElasticBlockStore", "azureDisk", "gcePersistentDisk", "c
 class Kubelet:
     def __init__(
         self,
-        server: Server,
+        server: ApiServer,
         assumed: Sequence[Assumption],
         start_time: Callable[[Object], float],
         is_terse: bool,
@@ -33,7 +33,7 @@ class Kubelet:
         self.about = cache(lambda image: assumptions.about(image, assumed))
         self.is_terse = is_terse
         self.unreported: dict[Key, _Sandbox] = {}
-        self.blocked: dict[Life, tuple[_Sandbox, float]] = {}
+        self.blocked: dict[Waits, tuple[_Sandbox, float]] = {}
         self.attached: defaultdict[Key, dict[Key, str]] = defaultdict(dict)
         self._queue = server.queue
         self._sandboxes: dict[Key, _Sandbox] = {}
@@ -82,14 +82,14 @@ class Kubelet:
             not is_new
             and old
             and old["spec"] is new["spec"]
-            and _is_leaving(old) == _is_leaving(new)
+            and _is_terminating(old) == _is_terminating(new)
         ):
             return
         key = key_of(new)
         if is_new and "containerStatuses" in new["status"] and not has_ended(new):
             for claim in placement.claims(new):
                 self.attached[claim][key] = new["spec"]["nodeName"]
-        if _is_leaving(new):
+        if _is_terminating(new):
             self._stop_soon(key, new)
         elif self._should_start(new) if is_new else old and _images(old) != _images(new):
             self._queue.add(self._start, key)
@@ -111,13 +111,13 @@ class Kubelet:
         return (
             (bool(job) or ready_since(pod) is None)
             and not any(one.get("restartCount") for one in statuses)
-            and all(reason in (None, *_CURABLE) for reason in reasons)
+            and all(reason in (None, *_RECOVERABLE) for reason in reasons)
             and (bool(job) or any(reasons) or age < _STILL_STARTING_SECONDS)
         )
 
     def _start(self, key: Key) -> None:
         pod = self.server.store.get(key)
-        if pod and not _is_leaving(pod):
+        if pod and not _is_terminating(pod):
             if running := self._sandboxes.get(key):
                 running.halt()
             self._addresses += 1
@@ -131,7 +131,7 @@ class Kubelet:
         has_run = sandbox.address if sandbox else "podIP" in pod["status"]
         if pod["metadata"].get("deletionGracePeriodSeconds"):
             last = parse_time(pod["metadata"]["deletionTimestamp"])
-            wait = timing.stopping(pod["spec"]) if has_run else timing.EXIT_SECONDS
+            wait = timing.seconds_to_stop(pod["spec"]) if has_run else timing.EXIT_SECONDS
             self._queue.add_at(min(self._queue.now + wait, last), self._stop, key)
 
     def _stop(self, key: Key) -> None:
@@ -160,11 +160,11 @@ class Kubelet:
     def _unblock(self) -> None:
         while self.blocked:
             life, (sandbox, since) = self.blocked.popitem()
-            wait = timing.retry(self._queue.now - since)
+            wait = timing.retry_seconds(self._queue.now - since)
             self._queue.add_at(self._queue.now + wait, sandbox.step, life)
 
 
-def _is_leaving(pod: Object) -> bool:
+def _is_terminating(pod: Object) -> bool:
     return "deletionTimestamp" in pod["metadata"]
 
 
@@ -182,16 +182,18 @@ class _Sandbox:
         self._server = kubelet.server
         self._queue = kubelet.server.queue
         self._key = key_of(pod)
-        self._lives: list[Life] = []
+        self._lives: list[Waits] = []
         spec = pod["spec"]
         reason = "PodInitializing" if "initContainers" in spec else "ContainerCreating"
         self._containers = [
-            Container(self, one, kubelet.about(one["image"]), is_init=is_init, reason=reason)
+            SimulatedContainer(
+                self, one, kubelet.about(one["image"]), is_init=is_init, reason=reason
+            )
             for field, is_init in (("initContainers", True), ("containers", False))
             for one in spec.get(field, ())
         ]
         self._unstarted = self._containers[::-1]
-        self._awaited: Container | None = None
+        self._awaited: SimulatedContainer | None = None
         self._publish_news(None)
         self._begin(self._prepare(address))
 
@@ -211,12 +213,14 @@ class _Sandbox:
     def missing_environment(self, container: Object) -> str:
         return wording.missing_environment(container, self._key[1], self._lookup)
 
-    def step(self, life: Life) -> None:
+    def step(self, life: Waits) -> None:
         wait = next(life, None)
         if wait == UNTIL_CHANGE:
             self._kubelet.blocked[life] = self, self._queue.now
-        elif isinstance(wait, Futile):
-            self._queue.add_at(self._queue.now + wait.seconds, self.step, life, futile=True)
+        elif isinstance(wait, FailureWait):
+            self._queue.add_at(
+                self._queue.now + wait.seconds, self.step, life, repeats_failure=True
+            )
         elif wait is not None:
             self._queue.add_at(self._queue.now + wait, self.step, life)
         self._start_next()
@@ -234,7 +238,7 @@ class _Sandbox:
             container.stop()
         self.publish()
 
-    def _begin(self, life: Life) -> None:
+    def _begin(self, life: Waits) -> None:
         self._lives.append(life)
         self.step(life)
 
@@ -246,8 +250,8 @@ class _Sandbox:
             self._awaited = container if container.is_init else None
             self._begin(container.live())
 
-    def _prepare(self, address: str) -> Life:
-        yield timing.creation(self.pod["spec"], self._kubelet.start_time(self.pod))
+    def _prepare(self, address: str) -> Waits:
+        yield timing.seconds_to_create(self.pod["spec"], self._kubelet.start_time(self.pod))
         reported = None
         while "volumes" in self.pod["spec"] and (obstacle := self._obstacle()):
             if obstacle != reported:

@@ -10,7 +10,7 @@ _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 HostPort = tuple[int, str, str]
 
 
-def unsuited(spec: Object, node: Object) -> str:
+def why_unsuitable(spec: Object, node: Object) -> str:
     if node["spec"].get("unschedulable") and not _tolerates(spec, _CORDON):
         return "node(s) were unschedulable"
     for taint in node["spec"].get("taints", ()):
@@ -81,7 +81,7 @@ def host_ports(spec: Object) -> list[HostPort]:
     ]
 
 
-def clash(one: HostPort, other: HostPort) -> bool:
+def ports_conflict(one: HostPort, other: HostPort) -> bool:
     return one[:2] == other[:2] and (one[2] == other[2] or "0.0.0.0" in (one[2], other[2]))
 
 

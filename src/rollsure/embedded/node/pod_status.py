@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 
 from rollsure.core.objects import Object
-from rollsure.embedded.node.container import Container
+from rollsure.embedded.node.container import SimulatedContainer
 
 _ENDED = {"Succeeded": "PodCompleted", "Failed": "PodFailed"}
 
 
-def is_initialized(container: Container) -> bool:
+def is_initialized(container: SimulatedContainer) -> bool:
     return container.exit_code == 0 if container.is_task else bool(container.status["started"])
 
 
-def phase(containers: Sequence[Container]) -> str:
+def phase(containers: Sequence[SimulatedContainer]) -> str:
     if any(one.is_init and one.exit_code for one in containers):
         return "Failed"
     main = [one for one in containers if not one.is_init]
@@ -22,7 +22,7 @@ def phase(containers: Sequence[Container]) -> str:
 
 
 def describe(
-    pod: Object, containers: Sequence[Container], phase: str, address: str, now: str
+    pod: Object, containers: Sequence[SimulatedContainer], phase: str, address: str, now: str
 ) -> Object:
     """`address` is empty until the sandbox is up."""
     old = pod["status"]
@@ -56,7 +56,7 @@ def describe(
     return status
 
 
-def _because(containers: list[Container], state: str) -> Object | None:
+def _because(containers: list[SimulatedContainer], state: str) -> Object | None:
     if not containers:
         return None
     names = " ".join([one.status["name"] for one in containers])

@@ -8,7 +8,7 @@ from rollsure.core import kinds
 from rollsure.core.objects import Object, condition, dig
 from rollsure.embedded.api import resources
 from rollsure.embedded.api.resources import Amounts
-from rollsure.embedded.api.server import Server, has_ended
+from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, controller_of, key_of
 from rollsure.embedded.controllers.volumes import Volumes, is_bound
 from rollsure.embedded.node import placement
@@ -31,7 +31,7 @@ class _UnschedulableError(Exception):
 
 
 class Scheduler:
-    def __init__(self, server: Server, volumes: Volumes) -> None:
+    def __init__(self, server: ApiServer, volumes: Volumes) -> None:
         self._server = server
         self._store = server.store
         self._queue = server.queue
@@ -202,10 +202,12 @@ class Scheduler:
     def _objections(
         self, spec: Object, node: Object, needs: Amounts, ports: list[placement.HostPort]
     ) -> list[str]:
-        if why := placement.unsuited(spec, node):
+        if why := placement.why_unsuitable(spec, node):
             return [why]
         load, room = self._loads[node["metadata"]["name"]], self._room[node["metadata"]["name"]]
-        if ports and any(placement.clash(one, other) for one in ports for other in load.ports):
+        if ports and any(
+            placement.ports_conflict(one, other) for one in ports for other in load.ports
+        ):
             return ["node(s) didn't have free ports for the requested pod ports"]
         return [
             "Too many pods" if name == "pods" else f"Insufficient {name}"

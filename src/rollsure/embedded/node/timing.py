@@ -13,11 +13,11 @@ _FIRST_BACK_OFF, _LONGEST_BACK_OFF = 10, 300
 _SLEEP = re.compile(r"\bsleep\s+([0-9]{1,9}(?:\.[0-9]+)?)")
 
 
-def back_off(failures: int) -> int:
+def back_off_seconds(failures: int) -> int:
     return int(min(_LONGEST_BACK_OFF, _FIRST_BACK_OFF * 2 ** min(failures - 1, 10)))
 
 
-def retry(waited: float) -> float:
+def retry_seconds(waited: float) -> float:
     """How soon a pod that has been blocked so long is tried again."""
     return min(RETRY_SECONDS, max(CREATION_SECONDS, waited))
 
@@ -37,13 +37,13 @@ def fatal_probe(container: Object, starts_in: float) -> tuple[str, float] | None
     return (name, when) if when < starts_in else None
 
 
-def started(container: Object, starts_in: float) -> float:
+def seconds_to_start(container: Object, starts_in: float) -> float:
     probe = container.get("startupProbe")
     return first_probe(probe, starts_in) if probe else 0.0
 
 
-def ready(container: Object, starts_in: float) -> float:
-    since = max(starts_in, started(container, starts_in))
+def seconds_to_ready(container: Object, starts_in: float) -> float:
+    since = max(starts_in, seconds_to_start(container, starts_in))
     if not (probe := container.get("readinessProbe")):
         return since
     # A startup probe's success has readiness tried at once.
@@ -52,16 +52,16 @@ def ready(container: Object, starts_in: float) -> float:
     return float(first + (probe["successThreshold"] - 1) * probe["periodSeconds"])
 
 
-def creation(spec: Object, until_ready: float) -> float:
+def seconds_to_create(spec: Object, until_ready: float) -> float:
     """The part of a measured start that probes do not explain. No probe can kill for it."""
     if not until_ready:
         return CREATION_SECONDS
-    probing = max(ready(container, 0.0) for container in spec["containers"])
+    probing = max(seconds_to_ready(container, 0.0) for container in spec["containers"])
     initializing = EXIT_SECONDS * len(spec.get("initContainers", ()))
     return max(CREATION_SECONDS, until_ready - probing - initializing)
 
 
-def stopping(spec: Object) -> float:
+def seconds_to_stop(spec: Object) -> float:
     """The longest preStop sleep, and a moment to exit."""
     longest = 0.0
     for container in workloads.containers(spec):
