@@ -1,9 +1,16 @@
 """An asyncio loop in virtual time: whenever every task is waiting, it jumps to the next timer."""
 
 import asyncio
+import heapq
+import itertools
+import math
 import selectors
+from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
+
+from rollsure.core.garbage_collection import collector_paused
+from rollsure.core.objects import format_time
 
 _T = TypeVar("_T")
 _MONTH = 30 * 24 * 3600.0
@@ -84,3 +91,121 @@ class _Loop(asyncio.SelectorEventLoop):
             self._virtual.failure = context["exception"]
         else:
             super().default_exception_handler(context)
+
+
+_K = TypeVar("_K")
+_Item = tuple[Callable[[Any], None], Any]
+
+
+class WorkQueue:
+    def __init__(self, start: float) -> None:
+        self.now = start
+        self._stamp = (-1, "")
+        self._first: deque[_Item] = deque()
+        self._last: deque[_Item] = deque()
+        self._queued: set[_Item] = set()
+        self._heap: list[tuple[float, int, _Item]] = []
+        self._timers: dict[_Item, float] = {}
+        self._awaited: set[_Item] = set()
+        self._order = itertools.count()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._offset = 0.0
+        self._wakeup: asyncio.Handle | None = None
+        self._wakeup_at = math.inf
+        self._settle_waiters: list[asyncio.Future[None]] = []
+
+    @property
+    def timestamp(self) -> str:
+        if self._stamp[0] != int(self.now):
+            self._stamp = int(self.now), format_time(int(self.now))
+        return self._stamp[1]
+
+    def add(self, work: Callable[[_K], None], key: _K, *, last: bool = False) -> None:
+        """Runs once however often it is added. With `last`, only after all that it sums up."""
+        item = work, key
+        if item not in self._queued:
+            self._queued.add(item)
+            (self._last if last else self._first).append(item)
+
+    def add_at(
+        self, when: float, work: Callable[[_K], None], key: _K, *, repeats_failure: bool = False
+    ) -> None:
+        """Replaces this work's timer. A `repeats_failure` one only repeats a failure: nobody awaits it."""
+        item = work, key
+        if self._timers.get(item) != when:
+            self._timers[item] = when
+            heapq.heappush(self._heap, (when, next(self._order), item))
+        (self._awaited.discard if repeats_failure else self._awaited.add)(item)
+
+    def cancel(self, work: Callable[[_K], None], key: _K) -> None:
+        if self._timers.pop((work, key), None) is not None:
+            self._awaited.discard((work, key))
+
+    def tick(self) -> float:
+        """Reads the running loop's clock. Time goes on from where an earlier loop left it."""
+        if self._loop:
+            self.now = max(self.now, self._offset + self._loop.time())
+        try:
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            return self.now
+        if loop is not self._loop:
+            self._loop, self._offset = loop, self.now - loop.time()
+            self._wakeup_at = math.inf
+            self.wake()
+        return self.now
+
+    def skip_to(self, when: float) -> None:
+        if when > self.tick():
+            self._offset += when - self.now
+            self.now, self._wakeup_at = when, math.inf
+
+    def wake(self) -> None:
+        """Has the loop call back when there is next something to do."""
+        heap = self._heap
+        while heap and self._timers.get(heap[0][2]) != heap[0][0]:
+            heapq.heappop(heap)
+        when = self.now if self._queued else heap[0][0] if heap else math.inf
+        if when == self._wakeup_at or not self._loop or self._loop.is_closed():
+            return
+        if self._wakeup:
+            self._wakeup.cancel()
+        self._wakeup_at = when
+        if when <= self.now:
+            self._wakeup = self._loop.call_soon(self._on_wakeup)
+        elif heap:
+            self._wakeup = self._loop.call_at(when - self._offset, self._on_wakeup)
+
+    def _on_wakeup(self) -> None:
+        self.now = max(self.tick(), self._wakeup_at)
+        self._wakeup, self._wakeup_at = None, math.inf
+        self.drain()
+
+    def drain(self) -> None:
+        heap, first, last = self._heap, self._first, self._last
+        while heap and heap[0][0] <= self.now:
+            when, _, item = heapq.heappop(heap)
+            if self._timers.get(item) == when:
+                self.cancel(*item)
+                self.add(*item)
+        with collector_paused():
+            while first or last:
+                item = (first or last).popleft()
+                self._queued.remove(item)
+                item[0](item[1])
+        while self._settle_waiters and not self._awaited:
+            self._settle_waiters.pop().set_result(None)
+        self.wake()
+
+    async def settle(self, limit: float) -> bool:
+        self.tick()
+        rest: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._settle_waiters.append(rest)
+        try:
+            self.drain()
+            await asyncio.wait([rest], timeout=limit)
+        finally:
+            if not rest.done():
+                self._settle_waiters.remove(rest)
+        self.tick()
+        return rest.done()

@@ -18,24 +18,22 @@ from rollsure.core.errors import InputError
 from rollsure.core.objects import GroupKind, Object, Ref, dig, group_kind
 from rollsure.embedded import loading
 from rollsure.embedded import nodes as node_descriptions
-from rollsure.embedded.api import eviction, refusals
-from rollsure.embedded.api.registry import DEFAULT_CLASS
-from rollsure.embedded.api.server import ApiServer
-from rollsure.embedded.api.store import Observer, key_of
-from rollsure.embedded.api.watching import QueryView, in_version
+from rollsure.embedded.api import refusals
+from rollsure.embedded.api.defaults import DEFAULT_CLASS
+from rollsure.embedded.api.server import DISRUPTION_BUDGET, ApiServer, may_evict
+from rollsure.embedded.api.store import Observer, QueryView, in_version, key_of
 from rollsure.embedded.assumptions import Assumption
+from rollsure.embedded.clock import WorkQueue
 from rollsure.embedded.controllers.daemon_set import DaemonSets
 from rollsure.embedded.controllers.deployment import Deployments
-from rollsure.embedded.controllers.garbage import GarbageCollector
 from rollsure.embedded.controllers.job import Jobs
+from rollsure.embedded.controllers.lifecycle import GarbageCollector, Initializer
 from rollsure.embedded.controllers.network import ENDPOINT_SLICE, Network
 from rollsure.embedded.controllers.replica_set import ReplicaSets, ReplicationControllers
-from rollsure.embedded.controllers.setup import Initializer
 from rollsure.embedded.controllers.stateful_set import StatefulSets
 from rollsure.embedded.controllers.volumes import PROVISIONER, Volumes
 from rollsure.embedded.node.kubelet import Kubelet
 from rollsure.embedded.node.scheduler import Scheduler
-from rollsure.embedded.workqueue import WorkQueue
 
 START = 1_767_225_600.0  # 2026-01-01T00:00:00Z
 
@@ -49,7 +47,7 @@ _MODELLED = (
     | {kinds.JOB, kinds.POD, kinds.SERVICE, kinds.INGRESS, kinds.CLAIM, kinds.VOLUME}
     | {kinds.STORAGE_CLASS, kinds.NAMESPACE, kinds.NODE, kinds.QUOTA, kinds.LIMIT_RANGE}
     | {kinds.SERVICE_ACCOUNT, kinds.CRD, kinds.CONTROLLER_REVISION, kinds.EVENT}
-    | {ENDPOINT_SLICE, eviction.DISRUPTION_BUDGET, ("coordination.k8s.io", "Lease")}
+    | {ENDPOINT_SLICE, DISRUPTION_BUDGET, ("coordination.k8s.io", "Lease")}
 )
 _DEFAULT_STORAGE_CLASS = {
     "apiVersion": "storage.k8s.io/v1",
@@ -217,7 +215,7 @@ class EmbeddedCluster:
     async def evict(self, pod: Ref, *, uid: str) -> bool:
         found = await self.get(pod)
         if found and found["metadata"]["uid"] == uid:
-            if not eviction.may_evict(found, self._store):
+            if not may_evict(found, self._store):
                 return False
             self._server.delete(found)
             self._queue.wake()

@@ -6,7 +6,7 @@ from rollsure.core.objects import Object
 from rollsure.embedded import loading
 from rollsure.embedded.api import discovery
 from rollsure.embedded.api.server import ApiServer
-from rollsure.embedded.workqueue import WorkQueue
+from rollsure.embedded.clock import WorkQueue
 
 
 def applied(body: Object, live: Object | None) -> Object:

@@ -7,10 +7,10 @@ from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds
 from rollsure.core.objects import Object, conditions, created, group_kind, parse_time
 from rollsure.embedded import nodes
-from rollsure.embedded.api import decoding, defaults, patches
+from rollsure.embedded.api import apply, decoding, defaults
 from rollsure.embedded.api.server import ApiServer
 from rollsure.embedded.api.store import key_of, with_metadata
-from rollsure.embedded.controllers import history
+from rollsure.embedded.controllers import pods
 from rollsure.embedded.controllers.network import ENDPOINT_SLICE
 
 _WITH_STATUS = kinds.SERVING | {kinds.JOB, kinds.POD}
@@ -33,7 +33,7 @@ def load(server: ApiServer, objects: Iterable[Object]) -> None:
         stored = _as_stored(obj)
         if "uid" not in stored["metadata"]:
             stored = store.with_uid(stored)
-        if applied := patches.last_applied(obj):
+        if applied := apply.last_applied(obj):
             with suppress(ApiError):  # an annotation can hold anything
                 identity = {"apiVersion": obj["apiVersion"], "kind": obj["kind"]}
                 server.last_applied[stored["metadata"]["uid"]] = decoding.decode(applied | identity)
@@ -64,7 +64,7 @@ def _as_stored(obj: Object) -> Object:
         )
     if kind in kinds.SERVING | {kinds.JOB}:
         obj["spec"] = _as_applied(obj)["spec"]
-    if kind == kinds.CONTROLLER_REVISION and (template := history.revision_template(obj)):
+    if kind == kinds.CONTROLLER_REVISION and (template := pods.revision_template(obj)):
         holder = {**obj, "kind": "ReplicaSet", "spec": {"template": template}}
         template = _as_applied(holder)["spec"]["template"]
         obj["data"] = {"spec": {"template": {"$patch": "replace", **template}}}

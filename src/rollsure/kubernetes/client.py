@@ -25,7 +25,7 @@ async def connect(
     """
     settings = load(kubeconfig, context, namespace, as_user, as_groups)
     with tls.system_authorities_deferred():
-        from rollsure.kubernetes.verbs import HttpCluster
+        from rollsure.kubernetes.cluster import HttpCluster
 
     cluster = HttpCluster(settings, patience, timings or Timings())
     try:

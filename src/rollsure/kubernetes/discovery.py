@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from rollsure.cluster.protocol import ApiError, Resource
 from rollsure.core.errors import ForbiddenError, InputError
 from rollsure.core.objects import GroupKind, Object, dig
-from rollsure.kubernetes.shared import SharedTasks
+from rollsure.kubernetes.shared_tasks import SharedTasks
 from rollsure.kubernetes.transport import Request, Transport
 
 _API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9][a-z0-9-]*")

@@ -1,12 +1,117 @@
 """Says in plain words why a request got no reply."""
 
+import json
 import os
+import re
 import socket
 import ssl
+from collections.abc import Iterable
+from enum import Enum, auto
+from typing import Any
 
 import aiohttp
 
-from rollsure.core.errors import UnauthorizedError
+from rollsure.cluster.protocol import ApiError, StatusCause
+from rollsure.core.errors import ForbiddenError, RollsureError, UnauthorizedError
+from rollsure.core.objects import dig
+from rollsure.kubernetes.settings import Timings
+
+_DENIED = re.compile(
+    r'User "(?P<who>.*?)" cannot (?P<verb>\S+) (?:path "(?P<path>.*?)"|resource "(?P<resource>.*?)"'
+    r' in API group "(?P<group>.*?)"(?: in the namespace "(?P<namespace>.*?)")?)'
+)
+_ESCALATION = "is attempting to grant RBAC permissions not currently held"
+_WARNING = re.compile(r'(?:^|,)\s*299 \S+ "((?:[^"\\]|\\.)*)"')
+_EXCERPT = 200
+
+
+def from_reply(code: int, body: bytes) -> ApiError:
+    """A reply that is no Status, such as a load balancer's page, has an empty `reason`."""
+    try:
+        status = json.loads(body)
+    except (ValueError, RecursionError):
+        status = None
+    if dig(status, "kind") == "Status":
+        return from_status(status, code)
+    text = " ".join(re.sub(r"<[^<>]*>", " ", body[:8192].decode(errors="replace")).split())
+    return ApiError(code, "", f"HTTP {code}: {text[:_EXCERPT]}" if text else f"HTTP {code}")
+
+
+def from_status(status: Any, code: int) -> ApiError:
+    causes = dig(status, "details", "causes")
+    return ApiError(
+        code,
+        str(dig(status, "reason") or "Unknown"),
+        str(dig(status, "message") or f"HTTP {code}"),
+        causes=[
+            StatusCause(*(str(dig(cause, key, default="")) for key in StatusCause._fields))
+            for cause in (causes if isinstance(causes, list) else ())
+        ],
+        about=str(dig(status, "details", "kind", default="")),
+    )
+
+
+def is_denial(error: ApiError) -> bool:
+    """An admission controller's answer, which may come with any code."""
+    return "denied the request" in error.summary or "denied request" in error.summary
+
+
+def is_expired(error: ApiError) -> bool:
+    """The server cannot serve from that resource version: it is too old, or too new."""
+    return error.status == 410 or "Too large resource version" in error.summary
+
+
+def is_disruption_budget(error: ApiError) -> bool:
+    named = any(cause.reason == "DisruptionBudget" for cause in error.causes)
+    return error.status == 429 and (named or "disruption budget" in error.summary)
+
+
+def is_another_object(error: ApiError) -> bool:
+    """A precondition on the UID or the resource version failed."""
+    return error.status == 409 and "precondition" in error.summary.lower()
+
+
+def lacks_rights(error: ApiError) -> bool:
+    if error.status != 403 or is_denial(error):
+        return False
+    return not error.reason or _ESCALATION in error.summary or bool(_DENIED.search(error.summary))
+
+
+def to_error(error: ApiError) -> RollsureError:
+    if not lacks_rights(error):
+        return error
+    if denied := _DENIED.search(error.summary):
+        return _forbidden(denied, error.summary)
+    if error.reason:
+        fix = "An account may grant only rights that it has. Give it those, or escalate and bind."
+        first, *rest = error.summary.splitlines()
+        return ForbiddenError(first.rstrip(":"), fix=fix, evidence=rest)
+    return ForbiddenError(
+        f"a gateway in front of the API server refused the request ({error.summary})",
+        fix="Check that this machine's address and this account may reach the cluster.",
+    )
+
+
+def _forbidden(denied: re.Match[str], message: str) -> ForbiddenError:
+    who, verb, namespace = denied["who"], denied["verb"], denied["namespace"]
+    if denied["path"]:
+        what, where, role = denied["path"], "", "ClusterRole"
+    else:
+        plural, slash, subresource = denied["resource"].partition("/")
+        what = ".".join(filter(None, (plural, denied["group"]))) + slash + subresource
+        where = f' in namespace "{namespace}"' if namespace else " across the cluster"
+        role = "Role" if namespace else "ClusterRole"
+    fix = f'Bind "{who}" to a {role} that allows {verb} on {what}{where}.'
+    if who == "system:anonymous":
+        fix = "The server saw no credential. Check the user of this kubeconfig context."
+    return ForbiddenError(f'"{who}" may not {verb} {what}{where}', fix=fix, evidence=[message])
+
+
+def parse_warnings(headers: Iterable[str]) -> list[str]:
+    quoted = (text for header in headers for text in _WARNING.findall(header))
+    plain = (re.sub(r"\\(.)", r"\1", text) for text in quoted)
+    return [text.encode(errors="replace").decode() for text in plain]
+
 
 NO_REPLY = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
@@ -76,3 +181,65 @@ def _untrusted(reason: str, url: str) -> UnauthorizedError:
 
 def _tls_reason(error: BaseException) -> str:
     return str(getattr(error, "reason", None) or "no reason given").lower().replace("_", " ")
+
+
+class RefusalKind(Enum):
+    FINAL = auto()
+    DOUBTFUL = auto()  # final, unless the server has only just started
+    TRANSIENT = auto()  # worth a few more tries
+    WEBHOOK = auto()
+    UNAVAILABLE = auto()  # says nothing of the request, so it ends as no contact
+
+
+_WEBHOOK = re.compile(r"failed calling webhook|conversion webhook for .* failed")
+_OWN_FAULT = re.compile(r"failed to create typed|failed to create manager|PodDisruptionBudget")
+_SERVER_FAULT = re.compile(
+    r"etcdserver: (?!request is too large)|rpc error: code = (?!ResourceExhausted)"
+    r"|connection refused|connection reset|context (deadline exceeded|canceled)|i/o timeout"
+    r"|shutting down|leader changed|database is locked"
+)
+# Admission plugins say these with 403 or 409, of their own state and not of the request.
+_NOT_YET = re.compile(
+    r"not yet ready to handle request|caches not synchronized"
+    r"|status unknown for quota|Operation cannot be fulfilled on resourcequotas"
+)
+
+
+def classify(error: ApiError, *, has_retry_after: bool = False) -> RefusalKind:
+    if is_denial(error) or is_expired(error) or is_disruption_budget(error):
+        return RefusalKind.FINAL
+    if error.status >= 500:
+        return _server_error(error, has_retry_after)
+    if error.status in (408, 429):
+        return RefusalKind.UNAVAILABLE
+    if error.status in (403, 409) and _NOT_YET.search(error.summary):
+        return RefusalKind.WEBHOOK
+    unrouted = error.status == 404 and not error.reason
+    if error.status == 401 or unrouted or lacks_rights(error):
+        return RefusalKind.DOUBTFUL
+    return RefusalKind.FINAL
+
+
+def _server_error(error: ApiError, has_retry_after: bool) -> RefusalKind:
+    if _WEBHOOK.search(error.summary):
+        return RefusalKind.WEBHOOK
+    if error.status == 501 or _OWN_FAULT.search(error.summary):
+        return RefusalKind.FINAL
+    passing = has_retry_after or error.reason in ("", "ServerTimeout")
+    if error.status > 500 or passing or _SERVER_FAULT.search(error.summary):
+        return RefusalKind.UNAVAILABLE
+    return RefusalKind.TRANSIENT
+
+
+def retry_for(kind: RefusalKind, timings: Timings) -> float:
+    """Returns how many seconds such a refusal is retried before it is raised."""
+    if kind is RefusalKind.FINAL:
+        return 0.0
+    return timings.retry_webhook if kind is RefusalKind.WEBHOOK else timings.retry_refusal
+
+
+def retry_delay(attempts: int, retry_after: float, chance: float) -> float:
+    """`chance`, from 0 to 1, keeps requests that failed together from returning together."""
+    if retry_after:
+        return retry_after * (1 + chance / 10)
+    return 0.0 if attempts <= 1 else min(0.025 * 2.0 ** min(attempts, 6), 1.0) * (1 - chance / 2)

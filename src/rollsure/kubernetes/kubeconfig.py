@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from rollsure.core.errors import InputError
-from rollsure.kubernetes.configfiles import (
+from rollsure.kubernetes.kubeconfig_files import (
     Merged,
     Section,
     is_pasted,

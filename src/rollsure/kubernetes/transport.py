@@ -9,6 +9,7 @@ import random
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -19,11 +20,44 @@ from rollsure.cluster.protocol import ApiError
 from rollsure.core.errors import InputError, RollsureError, UnauthorizedError, UnreachableError
 from rollsure.core.objects import Object
 from rollsure.core.version import __version__
-from rollsure.kubernetes import failures, proxies, retries, status
-from rollsure.kubernetes.clock import ServerClock
+from rollsure.kubernetes import failures, proxies
 from rollsure.kubernetes.credentials import Credentials, Identity
-from rollsure.kubernetes.retries import RefusalKind
+from rollsure.kubernetes.failures import RefusalKind
 from rollsure.kubernetes.settings import Settings, Timings
+
+_CLOCK_TOLERANCE = 2.0
+
+
+def _elapsed() -> float:
+    """A lock expires while this machine sleeps, so that time must count."""
+    boot_time = getattr(time, "CLOCK_BOOTTIME", None)
+    return time.monotonic() if boot_time is None else time.clock_gettime(boot_time)
+
+
+class ServerClock:
+    """Monotonic, but for one step at the first reply where this machine's clock is wrong."""
+
+    def __init__(self) -> None:
+        self._offset = time.time() - _elapsed()
+        self._is_set = False
+
+    def now(self) -> float:
+        return _elapsed() + self._offset
+
+    def set_once(self, date: str, round_trip: float) -> None:
+        if self._is_set:
+            return
+        self._is_set = True
+        try:
+            stamped = parsedate_to_datetime(date).timestamp() + 0.5  # the header drops fractions
+        except ValueError:
+            return
+        skew = stamped - self.now()
+        if (
+            not -_CLOCK_TOLERANCE - round_trip <= skew <= _CLOCK_TOLERANCE
+        ):  # a slow reply is no skew
+            self._offset += skew
+
 
 _T = TypeVar("_T")
 Reader = Callable[[aiohttp.ClientResponse], Awaitable[_T]]
@@ -135,7 +169,7 @@ class Transport:
                 self._note_no_reply(error, tries)
             else:
                 refusal, retry_after = (
-                    status.from_reply(response.status, body),
+                    failures.from_reply(response.status, body),
                     _retry_after(response),
                 )
                 if not self._may_retry(request, refusal, retry_after, identity, tries):
@@ -194,7 +228,7 @@ class Transport:
         elif self._is_down:
             self._is_down, self._back_since = False, time.monotonic()
         self.clock.set_once(response.headers.get("Date", ""), time.monotonic() - sent)
-        for warning in status.parse_warnings(response.headers.getall("Warning", ())):
+        for warning in failures.parse_warnings(response.headers.getall("Warning", ())):
             self._warn(warning)
         return response
 
@@ -242,7 +276,7 @@ class Transport:
             tries.renewed = True
             return True
         tries.renewed = error.status == 401
-        kind = retries.classify(error, has_retry_after=after > 0)
+        kind = failures.classify(error, has_retry_after=after > 0)
         if request.once and error.status >= 500:
             return False
         if kind is RefusalKind.UNAVAILABLE:
@@ -253,7 +287,7 @@ class Transport:
             if _permission(request) not in self._allowed:
                 return False
         # These must end as the server's own refusal, so they stop short of patience.
-        last = tries.first.setdefault(kind, now) + retries.retry_for(kind, self.timings)
+        last = tries.first.setdefault(kind, now) + failures.retry_for(kind, self.timings)
         return now < min(last, tries.started + self.patience - max(after * 1.1, 1.0))
 
     async def _pause(self, tries: _Tries, within: float, retry_after: float, reason: str) -> None:
@@ -267,7 +301,7 @@ class Transport:
         if is_last and not (tries.renewed and tries.failures == 1):
             raise self.unreachable(reason, retry_after)
         await asyncio.sleep(
-            min(retries.retry_delay(tries.failures, retry_after, random.random()), left)
+            min(failures.retry_delay(tries.failures, retry_after, random.random()), left)
         )
 
     def _final(self, error: ApiError) -> RollsureError:
@@ -284,7 +318,7 @@ class Transport:
             return failures.proxy_login(self.url)
         if error.status < 400:
             return self.not_an_api_server(f"it redirects (HTTP {error.status})")
-        return status.to_error(error)
+        return failures.to_error(error)
 
 
 def release(response: aiohttp.ClientResponse) -> None:

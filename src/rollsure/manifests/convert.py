@@ -11,7 +11,7 @@ from typing import Any
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import FieldPath, Manifest, format_field_path
 from rollsure.core.objects import Object
-from rollsure.manifests import limits, lists, scalars, validate
+from rollsure.manifests import documents, limits, scalars, validate
 
 # The official client's classes, such as V1Deployment, give no group.
 _MODEL_NAME = re.compile(r"(V[0-9]+)([A-Z]\w+)")
@@ -45,7 +45,7 @@ def from_objects(objects: Iterable[object]) -> list[Manifest]:
             value = _implied_type(given) | value
         # A cdk8s Chart gives a list.
         for obj in value if isinstance(value, list) else [value]:
-            manifests += lists.flatten(
+            manifests += documents.flatten(
                 Manifest(obj, origin.file or name, origin.line, origin.locate)
             )
         limits.check_count(len(manifests), name)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 from rollsure.core.errors import InputError, refuse_damaged
 from rollsure.core.manifest import FieldPath
 from rollsure.manifests import limits, scalars
-from rollsure.manifests.document import Document
+from rollsure.manifests.documents import Document
 
 _SPACE = re.compile(r"[ \t\n]*")
 _PUNCTUATION = re.compile(r"[ \t\n,:]*")

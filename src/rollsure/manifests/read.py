@@ -11,8 +11,8 @@ from rollsure.core.errors import InputError
 from rollsure.core.garbage_collection import collector_paused
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
-from rollsure.manifests import json_text, limits, lists, sources, validate, yaml_errors, yaml_text
-from rollsure.manifests.document import Document
+from rollsure.manifests import json_text, limits, sources, validate, yaml_text
+from rollsure.manifests.documents import Document, flatten
 from rollsure.manifests.sources import Source
 
 _Splitter = Callable[[str, str, int], Iterator[yaml_text.Chunk]]
@@ -121,7 +121,7 @@ def _parse(chunk: yaml_text.Chunk, budget: limits.Budget, as_json: InputError | 
     try:
         document = yaml_text.parse(chunk, budget)
     except InputError as error:
-        is_template = error.fix == yaml_errors.RENDER_FIX
+        is_template = error.fix == yaml_text.RENDER_FIX
         raise error if is_template or not as_json else as_json from None
     # YAML reads a JSON comment as part of the next key, and that field would silently go missing.
     if as_json and _has_comment_key(document.value):
@@ -141,7 +141,7 @@ def _manifests(documents: list[Document]) -> list[Manifest]:
     for document in documents:
         value = _copy(document.value) if document.has_aliases else document.value
         whole = Manifest(value, document.file, document.line, document.locate)
-        manifests += lists.flatten(whole, document.item_lines)
+        manifests += flatten(whole, document.item_lines)
         limits.check_count(len(manifests), document.file)
     return manifests
 

@@ -2,9 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from rollsure.core import workloads
-from rollsure.core.objects import Object, dig, labels
-from rollsure.embedded.api import resources
+from rollsure.core import kinds, workloads
+from rollsure.core.objects import Object, dig, group_kind, labels
+from rollsure.core.pods import is_finished
+from rollsure.core.selectors import Requirement
+from rollsure.embedded.api import discovery, resources
+from rollsure.embedded.api.resources import Amounts
+from rollsure.embedded.api.store import Key, Store, key_of
+from rollsure.embedded.clock import WorkQueue
 
 _ENFORCE = "pod-security.kubernetes.io/enforce"
 _BASELINE_CAPABILITIES = frozenset(
@@ -114,3 +119,157 @@ def pod_security_violation(spec: Object, namespace: Object | None) -> str:
 def _named(noun: str, names: list[str]) -> str:
     quoted = ", ".join(f'"{name}"' for name in names)
     return f"{noun}{'s' * (len(names) > 1)} {quoted}"
+
+
+_ONE = 1000
+_MUST_BE_STATED = frozenset(
+    f"{part}{name}" for part in ("", "limits.", "requests.") for name in ("cpu", "memory")
+)
+
+
+class Quotas:
+    def __init__(self, store: Store, queue: WorkQueue) -> None:
+        self._store = store
+        self._queue = queue
+        self._used: dict[str, dict[Key, Amounts]] = {}
+        store.handlers[kinds.QUOTA].append(self._on_quota)
+
+    def refusal(self, obj: Object, old: Object | None) -> str:
+        for key, used in self._used.get(obj["metadata"].get("namespace", ""), {}).items():
+            quota = self._store.get(key)
+            assert quota
+            if not _is_in_scope(obj, quota):
+                continue
+            hard = quota["spec"].get("hard", {})
+            if not old and (unstated := _unstated(obj, hard)):
+                return f"failed quota: {key[2]}: must specify {unstated}"
+            wanted = _usage(obj, quota)
+            resources.add(wanted, _usage(old, quota), -1)
+            over = sorted(
+                name
+                for name, amount in wanted.items()
+                if amount > 0
+                and name in hard
+                and used.get(name, 0) + amount > resources.milli(hard[name])
+            )
+            if over:
+                limited = ",".join(f"{name}={hard[name]}" for name in over)
+                return (
+                    f"exceeded quota: {key[2]}, requested: {_listed(wanted, over)},"
+                    f" used: {_listed(used, over)}, limited: {limited}"
+                )
+        return ""
+
+    def _on_quota(self, old: Object | None, new: Object | None) -> None:
+        if not new:
+            assert old
+            del self._used[key_of(old)[1]][key_of(old)]
+            return
+        if old:
+            if old["spec"] != new["spec"]:
+                self._queue.add(self._report, key_of(new), last=True)
+            return
+        if not self._used:
+            self._store.observers.append(self._on_write)
+        key = key_of(new)
+        used: Amounts = {}
+        for obj in self._store.everything(key[1]):
+            resources.add(used, _usage(obj, new))
+        # A loaded quota has counted objects that may not have been loaded with it.
+        used.update(resources.amounts(dig(new, "status", "used")))
+        self._used.setdefault(key[1], {})[key] = used
+        self._queue.add(self._report, key, last=True)
+
+    def _on_write(self, _: float, old: Object | None, new: Object | None) -> None:
+        obj = new or old
+        assert obj
+        if obj["kind"] in ("Event", "ResourceQuota") or _uses_the_same(old, new):
+            return
+        for key, used in self._used.get(obj["metadata"].get("namespace", ""), {}).items():
+            quota = self._store.get(key)
+            assert quota
+            resources.add(used, _usage(old, quota), -1)
+            resources.add(used, _usage(new, quota))
+            self._queue.add(self._report, key, last=True)
+
+    def _report(self, key: Key) -> None:
+        if quota := self._store.get(key):
+            hard, used = quota["spec"].get("hard", {}), self._used[key[1]][key]
+            reported = dig(quota, "status", "used", default={})
+            texts = {name: resources.to_text(name, used.get(name, 0)) for name in hard}
+            if resources.amounts(reported) == resources.amounts(texts):
+                texts = reported
+            self._store.put_status(quota, {"hard": hard, "used": texts})
+
+
+def _uses_the_same(old: Object | None, new: Object | None) -> bool:
+    if not (old and new):
+        return False
+    if new["kind"] == "Pod":
+        return is_finished(old) == is_finished(new)
+    return new["kind"] not in ("Service", "PersistentVolumeClaim")
+
+
+def _listed(amounts: Amounts, names: list[str]) -> str:
+    return ",".join(f"{name}={resources.to_text(name, amounts.get(name, 0))}" for name in names)
+
+
+def _usage(obj: Object | None, quota: Object) -> Amounts:
+    if not obj or not _is_in_scope(obj, quota):
+        return {}
+    kind = group_kind(obj)
+    plural = discovery.plural(kind[1])
+    usage = {f"count/{plural}.{kind[0]}".rstrip("."): _ONE}
+    if kind[0] or (kind == kinds.POD and is_finished(obj)):
+        return usage
+    usage[plural] = _ONE
+    if kind == kinds.POD:
+        for name, amount in resources.of_pod(obj["spec"]).items():
+            usage[name] = usage[f"requests.{name}"] = amount
+        for name, amount in resources.of_pod(obj["spec"], "limits").items():
+            usage[f"limits.{name}"] = amount
+    elif kind == kinds.CLAIM:
+        size = resources.milli(dig(obj, "spec", "resources", "requests", "storage", default="0"))
+        prefix = f"{obj['spec'].get('storageClassName')}.storageclass.storage.k8s.io/"
+        usage |= {"requests.storage": size, f"{prefix}requests.storage": size}
+        usage[prefix + plural] = _ONE
+    elif kind == kinds.SERVICE and obj["spec"].get("type") in ("NodePort", "LoadBalancer"):
+        usage["services.nodeports"] = _ONE * len(obj["spec"].get("ports", ()))
+        usage["services.loadbalancers"] = _ONE * (obj["spec"]["type"] == "LoadBalancer")
+    return usage
+
+
+def _is_in_scope(obj: Object, quota: Object) -> bool:
+    scopes = [{"scopeName": name} for name in quota["spec"].get("scopes", ())]
+    scopes += dig(quota, "spec", "scopeSelector", "matchExpressions", default=())
+    if not scopes or obj["kind"] != "Pod":
+        return not scopes
+    spec = obj["spec"]
+    traits = {
+        "BestEffort" if resources.qos_class(spec) == "BestEffort" else "NotBestEffort": "",
+        "Terminating" if "activeDeadlineSeconds" in spec else "NotTerminating": "",
+    }
+    if "priorityClassName" in spec:
+        traits["PriorityClass"] = spec["priorityClassName"]
+    return all(
+        Requirement(
+            one.get("scopeName", ""), one.get("operator", "Exists"), tuple(one.get("values", ()))
+        ).holds(traits)
+        for one in scopes
+    )
+
+
+def _unstated(obj: Object, hard: Object) -> str:
+    if group_kind(obj) != kinds.POD or "resources" in obj["spec"]:
+        return ""
+    found = []
+    for name in sorted(_MUST_BE_STATED.intersection(hard)):
+        part, _, resource = name.rpartition(".")
+        lacking = sorted(
+            container["name"]
+            for container in workloads.containers(obj["spec"])
+            if not dig(container, "resources", part or "requests", resource)
+        )
+        if lacking:
+            found.append(f"{name} for: {','.join(lacking)}")
+    return "; ".join(found)

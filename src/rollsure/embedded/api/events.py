@@ -3,7 +3,7 @@
 from rollsure.core import kinds
 from rollsure.core.objects import Object
 from rollsure.embedded.api.store import Store
-from rollsure.embedded.workqueue import WorkQueue
+from rollsure.embedded.clock import WorkQueue
 
 BURST = 25
 REFILL_SECONDS = 300

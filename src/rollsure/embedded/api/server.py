@@ -3,25 +3,34 @@
 from collections.abc import Callable
 
 from rollsure.cluster.protocol import ApiError, Propagation, Resource
-from rollsure.core import kinds, merge_patch
-from rollsure.core.objects import GroupKind, Object, dig, format_time, group_kind
+from rollsure.core import kinds, merge_patch, selectors, workloads
+from rollsure.core.objects import (
+    GroupKind,
+    Object,
+    dig,
+    format_time,
+    group_kind,
+    is_terminating,
+    is_true,
+    labels,
+    namespace,
+)
 from rollsure.embedded import nodes
 from rollsure.embedded.api import (
     admission,
+    apply,
     decoding,
     defaults,
-    patches,
     pod_validation,
     refusals,
-    registry,
     resources,
     validation,
 )
+from rollsure.embedded.api.admission import Quotas
 from rollsure.embedded.api.discovery import ServedKinds
 from rollsure.embedded.api.events import Recorder
-from rollsure.embedded.api.quota import Quotas
 from rollsure.embedded.api.store import Handler, Key, Store, key_of, with_metadata
-from rollsure.embedded.workqueue import WorkQueue
+from rollsure.embedded.clock import WorkQueue
 
 FOREGROUND, ORPHAN = "foregroundDeletion", "orphan"
 _MODIFIED = "the object has been modified; please apply your changes to the latest version"
@@ -61,7 +70,7 @@ class ApiServer:
         if old:
             last = self.last_applied.get(old["metadata"]["uid"], {})
             is_typed = not kinds.is_custom(group_kind(old))
-            merged = patches.three_way(old, last, decoding.with_zeros(wanted, obj), typed=is_typed)
+            merged = apply.three_way(old, last, decoding.with_zeros(wanted, obj), typed=is_typed)
         elif "uid" in wanted["metadata"]:
             why = "uid mismatch: the provided object specified a UID, and no object was found"
             raise refusals.conflict(resource, wanted["metadata"]["name"], why)
@@ -150,7 +159,7 @@ class ApiServer:
     def _free_name(self, kind: GroupKind, metadata: Object) -> str:
         while True:
             self._names += 1
-            name = f"{metadata['generateName'][:58]}{registry.name_suffix(self._names)}"
+            name = f"{metadata['generateName'][:58]}{defaults.name_suffix(self._names)}"
             if not self.store.get((kind, metadata.get("namespace", ""), name)):
                 return name
 
@@ -163,12 +172,12 @@ class ApiServer:
             obj = nodes.complete(obj)
         if old:
             self._check_preconditions(resource, obj, old)
-            obj = registry.for_update(obj, old, self.store, has_status=resource.has_status)
+            obj = defaults.for_update(obj, old, self.store, has_status=resource.has_status)
             if {**obj, "apiVersion": old["apiVersion"]} == old:
                 return obj
         else:
             self._check_namespace(resource, obj)
-            obj = registry.for_create(obj, self.store, has_status=resource.has_status)
+            obj = defaults.for_create(obj, self.store, has_status=resource.has_status)
         validation.check(obj, old)
         if resource is self._pods and not old:
             obj = self._admitted_pod(obj, name)
@@ -215,3 +224,28 @@ class ApiServer:
             raise refusals.forbidden(self._pods, pod["metadata"]["name"], why)
         status = {"phase": "Pending", "qosClass": resources.qos_class(spec)}
         return {**pod, "spec": spec, "status": status}
+
+
+DISRUPTION_BUDGET = ("policy", "PodDisruptionBudget")
+
+
+def may_evict(pod: Object, store: Store) -> bool:
+    if is_terminating(pod) or pod["status"].get("phase") != "Running":
+        return True
+    for budget in store.all(DISRUPTION_BUDGET, namespace(pod)):
+        spec = budget.get("spec", {})
+        selector = workloads.selector(budget)
+        if "selector" not in spec or not selectors.matches(selector, labels(pod)):
+            continue
+        pods = store.all(kinds.POD, namespace(pod))
+        pods = [one for one in pods if selectors.matches(selector, labels(one))]
+        staying = [one for one in pods if not is_terminating(one)]
+        healthy = sum(is_true(one, "Ready") for one in staying)
+        needed = workloads.scaled(spec.get("minAvailable", 0), len(staying), round_up=True)
+        if (most := spec.get("maxUnavailable")) is not None:
+            needed = len(staying) - workloads.scaled(most, len(staying), round_up=True)
+        is_ready = is_true(pod, "Ready")
+        is_exempt = not is_ready and dig(spec, "unhealthyPodEvictionPolicy") == "AlwaysAllow"
+        if healthy - is_ready < needed and not is_exempt:
+            return False
+    return True

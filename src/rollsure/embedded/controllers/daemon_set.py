@@ -5,11 +5,17 @@ from collections import defaultdict
 from rollsure.core import kinds, workloads
 from rollsure.core.objects import Object, annotations, dig, labels
 from rollsure.core.shapes import REQUIRED
-from rollsure.embedded.api.registry import TEMPLATE_GENERATION
+from rollsure.embedded.api.defaults import TEMPLATE_GENERATION
 from rollsure.embedded.api.server import ApiServer
 from rollsure.embedded.api.store import key_of, with_metadata
-from rollsure.embedded.controllers import history
-from rollsure.embedded.controllers.pods import PodOwner, PodSet, without_zeros
+from rollsure.embedded.controllers.pods import (
+    REVISION_LABEL,
+    PodOwner,
+    PodSet,
+    current_revision,
+    truncate_history,
+    without_zeros,
+)
 from rollsure.embedded.node import placement
 
 _GENERATION_LABEL = "pod-template-generation"
@@ -49,7 +55,7 @@ class _Daemons(PodSet):
 
     def is_old(self, pod: Object) -> bool:
         found = labels(pod)
-        is_other = found.get(history.REVISION_LABEL) != self.hash
+        is_other = found.get(REVISION_LABEL) != self.hash
         return is_other and found.get(_GENERATION_LABEL) != self.generation
 
     def beside(self, name: str) -> list[str]:
@@ -87,7 +93,7 @@ class DaemonSets(PodOwner):
             if owner["spec"]["updateStrategy"]["type"] == "RollingUpdate":
                 self._update(owner, pods)
         if not pods.old and not pods.is_truncated:
-            history.truncate_history(self.server, owner, [pods.hash])
+            truncate_history(self.server, owner, [pods.hash])
             pods.is_truncated = True
         self.store.put_status(owner, self._status(owner, pods))
 
@@ -96,9 +102,7 @@ class DaemonSets(PodOwner):
             (owner["metadata"]["generation"], self._node_changes),
             False,
         )
-        pods.hash = labels(history.current_revision(self.server, owner)).get(
-            history.REVISION_LABEL, ""
-        )
+        pods.hash = labels(current_revision(self.server, owner)).get(REVISION_LABEL, "")
         pods.generation = annotations(owner).get(TEMPLATE_GENERATION, "")
         pods.old = {name: None for name, pod in pods.active.items() if pods.is_old(pod)}
         spec = _tolerant(workloads.pod_spec(owner))
@@ -163,7 +167,7 @@ class DaemonSets(PodOwner):
         spec["affinity"] = {**spec.get("affinity", {}), **affinity}
         own = {
             **labels(template),
-            history.REVISION_LABEL: pods.hash,
+            REVISION_LABEL: pods.hash,
             _GENERATION_LABEL: pods.generation,
         }
         return not self.create_pod(owner, with_metadata({**template, "spec": spec}, labels=own))

@@ -8,9 +8,9 @@ from rollsure.core import kinds, selectors, workloads
 from rollsure.core.objects import Object, labels
 from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, controller_of, key_of, with_metadata
-from rollsure.embedded.controllers import progress, revisions, sizing
+from rollsure.embedded.controllers import progress, revisions
 from rollsure.embedded.controllers.pods import adopt
-from rollsure.embedded.controllers.sizing import ReplicaLimits
+from rollsure.embedded.controllers.revisions import ReplicaLimits
 
 
 class _Cached(NamedTuple):
@@ -148,9 +148,11 @@ class _Sync:
             return None
         old = [revisions.size_of(one) for one in self._old]
         new = revisions.size_of(found) if (found := self._new) else None
-        if is_paused or sizing.is_scaling_event(self._target, [*old, new] if new else old):
+        if is_paused or revisions.is_scaling_event(self._target, [*old, new] if new else old):
             pods = self._deployment["status"].get("replicas", 0)
-            self._resize(sizing.scale(self._target, new, old, rolling=self._is_rolling, pods=pods))
+            self._resize(
+                revisions.scale(self._target, new, old, rolling=self._is_rolling, pods=pods)
+            )
             if is_paused:
                 self._clean_up()
             self._save(self._counted())
@@ -158,13 +160,15 @@ class _Sync:
         (self._roll if self._is_rolling else self._recreate)(new, old)
         return None if self.is_refused else self._report()
 
-    def _roll(self, new: sizing.ReplicaSetSize | None, old: list[sizing.ReplicaSetSize]) -> None:
+    def _roll(
+        self, new: revisions.ReplicaSetSize | None, old: list[revisions.ReplicaSetSize]
+    ) -> None:
         total = sum(group.size for group in old)
-        if new := new or self._create(sizing.new_size(self._target, 0, total)):
-            self._resize(sizing.roll(self._target, new, old))
+        if new := new or self._create(revisions.new_size(self._target, 0, total)):
+            self._resize(revisions.roll(self._target, new, old))
 
     def _recreate(
-        self, new: sizing.ReplicaSetSize | None, old: list[sizing.ReplicaSetSize]
+        self, new: revisions.ReplicaSetSize | None, old: list[revisions.ReplicaSetSize]
     ) -> None:
         self._resize((group.name, 0) for group in old if group.size)
         self.draining = [one["metadata"]["uid"] for one in self._old if self._has_pods(one)]
@@ -222,7 +226,7 @@ class _Sync:
             notes = {**notes, revisions.REVISION: revision}
             self._deployment = self._store.put(with_metadata(self._deployment, annotations=notes))
 
-    def _create(self, size: int) -> sizing.ReplicaSetSize | None:
+    def _create(self, size: int) -> revisions.ReplicaSetSize | None:
         new = revisions.new_replica_set(self._deployment, self._old, size, self._target)
         while self._store.get(key_of(new)):
             status = self._deployment["status"]
@@ -245,7 +249,7 @@ class _Sync:
             self._announce("True", "NewReplicaSetCreated", f'Created new replica set "{name}"')
         return revisions.size_of(new)
 
-    def _resize(self, steps: Iterable[sizing.Resize]) -> None:
+    def _resize(self, steps: Iterable[revisions.Resize]) -> None:
         for name, size in steps:
             before = self._sets[name]
             if (after := revisions.resized(before, size, self._target)) != before:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rollsure.core import kinds, workloads
 from rollsure.core.objects import Object, dig, labels
-from rollsure.embedded.api import registry
+from rollsure.embedded.api import defaults
 from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, key_of
 from rollsure.embedded.controllers.pods import owned_by, ready_since
@@ -91,7 +91,7 @@ class Network:
     def _publish(self, which: tuple[Key, int]) -> None:
         key, at = which
         service, backends = self._store.get(key), self._backends.get(key)
-        name = f"{key[2]}-{registry.name_suffix(at)}"
+        name = f"{key[2]}-{defaults.name_suffix(at)}"
         old = self._store.get((ENDPOINT_SLICE, key[1], name))
         members = backends.slices[at] if backends and at < len(backends.slices) else {}
         if not (service and backends and (members or not at)):

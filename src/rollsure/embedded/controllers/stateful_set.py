@@ -8,8 +8,16 @@ from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds
 from rollsure.core.objects import Object, dig, labels
 from rollsure.embedded.api.store import with_metadata
-from rollsure.embedded.controllers import history
-from rollsure.embedded.controllers.pods import PodOwner, PodSet, owned_by, without_zeros
+from rollsure.embedded.controllers.pods import (
+    REVISION_LABEL,
+    PodOwner,
+    PodSet,
+    current_revision,
+    owned_by,
+    revision_template,
+    truncate_history,
+    without_zeros,
+)
 
 
 def _ordinal(name: str) -> int:
@@ -39,7 +47,7 @@ class _Members(PodSet):
     def _lists(self, pod: Object) -> Iterator[list[int]]:
         yield self.ordinals
         if pod["metadata"]["name"] in self.active:
-            yield self.by_revision[labels(pod).get(history.REVISION_LABEL, "")]
+            yield self.by_revision[labels(pod).get(REVISION_LABEL, "")]
 
     def first_missing(self, start: int) -> int:
         skipped = bisect_left(self.ordinals, start)
@@ -66,9 +74,7 @@ class StatefulSets(PodOwner):
             # One loaded without its revisions keeps the name that its pods carry.
             is_observed = status.get("observedGeneration") == generation
             known = status.get("updateRevision", "") if is_observed else ""
-            pods.update_revision = history.current_revision(self.server, owner, known)["metadata"][
-                "name"
-            ]
+            pods.update_revision = current_revision(self.server, owner, known)["metadata"]["name"]
             pods.generation, pods.is_truncated = generation, False
         update = pods.update_revision
         current = status.get("currentRevision", update)
@@ -78,7 +84,7 @@ class StatefulSets(PodOwner):
         if len(pods.by_revision[update]) == len(pods.ready) == len(pods.ordinals) == size:
             current = update
             if not pods.is_truncated:
-                history.truncate_history(self.server, owner, [update])
+                truncate_history(self.server, owner, [update])
                 pods.is_truncated = True
         counts = {
             "currentReplicas": len(pods.by_revision[current]),
@@ -150,7 +156,7 @@ class StatefulSets(PodOwner):
         if ordinal - dig(spec, "ordinals", "start", default=0) < _kept_back(owner) and (
             before := self.store.get((kinds.CONTROLLER_REVISION, namespace, current))
         ):
-            template, revision = history.revision_template(before), current
+            template, revision = revision_template(before), current
         volumes = {one["name"]: one for one in template["spec"].get("volumes", ())}
         for claim_name, claim in _claims(owner, ordinal).items():
             mount = claim["metadata"]["name"]
@@ -164,7 +170,7 @@ class StatefulSets(PodOwner):
         own = {
             "apps.kubernetes.io/pod-index": str(ordinal),
             "statefulset.kubernetes.io/pod-name": name,
-            history.REVISION_LABEL: revision,
+            REVISION_LABEL: revision,
         }
         added = {"hostname": name, "subdomain": spec["serviceName"], "volumes": [*volumes.values()]}
         template = {**template, "spec": {**template["spec"], **without_zeros(added)}}

@@ -5,7 +5,7 @@ from collections import Counter
 from rollsure.core import kinds, selectors
 from rollsure.core.objects import Object, dig, labels
 from rollsure.embedded.api import resources
-from rollsure.embedded.api.registry import CLAIM_PROTECTION
+from rollsure.embedded.api.defaults import CLAIM_PROTECTION
 from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, key_of
 from rollsure.embedded.node import placement

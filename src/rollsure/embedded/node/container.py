@@ -1,13 +1,15 @@
 """One container's life, as a generator that yields how long it next waits."""
 
 import math
+import re
 from collections.abc import Generator
 from typing import NamedTuple, Protocol
 
-from rollsure.core.objects import Object
+from rollsure.core import workloads
+from rollsure.core.objects import Object, dig
 from rollsure.embedded.api.events import BURST, REFILL_SECONDS
 from rollsure.embedded.assumptions import Assumption
-from rollsure.embedded.node import timing, wording
+from rollsure.embedded.node import messages
 
 
 class FailureWait(NamedTuple):
@@ -76,7 +78,7 @@ class SimulatedContainer:
         return is_well and not (self.status["ready"] or self.status["restartCount"])
 
     def live(self) -> Waits:
-        if why := wording.invalid_image(self._spec["image"]):
+        if why := messages.invalid_image(self._spec["image"]):
             self._event("InspectFailed", why)
             self._wait("InvalidImageName", why, "Error: InvalidImageName")
             return
@@ -106,25 +108,21 @@ class SimulatedContainer:
             self._event("ErrImageNeverPull", why)
             self._wait("ErrImageNeverPull", why, "Error: ErrImageNeverPull")
             return
-        why, failures = wording.missing_image(image), 0
+        why, failures = messages.missing_image(image), 0
         while True:
             failures += 1
             self._event("Failed", f'Failed to pull image "{image}": {why}')
             self._wait("ErrImagePull", why, "Error: ErrImagePull")
-            yield FailureWait(timing.RETRY_SECONDS)
+            yield FailureWait(RETRY_SECONDS)
             message = f'Back-off pulling image "{image}": ErrImagePull: {why}'
             self._wait("ImagePullBackOff", message, "Error: ImagePullBackOff")
-            yield FailureWait(timing.back_off_seconds(failures))
+            yield FailureWait(back_off_seconds(failures))
 
     def _run(self, failures: int) -> Waits:
         """Ends with the container terminated, or running for good."""
         spec, seconds = self._spec, self._assumption.seconds
         crashes = self._assumption.behaviour == "crashes"
-        fatal = (
-            None
-            if crashes or (self.is_init and self.is_task)
-            else timing.fatal_probe(spec, seconds)
-        )
+        fatal = None if crashes or (self.is_init and self.is_task) else fatal_probe(spec, seconds)
         pause = self._pause(failures)
         self._start(failures)
         if crashes:
@@ -139,7 +137,7 @@ class SimulatedContainer:
             self._exit(143)
         elif self.is_task:
             self._set(ready=not self.is_init and "readinessProbe" not in spec)
-            yield max(seconds, timing.EXIT_SECONDS)
+            yield max(seconds, EXIT_SECONDS)
             self._exit(0)
         else:
             yield from self._serve(seconds)
@@ -149,15 +147,15 @@ class SimulatedContainer:
         return FailureWait if is_endless and failures >= _FAILURES_TO_SETTLE else float
 
     def _serve(self, seconds: float) -> Waits:
-        if started := timing.seconds_to_start(self._spec, seconds):
+        if started := seconds_to_start(self._spec, seconds):
             yield started
             self._set(started=True)
         if self._assumption.behaviour != "never-ready":
-            if wait := timing.seconds_to_ready(self._spec, seconds) - started:
+            if wait := seconds_to_ready(self._spec, seconds) - started:
                 yield wait
             self._set(ready=True)
         elif probe := self._spec.get("readinessProbe"):
-            yield timing.first_probe(probe, started) - started
+            yield first_probe(probe, started) - started
             self._unhealthy("readiness", 1)
             count = 1
             while True:  # as often as the kubelet's own flood control would let through
@@ -168,12 +166,12 @@ class SimulatedContainer:
 
     def _back_off(self, failures: int) -> Waits:
         if failures == 1:  # the first restart is immediate
-            yield timing.CREATION_SECONDS
+            yield CREATION_SECONDS
             return
         metadata, name = self._sandbox.pod["metadata"], self._spec["name"]
         pod = f"{metadata['name']}_{metadata['namespace']}({metadata['uid']})"
-        seconds, pause = timing.back_off_seconds(failures - 1), self._pause(failures)
-        yield pause(timing.CREATION_SECONDS)
+        seconds, pause = back_off_seconds(failures - 1), self._pause(failures)
+        yield pause(CREATION_SECONDS)
         shown = f"{seconds // 60}m{seconds % 60}s" if seconds >= 60 else f"{seconds}s"
         self._set(lastState=self.status["state"])
         self._wait(
@@ -211,7 +209,7 @@ class SimulatedContainer:
             self._event("Failed", event)
 
     def _unhealthy(self, probe: str, count: int) -> None:
-        message = wording.failed_probe(probe, self._spec, self._sandbox.address)
+        message = messages.failed_probe(probe, self._spec, self._sandbox.address)
         self._sandbox.event("Unhealthy", message, self._field, count=count)
 
     def _event(self, reason: str, message: str) -> None:
@@ -220,3 +218,69 @@ class SimulatedContainer:
     def _set(self, **fields: object) -> None:
         self.status = {**self.status, **fields}
         self._sandbox.changed()
+
+
+CREATION_SECONDS = 1.0
+EXIT_SECONDS = 1.0
+RETRY_SECONDS = 12.0  # the kubelet's next pass over a pod whose last one failed
+_FIRST_BACK_OFF, _LONGEST_BACK_OFF = 10, 300
+_SLEEP = re.compile(r"\bsleep\s+([0-9]{1,9}(?:\.[0-9]+)?)")
+
+
+def back_off_seconds(failures: int) -> int:
+    return int(min(_LONGEST_BACK_OFF, _FIRST_BACK_OFF * 2 ** min(failures - 1, 10)))
+
+
+def retry_seconds(waited: float) -> float:
+    """How soon a pod that has been blocked so long is tried again."""
+    return min(RETRY_SECONDS, max(CREATION_SECONDS, waited))
+
+
+def first_probe(probe: Object, after: float = 0.0) -> float:
+    """Probes keep to multiples of their period, and skip those inside the initial delay."""
+    period: int = probe["periodSeconds"]
+    return max(1, math.ceil(max(after, probe.get("initialDelaySeconds", 0)) / period)) * period
+
+
+def fatal_probe(container: Object, starts_in: float) -> tuple[str, float] | None:
+    """The probe that kills a container so slow to start, and when."""
+    name = "startup" if "startupProbe" in container else "liveness"
+    if not starts_in or not (probe := container.get(f"{name}Probe")):
+        return None
+    when = first_probe(probe) + (probe["failureThreshold"] - 1) * probe["periodSeconds"]
+    return (name, when) if when < starts_in else None
+
+
+def seconds_to_start(container: Object, starts_in: float) -> float:
+    probe = container.get("startupProbe")
+    return first_probe(probe, starts_in) if probe else 0.0
+
+
+def seconds_to_ready(container: Object, starts_in: float) -> float:
+    since = max(starts_in, seconds_to_start(container, starts_in))
+    if not (probe := container.get("readinessProbe")):
+        return since
+    # A startup probe's success has readiness tried at once.
+    is_prompted = "startupProbe" in container and since >= probe.get("initialDelaySeconds", 0)
+    first = since if is_prompted else first_probe(probe, since)
+    return float(first + (probe["successThreshold"] - 1) * probe["periodSeconds"])
+
+
+def seconds_to_create(spec: Object, until_ready: float) -> float:
+    """The part of a measured start that probes do not explain. No probe can kill for it."""
+    if not until_ready:
+        return CREATION_SECONDS
+    probing = max(seconds_to_ready(container, 0.0) for container in spec["containers"])
+    initializing = EXIT_SECONDS * len(spec.get("initContainers", ()))
+    return max(CREATION_SECONDS, until_ready - probing - initializing)
+
+
+def seconds_to_stop(spec: Object) -> float:
+    """The longest preStop sleep, and a moment to exit."""
+    longest = 0.0
+    for container in workloads.containers(spec):
+        if hook := "lifecycle" in container and container["lifecycle"].get("preStop"):
+            found = _SLEEP.search(" ".join(dig(hook, "exec", "command", default=())))
+            seconds = float(found[1]) if found else dig(hook, "sleep", "seconds", default=0)
+            longest = max(longest, seconds)
+    return longest + EXIT_SECONDS

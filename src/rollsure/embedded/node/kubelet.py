@@ -12,8 +12,17 @@ from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, controller_of, key_of
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.controllers.pods import ready_since
-from rollsure.embedded.node import placement, pod_status, producers, timing, wording
-from rollsure.embedded.node.container import UNTIL_CHANGE, FailureWait, SimulatedContainer, Waits
+from rollsure.embedded.node import messages, placement, pod_status, producers
+from rollsure.embedded.node.container import (
+    EXIT_SECONDS,
+    UNTIL_CHANGE,
+    FailureWait,
+    SimulatedContainer,
+    Waits,
+    retry_seconds,
+    seconds_to_create,
+    seconds_to_stop,
+)
 
 _RECOVERABLE = ("ContainerCreating", "PodInitializing", "CreateContainerConfigError")
 _STILL_STARTING_SECONDS = 120
@@ -131,7 +140,7 @@ class Kubelet:
         has_run = sandbox.address if sandbox else "podIP" in pod["status"]
         if pod["metadata"].get("deletionGracePeriodSeconds"):
             last = parse_time(pod["metadata"]["deletionTimestamp"])
-            wait = timing.seconds_to_stop(pod["spec"]) if has_run else timing.EXIT_SECONDS
+            wait = seconds_to_stop(pod["spec"]) if has_run else EXIT_SECONDS
             self._queue.add_at(min(self._queue.now + wait, last), self._stop, key)
 
     def _stop(self, key: Key) -> None:
@@ -160,7 +169,7 @@ class Kubelet:
     def _unblock(self) -> None:
         while self.blocked:
             life, (sandbox, since) = self.blocked.popitem()
-            wait = timing.retry_seconds(self._queue.now - since)
+            wait = retry_seconds(self._queue.now - since)
             self._queue.add_at(self._queue.now + wait, sandbox.step, life)
 
 
@@ -211,7 +220,7 @@ class _Sandbox:
         )
 
     def missing_environment(self, container: Object) -> str:
-        return wording.missing_environment(container, self._key[1], self._lookup)
+        return messages.missing_environment(container, self._key[1], self._lookup)
 
     def step(self, life: Waits) -> None:
         wait = next(life, None)
@@ -251,7 +260,7 @@ class _Sandbox:
             self._begin(container.live())
 
     def _prepare(self, address: str) -> Waits:
-        yield timing.seconds_to_create(self.pod["spec"], self._kubelet.start_time(self.pod))
+        yield seconds_to_create(self.pod["spec"], self._kubelet.start_time(self.pod))
         reported = None
         while "volumes" in self.pod["spec"] and (obstacle := self._obstacle()):
             if obstacle != reported:
@@ -273,7 +282,7 @@ class _Sandbox:
                 why = f'Multi-Attach error for volume "{name}" Volume is already used by pod(s)'
                 return "attachdetach-controller", "FailedAttachVolume", f"{why} {', '.join(others)}"
             users[self._key] = node
-        why = wording.missing_mount(self.pod["spec"], self._lookup)
+        why = messages.missing_mount(self.pod["spec"], self._lookup)
         return ("kubelet", "FailedMount", why) if why else None
 
     def _lookup(self, reference: Reference) -> Object | None:

@@ -1,10 +1,15 @@
 """Whether a pod suits a node, whatever else runs there. Reasons are the scheduler's own. Pure."""
 
-from rollsure.core import kinds, workloads
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from rollsure.core import kinds, selectors, workloads
 from rollsure.core.objects import Object, dig, labels
-from rollsure.core.selectors import Requirement
+from rollsure.core.selectors import Requirement, Selector
 from rollsure.core.shapes import REQUIRED
-from rollsure.embedded.api.store import Key
+from rollsure.embedded.api.server import has_ended
+from rollsure.embedded.api.store import Key, Store
 
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 HostPort = tuple[int, str, str]
@@ -91,3 +96,138 @@ def claims(pod: Object) -> list[Key]:
         for volume in pod["spec"].get("volumes", ())
         if "persistentVolumeClaim" in volume
     ]
+
+
+Filter = Callable[[Object], str]
+"""Says why a node will not do, or nothing."""
+
+_SPREAD = "node(s) didn't match pod topology spread constraints"
+
+
+class _Term(NamedTuple):
+    topology: str
+    selector: Selector | None
+    namespaces: tuple[str, ...]
+    namespace_selector: Selector | None
+    skips_terminating: bool
+
+
+def _term(term: Object, pod: Object) -> _Term:
+    own = {key: labels(pod)[key] for key in term.get("matchLabelKeys", ()) if key in labels(pod)}
+    pods, spaces = (
+        selectors.from_object(term[field]) if field in term else None
+        for field in ("labelSelector", "namespaceSelector")
+    )
+    default = [pod["metadata"]["namespace"]] if spaces is None else []
+    return _Term(
+        term["topologyKey"],
+        None if pods is None else pods + selectors.from_labels(own),
+        tuple(term.get("namespaces", default)),
+        spaces,
+        "maxSkew" in term,
+    )
+
+
+def _terms(pod: Object, kind: str) -> list[_Term]:
+    if "affinity" not in pod["spec"]:
+        return []
+    return [_term(one, pod) for one in dig(pod, "spec", "affinity", kind, REQUIRED, default=())]
+
+
+class Topology:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._matching: dict[_Term, Counter[str]] = {}  # pods that a term selects, by node
+        self._repelling: dict[_Term, Counter[str]] = {}  # pods that carry an anti-affinity term
+
+    def count(self, pod: Object, step: int) -> None:
+        for term, counts in self._matching.items():
+            self._tally(counts, term, pod, step * self._selects(term, pod))
+        for term in _terms(pod, "podAntiAffinity"):
+            self._tally(self._repelling.setdefault(term, Counter()), term, pod, step)
+
+    def recount(self) -> None:
+        """For when nodes change their labels."""
+        self._matching, self._repelling = {}, {}
+        for pod in self._placed():
+            self.count(pod, 1)
+
+    def filters(self, pod: Object, nodes: list[Object]) -> list[Filter]:
+        found = [
+            self._spread(constraint, pod, nodes)
+            for constraint in pod["spec"].get("topologySpreadConstraints", ())
+            if constraint.get("whenUnsatisfiable") == "DoNotSchedule"
+        ]
+        found += [self._attracted(term, pod) for term in _terms(pod, "podAffinity")]
+        for term in _terms(pod, "podAntiAffinity"):
+            why = "node(s) didn't match pod anti-affinity rules"
+            found.append(_repelled(term, self._counts(term), why))
+        for term, counts in self._repelling.items():
+            if self._selects(term, pod):
+                why = "node(s) didn't satisfy existing pods anti-affinity rules"
+                found.append(_repelled(term, counts, why))
+        return found
+
+    def _attracted(self, term: _Term, pod: Object) -> Filter:
+        counts = self._counts(term)
+        is_first = not counts and self._selects(term, pod)
+
+        def check(node: Object) -> str:
+            domain = labels(node).get(term.topology)
+            is_met = domain is not None and (is_first or counts[domain])
+            return "" if is_met else "node(s) didn't match pod affinity rules"
+
+        return check
+
+    def _spread(self, constraint: Object, pod: Object, nodes: list[Object]) -> Filter:
+        term = _term(constraint, pod)
+        counts = self._counts(term)
+        domains = {
+            node["metadata"]["labels"].get(term.topology)
+            for node in nodes
+            if selects(pod["spec"], node)
+        } - {None}
+        is_enough = len(domains) >= constraint.get("minDomains", 1)
+        least = min(counts[one] for one in domains) if domains and is_enough else 0
+        most = least + constraint.get("maxSkew", 1) - self._selects(term, pod)
+
+        def check(node: Object) -> str:
+            domain = labels(node).get(term.topology)
+            if domain is None:
+                return f"{_SPREAD} (missing required label)"
+            return _SPREAD if counts[domain] > most else ""
+
+        return check
+
+    def _counts(self, term: _Term) -> Counter[str]:
+        if term not in self._matching:
+            counts = self._matching[term] = Counter()
+            for pod in self._placed():
+                self._tally(counts, term, pod, self._selects(term, pod))
+        return self._matching[term]
+
+    def _placed(self) -> list[Object]:
+        pods = self._store.all(kinds.POD)
+        return [pod for pod in pods if "nodeName" in pod["spec"] and not has_ended(pod)]
+
+    def _tally(self, counts: Counter[str], term: _Term, pod: Object, step: int) -> None:
+        node = self._store.get((kinds.NODE, "", pod["spec"]["nodeName"])) if step else None
+        if node and (domain := labels(node).get(term.topology)) is not None:
+            counts[domain] += step
+            if not counts[domain]:
+                del counts[domain]
+
+    def _selects(self, term: _Term, pod: Object) -> bool:
+        metadata = pod["metadata"]
+        if term.selector is None or (term.skips_terminating and "deletionTimestamp" in metadata):
+            return False
+        if metadata["namespace"] not in term.namespaces:
+            namespace = self._store.get((kinds.NAMESPACE, "", metadata["namespace"]))
+            wanted = term.namespace_selector
+            if wanted is None or not selectors.matches(wanted, labels(namespace)):
+                return False
+        return selectors.matches(term.selector, metadata.get("labels", {}))
+
+
+def _repelled(term: _Term, counts: Counter[str], why: str) -> Filter:
+    return lambda node: why if node["metadata"]["labels"].get(term.topology) in counts else ""

@@ -12,7 +12,7 @@ from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, controller_of, key_of
 from rollsure.embedded.controllers.volumes import Volumes, is_bound
 from rollsure.embedded.node import placement
-from rollsure.embedded.node.topology import Filter, Topology
+from rollsure.embedded.node.placement import Filter, Topology
 
 _SOURCE = "default-scheduler"
 _SINGLE_POD = (

@@ -1,10 +1,20 @@
-"""Lists of objects. To kubectl that is any document with `items`, whatever its kind."""
+"""One parsed YAML or JSON document."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any, NamedTuple
 
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import FieldPath, Manifest
+
+
+class Document(NamedTuple):
+    value: Any
+    file: str
+    line: int
+    locate: Callable[[FieldPath], int]
+    item_lines: Sequence[int] = ()  # where a List's items start
+    has_aliases: bool = False  # parts of the value are shared, and must be copied before use
 
 
 def flatten(whole: Manifest, item_lines: Sequence[int] = ()) -> Iterator[Manifest]:

@@ -3,21 +3,120 @@
 import asyncio
 import json
 import random
+import re
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
+from dataclasses import dataclass
 from typing import TypeVar
+from urllib.parse import quote
 
 import aiohttp
 
-from rollsure.cluster.protocol import ApiError, Changed, Contact, Listed, WatchItem
+from rollsure.cluster.protocol import ApiError, Changed, Contact, Listed, Query, Resource, WatchItem
 from rollsure.core import objects
-from rollsure.core.errors import ForbiddenError
+from rollsure.core.errors import ForbiddenError, InputError
+from rollsure.core.kinds import is_custom
 from rollsure.core.objects import Object, dig
-from rollsure.kubernetes import failures, retries, status
-from rollsure.kubernetes.collection import Collection
-from rollsure.kubernetes.retries import RefusalKind
-from rollsure.kubernetes.transport import NoContactError, release
+from rollsure.kubernetes import failures
+from rollsure.kubernetes.discovery import prefix
+from rollsure.kubernetes.failures import RefusalKind
+from rollsure.kubernetes.transport import NoContactError, Request, Transport, release
+
+_ONE_NAME = re.compile(r"metadata\.name==?([^,=\\]+)")
+
+
+def resource_path(resource: Resource, namespace: str, name: str | None = None) -> str:
+    parts = [prefix(resource.api_version)]
+    if resource.namespaced and namespace:
+        parts += ["namespaces", _segment(namespace, "namespace")]
+    parts.append(resource.plural)
+    if name is not None:
+        parts.append(_segment(name, f"{resource.kind} name"))
+    return "/".join(parts)
+
+
+def _segment(text: str, what: str) -> str:
+    """Such a name would address something else: an empty one, the whole collection."""
+    if text in ("", ".", "..") or "/" in text or "%" in text:
+        raise InputError(f'"{text}" is not a valid {what}')
+    return quote(text, safe=":@", errors="replace")
+
+
+def is_absent(transport: Transport, resource: Resource, error: ApiError) -> bool:
+    """A gateway's 404 must not pass for an absent object: a rollback would then delete it.
+
+    The API server's own is a Status, except for a custom kind whose definition is gone.
+    """
+    if error.status != 404:
+        return False
+    if error.reason or is_custom((resource.api_version.rpartition("/")[0], resource.kind)):
+        return True
+    raise transport.unreachable(error.summary)
+
+
+@dataclass(frozen=True, slots=True)
+class Collection:
+    transport: Transport
+    resource: Resource
+    query: Query
+
+    @property
+    def only_name(self) -> str:
+        """The name, where the query selects by that field alone."""
+        match = _ONE_NAME.fullmatch(self.query.fields)
+        return match[1] if match else ""
+
+    def request(self, silence: float | None = None, **params: str) -> Request:
+        selectors = {"labelSelector": self.query.labels, "fieldSelector": self.query.fields}
+        where = resource_path(self.resource, self.query.namespace)
+        return Request("GET", where, selectors | params, silence=silence)
+
+    def typed(self, item: Object) -> Object:
+        item["apiVersion"], item["kind"] = self.resource.api_version, self.resource.kind
+        return item
+
+    async def list(self, within: float | None = None, *, at: str = "") -> Listed:
+        first = {"resourceVersion": at, "resourceVersionMatch": "Exact"} if at else {}
+        limit = str(self.transport.timings.page_size)
+        params = first | {"limit": limit}
+        items: list[Object] = []
+        restarts = 0
+        while True:
+            try:
+                page = await self.transport.json(self.request(None, **params), within=within)
+            except ApiError as error:
+                if at or restarts == 3 or not failures.is_expired(error):
+                    raise
+                items, params, restarts = [], {}, restarts + 1  # unpaged, it cannot expire again
+                continue
+            items += map(self.typed, page.get("items") or ())
+            if not (token := dig(page, "metadata", "continue")):
+                return Listed(items, _version(page))
+            params = {"limit": limit, "continue": token}
+
+    async def version(self, within: float | None = None) -> Listed:
+        """No objects, and the version of now."""
+        # With a selector the server reads on until it has a match. A name stays: RBAC may need it.
+        fields = self.query.fields if self.only_name else ""
+        request = self.request(None, limit="1", labelSelector="", fieldSelector=fields)
+        return Listed((), _version(await self.transport.json(request, within=within)))
+
+    async def get(self, within: float | None = None) -> Listed:
+        """What `list` would give, for an account that may only get."""
+        where = resource_path(self.resource, self.query.namespace, self.only_name)
+        try:
+            found = await self.transport.json(Request("GET", where), within=within)
+        except ApiError as error:
+            if is_absent(self.transport, self.resource, error):
+                return Listed((), "")
+            raise
+        return Listed([found], _version(found))
+
+
+def _version(obj: Object) -> str:
+    return str(dig(obj, "metadata", "resourceVersion", default=""))
+
 
 _T = TypeVar("_T")
 _Items = AsyncGenerator[WatchItem, None]
@@ -59,7 +158,7 @@ class Watch:
             except _BrokenError as broken:
                 if self._note_failure(broken):
                     yield Contact(lost=True, reason=broken.reason)
-                pause = retries.retry_delay(self._failures, broken.retry_after, random.random())
+                pause = failures.retry_delay(self._failures, broken.retry_after, random.random())
                 await asyncio.sleep(pause)
             except (ForbiddenError, ApiError) as error:
                 if isinstance(error, ApiError) and error.status != 405:  # 405: it has no watch
@@ -126,13 +225,13 @@ class Watch:
             finally:
                 release(response)
         except ApiError as error:
-            if not status.is_expired(error):
+            if not failures.is_expired(error):
                 raise
             self._version = None
             self._expiries += 1
             for contact in self._note_success() if self._expiries > 1 else ():
                 yield contact  # the lists get through, so this has become polling
-            await asyncio.sleep(retries.retry_delay(self._expiries, 0, random.random()))
+            await asyncio.sleep(failures.retry_delay(self._expiries, 0, random.random()))
 
     async def _events(self, response: aiohttp.ClientResponse) -> _Items:
         opened, partial, is_sound = time.monotonic(), bytearray(), False
@@ -166,8 +265,8 @@ class Watch:
             raise _BrokenError("the watch sent something that is no event")
         if type_ == "ERROR":
             code = obj.get("code")
-            error = status.from_status(obj, code if isinstance(code, int) else 500)
-            if retries.classify(error) is RefusalKind.FINAL:
+            error = failures.from_status(obj, code if isinstance(code, int) else 500)
+            if failures.classify(error) is RefusalKind.FINAL:
                 raise error
             self._version = None if self._failures >= 2 else self._version  # it may be the cause
             raise _BrokenError(error.summary)

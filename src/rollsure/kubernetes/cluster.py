@@ -19,12 +19,11 @@ from rollsure.cluster.protocol import (
 from rollsure.core import kinds, objects
 from rollsure.core.errors import InputError, UnreachableError
 from rollsure.core.objects import Object, Ref
-from rollsure.kubernetes import status
-from rollsure.kubernetes.collection import Collection, is_absent, resource_path
+from rollsure.kubernetes import failures
 from rollsure.kubernetes.discovery import DiscoveryClient
+from rollsure.kubernetes.list_watch import Collection, Watch, is_absent, resource_path
 from rollsure.kubernetes.settings import Settings, Timings
 from rollsure.kubernetes.transport import Request, Transport
-from rollsure.kubernetes.watch import Watch
 
 LOG_BYTES = 64 << 10
 _LOG_DOWNLOAD = 4 << 20
@@ -123,7 +122,7 @@ class HttpCluster:
         try:
             await self._transport.json(Request("DELETE", where, {}, _encode(options), _JSON))
         except ApiError as error:
-            if is_absent(self._transport, resource, error) or status.is_another_object(error):
+            if is_absent(self._transport, resource, error) or failures.is_another_object(error):
                 return False
             raise
         return True
@@ -140,9 +139,9 @@ class HttpCluster:
         try:
             await self._transport.json(Request("POST", where, {}, _encode(eviction), _JSON))
         except ApiError as error:
-            if is_absent(self._transport, _PODS, error) or status.is_another_object(error):
+            if is_absent(self._transport, _PODS, error) or failures.is_another_object(error):
                 return True
-            if status.is_disruption_budget(error) or error.status == 409:
+            if failures.is_disruption_budget(error) or error.status == 409:
                 return False
             raise
         return True
