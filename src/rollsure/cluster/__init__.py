@@ -1,1 +1,1 @@
-"""What operations may ask of a cluster, and the snapshot that watches keep."""
+"""The Cluster protocol, the queries to watch, and the snapshot that watches keep current."""

@@ -1,4 +1,4 @@
-"""The one door through which operations reach a cluster, and time."""
+"""The Cluster protocol, through which operations reach a cluster and read the time."""
 
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class ApiError(RollsureError):
         self.status = status
         self.reason = reason
         self.causes = tuple(causes)
-        self.about = about  # the Status's details.kind, such as "namespaces"
+        self.about = about  # This is the Status's details.kind, such as "namespaces".
 
     @property
     def is_namespace_missing(self) -> bool:
@@ -41,7 +41,7 @@ class ApiError(RollsureError):
 
 FIELD_MANAGER = "rollsure"
 EDIT_MANAGER = "kubectl-rollsure"
-"""For one-off edits, which a later deploy then treats as it treats kubectl's."""
+"""The field manager of one-off edits. A later deploy treats them as it treats kubectl's."""
 
 Propagation = Literal["Background", "Foreground", "Orphan"]
 
@@ -75,7 +75,7 @@ class Query:
 
 @dataclass(frozen=True, slots=True)
 class Listed:
-    """All that matches a query as of one version. Each item has its apiVersion and kind."""
+    """The objects that match a query at one version. Each has its apiVersion and kind."""
 
     objects: Sequence[Object]
     resource_version: str
@@ -101,28 +101,31 @@ WatchItem = Listed | Changed | Contact
 
 
 class Cluster(Protocol):
-    """Passing faults are retried below this line.
+    """A real or embedded cluster. It retries temporary faults itself.
 
-    What remains is raised: ApiError for the server's refusals, ForbiddenError for RBAC's,
-    UnauthorizedError, UnreachableError, and InputError for a kind that is not served.
-    Callers must not alter the objects that they are given.
+    Other faults are raised: ApiError for the server's refusals, ForbiddenError for RBAC's,
+    UnauthorizedError, UnreachableError, and InputError for a kind that is not served. Callers must
+    not alter the objects that they are given.
     """
 
     namespace: str
-    """Where an object goes that names no namespace."""
+    """The namespace of an object that names none."""
 
     on_warning: Callable[[str], None]
-    """Called with each of the server's warnings, and when a watch falls back to polling."""
+    """The callback for the server's warnings, and for a watch that falls back to polling."""
 
     def now(self) -> float:
-        """Seconds since the epoch on the cluster's clock. It never goes back."""
+        """Returns seconds since the epoch on the cluster's clock. It never goes back."""
 
     async def sleep(self, seconds: float) -> None: ...
 
     async def resources(
         self, api_version: str | None = None, *, refresh: bool = False
     ) -> Sequence[Resource]:
-        """The kinds served in one API version (none, if it is not), or in all, preferred first."""
+        """Returns the kinds served in one API version, or in all with the preferred first.
+
+        A version that is not served has none.
+        """
 
     async def get(self, ref: Ref) -> Object | None: ...
 
@@ -135,10 +138,10 @@ class Cluster(Protocol):
         """
 
     async def apply(self, obj: Object, *, force: bool = False, dry_run: bool = False) -> Object:
-        """Server-side apply as FIELD_MANAGER, with strict field validation."""
+        """Applies on the server as FIELD_MANAGER, with strict field validation."""
 
     async def create(self, obj: Object, *, dry_run: bool = False) -> Object:
-        """A retry after a lost reply can meet its own object, and raise AlreadyExists."""
+        """Creates an object. A retry after a lost reply can raise AlreadyExists for it."""
 
     async def patch(
         self,
@@ -159,10 +162,16 @@ class Cluster(Protocol):
         propagation: Propagation = "Background",
         dry_run: bool = False,
     ) -> bool:
-        """False where the object is gone already, or no longer has that UID or version."""
+        """Deletes an object.
+
+        Returns False if it is already gone, or no longer has that UID or version.
+        """
 
     async def evict(self, pod: Ref, *, uid: str) -> bool:
-        """False where a disruption budget refuses for now. A pod that is gone counts as evicted."""
+        """Evicts a pod.
+
+        Returns False if a disruption budget refuses for now. A pod that is gone counts as evicted.
+        """
 
     async def logs(self, pod: Ref, container: str, *, previous: bool, lines: int) -> str:
-        """The last lines of a container's log; empty where the kubelet has none to give."""
+        """Returns the last lines of a container's log, or nothing if the kubelet has none."""

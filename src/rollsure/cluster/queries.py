@@ -1,4 +1,4 @@
-"""The few watches that cover a set of objects, their pods and their events."""
+"""Watch queries: the few that cover a set of objects, their pods and their events."""
 
 from collections import defaultdict
 from collections.abc import Iterable

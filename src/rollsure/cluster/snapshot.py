@@ -1,4 +1,4 @@
-"""What is known of a cluster at one moment, indexed as the rules read it."""
+"""The snapshot: the objects known at one moment, indexed as the rules read them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

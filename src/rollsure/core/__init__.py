@@ -1,1 +1,1 @@
-"""The vocabulary that every layer shares: objects, selectors, units and errors."""
+"""The basics that every layer shares: objects, selectors, units and errors."""

@@ -22,7 +22,10 @@ _LONGEST = 2**63 - 1
 
 
 def parse(text: str, *, signed: bool = False) -> float:
-    """Seconds. Go allows a negative duration; as a deadline it would fail a good release."""
+    """Returns seconds.
+
+    A negative duration needs `signed`, because as a deadline it would fail a good release.
+    """
     text = text.strip()
     if not _DURATION.fullmatch(text):
         raise _unreadable(text)
@@ -53,10 +56,11 @@ def _unreadable(text: str) -> InputError:
 
 
 def to_text(seconds: float) -> str:
-    """Rounded for a person to read: `250ms`, `3.1s`, `45s`, `1m30s`, `2h`."""
+    """Returns a rounded duration for a person to read: `250ms`, `3.1s`, `1m30s`, `2h`."""
     if math.isinf(seconds):
         return "forever"
-    sign, seconds = "-" * (seconds < 0), abs(seconds)
+    sign = "-" if seconds < 0 else ""
+    seconds = abs(seconds)
     if (milliseconds := round(seconds * 1000)) < 1000:
         return f"{sign}{milliseconds}ms" if milliseconds else "0s"
     if (tenths := round(seconds, 1)) < 60:

@@ -1,4 +1,4 @@
-"""The ways a run ends without a verdict. Each is one message for a person, and an exit code."""
+"""Errors that end a run without a verdict. Each has a message for a person, and an exit code."""
 
 import codecs
 from collections.abc import Iterable
@@ -16,12 +16,12 @@ class Exit(IntEnum):
 
 
 class RollsureError(Exception):
-    """`summary` names the cause in one line; `fix` says what to do about it."""
+    """The base of all errors. `summary` names the cause in one line, and `fix` says what to do."""
 
     code = "Error"
     exit_code = Exit.NEEDS_A_PERSON
     report: Any = None
-    """Where the Python API raised it for a run that had begun, that run's Report."""
+    """The run's Report, if the Python API raised this error after the run had begun."""
 
     def __init__(
         self, summary: str, *, fix: str = "", evidence: Iterable[str] = (), subject: str = ""
@@ -51,7 +51,7 @@ class LockHeldError(RollsureError):
 
 
 class UnauthorizedError(RollsureError):
-    """No usable credential, or a server whose certificate is not trusted."""
+    """There is no usable credential, or the server's certificate is not trusted."""
 
     code = "Unauthorized"
 
@@ -81,10 +81,10 @@ class SupersededError(RollsureError):
 
 
 DAMAGED = "\ufdd0"
-"""Stands for bytes that are not text. Unlike U+FFFD, Unicode keeps it for a program's own use."""
+"""The mark for bytes that are not text. Unlike U+FFFD, real files do not hold it."""
 
 MARK_DAMAGED = "rollsure.mark_damaged"
-"""The `errors` argument of `bytes.decode` that writes DAMAGED, so that a comment may hold any."""
+"""The `errors` argument with which `bytes.decode` writes that mark, and never fails."""
 
 codecs.register_error(MARK_DAMAGED, lambda error: (DAMAGED, error.end))
 

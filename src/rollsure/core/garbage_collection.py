@@ -1,4 +1,4 @@
-"""A rest for Python's cycle collector."""
+"""Pause garbage collection while building many objects."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For work that keeps most of the many objects it makes: scanning them is time lost."""
+    """Pauses the cycle collector, which would waste time scanning objects that are all kept."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

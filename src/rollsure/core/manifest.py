@@ -1,4 +1,4 @@
-"""An object as its author wrote it, and where."""
+"""A manifest: an object as its author wrote it, with its file and line."""
 
 import json
 import re

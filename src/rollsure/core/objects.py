@@ -1,4 +1,4 @@
-"""Kubernetes objects as plain JSON values, and how to name and read them."""
+"""Kubernetes objects as plain JSON values, with functions that name and read them."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""Reading a pod's status."""
+"""Pod status: readiness, container states and probes."""
 
 from dataclasses import dataclass
 

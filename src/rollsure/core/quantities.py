@@ -22,7 +22,7 @@ _NANO = 10**9
 
 
 def parse(value: str | int | float) -> Fraction:
-    """As the API server reads it: rounded away from zero to nine decimal places."""
+    """Reads a quantity as the API server does, rounded away from zero to nine decimal places."""
     text = str(value).strip()
     found = _QUANTITY.fullmatch(text)
     if not text or not found or re.fullmatch(r"[-+]?\.?[PE]i", text):
@@ -46,7 +46,7 @@ def _fix(text: str) -> str:
 
 
 def to_text(value: Fraction | int | float, *, binary: bool) -> str:
-    """Kubernetes' canonical form: a whole number with the largest suffix that allows one."""
+    """Returns Kubernetes' canonical form: a whole number with the largest suffix that fits."""
     amount = value if isinstance(value, Fraction) else parse(value)
     nanos = math.ceil(abs(amount) * _NANO)
     if not nanos:
@@ -55,4 +55,5 @@ def to_text(value: Fraction | int | float, *, binary: bool) -> str:
     suffixes = {"": Fraction(1), **_BINARY} if is_binary else _DECIMAL
     counts = ((Fraction(nanos, _NANO) / size, name) for name, size in reversed(suffixes.items()))
     count, suffix = next(pair for pair in counts if pair[0].denominator == 1)
-    return f"{'-' * (amount < 0)}{count}{suffix}"
+    sign = "-" if amount < 0 else ""
+    return f"{sign}{count}{suffix}"

@@ -1,4 +1,4 @@
-"""Keeps the values of Secrets out of text."""
+"""Redaction: keeps the values of Secrets out of text."""
 
 import base64
 import binascii
@@ -13,7 +13,7 @@ from rollsure.core.objects import Object, annotations, dig, group_kind
 
 MASK = "[redacted]"
 WITHHELD = "rollsure/values-withheld"
-"""On each object of a bundle, which must never be taken for a manifest."""
+"""This annotation marks each object of a bundle, which must never be applied as a manifest."""
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 Span = tuple[int, int]
@@ -21,12 +21,12 @@ Span = tuple[int, int]
 # A value this long is masked even inside a longer word; a shorter one only where it stands alone.
 _LONG = 6
 _HEAD = 4
-# The least of a value that is known for a piece of it.
+# A piece of a value must be at least this long to be recognized.
 _FRAGMENT = 8
 _LONGEST_ENCODED = 16 << 10
 # Masking these would garble every message, and hide nothing.
 _SWITCH = re.compile(r"true|false|yes|no|on|off|null|none|.?", re.I)
-# The parts of a file or address that a program may print on their own.
+# A program may print these parts of a file or an address on their own.
 _PARTS = re.compile(
     r"""://[^\s:/@]*:([^\s@]+)@"""
     r"""|(?:pass|pwd|secret|token|key|auth|credential)\w{0,40}["']?\s*[:=]\s*"""
@@ -59,14 +59,14 @@ class Redactor:
                     self._take(value)
 
     def scrub(self, text: str) -> str:
-        """For our own messages. A value that is tiny, or part of a name, stays readable."""
+        """Masks our own messages. A value that is tiny, or part of a name, stays readable."""
         spans = [span for span in self._whole(text) if not self._is_innocent(text, span)]
         if any(ellipsis in text for ellipsis in _ELLIPSES):
             spans += self._fragments(text, is_output=False)
         return _masked(text, spans)
 
     def scrub_output(self, text: str) -> str:
-        """For what a container wrote, which the kubelet or the program may have cut anywhere."""
+        """Masks a container's output, which the kubelet or the program may have cut anywhere."""
         spans = [*self._whole(text), *self._fragments(text, is_output=True)]
         if self._tiny:
             tiny = "|".join(map(re.escape, sorted(self._tiny, key=len, reverse=True)))
@@ -103,10 +103,12 @@ class Redactor:
         )
 
     def _fragments(self, text: str, *, is_output: bool) -> Iterator[Span]:
+        if not self._lines or len(text) < _FRAGMENT:
+            return
         places = defaultdict(list)
-        for start in range(len(text) - _FRAGMENT + 1 if self._lines else 0):
+        for start in range(len(text) - _FRAGMENT + 1):
             places[text[start : start + _FRAGMENT]].append(start)
-        for line in self._lines if places else ():
+        for line in self._lines:
             pieces = (line[at : at + _FRAGMENT] for at in range(len(line) - _FRAGMENT + 1))
             shared = places.keys() & pieces
             for span in _joined((at, at + _FRAGMENT) for piece in shared for at in places[piece]):
@@ -133,7 +135,7 @@ def _is_cut_from(value: str, text: str, span: Span, *, at_line_ends: bool) -> bo
 
 
 def _is_random(value: str, fragment: str) -> bool:
-    """A piece of a token or key. A host or a word that an address or a file holds is none."""
+    """Whether the piece looks like part of a token or a key, and not like a host or a word."""
     is_token = not re.search(r"[\s:@]|\.\w+\.\w+$", value) or value.startswith("eyJ")
     return is_token and not _WORDS.fullmatch(fragment)
 
@@ -161,8 +163,9 @@ def _masked(text: str, spans: Iterable[Span]) -> str:
 def _names(obj: Object) -> Iterator[str]:
     containers = dig(obj, "spec", "template", "spec", "containers")
     found = [dig(obj, "metadata", "name"), dig(obj, "metadata", "namespace"), obj.get("kind")]
-    for container in containers if isinstance(containers, list) else ():
-        found += [dig(container, "name"), dig(container, "image")]
+    if isinstance(containers, list):
+        for container in containers:
+            found += [dig(container, "name"), dig(container, "image")]
     return (name for name in found if isinstance(name, str))
 
 
@@ -187,7 +190,7 @@ def _lines(value: str) -> list[str]:
 
 
 def _forms(value: str) -> Iterator[str]:
-    """The value as it may be printed: whole, line by line, in part, escaped or encoded."""
+    """Yields each way to print the value: whole, by line, in part, escaped or encoded."""
     parts = [part for found in _PARTS.findall(value) for part in found if len(part) >= _HEAD]
     yield from (line for line in _lines(value) if len(line) >= _LONG)
     yield from (
@@ -212,12 +215,12 @@ def _encodings(value: str) -> Iterator[str]:
     for skip in range(3 if len(raw) >= _FRAGMENT else 0):
         inner = raw[skip : len(raw) - (len(raw) - skip) % 3]
         yield from (base64.b64encode(inner).decode(), base64.urlsafe_b64encode(inner).decode())
-    # How Go prints the bytes of a value that the API server or a policy refuses.
+    # Go prints a value's bytes like this when the API server or a policy refuses it.
     yield from (", ".join(map(hex, raw)), " ".join(map(str, raw)))
 
 
 def without_values(obj: Object) -> Object:
-    """A Secret with its keys alone. Any other object is returned as it is."""
+    """Returns a Secret with only its keys. Any other object is returned as it is."""
     if group_kind(obj) != kinds.SECRET:
         return obj
     kept = {key: value for key, value in annotations(obj).items() if key != LAST_APPLIED}
@@ -232,7 +235,7 @@ _PASSWORD_IN_URL = re.compile(r"(?<=://)([^\s:/@]*):[^\s@]+@")
 
 
 def is_sensitive(name: object) -> bool:
-    """Whether a variable or header of this name is likely to hold one."""
+    """Whether a variable or a header of this name is likely to hold a secret."""
     return bool(_NAME.search(str(name)))
 
 

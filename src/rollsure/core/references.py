@@ -1,4 +1,4 @@
-"""The other objects that a pod spec names."""
+"""References: the ConfigMaps, Secrets and other objects that a pod spec names."""
 
 import re
 from collections.abc import Container, Iterator

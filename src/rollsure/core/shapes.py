@@ -1,9 +1,11 @@
-"""The JSON types of the built-in fields that rules read before any server has seen them.
+"""Kubernetes' field schema: the JSON types of the built-in fields that rollsure reads.
 
-A shape lists all of its fields as `name:type`, so that a misspelling can be told from a field
-that is merely unchecked. A bare name is a string, and `!` marks one that even a partial
-server-side apply must have. `[T]` is a list, `{T}` a mapping, `port` a number or a name, `count`
-a number or a percentage, and `any` is left to the server.
+Manifest validation, the spelling check and the embedded cluster all use this table.
+
+A shape lists all of its fields as `name:type`, so that a misspelling can be told from a field that
+is merely unchecked. A bare name is a string, and `!` marks one that even a partial server-side
+apply must have. `[T]` is a list, `{T}` a mapping, `port` a number or a name, `count` a number or a
+percentage, and `any` is left to the server.
 """
 
 from functools import cache
@@ -156,7 +158,7 @@ def type_of(kind: GroupKind) -> str:
 
 @cache
 def shape(type_: str) -> Shape | None:
-    """The fields of a named shape; None for a scalar, a list or a mapping."""
+    """Returns the fields of a named shape, or None for a scalar, a list or a mapping."""
     return parse(_TABLE[type_]) if type_ in _TABLE else None
 
 

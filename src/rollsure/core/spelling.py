@@ -1,4 +1,4 @@
-"""Fields that are clearly misspelt or misplaced. Others may be new, and are left to the server."""
+"""Misspelt and misplaced fields. Any other unknown field may be new, and is left to the server."""
 
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
@@ -11,7 +11,7 @@ from rollsure.core.objects import group_kind
 
 
 def corrections(manifest: Manifest) -> list[tuple[FieldPath, str]]:
-    """Each such field's path and its fix, the misspelt first."""
+    """Returns the path and the fix of each such field, with the misspelt ones first."""
     type_, misspelt, misplaced = shapes.type_of(group_kind(manifest.object)), [], []
     for path, known in _unknown(manifest.object, type_, ()):
         *here, name = (step for step in path if isinstance(step, str))
@@ -31,7 +31,9 @@ def _distance(here: tuple[str, ...], home: tuple[str, ...]) -> int:
 @cache
 def _homes(type_: str) -> dict[str, list[tuple[str, ...]]]:
     found: dict[str, list[tuple[str, ...]]] = {}
-    for name, inner in shape.fields.items() if (shape := shapes.shape(type_)) else ():
+    if not (shape := shapes.shape(type_)):
+        return found
+    for name, inner in shape.fields.items():
         found.setdefault(name, []).append(())
         for below, homes in _homes(inner.strip("[]")).items():
             found.setdefault(below, []).extend((name, *home) for home in homes)
@@ -52,16 +54,20 @@ def _unknown(value: Any, type_: str, path: FieldPath) -> Iterator[tuple[FieldPat
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
-    """The known name within a slip or two of the word, ignoring case, `_` and `-`; else ""."""
+    """Returns the known name within one or two edits of the word, or an empty string.
+
+    It ignores case, `_` and `-`.
+    """
     plain = word.lower().replace("_", "").replace("-", "")
     most = 1 if len(plain) < 9 else 2
     near = [name for name in known if abs(len(name) - len(plain)) <= most]
-    slips, name = min(((_slips(plain, name.lower()), name) for name in near), default=(0, ""))
-    return name if slips <= most else ""
+    distances = ((_edit_distance(plain, name.lower()), name) for name in near)
+    edits, name = min(distances, default=(0, ""))
+    return name if edits <= most else ""
 
 
-def _slips(first: str, second: str) -> int:
-    """Edit distance, with a swap of two neighbours as one edit."""
+def _edit_distance(first: str, second: str) -> int:
+    """Returns the edit distance. A swap of two neighbours counts as one edit."""
     rows = [list(range(len(second) + 1))]
     for i, a in enumerate(first, 1):
         row = [i]

@@ -1,4 +1,4 @@
-"""Small pieces of English for messages."""
+"""English for messages: plurals, lists and "did you mean"."""
 
 from collections.abc import Collection, Iterable, Sequence
 

@@ -1,4 +1,4 @@
-"""Reading the objects that run containers."""
+"""Workloads: the templates, replicas and selectors of objects that run containers."""
 
 from typing import NamedTuple
 

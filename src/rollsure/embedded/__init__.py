@@ -1,1 +1,1 @@
-"""The Cluster protocol in memory, in virtual time. No container runs."""
+"""The embedded cluster: the Cluster protocol in memory and in virtual time. No container runs."""

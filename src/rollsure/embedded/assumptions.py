@@ -1,4 +1,4 @@
-"""How each image is taken to behave, since no container runs."""
+"""Assumptions about how each image behaves, since no container runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,9 +17,10 @@ _FIX = "Write IMAGE=missing, IMAGE=crashes, IMAGE=never-ready or IMAGE=starts-in
 
 @dataclass(frozen=True, slots=True)
 class Assumption:
-    image: str  # a reference, a repository (any tag) or a glob
+    image: str  # This is a reference, a repository (any tag) or a glob.
     behaviour: Behaviour = "starts"
-    seconds: float = 0.0  # from the container's start until it serves or, for a task, is done
+    # This is the time from the container's start until it serves, or until a task is done.
+    seconds: float = 0.0
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -44,5 +45,5 @@ class Assumption:
 
 
 def about(image: str, assumptions: Sequence[Assumption]) -> Assumption:
-    """The last assumption that matches; without one, the image starts at once."""
+    """Returns the last assumption that matches. Without one, the image starts at once."""
     return next((one for one in reversed(assumptions) if one.matches(image)), Assumption(image))

@@ -1,4 +1,8 @@
-"""An asyncio loop in virtual time: whenever every task is waiting, it jumps to the next timer."""
+"""Virtual time: an asyncio loop, and the queue of work and timers that controllers share.
+
+Whenever every task is waiting, the loop jumps to the next timer. Work in the queue takes no time
+and is never interleaved, so a run is the same every time.
+"""
 
 import asyncio
 import heapq
@@ -15,17 +19,20 @@ from rollsure.core.objects import format_time
 _T = TypeVar("_T")
 _MONTH = 30 * 24 * 3600.0
 
+_K = TypeVar("_K")
+_Item = tuple[Callable[[Any], None], Any]
+
 
 class DeadlockError(RuntimeError):
     """The coroutine waits for something that will never happen."""
 
 
 def run(coroutine: Coroutine[Any, Any, _T], *, horizon: float = _MONTH) -> _T:
-    """Like `asyncio.run`. Timers that keep firing past the horizon count as a deadlock too."""
+    """Runs like `asyncio.run`. Timers that keep firing past the horizon count as a deadlock."""
     results: list[_T] = []
 
     async def main() -> None:
-        # Not returned: the runner takes the repr of its task, result and all, as it ends.
+        # The result is not returned, because the runner takes its repr when the task ends.
         results.append(await coroutine)
 
     with asyncio.Runner(loop_factory=lambda: _Loop(horizon)) as runner:
@@ -57,7 +64,7 @@ class _Selector(selectors.DefaultSelector):
             raise DeadlockError("every task is waiting, and no timer is left to wake one")
         self.time += timeout
         if self.time > self.horizon:
-            self.horizon += _MONTH  # leaves the cancelled tasks time to clean up
+            self.horizon += _MONTH  # The cancelled tasks need time to clean up.
             raise DeadlockError(f"still waiting after {self.time:.0f} virtual seconds")
         return []
 
@@ -93,10 +100,6 @@ class _Loop(asyncio.SelectorEventLoop):
             super().default_exception_handler(context)
 
 
-_K = TypeVar("_K")
-_Item = tuple[Callable[[Any], None], Any]
-
-
 class WorkQueue:
     def __init__(self, start: float) -> None:
         self.now = start
@@ -121,7 +124,10 @@ class WorkQueue:
         return self._stamp[1]
 
     def add(self, work: Callable[[_K], None], key: _K, *, last: bool = False) -> None:
-        """Runs once however often it is added. With `last`, only after all that it sums up."""
+        """Queues work to run once, however often it is added.
+
+        With `last`, it runs after the other work.
+        """
         item = work, key
         if item not in self._queued:
             self._queued.add(item)
@@ -130,7 +136,7 @@ class WorkQueue:
     def add_at(
         self, when: float, work: Callable[[_K], None], key: _K, *, repeats_failure: bool = False
     ) -> None:
-        """Replaces this work's timer. A `repeats_failure` one only repeats a failure: nobody awaits it."""
+        """Replaces this work's timer. `settle` does not wait for one that repeats a failure."""
         item = work, key
         if self._timers.get(item) != when:
             self._timers[item] = when
@@ -161,7 +167,7 @@ class WorkQueue:
             self.now, self._wakeup_at = when, math.inf
 
     def wake(self) -> None:
-        """Has the loop call back when there is next something to do."""
+        """Asks the loop to call back when there is next something to do."""
         heap = self._heap
         while heap and self._timers.get(heap[0][2]) != heap[0][0]:
             heapq.heappop(heap)

@@ -1,4 +1,4 @@
-"""The Cluster protocol over the in-memory API server, with its controllers running behind it."""
+"""The Cluster protocol over the in-memory API server and its controllers."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
@@ -17,7 +17,6 @@ from rollsure.core import kinds, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.objects import GroupKind, Object, Ref, dig, group_kind
 from rollsure.embedded import loading
-from rollsure.embedded import nodes as node_descriptions
 from rollsure.embedded.api import refusals
 from rollsure.embedded.api.defaults import DEFAULT_CLASS
 from rollsure.embedded.api.server import DISRUPTION_BUDGET, ApiServer, may_evict
@@ -34,6 +33,7 @@ from rollsure.embedded.controllers.stateful_set import StatefulSets
 from rollsure.embedded.controllers.volumes import PROVISIONER, Volumes
 from rollsure.embedded.node.kubelet import Kubelet
 from rollsure.embedded.node.scheduler import Scheduler
+from rollsure.embedded.nodes import default_nodes
 
 START = 1_767_225_600.0  # 2026-01-01T00:00:00Z
 
@@ -58,12 +58,12 @@ _DEFAULT_STORAGE_CLASS = {
 
 
 def is_modelled(obj: Object) -> bool:
-    """Any other object is stored, and nothing acts on it."""
+    """Whether a controller acts on this object. Any other object is only stored."""
     return group_kind(obj) in _MODELLED
 
 
 class EmbeddedCluster:
-    """Run it under `clock.run`. On an ordinary loop it works too, but in real time."""
+    """A cluster in memory. Run it under `clock.run`; on an ordinary loop it runs in real time."""
 
     def __init__(
         self,
@@ -75,9 +75,11 @@ class EmbeddedCluster:
         start_time: Callable[[Object], float] = lambda pod: 0.0,
         is_terse: bool = False,
     ) -> None:
-        """`start_time`: the least time that a pod takes from being placed to being ready.
+        """Starts the controllers, and creates the nodes and the default namespaces.
 
-        `is_terse` is quicker: a pod that is only starting gets no status until `settle` returns.
+        `start_time` gives the least time that a pod takes from being scheduled to being ready. With
+        `is_terse`, a pod that is only starting gets no status until `settle` returns, which is
+        quicker.
         """
         self.namespace = namespace
         self.on_warning: Callable[[str], None] = lambda text: None
@@ -89,13 +91,13 @@ class EmbeddedCluster:
         Scheduler(server, Volumes(server))
         self._kubelet = Kubelet(server, assumptions, start_time, is_terse)
         self.assumed: set[GroupKind] = server.assumed
-        """Kinds of which whatever a pod needs is taken to exist."""
+        """If a pod needs an object of one of these kinds, that object is taken to exist."""
         self.assumed |= {kinds.STORAGE_CLASS} if nodes else {kinds.STORAGE_CLASS, kinds.NODE}
         self._default_objects = [server.create(_DEFAULT_STORAGE_CLASS)]
         try:
             for name in (namespace, "default", "kube-system"):
                 loading.ensure_namespace(server, name)
-            self._default_objects += map(server.create, nodes or node_descriptions.parse("3"))
+            self._default_objects += map(server.create, nodes or default_nodes())
         except ApiError as error:
             raise InputError(error.summary) from None
         self._queue.drain()
@@ -118,7 +120,7 @@ class EmbeddedCluster:
         self._queue.drain()
 
     def serve(self, objects: Iterable[Object]) -> None:
-        """Serves these objects' custom kinds, bar those whose CRD is among them and yet to come."""
+        """Serves these objects' custom kinds, except those whose CRD is among the objects."""
         objects = list(objects)
         defined = {
             (str(dig(one, "spec", "group")), str(dig(one, "spec", "names", "kind")))
@@ -130,11 +132,14 @@ class EmbeddedCluster:
                 self._server.discovery.assume(one["apiVersion"], one["kind"])
 
     def observe(self, observer: Observer) -> None:
-        """Calls it with (time, old, new) inside every write. It must not write."""
+        """Calls the observer with (time, old, new) inside every write. It must not write."""
         self._store.observers.append(observer)
 
     async def settle(self, limit: float = 24 * 3600.0) -> bool:
-        """Lets time pass until only failures are left to repeat. False if the limit came first."""
+        """Lets time pass until only repeating failures are left.
+
+        Returns False if the limit came first.
+        """
         has_settled = await self._queue.settle(limit)
         self._kubelet.report()
         self._queue.drain()
@@ -149,7 +154,7 @@ class EmbeddedCluster:
     async def sleep(self, seconds: float) -> None:
         until = self._queue.tick() + seconds
         await asyncio.sleep(seconds)
-        self._queue.now = max(self._queue.tick(), until)  # whatever the rounding
+        self._queue.now = max(self._queue.tick(), until)  # Rounding must not shorten the sleep.
 
     async def resources(
         self, api_version: str | None = None, *, refresh: bool = False
@@ -235,7 +240,7 @@ class EmbeddedCluster:
         return self._view(query).listed()
 
     async def _turn(self) -> None:
-        """A request takes no time, but others may run before it is answered."""
+        """Lets other tasks run before a request is answered. No time passes."""
         self._queue.tick()
         await asyncio.sleep(0)
         self._queue.tick()

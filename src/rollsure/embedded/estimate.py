@@ -1,4 +1,4 @@
-"""A dry run with no cluster behind it."""
+"""An offline dry run, which estimates what the API server would store."""
 
 from rollsure.cluster.protocol import Resource
 from rollsure.core import kinds, objects
@@ -10,7 +10,7 @@ from rollsure.embedded.clock import WorkQueue
 
 
 def applied(body: Object, live: Object | None) -> Object:
-    """Raises the ApiError with which the server would refuse it."""
+    """Returns the object after an apply, or raises the ApiError that the server would send."""
     server = ApiServer(WorkQueue(0.0), lambda text: None)
     server.assumed.add(kinds.SERVICE_ACCOUNT)
     version, kind, namespace = body["apiVersion"], body["kind"], objects.namespace(body)

@@ -1,4 +1,4 @@
-"""Seeds the store with objects that were read from another cluster."""
+"""Loading: fills the store with objects that were read from another cluster."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,7 +14,7 @@ from rollsure.embedded.controllers import pods
 from rollsure.embedded.controllers.network import ENDPOINT_SLICE
 
 _WITH_STATUS = kinds.SERVING | {kinds.JOB, kinds.POD}
-_JOB_TRACKING = "batch.kubernetes.io/job-tracking"  # a finalizer that nothing here would remove
+_JOB_TRACKING = "batch.kubernetes.io/job-tracking"  # Nothing here would remove this finalizer.
 # Quotas come last, since their status has counted all the rest.
 _ORDER = {kinds.NAMESPACE: 0, kinds.CRD: 0, kinds.NODE: 1, kinds.POD: 3, kinds.QUOTA: 4}
 
@@ -34,7 +34,7 @@ def load(server: ApiServer, objects: Iterable[Object]) -> None:
         if "uid" not in stored["metadata"]:
             stored = store.with_uid(stored)
         if applied := apply.last_applied(obj):
-            with suppress(ApiError):  # an annotation can hold anything
+            with suppress(ApiError):  # An annotation can hold anything.
                 identity = {"apiVersion": obj["apiVersion"], "kind": obj["kind"]}
                 server.last_applied[stored["metadata"]["uid"]] = decoding.decode(applied | identity)
         (store.seed if "resourceVersion" in stored["metadata"] else store.put)(stored)
@@ -57,7 +57,8 @@ def _as_stored(obj: Object) -> Object:
     if kind in _WITH_STATUS:
         obj.setdefault("status", {})
     if kind == kinds.SECRET and not any((obj.get("data") or {}).values()):
-        obj.pop("immutable", None)  # with keys only, any value would look like a change
+        # Only its keys were read, so any value would look like a change.
+        obj.pop("immutable", None)
     if _JOB_TRACKING in metadata.get("finalizers", ()):
         obj = with_metadata(
             obj, finalizers=[f for f in metadata["finalizers"] if f != _JOB_TRACKING]
@@ -72,7 +73,7 @@ def _as_stored(obj: Object) -> Object:
 
 
 def _as_applied(obj: Object) -> Object:
-    """An older server's spelling, such as `creationTimestamp: null`, is no change."""
+    """Normalizes a spec, so that an older server's `creationTimestamp: null` is not a change."""
     try:
         return defaults.fill(
             decoding.decode({key: obj[key] for key in ("apiVersion", "kind", "spec")})

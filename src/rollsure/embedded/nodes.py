@@ -7,7 +7,7 @@ from rollsure.core import quantities
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object
 
-_MOST = 5000  # Kubernetes' own limit
+_MOST = 5000  # This is Kubernetes' own limit.
 _CAPACITY = {"cpu": "16", "memory": "64Gi", "ephemeral-storage": "500Gi", "pods": "110"}
 _TAINT = re.compile(
     r"(?P<key>[\w./-]+)(=(?P<value>[\w.-]*))?:(?P<effect>NoSchedule|PreferNoSchedule|NoExecute)"
@@ -16,7 +16,7 @@ _FIX = "Write a count, or count=3,cpu=4,memory=16Gi,pods=110,label=pool=a,taint=
 
 
 def parse(*descriptions: str) -> list[Object]:
-    """One pool of nodes for each description, numbered throughout."""
+    """Returns a pool of nodes for each description. The numbers run on across pools."""
     nodes: list[Object] = []
     for text in descriptions:
         try:
@@ -30,6 +30,10 @@ def parse(*descriptions: str) -> list[Object]:
             node = {"metadata": metadata, "spec": spec, "status": {"capacity": capacity}}
             nodes.append(complete({"apiVersion": "v1", "kind": "Node", **node}))
     return nodes
+
+
+def default_nodes() -> list[Object]:
+    return parse("3")
 
 
 def complete(node: Object) -> Object:

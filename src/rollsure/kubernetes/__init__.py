@@ -1,1 +1,1 @@
-"""The Cluster protocol over HTTP: kubeconfig, credentials, discovery, watch."""
+"""The client for a real cluster: it implements the Cluster protocol over HTTP."""

@@ -1,4 +1,4 @@
-"""Connects to a real cluster."""
+"""The entry point that connects to a real cluster. It imports aiohttp only then."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -19,9 +19,9 @@ async def connect(
     patience: float = 45,
     timings: Timings | None = None,
 ) -> AsyncIterator[Cluster]:
-    """The cluster that kubectl would use with these flags. Entering sends nothing.
+    """Yields the cluster that kubectl would use with these flags. Entering sends no request.
 
-    `patience` is how many seconds a request or watch goes on without contact.
+    `patience` is how many seconds a request or a watch keeps trying without contact.
     """
     settings = load(kubeconfig, context, namespace, as_user, as_groups)
     with tls.system_authorities_deferred():

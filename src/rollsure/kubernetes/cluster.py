@@ -1,4 +1,4 @@
-"""The Cluster protocol's verbs as requests."""
+"""The HTTP request for each method of the Cluster protocol: get, apply, delete and the rest."""
 
 import asyncio
 import json
@@ -33,8 +33,8 @@ _JSON = {"Content-Type": "application/json"}
 _APPLY = {"Content-Type": "application/apply-patch+yaml"}
 _MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 _NO_LOG = (b"unable to retrieve container logs", b"failed to try resolving symlinks")
-# An apply is parsed as YAML, which refuses or folds these unless they are escaped, and refuses the
-# escaped surrogate pairs that ensure_ascii would write.
+# The server parses an apply as YAML, which refuses or folds these characters unless they are
+# escaped. It also refuses the escaped surrogate pairs that ensure_ascii would write.
 _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
@@ -118,7 +118,7 @@ class HttpCluster:
         if resource_version:
             options["preconditions"]["resourceVersion"] = resource_version
         if dry_run:
-            options["dryRun"] = ["All"]  # beside a body, the server ignores the query
+            options["dryRun"] = ["All"]  # The server ignores the query when there is a body.
         try:
             await self._transport.json(Request("DELETE", where, {}, _encode(options), _JSON))
         except ApiError as error:
@@ -202,7 +202,10 @@ def _escape(match: re.Match[str]) -> str:
 
 
 def _tail(log: bytes) -> bytes:
-    """The end, from the start of a line where there is one: half a secret cannot be hidden."""
+    """Returns the end of a log.
+
+    It starts at a whole line, because half a secret cannot be redacted.
+    """
     if len(log) <= LOG_BYTES:
         return log
     tail = log[-LOG_BYTES:]

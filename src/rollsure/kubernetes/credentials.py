@@ -1,4 +1,8 @@
-"""Keeps the current credential, and renews it once for all the requests that need it."""
+"""Credentials: tokens, client certificates and exec plugins.
+
+A credential is renewed once for all the requests that need it. What a plugin prints on standard
+output reaches no message.
+"""
 
 import asyncio
 import base64
@@ -27,7 +31,7 @@ _RENEWAL_PAUSES = (0.5, 2.0)
 
 @dataclass(slots=True)
 class Identity:
-    """A credential, ready to be presented."""
+    """A credential in the form that a request needs."""
 
     credential: Credential
     headers: dict[str, str] = field(repr=False)
@@ -35,7 +39,7 @@ class Identity:
     expires: float
 
     def hide(self, text: bytes) -> bytes:
-        """For an error page, which may echo the request."""
+        """Removes the secret from an error page, which may repeat the request."""
         secret = self.headers.get("Authorization", "").partition(" ")[2]
         return text.replace(secret.encode(), b"[hidden]") if len(secret) >= 8 else text
 
@@ -54,7 +58,7 @@ class Credentials:
         return await self._renewal.run(None, self._renew)
 
     def refuse(self, identity: Identity) -> None:
-        """A refusal of one that has been replaced already renews nothing."""
+        """Marks the identity as expired. If it was already replaced, nothing is renewed."""
         identity.expires = -math.inf
 
     async def close(self) -> None:
@@ -64,7 +68,7 @@ class Credentials:
         credential, old = await self._fetch_with_retries(), self._identity
         pair = credential.certificate, credential.key
         if old and pair == (old.credential.certificate, old.credential.key):
-            context = old.context  # connections are pooled by context
+            context = old.context  # aiohttp pools connections by context.
         else:
             context = tls.context(self._server, *pair)
         expires = time.monotonic() + credential.lifetime
@@ -72,7 +76,10 @@ class Credentials:
         return self._identity
 
     async def _fetch_with_retries(self) -> Credential:
-        """A source that has worked gets more tries: a file may be half rotated, a login busy."""
+        """Retries a source that has worked before.
+
+        A file may be half rotated, or a login service busy.
+        """
         if self._identity is None:
             return await self._fetch()
         for pause in _RENEWAL_PAUSES:
@@ -83,7 +90,7 @@ class Credentials:
         try:
             return await self._fetch()
         except InputError:
-            return self._identity.credential  # its file is gone, but the server may still take it
+            return self._identity.credential  # Its file is gone, but the server may still take it.
 
     async def _fetch(self) -> Credential:
         user = self._user
@@ -112,7 +119,7 @@ class Credentials:
 
 
 def _token(user: User) -> str:
-    """The file's, where it can be read; else the one beside it in the kubeconfig."""
+    """Returns the token file's token if it can be read, and otherwise the kubeconfig's."""
     if not user.token_file:
         return user.token
     try:
@@ -140,7 +147,7 @@ async def _run_plugin(plugin: Plugin, server: ServerSettings, timeout: float) ->
         raise _plugin_error(plugin, "needs a terminal (interactiveMode: Always), and there is none")
     info = json.dumps(_exec_info(plugin, server, interactive), default=str)
     try:
-        # Standard error is the user's, as with kubectl: plugins prompt there.
+        # Standard error stays the user's, as with kubectl, because plugins prompt there.
         process = await asyncio.create_subprocess_exec(
             plugin.command,
             *plugin.args,
@@ -171,7 +178,7 @@ async def _stop_process(process: asyncio.subprocess.Process) -> None:
     if process.returncode is None:
         with contextlib.suppress(ProcessLookupError):
             process.kill()
-        with contextlib.suppress(TimeoutError):  # a child of its own may hold the pipe open
+        with contextlib.suppress(TimeoutError):  # Its own child may hold the pipe open.
             await asyncio.wait_for(process.wait(), 0.5)
         process._transport.close()  # type: ignore[attr-defined]
 
@@ -208,8 +215,8 @@ def _plugin_credential(plugin: Plugin, output: bytes) -> Credential:
     )
     if bool(certificate) != bool(key) or not (token or certificate):
         raise _plugin_error(plugin, "gave neither a token nor a certificate with its key")
-    # One that is expired on arrival (a clock is wrong) serves until it is refused. Otherwise the
-    # plugin would run for every request.
+    # A credential that arrives expired means that a clock is wrong. It is used until the server
+    # refuses it, or the plugin would run for every request.
     left = parse_time(expiry) - time.time()
     return Credential(
         token.strip(), "", certificate.encode(), key.encode(), left if left > 0 else math.inf

@@ -1,4 +1,4 @@
-"""Which kinds the server serves, asked one API version at a time and only when needed."""
+"""API discovery: finds the kinds that the server serves, one API version at a time."""
 
 import asyncio
 import re
@@ -61,7 +61,7 @@ class DiscoveryClient:
         )
 
     def expect(self, definition: Object) -> None:
-        """This client has written that CustomResourceDefinition."""
+        """Notes that this client wrote a CustomResourceDefinition, so its kind will soon appear."""
         spec = definition.get("spec")
         self._expected.add((dig(spec, "group"), dig(spec, "names", "kind")))
 
@@ -92,7 +92,8 @@ class DiscoveryClient:
             if api_version == "v1":
                 raise self._transport.not_an_api_server("it has no /api/v1") from None
             if "v1" not in self._known:
-                await self.resources("v1", refresh=False)  # tells a wrong URL from a missing CRD
+                # This tells a wrong URL from a missing CRD.
+                await self.resources("v1", refresh=False)
             return []
         if "resources" not in reply and reply.get("kind") != "APIResourceList":
             raise self._transport.not_an_api_server(f"{prefix(api_version)} lists no resources")
@@ -117,7 +118,7 @@ class DiscoveryClient:
         return [resource for found in lists for resource in found]
 
     async def _unless_broken(self, api_version: str) -> list[Resource]:
-        """An aggregated API that is down, as metrics often is, must not hide the others."""
+        """Lists a version, or nothing if its aggregated API is down, as metrics often is."""
         group = api_version.rpartition("/")[0]
         if "." not in group:
             return await self._version(api_version)

@@ -1,4 +1,7 @@
-"""Says in plain words why a request got no reply."""
+"""Failed requests: reads refusals, explains lost connections, and decides what to retry.
+
+Nothing here does I/O or reads the time.
+"""
 
 import json
 import os
@@ -24,9 +27,29 @@ _ESCALATION = "is attempting to grant RBAC permissions not currently held"
 _WARNING = re.compile(r'(?:^|,)\s*299 \S+ "((?:[^"\\]|\\.)*)"')
 _EXCERPT = 200
 
+NO_REPLY = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+
+_CERTIFICATE_ALERTS = ("CERTIFICATE", "UNKNOWN_CA")
+
+_WEBHOOK = re.compile(r"failed calling webhook|conversion webhook for .* failed")
+_OWN_FAULT = re.compile(r"failed to create typed|failed to create manager|PodDisruptionBudget")
+_SERVER_FAULT = re.compile(
+    r"etcdserver: (?!request is too large)|rpc error: code = (?!ResourceExhausted)"
+    r"|connection refused|connection reset|context (deadline exceeded|canceled)|i/o timeout"
+    r"|shutting down|leader changed|database is locked"
+)
+# Admission plugins send these with 403 or 409. They are about the plugin, not the request.
+_NOT_YET = re.compile(
+    r"not yet ready to handle request|caches not synchronized"
+    r"|status unknown for quota|Operation cannot be fulfilled on resourcequotas"
+)
+
 
 def from_reply(code: int, body: bytes) -> ApiError:
-    """A reply that is no Status, such as a load balancer's page, has an empty `reason`."""
+    """Reads an error reply.
+
+    If it is not a Status, such as a load balancer's page, its `reason` is empty.
+    """
     try:
         status = json.loads(body)
     except (ValueError, RecursionError):
@@ -39,25 +62,27 @@ def from_reply(code: int, body: bytes) -> ApiError:
 
 def from_status(status: Any, code: int) -> ApiError:
     causes = dig(status, "details", "causes")
+    if not isinstance(causes, list):
+        causes = []
     return ApiError(
         code,
         str(dig(status, "reason") or "Unknown"),
         str(dig(status, "message") or f"HTTP {code}"),
         causes=[
             StatusCause(*(str(dig(cause, key, default="")) for key in StatusCause._fields))
-            for cause in (causes if isinstance(causes, list) else ())
+            for cause in causes
         ],
         about=str(dig(status, "details", "kind", default="")),
     )
 
 
 def is_denial(error: ApiError) -> bool:
-    """An admission controller's answer, which may come with any code."""
+    """Whether an admission controller refused. It may use any status code."""
     return "denied the request" in error.summary or "denied request" in error.summary
 
 
 def is_expired(error: ApiError) -> bool:
-    """The server cannot serve from that resource version: it is too old, or too new."""
+    """Whether the resource version is too old or too new for the server."""
     return error.status == 410 or "Too large resource version" in error.summary
 
 
@@ -67,7 +92,7 @@ def is_disruption_budget(error: ApiError) -> bool:
 
 
 def is_another_object(error: ApiError) -> bool:
-    """A precondition on the UID or the resource version failed."""
+    """Whether a precondition on the UID or the resource version failed."""
     return error.status == 409 and "precondition" in error.summary.lower()
 
 
@@ -113,13 +138,11 @@ def parse_warnings(headers: Iterable[str]) -> list[str]:
     return [text.encode(errors="replace").decode() for text in plain]
 
 
-NO_REPLY = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
-
-_CERTIFICATE_ALERTS = ("CERTIFICATE", "UNKNOWN_CA")
-
-
 def describe(error: BaseException) -> str:
-    """Never aiohttp's own text, which can quote headers and a proxy's password."""
+    """Says why there was no reply.
+
+    aiohttp's own text can quote headers and a proxy's password, so it is never used.
+    """
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return f"the proxy answered HTTP {error.status}"
     if isinstance(error, aiohttp.ClientProxyConnectionError):
@@ -140,13 +163,13 @@ def describe(error: BaseException) -> str:
 
 
 def is_down(error: BaseException) -> bool:
-    """Nothing listens, as while a server restarts. A cut connection shows no such thing."""
+    """Whether nothing listens, as during a restart. A cut connection does not show that."""
     cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
     return isinstance(cause, ConnectionRefusedError | aiohttp.ClientHttpProxyError)
 
 
 def permanent_error(error: BaseException, url: str) -> UnauthorizedError | None:
-    """The error to raise, where no retry can help."""
+    """Returns the error to raise if no retry can help."""
     if isinstance(error, aiohttp.ClientHttpProxyError) and error.status == 407:
         return proxy_login(url)
     cause: BaseException | None = error
@@ -185,24 +208,10 @@ def _tls_reason(error: BaseException) -> str:
 
 class RefusalKind(Enum):
     FINAL = auto()
-    DOUBTFUL = auto()  # final, unless the server has only just started
-    TRANSIENT = auto()  # worth a few more tries
+    DOUBTFUL = auto()  # It is final, unless the server has only just started.
+    TRANSIENT = auto()  # It is worth a few more tries.
     WEBHOOK = auto()
-    UNAVAILABLE = auto()  # says nothing of the request, so it ends as no contact
-
-
-_WEBHOOK = re.compile(r"failed calling webhook|conversion webhook for .* failed")
-_OWN_FAULT = re.compile(r"failed to create typed|failed to create manager|PodDisruptionBudget")
-_SERVER_FAULT = re.compile(
-    r"etcdserver: (?!request is too large)|rpc error: code = (?!ResourceExhausted)"
-    r"|connection refused|connection reset|context (deadline exceeded|canceled)|i/o timeout"
-    r"|shutting down|leader changed|database is locked"
-)
-# Admission plugins say these with 403 or 409, of their own state and not of the request.
-_NOT_YET = re.compile(
-    r"not yet ready to handle request|caches not synchronized"
-    r"|status unknown for quota|Operation cannot be fulfilled on resourcequotas"
-)
+    UNAVAILABLE = auto()  # It says nothing about the request, so it ends as lost contact.
 
 
 def classify(error: ApiError, *, has_retry_after: bool = False) -> RefusalKind:
@@ -239,7 +248,11 @@ def retry_for(kind: RefusalKind, timings: Timings) -> float:
 
 
 def retry_delay(attempts: int, retry_after: float, chance: float) -> float:
-    """`chance`, from 0 to 1, keeps requests that failed together from returning together."""
+    """Returns the seconds to wait before the next try.
+
+    `chance` is a random number from 0 to 1. It keeps requests that failed together from retrying
+    together.
+    """
     if retry_after:
         return retry_after * (1 + chance / 10)
     return 0.0 if attempts <= 1 else min(0.025 * 2.0 ** min(attempts, 6), 1.0) * (1 - chance / 2)

@@ -1,4 +1,4 @@
-"""From the merged kubeconfig, or a pod's service account, to the settings of one context."""
+"""The settings of one context, from the merged kubeconfig or from a pod's service account."""
 
 import os
 from collections.abc import Sequence
@@ -47,7 +47,8 @@ def load(
         if user == User(user.name):
             user = replace(user, login=_url_login(cluster))
     elif _is_in_cluster() and not merged.named["context"]:
-        # With contexts but none chosen, kubectl comes here too, and acts on the runner's cluster.
+        # kubectl also does this if contexts exist and none is chosen, and so acts on the CI
+        # runner's own cluster. We refuse that case.
         server, user = _in_cluster()
     else:
         raise _no_context(merged, kubeconfig)
@@ -156,7 +157,7 @@ def _user(entry: Section, name: str) -> User:
         token = token or _provider_token(provider)
     plugin = _plugin(exec_) if exec_.values else None
     if token or token_file or login or certificate:
-        plugin = None  # kubectl runs a plugin only where there is nothing else
+        plugin = None  # kubectl runs a plugin only if there is no other credential.
     return User(name, token, token_file, login, certificate, key if certificate else b"", plugin)
 
 

@@ -1,4 +1,4 @@
-"""Finds, parses and merges kubeconfig files by kubectl's rules. No error quotes a value."""
+"""Kubeconfig files: finds, parses and merges them by kubectl's rules. No error quotes a value."""
 
 import base64
 import json
@@ -45,7 +45,7 @@ class Section:
 
     def flag(self, key: str) -> bool:
         value = self.values.get(key)
-        if value in ("y", "Y", "n", "N"):  # booleans to kubectl
+        if value in ("y", "Y", "n", "N"):  # kubectl reads these as booleans.
             return value in ("y", "Y")
         return self._typed(key, value, bool)
 
@@ -63,12 +63,12 @@ class Section:
         return [Section(self.file, title, self._typed(f"each of {key}", i, dict)) for i in items]
 
     def path(self, key: str) -> Path | None:
-        """A relative path starts from the folder of the file that holds it."""
+        """Returns a path. A relative one starts from the folder of the file that holds it."""
         text = self.text(key)
         return self.file.absolute().parent / text if text else None
 
     def data_or_path(self, key: str) -> bytes | Path:
-        """What `KEY-data` holds or `KEY` names."""
+        """Returns the bytes that `KEY-data` holds, or the path that `KEY` names."""
         path, text = self.path(key), self.text(f"{key}-data")
         if path and text:
             raise self.error(f"both {key} and {key}-data are given", fix="Remove one of them.")
@@ -96,7 +96,10 @@ def search_path(explicit: str | None) -> list[Path]:
 
 
 def merge(explicit: str | None) -> Merged:
-    """The first file to give a name, or a current context, wins. Entries are never blended."""
+    """Merges the files.
+
+    The first to give a name or a current context wins, with its whole entry.
+    """
     merged = Merged()
     for path in search_path(explicit):
         if not explicit and not os.path.exists(path):  # noqa: PTH110 - never raises
@@ -135,12 +138,12 @@ def _read_text(path: Path, what: str) -> str:
 
 
 def is_pasted(text: str) -> bool:
-    """A key, token or whole kubeconfig is sometimes given where its path belongs."""
+    """Whether a key, a token or a whole kubeconfig was given where its path belongs."""
     return bool(_CONTENTS.search(text))
 
 
 def _home(name: str) -> Path:
-    # CI settings pass a tilde on unexpanded. Unlike Path's, this leaves it where there is no home.
+    # CI settings do not expand a tilde. Unlike Path's method, this keeps it if there is no home.
     return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
@@ -185,7 +188,7 @@ def _load(text: str, file: str) -> Any:
             refuse_damaged(text, file)
             return document
     depth = 0
-    for event in yaml.parse(text, _Loader):  # the C composer would overflow its stack
+    for event in yaml.parse(text, _Loader):  # Deep input would overflow the C composer's stack.
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > _MAX_DEPTH:

@@ -1,4 +1,4 @@
-"""List, then watch; or poll, for an account that may not."""
+"""Lists and watches. An account that may not watch polls instead."""
 
 import asyncio
 import json
@@ -25,6 +25,11 @@ from rollsure.kubernetes.transport import NoContactError, Request, Transport, re
 
 _ONE_NAME = re.compile(r"metadata\.name==?([^,=\\]+)")
 
+_T = TypeVar("_T")
+_Items = AsyncGenerator[WatchItem, None]
+
+_OPEN_TIMEOUT = 5.0
+
 
 def resource_path(resource: Resource, namespace: str, name: str | None = None) -> str:
     parts = [prefix(resource.api_version)]
@@ -37,16 +42,21 @@ def resource_path(resource: Resource, namespace: str, name: str | None = None) -
 
 
 def _segment(text: str, what: str) -> str:
-    """Such a name would address something else: an empty one, the whole collection."""
+    """Quotes a name for a URL.
+
+    It refuses a name that would address something else, as an empty name addresses the whole
+    collection.
+    """
     if text in ("", ".", "..") or "/" in text or "%" in text:
         raise InputError(f'"{text}" is not a valid {what}')
     return quote(text, safe=":@", errors="replace")
 
 
 def is_absent(transport: Transport, resource: Resource, error: ApiError) -> bool:
-    """A gateway's 404 must not pass for an absent object: a rollback would then delete it.
+    """Whether the error means that the object does not exist.
 
-    The API server's own is a Status, except for a custom kind whose definition is gone.
+    A gateway's 404 must not count, because a rollback would then delete the object. The API
+    server's own 404 is a Status, except for a custom kind whose definition is gone.
     """
     if error.status != 404:
         return False
@@ -63,7 +73,7 @@ class Collection:
 
     @property
     def only_name(self) -> str:
-        """The name, where the query selects by that field alone."""
+        """The object's name, if the query selects by that field alone."""
         match = _ONE_NAME.fullmatch(self.query.fields)
         return match[1] if match else ""
 
@@ -88,7 +98,8 @@ class Collection:
             except ApiError as error:
                 if at or restarts == 3 or not failures.is_expired(error):
                     raise
-                items, params, restarts = [], {}, restarts + 1  # unpaged, it cannot expire again
+                # A list with no pages cannot expire again.
+                items, params, restarts = [], {}, restarts + 1
                 continue
             items += map(self.typed, page.get("items") or ())
             if not (token := dig(page, "metadata", "continue")):
@@ -96,14 +107,14 @@ class Collection:
             params = {"limit": limit, "continue": token}
 
     async def version(self, within: float | None = None) -> Listed:
-        """No objects, and the version of now."""
-        # With a selector the server reads on until it has a match. A name stays: RBAC may need it.
+        """Returns the current resource version, with no objects."""
+        # With a selector, the server reads on until it has a match. RBAC may need the name.
         fields = self.query.fields if self.only_name else ""
         request = self.request(None, limit="1", labelSelector="", fieldSelector=fields)
         return Listed((), _version(await self.transport.json(request, within=within)))
 
     async def get(self, within: float | None = None) -> Listed:
-        """What `list` would give, for an account that may only get."""
+        """Returns what `list` would, for an account that may only get."""
         where = resource_path(self.resource, self.query.namespace, self.only_name)
         try:
             found = await self.transport.json(Request("GET", where), within=within)
@@ -116,12 +127,6 @@ class Collection:
 
 def _version(obj: Object) -> str:
     return str(dig(obj, "metadata", "resourceVersion", default=""))
-
-
-_T = TypeVar("_T")
-_Items = AsyncGenerator[WatchItem, None]
-
-_OPEN_TIMEOUT = 5.0
 
 
 class _BrokenError(Exception):
@@ -139,7 +144,7 @@ class Watch:
         self._timings = source.transport.timings
         self._from_now = from_now
         self._warn = warn
-        self._version: str | None = None  # None: changes may have been missed
+        self._version: str | None = None  # None means that changes may have been missed.
         self._has_listed = False
         self._is_lost = False
         self._failing_since: float | None = None
@@ -161,7 +166,8 @@ class Watch:
                 pause = failures.retry_delay(self._failures, broken.retry_after, random.random())
                 await asyncio.sleep(pause)
             except (ForbiddenError, ApiError) as error:
-                if isinstance(error, ApiError) and error.status != 405:  # 405: it has no watch
+                # 405 means that the kind has no watch.
+                if isinstance(error, ApiError) and error.status != 405:
                     raise
                 if step == self._poll or not (self._has_listed or self._can_get()):
                     raise
@@ -173,7 +179,7 @@ class Watch:
         return bool(source.only_name) and is_placed and not source.query.labels
 
     def _note_failure(self, broken: _BrokenError) -> bool:
-        """True where this is the failure to report."""
+        """Counts a failure, and returns whether to report it as lost contact."""
         now = time.monotonic()
         self._failures += 1
         if self._failing_since is None:
@@ -191,7 +197,11 @@ class Watch:
         return [Contact(lost=False)] if was_lost else []
 
     async def _ask(self, request: Callable[[float], Awaitable[_T]]) -> _T:
-        """Briefly at first, so that a loss is reported; then with all the patience that is left."""
+        """Sends a request.
+
+        It tries briefly at first, so that a loss is reported, and then for all the time that is
+        left.
+        """
         patience, asked = self._transport.patience, time.monotonic()
         since = asked if self._failing_since is None else self._failing_since
         if self._is_lost or not self._has_listed:
@@ -208,7 +218,7 @@ class Watch:
             listed = await self._ask(source.version if self._from_now else source.list)
             self._version, self._has_listed = listed.resource_version, True
             yield listed
-            del listed  # or this frame would keep every object alive
+            del listed  # Otherwise this frame would keep every object alive.
         request = source.request(
             _OPEN_TIMEOUT,
             watch="true",
@@ -229,8 +239,9 @@ class Watch:
                 raise
             self._version = None
             self._expiries += 1
-            for contact in self._note_success() if self._expiries > 1 else ():
-                yield contact  # the lists get through, so this has become polling
+            if self._expiries > 1:
+                for contact in self._note_success():
+                    yield contact  # The lists get through, so this has become polling.
             await asyncio.sleep(failures.retry_delay(self._expiries, 0, random.random()))
 
     async def _events(self, response: aiohttp.ClientResponse) -> _Items:
@@ -241,7 +252,7 @@ class Watch:
                 response, longest_silence if is_sound else self._timings.watch_settled
             )
             if chunk is None and is_sound:
-                return  # silent
+                return  # The connection is silent.
             if chunk == b"":
                 if is_sound or time.monotonic() - opened >= self._timings.watch_settled:
                     return
@@ -268,7 +279,8 @@ class Watch:
             error = failures.from_status(obj, code if isinstance(code, int) else 500)
             if failures.classify(error) is RefusalKind.FINAL:
                 raise error
-            self._version = None if self._failures >= 2 else self._version  # it may be the cause
+            # The version itself may be the cause.
+            self._version = None if self._failures >= 2 else self._version
             raise _BrokenError(error.summary)
         self._version = dig(obj, "metadata", "resourceVersion", default=self._version)
         if type_ == "BOOKMARK":
@@ -303,7 +315,7 @@ class Watch:
         await asyncio.sleep(max(self._timings.poll_interval, took))
 
     async def _as_first_listed(self, within: float) -> dict[str, Object] | None:
-        """What existed when the caller was told "from now", so that nothing since is skipped."""
+        """Lists what existed when the watch began, so that no later change is skipped."""
         try:
             return _by_identity(await self._source.list(within, at=self._version or ""))
         except (ApiError, ForbiddenError):
@@ -316,7 +328,7 @@ async def _open(response: aiohttp.ClientResponse) -> aiohttp.ClientResponse:
 
 
 async def _chunk(response: aiohttp.ClientResponse, seconds: float) -> bytes | None:
-    """Empty where the stream has ended or broken; None where it is quiet."""
+    """Reads a chunk. It is empty if the stream has ended or broken, and None if it is quiet."""
     try:
         async with asyncio.timeout(seconds):
             return await response.content.readany()
@@ -327,7 +339,7 @@ async def _chunk(response: aiohttp.ClientResponse, seconds: float) -> bytes | No
 
 
 def _lines(partial: bytearray, chunk: bytes) -> list[bytearray]:
-    """The lines that this chunk completes. aiohttp's own reader refuses long ones."""
+    """Returns the lines that this chunk completes. aiohttp's own reader refuses long lines."""
     partial += chunk
     if b"\n" not in chunk:
         return []

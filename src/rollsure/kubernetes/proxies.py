@@ -17,7 +17,7 @@ _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
 def choose(server: ServerSettings, environment: Mapping[str, str]) -> str:
-    """The proxy's URL, or nothing for a direct connection."""
+    """Returns the proxy's URL, or an empty string for a direct connection."""
     if server.proxy_url:
         return server.proxy_url
     parts = urlsplit(server.url)

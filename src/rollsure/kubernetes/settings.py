@@ -1,4 +1,4 @@
-"""Where a cluster is and who calls it. No secret shows in a repr."""
+"""Connection settings: the server, the user and the timeouts. No secret shows in a repr."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,8 +8,8 @@ from typing import Any
 
 @dataclass(frozen=True, slots=True)
 class ServerSettings:
-    url: str  # with no login and no trailing slash
-    authority: bytes = b""  # PEM; the system's authorities where empty
+    url: str  # It has no login and no trailing slash.
+    authority: bytes = b""  # This is PEM. If it is empty, the system's authorities are used.
     insecure: bool = False
     tls_name: str = ""
     proxy_url: str = field(default="", repr=False)
@@ -32,12 +32,12 @@ class Plugin:
 
 @dataclass(frozen=True, slots=True)
 class User:
-    """What is given as a path is read again while running, since such files are rotated."""
+    """A kubeconfig's user. Its files are read again during a run, because they are rotated."""
 
     name: str = ""
     token: str = field(default="", repr=False)
     token_file: Path | None = None
-    login: str = field(default="", repr=False)  # username:password
+    login: str = field(default="", repr=False)  # The form is username:password.
     certificate: bytes | Path = b""
     key: bytes | Path = field(default=b"", repr=False)
     plugin: Plugin | None = None
@@ -48,18 +48,19 @@ class Settings:
     server: ServerSettings
     user: User
     namespace: str
-    impersonation: tuple[tuple[str, str], ...] = ()  # as headers
+    impersonation: tuple[tuple[str, str], ...] = ()  # These are HTTP headers.
 
 
 @dataclass(frozen=True, slots=True)
 class Credential:
-    """What one request presents."""
+    """The token, login or certificate that one request presents."""
 
     token: str = field(default="", repr=False)
     login: str = field(default="", repr=False)
     certificate: bytes = b""
     key: bytes = field(default=b"", repr=False)
-    lifetime: float = field(default=float("inf"), compare=False)  # seconds from when it was read
+    # It counts seconds from when the credential was read.
+    lifetime: float = field(default=float("inf"), compare=False)
 
 
 @dataclass(frozen=True, slots=True)

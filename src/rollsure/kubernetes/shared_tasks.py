@@ -1,4 +1,4 @@
-"""Work that concurrent callers do once between them."""
+"""Shared tasks, so that concurrent callers do the same work only once."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
@@ -18,7 +18,7 @@ class SharedTasks(Generic[_T]):
         if task is None or task.done():
             task = self._running[key] = asyncio.create_task(work())
             task.add_done_callback(_retrieve)
-        await asyncio.wait([task])  # which, unlike awaiting it, does not pass a cancellation on
+        await asyncio.wait([task])  # Unlike `await task`, this does not pass a cancellation on.
         return task.result()
 
     async def close(self) -> None:

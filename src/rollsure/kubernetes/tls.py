@@ -26,10 +26,11 @@ class _Context(ssl.SSLContext):
 
 
 def context(server: ServerSettings, certificate: bytes, key: bytes) -> ssl.SSLContext:
-    # Not create_default_context: from Python 3.13 it is strict about extensions that the
-    # authorities of many clusters lack.
+    # From Python 3.13, create_default_context demands extensions that the authorities of many
+    # clusters lack.
     made = _Context(ssl.PROTOCOL_TLS_CLIENT)
-    made.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts an intermediate that it is given
+    # Go trusts an intermediate certificate that it is given.
+    made.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     if server.insecure:
         made.check_hostname = False
         made.verify_mode = ssl.CERT_NONE
@@ -44,9 +45,10 @@ def context(server: ServerSettings, certificate: bytes, key: bytes) -> ssl.SSLCo
 
 @contextlib.contextmanager
 def system_authorities_deferred() -> Iterator[None]:
-    """Contexts made within load the system's authorities at their first connection instead.
+    """Makes new contexts load the system's authorities only at their first connection.
 
-    Importing aiohttp makes two, which is a third of its import time, and a cluster needs neither.
+    Importing aiohttp makes two contexts, which takes a third of its import time. A cluster needs
+    neither.
     """
     load = ssl.SSLContext.set_default_verify_paths
     methods = ("wrap_bio", "wrap_socket")
@@ -71,14 +73,14 @@ def system_authorities_deferred() -> Iterator[None]:
 
 
 def _blocks(data: bytes, ending: bytes) -> list[bytes]:
-    """The PEM blocks of one type, without the comments, marks and UTF-16 padding around them."""
+    """Returns the PEM blocks of one type, without comments, marks or UTF-16 padding."""
     found = _PEM.finditer(data.replace(b"\0", b"").replace(b"\r\n", b"\n"))
     return [block[0] + b"\n" for block in found if block[1].endswith(ending)]
 
 
 def _trust(made: ssl.SSLContext, authority: bytes) -> None:
     for block in _blocks(authority, b"CERTIFICATE"):
-        with contextlib.suppress(ssl.SSLError):  # Go skips what it cannot parse
+        with contextlib.suppress(ssl.SSLError):  # Go skips what it cannot parse.
             made.load_verify_locations(cadata=block.decode())
     if not made.cert_store_stats()["x509"]:
         raise InputError("the kubeconfig's certificate-authority holds no valid PEM certificate")
@@ -104,7 +106,10 @@ def _load_client_certificate(made: ssl.SSLContext, certificate: bytes, key: byte
 
 @contextlib.contextmanager
 def _temporary_file(content: bytes) -> Iterator[str]:
-    """The ssl module reads keys only from a path. On Linux that path names memory."""
+    """Yields a path, because the ssl module reads keys only from files.
+
+    On Linux, the file is in memory.
+    """
     descriptor = None
     if hasattr(os, "memfd_create") and Path("/proc/self/fd").is_dir():
         with contextlib.suppress(OSError):
@@ -117,7 +122,7 @@ def _temporary_file(content: bytes) -> Iterator[str]:
         return
     import tempfile
 
-    with tempfile.TemporaryDirectory() as folder:  # which only its owner may enter
+    with tempfile.TemporaryDirectory() as folder:  # Only its owner may enter it.
         path = Path(folder, "key")
         path.write_bytes(content)
         yield str(path)

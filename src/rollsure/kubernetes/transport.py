@@ -1,4 +1,4 @@
-"""Sends a request until it is answered, or patience ends."""
+"""The HTTP transport: retries each request until it is answered, and keeps the server's time."""
 
 import asyncio
 import io
@@ -25,17 +25,25 @@ from rollsure.kubernetes.credentials import Credentials, Identity
 from rollsure.kubernetes.failures import RefusalKind
 from rollsure.kubernetes.settings import Settings, Timings
 
+_T = TypeVar("_T")
+Reader = Callable[[aiohttp.ClientResponse], Awaitable[_T]]
+
 _CLOCK_TOLERANCE = 2.0
+_CONNECT_TIMEOUT = 5.0
+_SHORTEST_TRY = 2.0
 
 
 def _elapsed() -> float:
-    """A lock expires while this machine sleeps, so that time must count."""
+    """Returns a time that also counts while this machine sleeps, since a lock expires then too."""
     boot_time = getattr(time, "CLOCK_BOOTTIME", None)
     return time.monotonic() if boot_time is None else time.clock_gettime(boot_time)
 
 
 class ServerClock:
-    """Monotonic, but for one step at the first reply where this machine's clock is wrong."""
+    """The cluster's time, for comparing with its timestamps.
+
+    It is monotonic, except for one step at the first reply if this machine's clock is wrong.
+    """
 
     def __init__(self) -> None:
         self._offset = time.time() - _elapsed()
@@ -49,21 +57,13 @@ class ServerClock:
             return
         self._is_set = True
         try:
-            stamped = parsedate_to_datetime(date).timestamp() + 0.5  # the header drops fractions
+            stamped = parsedate_to_datetime(date).timestamp() + 0.5  # The header drops fractions.
         except ValueError:
             return
         skew = stamped - self.now()
-        if (
-            not -_CLOCK_TOLERANCE - round_trip <= skew <= _CLOCK_TOLERANCE
-        ):  # a slow reply is no skew
+        # A slow reply must not be taken for a wrong clock.
+        if not -_CLOCK_TOLERANCE - round_trip <= skew <= _CLOCK_TOLERANCE:
             self._offset += skew
-
-
-_T = TypeVar("_T")
-Reader = Callable[[aiohttp.ClientResponse], Awaitable[_T]]
-
-_CONNECT = 5.0
-_SHORTEST_TRY = 2.0
 
 
 class NoContactError(UnreachableError):
@@ -78,8 +78,9 @@ class Request:
     params: Mapping[str, str] = field(default_factory=dict)
     body: bytes | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict)
-    silence: float | None = None  # in place of Timings.silence
-    once: bool = False  # a 5xx is the answer: it comes from a kubelet or an aggregated API
+    silence: float | None = None  # It replaces Timings.silence.
+    # A 5xx is not retried, because it comes from a kubelet or an aggregated API.
+    once: bool = False
 
 
 @dataclass(slots=True)
@@ -137,8 +138,8 @@ class Transport:
                 "Accept-Encoding": "identity" if plain else "gzip",
             },
             cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT),
-            max_field_size=1 << 18,  # a warning can be long
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_TIMEOUT),
+            max_field_size=1 << 18,  # A warning can be long.
         )
 
     async def close(self) -> None:
@@ -149,13 +150,16 @@ class Transport:
         return await self.send(request, self._read_json, within=within)
 
     async def send(self, request: Request, read: Reader[_T], *, within: float | None = None) -> _T:
-        """`read` owns a successful reply. No try begins after `within`, which is patience."""
+        """Sends a request, and passes a successful reply to `read`, which must release it.
+
+        No try begins after `within` seconds. The default is `patience`.
+        """
         within = self.patience if within is None else within
         tries = _Tries(time.monotonic())
         while True:
             asked = time.monotonic()
             identity = await self._credentials.current()
-            tries.started += time.monotonic() - asked  # a login is not the server's delay
+            tries.started += time.monotonic() - asked  # A login is not the server's delay.
             try:
                 response = await self._try(request, identity, self._silence(request, tries))
                 if response.status < 300:
@@ -168,17 +172,15 @@ class Transport:
                 reason, retry_after = failures.describe(error), 0.0
                 self._note_no_reply(error, tries)
             else:
-                refusal, retry_after = (
-                    failures.from_reply(response.status, body),
-                    _retry_after(response),
-                )
+                refusal = failures.from_reply(response.status, body)
+                retry_after = _retry_after(response)
                 if not self._may_retry(request, refusal, retry_after, identity, tries):
                     raise self._final(refusal)
                 reason = refusal.summary
             await self._pause(tries, within, retry_after, reason)
 
     async def read(self, response: aiohttp.ClientResponse, limit: float = math.inf) -> bytes:
-        """The body, however slowly it comes, as long as it keeps coming."""
+        """Reads the body, however slowly it comes, as long as it keeps coming."""
         chunks, size = [], 0
         try:
             while size < limit and not response.content.at_eof():
@@ -238,7 +240,8 @@ class Transport:
             found = json.loads(body.decode(errors="replace"))
         except ValueError:
             if not body or body.startswith(b"{"):
-                raise aiohttp.ClientPayloadError from None  # cut short, with no length to show it
+                # The body was cut short, and had no length to show that.
+                raise aiohttp.ClientPayloadError from None
             found = None
         if not isinstance(found, dict):
             raise self.not_an_api_server(f"it sent {response.content_type}, not an object")
@@ -286,7 +289,7 @@ class Transport:
                 return now < tries.first.setdefault(kind, now) + self.timings.server_start
             if _permission(request) not in self._allowed:
                 return False
-        # These must end as the server's own refusal, so they stop short of patience.
+        # These must end as the server's own refusal, so they stop before patience runs out.
         last = tries.first.setdefault(kind, now) + failures.retry_for(kind, self.timings)
         return now < min(last, tries.started + self.patience - max(after * 1.1, 1.0))
 
@@ -322,14 +325,17 @@ class Transport:
 
 
 def release(response: aiohttp.ClientResponse) -> None:
-    """A connection with more to come is dropped: a polite TLS close waits on a dead peer."""
+    """Releases a reply, and aborts its connection if more is to come.
+
+    A normal TLS close would wait for a dead peer.
+    """
     if response.connection and (link := response.connection.transport):
         link.abort()
     response.release()
 
 
 def _payload(body: bytes | None) -> Any:
-    """aiohttp warns of plain bytes over 1 MiB."""
+    """Wraps a large body, because aiohttp warns about plain bytes over 1 MiB."""
     return io.BytesIO(body) if body and len(body) > 1 << 20 else body
 
 

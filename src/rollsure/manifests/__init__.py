@@ -1,1 +1,1 @@
-"""Files to objects, each with its file and line, exactly as kubectl would read them."""
+"""Manifests: reads files into objects as kubectl would, and keeps each one's file and line."""

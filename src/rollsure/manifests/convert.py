@@ -1,4 +1,4 @@
-"""Objects built in Python: plain dicts, and the models of other Kubernetes libraries."""
+"""Manifests from Python objects: plain dicts, and the models of other Kubernetes libraries."""
 
 import base64
 import re
@@ -35,7 +35,7 @@ _GROUPS = {
 
 
 def from_objects(objects: Iterable[object]) -> list[Manifest]:
-    """Validated copies. Each is placed as `<object N>`, counting from 1."""
+    """Returns validated copies. The place of each is `<object N>`, counting from 1."""
     manifests: list[Manifest] = []
     for number, given in enumerate(_each(objects), 1):
         name = f"<object {number}>"
@@ -56,18 +56,19 @@ def from_objects(objects: Iterable[object]) -> list[Manifest]:
 
 
 def _each(objects: Any) -> Iterator[object]:
-    # One object given alone is taken too: iterating over it would give its fields.
+    # A single object is accepted too. Iterating over it would give its fields.
     is_one = isinstance(objects, Mapping | str | bytes) or hasattr(type(objects), "to_dict")
     for given in objects if isinstance(objects, Iterable) and not is_one else [objects]:
-        if hasattr(type(given), "synth_yaml"):  # a cdk8s App
+        if hasattr(type(given), "synth_yaml"):  # It is a cdk8s App.
             yield from given.charts
-        elif given is not None:  # yaml.safe_load_all gives None for an empty document
+        elif given is not None:  # yaml.safe_load_all gives None for an empty document.
             yield given
 
 
 def _implied_type(given: object) -> Object:
-    """The apiVersion and kind that a model's class stands for; its own client needs neither."""
-    if resource := getattr(getattr(type(given), "_api_info", None), "resource", None):  # lightkube
+    """Returns the apiVersion and kind of a model's class, since the model itself may lack them."""
+    # It is a lightkube model.
+    if resource := getattr(getattr(type(given), "_api_info", None), "resource", None):
         group, version, kind = resource.group, resource.version, resource.kind
     elif (named := _MODEL_NAME.fullmatch(type(given).__name__)) and named[2] in _GROUPS:
         group, version, kind = _GROUPS[named[2]], named[1].lower(), named[2]
@@ -118,11 +119,12 @@ def _key(key: Any, name: str, path: FieldPath) -> str:
 
 
 def _unwrap(model: Any, name: str, path: FieldPath) -> Any:
-    # The official client first: its to_dict() gives Python's names, not the API's.
+    # The official client comes first, because its to_dict() gives Python's names, not the API's.
     if isinstance(names := getattr(model, "attribute_map", None), dict):
         fields = {key: getattr(model, attribute) for attribute, key in names.items()}
         return {key: part for key, part in fields.items() if part is not None}
-    for method in ("to_dict", "to_json"):  # lightkube and kr8s; cdk8s
+    # lightkube and kr8s have the first; cdk8s has the second.
+    for method in ("to_dict", "to_json"):
         if callable(convert := getattr(model, method, None)) and not isinstance(model, type):
             value = convert()
             if isinstance(value, Mapping | list):

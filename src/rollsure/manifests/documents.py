@@ -1,4 +1,7 @@
-"""One parsed YAML or JSON document."""
+"""Parsed YAML or JSON documents, and the objects in them.
+
+To kubectl, any document with `items` is a list of objects, whatever its kind.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -13,8 +16,8 @@ class Document(NamedTuple):
     file: str
     line: int
     locate: Callable[[FieldPath], int]
-    item_lines: Sequence[int] = ()  # where a List's items start
-    has_aliases: bool = False  # parts of the value are shared, and must be copied before use
+    item_lines: Sequence[int] = ()  # These are the lines where a List's items start.
+    has_aliases: bool = False  # Parts of the value are shared, and must be copied before use.
 
 
 def flatten(whole: Manifest, item_lines: Sequence[int] = ()) -> Iterator[Manifest]:

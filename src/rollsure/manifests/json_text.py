@@ -1,4 +1,4 @@
-"""A stream of JSON values to documents."""
+"""JSON input: parses a stream of JSON values into documents."""
 
 import json
 import re
@@ -33,12 +33,12 @@ _DECODER = json.JSONDecoder(
     parse_constant=_not_json,
 )
 
-# Keeps nothing of an object but its items.
+# This decoder keeps nothing of an object but its items.
 _SKIMMER = json.JSONDecoder(object_hook=methodcaller("get", "items"))
 
 
 class Rest(NamedTuple):
-    """What follows the JSON values. kubectl reads it as YAML, of which JSON is nearly a subset."""
+    """The text after the JSON values. kubectl reads it as YAML."""
 
     text: str
     line: int
@@ -69,9 +69,9 @@ def parse(text: str, file: str) -> tuple[list[Document], Rest]:
 
 
 def _count(text: str) -> int:
-    """So that too many objects are refused before they fill the memory."""
+    """Counts the objects, so that too many are refused before they fill the memory."""
     count = end = 0
-    with suppress(ValueError, RecursionError):  # the real parse explains these
+    with suppress(ValueError, RecursionError):  # The real parse explains these.
         while count <= limits.MOST_OBJECTS:
             items, end = _SKIMMER.raw_decode(text, _skip(_SPACE, text, end))
             count += len(items) if isinstance(items, list) else 1
@@ -116,7 +116,7 @@ def _is_too_deep(value: Any) -> bool:
 
 
 class _Part(NamedTuple):
-    line: int  # of its key; lines count from the document's first
+    line: int  # This is the line of its key, counted from the document's first line.
     value_start: int
     value_line: int
 

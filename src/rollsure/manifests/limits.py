@@ -1,4 +1,4 @@
-"""How much input one run takes."""
+"""Input limits: the most bytes, objects and levels of nesting that one run accepts."""
 
 from dataclasses import dataclass
 
@@ -35,7 +35,7 @@ def check_count(count: int, place: str) -> None:
 
 @dataclass(slots=True)
 class Budget:
-    """The bytes that all of a run's files, and what their aliases expand to, may still take."""
+    """The bytes that a run may still read. What YAML aliases expand to counts too."""
 
     left: int = MOST_BYTES
 

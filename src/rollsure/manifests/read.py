@@ -1,4 +1,4 @@
-"""The manifests that `-f` and `-k` name, and the objects in a saved dump."""
+"""The entry points that read manifests (`-f` and `-k`) and saved dumps."""
 
 import os
 import re
@@ -28,9 +28,9 @@ def read(
     stdin: BinaryIO | None = None,
     may_vary: bool = False,
 ) -> list[Manifest]:
-    """Every object, in the order given, and validated. `-` is standard input.
+    """Returns every object, validated and in the order given. `-` is standard input.
 
-    `may_vary`: several folders may each hold their own version of one object. See `variants`.
+    With `may_vary`, several folders may each hold their own version of one object. See `variants`.
     """
     budget = limits.Budget()
     loaded = sources.load(paths, budget, recursive=recursive, kustomize=kustomize, stdin=stdin)
@@ -45,7 +45,10 @@ def read(
 
 
 def variants(manifests: Sequence[Manifest]) -> list[list[Manifest]]:
-    """A release for each folder that has its own version of an object, with all that is shared."""
+    """Returns a release for each folder that has its own version of an object.
+
+    Each also holds the shared objects.
+    """
     counts = Counter(Ref.of(item.object) for item in manifests)
     shared = [item for item in manifests if counts[Ref.of(item.object)] == 1]
     own = _by_folder([item for item in manifests if counts[Ref.of(item.object)] > 1])
@@ -57,7 +60,7 @@ def variants(manifests: Sequence[Manifest]) -> list[list[Manifest]]:
 
 
 def _folder(manifest: Manifest) -> str:
-    """A pipe or a kustomization is a folder of its own."""
+    """Returns the manifest's folder. A pipe or a kustomization counts as a folder of its own."""
     return manifest.file if manifest.file.startswith("<") else str(Path(manifest.file).parent)
 
 
@@ -71,7 +74,10 @@ def _by_folder(manifests: Sequence[Manifest]) -> list[list[Manifest]]:
 def read_dump(
     paths: Sequence[str | os.PathLike[str]], stdin: BinaryIO | None = None
 ) -> list[Object]:
-    """Saved `kubectl get -o yaml` or `-o json` output. An object may repeat, or a List be empty."""
+    """Reads saved `kubectl get -o yaml` or `-o json` output.
+
+    An object may repeat, and a List may be empty.
+    """
     budget = limits.Budget()
     loaded = sources.load(paths, budget, recursive=True, kustomize=(), stdin=stdin)
     documents = _documents(loaded, budget, yaml_text.split_appended)
@@ -88,7 +94,7 @@ def read_dump(
 
 
 def _give_a_name(obj: Object, number: int) -> None:
-    """A trimmed dump may lack names. The number keeps two such objects from being taken for one."""
+    """Names an object of a trimmed dump. The number keeps two unnamed objects apart."""
     if obj.get("metadata") is None and obj.get("kind"):
         obj["metadata"] = {}
     metadata = obj.get("metadata")
@@ -147,14 +153,17 @@ def _manifests(documents: list[Document]) -> list[Manifest]:
 
 
 def _copy(value: Any) -> Any:
-    """Unlike deepcopy, this parts what was shared."""
+    """Copies a value. Unlike deepcopy, it makes a separate copy of each shared part."""
     if isinstance(value, dict):
         return {key: _copy(part) for key, part in value.items()}
     return [_copy(part) for part in value] if isinstance(value, list) else value
 
 
 def _refuse_empty(loaded: list[Source], with_objects: set[str]) -> None:
-    """A render that failed must not look like a release with fewer objects, and prune the rest."""
+    """Refuses empty input.
+
+    A failed render must not look like a smaller release, or the rest would be pruned.
+    """
     for source in loaded:
         is_blank = source.is_named and (not source.text or source.text.isspace())
         if source.name not in with_objects and (source.is_piped or is_blank):
@@ -166,11 +175,12 @@ def _refuse_empty(loaded: list[Source], with_objects: set[str]) -> None:
 
 
 def _names(loaded: list[Source]) -> str:
-    return ", ".join(source.name for source in loaded[:3]) + ", ..." * (len(loaded) > 3)
+    names = ", ".join(source.name for source in loaded[:3])
+    return f"{names}, ..." if len(loaded) > 3 else names
 
 
 def _unrendered_folder(loaded: list[Source]) -> InputError | None:
-    """The likelier cause of any error, where a chart or a kustomization was read as manifests."""
+    """Returns a better error if a chart or a kustomization was read as manifests."""
     for source in loaded:
         path = Path(source.name)
         if path.name == "Chart.yaml" and not re.search(r"(?m)^kind:", source.text):

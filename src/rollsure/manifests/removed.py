@@ -1,4 +1,4 @@
-"""API versions that no supported Kubernetes serves."""
+"""Removed API versions, which no supported Kubernetes serves."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ _POD_SECURITY = "Nothing replaces the kind: label the namespace for Pod Security
 _WEBHOOKS = "MutatingWebhookConfiguration ValidatingWebhookConfiguration"
 _FLOW = "FlowSchema PriorityLevelConfiguration"
 
-# apiVersion, its kinds, the release that removed them, and advice where "use v1" is not enough.
+# Each row has an apiVersion, its kinds, the release that removed them, and any special advice.
 _TABLE = (
     ("extensions/v1beta1", _WORKLOADS, "1.16", _SELECTOR),
     ("apps/v1beta1", _WORKLOADS, "1.16", _SELECTOR),

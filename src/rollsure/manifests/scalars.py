@@ -1,4 +1,4 @@
-"""What a YAML scalar means to kubectl: go-yaml v2's rules, then a trip through JSON."""
+"""YAML scalars as kubectl reads them: by go-yaml v2's rules, and then converted to JSON."""
 
 import base64
 import math
@@ -37,11 +37,11 @@ _INT64 = range(-(2**63), 2**63)
 
 
 class ScalarError(ValueError):
-    """Holds the cause and the fix; never the scalar, which may be a password."""
+    """An error with a cause and a fix. It never holds the scalar, which may be a password."""
 
 
 def resolve(text: str) -> Any:
-    """An unquoted, untagged scalar's value."""
+    """Returns the value of a scalar that has no quotes and no tag."""
     if text in _WORDS:
         return _WORDS[text]
     if text[0] == ".":
@@ -89,7 +89,10 @@ def replace_surrogates(text: str) -> str:
 
 
 def to_json(number: int | float) -> int | float:
-    """The number that comes back from Go's JSON: a whole one that fits 64 bits is an integer."""
+    """Returns the number as Go's JSON gives it back.
+
+    A whole number that fits 64 bits is an integer.
+    """
     if isinstance(number, int):
         return number if -(2**63) <= number < 2**63 else float(number)
     if not math.isfinite(number):
@@ -100,7 +103,7 @@ def to_json(number: int | float) -> int | float:
 
 
 def to_key(value: Any) -> str:
-    """JSON's keys are strings, so kubectl spells out the ones that YAML read as something else."""
+    """Returns a key as a string, as kubectl writes it for JSON."""
     if value is None:
         raise ScalarError("a key is empty or null", 'Name it, or put it in quotes: "null".')
     if not isinstance(value, float):

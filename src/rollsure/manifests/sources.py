@@ -1,4 +1,4 @@
-"""What `-f` and `-k` name, as text: files, folders, pipes and Kustomize's output."""
+"""Input sources: reads the text of files, folders, pipes and Kustomize's output."""
 
 import glob
 import json
@@ -18,7 +18,7 @@ from rollsure.manifests.limits import Budget
 STDIN = "<stdin>"
 
 _EXTENSIONS = (".json", ".yaml", ".yml")
-_LITTER = ("._", ".#")  # macOS resource forks and Emacs locks
+_IGNORED_PREFIXES = ("._", ".#")  # These are macOS resource forks and Emacs locks.
 _CHUNK = 2**20
 _QUOTING = re.compile(
     r"[\[{`]|=(?!')|(?<=anchor) '|\\n|literal source|invalid utf8"
@@ -31,7 +31,7 @@ class Source(NamedTuple):
     text: str
     # The command behind a pipe may have failed, so a pipe must hold objects of its own.
     is_piped: bool = False
-    is_named: bool = False  # by the user, rather than found in a folder
+    is_named: bool = False  # The user named it, and it was not just found in a folder.
 
 
 class _Found(NamedTuple):
@@ -52,7 +52,7 @@ def load(
         files = [found for path in paths for found in _expand(os.fspath(path), recursive)]
         if [found.name for found in files].count("-") > 1:
             raise InputError("standard input is named twice", fix="Give -f - once.")
-        # Sizes first, so that too much input is refused before any of it is read.
+        # Sizes are checked first, so that too much input is refused before any of it is read.
         total = 0
         for found in files:
             total += 0 if found.name == "-" else Path(found.name).stat().st_size
@@ -89,7 +89,7 @@ def _expand(name: str, recursive: bool) -> Iterator[_Found]:
 
 
 def _alternatives(name: str) -> list[str]:
-    """kubectl also takes a list with commas, and a pattern that no shell expanded."""
+    """Expands a list with commas, or a pattern that no shell expanded, as kubectl does."""
     if "," in name:
         return name.split(",")
     matches = glob.glob(name, include_hidden=True)  # noqa: PTH207 (may be absolute)
@@ -104,7 +104,7 @@ def _alternatives(name: str) -> list[str]:
 def _walk(folder: Path, recursive: bool) -> Iterator[Path]:
     for entry in sorted(folder.iterdir(), key=lambda entry: os.fsencode(entry.name)):
         if not entry.is_dir():
-            if entry.name.endswith(_EXTENSIONS) and not entry.name.startswith(_LITTER):
+            if entry.name.endswith(_EXTENSIONS) and not entry.name.startswith(_IGNORED_PREFIXES):
                 yield entry
         elif recursive and not entry.is_symlink():
             yield from _walk(entry, recursive)
@@ -179,7 +179,7 @@ def _kustomize(folder: str, budget: Budget) -> Source:
 
 
 def _without_values(message: str) -> str:
-    """Kustomize's complaint, cut where it starts to quote an object, a literal or an env file."""
+    """Returns Kustomize's error, cut before it quotes an object, a literal or an env file."""
     start = re.search(r"^error: ", message, re.IGNORECASE | re.MULTILINE)
     line = message[start.end() if start else 0 :].strip().partition("\n")[0]
     cut = _QUOTING.search(line)

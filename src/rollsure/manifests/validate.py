@@ -1,4 +1,7 @@
-"""What all later code may assume of a manifest."""
+"""Manifest validation: names, API versions, and field types as core/shapes.py gives them.
+
+Later code may rely on all of it. No message quotes a value, because any value may be a secret.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -62,7 +65,7 @@ def release(manifests: Sequence[Manifest]) -> None:
 
 
 def identity(manifest: Manifest) -> None:
-    """That the object can be named: `Ref.of` will work on it."""
+    """Checks that the object has a kind and a name, so that `Ref.of` works on it."""
     obj = manifest.object
     if not obj.keys() & {"apiVersion", "kind", "metadata"}:
         raise InputError(
@@ -122,7 +125,7 @@ def _check_version(obj: Object) -> None:
 
 @lru_cache(maxsize=256)
 def _check_kind(group: str, kind: str) -> None:
-    """A slip in a well-known kind would otherwise switch off every offline rule for it."""
+    """Refuses a misspelt built-in kind, which would switch off every offline rule for it."""
     # A CRD's group has a dot, so the server may know any kind there.
     if (group, kind) in shapes.KINDS or "." in group:
         return
@@ -141,7 +144,7 @@ def _check_annotations(obj: Object) -> None:
         cause = "marks a bundle, whose secret values are blanked"
         fix = "Read it with `rollsure why --from`, and keep it out of the manifests' folder."
         raise _MismatchError(cause, fix, ("metadata", "annotations", WITHHELD))
-    # A slip in one of ours would silently switch off a gate, or a guard against rollback.
+    # A misspelt rollsure annotation would silently switch off a gate or a guard against rollback.
     for key in annotations(obj):
         prefix, _, name = key.partition("/")
         is_ours = prefix.lower().partition(".")[0] == "rollsure" and key not in _DIRECTIVES.values()
@@ -157,7 +160,10 @@ def _check_rendered(obj: Object) -> None:
 
 
 def _never_templates(obj: Object) -> Iterator[tuple[FieldPath, str]]:
-    """Strings that cannot work with braces. Annotations, data and arguments often hold them."""
+    """Yields the strings that cannot work with braces.
+
+    Annotations, data and arguments often hold braces on purpose.
+    """
     for key, value in labels(obj).items():
         yield ("metadata", "labels", key), value
     if (path := workloads.template_path(obj)) is None:
@@ -191,7 +197,7 @@ class _Scalar(NamedTuple):
     fits: Callable[[Any], object]
     wanted: str
     fix: str
-    zero: Any  # what the API server makes of a null in a list or a mapping
+    zero: Any  # The API server puts this in place of a null in a list or a mapping.
 
 
 @lru_cache(maxsize=256)
@@ -251,7 +257,7 @@ _SCALARS = {
 
 
 def _conform(value: Any, type_: str) -> None:
-    """Raises MismatchError, and puts the server's zero value for a null item of a collection."""
+    """Checks a value's type, and replaces a null item with the server's zero value."""
     if scalar := _SCALARS.get(type_):
         if not scalar.fits(value):
             is_typed = type_ == "quantity" and type(value) is str

@@ -1,7 +1,7 @@
-"""One YAML document's events to a JSON value.
+"""The YAML builder: turns one document's events into a JSON value, and finds a field's line.
 
-PyYAML's own composer recurses in C, so deep input would overflow the stack; and its constructor
-has other rules than kubectl's for scalars, merges and repeated anchors. Only its parser is used.
+Only PyYAML's parser is used. Its composer recurses in C, so deep input would overflow the stack.
+Its constructor differs from kubectl on scalars, merges and repeated anchors.
 """
 
 from functools import lru_cache
@@ -27,7 +27,7 @@ from rollsure.manifests.scalars import MAY_RESOLVE, ScalarError
 
 Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
-# About what a copied node costs in memory, so that many tiny ones count for something.
+# A copied node takes about this much memory, so many tiny nodes also count.
 _NODE_BYTES = 16
 _SHORT = 40
 _IDENTIFYING = ("kind", "metadata", "items")
@@ -53,7 +53,11 @@ def is_merge(event: Any) -> bool:
 
 
 class Builder:
-    """Aliases share their anchor's value, so a bomb costs nothing before it is refused."""
+    """Builds one document.
+
+    Aliases share their anchor's value, so input that expands too far costs nothing before it is
+    refused.
+    """
 
     def __init__(self, parser: Any, file: str, first_line: int, budget: limits.Budget) -> None:
         self.item_lines: list[int] = []
@@ -69,7 +73,7 @@ class Builder:
         self._extents: dict[int, tuple[Any, _Extent]] = {}
 
     def build(self) -> Any:
-        """The value of the document that the parser has just started."""
+        """Returns the value of the document that the parser has just started."""
         return self._node(self._next(), 0)
 
     def _node(self, event: Any, depth: int) -> Any:
@@ -120,7 +124,10 @@ class Builder:
     def _refuse_second_object(
         self, written: dict[str, Any], key: str, value: Any, event: Any
     ) -> None:
-        """kubectl would keep only the last, and a prune would then delete the other."""
+        """Refuses two objects in one document.
+
+        kubectl would keep only the last, and a prune would then delete the other.
+        """
         if key == "metadata":
             value = dig(value, "name"), dig(value, "namespace")
         if written.setdefault(key, value) != value:
@@ -149,7 +156,7 @@ class Builder:
         elif not event.style and value[:1] in MAY_RESOLVE:
             value = scalars.resolve(value)
         if type(value) is str and len(value) < _SHORT:
-            value = intern(value)  # keys and short values repeat in every object
+            value = intern(value)  # Keys and short values repeat in every object.
         if event.anchor:
             self._anchors[event.anchor] = value
         return value
@@ -165,7 +172,7 @@ class Builder:
             raise self._error(event, *error.args) from None
 
     def _merge(self, mapping: dict[str, Any], key: Any, depth: int) -> None:
-        """As in go-yaml, a merge overrides the keys written above it."""
+        """Applies a `<<` key. As in go-yaml, it overrides the keys written above it."""
         value = self._node(self._next(), depth)
         for source in reversed(value) if isinstance(value, list) else [value]:
             if not isinstance(source, dict):
@@ -218,19 +225,23 @@ class Builder:
 
 
 def _is_excessive(aliased: int, nodes: int) -> bool:
-    """go-yaml's own rule: the larger the document, the less of it may come from aliases."""
+    """Applies go-yaml's rule: the larger the document, the less of it may come from aliases."""
     grown = min(max(nodes - 400_000, 0) / 3_600_000, 1)
     return nodes > 1000 and aliased / nodes > 0.99 - 0.89 * grown
 
 
 class _Node(NamedTuple):
     line: int
-    # A collection's parts by key or index. A scalar's event, since an alias may use it as a key.
+    # A collection has its parts by key or index. A scalar has its event, since an alias may use it
+    # as a key.
     content: Any
 
 
 def locate(text: str, first_line: int, path: FieldPath) -> int:
-    """A field that an alias or a merge brought in is found at its anchor, where it is written."""
+    """Returns a field's line, by parsing the document again.
+
+    A field that came from an alias or a merge is found at its anchor.
+    """
     node = _tree(text)
     for step in path:
         if not isinstance(node.content, dict) or step not in node.content:

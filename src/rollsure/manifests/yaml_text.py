@@ -1,4 +1,7 @@
-"""A YAML stream to documents. kubectl cuts it at `---` lines before any parser sees it."""
+"""YAML input: splits a stream into documents, parses each, and explains syntax errors.
+
+Like kubectl, it splits at `---` lines before any parser sees the text. No error quotes the text.
+"""
 
 import re
 from collections.abc import Iterator
@@ -23,6 +26,32 @@ _FIELD = re.compile(r"""^[^#\n]*?[\w"']:(?:\s|(?<=":))""", re.MULTILINE)
 _COMMENT = re.compile(r"(?<!\S)#.*")
 _MOST_REPAIRS = 200
 
+RENDER_FIX = "Render it first, for example: helm template NAME CHART | rollsure ... -f -"
+
+_QUOTE = "Put the value in quotes."
+_ALIGN = "Line up the keys of one mapping, and the dashes of one list, in one column."
+_ADVICE = (
+    ("mapping values are not allowed", "Check the indentation; quote a value that holds ': '."),
+    ("could not find expected ':'", "Write key: value, with a space after the colon."),
+    ("cannot start any token", "Put a value that starts with @, ` or % in quotes."),
+    ("escape", "Double the backslash, or use single quotes."),
+    ("quoted scalar", "Close the quote."),
+    ("flow", "Close the bracket, and separate its items with commas."),
+    ("block scalar", "Start the text on the next line, or put the value in quotes."),
+    ("block", _ALIGN),
+    ("tag", _QUOTE),
+    ("anchor", _QUOTE),
+    ("alias", _QUOTE),
+)
+_UNQUOTED_TEMPLATE = re.compile(r"""(?:[^"'#{]|"[^"]*"|'[^']*'|\{(?![{%])){0,999}\{[{%]""")
+_SPACE = "[\xa0\u2000-\u200b\u3000]"
+# The parser may report these mistakes on any line of the document.
+_ANYWHERE = (
+    ("(?m)^(?:<{7}|>{7}) ", "a merge conflict is unresolved", "Resolve it."),
+    ("(?m)^```", "a Markdown code fence is left in", "Remove the lines with ```."),
+    (r"\A\s*/[/*]", "JSON and YAML have no // or /* comments", "Remove the comment."),
+)
+
 
 class Chunk(NamedTuple):
     text: str
@@ -31,7 +60,10 @@ class Chunk(NamedTuple):
 
 
 def split(text: str, file: str, line: int) -> Iterator[Chunk]:
-    """The documents that hold anything. kubectl ends each with a newline, which `|` keeps."""
+    """Yields the documents that are not empty.
+
+    kubectl ends each with a newline, which `|` keeps.
+    """
     if not text.endswith("\n"):
         text += "\n"
     end = 0
@@ -50,7 +82,7 @@ def split(text: str, file: str, line: int) -> Iterator[Chunk]:
 
 
 def split_appended(text: str, file: str, line: int) -> Iterator[Chunk]:
-    """Also parts outputs of `kubectl get` that `>>` joined, of which YAML keeps only the last."""
+    """Also splits outputs of `kubectl get` that `>>` joined. YAML would keep only the last."""
     for chunk in split(text, file, line):
         is_sorted = chunk.text.startswith("apiVersion: ")
         start = chunk.line
@@ -60,7 +92,7 @@ def split_appended(text: str, file: str, line: int) -> Iterator[Chunk]:
 
 
 def count(chunk: Chunk) -> int:
-    """The objects in a document, at a glance, so that too many are refused without parsing."""
+    """Estimates the objects in a document, so that too many are refused without parsing."""
     items = _ITEMS.search(chunk.text) if "items:" in chunk.text else None
     if not items:
         return 1
@@ -125,7 +157,7 @@ def _refuse_damaged_values(chunk: Chunk) -> None:
 
 
 def _refuse_dropped_fields(chunk: Chunk, end: Any) -> None:
-    """kubectl ignores what follows a complete document. Losing fields that way is never meant."""
+    """Refuses fields after the end of a document. kubectl drops them, which nobody intends."""
     if end.index < len(chunk.text) and (field := _FIELD.search(chunk.text[end.index :])):
         line = chunk.line + chunk.text.count("\n", 0, end.index + field.start())
         raise InputError(
@@ -135,46 +167,19 @@ def _refuse_dropped_fields(chunk: Chunk, end: Any) -> None:
 
 
 def _repair(text: str, error: yaml.YAMLError) -> str:
-    """Respells a scalar that go-yaml takes and libyaml does not."""
+    """Rewrites a scalar that go-yaml accepts and libyaml does not."""
     if not (isinstance(error, yaml.MarkedYAMLError) and error.context_mark and error.problem_mark):
         return text
     start = error.context_mark.index
     if "unknown escape" in str(error.problem) and (scalar := _DOUBLE_QUOTED.match(text, start)):
-        end = scalar.end()  # "it\'s"
+        end = scalar.end()  # An example is "it\'s".
         fixed = re.sub(r"\\(')|(\\.)", r"\1\2", scalar[0], flags=re.DOTALL)
     elif error.problem == "found unexpected ':'":
-        end = error.problem_mark.index + 1  # [echo, Done:]
+        end = error.problem_mark.index + 1  # An example is [echo, Done:].
         fixed = "'" + text[start:end].replace("'", "''") + "'"
     else:
         return text
     return text[:start] + fixed + text[end:]
-
-
-RENDER_FIX = "Render it first, for example: helm template NAME CHART | rollsure ... -f -"
-
-_QUOTE = "Put the value in quotes."
-_ALIGN = "Line up the keys of one mapping, and the dashes of one list, in one column."
-_ADVICE = (
-    ("mapping values are not allowed", "Check the indentation; quote a value that holds ': '."),
-    ("could not find expected ':'", "Write key: value, with a space after the colon."),
-    ("cannot start any token", "Put a value that starts with @, ` or % in quotes."),
-    ("escape", "Double the backslash, or use single quotes."),
-    ("quoted scalar", "Close the quote."),
-    ("flow", "Close the bracket, and separate its items with commas."),
-    ("block scalar", "Start the text on the next line, or put the value in quotes."),
-    ("block", _ALIGN),
-    ("tag", _QUOTE),
-    ("anchor", _QUOTE),
-    ("alias", _QUOTE),
-)
-_UNQUOTED_TEMPLATE = re.compile(r"""(?:[^"'#{]|"[^"]*"|'[^']*'|\{(?![{%])){0,999}\{[{%]""")
-_SPACE = "[\xa0\u2000-\u200b\u3000]"
-# Each breaks a document wherever the parser happens to notice.
-_ANYWHERE = (
-    ("(?m)^(?:<{7}|>{7}) ", "a merge conflict is unresolved", "Resolve it."),
-    ("(?m)^```", "a Markdown code fence is left in", "Remove the lines with ```."),
-    (r"\A\s*/[/*]", "JSON and YAML have no // or /* comments", "Remove the comment."),
-)
 
 
 def _explain(error: yaml.YAMLError, text: str, file: str, first_line: int) -> InputError:
@@ -189,7 +194,7 @@ def _explain(error: yaml.YAMLError, text: str, file: str, first_line: int) -> In
     found = min(error.problem_mark.line, text.rstrip().count("\n"))
     opened = min(error.context_mark.line, found) if error.context_mark else found
     words = f"{error.problem} {error.context or ''}".strip()
-    if "nesting depth" in words:  # libyaml's scanner runs ahead of the builder's own count
+    if "nesting depth" in words:  # libyaml's scanner runs ahead of the builder's own count.
         return limits.too_deep(f"{file}:{first_line + found}")
     # These are noticed far below the line that is wrong.
     if re.search("expected ':'|unexpected (end of stream|document indicator)", words):

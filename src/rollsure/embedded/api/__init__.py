@@ -1,1 +1,1 @@
-"""The API server: what it stores, fills in, merges and refuses."""
+"""The embedded API server, which decodes, defaults, validates, admits and stores objects."""

@@ -1,4 +1,4 @@
-"""What LimitRanges and Pod Security do to a new pod. Pure."""
+"""Admission: applies LimitRanges, Pod Security and ResourceQuotas to new and changed objects."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -16,7 +16,7 @@ _BASELINE_CAPABILITIES = frozenset(
     {"AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD"}
     | {"NET_BIND_SERVICE", "SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"}
 )
-# A rule's name, what it says of a container, and whether (its own, the pod's) settings break it.
+# A rule has a name, a message, and a test of the container's and the pod's security contexts.
 _Rule = tuple[str, str, Callable[[Object, Object], object]]
 _BASELINE: list[_Rule] = [
     (
@@ -53,6 +53,11 @@ _RESTRICTED: list[_Rule] = [
         lambda own, pod: dig({**pod, **own}, "seccompProfile", "type") in (None, "Unconfined"),
     ),
 ]
+
+_ONE = 1000
+_MUST_BE_STATED = frozenset(
+    f"{part}{name}" for part in ("", "limits.", "requests.") for name in ("cpu", "memory")
+)
 
 
 def with_default_resources(spec: Object, ranges: Sequence[Object]) -> Object:
@@ -118,13 +123,7 @@ def pod_security_violation(spec: Object, namespace: Object | None) -> str:
 
 def _named(noun: str, names: list[str]) -> str:
     quoted = ", ".join(f'"{name}"' for name in names)
-    return f"{noun}{'s' * (len(names) > 1)} {quoted}"
-
-
-_ONE = 1000
-_MUST_BE_STATED = frozenset(
-    f"{part}{name}" for part in ("", "limits.", "requests.") for name in ("cpu", "memory")
-)
+    return f"{noun}s {quoted}" if len(names) > 1 else f"{noun} {quoted}"
 
 
 class Quotas:
@@ -235,7 +234,7 @@ def _usage(obj: Object | None, quota: Object) -> Amounts:
         usage[prefix + plural] = _ONE
     elif kind == kinds.SERVICE and obj["spec"].get("type") in ("NodePort", "LoadBalancer"):
         usage["services.nodeports"] = _ONE * len(obj["spec"].get("ports", ()))
-        usage["services.loadbalancers"] = _ONE * (obj["spec"]["type"] == "LoadBalancer")
+        usage["services.loadbalancers"] = _ONE if obj["spec"]["type"] == "LoadBalancer" else 0
     return usage
 
 

@@ -1,4 +1,4 @@
-"""The four ways to change an object. Pure: results share what they can with their inputs."""
+"""Apply, as a three-way merge. It changes no input, and a result may share parts with them."""
 
 import json
 from typing import Any
@@ -8,7 +8,7 @@ from rollsure.core import merge_patch
 from rollsure.core.objects import Object, annotations
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-# The managers whose fields a deploy takes over.
+# A deploy takes over the fields of these managers.
 _APPLIERS = frozenset(
     {FIELD_MANAGER, "kubectl", "kubectl-client-side-apply", "kubectl-create", "helm"}
     | {"argocd-controller", "helm-controller", "kustomize-controller"}
@@ -24,15 +24,15 @@ _MERGE_KEYS: dict[str, tuple[str, ...]] = {
     "volumeMounts": ("mountPath",),
 }
 _ATOMIC = frozenset({"selector", "nodeSelector"})
-# Maps that others add to, so dropping one from a manifest drops only the manifest's entries.
+# Others add to these maps, so removing one from a manifest removes only the manifest's entries.
 _SHARED = frozenset({"metadata", "labels", "annotations", "data", "binaryData", "spec"})
 
 
 def three_way(live: Any, last: Any, wanted: Any, *, typed: bool, field: str = "") -> Any:
-    """Apply: sets what is wanted, and drops what was last applied and no longer is.
+    """Sets what is wanted, and removes what was last applied and is no longer wanted.
 
-    A value that someone has changed since is theirs, and stays. Only `typed`, built-in kinds merge
-    lists by key.
+    A value that someone has changed since then stays. Lists are merged by key only for built-in
+    kinds, which are `typed`.
     """
     if field == "finalizers" and isinstance(live, list) and isinstance(wanted, list):
         return [*wanted, *(one for one in live if one not in wanted and one not in (last or ()))]
@@ -67,14 +67,14 @@ def _by_key(field: str, items: list[Object]) -> dict[str, Object]:
     keyed: dict[str, Object] = {}
     for item in items:
         key = repr([item.get(k, "TCP" if k == "protocol" else None) for k in _MERGE_KEYS[field]])
-        while key in keyed:  # a duplicate is for validation to judge
+        while key in keyed:  # Validation deals with a duplicate.
             key += "+"
         keyed[key] = item
     return keyed
 
 
 def last_applied(obj: Object) -> Object:
-    """What a live object's manifest last held, as far as the object itself tells."""
+    """Returns what was last applied to a live object, as far as the object itself shows."""
     found: Object = {}
     entries = [one for one in obj["metadata"].get("managedFields") or () if "fieldsV1" in one]
     for entry in entries:

@@ -1,7 +1,7 @@
-"""What a round trip through the API server's Go types does to a manifest.
+"""Decoding: changes a manifest as the API server's Go types would.
 
-Wrong types are refused, zero values vanish and quantities become canonical, so a manifest compares
-equal to the live object that it made.
+Wrong types are refused, zero values are dropped and quantities become canonical. A manifest then
+compares equal to the live object that it made.
 """
 
 import base64
@@ -97,7 +97,7 @@ class _DecodingError(Exception):
 
 
 def decode(obj: Object) -> Object:
-    """A copy that shares nothing with the caller's object."""
+    """Returns a decoded copy that shares nothing with the caller's object."""
     try:
         if group_kind(obj) in _KINDS:
             decoded: Object = _decoded(obj, obj["kind"], "")

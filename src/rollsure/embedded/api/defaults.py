@@ -1,4 +1,8 @@
-"""The values that the API server fills in. Each function edits a freshly decoded object."""
+"""The fields that the API server fills in.
+
+The first part sets default values, by editing a freshly decoded object. The second part sets what
+belongs to the server: the UID, the generation, the first status and addresses.
+"""
 
 import hashlib
 import json
@@ -28,6 +32,33 @@ _TOLERATIONS = [
     for key in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 ]
 
+_TOP_LEVEL: dict[GroupKind, Object] = {
+    kinds.CRD: {"spec": {}},
+    kinds.QUOTA: {"spec": {}},
+    kinds.SECRET: {"type": "Opaque"},
+    kinds.STORAGE_CLASS: {"reclaimPolicy": "Delete", "volumeBindingMode": "Immediate"},
+}
+
+TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
+DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+CLAIM_PROTECTION = "kubernetes.io/pvc-protection"
+SYSTEM_FIELDS = (
+    *("uid", "resourceVersion", "generation", "creationTimestamp", "selfLink"),
+    *("deletionTimestamp", "deletionGracePeriodSeconds"),
+)
+
+_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
+_FIRST_STATUS: dict[GroupKind, Object] = {
+    **{kind: {"phase": "Pending"} for kind in (kinds.CLAIM, kinds.VOLUME)},
+    **{kind: {"loadBalancer": {}} for kind in (kinds.SERVICE, kinds.INGRESS)},
+    **{kind: {"replicas": 0} for kind in kinds.SERVING - {kinds.DEPLOYMENT, kinds.DAEMON_SET}},
+    **{kind: {} for kind in (kinds.DEPLOYMENT, kinds.DAEMON_SET, kinds.JOB, kinds.CRON_JOB)},
+    kinds.NAMESPACE: {"phase": "Active"},
+}
+_GROUPS_WITHOUT_GENERATION = frozenset(
+    {"", "autoscaling", "coordination.k8s.io", "rbac.authorization.k8s.io", "storage.k8s.io"}
+)
+
 
 def fill(obj: Object) -> Object:
     kind = group_kind(obj)
@@ -50,7 +81,7 @@ def fill(obj: Object) -> Object:
 
 
 def for_pod(spec: Object) -> Object:
-    """A copy of a template's spec with what only pods are given."""
+    """Returns a copy of a template's spec, with the defaults that only pods get."""
     account = spec.get("serviceAccountName", "default")
     spec = {
         "enableServiceLinks": True,
@@ -212,37 +243,10 @@ _SPECS: dict[GroupKind, Callable[[Object], None]] = {
         spec, {"persistentVolumeReclaimPolicy": "Retain", "volumeMode": "Filesystem"}
     ),
 }
-_TOP_LEVEL: dict[GroupKind, Object] = {
-    kinds.CRD: {"spec": {}},
-    kinds.QUOTA: {"spec": {}},
-    kinds.SECRET: {"type": "Opaque"},
-    kinds.STORAGE_CLASS: {"reclaimPolicy": "Delete", "volumeBindingMode": "Immediate"},
-}
-
-
-TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
-DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
-CLAIM_PROTECTION = "kubernetes.io/pvc-protection"
-SYSTEM_FIELDS = (
-    *("uid", "resourceVersion", "generation", "creationTimestamp", "selfLink"),
-    *("deletionTimestamp", "deletionGracePeriodSeconds"),
-)
-
-_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
-_FIRST_STATUS: dict[GroupKind, Object] = {
-    **{kind: {"phase": "Pending"} for kind in (kinds.CLAIM, kinds.VOLUME)},
-    **{kind: {"loadBalancer": {}} for kind in (kinds.SERVICE, kinds.INGRESS)},
-    **{kind: {"replicas": 0} for kind in kinds.SERVING - {kinds.DEPLOYMENT, kinds.DAEMON_SET}},
-    **{kind: {} for kind in (kinds.DEPLOYMENT, kinds.DAEMON_SET, kinds.JOB, kinds.CRON_JOB)},
-    kinds.NAMESPACE: {"phase": "Active"},
-}
-_GROUPS_WITHOUT_GENERATION = frozenset(
-    {"", "autoscaling", "coordination.k8s.io", "rbac.authorization.k8s.io", "storage.k8s.io"}
-)
 
 
 def name_suffix(number: int, length: int = 5) -> str:
-    """Looks random, and differs for each number."""
+    """Returns letters that look random, and differ for each number."""
     number = number * 8_868_107 + 5_555_555
     letters = []
     for _ in range(length):
@@ -252,7 +256,7 @@ def name_suffix(number: int, length: int = 5) -> str:
 
 
 def template_hash(template: Object, collisions: int = 0) -> str:
-    """Stable, but not Go's: a name made from it differs from the one a real cluster would make."""
+    """Returns a stable hash. It is not Go's, so names differ from those of a real cluster."""
     digest = hashlib.sha256(json.dumps([template, collisions], sort_keys=True).encode())
     return name_suffix(int.from_bytes(digest.digest()[:8]), 10)
 

@@ -1,11 +1,11 @@
-"""The kinds that are served: Kubernetes' own, those of CRDs, and those a caller declares."""
+"""API discovery: the built-in kinds, those of CRDs, and those that a caller declares."""
 
 from rollsure.cluster.protocol import Resource
 from rollsure.core import words
 from rollsure.core.errors import InputError
 from rollsure.core.objects import GroupKind, Object, dig
 
-# Kind[:short name]; `^` marks one outside namespaces, and `+` one with a status subresource.
+# An entry is Kind[:short name]. `^` means cluster-scoped, and `+` means a status subresource.
 _BUILT_IN = {
     "v1": "ConfigMap:cm Endpoints:ep Event:ev LimitRange:limits ^+Namespace:ns ^+Node:no"
     " +PersistentVolumeClaim:pvc ^+PersistentVolume:pv +Pod:po PodTemplate"
@@ -33,7 +33,7 @@ _BUILT_IN = {
     "storage.k8s.io/v1": "^CSIDriver ^CSINode CSIStorageCapacity ^StorageClass:sc"
     " ^+VolumeAttachment ^VolumeAttributesClass:vac",
 }
-# Groups that Kubernetes once served, so that no operator can be assumed to provide them.
+# Kubernetes once served these groups, so no operator can be assumed to provide them.
 _REMOVED_GROUPS = frozenset({"extensions"})
 
 
@@ -79,7 +79,7 @@ class ServedKinds:
         self._served[resource.api_version, resource.kind] = resource
 
     def define(self, kind: GroupKind, resources: list[Resource]) -> None:
-        """From now on the kind is served in these versions alone, as its CRD says."""
+        """Serves the kind in these versions only, as its CRD says."""
         self._defined.add(kind)
         for api_version, name in list(self._served):
             if (api_version.rpartition("/")[0], name) == kind:

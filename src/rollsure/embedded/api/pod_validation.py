@@ -1,4 +1,4 @@
-"""The API server's common refusals of names, selectors and pod specs."""
+"""Validation of names, selectors and pod specs, for the mistakes that are common."""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""What a pod asks of a node, in thousandths, so that sums are exact and quick."""
+"""Resource requests and limits of pods. Amounts are in thousandths, so sums are exact and quick."""
 
 import math
 from fractions import Fraction
@@ -31,7 +31,10 @@ def add(total: Amounts, more: Amounts, times: int = 1) -> None:
 
 
 def of_pod(spec: Object, part: str = "requests") -> Amounts:
-    """The most that it needs at once: init containers run singly, beside earlier sidecars."""
+    """Returns the most that a pod needs at once.
+
+    Init containers run one at a time, beside the sidecars that started before them.
+    """
     running: Amounts = {}
     peak: Amounts = {}
     for container in spec.get("initContainers", ()):

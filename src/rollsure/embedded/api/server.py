@@ -1,4 +1,4 @@
-"""Create, apply, patch and delete, for clients and controllers alike."""
+"""The API server's writes: create, apply, patch, delete and evict. Controllers use them too."""
 
 from collections.abc import Callable
 
@@ -34,6 +34,8 @@ from rollsure.embedded.clock import WorkQueue
 
 FOREGROUND, ORPHAN = "foregroundDeletion", "orphan"
 _MODIFIED = "the object has been modified; please apply your changes to the latest version"
+
+DISRUPTION_BUDGET = ("policy", "PodDisruptionBudget")
 
 
 def has_ended(pod: Object) -> bool:
@@ -88,7 +90,7 @@ class ApiServer:
         return self._write(resource, decoding.decode(merged), old, dry_run=dry_run)
 
     def create_pod(self, metadata: Object, spec: Object) -> Object:
-        """A controller's way in. Its template has been decoded and validated already."""
+        """Creates a pod for a controller. Its template is already decoded and validated."""
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
         shown = metadata.get("name") or metadata["generateName"]
         if "name" not in metadata:
@@ -224,9 +226,6 @@ class ApiServer:
             raise refusals.forbidden(self._pods, pod["metadata"]["name"], why)
         status = {"phase": "Pending", "qosClass": resources.qos_class(spec)}
         return {**pod, "spec": spec, "status": status}
-
-
-DISRUPTION_BUDGET = ("policy", "PodDisruptionBudget")
 
 
 def may_evict(pod: Object, store: Store) -> bool:

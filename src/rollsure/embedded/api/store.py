@@ -1,4 +1,4 @@
-"""Where objects are kept. A stored object is never changed: each write replaces it."""
+"""The object store, with its lists and watches. Each write replaces an object, never edits it."""
 
 import asyncio
 import re
@@ -13,10 +13,20 @@ from rollsure.embedded.clock import WorkQueue
 
 Key = tuple[GroupKind, str, str]
 Handler = Callable[[Object | None, Object | None], None]
-"""Takes (old, new). It may index and queue work, but not write, or others would see disorder."""
+"""A handler takes (old, new). It must not write, or others would see writes out of order."""
 Observer = Callable[[float, Object | None, Object | None], None]
 
 _NONE: Object = {}
+
+_EVERY_KIND = ("metadata.name", "metadata.namespace")
+_INVOLVED = ("apiVersion", "fieldPath", "kind", "name", "namespace", "resourceVersion", "uid")
+_SELECTABLE_FIELDS = {
+    "Event": (*(f"involvedObject.{name}" for name in _INVOLVED), "reason", "type"),
+    "Namespace": ("status.phase",),
+    "Pod": ("spec.nodeName", "spec.restartPolicy", "spec.serviceAccountName", "status.phase"),
+    "Secret": ("type",),
+    "Service": ("spec.clusterIP", "spec.type"),
+}
 
 
 def key_of(obj: Object) -> Key:
@@ -25,7 +35,7 @@ def key_of(obj: Object) -> Key:
 
 
 def controller_of(obj: Object) -> Object | None:
-    """The owner reference of the object's controller."""
+    """Returns the owner reference of the object's controller."""
     owners: Collection[Object] = obj["metadata"].get("ownerReferences", ())
     for owner in owners:
         if owner.get("controller"):
@@ -34,7 +44,7 @@ def controller_of(obj: Object) -> Object | None:
 
 
 def with_metadata(obj: Object, **fields: object) -> Object:
-    """A copy with those fields set, or dropped where they are None or empty."""
+    """Returns a copy with those fields set. A field that is None or empty is dropped."""
     merged = {**obj["metadata"], **fields}
     return {**obj, "metadata": {k: v for k, v in merged.items() if v not in (None, [], {})}}
 
@@ -67,12 +77,12 @@ class Store:
         return self._dependents.get(uid, ())
 
     def orphans(self, kind: GroupKind, namespace: str) -> list[Object]:
-        """The objects that have no controller."""
+        """Returns the objects that have no controller."""
         names = self._orphans.get((kind, namespace))
         return [self._objects[kind][namespace][name] for name in names] if names else []
 
     def with_uid(self, obj: Object) -> Object:
-        """A copy with a creation time and a UID. Both are the same in every run."""
+        """Returns a copy with a UID and a creation time. Both are the same in every run."""
         name = zlib.crc32(f"{obj['kind']}/{obj['metadata']['name']}".encode())
         uid = f"{name:08x}-0000-4000-8000-{self.version + 1:012x}"
         stamp = self._queue.timestamp
@@ -123,19 +133,8 @@ class Store:
             observer(self._queue.now, old, new)
 
 
-_EVERY_KIND = ("metadata.name", "metadata.namespace")
-_INVOLVED = ("apiVersion", "fieldPath", "kind", "name", "namespace", "resourceVersion", "uid")
-_SELECTABLE_FIELDS = {
-    "Event": (*(f"involvedObject.{name}" for name in _INVOLVED), "reason", "type"),
-    "Namespace": ("status.phase",),
-    "Pod": ("spec.nodeName", "spec.restartPolicy", "spec.serviceAccountName", "status.phase"),
-    "Secret": ("type",),
-    "Service": ("spec.clusterIP", "spec.type"),
-}
-
-
 def in_version(obj: Object, api_version: str) -> Object:
-    """Only the name of the version changes: no field is converted."""
+    """Returns the object under another apiVersion. No field is converted."""
     return obj if obj["apiVersion"] == api_version else {**obj, "apiVersion": api_version}
 
 

@@ -1,4 +1,4 @@
-"""The API server's common refusals of a defaulted object, and of a change to one."""
+"""Validation of a defaulted object and of a change to one, for the mistakes that are common."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The DaemonSet controller: a pod on each eligible node, replaced within surge and availability."""
+"""The DaemonSet controller: keeps a pod on each eligible node, within its rollout limits."""
 
 from collections import defaultdict
 
@@ -33,7 +33,7 @@ class _Daemons(PodSet):
     def __init__(self) -> None:
         super().__init__()
         self.on_node: defaultdict[str, dict[str, None]] = defaultdict(dict)
-        self.old: dict[str, None] = {}  # active pods of another template
+        self.old: dict[str, None] = {}  # These are the active pods of another template.
         self.to_visit: dict[str, None] = {}
         self.eligible: dict[str, None] = {}
         self.survey = (0, 0)
@@ -59,7 +59,7 @@ class _Daemons(PodSet):
         return is_other and found.get(_GENERATION_LABEL) != self.generation
 
     def beside(self, name: str) -> list[str]:
-        """The other active pods on this active pod's node."""
+        """Returns the other active pods on this active pod's node."""
         neighbours = self.on_node[_node(self.active[name])]
         return [one for one in neighbours if one != name and one in self.active]
 
@@ -112,7 +112,7 @@ class DaemonSets(PodOwner):
             if kinds.NODE in self.server.assumed or not placement.why_unsuitable(spec, node)
         }
         if kinds.NODE in self.server.assumed and pods.on_node.keys() - pods.eligible.keys():
-            pods.eligible = dict.fromkeys(pods.on_node)  # it was loaded, but its nodes were not
+            pods.eligible = dict.fromkeys(pods.on_node)  # It was loaded, but its nodes were not.
         pods.to_visit = {**pods.eligible, **dict.fromkeys(pods.on_node)}
 
     def _visit(self, owner: Object, pods: _Daemons) -> None:

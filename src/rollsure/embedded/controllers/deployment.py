@@ -1,4 +1,4 @@
-"""The Deployment controller. It decides nothing itself: see sizing, revisions and progress."""
+"""The Deployment controller. Its decisions are in revisions.py and progress.py."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from rollsure.embedded.controllers.revisions import ReplicaLimits
 
 
 class _Cached(NamedTuple):
-    """What stays true until a spec or the list of ReplicaSets changes."""
+    """The facts that stay true until a spec or the list of ReplicaSets changes."""
 
     target: ReplicaLimits
     sets: list[Key]
@@ -43,7 +43,7 @@ class Deployments:
         if not (old and new and old["spec"] is new["spec"]):
             self._cache.pop(key_of(deployment), None)
         elif old["status"] is not new["status"] and not progress.is_complete(new, new["status"]):
-            return  # its own status write, which would change nothing
+            return  # This is its own status write, so a sync would change nothing.
         self._wake(key_of(deployment))
 
     def _on_replica_set(self, old: Object | None, new: Object | None) -> None:
@@ -134,7 +134,7 @@ class _Sync:
         return [one for name, one in self._sets.items() if name != self._new_name]
 
     def run(self) -> float | None:
-        """Returns when the progress deadline falls."""
+        """Syncs the Deployment, and returns the time of its progress deadline."""
         if "deletionTimestamp" in self._deployment["metadata"]:
             self._save(self._counted())
             return None
@@ -244,7 +244,8 @@ class _Sync:
         self._new_name = name
         self._scaled(name, 0, size)
         self._mirror_revision(new)
-        # The real controller loses this write to its own, of the resumed condition.
+        # The real controller loses this write, which conflicts with its write of the resumed
+        # condition.
         if not self._is_just_resumed:
             self._announce("True", "NewReplicaSetCreated", f'Created new replica set "{name}"')
         return revisions.size_of(new)

@@ -19,17 +19,18 @@ _MESSAGES = {
 
 
 class _Attempts(PodSet):
-    """Remembers outcomes, since they count even once their pods are gone."""
+    """A Job's pods. It remembers their results, which count even after the pods are gone."""
 
     def __init__(self) -> None:
         super().__init__()
         self.succeeded: set[str] = set()
         self.failed: set[str] = set()
         self.exit_codes: set[int] = set()
-        self.indexes: set[str] = set()  # running or done
+        self.indexes: set[str] = set()  # These indexes are running or done.
         self.withdrawn: set[str] = set()
         self.last_failure = 0.0
-        self.unseen: tuple[int, int] | None = None  # counted by a loaded status, with no pod left
+        # A loaded status counted these, and their pods are gone.
+        self.unseen: tuple[int, int] | None = None
 
     def add(self, pod: Object) -> None:
         super().add(pod)

@@ -1,4 +1,8 @@
-"""Deletion's consequences: dependents follow their owners, and contents their namespace or CRD."""
+"""The controllers that act when an object is created or deleted.
+
+The initializer makes a namespace, a CRD or an APIService usable. The garbage collector deletes the
+dependents of an owner, and the contents of a namespace.
+"""
 
 from rollsure.core import kinds
 from rollsure.core.objects import Object, group_kind, is_true
@@ -76,7 +80,8 @@ class GarbageCollector:
         self._server = server
         self._store = server.store
         self._queue = server.queue
-        self._gone: set[str] = set()  # only a deletion seen here counts: an owner may be unloaded
+        # Only a deletion seen here counts, because an owner may just not be loaded.
+        self._gone: set[str] = set()
         self._terminating: dict[Key, None] = {}
         self._store.observers.append(self._on_write)
 

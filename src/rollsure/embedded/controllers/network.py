@@ -1,4 +1,4 @@
-"""Addresses for load balancers and Ingresses, and each Service's EndpointSlices."""
+"""The network controller: keeps EndpointSlices, and the addresses of Services and Ingresses."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class Network:
         self._server = server
         self._store = server.store
         self._queue = server.queue
-        # Services by one of their selector's labels, so a pod is tried against few of them.
+        # Services are indexed by one label of their selector, so a pod is tried against few.
         self._by_label: defaultdict[tuple[str, ...], dict[Key, _Backends]] = defaultdict(dict)
         self._backends: dict[Key, _Backends] = {}
         self._store.handlers[kinds.SERVICE] += [self._on_service, self._on_exposed]
@@ -40,7 +40,8 @@ class Network:
 
     def _address(self, key: Key) -> None:
         if obj := self._store.get(key):
-            address = {"ip": f"192.0.2.{self._store.version % 254 + 1}"}  # reserved for examples
+            # This range is reserved for examples.
+            address = {"ip": f"192.0.2.{self._store.version % 254 + 1}"}
             found = {"ingress": [address]} if _wants_address(obj) else {}
             self._store.put_status(obj, {"loadBalancer": found})
 

@@ -1,4 +1,7 @@
-"""What the controllers that own pods share. No step costs more as the pods grow in number."""
+"""The shared parts of the controllers that own pods, and their ControllerRevisions.
+
+No step costs more as the number of pods grows.
+"""
 
 import math
 from bisect import bisect_left, insort
@@ -17,6 +20,9 @@ from rollsure.embedded.api.store import Handler, Key, controller_of, key_of, wit
 _FIRST_RETRY, _LONGEST_RETRY = 0.005, 1000.0
 _ADMISSION_INPUTS = (kinds.LIMIT_RANGE, kinds.NAMESPACE, kinds.QUOTA, kinds.SERVICE_ACCOUNT)
 _parse_time = lru_cache(maxsize=4096)(parse_time)
+
+REVISION_LABEL = "controller-revision-hash"
+_HASH_LABELS = {"StatefulSet": "controller.kubernetes.io/hash", "DaemonSet": REVISION_LABEL}
 
 
 def ready_since(pod: Object) -> float | None:
@@ -53,7 +59,7 @@ def without_zeros(counts: Object) -> Object:
 
 
 def _tell_owners(handlers: Mapping[str, Handler], old: Object | None, new: Object | None) -> None:
-    """Pods are most of the writes, so only the controller concerned hears of each."""
+    """Passes a pod's write only to its own controller, because pods are most of the writes."""
     was, now = (old and controller_of(old)), (new and controller_of(new))
     if was and was["kind"] in handlers:
         handlers[was["kind"]](old, new)
@@ -122,7 +128,10 @@ class PodOwner:
         raise NotImplementedError
 
     def ready_by(self, owner: Object) -> float:
-        """Pods ready by then are available. The owner is woken when the next one will be."""
+        """Returns the time by which a pod must have been ready to be available now.
+
+        It also wakes the owner when the next pod becomes available.
+        """
         wait: int = owner["spec"].get("minReadySeconds", 0)
         if not wait:
             return math.inf
@@ -134,7 +143,7 @@ class PodOwner:
         return moment
 
     def create_pod(self, owner: Object, template: Object, name: str = "") -> str:
-        """Returns the refusal, if there is one."""
+        """Creates a pod, and returns the server's refusal if there is one."""
         given = template.get("metadata", {})
         metadata = {
             **{field: given[field] for field in ("labels", "annotations") if field in given},
@@ -204,10 +213,6 @@ class PodOwner:
         self.reconcile(key)
 
 
-REVISION_LABEL = "controller-revision-hash"
-_HASH_LABELS = {"StatefulSet": "controller.kubernetes.io/hash", "DaemonSet": REVISION_LABEL}
-
-
 def revision_template(revision: Object) -> Object:
     found = dig(revision, "data", "spec", "template", default={})
     return {key: value for key, value in found.items() if key != "$patch"}
@@ -220,7 +225,10 @@ def list_revisions(server: ApiServer, owner: Object) -> list[Object]:
 
 
 def current_revision(server: ApiServer, owner: Object, name: str = "") -> Object:
-    """The revision that has the owner's template, made if need be, and numbered highest."""
+    """Returns the revision with the owner's template.
+
+    It is created if need be, and gets the highest number.
+    """
     adopt(server, owner, kinds.CONTROLLER_REVISION)
     template, known = owner["spec"]["template"], list_revisions(server, owner)
     number = known[-1]["revision"] + 1 if known else 1
@@ -246,7 +254,7 @@ def current_revision(server: ApiServer, owner: Object, name: str = "") -> Object
 
 
 def truncate_history(server: ApiServer, owner: Object, in_use: Collection[str]) -> None:
-    """`in_use` holds names or hashes."""
+    """Deletes unused revisions beyond the history limit. `in_use` holds names or hashes."""
     unused = [
         one
         for one in list_revisions(server, owner)

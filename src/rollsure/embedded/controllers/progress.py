@@ -1,4 +1,4 @@
-"""A Deployment's status and its three conditions. Pure."""
+"""A Deployment's status and its three conditions, as pure functions."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,10 @@ def find(status: Object, type_: str) -> Object:
 def with_condition(
     status: Object, type_: str, state: Sequence[str], now: str, *, touch: bool = False
 ) -> Object:
-    """`state` is (status, reason, message). Without `touch`, a like condition stays as it is."""
+    """Sets a condition from `state`, which is (status, reason, message).
+
+    Without `touch`, a condition with the same status and reason stays as it is.
+    """
     old = find(status, type_)
     is_same = old.get("status") == state[0]
     if is_same and old.get("reason") == state[1] and not touch:
@@ -68,7 +71,7 @@ def with_pause(deployment: Object, now: str) -> Object:
 def counted(
     deployment: Object, new: Object | None, sets: Sequence[Object], least: int, now: str
 ) -> Object:
-    """The counts and the Available condition. `sets` includes the new ReplicaSet."""
+    """Returns the counts and the Available condition. `sets` includes the new ReplicaSet."""
     size = replicas = ready = available = 0
     for one in sets:
         size += one["spec"]["replicas"]
@@ -132,7 +135,7 @@ def _has_progressed(before: Object, after: Object) -> bool:
 
 
 def deadline(deployment: Object, status: Object) -> float | None:
-    """When the rollout times out, unless it makes progress first."""
+    """Returns when the rollout times out, unless it makes progress first."""
     condition = find(status, "Progressing")
     if not condition or condition.get("reason") in (_COMPLETE, _TIMED_OUT):
         return None

@@ -13,7 +13,7 @@ _PHASES = {"Pending": 0, "Unknown": 1, "Running": 2}
 
 
 def deletion_order(pods: Iterable[Object]) -> list[str]:
-    """Names, the first to go first."""
+    """Returns the pods' names in the order in which they are deleted."""
     ranked = sorted(map(_rank, pods), reverse=True)
     crowding: Counter[str] = Counter()
     order = []
@@ -53,7 +53,10 @@ class _Replicas(PodSet):
             self._order = []
 
     def next_to_go(self) -> Object:
-        """The order is kept while pods only leave, so a whole rollout sorts them once."""
+        """Returns the next pod to delete.
+
+        The order is kept while pods only leave, so a whole rollout sorts them once.
+        """
         while True:
             self._order = self._order or deletion_order(self.active.values())[::-1]
             if pod := self.active.get(self._order.pop()):

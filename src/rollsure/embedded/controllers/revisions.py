@@ -1,4 +1,7 @@
-"""A Deployment's ReplicaSets as revisions: which is new, their annotations, which expire. Pure."""
+"""A Deployment's ReplicaSets: their sizes, their revision numbers, and when they expire.
+
+Every function is pure.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,16 +11,28 @@ from rollsure.embedded.api import defaults
 from rollsure.embedded.api.store import with_metadata
 from rollsure.embedded.controllers.pods import owned_by
 
+Resize = tuple[str, int]
+
+REVISION = "deployment.kubernetes.io/revision"
+ROLLBACK_TO = "deprecated.deployment.rollback.to"
+_HISTORY = "deployment.kubernetes.io/revision-history"
+_DESIRED = "deployment.kubernetes.io/desired-replicas"
+_MOST = "deployment.kubernetes.io/max-replicas"
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_NOT_COPIED = frozenset({REVISION, ROLLBACK_TO, _HISTORY, _DESIRED, _MOST, _LAST_APPLIED})
+_HASH = "pod-template-hash"
+_LONGEST_HISTORY = 2000
+
 
 class ReplicaSetSize(NamedTuple):
-    """A ReplicaSet, as far as sizing goes. Groups sort oldest first."""
+    """The numbers that decide a ReplicaSet's next size. These sort oldest first."""
 
     created: str
     name: str
     size: int
     available: int = 0
-    desired: int | None = None  # the Deployment's replicas when this was last resized
-    most: int = 0  # and those plus the surge
+    desired: int | None = None  # The Deployment had this many replicas at the last resize.
+    most: int = 0  # This is `desired` plus the surge.
 
 
 class ReplicaLimits(NamedTuple):
@@ -26,18 +41,15 @@ class ReplicaLimits(NamedTuple):
     unavailable: int
 
 
-Resize = tuple[str, int]
-
-
 def new_size(target: ReplicaLimits, size: int, total: int) -> int:
-    """The new ReplicaSet's size in a rolling update, where all sizes now add up to `total`."""
+    """Returns the new ReplicaSet's size in a rolling update. All sizes now add up to `total`."""
     if size >= target.replicas:
         return target.replicas
     return size + max(0, min(target.replicas + target.surge - total, target.replicas - size))
 
 
 def roll(target: ReplicaLimits, new: ReplicaSetSize, old: Sequence[ReplicaSetSize]) -> list[Resize]:
-    """One step of a rolling update: grow the new, or else shrink the old."""
+    """Returns one step of a rolling update: it grows the new ReplicaSet, or shrinks the old."""
     active = sorted(group for group in old if group.size)
     total = new.size + sum(group.size for group in active)
     if (size := new_size(target, new.size, total)) != new.size:
@@ -49,7 +61,7 @@ def roll(target: ReplicaLimits, new: ReplicaSetSize, old: Sequence[ReplicaSetSiz
     steps: list[Resize] = []
     sizes = {group.name: group.size for group in active}
     for group in active:
-        if budget and group.available > group.size:  # its status is behind its size
+        if budget and group.available > group.size:  # Its status lags behind its size.
             return steps
         if (cut := min(budget, group.size - group.available)) > 0:
             budget -= cut
@@ -75,7 +87,10 @@ def scale(
     rolling: bool,
     pods: int,
 ) -> list[Resize]:
-    """The scaling pass. `pods` is the Deployment's `status.replicas`."""
+    """Returns the sizes after a change of replicas.
+
+    `pods` is the Deployment's `status.replicas`.
+    """
     groups = [*old, new] if new else list(old)
     active = [group for group in groups if group.size]
     if len(active) <= 1:
@@ -101,17 +116,6 @@ def _in_proportion(target: ReplicaLimits, active: list[ReplicaSetSize], pods: in
         sizes.append(group.size + granted)
     sizes[0] = max(0, sizes[0] + left)
     return [(group.name, size) for group, size in zip(ordered, sizes, strict=True)]
-
-
-REVISION = "deployment.kubernetes.io/revision"
-ROLLBACK_TO = "deprecated.deployment.rollback.to"
-_HISTORY = "deployment.kubernetes.io/revision-history"
-_DESIRED = "deployment.kubernetes.io/desired-replicas"
-_MOST = "deployment.kubernetes.io/max-replicas"
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-_NOT_COPIED = frozenset({REVISION, ROLLBACK_TO, _HISTORY, _DESIRED, _MOST, _LAST_APPLIED})
-_HASH = "pod-template-hash"
-_LONGEST_HISTORY = 2000
 
 
 def annotations_of(obj: Object) -> dict[str, str]:
@@ -142,7 +146,7 @@ def unhashed(template: Object) -> Object:
 
 
 def newest(deployment: Object, sets: Sequence[Object]) -> Object | None:
-    """The oldest ReplicaSet that has the Deployment's template."""
+    """Returns the oldest ReplicaSet that has the Deployment's template."""
     wanted = unhashed(deployment["spec"]["template"])
     matching = (one for one in sets if unhashed(one["spec"]["template"]) == wanted)
     return min(matching, key=size_of, default=None)
@@ -162,7 +166,7 @@ def with_spec(obj: Object, field: str, value: int) -> Object:
 
 
 def promoted(replica_set: Object, deployment: Object, old: Sequence[Object]) -> Object:
-    """As the new ReplicaSet: the highest revision, with the Deployment's annotations."""
+    """Returns the ReplicaSet with the highest revision and the Deployment's annotations."""
     found = {**annotations_of(replica_set), **_copied(deployment)}
     revision = max(map(revision_number, old), default=0) + 1
     if revision_number(replica_set) < revision:
@@ -185,7 +189,7 @@ def _copied(obj: Object) -> dict[str, str]:
 def new_replica_set(
     deployment: Object, old: Sequence[Object], size: int, target: ReplicaLimits
 ) -> Object:
-    """The ReplicaSet for a template that has none."""
+    """Returns a ReplicaSet for a template that has none."""
     spec, metadata = deployment["spec"], deployment["metadata"]
     hash_ = defaults.template_hash(spec["template"], deployment["status"].get("collisionCount", 0))
     hashed = {**labels(spec["template"]), _HASH: hash_}
@@ -226,7 +230,7 @@ def expired(deployment: Object, old: Sequence[Object]) -> list[Object]:
 
 
 def rolled_back(deployment: Object, sets: Sequence[Object]) -> Object:
-    """What the legacy rollback annotation asks for. Zero means the revision before the last."""
+    """Applies the legacy rollback annotation. Zero means the revision before the last."""
     numbers = sorted(map(revision_number, sets))
     wanted = revision_number(deployment, ROLLBACK_TO) or (numbers[-2] if len(numbers) > 1 else None)
     found = {key: value for key, value in annotations_of(deployment).items() if key != ROLLBACK_TO}

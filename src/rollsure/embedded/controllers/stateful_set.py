@@ -29,7 +29,8 @@ class _Members(PodSet):
     def __init__(self) -> None:
         super().__init__()
         self.ordinals: list[int] = []
-        self.by_revision: defaultdict[str, list[int]] = defaultdict(list)  # active pods only
+        # It holds only active pods.
+        self.by_revision: defaultdict[str, list[int]] = defaultdict(list)
         self.generation = 0
         self.update_revision = ""
         self.is_truncated = False
@@ -71,7 +72,8 @@ class StatefulSets(PodOwner):
         assert isinstance(pods, _Members)
         status = owner["status"]
         if pods.generation != generation:
-            # One loaded without its revisions keeps the name that its pods carry.
+            # A StatefulSet that was loaded without its revisions keeps the name that its pods
+            # carry.
             is_observed = status.get("observedGeneration") == generation
             known = status.get("updateRevision", "") if is_observed else ""
             pods.update_revision = current_revision(self.server, owner, known)["metadata"]["name"]
@@ -179,7 +181,7 @@ class StatefulSets(PodOwner):
 
 
 def _kept_back(owner: Object) -> int:
-    """How many of the first pods come back on the current revision."""
+    """Returns how many of the first pods are recreated on the current revision."""
     strategy = owner["spec"]["updateStrategy"]
     if strategy == {"type": "RollingUpdate"}:
         return int(owner["status"].get("currentReplicas", 0))

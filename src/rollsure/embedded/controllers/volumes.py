@@ -1,4 +1,4 @@
-"""Binds claims to volumes, provisions volumes, and holds a claim while a pod uses it."""
+"""The volume controller: binds claims, provisions volumes, and protects a claim in use."""
 
 from collections import Counter
 

@@ -1,4 +1,7 @@
-"""One container's life, as a generator that yields how long it next waits."""
+"""A simulated container, and the timing of its probes, restarts and shutdown.
+
+A container runs as a generator that yields how long it next waits.
+"""
 
 import math
 import re
@@ -11,6 +14,18 @@ from rollsure.embedded.api.events import BURST, REFILL_SECONDS
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.node import messages
 
+UNTIL_CHANGE = math.inf
+"""A wait for configuration to appear or a volume to come free."""
+
+_CRASH_SECONDS = 0.5
+_FAILURES_TO_SETTLE = 3
+
+CREATION_SECONDS = 1.0
+EXIT_SECONDS = 1.0
+RETRY_SECONDS = 12.0  # The kubelet tries a failed pod again after this long.
+_FIRST_BACK_OFF, _LONGEST_BACK_OFF = 10, 300
+_SLEEP = re.compile(r"\bsleep\s+([0-9]{1,9}(?:\.[0-9]+)?)")
+
 
 class FailureWait(NamedTuple):
     """A wait after which the same failure repeats."""
@@ -18,16 +33,11 @@ class FailureWait(NamedTuple):
     seconds: float
 
 
-UNTIL_CHANGE = math.inf
-"""A wait for configuration to appear or a volume to come free."""
-
 Waits = Generator[float | FailureWait, None, None]
-_CRASH_SECONDS = 0.5
-_FAILURES_TO_SETTLE = 3
 
 
 class PodSandbox(Protocol):
-    """What a container needs of its pod."""
+    """The parts of a pod that its containers use."""
 
     address: str
     pod: Object
@@ -58,7 +68,7 @@ class SimulatedContainer:
         self.is_init = is_init
         self.is_task = spec.get("restartPolicy") != "Always" if is_init else policy != "Always"
         self._is_retried = policy != "Never" or not self.is_task
-        self.exit_code: int | None = None  # set once it will not run again
+        self.exit_code: int | None = None  # It is set once the container will not run again.
         self.status: Object = {
             "image": spec["image"],
             "imageID": "",
@@ -72,7 +82,7 @@ class SimulatedContainer:
 
     @property
     def is_starting(self) -> bool:
-        """Not ready yet, and nothing has gone wrong."""
+        """Whether it is not ready yet, and nothing has gone wrong."""
         state = self.status["state"]
         is_well = "terminated" not in state and "message" not in state.get("waiting", ())
         return is_well and not (self.status["ready"] or self.status["restartCount"])
@@ -119,7 +129,7 @@ class SimulatedContainer:
             yield FailureWait(back_off_seconds(failures))
 
     def _run(self, failures: int) -> Waits:
-        """Ends with the container terminated, or running for good."""
+        """Runs the container once. Afterwards it has terminated, or it keeps running."""
         spec, seconds = self._spec, self._assumption.seconds
         crashes = self._assumption.behaviour == "crashes"
         fatal = None if crashes or (self.is_init and self.is_task) else fatal_probe(spec, seconds)
@@ -158,14 +168,14 @@ class SimulatedContainer:
             yield first_probe(probe, started) - started
             self._unhealthy("readiness", 1)
             count = 1
-            while True:  # as often as the kubelet's own flood control would let through
+            while True:  # Events come as often as the kubelet's own rate limit would allow.
                 yield FailureWait(count * probe["periodSeconds"])
                 self._unhealthy("readiness", count)
                 sparse = max(1, REFILL_SECONDS // probe["periodSeconds"])
                 count = count * 2 if count < min(BURST, sparse) else sparse
 
     def _back_off(self, failures: int) -> Waits:
-        if failures == 1:  # the first restart is immediate
+        if failures == 1:  # The first restart is immediate.
             yield CREATION_SECONDS
             return
         metadata, name = self._sandbox.pod["metadata"], self._spec["name"]
@@ -220,30 +230,23 @@ class SimulatedContainer:
         self._sandbox.changed()
 
 
-CREATION_SECONDS = 1.0
-EXIT_SECONDS = 1.0
-RETRY_SECONDS = 12.0  # the kubelet's next pass over a pod whose last one failed
-_FIRST_BACK_OFF, _LONGEST_BACK_OFF = 10, 300
-_SLEEP = re.compile(r"\bsleep\s+([0-9]{1,9}(?:\.[0-9]+)?)")
-
-
 def back_off_seconds(failures: int) -> int:
     return int(min(_LONGEST_BACK_OFF, _FIRST_BACK_OFF * 2 ** min(failures - 1, 10)))
 
 
 def retry_seconds(waited: float) -> float:
-    """How soon a pod that has been blocked so long is tried again."""
+    """Returns how soon a pod that has been blocked for this long is tried again."""
     return min(RETRY_SECONDS, max(CREATION_SECONDS, waited))
 
 
 def first_probe(probe: Object, after: float = 0.0) -> float:
-    """Probes keep to multiples of their period, and skip those inside the initial delay."""
+    """Returns when a probe first runs: at a multiple of its period, after the initial delay."""
     period: int = probe["periodSeconds"]
     return max(1, math.ceil(max(after, probe.get("initialDelaySeconds", 0)) / period)) * period
 
 
 def fatal_probe(container: Object, starts_in: float) -> tuple[str, float] | None:
-    """The probe that kills a container so slow to start, and when."""
+    """Returns the probe that kills a container which starts this slowly, and when."""
     name = "startup" if "startupProbe" in container else "liveness"
     if not starts_in or not (probe := container.get(f"{name}Probe")):
         return None
@@ -260,14 +263,14 @@ def seconds_to_ready(container: Object, starts_in: float) -> float:
     since = max(starts_in, seconds_to_start(container, starts_in))
     if not (probe := container.get("readinessProbe")):
         return since
-    # A startup probe's success has readiness tried at once.
+    # When a startup probe succeeds, the readiness probe runs at once.
     is_prompted = "startupProbe" in container and since >= probe.get("initialDelaySeconds", 0)
     first = since if is_prompted else first_probe(probe, since)
     return float(first + (probe["successThreshold"] - 1) * probe["periodSeconds"])
 
 
 def seconds_to_create(spec: Object, until_ready: float) -> float:
-    """The part of a measured start that probes do not explain. No probe can kill for it."""
+    """Returns the part of a measured start that probes do not explain. No probe runs during it."""
     if not until_ready:
         return CREATION_SECONDS
     probing = max(seconds_to_ready(container, 0.0) for container in spec["containers"])
@@ -276,7 +279,7 @@ def seconds_to_create(spec: Object, until_ready: float) -> float:
 
 
 def seconds_to_stop(spec: Object) -> float:
-    """The longest preStop sleep, and a moment to exit."""
+    """Returns the longest preStop sleep, plus a moment to exit."""
     longest = 0.0
     for container in workloads.containers(spec):
         if hook := "lifecycle" in container and container["lifecycle"].get("preStop"):

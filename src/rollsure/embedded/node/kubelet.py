@@ -47,7 +47,7 @@ class Kubelet:
         self._queue = server.queue
         self._sandboxes: dict[Key, _Sandbox] = {}
         self._addresses = 0
-        self._started: dict[str, Object] = {}  # a pod of each owner
+        self._started: dict[str, Object] = {}  # It holds one pod of each owner.
         self._produced: set[Key] = set()
         server.store.handlers[kinds.POD].append(self._on_pod)
         server.store.observers.append(self._on_write)
@@ -71,7 +71,7 @@ class Kubelet:
             self._unblock()
 
     def report(self) -> None:
-        """Writes the status of each pod that a terse kubelet has said nothing of."""
+        """Writes the status of each pod that a terse kubelet has not reported yet."""
         while self.unreported:
             self.unreported.popitem()[1].publish()
 
@@ -104,7 +104,10 @@ class Kubelet:
             self._queue.add(self._start, key)
 
     def _should_start(self, pod: Object) -> bool:
-        """A loaded pod stays as it is, healthy or broken, unless it was still on its way."""
+        """Whether to start a pod.
+
+        A loaded pod stays as it is, healthy or broken, unless it was still starting.
+        """
         if has_ended(pod) or "containerStatuses" not in pod["status"]:
             return not has_ended(pod) and ready_since(pod) is None
         owner = controller_of(pod) or {}
@@ -203,14 +206,14 @@ class _Sandbox:
         ]
         self._unstarted = self._containers[::-1]
         self._awaited: SimulatedContainer | None = None
-        self._publish_news(None)
+        self._publish_unless_starting(None)
         self._begin(self._prepare(address))
 
     def timestamp(self) -> str:
         return self._queue.timestamp
 
     def changed(self) -> None:
-        self._queue.add(self._publish_news, None)
+        self._queue.add(self._publish_unless_starting, None)
 
     def event(
         self, reason: str, message: str, field_path: str, *, type_: str = "Warning", count: int = 1
@@ -288,8 +291,11 @@ class _Sandbox:
     def _lookup(self, reference: Reference) -> Object | None:
         return self._kubelet.lookup(self._key[1], reference)
 
-    def _publish_news(self, _: None) -> None:
-        """No controller acts on a pod that is only starting, and most writes would say that."""
+    def _publish_unless_starting(self, _: None) -> None:
+        """Writes the status, except that a terse kubelet skips a pod that is only starting.
+
+        No controller acts on such a pod, and most writes would be about one.
+        """
         containers, kubelet = self._containers, self._kubelet
         is_quiet = kubelet.is_terse and "containerStatuses" not in self.pod["status"]
         if is_quiet and all(one.is_starting for one in containers):

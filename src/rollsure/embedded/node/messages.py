@@ -1,4 +1,4 @@
-"""The kubelet's and containerd's own words for what goes wrong. Pure."""
+"""The error messages of the kubelet and containerd, in their own words."""
 
 import re
 from collections.abc import Callable

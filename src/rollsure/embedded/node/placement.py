@@ -1,4 +1,8 @@
-"""Whether a pod suits a node, whatever else runs there. Reasons are the scheduler's own. Pure."""
+"""The scheduler's filters: taints, selectors, host ports, affinity and topology spread.
+
+Each reason is in the real scheduler's words. Affinity and spread use counts that are updated as
+pods come and go.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -13,6 +17,11 @@ from rollsure.embedded.api.store import Key, Store
 
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 HostPort = tuple[int, str, str]
+
+Filter = Callable[[Object], str]
+"""A filter returns why a node does not fit, or an empty string."""
+
+_SPREAD = "node(s) didn't match pod topology spread constraints"
 
 
 def why_unsuitable(spec: Object, node: Object) -> str:
@@ -68,7 +77,7 @@ def pin(node: str) -> Object:
 
 
 def pinned_node(spec: Object) -> str:
-    """The one node that a pod may run on, as a DaemonSet's pods name it."""
+    """Returns the one node that a pod may run on, as a DaemonSet's pods name it."""
     for term in dig(spec, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms", default=()):
         for field in term.get("matchFields", ()):
             if field.get("operator") == "In" and len(field.get("values", ())) == 1:
@@ -96,12 +105,6 @@ def claims(pod: Object) -> list[Key]:
         for volume in pod["spec"].get("volumes", ())
         if "persistentVolumeClaim" in volume
     ]
-
-
-Filter = Callable[[Object], str]
-"""Says why a node will not do, or nothing."""
-
-_SPREAD = "node(s) didn't match pod topology spread constraints"
 
 
 class _Term(NamedTuple):
@@ -137,8 +140,10 @@ def _terms(pod: Object, kind: str) -> list[_Term]:
 class Topology:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._matching: dict[_Term, Counter[str]] = {}  # pods that a term selects, by node
-        self._repelling: dict[_Term, Counter[str]] = {}  # pods that carry an anti-affinity term
+        # It counts the pods that a term selects, by node.
+        self._matching: dict[_Term, Counter[str]] = {}
+        # It counts the pods that carry an anti-affinity term.
+        self._repelling: dict[_Term, Counter[str]] = {}
 
     def count(self, pod: Object, step: int) -> None:
         for term, counts in self._matching.items():
@@ -147,7 +152,7 @@ class Topology:
             self._tally(self._repelling.setdefault(term, Counter()), term, pod, step)
 
     def recount(self) -> None:
-        """For when nodes change their labels."""
+        """Counts the pods again, after a node's labels changed."""
         self._matching, self._repelling = {}, {}
         for pod in self._placed():
             self.count(pod, 1)

@@ -1,4 +1,4 @@
-"""A pod's phase and conditions, from its containers'. Pure."""
+"""A pod's phase and conditions, computed from the status of its containers."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,7 @@ def phase(containers: Sequence[SimulatedContainer]) -> str:
 def describe(
     pod: Object, containers: Sequence[SimulatedContainer], phase: str, address: str, now: str
 ) -> Object:
-    """`address` is empty until the sandbox is up."""
+    """Returns the pod's status. `address` is empty until the sandbox is up."""
     old = pod["status"]
     before = {one["type"]: one for one in old.get("conditions", ())}
     initializing = [one for one in containers if one.is_init and not is_initialized(one)]

@@ -1,4 +1,4 @@
-"""The scheduler: takes the nodes in turn, and binds a pod to the first that will do."""
+"""The scheduler: tries the nodes in turn, and binds a pod to the first that fits."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ class Scheduler:
         self._turn = 0
         self._loads: defaultdict[str, _Load] = defaultdict(_Load)
         self._claim_nodes: defaultdict[Key, list[str]] = defaultdict(list)
-        # Pods that are alike wait together: while the first has no place, nor have the rest.
+        # Pods that are alike wait together. If the first does not fit, neither do the rest.
         self._waiting: dict[object, dict[Key, None]] = {}
         self._store.handlers[kinds.POD].append(self._on_pod)
         self._store.handlers[kinds.NODE].append(self._on_node)
@@ -102,7 +102,7 @@ class Scheduler:
             self._waiting.setdefault(owner["uid"] if owner and is_replica else key, {})[key] = None
 
     def _schedule_one(self, key: Key) -> bool:
-        """False if it must wait."""
+        """Schedules a pod, and returns False if it must wait."""
         pod = self._store.get(key)
         if not pod or "nodeName" in pod["spec"] or "deletionTimestamp" in pod["metadata"]:
             return True
@@ -176,8 +176,8 @@ class Scheduler:
                 if not found and (why := check(node)):
                     found = [why]
             reasons += found
-            # The real scheduler spreads replicas with no thought for where a disk is attached.
-            # Among nodes that nobody described, the kinder choice is made.
+            # The real scheduler spreads replicas without regard to where a disk is attached. If
+            # nobody described the nodes, this one picks a node where the disk works.
             if not found and (not holders or (node["metadata"]["name"] in holders) == is_assumed):
                 return node
             fallback = fallback or (None if found else node)
