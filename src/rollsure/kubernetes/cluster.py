@@ -20,8 +20,8 @@ from rollsure.core import kinds, objects
 from rollsure.core.errors import InputError, UnreachableError
 from rollsure.core.objects import Object, Ref
 from rollsure.kubernetes import failures
-from rollsure.kubernetes.discovery import DiscoveryClient
-from rollsure.kubernetes.list_watch import Collection, Watch, is_absent, resource_path
+from rollsure.kubernetes.discovery import DiscoveryClient, resource_path
+from rollsure.kubernetes.list_watch import Collection, Watch, is_absent
 from rollsure.kubernetes.settings import Settings, Timings
 from rollsure.kubernetes.transport import Request, Transport
 

@@ -1,9 +1,10 @@
-"""API discovery: finds the kinds that the server serves, one API version at a time."""
+"""API discovery: finds the kinds that the server serves, and the URL path of each object."""
 
 import asyncio
 import re
 import time
 from collections.abc import Sequence
+from urllib.parse import quote
 
 from rollsure.cluster.protocol import ApiError, Resource
 from rollsure.core.errors import ForbiddenError, InputError
@@ -28,6 +29,27 @@ _NEW_KIND_WITHIN = 5.0
 
 def prefix(api_version: str) -> str:
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+
+
+def resource_path(resource: Resource, namespace: str, name: str | None = None) -> str:
+    parts = [prefix(resource.api_version)]
+    if resource.namespaced and namespace:
+        parts += ["namespaces", _segment(namespace, "namespace")]
+    parts.append(resource.plural)
+    if name is not None:
+        parts.append(_segment(name, f"{resource.kind} name"))
+    return "/".join(parts)
+
+
+def _segment(text: str, what: str) -> str:
+    """Quotes a name for a URL.
+
+    It refuses a name that would address something else, as an empty name addresses the whole
+    collection.
+    """
+    if text in ("", ".", "..") or "/" in text or "%" in text:
+        raise InputError(f'"{text}" is not a valid {what}')
+    return quote(text, safe=":@", errors="replace")
 
 
 class DiscoveryClient:

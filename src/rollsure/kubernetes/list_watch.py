@@ -9,17 +9,16 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import TypeVar
-from urllib.parse import quote
 
 import aiohttp
 
 from rollsure.cluster.protocol import ApiError, Changed, Contact, Listed, Query, Resource, WatchItem
 from rollsure.core import objects
-from rollsure.core.errors import ForbiddenError, InputError
+from rollsure.core.errors import ForbiddenError
 from rollsure.core.kinds import is_custom
 from rollsure.core.objects import Object, dig
 from rollsure.kubernetes import failures
-from rollsure.kubernetes.discovery import prefix
+from rollsure.kubernetes.discovery import resource_path
 from rollsure.kubernetes.failures import RefusalKind
 from rollsure.kubernetes.transport import NoContactError, Request, Transport, release
 
@@ -29,27 +28,6 @@ _T = TypeVar("_T")
 _Items = AsyncGenerator[WatchItem, None]
 
 _OPEN_TIMEOUT = 5.0
-
-
-def resource_path(resource: Resource, namespace: str, name: str | None = None) -> str:
-    parts = [prefix(resource.api_version)]
-    if resource.namespaced and namespace:
-        parts += ["namespaces", _segment(namespace, "namespace")]
-    parts.append(resource.plural)
-    if name is not None:
-        parts.append(_segment(name, f"{resource.kind} name"))
-    return "/".join(parts)
-
-
-def _segment(text: str, what: str) -> str:
-    """Quotes a name for a URL.
-
-    It refuses a name that would address something else, as an empty name addresses the whole
-    collection.
-    """
-    if text in ("", ".", "..") or "/" in text or "%" in text:
-        raise InputError(f'"{text}" is not a valid {what}')
-    return quote(text, safe=":@", errors="replace")
 
 
 def is_absent(transport: Transport, resource: Resource, error: ApiError) -> bool:
