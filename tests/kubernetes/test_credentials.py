@@ -68,6 +68,8 @@ async def test_a_plugin_runs_again_at_its_expiry(api, tmp_path, monkeypatch, lif
 
 
 class _AnHourOn:
+    time = time.time
+
     @staticmethod
     def monotonic():
         return time.monotonic() + 3600
