@@ -13,9 +13,9 @@ import trustme
 
 from rollsure.core.errors import ForbiddenError, UnauthorizedError
 from rollsure.core.objects import format_time
-from rollsure.kubernetes import credentials, plugin, tls
+from rollsure.kubernetes import credentials, tls
 from rollsure.kubernetes.client import connect
-from rollsure.kubernetes.settings import Server
+from rollsure.kubernetes.settings import ServerSettings, Timings
 from tests.kubernetes.fake import MAP, ONE, config_map, until
 from tests.kubernetes.kubeconfigs import V1
 
@@ -34,8 +34,8 @@ def pair(authority, name):
     return issued.cert_chain_pems[0].bytes(), issued.private_key_pem.bytes()
 
 
-async def get(config):
-    async with connect(config) as cluster:
+async def get(config, timings=None):
+    async with connect(config, timings=timings) as cluster:
         return await cluster.get(MAP)
 
 
@@ -68,6 +68,8 @@ async def test_a_plugin_runs_again_at_its_expiry(api, tmp_path, monkeypatch, lif
 
 
 class _AnHourOn:
+    time = time.time
+
     @staticmethod
     def monotonic():
         return time.monotonic() + 3600
@@ -126,10 +128,9 @@ async def test_a_plugins_fault_is_named_without_its_output(api, user, expected):
     assert re.search(expected, said)
 
 
-async def test_a_plugin_that_hangs_is_given_up(api, monkeypatch):
-    monkeypatch.setattr(plugin, "TIMEOUT", 0.2)
+async def test_a_plugin_that_hangs_is_given_up(api):
     with pytest.raises(UnauthorizedError, match="gave no answer"):
-        await get(api.kubeconfig(user=script("exec sleep 60")))
+        await get(api.kubeconfig(user=script("exec sleep 60")), Timings(plugin_timeout=0.2))
 
 
 async def test_a_plugin_does_not_outlive_an_interrupted_run(api, tmp_path):
@@ -184,7 +185,7 @@ def test_a_private_key_does_not_stay_on_disk(tmp_path, monkeypatch, has_memfd):
         monkeypatch.delattr(os, "memfd_create", raising=False)
     # With memfd there is no folder at all in which a file could be made.
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent" if has_memfd else tmp_path))
-    tls.context(Server("https://127.0.0.1", insecure=True), *pair(trustme.CA(), "alice"))
+    tls.context(ServerSettings("https://127.0.0.1", insecure=True), *pair(trustme.CA(), "alice"))
     assert list(tmp_path.iterdir()) == []
 
 
@@ -202,6 +203,6 @@ async def test_an_authority_file_may_have_comments_and_be_utf16(api, tmp_path):
 
 
 def test_only_the_given_authority_is_trusted_and_not_strictly(api):
-    context = tls.context(Server(api.url, api.authority.cert_pem.bytes()), b"", b"")
+    context = tls.context(ServerSettings(api.url, api.authority.cert_pem.bytes()), b"", b"")
     assert context.cert_store_stats()["x509"] == 1
     assert not context.verify_flags & ssl.VERIFY_X509_STRICT

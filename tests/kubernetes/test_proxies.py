@@ -1,12 +1,13 @@
 import asyncio
 import contextlib
+import traceback
 
 import pytest
 
 from rollsure.core.errors import InputError, UnauthorizedError, UnreachableError
-from rollsure.kubernetes import proxies, transport
+from rollsure.kubernetes import proxies
 from rollsure.kubernetes.client import connect
-from rollsure.kubernetes.settings import Server
+from rollsure.kubernetes.settings import ServerSettings, Timings
 from tests.kubernetes.fake import MAP, FakeApi, config_map
 
 
@@ -34,13 +35,15 @@ from tests.kubernetes.fake import MAP, FakeApi, config_map
 )
 def test_the_environment_is_read_as_go_reads_it(host, no_proxy, is_proxied):
     environment = {"https_proxy": "proxy.test:3128", "NO_PROXY": no_proxy, "HTTP_PROXY": "x"}
-    chosen = proxies.choose(Server(f"https://{host}"), environment)
+    chosen = proxies.choose(ServerSettings(f"https://{host}"), environment)
     assert chosen == ("http://proxy.test:3128" if is_proxied else "")
 
 
 def test_a_malformed_variable_is_named_and_not_quoted():
     with pytest.raises(InputError, match=r"^HTTPS_PROXY is not a URL") as caught:
-        proxies.choose(Server("https://a.test"), {"HTTPS_PROXY": "http://me:s3cr3t@p.test:x"})
+        proxies.choose(
+            ServerSettings("https://a.test"), {"HTTPS_PROXY": "http://me:s3cr3t@p.test:x"}
+        )
     assert "s3cr3t" not in caught.value.summary
 
 
@@ -118,9 +121,38 @@ async def test_a_refused_login_is_named_and_not_quoted(tunnel):
 
 
 @pytest.mark.parametrize("scheme", ["http", "socks5"])
-async def test_a_proxy_that_is_down_is_named_without_its_password(api, monkeypatch, scheme):
-    monkeypatch.setattr(transport, "FIRST_REFUSAL", 0.1)
-    async with connect(api.kubeconfig(proxy_url=f"{scheme}://me:s3cr3t@127.0.0.1:{api.port}")) as c:
+async def test_a_proxy_that_is_down_is_named_without_its_password(api, scheme):
+    config = api.kubeconfig(proxy_url=f"{scheme}://me:s3cr3t@127.0.0.1:{api.port}")
+    async with connect(config, timings=Timings(first_refusal=0.1)) as c:
         with api.refusing(), pytest.raises(UnreachableError, match="through the proxy") as caught:
             await c.get(MAP)
+    assert "s3cr3t" not in repr(vars(caught.value))
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [[b""], [b"HTTP/1.1 400 Bad Request"], [b"\5\0", b"\5\5\0\1" + bytes(6)]],
+    ids=["closes", "is not SOCKS", "cannot connect"],
+)
+async def test_a_socks_proxy_that_fails_is_named_without_its_password(api, replies):
+    async def handle(reader, writer):
+        with contextlib.closing(writer):
+            for reply in replies:
+                await reader.read(100)
+                writer.write(reply)
+
+    async with await asyncio.start_server(handle, "127.0.0.1") as server:
+        url = f"socks5://me:s3cr3t@127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        async with connect(api.kubeconfig(proxy_url=url), patience=0.1) as cluster:
+            with pytest.raises(UnreachableError) as caught:
+                await cluster.get(MAP)
+    assert caught.value.summary.endswith("the connection was cut")
+    assert "s3cr3t" not in "".join(traceback.format_exception(caught.value))
+
+
+async def test_a_socks_login_that_cannot_be_sent_is_not_quoted(api):
+    config = api.kubeconfig(proxy_url=f"socks5://me:s3cr3t%C3%A9@127.0.0.1:{api.port}")
+    with pytest.raises(InputError, match="ASCII") as caught:
+        async with connect(config):
+            pass
     assert "s3cr3t" not in repr(vars(caught.value))

@@ -1,4 +1,4 @@
-"""The Cluster protocol over the in-memory API server, with its controllers running behind it."""
+"""The Cluster protocol over the in-memory API server and its controllers."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
@@ -8,7 +8,6 @@ from rollsure.cluster.protocol import (
     FIELD_MANAGER,
     ApiError,
     Listed,
-    PatchType,
     Propagation,
     Query,
     Resource,
@@ -18,30 +17,28 @@ from rollsure.core import kinds, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.objects import GroupKind, Object, Ref, dig, group_kind
 from rollsure.embedded import loading
-from rollsure.embedded import nodes as node_descriptions
-from rollsure.embedded.api import eviction, refusals
-from rollsure.embedded.api.registry import DEFAULT_CLASS
-from rollsure.embedded.api.server import Server
-from rollsure.embedded.api.store import Observer, key_of
-from rollsure.embedded.api.watching import View, in_version
+from rollsure.embedded.api import refusals
+from rollsure.embedded.api.defaults import DEFAULT_CLASS
+from rollsure.embedded.api.server import DISRUPTION_BUDGET, ApiServer, may_evict
+from rollsure.embedded.api.store import Observer, QueryView, in_version, key_of
 from rollsure.embedded.assumptions import Assumption
+from rollsure.embedded.clock import WorkQueue
 from rollsure.embedded.controllers.daemon_set import DaemonSets
 from rollsure.embedded.controllers.deployment import Deployments
-from rollsure.embedded.controllers.garbage import Collector
 from rollsure.embedded.controllers.job import Jobs
+from rollsure.embedded.controllers.lifecycle import GarbageCollector, Initializer
 from rollsure.embedded.controllers.network import ENDPOINT_SLICE, Network
 from rollsure.embedded.controllers.replica_set import ReplicaSets, ReplicationControllers
-from rollsure.embedded.controllers.setup import Setup
 from rollsure.embedded.controllers.stateful_set import StatefulSets
 from rollsure.embedded.controllers.volumes import PROVISIONER, Volumes
 from rollsure.embedded.node.kubelet import Kubelet
 from rollsure.embedded.node.scheduler import Scheduler
-from rollsure.embedded.workqueue import WorkQueue
+from rollsure.embedded.nodes import default_nodes
 
 START = 1_767_225_600.0  # 2026-01-01T00:00:00Z
 
 _CONTROLLERS = (
-    *(Collector, Setup, Network, Deployments, ReplicaSets, ReplicationControllers),
+    *(GarbageCollector, Initializer, Network, Deployments, ReplicaSets, ReplicationControllers),
     *(StatefulSets, DaemonSets, Jobs),
 )
 _MODELLED = (
@@ -50,9 +47,9 @@ _MODELLED = (
     | {kinds.JOB, kinds.POD, kinds.SERVICE, kinds.INGRESS, kinds.CLAIM, kinds.VOLUME}
     | {kinds.STORAGE_CLASS, kinds.NAMESPACE, kinds.NODE, kinds.QUOTA, kinds.LIMIT_RANGE}
     | {kinds.SERVICE_ACCOUNT, kinds.CRD, kinds.CONTROLLER_REVISION, kinds.EVENT}
-    | {ENDPOINT_SLICE, eviction.BUDGET, ("coordination.k8s.io", "Lease")}
+    | {ENDPOINT_SLICE, DISRUPTION_BUDGET, ("coordination.k8s.io", "Lease")}
 )
-_STAND_IN_CLASS = {
+_DEFAULT_STORAGE_CLASS = {
     "apiVersion": "storage.k8s.io/v1",
     "kind": "StorageClass",
     "metadata": {"name": "standard", "annotations": {DEFAULT_CLASS: "true"}},
@@ -61,12 +58,12 @@ _STAND_IN_CLASS = {
 
 
 def is_modelled(obj: Object) -> bool:
-    """Any other object is stored, and nothing acts on it."""
+    """Whether a controller acts on this object. Any other object is only stored."""
     return group_kind(obj) in _MODELLED
 
 
 class EmbeddedCluster:
-    """Run it under `clock.run`. On an ordinary loop it works too, but in real time."""
+    """A cluster in memory. Run it under `clock.run`; on an ordinary loop it runs in real time."""
 
     def __init__(
         self,
@@ -78,27 +75,29 @@ class EmbeddedCluster:
         start_time: Callable[[Object], float] = lambda pod: 0.0,
         is_terse: bool = False,
     ) -> None:
-        """`start_time`: the least time that a pod takes from being placed to being ready.
+        """Starts the controllers, and creates the nodes and the default namespaces.
 
-        `is_terse` is quicker: a pod that is only starting gets no status until `settle` returns.
+        `start_time` gives the least time that a pod takes from being scheduled to being ready. With
+        `is_terse`, a pod that is only starting gets no status until `settle` returns, which is
+        quicker.
         """
         self.namespace = namespace
         self.on_warning: Callable[[str], None] = lambda text: None
         self._queue = WorkQueue(start)
-        self._server = server = Server(self._queue, lambda text: self.on_warning(text))
+        self._server = server = ApiServer(self._queue, lambda text: self.on_warning(text))
         self._store = server.store
         for controller in _CONTROLLERS:
             controller(server)
         Scheduler(server, Volumes(server))
         self._kubelet = Kubelet(server, assumptions, start_time, is_terse)
         self.assumed: set[GroupKind] = server.assumed
-        """Kinds of which whatever a pod needs is taken to exist."""
+        """If a pod needs an object of one of these kinds, that object is taken to exist."""
         self.assumed |= {kinds.STORAGE_CLASS} if nodes else {kinds.STORAGE_CLASS, kinds.NODE}
-        self._stand_ins = [server.create(_STAND_IN_CLASS)]
+        self._default_objects = [server.create(_DEFAULT_STORAGE_CLASS)]
         try:
             for name in (namespace, "default", "kube-system"):
                 loading.ensure_namespace(server, name)
-            self._stand_ins += map(server.create, nodes or node_descriptions.parse("3"))
+            self._default_objects += map(server.create, nodes or default_nodes())
         except ApiError as error:
             raise InputError(error.summary) from None
         self._queue.drain()
@@ -112,7 +111,7 @@ class EmbeddedCluster:
         objects, unread = list(objects), set(unread)
         replaced = {kinds.NODE, kinds.STORAGE_CLASS}.intersection(map(group_kind, objects))
         replaced = (replaced | {kinds.STORAGE_CLASS}) - unread if replaced else replaced
-        for one in self._stand_ins:
+        for one in self._default_objects:
             if group_kind(one) in replaced and self._store.get(key_of(one)) is one:
                 self._store.remove(key_of(one))
         self.assumed -= replaced
@@ -121,7 +120,7 @@ class EmbeddedCluster:
         self._queue.drain()
 
     def serve(self, objects: Iterable[Object]) -> None:
-        """Serves these objects' custom kinds, bar those whose CRD is among them and yet to come."""
+        """Serves these objects' custom kinds, except those whose CRD is among the objects."""
         objects = list(objects)
         defined = {
             (str(dig(one, "spec", "group")), str(dig(one, "spec", "names", "kind")))
@@ -133,11 +132,14 @@ class EmbeddedCluster:
                 self._server.discovery.assume(one["apiVersion"], one["kind"])
 
     def observe(self, observer: Observer) -> None:
-        """Calls it with (time, old, new) inside every write. It must not write."""
+        """Calls the observer with (time, old, new) inside every write. It must not write."""
         self._store.observers.append(observer)
 
     async def settle(self, limit: float = 24 * 3600.0) -> bool:
-        """Lets time pass until only failures are left to repeat. False if the limit came first."""
+        """Lets time pass until only repeating failures are left.
+
+        Returns False if the limit came first.
+        """
         has_settled = await self._queue.settle(limit)
         self._kubelet.report()
         self._queue.drain()
@@ -152,7 +154,7 @@ class EmbeddedCluster:
     async def sleep(self, seconds: float) -> None:
         until = self._queue.tick() + seconds
         await asyncio.sleep(seconds)
-        self._queue.now = max(self._queue.tick(), until)  # whatever the rounding
+        self._queue.now = max(self._queue.tick(), until)  # Rounding must not shorten the sleep.
 
     async def resources(
         self, api_version: str | None = None, *, refresh: bool = False
@@ -184,9 +186,8 @@ class EmbeddedCluster:
     async def patch(
         self,
         ref: Ref,
-        patch: Object | Sequence[Object],
+        patch: Object,
         *,
-        type_: PatchType = "merge",
         manager: str = FIELD_MANAGER,
         dry_run: bool = False,
     ) -> Object:
@@ -194,7 +195,7 @@ class EmbeddedCluster:
         if not (old := self._find(ref)):
             resource = self._server.discovery.find(ref.api_version, ref.kind)
             raise refusals.not_found(resource, ref.name)
-        return self._written(self._server.patch(old, patch, type_, dry_run=dry_run))
+        return self._written(self._server.patch(old, patch, dry_run=dry_run))
 
     async def delete(
         self,
@@ -219,7 +220,7 @@ class EmbeddedCluster:
     async def evict(self, pod: Ref, *, uid: str) -> bool:
         found = await self.get(pod)
         if found and found["metadata"]["uid"] == uid:
-            if not eviction.is_allowed(found, self._store):
+            if not may_evict(found, self._store):
                 return False
             self._server.delete(found)
             self._queue.wake()
@@ -239,7 +240,7 @@ class EmbeddedCluster:
         return self._view(query).listed()
 
     async def _turn(self) -> None:
-        """A request takes no time, but others may run before it is answered."""
+        """Lets other tasks run before a request is answered. No time passes."""
         self._queue.tick()
         await asyncio.sleep(0)
         self._queue.tick()
@@ -260,5 +261,7 @@ class EmbeddedCluster:
         found = self._store.get((ref.group_kind, namespace, ref.name))
         return found and in_version(found, ref.api_version)
 
-    def _view(self, query: Query) -> View:
-        return View(self._store, self._server.discovery.find(query.api_version, query.kind), query)
+    def _view(self, query: Query) -> QueryView:
+        return QueryView(
+            self._store, self._server.discovery.find(query.api_version, query.kind), query
+        )

@@ -1,4 +1,4 @@
-"""Seeds the store with objects that were read from another cluster."""
+"""Loading: fills the store with objects that were read from another cluster."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -7,19 +7,19 @@ from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds
 from rollsure.core.objects import Object, conditions, created, group_kind, parse_time
 from rollsure.embedded import nodes
-from rollsure.embedded.api import decoding, defaults, patches
-from rollsure.embedded.api.server import Server
+from rollsure.embedded.api import apply, decoding, defaults
+from rollsure.embedded.api.server import ApiServer
 from rollsure.embedded.api.store import key_of, with_metadata
-from rollsure.embedded.controllers import history
+from rollsure.embedded.controllers import pods
 from rollsure.embedded.controllers.network import ENDPOINT_SLICE
 
 _WITH_STATUS = kinds.SERVING | {kinds.JOB, kinds.POD}
-_JOB_TRACKING = "batch.kubernetes.io/job-tracking"  # a finalizer that nothing here would remove
+_JOB_TRACKING = "batch.kubernetes.io/job-tracking"  # Nothing here would remove this finalizer.
 # Quotas come last, since their status has counted all the rest.
 _ORDER = {kinds.NAMESPACE: 0, kinds.CRD: 0, kinds.NODE: 1, kinds.POD: 3, kinds.QUOTA: 4}
 
 
-def load(server: Server, objects: Iterable[Object]) -> None:
+def load(server: ApiServer, objects: Iterable[Object]) -> None:
     store = server.store
     unique = {key_of(obj): obj for obj in objects if group_kind(obj) != ENDPOINT_SLICE}
     for obj in unique.values():
@@ -32,15 +32,15 @@ def load(server: Server, objects: Iterable[Object]) -> None:
         server.discovery.assume(obj["apiVersion"], obj["kind"])
         stored = _as_stored(obj)
         if "uid" not in stored["metadata"]:
-            stored = store.born(stored)
-        if applied := patches.last_applied(obj):
-            with suppress(ApiError):  # an annotation can hold anything
+            stored = store.with_uid(stored)
+        if applied := apply.last_applied(obj):
+            with suppress(ApiError):  # An annotation can hold anything.
                 identity = {"apiVersion": obj["apiVersion"], "kind": obj["kind"]}
                 server.last_applied[stored["metadata"]["uid"]] = decoding.decode(applied | identity)
         (store.seed if "resourceVersion" in stored["metadata"] else store.put)(stored)
 
 
-def ensure_namespace(server: Server, name: str) -> None:
+def ensure_namespace(server: ApiServer, name: str) -> None:
     if not server.store.get((kinds.NAMESPACE, "", name)):
         server.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 
@@ -57,14 +57,15 @@ def _as_stored(obj: Object) -> Object:
     if kind in _WITH_STATUS:
         obj.setdefault("status", {})
     if kind == kinds.SECRET and not any((obj.get("data") or {}).values()):
-        obj.pop("immutable", None)  # with keys only, any value would look like a change
+        # Only its keys were read, so any value would look like a change.
+        obj.pop("immutable", None)
     if _JOB_TRACKING in metadata.get("finalizers", ()):
         obj = with_metadata(
             obj, finalizers=[f for f in metadata["finalizers"] if f != _JOB_TRACKING]
         )
     if kind in kinds.SERVING | {kinds.JOB}:
         obj["spec"] = _as_applied(obj)["spec"]
-    if kind == kinds.CONTROLLER_REVISION and (template := history.template_of(obj)):
+    if kind == kinds.CONTROLLER_REVISION and (template := pods.revision_template(obj)):
         holder = {**obj, "kind": "ReplicaSet", "spec": {"template": template}}
         template = _as_applied(holder)["spec"]["template"]
         obj["data"] = {"spec": {"template": {"$patch": "replace", **template}}}
@@ -72,7 +73,7 @@ def _as_stored(obj: Object) -> Object:
 
 
 def _as_applied(obj: Object) -> Object:
-    """An older server's spelling, such as `creationTimestamp: null`, is no change."""
+    """Normalizes a spec, so that an older server's `creationTimestamp: null` is not a change."""
     try:
         return defaults.fill(
             decoding.decode({key: obj[key] for key in ("apiVersion", "kind", "spec")})

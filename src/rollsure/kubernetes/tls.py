@@ -9,16 +9,28 @@ from pathlib import Path
 from typing import Any
 
 from rollsure.core.errors import InputError
-from rollsure.kubernetes.settings import Server
+from rollsure.kubernetes.settings import ServerSettings
 
 _PEM = re.compile(rb"-----BEGIN ([A-Z0-9 ]+)-----[ -~\s]*?-----END \1-----")
 
 
-def context(server: Server, certificate: bytes, key: bytes) -> ssl.SSLContext:
-    # Not create_default_context: from Python 3.13 it is strict about extensions that the
-    # authorities of many clusters lack.
-    made = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    made.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts an intermediate that it is given
+class _Context(ssl.SSLContext):
+    """A TLS context that can be told the server's name, for a connector that cannot."""
+
+    server_name: str | None = None
+
+    def wrap_bio(self, *args: Any, **kwargs: Any) -> ssl.SSLObject:
+        if self.server_name:
+            kwargs["server_hostname"] = self.server_name
+        return super().wrap_bio(*args, **kwargs)
+
+
+def context(server: ServerSettings, certificate: bytes, key: bytes) -> ssl.SSLContext:
+    # From Python 3.13, create_default_context demands extensions that the authorities of many
+    # clusters lack.
+    made = _Context(ssl.PROTOCOL_TLS_CLIENT)
+    # Go trusts an intermediate certificate that it is given.
+    made.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     if server.insecure:
         made.check_hostname = False
         made.verify_mode = ssl.CERT_NONE
@@ -27,15 +39,16 @@ def context(server: Server, certificate: bytes, key: bytes) -> ssl.SSLContext:
     elif server.url.startswith("https:") or server.proxy_url.startswith("https:"):
         made.load_default_certs()
     if certificate:
-        _present(made, certificate, key)
+        _load_client_certificate(made, certificate, key)
     return made
 
 
 @contextlib.contextmanager
 def system_authorities_deferred() -> Iterator[None]:
-    """Contexts made within load the system's authorities at their first connection instead.
+    """Makes new contexts load the system's authorities only at their first connection.
 
-    Importing aiohttp makes two, which is a third of its import time, and a cluster needs neither.
+    Importing aiohttp makes two contexts, which takes a third of its import time. A cluster needs
+    neither.
     """
     load = ssl.SSLContext.set_default_verify_paths
     methods = ("wrap_bio", "wrap_socket")
@@ -60,20 +73,20 @@ def system_authorities_deferred() -> Iterator[None]:
 
 
 def _blocks(data: bytes, ending: bytes) -> list[bytes]:
-    """The PEM blocks of one type, without the comments, marks and UTF-16 padding around them."""
+    """Returns the PEM blocks of one type, without comments, marks or UTF-16 padding."""
     found = _PEM.finditer(data.replace(b"\0", b"").replace(b"\r\n", b"\n"))
     return [block[0] + b"\n" for block in found if block[1].endswith(ending)]
 
 
 def _trust(made: ssl.SSLContext, authority: bytes) -> None:
     for block in _blocks(authority, b"CERTIFICATE"):
-        with contextlib.suppress(ssl.SSLError):  # Go skips what it cannot parse
+        with contextlib.suppress(ssl.SSLError):  # Go skips what it cannot parse.
             made.load_verify_locations(cadata=block.decode())
     if not made.cert_store_stats()["x509"]:
         raise InputError("the kubeconfig's certificate-authority holds no valid PEM certificate")
 
 
-def _present(made: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
+def _load_client_certificate(made: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
     chain, keys = _blocks(certificate, b"CERTIFICATE"), _blocks(key, b"PRIVATE KEY")
     if not chain:
         raise InputError("the client certificate is not a PEM certificate")
@@ -82,7 +95,7 @@ def _present(made: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
     if b"ENCRYPTED" in keys[0]:
         raise InputError("the client key is encrypted", fix="Decrypt it, or use an exec plugin.")
     try:
-        with _fleeting_file(b"".join([*chain, keys[0]])) as path:
+        with _temporary_file(b"".join([*chain, keys[0]])) as path:
             made.load_cert_chain(path, password="")
     except ssl.SSLError as error:
         reason = (error.reason or "they are damaged").lower().replace("_", " ")
@@ -92,8 +105,11 @@ def _present(made: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
 
 
 @contextlib.contextmanager
-def _fleeting_file(content: bytes) -> Iterator[str]:
-    """The ssl module reads keys only from a path. On Linux that path names memory."""
+def _temporary_file(content: bytes) -> Iterator[str]:
+    """Yields a path, because the ssl module reads keys only from files.
+
+    On Linux, the file is in memory.
+    """
     descriptor = None
     if hasattr(os, "memfd_create") and Path("/proc/self/fd").is_dir():
         with contextlib.suppress(OSError):
@@ -106,7 +122,7 @@ def _fleeting_file(content: bytes) -> Iterator[str]:
         return
     import tempfile
 
-    with tempfile.TemporaryDirectory() as folder:  # which only its owner may enter
+    with tempfile.TemporaryDirectory() as folder:  # Only its owner may enter it.
         path = Path(folder, "key")
         path.write_bytes(content)
         yield str(path)

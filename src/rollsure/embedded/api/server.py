@@ -1,43 +1,54 @@
-"""Create, apply, patch and delete, for clients and controllers alike."""
+"""The API server's writes: create, apply, patch, delete and evict. Controllers use them too."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from rollsure.cluster.protocol import ApiError, PatchType, Propagation, Resource
-from rollsure.core import kinds
-from rollsure.core.objects import GroupKind, Object, dig, format_time, group_kind
+from rollsure.cluster.protocol import ApiError, Propagation, Resource
+from rollsure.core import kinds, merge_patch, selectors, workloads
+from rollsure.core.objects import (
+    GroupKind,
+    Object,
+    dig,
+    format_time,
+    group_kind,
+    is_terminating,
+    is_true,
+    labels,
+    namespace,
+)
 from rollsure.embedded import nodes
 from rollsure.embedded.api import (
     admission,
+    apply,
     decoding,
     defaults,
-    patches,
     pod_validation,
     refusals,
-    registry,
     resources,
     validation,
 )
-from rollsure.embedded.api.discovery import Discovery
+from rollsure.embedded.api.admission import Quotas
+from rollsure.embedded.api.discovery import ServedKinds
 from rollsure.embedded.api.events import Recorder
-from rollsure.embedded.api.quota import Quotas
 from rollsure.embedded.api.store import Handler, Key, Store, key_of, with_metadata
-from rollsure.embedded.workqueue import WorkQueue
+from rollsure.embedded.clock import WorkQueue
 
 FOREGROUND, ORPHAN = "foregroundDeletion", "orphan"
 _MODIFIED = "the object has been modified; please apply your changes to the latest version"
+
+DISRUPTION_BUDGET = ("policy", "PodDisruptionBudget")
 
 
 def has_ended(pod: Object) -> bool:
     return pod["status"].get("phase") in ("Succeeded", "Failed")
 
 
-class Server:
+class ApiServer:
     def __init__(self, queue: WorkQueue, warn: Callable[[str], None]) -> None:
         self.queue = queue
         self.warn = warn
         self.store = Store(queue)
         self.events = Recorder(self.store, queue)
-        self.discovery = Discovery()
+        self.discovery = ServedKinds()
         self.assumed: set[GroupKind] = set()
         self.last_applied: dict[str, Object] = {}
         self.pod_owners: dict[str, Handler] = {}
@@ -61,7 +72,7 @@ class Server:
         if old:
             last = self.last_applied.get(old["metadata"]["uid"], {})
             is_typed = not kinds.is_custom(group_kind(old))
-            merged = patches.three_way(old, last, decoding.with_zeros(wanted, obj), typed=is_typed)
+            merged = apply.three_way(old, last, decoding.with_zeros(wanted, obj), typed=is_typed)
         elif "uid" in wanted["metadata"]:
             why = "uid mismatch: the provided object specified a UID, and no object was found"
             raise refusals.conflict(resource, wanted["metadata"]["name"], why)
@@ -70,26 +81,16 @@ class Server:
             self.last_applied[result["metadata"]["uid"]] = wanted
         return result
 
-    def patch(
-        self, old: Object, patch: Object | Sequence[Object], type_: PatchType, *, dry_run: bool
-    ) -> Object:
+    def patch(self, old: Object, patch: Object, *, dry_run: bool) -> Object:
         resource = self.discovery.find(old["apiVersion"], old["kind"])
-        if type_ == "strategic" and kinds.is_custom(group_kind(old)):
-            message = "the body of the request was in an unknown format"
-            raise ApiError(415, "UnsupportedMediaType", message)
-        if isinstance(patch, dict) == (type_ == "json"):
-            raise ApiError(400, "BadRequest", f"error decoding patch: not a {type_} patch")
-        if isinstance(patch, dict):
-            merged = (patches.merge if type_ == "merge" else patches.strategic)(old, patch)
-        else:
-            merged = patches.json_patch(old, patch)
+        merged = merge_patch.apply(old, patch)
         identity = ("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")
         if any(dig(merged, *path) != dig(old, *path) for path in identity):
             raise ApiError(400, "BadRequest", "the patch changes the object's kind or name")
         return self._write(resource, decoding.decode(merged), old, dry_run=dry_run)
 
     def create_pod(self, metadata: Object, spec: Object) -> Object:
-        """A controller's way in. Its template has been decoded and validated already."""
+        """Creates a pod for a controller. Its template is already decoded and validated."""
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
         shown = metadata.get("name") or metadata["generateName"]
         if "name" not in metadata:
@@ -102,7 +103,7 @@ class Server:
         pod = self._admitted_pod(pod, shown)
         if why := self._quotas.refusal(pod, None):
             raise refusals.forbidden(self._pods, metadata["name"], why)
-        return self.store.put(self.store.born(pod))
+        return self.store.put(self.store.with_uid(pod))
 
     def delete(self, obj: Object, propagation: Propagation = "Background") -> None:
         metadata = obj["metadata"]
@@ -160,7 +161,7 @@ class Server:
     def _free_name(self, kind: GroupKind, metadata: Object) -> str:
         while True:
             self._names += 1
-            name = f"{metadata['generateName'][:58]}{registry.suffix(self._names)}"
+            name = f"{metadata['generateName'][:58]}{defaults.name_suffix(self._names)}"
             if not self.store.get((kind, metadata.get("namespace", ""), name)):
                 return name
 
@@ -173,12 +174,12 @@ class Server:
             obj = nodes.complete(obj)
         if old:
             self._check_preconditions(resource, obj, old)
-            obj = registry.for_update(obj, old, self.store, has_status=resource.has_status)
+            obj = defaults.for_update(obj, old, self.store, has_status=resource.has_status)
             if {**obj, "apiVersion": old["apiVersion"]} == old:
                 return obj
         else:
             self._check_namespace(resource, obj)
-            obj = registry.for_create(obj, self.store, has_status=resource.has_status)
+            obj = defaults.for_create(obj, self.store, has_status=resource.has_status)
         validation.check(obj, old)
         if resource is self._pods and not old:
             obj = self._admitted_pod(obj, name)
@@ -219,7 +220,31 @@ class Server:
                 raise refusals.invalid(pod, causes)
         broken = list(admission.out_of_range(spec, ranges)) if ranges else []
         why = refusals.joined(broken) if broken else ""
-        if why := why or admission.insecure(spec, self.store.get((kinds.NAMESPACE, "", namespace))):
+        if why := why or admission.pod_security_violation(
+            spec, self.store.get((kinds.NAMESPACE, "", namespace))
+        ):
             raise refusals.forbidden(self._pods, pod["metadata"]["name"], why)
         status = {"phase": "Pending", "qosClass": resources.qos_class(spec)}
         return {**pod, "spec": spec, "status": status}
+
+
+def may_evict(pod: Object, store: Store) -> bool:
+    if is_terminating(pod) or pod["status"].get("phase") != "Running":
+        return True
+    for budget in store.all(DISRUPTION_BUDGET, namespace(pod)):
+        spec = budget.get("spec", {})
+        selector = workloads.selector(budget)
+        if "selector" not in spec or not selectors.matches(selector, labels(pod)):
+            continue
+        pods = store.all(kinds.POD, namespace(pod))
+        pods = [one for one in pods if selectors.matches(selector, labels(one))]
+        staying = [one for one in pods if not is_terminating(one)]
+        healthy = sum(is_true(one, "Ready") for one in staying)
+        needed = workloads.scaled(spec.get("minAvailable", 0), len(staying), round_up=True)
+        if (most := spec.get("maxUnavailable")) is not None:
+            needed = len(staying) - workloads.scaled(most, len(staying), round_up=True)
+        is_ready = is_true(pod, "Ready")
+        is_exempt = not is_ready and dig(spec, "unhealthyPodEvictionPolicy") == "AlwaysAllow"
+        if healthy - is_ready < needed and not is_exempt:
+            return False
+    return True

@@ -1,21 +1,28 @@
-"""What the controllers that own pods share. No step costs more as the pods grow in number."""
+"""The shared parts of the controllers that own pods, and their ControllerRevisions.
+
+No step costs more as the number of pods grows.
+"""
 
 import math
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache, partial
 from typing import ClassVar
 
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, selectors, workloads
-from rollsure.core.objects import GroupKind, Object, labels, parse_time
-from rollsure.embedded.api.server import Server, has_ended
+from rollsure.core.objects import GroupKind, Object, annotations, dig, labels, parse_time
+from rollsure.embedded.api import defaults
+from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Handler, Key, controller_of, key_of, with_metadata
 
 _FIRST_RETRY, _LONGEST_RETRY = 0.005, 1000.0
 _ADMISSION_INPUTS = (kinds.LIMIT_RANGE, kinds.NAMESPACE, kinds.QUOTA, kinds.SERVICE_ACCOUNT)
 _parse_time = lru_cache(maxsize=4096)(parse_time)
+
+REVISION_LABEL = "controller-revision-hash"
+_HASH_LABELS = {"StatefulSet": "controller.kubernetes.io/hash", "DaemonSet": REVISION_LABEL}
 
 
 def ready_since(pod: Object) -> float | None:
@@ -39,7 +46,7 @@ def owned_by(owner: Object) -> list[Object]:
     ]
 
 
-def adopt(server: Server, owner: Object, kind: GroupKind) -> None:
+def adopt(server: ApiServer, owner: Object, kind: GroupKind) -> None:
     for orphan in server.store.orphans(kind, owner["metadata"]["namespace"]):
         is_leaving = any("deletionTimestamp" in one["metadata"] for one in (owner, orphan))
         if not is_leaving and selectors.matches(workloads.selector(owner), labels(orphan)):
@@ -52,7 +59,7 @@ def without_zeros(counts: Object) -> Object:
 
 
 def _tell_owners(handlers: Mapping[str, Handler], old: Object | None, new: Object | None) -> None:
-    """Pods are most of the writes, so only the controller concerned hears of each."""
+    """Passes a pod's write only to its own controller, because pods are most of the writes."""
     was, now = (old and controller_of(old)), (new and controller_of(new))
     if was and was["kind"] in handlers:
         handlers[was["kind"]](old, new)
@@ -104,7 +111,7 @@ class PodOwner:
     source: ClassVar[str]
     pod_set: ClassVar[type[PodSet]] = PodSet
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: ApiServer) -> None:
         self.server = server
         self.store = server.store
         self.queue = server.queue
@@ -121,7 +128,10 @@ class PodOwner:
         raise NotImplementedError
 
     def ready_by(self, owner: Object) -> float:
-        """Pods ready by then are available. The owner is woken when the next one will be."""
+        """Returns the time by which a pod must have been ready to be available now.
+
+        It also wakes the owner when the next pod becomes available.
+        """
         wait: int = owner["spec"].get("minReadySeconds", 0)
         if not wait:
             return math.inf
@@ -133,7 +143,7 @@ class PodOwner:
         return moment
 
     def create_pod(self, owner: Object, template: Object, name: str = "") -> str:
-        """Returns the refusal, if there is one."""
+        """Creates a pod, and returns the server's refusal if there is one."""
         given = template.get("metadata", {})
         metadata = {
             **{field: given[field] for field in ("labels", "annotations") if field in given},
@@ -201,3 +211,54 @@ class PodOwner:
 
     def _retry(self, key: Key) -> None:
         self.reconcile(key)
+
+
+def revision_template(revision: Object) -> Object:
+    found = dig(revision, "data", "spec", "template", default={})
+    return {key: value for key, value in found.items() if key != "$patch"}
+
+
+def list_revisions(server: ApiServer, owner: Object) -> list[Object]:
+    keys = server.store.dependents(owner["metadata"]["uid"])
+    found = (server.store.get(key) for key in keys if key[0] == kinds.CONTROLLER_REVISION)
+    return sorted(filter(None, found), key=lambda one: one["revision"])
+
+
+def current_revision(server: ApiServer, owner: Object, name: str = "") -> Object:
+    """Returns the revision with the owner's template.
+
+    It is created if need be, and gets the highest number.
+    """
+    adopt(server, owner, kinds.CONTROLLER_REVISION)
+    template, known = owner["spec"]["template"], list_revisions(server, owner)
+    number = known[-1]["revision"] + 1 if known else 1
+    for one in reversed(known):
+        if revision_template(one) == template:
+            return one if one is known[-1] else server.store.put(one, revision=number)
+    hash_ = name.rpartition("-")[2] or defaults.template_hash(template)
+    revision = {
+        "apiVersion": "apps/v1",
+        "kind": "ControllerRevision",
+        "metadata": {
+            "labels": {**labels(template), _HASH_LABELS[owner["kind"]]: hash_},
+            "name": f"{owner['metadata']['name']}-{hash_}",
+            "namespace": owner["metadata"]["namespace"],
+            "ownerReferences": owned_by(owner),
+        },
+        "data": {"spec": {"template": {"$patch": "replace", **template}}},
+        "revision": number,
+    }
+    return server.store.put(
+        server.store.with_uid(with_metadata(revision, annotations=annotations(owner)))
+    )
+
+
+def truncate_history(server: ApiServer, owner: Object, in_use: Collection[str]) -> None:
+    """Deletes unused revisions beyond the history limit. `in_use` holds names or hashes."""
+    unused = [
+        one
+        for one in list_revisions(server, owner)
+        if one["metadata"]["name"] not in in_use and labels(one).get(REVISION_LABEL) not in in_use
+    ]
+    for one in unused[: max(0, len(unused) - owner["spec"]["revisionHistoryLimit"])]:
+        server.delete(one)

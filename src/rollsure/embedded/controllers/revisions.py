@@ -1,12 +1,17 @@
-"""A Deployment's ReplicaSets as revisions: which is new, their annotations, which expire. Pure."""
+"""A Deployment's ReplicaSets: their sizes, their revision numbers, and when they expire.
+
+Every function is pure.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from rollsure.core.objects import Object, labels
-from rollsure.embedded.api import registry
+from rollsure.embedded.api import defaults
 from rollsure.embedded.api.store import with_metadata
 from rollsure.embedded.controllers.pods import owned_by
-from rollsure.embedded.controllers.sizing import Group, Target
+
+Resize = tuple[str, int]
 
 REVISION = "deployment.kubernetes.io/revision"
 ROLLBACK_TO = "deprecated.deployment.rollback.to"
@@ -19,25 +24,119 @@ _HASH = "pod-template-hash"
 _LONGEST_HISTORY = 2000
 
 
-def notes(obj: Object) -> dict[str, str]:
+class ReplicaSetSize(NamedTuple):
+    """The numbers that decide a ReplicaSet's next size. These sort oldest first."""
+
+    created: str
+    name: str
+    size: int
+    available: int = 0
+    desired: int | None = None  # The Deployment had this many replicas at the last resize.
+    most: int = 0  # This is `desired` plus the surge.
+
+
+class ReplicaLimits(NamedTuple):
+    replicas: int
+    surge: int
+    unavailable: int
+
+
+def new_size(target: ReplicaLimits, size: int, total: int) -> int:
+    """Returns the new ReplicaSet's size in a rolling update. All sizes now add up to `total`."""
+    if size >= target.replicas:
+        return target.replicas
+    return size + max(0, min(target.replicas + target.surge - total, target.replicas - size))
+
+
+def roll(target: ReplicaLimits, new: ReplicaSetSize, old: Sequence[ReplicaSetSize]) -> list[Resize]:
+    """Returns one step of a rolling update: it grows the new ReplicaSet, or shrinks the old."""
+    active = sorted(group for group in old if group.size)
+    total = new.size + sum(group.size for group in active)
+    if (size := new_size(target, new.size, total)) != new.size:
+        return [(new.name, size)]
+    least = target.replicas - target.unavailable
+    budget = total - least - (new.size - new.available)
+    if budget <= 0:
+        return []
+    steps: list[Resize] = []
+    sizes = {group.name: group.size for group in active}
+    for group in active:
+        if budget and group.available > group.size:  # Its status lags behind its size.
+            return steps
+        if (cut := min(budget, group.size - group.available)) > 0:
+            budget -= cut
+            sizes[group.name] -= cut
+            steps.append((group.name, sizes[group.name]))
+    spare = new.available + sum(group.available for group in active) - least
+    for name, size in sizes.items():
+        if (cut := min(spare, size)) > 0:
+            spare -= cut
+            steps.append((name, size - cut))
+    return steps
+
+
+def is_scaling_event(target: ReplicaLimits, groups: Sequence[ReplicaSetSize]) -> bool:
+    return any(group.size and group.desired not in (None, target.replicas) for group in groups)
+
+
+def scale(
+    target: ReplicaLimits,
+    new: ReplicaSetSize | None,
+    old: Sequence[ReplicaSetSize],
+    *,
+    rolling: bool,
+    pods: int,
+) -> list[Resize]:
+    """Returns the sizes after a change of replicas.
+
+    `pods` is the Deployment's `status.replicas`.
+    """
+    groups = [*old, new] if new else list(old)
+    active = [group for group in groups if group.size]
+    if len(active) <= 1:
+        only = active[0] if active else new or max(old, default=None)
+        return [(only.name, target.replicas)] if only and only.size != target.replicas else []
+    if new and new.size == new.desired == new.available == target.replicas:
+        return [(group.name, 0) for group in old if group.size]
+    return _in_proportion(target, active, pods) if rolling else []
+
+
+def _in_proportion(target: ReplicaLimits, active: list[ReplicaSetSize], pods: int) -> list[Resize]:
+    allowed = target.replicas + target.surge if target.replicas else 0
+    left = allowed - sum(group.size for group in active)
+    is_growing = left > 0
+    ordered = sorted(sorted(active, reverse=is_growing), key=lambda group: -group.size)
+    sizes = []
+    for group in ordered:
+        before = group.most or pods
+        fair = (2 * group.size * allowed + before) // (2 * before) if before else group.size
+        want = (fair if allowed else 0) - group.size
+        granted = (min if is_growing else max)(want, left) if left else 0
+        left -= granted
+        sizes.append(group.size + granted)
+    sizes[0] = max(0, sizes[0] + left)
+    return [(group.name, size) for group, size in zip(ordered, sizes, strict=True)]
+
+
+def annotations_of(obj: Object) -> dict[str, str]:
     found: dict[str, str] = obj["metadata"].get("annotations", {})
     return found
 
 
-def number(obj: Object, annotation: str = REVISION) -> int:
-    text = notes(obj).get(annotation, "")
+def revision_number(obj: Object, annotation: str = REVISION) -> int:
+    text = annotations_of(obj).get(annotation, "")
     return int(text) if text.isdecimal() else 0
 
 
-def group(replica_set: Object) -> Group:
+def size_of(replica_set: Object) -> ReplicaSetSize:
     metadata = replica_set["metadata"]
-    return Group(
+    return ReplicaSetSize(
         metadata["creationTimestamp"],
         metadata["name"],
         replica_set["spec"]["replicas"],
         replica_set["status"].get("availableReplicas", 0),
-        number(replica_set, _DESIRED) if _DESIRED in notes(replica_set) else None,
-        number(replica_set, _MOST),
+        revision_number(replica_set, _DESIRED) if _DESIRED in annotations_of(replica_set) else None,
+        revision_number(replica_set, _MOST),
     )
 
 
@@ -47,15 +146,15 @@ def unhashed(template: Object) -> Object:
 
 
 def newest(deployment: Object, sets: Sequence[Object]) -> Object | None:
-    """The oldest ReplicaSet that has the Deployment's template."""
+    """Returns the oldest ReplicaSet that has the Deployment's template."""
     wanted = unhashed(deployment["spec"]["template"])
     matching = (one for one in sets if unhashed(one["spec"]["template"]) == wanted)
-    return min(matching, key=group, default=None)
+    return min(matching, key=size_of, default=None)
 
 
-def resized(replica_set: Object, size: int, target: Target) -> Object:
+def resized(replica_set: Object, size: int, target: ReplicaLimits) -> Object:
     stamps = {_DESIRED: str(target.replicas), _MOST: str(target.replicas + target.surge)}
-    metadata = {**replica_set["metadata"], "annotations": {**notes(replica_set), **stamps}}
+    metadata = {**replica_set["metadata"], "annotations": {**annotations_of(replica_set), **stamps}}
     return with_spec({**replica_set, "metadata": metadata}, "replicas", size)
 
 
@@ -67,10 +166,10 @@ def with_spec(obj: Object, field: str, value: int) -> Object:
 
 
 def promoted(replica_set: Object, deployment: Object, old: Sequence[Object]) -> Object:
-    """As the new ReplicaSet: the highest revision, with the Deployment's annotations."""
-    found = {**notes(replica_set), **_copied(deployment)}
-    revision = max(map(number, old), default=0) + 1
-    if number(replica_set) < revision:
+    """Returns the ReplicaSet with the highest revision and the Deployment's annotations."""
+    found = {**annotations_of(replica_set), **_copied(deployment)}
+    revision = max(map(revision_number, old), default=0) + 1
+    if revision_number(replica_set) < revision:
         if REVISION in found:
             history = [*found[_HISTORY].split(",")] if found.get(_HISTORY) else []
             history.append(found[REVISION])
@@ -78,19 +177,21 @@ def promoted(replica_set: Object, deployment: Object, old: Sequence[Object]) -> 
                 del history[0]
             found[_HISTORY] = ",".join(history)
         found[REVISION] = str(revision)
-    if found != notes(replica_set):
+    if found != annotations_of(replica_set):
         replica_set = with_metadata(replica_set, annotations=found)
     return with_spec(replica_set, "minReadySeconds", deployment["spec"].get("minReadySeconds", 0))
 
 
 def _copied(obj: Object) -> dict[str, str]:
-    return {key: value for key, value in notes(obj).items() if key not in _NOT_COPIED}
+    return {key: value for key, value in annotations_of(obj).items() if key not in _NOT_COPIED}
 
 
-def first(deployment: Object, old: Sequence[Object], size: int, target: Target) -> Object:
-    """The ReplicaSet for a template that has none."""
+def new_replica_set(
+    deployment: Object, old: Sequence[Object], size: int, target: ReplicaLimits
+) -> Object:
+    """Returns a ReplicaSet for a template that has none."""
     spec, metadata = deployment["spec"], deployment["metadata"]
-    hash_ = registry.template_hash(spec["template"], deployment["status"].get("collisionCount", 0))
+    hash_ = defaults.template_hash(spec["template"], deployment["status"].get("collisionCount", 0))
     hashed = {**labels(spec["template"]), _HASH: hash_}
     matched = {**spec["selector"].get("matchLabels", {}), _HASH: hash_}
     replica_set = {
@@ -116,7 +217,9 @@ def first(deployment: Object, old: Sequence[Object], size: int, target: Target) 
 
 
 def expired(deployment: Object, old: Sequence[Object]) -> list[Object]:
-    kept = sorted((one for one in old if "deletionTimestamp" not in one["metadata"]), key=number)
+    kept = sorted(
+        (one for one in old if "deletionTimestamp" not in one["metadata"]), key=revision_number
+    )
     excess = max(0, len(kept) - deployment["spec"]["revisionHistoryLimit"])
     return [
         one
@@ -127,13 +230,13 @@ def expired(deployment: Object, old: Sequence[Object]) -> list[Object]:
 
 
 def rolled_back(deployment: Object, sets: Sequence[Object]) -> Object:
-    """What the legacy rollback annotation asks for. Zero means the revision before the last."""
-    numbers = sorted(map(number, sets))
-    wanted = number(deployment, ROLLBACK_TO) or (numbers[-2] if len(numbers) > 1 else None)
-    found = {key: value for key, value in notes(deployment).items() if key != ROLLBACK_TO}
+    """Applies the legacy rollback annotation. Zero means the revision before the last."""
+    numbers = sorted(map(revision_number, sets))
+    wanted = revision_number(deployment, ROLLBACK_TO) or (numbers[-2] if len(numbers) > 1 else None)
+    found = {key: value for key, value in annotations_of(deployment).items() if key != ROLLBACK_TO}
     spec = deployment["spec"]
     for one in sets:
-        if number(one) == wanted and one is not newest(deployment, sets):
+        if revision_number(one) == wanted and one is not newest(deployment, sets):
             found = {k: v for k, v in found.items() if k in _NOT_COPIED} | _copied(one)
             spec = {**spec, "template": unhashed(one["spec"]["template"])}
     generation = deployment["metadata"]["generation"] + 1

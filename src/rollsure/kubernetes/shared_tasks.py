@@ -1,4 +1,4 @@
-"""Work that concurrent callers do once between them."""
+"""Shared tasks, so that concurrent callers do the same work only once."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 _T = TypeVar("_T")
 
 
-class Shared(Generic[_T]):
+class SharedTasks(Generic[_T]):
     """Callers with one key await one task. A caller that is cancelled leaves it to the others."""
 
     def __init__(self) -> None:
@@ -18,7 +18,7 @@ class Shared(Generic[_T]):
         if task is None or task.done():
             task = self._running[key] = asyncio.create_task(work())
             task.add_done_callback(_retrieve)
-        await asyncio.wait([task])  # which, unlike awaiting it, does not pass a cancellation on
+        await asyncio.wait([task])  # Unlike `await task`, this does not pass a cancellation on.
         return task.result()
 
     async def close(self) -> None:

@@ -1,4 +1,4 @@
-"""The Cluster protocol's verbs as requests."""
+"""The HTTP request for each method of the Cluster protocol: get, apply, delete and the rest."""
 
 import asyncio
 import json
@@ -11,7 +11,6 @@ from rollsure.cluster.protocol import (
     FIELD_MANAGER,
     ApiError,
     Listed,
-    PatchType,
     Propagation,
     Query,
     Resource,
@@ -20,38 +19,32 @@ from rollsure.cluster.protocol import (
 from rollsure.core import kinds, objects
 from rollsure.core.errors import InputError, UnreachableError
 from rollsure.core.objects import Object, Ref
-from rollsure.kubernetes import status
-from rollsure.kubernetes.collection import Collection, is_absent, path
-from rollsure.kubernetes.discovery import Discovery
-from rollsure.kubernetes.settings import Settings
+from rollsure.kubernetes import failures
+from rollsure.kubernetes.discovery import DiscoveryClient, resource_path
+from rollsure.kubernetes.list_watch import Collection, Watch, is_absent
+from rollsure.kubernetes.settings import Settings, Timings
 from rollsure.kubernetes.transport import Request, Transport
-from rollsure.kubernetes.watch import Watch
 
-LOG_SECONDS = 3.0
 LOG_BYTES = 64 << 10
 _LOG_DOWNLOAD = 4 << 20
 
 _PODS = Resource("v1", "Pod", "pods", namespaced=True)
 _JSON = {"Content-Type": "application/json"}
-_PATCH_TYPES = {
-    "apply": "application/apply-patch+yaml",
-    "merge": "application/merge-patch+json",
-    "json": "application/json-patch+json",
-    "strategic": "application/strategic-merge-patch+json",
-}
+_APPLY = {"Content-Type": "application/apply-patch+yaml"}
+_MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 _NO_LOG = (b"unable to retrieve container logs", b"failed to try resolving symlinks")
-# An apply is parsed as YAML, which refuses or folds these unless they are escaped, and refuses the
-# escaped surrogate pairs that ensure_ascii would write.
+# The server parses an apply as YAML, which refuses or folds these characters unless they are
+# escaped. It also refuses the escaped surrogate pairs that ensure_ascii would write.
 _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
 class HttpCluster:
-    def __init__(self, settings: Settings, patience: float) -> None:
+    def __init__(self, settings: Settings, patience: float, timings: Timings) -> None:
         self.namespace = settings.namespace
         self.on_warning: Callable[[str], None] = lambda _: None
         self._warned: set[str] = set()
-        self._transport = Transport(settings, patience, self._warn)
-        self._discovery = Discovery(self._transport)
+        self._transport = Transport(settings, patience, timings, self._warn)
+        self._discovery = DiscoveryClient(self._transport)
 
     async def close(self) -> None:
         await self._discovery.close()
@@ -91,27 +84,24 @@ class HttpCluster:
     async def apply(self, obj: Object, *, force: bool = False, dry_run: bool = False) -> Object:
         _, where = await self._locate(Ref.of(obj))
         params = _write(dry_run) | {"fieldValidation": "Strict", "force": "true" if force else ""}
-        headers = {"Content-Type": _PATCH_TYPES["apply"]}
-        return await self._put(obj, Request("PATCH", where, params, _encode(obj), headers))
+        return await self._put(obj, Request("PATCH", where, params, _encode(obj), _APPLY))
 
     async def create(self, obj: Object, *, dry_run: bool = False) -> Object:
         resource = await self._discovery.find(obj["apiVersion"], obj["kind"])
-        where = path(resource, objects.namespace(obj) or self.namespace)
+        where = resource_path(resource, objects.namespace(obj) or self.namespace)
         params = _write(dry_run) | {"fieldValidation": "Strict"}
         return await self._put(obj, Request("POST", where, params, _encode(obj), _JSON))
 
     async def patch(
         self,
         ref: Ref,
-        patch: Object | Sequence[Object],
+        patch: Object,
         *,
-        type_: PatchType = "merge",
         manager: str = FIELD_MANAGER,
         dry_run: bool = False,
     ) -> Object:
         _, where = await self._locate(ref)
-        headers = {"Content-Type": _PATCH_TYPES[type_]}
-        request = Request("PATCH", where, _write(dry_run, manager), _encode(patch), headers)
+        request = Request("PATCH", where, _write(dry_run, manager), _encode(patch), _MERGE_PATCH)
         return await self._transport.json(request)
 
     async def delete(
@@ -128,11 +118,11 @@ class HttpCluster:
         if resource_version:
             options["preconditions"]["resourceVersion"] = resource_version
         if dry_run:
-            options["dryRun"] = ["All"]  # beside a body, the server ignores the query
+            options["dryRun"] = ["All"]  # The server ignores the query when there is a body.
         try:
             await self._transport.json(Request("DELETE", where, {}, _encode(options), _JSON))
         except ApiError as error:
-            if is_absent(self._transport, resource, error) or status.is_another_object(error):
+            if is_absent(self._transport, resource, error) or failures.is_another_object(error):
                 return False
             raise
         return True
@@ -145,13 +135,13 @@ class HttpCluster:
             "metadata": {"name": pod.name, "namespace": namespace},
             "deleteOptions": {"preconditions": {"uid": uid}},
         }
-        where = f"{path(_PODS, namespace, pod.name)}/eviction"
+        where = f"{resource_path(_PODS, namespace, pod.name)}/eviction"
         try:
             await self._transport.json(Request("POST", where, {}, _encode(eviction), _JSON))
         except ApiError as error:
-            if is_absent(self._transport, _PODS, error) or status.is_another_object(error):
+            if is_absent(self._transport, _PODS, error) or failures.is_another_object(error):
                 return True
-            if status.is_disruption_budget(error) or error.status == 409:
+            if failures.is_disruption_budget(error) or error.status == 409:
                 return False
             raise
         return True
@@ -163,10 +153,10 @@ class HttpCluster:
             "tailLines": str(lines),
             "limitBytes": str(_LOG_DOWNLOAD),
         }
-        where = f"{path(_PODS, pod.namespace or self.namespace, pod.name)}/log"
+        where = f"{resource_path(_PODS, pod.namespace or self.namespace, pod.name)}/log"
         request = Request("GET", where, params, headers={"Accept": "*/*"}, once=True)
         try:
-            async with asyncio.timeout(LOG_SECONDS):
+            async with asyncio.timeout(self._transport.timings.log_timeout):
                 read = partial(self._transport.read, limit=_LOG_DOWNLOAD)
                 log = await self._transport.send(request, read)
         except (ApiError, UnreachableError, TimeoutError):
@@ -186,7 +176,7 @@ class HttpCluster:
 
     async def _locate(self, ref: Ref) -> tuple[Resource, str]:
         resource = await self._discovery.find(ref.api_version, ref.kind)
-        return resource, path(resource, ref.namespace or self.namespace, ref.name)
+        return resource, resource_path(resource, ref.namespace or self.namespace, ref.name)
 
     async def _collection(self, query: Query) -> Collection:
         resource = await self._discovery.find(query.api_version, query.kind)
@@ -212,7 +202,10 @@ def _escape(match: re.Match[str]) -> str:
 
 
 def _tail(log: bytes) -> bytes:
-    """The end, from the start of a line where there is one: half a secret cannot be hidden."""
+    """Returns the end of a log.
+
+    It starts at a whole line, because half a secret cannot be redacted.
+    """
     if len(log) <= LOG_BYTES:
         return log
     tail = log[-LOG_BYTES:]

@@ -1,4 +1,4 @@
-"""Finds, parses and merges kubeconfig files by kubectl's rules. No error quotes a value."""
+"""Kubeconfig files: finds, parses and merges them by kubectl's rules. No error quotes a value."""
 
 import base64
 import json
@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 
 import yaml
 
-from rollsure.core.errors import InputError
-from rollsure.core.text import decode
+from rollsure.core.errors import MARK_DAMAGED, InputError, refuse_damaged
 
 _T = TypeVar("_T")
 
@@ -46,7 +45,7 @@ class Section:
 
     def flag(self, key: str) -> bool:
         value = self.values.get(key)
-        if value in ("y", "Y", "n", "N"):  # booleans to kubectl
+        if value in ("y", "Y", "n", "N"):  # kubectl reads these as booleans.
             return value in ("y", "Y")
         return self._typed(key, value, bool)
 
@@ -64,12 +63,12 @@ class Section:
         return [Section(self.file, title, self._typed(f"each of {key}", i, dict)) for i in items]
 
     def path(self, key: str) -> Path | None:
-        """A relative path starts from the folder of the file that holds it."""
+        """Returns a path. A relative one starts from the folder of the file that holds it."""
         text = self.text(key)
         return self.file.absolute().parent / text if text else None
 
     def data_or_path(self, key: str) -> bytes | Path:
-        """What `KEY-data` holds or `KEY` names."""
+        """Returns the bytes that `KEY-data` holds, or the path that `KEY` names."""
         path, text = self.path(key), self.text(f"{key}-data")
         if path and text:
             raise self.error(f"both {key} and {key}-data are given", fix="Remove one of them.")
@@ -97,7 +96,10 @@ def search_path(explicit: str | None) -> list[Path]:
 
 
 def merge(explicit: str | None) -> Merged:
-    """The first file to give a name, or a current context, wins. Entries are never blended."""
+    """Merges the files.
+
+    The first to give a name or a current context wins, with its whole entry.
+    """
     merged = Merged()
     for path in search_path(explicit):
         if not explicit and not os.path.exists(path):  # noqa: PTH110 - never raises
@@ -123,13 +125,25 @@ def read_file(path: Path, what: str) -> bytes:
     return data
 
 
+def read_value(path: Path, what: str) -> str:
+    """Reads a file that holds one value, such as a token."""
+    text = _read_text(path, what)
+    refuse_damaged(text, str(path))
+    return text.strip()
+
+
+def _read_text(path: Path, what: str) -> str:
+    data = read_file(path, what)
+    return data.decode(json.detect_encoding(data), MARK_DAMAGED).lstrip("\ufeff")
+
+
 def is_pasted(text: str) -> bool:
-    """A key, token or whole kubeconfig is sometimes given where its path belongs."""
+    """Whether a key, a token or a whole kubeconfig was given where its path belongs."""
     return bool(_CONTENTS.search(text))
 
 
 def _home(name: str) -> Path:
-    # CI settings pass a tilde on unexpanded. Unlike Path's, this leaves it where there is no home.
+    # CI settings do not expand a tilde. Unlike Path's method, this keeps it if there is no home.
     return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
@@ -144,9 +158,9 @@ def _named(config: Section, noun: str) -> dict[str, Section]:
 
 
 def _parse(path: Path) -> Section:
-    text = decode(read_file(path, "kubeconfig"), str(path))
+    text = _read_text(path, "kubeconfig")
     try:
-        document = _load(text)
+        document = _load(text, str(path))
     except (yaml.YAMLError, ValueError, LookupError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
@@ -164,18 +178,23 @@ def _parse(path: Path) -> Section:
     return config
 
 
-def _load(text: str) -> Any:
+def _load(text: str, file: str) -> Any:
     if text.lstrip().startswith("{"):
         try:
-            return json.loads(text)
+            document = json.loads(text)
         except ValueError:
-            pass  # YAML in flow style, or a fault that the YAML parser will place
+            pass  # It is YAML in flow style, or it has a fault whose line YAML will give.
+        else:
+            refuse_damaged(text, file)
+            return document
     depth = 0
-    for event in yaml.parse(text, _Loader):  # the C composer would overflow its stack
+    for event in yaml.parse(text, _Loader):  # Deep input would overflow the C composer's stack.
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > _MAX_DEPTH:
             raise RecursionError
+        if isinstance(event, yaml.ScalarEvent) and event.start_mark:
+            refuse_damaged(event.value, file, event.start_mark.line + 1)
         if isinstance(event, yaml.DocumentEndEvent):
             break
     return next(yaml.load_all(text, _Loader), None)

@@ -1,35 +1,110 @@
-"""List, then watch; or poll, for an account that may not."""
+"""Lists and watches. An account that may not watch polls instead."""
 
 import asyncio
 import json
 import random
+import re
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
+from dataclasses import dataclass
 from typing import TypeVar
 
 import aiohttp
 
-from rollsure.cluster.protocol import ApiError, Changed, Contact, Listed, WatchItem
+from rollsure.cluster.protocol import ApiError, Changed, Contact, Listed, Query, Resource, WatchItem
 from rollsure.core import objects
 from rollsure.core.errors import ForbiddenError
+from rollsure.core.kinds import is_custom
 from rollsure.core.objects import Object, dig
-from rollsure.kubernetes import failures, retries, status
-from rollsure.kubernetes.collection import Collection
-from rollsure.kubernetes.retries import Outlook
-from rollsure.kubernetes.transport import NoContactError, release
+from rollsure.kubernetes import failures
+from rollsure.kubernetes.discovery import resource_path
+from rollsure.kubernetes.failures import RefusalKind
+from rollsure.kubernetes.transport import NoContactError, Request, Transport, release
+
+_ONE_NAME = re.compile(r"metadata\.name==?([^,=\\]+)")
 
 _T = TypeVar("_T")
 _Items = AsyncGenerator[WatchItem, None]
 
-# The server ends each watch after SPAN, so a longer silence means a dead connection.
-SPAN = 10
-GRACE = 3.0
-POLL = 1.0
-_OPEN = 5.0
-_AT_ONCE = 0.5
-# A watch that has lasted this long without an error has also replayed what it missed.
-_SETTLED = 0.25
+_OPEN_TIMEOUT = 5.0
+
+
+def is_absent(transport: Transport, resource: Resource, error: ApiError) -> bool:
+    """Whether the error means that the object does not exist.
+
+    A gateway's 404 must not count, because a rollback would then delete the object. The API
+    server's own 404 is a Status, except for a custom kind whose definition is gone.
+    """
+    if error.status != 404:
+        return False
+    if error.reason or is_custom((resource.api_version.rpartition("/")[0], resource.kind)):
+        return True
+    raise transport.unreachable(error.summary)
+
+
+@dataclass(frozen=True, slots=True)
+class Collection:
+    transport: Transport
+    resource: Resource
+    query: Query
+
+    @property
+    def only_name(self) -> str:
+        """The object's name, if the query selects by that field alone."""
+        match = _ONE_NAME.fullmatch(self.query.fields)
+        return match[1] if match else ""
+
+    def request(self, silence: float | None = None, **params: str) -> Request:
+        selectors = {"labelSelector": self.query.labels, "fieldSelector": self.query.fields}
+        where = resource_path(self.resource, self.query.namespace)
+        return Request("GET", where, selectors | params, silence=silence)
+
+    def typed(self, item: Object) -> Object:
+        item["apiVersion"], item["kind"] = self.resource.api_version, self.resource.kind
+        return item
+
+    async def list(self, within: float | None = None, *, at: str = "") -> Listed:
+        first = {"resourceVersion": at, "resourceVersionMatch": "Exact"} if at else {}
+        limit = str(self.transport.timings.page_size)
+        params = first | {"limit": limit}
+        items: list[Object] = []
+        restarts = 0
+        while True:
+            try:
+                page = await self.transport.json(self.request(None, **params), within=within)
+            except ApiError as error:
+                if at or restarts == 3 or not failures.is_expired(error):
+                    raise
+                # A list with no pages cannot expire again.
+                items, params, restarts = [], {}, restarts + 1
+                continue
+            items += map(self.typed, page.get("items") or ())
+            if not (token := dig(page, "metadata", "continue")):
+                return Listed(items, _version(page))
+            params = {"limit": limit, "continue": token}
+
+    async def version(self, within: float | None = None) -> Listed:
+        """Returns the current resource version, with no objects."""
+        # With a selector, the server reads on until it has a match. RBAC may need the name.
+        fields = self.query.fields if self.only_name else ""
+        request = self.request(None, limit="1", labelSelector="", fieldSelector=fields)
+        return Listed((), _version(await self.transport.json(request, within=within)))
+
+    async def get(self, within: float | None = None) -> Listed:
+        """Returns what `list` would, for an account that may only get."""
+        where = resource_path(self.resource, self.query.namespace, self.only_name)
+        try:
+            found = await self.transport.json(Request("GET", where), within=within)
+        except ApiError as error:
+            if is_absent(self.transport, self.resource, error):
+                return Listed((), "")
+            raise
+        return Listed([found], _version(found))
+
+
+def _version(obj: Object) -> str:
+    return str(dig(obj, "metadata", "resourceVersion", default=""))
 
 
 class _BrokenError(Exception):
@@ -44,9 +119,10 @@ class Watch:
     def __init__(self, source: Collection, from_now: bool, warn: Callable[[str], None]) -> None:
         self._source = source
         self._transport = source.transport
+        self._timings = source.transport.timings
         self._from_now = from_now
         self._warn = warn
-        self._version: str | None = None  # None: changes may have been missed
+        self._version: str | None = None  # None means that changes may have been missed.
         self._has_listed = False
         self._is_lost = False
         self._failing_since: float | None = None
@@ -65,10 +141,11 @@ class Watch:
             except _BrokenError as broken:
                 if self._note_failure(broken):
                     yield Contact(lost=True, reason=broken.reason)
-                pause = retries.pause(self._failures, broken.retry_after, random.random())
+                pause = failures.retry_delay(self._failures, broken.retry_after, random.random())
                 await asyncio.sleep(pause)
             except (ForbiddenError, ApiError) as error:
-                if isinstance(error, ApiError) and error.status != 405:  # 405: it has no watch
+                # 405 means that the kind has no watch.
+                if isinstance(error, ApiError) and error.status != 405:
                     raise
                 if step == self._poll or not (self._has_listed or self._can_get()):
                     raise
@@ -80,14 +157,14 @@ class Watch:
         return bool(source.only_name) and is_placed and not source.query.labels
 
     def _note_failure(self, broken: _BrokenError) -> bool:
-        """True where this is the failure to report."""
+        """Counts a failure, and returns whether to report it as lost contact."""
         now = time.monotonic()
         self._failures += 1
         if self._failing_since is None:
             self._failing_since = now
         if now + broken.retry_after - self._failing_since >= self._transport.patience:
             raise self._transport.unreachable(broken.reason) from None
-        if self._is_lost or now - self._failing_since < _AT_ONCE:
+        if self._is_lost or now - self._failing_since < self._timings.watch_reopen:
             return False
         self._is_lost = True
         return True
@@ -98,15 +175,19 @@ class Watch:
         return [Contact(lost=False)] if was_lost else []
 
     async def _ask(self, request: Callable[[float], Awaitable[_T]]) -> _T:
-        """Briefly at first, so that a loss is reported; then with all the patience that is left."""
+        """Sends a request.
+
+        It tries briefly at first, so that a loss is reported, and then for all the time that is
+        left.
+        """
         patience, asked = self._transport.patience, time.monotonic()
         since = asked if self._failing_since is None else self._failing_since
         if self._is_lost or not self._has_listed:
             return await request(since + patience - asked)
         try:
-            return await request(_AT_ONCE)
+            return await request(self._timings.watch_reopen)
         except NoContactError as error:
-            self._failing_since = min(since, time.monotonic() - _AT_ONCE)
+            self._failing_since = min(since, time.monotonic() - self._timings.watch_reopen)
             raise _BrokenError(error.reason, error.retry_after) from None
 
     async def _follow(self) -> _Items:
@@ -115,13 +196,13 @@ class Watch:
             listed = await self._ask(source.version if self._from_now else source.list)
             self._version, self._has_listed = listed.resource_version, True
             yield listed
-            del listed  # or this frame would keep every object alive
+            del listed  # Otherwise this frame would keep every object alive.
         request = source.request(
-            _OPEN,
+            _OPEN_TIMEOUT,
             watch="true",
             resourceVersion=self._version,
             allowWatchBookmarks="true",
-            timeoutSeconds=str(SPAN),
+            timeoutSeconds=str(self._timings.watch_span),
         )
         try:
             response = await self._ask(lambda s: self._transport.send(request, _open, within=s))
@@ -132,22 +213,26 @@ class Watch:
             finally:
                 release(response)
         except ApiError as error:
-            if not status.is_expired(error):
+            if not failures.is_expired(error):
                 raise
             self._version = None
             self._expiries += 1
-            for contact in self._note_success() if self._expiries > 1 else ():
-                yield contact  # the lists get through, so this has become polling
-            await asyncio.sleep(retries.pause(self._expiries, 0, random.random()))
+            if self._expiries > 1:
+                for contact in self._note_success():
+                    yield contact  # The lists get through, so this has become polling.
+            await asyncio.sleep(failures.retry_delay(self._expiries, 0, random.random()))
 
     async def _events(self, response: aiohttp.ClientResponse) -> _Items:
         opened, partial, is_sound = time.monotonic(), bytearray(), False
+        longest_silence = self._timings.watch_span + self._timings.watch_grace
         while True:
-            chunk = await _chunk(response, SPAN + GRACE if is_sound else _SETTLED)
+            chunk = await _chunk(
+                response, longest_silence if is_sound else self._timings.watch_settled
+            )
             if chunk is None and is_sound:
-                return  # silent
+                return  # The connection is silent.
             if chunk == b"":
-                if is_sound or time.monotonic() - opened >= _SETTLED:
+                if is_sound or time.monotonic() - opened >= self._timings.watch_settled:
                     return
                 raise _BrokenError("the watch ends as soon as it is opened")
             lines = _lines(partial, chunk or b"")
@@ -169,10 +254,11 @@ class Watch:
             raise _BrokenError("the watch sent something that is no event")
         if type_ == "ERROR":
             code = obj.get("code")
-            error = status.from_status(obj, code if isinstance(code, int) else 500)
-            if retries.outlook(error) is Outlook.FINAL:
+            error = failures.from_status(obj, code if isinstance(code, int) else 500)
+            if failures.classify(error) is RefusalKind.FINAL:
                 raise error
-            self._version = None if self._failures >= 2 else self._version  # it may be the cause
+            # The version itself may be the cause.
+            self._version = None if self._failures >= 2 else self._version
             raise _BrokenError(error.summary)
         self._version = dig(obj, "metadata", "resourceVersion", default=self._version)
         if type_ == "BOOKMARK":
@@ -203,10 +289,11 @@ class Watch:
                 yield item
         for contact in self._note_success():
             yield contact
-        await asyncio.sleep(max(POLL, took))  # a heavy list must not keep the server busy
+        # A heavy list must not keep the server busy.
+        await asyncio.sleep(max(self._timings.poll_interval, took))
 
     async def _as_first_listed(self, within: float) -> dict[str, Object] | None:
-        """What existed when the caller was told "from now", so that nothing since is skipped."""
+        """Lists what existed when the watch began, so that no later change is skipped."""
         try:
             return _by_identity(await self._source.list(within, at=self._version or ""))
         except (ApiError, ForbiddenError):
@@ -219,7 +306,7 @@ async def _open(response: aiohttp.ClientResponse) -> aiohttp.ClientResponse:
 
 
 async def _chunk(response: aiohttp.ClientResponse, seconds: float) -> bytes | None:
-    """Empty where the stream has ended or broken; None where it is quiet."""
+    """Reads a chunk. It is empty if the stream has ended or broken, and None if it is quiet."""
     try:
         async with asyncio.timeout(seconds):
             return await response.content.readany()
@@ -230,7 +317,7 @@ async def _chunk(response: aiohttp.ClientResponse, seconds: float) -> bytes | No
 
 
 def _lines(partial: bytearray, chunk: bytes) -> list[bytearray]:
-    """The lines that this chunk completes. aiohttp's own reader refuses long ones."""
+    """Returns the lines that this chunk completes. aiohttp's own reader refuses long lines."""
     partial += chunk
     if b"\n" not in chunk:
         return []
