@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, ParamSpec, TypeVar
 
-from rollsure.api.client import Common
+from rollsure.api.client import CommonOptions
 from rollsure.changes.canary import Canary
 from rollsure.core import words
 from rollsure.core.causes import Cause
@@ -23,7 +23,8 @@ _TYPES: dict[str, type] = {
     kind.__name__: kind for kind in (bool, int, str, Probe, Canary, RolloutPolicy)
 } | {"None": type(None)}
 _COMMON = {
-    name: getattr(hint, "__forward_arg__", "") for name, hint in Common.__annotations__.items()
+    name: getattr(hint, "__forward_arg__", "")
+    for name, hint in CommonOptions.__annotations__.items()
 }
 
 

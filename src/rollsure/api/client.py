@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from rollsure.operations.policy import RolloutPolicy
 
 
-class Common(TypedDict, total=False):
+class CommonOptions(TypedDict, total=False):
     """Whatever is left out is found as the command line finds it."""
 
     namespace: str | None
@@ -57,9 +57,9 @@ def within(
     connection: Connection,
     policy: RolloutPolicy | None = None,
     on_event: Callable[[Event], object] | None = None,
-) -> Common:
+) -> CommonOptions:
     """For the command line, which opens the cluster itself to show progress and take signals."""
-    return Common(
+    return CommonOptions(
         namespace=connection.namespace,
         context=connection.context,
         kubeconfig=connection.kubeconfig,
@@ -70,7 +70,7 @@ def within(
 
 
 class Client:
-    def __init__(self, common: Common) -> None:
+    def __init__(self, common: CommonOptions) -> None:
         kubeconfig = common.get("kubeconfig")
         self._common = common
         self.connection = Connection(

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Unpack
 
-from rollsure.api.client import Client, Common, arguments, several
+from rollsure.api.client import Client, CommonOptions, arguments, several
 from rollsure.api.release import pairs, read
 
 if TYPE_CHECKING:
@@ -21,7 +21,11 @@ if TYPE_CHECKING:
 
 
 async def check(
-    manifests: Manifests, *, recursive: bool = False, live: bool = False, **common: Unpack[Common]
+    manifests: Manifests,
+    *,
+    recursive: bool = False,
+    live: bool = False,
+    **common: Unpack[CommonOptions],
 ) -> CheckResult:
     """Find what will lose requests, stall a rollout or leave no way back.
 
@@ -46,7 +50,7 @@ async def why(
     selector: str = "",
     all_namespaces: bool = False,
     dump: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
-    **common: Unpack[Common],
+    **common: Unpack[CommonOptions],
 ) -> Survey:
     """Say what is rolling out, stalled or degraded, and the cause.
 
@@ -85,7 +89,7 @@ async def plan(
     adopt: bool = False,
     force_conflicts: bool = False,
     allow_other_namespaces: bool = False,
-    **common: Unpack[Common],
+    **common: Unpack[CommonOptions],
 ) -> Plan:
     """Show what a deploy would change, and forecast its rollout.
 
@@ -131,7 +135,7 @@ async def rehearse(
     release: str | None = None,
     prune: bool = False,
     allow_other_namespaces: bool = False,
-    **common: Unpack[Common],
+    **common: Unpack[CommonOptions],
 ) -> Rehearsal:
     """Deploy each version in turn on a cluster in memory. No container runs; time is virtual."""
     from rollsure.api.inputs import name_of

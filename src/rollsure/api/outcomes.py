@@ -11,7 +11,7 @@ from rollsure.operations import events
 from rollsure.operations.context import Context
 from rollsure.operations.report import FailedError, ObjectReport, Report
 from rollsure.operations.rollout import edit
-from rollsure.operations.rollout.result import Done, Outcome
+from rollsure.operations.rollout.result import Done, VerbResult
 from rollsure.operations.rollout.status_lines import Line
 from rollsure.operations.rollout.targets import Targets
 from rollsure.readiness.status import State
@@ -24,7 +24,7 @@ async def require(cluster: Cluster, targets: Targets) -> None:
 
 async def reported(
     cluster: Cluster,
-    verb: Callable[..., Awaitable[Outcome[Any]]],
+    verb: Callable[..., Awaitable[VerbResult[Any]]],
     targets: Targets,
     emit: events.Emit,
     *,
@@ -46,7 +46,7 @@ async def reported(
     return report
 
 
-def _ungated(outcome: Outcome[Any], seconds: float, warnings: tuple[str, ...]) -> Report:
+def _ungated(outcome: VerbResult[Any], seconds: float, warnings: tuple[str, ...]) -> Report:
     failures = [error for error in outcome.errors if isinstance(error, FailedError)]
     objects = (
         *map(_object, outcome.results),

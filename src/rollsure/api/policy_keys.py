@@ -52,7 +52,7 @@ def read(text: str, name: str, *, is_shared: bool) -> list[tuple[str, Any, str]]
         return None
     elif "rollsure" in document:
         root, inner = ("rollsure",), document["rollsure"]
-    reader = _Reader(name, toml_text.key_lines(text))
+    reader = _KeyReader(name, toml_text.key_lines(text))
     if not root:
         return list(reader.table(document, root))
     if not isinstance(inner, dict):
@@ -63,7 +63,7 @@ def read(text: str, name: str, *, is_shared: bool) -> list[tuple[str, Any, str]]
     return [*reader.table(beside, ()), *reader.table(inner, root)]
 
 
-class _Reader:
+class _KeyReader:
     def __init__(self, name: str, lines: dict[KeyPath, int]) -> None:
         self._name, self._lines = name, lines
         self._seen: dict[str, str] = {}

@@ -10,7 +10,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Unpack
 
-from rollsure.api.client import Client, Common, arguments
+from rollsure.api.client import Client, CommonOptions, arguments
 from rollsure.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ async def deploy(
     probe: Probe | None = None,
     canary: Canary | None = None,
     bundle: str | os.PathLike[str] | None = None,
-    **common: Unpack[Common],
+    **common: Unpack[CommonOptions],
 ) -> Report:
     """Apply manifests, await them, name the cause if they fail, and put back what was there."""
     from rollsure.api import bundle_file
@@ -80,7 +80,7 @@ async def wait(
     recursive: bool = False,
     allow_other_namespaces: bool = False,
     probe: Probe | None = None,
-    **common: Unpack[Common],
+    **common: Unpack[CommonOptions],
 ) -> Report:
     """Await what something else applied, and name the cause if it fails. It changes nothing."""
     from rollsure.operations.select import Selection
@@ -110,7 +110,7 @@ async def rollback(
     to: int | None = None,
     dry_run: bool = False,
     force_conflicts: bool = False,
-    **common: Unpack[Common],
+    **common: Unpack[CommonOptions],
 ) -> Report:
     """Take a whole release back to its last good state, or to deploy `to`, and await it."""
     from rollsure.operations.rollback.command import rollback
@@ -141,7 +141,7 @@ async def delete(
     dry_run: bool = False,
     allow_other_namespaces: bool = False,
     _ask: Consent | None = None,
-    **common: Unpack[Common],
+    **common: Unpack[CommonOptions],
 ) -> Report:
     """Delete what manifests name, in reverse order, and wait until it is gone.
 
@@ -172,7 +172,7 @@ async def delete(
 
 
 async def releases(
-    name: str | None = None, *, all_namespaces: bool = False, **common: Unpack[Common]
+    name: str | None = None, *, all_namespaces: bool = False, **common: Unpack[CommonOptions]
 ) -> list[ReleaseHistory]:
     """Each release's deploys, oldest first, and who holds its lock."""
     from rollsure.operations.release.list import releases

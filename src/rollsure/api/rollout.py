@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
-from rollsure.api.client import Client, Common, arguments, several
+from rollsure.api.client import Client, CommonOptions, arguments, several
 from rollsure.api.release import pairs, who
 from rollsure.core.errors import InputError
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rollsure.operations.options import Probe
     from rollsure.operations.report import Report
     from rollsure.operations.rollout.history import WorkloadHistory
-    from rollsure.operations.rollout.result import Outcome
+    from rollsure.operations.rollout.result import VerbResult
 
 
 async def status(
@@ -25,7 +25,7 @@ async def status(
     selector: str = "",
     watch: bool = True,
     revision: int = 0,
-    **common: Unpack[Common],
+    **common: Unpack[CommonOptions],
 ) -> Report:
     """Watch a rollout until it is done, or sure to fail. The policy's timeout is for each."""
     from rollsure.operations.rollout.status import status
@@ -36,7 +36,7 @@ async def status(
 
 
 async def history(
-    objects: str | Sequence[str], *, selector: str = "", **common: Unpack[Common]
+    objects: str | Sequence[str], *, selector: str = "", **common: Unpack[CommonOptions]
 ) -> list[WorkloadHistory]:
     """Each workload's revisions, with what each changed and how it fared."""
     from rollsure.api import outcomes
@@ -60,7 +60,7 @@ async def undo(
     last_good: bool = False,
     dry_run: bool = False,
     wait: bool = False,
-    **common: Unpack[Common],
+    **common: Unpack[CommonOptions],
 ) -> Report:
     """Go back to the revision before, to `to_revision`, or to the latest that worked."""
     from rollsure.operations.rollout.undo import undo
@@ -77,7 +77,7 @@ async def undo(
 
 
 async def pause(
-    objects: str | Sequence[str], *, selector: str = "", **common: Unpack[Common]
+    objects: str | Sequence[str], *, selector: str = "", **common: Unpack[CommonOptions]
 ) -> Report:
     """Pause a Deployment, so that several edits make one rollout when it is resumed."""
     from rollsure.operations.rollout.pause_resume_restart import pause
@@ -90,7 +90,7 @@ async def resume(
     *,
     selector: str = "",
     wait: bool = False,
-    **common: Unpack[Common],
+    **common: Unpack[CommonOptions],
 ) -> Report:
     """Resume a Deployment. With `wait`, a failure takes the staged edits back."""
     from rollsure.operations.rollout.pause_resume_restart import resume
@@ -105,7 +105,7 @@ async def restart(
     selector: str = "",
     wait: bool = False,
     probe: Probe | None = None,
-    **common: Unpack[Common],
+    **common: Unpack[CommonOptions],
 ) -> Report:
     """Replace a workload's pods. With `wait` or `probe`, it is taken back if the new ones fail."""
     from rollsure.operations.rollout.pause_resume_restart import restart
@@ -124,7 +124,7 @@ async def set_image(
     selector: str = "",
     dry_run: bool = False,
     change_cause: str | None = None,
-    **common: Unpack[Common],
+    **common: Unpack[CommonOptions],
 ) -> Report:
     """Set images by container name, await the rollout, and put the old ones back if it fails."""
     from rollsure.changes.edits import SetImage
@@ -144,7 +144,7 @@ async def set_env(
     selector: str = "",
     dry_run: bool = False,
     change_cause: str | None = None,
-    **common: Unpack[Common],
+    **common: Unpack[CommonOptions],
 ) -> Report:
     """Set or remove variables, await the rollout, and put the old ones back if it fails."""
     from rollsure.changes.edits import SetEnv
@@ -166,7 +166,7 @@ async def set_resources(
     selector: str = "",
     dry_run: bool = False,
     change_cause: str | None = None,
-    **common: Unpack[Common],
+    **common: Unpack[CommonOptions],
 ) -> Report:
     """Set requests and limits, await the rollout, and put the old ones back if it fails."""
     from rollsure.changes.edits import SetResources
@@ -183,7 +183,7 @@ async def scale(
     current_replicas: int | None = None,
     selector: str = "",
     dry_run: bool = False,
-    **common: Unpack[Common],
+    **common: Unpack[CommonOptions],
 ) -> Report:
     """Set the number of replicas, await them, and go back to the old number if they fail."""
     from rollsure.changes.edits import Scale
@@ -197,7 +197,7 @@ async def _edit(
     selector: str,
     dry_run: bool,
     change_cause: str | None,
-    common: Common,
+    common: CommonOptions,
 ) -> Report:
     from rollsure.operations.rollout.edit import EditOptions, edit
     from rollsure.operations.rollout.targets import Targets
@@ -215,10 +215,10 @@ async def _edit(
 
 
 async def _reported(
-    verb: Callable[..., Awaitable[Outcome[Any]]],
+    verb: Callable[..., Awaitable[VerbResult[Any]]],
     objects: str | Sequence[str],
     selector: str,
-    common: Common,
+    common: CommonOptions,
     *,
     is_dry: bool = False,
 ) -> Report:

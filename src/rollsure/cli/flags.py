@@ -30,7 +30,7 @@ Decorator = Callable[[Command], Command]
 _PATH = click.Path(allow_dash=True, readable=False)
 
 
-class Duration(click.ParamType[float]):
+class DurationType(click.ParamType[float]):
     name = "duration"
 
     def convert(
@@ -134,7 +134,7 @@ def output(*formats: str) -> Decorator:
 
 
 def _timer(flag: str, name: str, text: str) -> Decorator:
-    return click.option(flag, name, type=Duration(), help=text)
+    return click.option(flag, name, type=DurationType(), help=text)
 
 
 def _complete_cause(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
@@ -328,7 +328,7 @@ probe = grouped(
             "--max-failed", metavar="N|N%", help="More fails the gate. Default: 0."
         ),
         "probe_timeout": click.option(
-            "--probe-timeout", type=Duration(), help="A slower reply is a failure. Default: 5s."
+            "--probe-timeout", type=DurationType(), help="A slower reply is a failure. Default: 5s."
         ),
         "headers": click.option(
             "--probe-header", "headers", metavar="'NAME: VALUE'", multiple=True, help="Repeatable."

@@ -25,7 +25,7 @@ _BOOLEANS = {
 DRY_RUN_ENDINGS = {"none": "", "client": " (dry run)", "server": " (server dry run)"}
 
 
-class Command(click.Command):
+class GoFlagsCommand(click.Command):
     """Reads flags as Go does: `--watch=false`, `-o=json`, and a bare `--dry-run`."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -77,11 +77,11 @@ class _ExitsWithOne(click.Command):
             return super().invoke(ctx)
 
 
-class Verb(_ExitsWithOne, Command):
+class Verb(_ExitsWithOne, GoFlagsCommand):
     """One of kubectl's commands."""
 
 
-class Group(click.Group):
+class CommandGroup(click.Group):
     """Takes a command's flags before its name too, as in `rollout -n shop status`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -93,7 +93,7 @@ class Group(click.Group):
         return super().parse_args(ctx, args)
 
 
-class Verbs(_ExitsWithOne, Group):
+class VerbGroup(_ExitsWithOne, CommandGroup):
     """A group of kubectl's commands."""
 
 

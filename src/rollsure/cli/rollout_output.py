@@ -14,13 +14,13 @@ from rollsure.output.text import plain
 if TYPE_CHECKING:
     from rollsure.cluster.protocol import Cluster
     from rollsure.operations import events
-    from rollsure.operations.rollout.result import Done, OnDone, Outcome
+    from rollsure.operations.rollout.result import Done, OnDone, VerbResult
     from rollsure.output.printers import Printer
 
 
 async def or_none(
-    cluster: Cluster, work: Callable[[Cluster], Awaitable[Outcome[Any]]]
-) -> Outcome[Any]:
+    cluster: Cluster, work: Callable[[Cluster], Awaitable[VerbResult[Any]]]
+) -> VerbResult[Any]:
     outcome = await work(cluster)
     if not (outcome.results or outcome.errors or outcome.report):
         printing.write(sys.stderr, [plain(f"No resources found in {cluster.namespace} namespace.")])
@@ -59,7 +59,7 @@ def tell(event: events.Event) -> None:
     printing.write(sys.stderr, map(plain, lines))
 
 
-def end(name: str, outcome: Outcome[Any]) -> int:
+def end(name: str, outcome: VerbResult[Any]) -> int:
     kubectl.complain(outcome.errors)
     if report := outcome.report:
         from rollsure.cli import reporting

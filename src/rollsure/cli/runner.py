@@ -32,7 +32,7 @@ _TICK = 0.2
 _BOLD_GREEN, _BOLD_RED, _BOLD_YELLOW, _RESET = "\x1b[1;32m", "\x1b[1;31m", "\x1b[1;33m", "\x1b[0m"
 
 
-class Progress:
+class ProgressListener:
     """Shows events on standard error, passes them to the reports, and remembers the last one."""
 
     def __init__(self, *, may_be_live: bool = False) -> None:
@@ -106,7 +106,7 @@ def gated(
     output: str,
     operation: Callable[[Cluster, events.Emit], Awaitable[Report]],
 ) -> int:
-    progress = Progress(may_be_live=True)
+    progress = ProgressListener(may_be_live=True)
     try:
         report = connected(
             connection, lambda cluster: progress.during(cluster, operation(cluster, progress))

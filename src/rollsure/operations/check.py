@@ -22,7 +22,7 @@ _REFUSALS = (ForbiddenError, ApiError, InputError)
 async def read_live(cluster: Cluster, manifests: Sequence[Manifest], namespace: str) -> LiveState:
     """Only reads. What the server refuses is recorded in `unread`; lost contact is raised."""
     asked = questions.about(manifests, namespace)
-    reader = _Reader(cluster)
+    reader = _LiveReader(cluster)
     reads = [
         *(reader.named(scope, sorted(names)) for scope, names in asked.named.items()),
         *(reader.whole(scope) for scope in sorted(asked.whole)),
@@ -42,7 +42,7 @@ async def read_live(cluster: Cluster, manifests: Sequence[Manifest], namespace: 
     return LiveState(dict(sorted(reader.objects.items())), dict(sorted(reader.unread.items())))
 
 
-class _Reader:
+class _LiveReader:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._slots = asyncio.Semaphore(_AT_ONCE)

@@ -43,7 +43,9 @@ from rollsure.operations.policy import RolloutPolicy
 )
 @flags.probe
 @click.option("--canary", type=click.IntRange(min=0), metavar="N", help="First run N new pods.")
-@click.option("--canary-for", type=flags.Duration(), help="How long they must hold. Default: 30s.")
+@click.option(
+    "--canary-for", type=flags.DurationType(), help="How long they must hold. Default: 30s."
+)
 @click.option("--bundle", metavar="FILE", help="On failure, save the state for `why --from`.")
 @flags.connection
 @flags.other_namespaces

@@ -29,11 +29,13 @@ from rollsure.operations.rollout.undo import DryRun
 from rollsure.output import revisions
 from rollsure.output.printers import name_of
 
-set_command = kubectl.Group("set", help="Set an image, env or resources, gated like a deploy.")
+set_command = kubectl.CommandGroup(
+    "set", help="Set an image, env or resources, gated like a deploy."
+)
 
 
 @dataclass(frozen=True, slots=True)
-class Common:
+class EditFlags:
     """The flags that all four take."""
 
     files: flags.Files
@@ -80,19 +82,19 @@ _containers = click.option(
 def _edit(name: str, usage: str, *own: Decorator) -> Callable[[Command], click.Command]:
     def decorate(function: Command) -> click.Command:
         def command(arguments: Sequence[str], **values: Any) -> int:
-            common = Common(**{key: values.pop(key) for key in Common.__slots__})
+            common = EditFlags(**{key: values.pop(key) for key in EditFlags.__slots__})
             return function(arguments, common, **values)
 
         decorated: Command = command
         for add in reversed((click.argument("arguments", nargs=-1, metavar=usage), *own, *_COMMON)):
             decorated = add(decorated)
-        return click.command(name, cls=kubectl.Command, help=function.__doc__)(decorated)
+        return click.command(name, cls=kubectl.GoFlagsCommand, help=function.__doc__)(decorated)
 
     return decorate
 
 
 @_edit("image", "KIND/NAME... CONTAINER=IMAGE...")
-def image_command(arguments: Sequence[str], common: Common) -> int:
+def image_command(arguments: Sequence[str], common: EditFlags) -> int:
     """Set images, await the rollout, and put the old ones back if it fails.
 
     \b
@@ -119,7 +121,7 @@ def image_command(arguments: Sequence[str], common: Common) -> int:
 )
 def env_command(
     arguments: Sequence[str],
-    common: Common,
+    common: EditFlags,
     containers: str,
     env: Sequence[str],
     source: str | None,
@@ -159,7 +161,7 @@ def env_command(
     click.option("--limits", default="", metavar="LIST", help="Such as cpu=1,memory=512Mi."),
     click.option("--requests", default="", metavar="LIST", help="Such as cpu=100m."),
 )
-def resources_command(arguments: Sequence[str], common: Common, **given: str) -> int:
+def resources_command(arguments: Sequence[str], common: EditFlags, **given: str) -> int:
     """Set requests and limits, await the rollout, and put the old ones back if it fails.
 
     \b
@@ -178,7 +180,7 @@ def resources_command(arguments: Sequence[str], common: Common, **given: str) ->
 )
 def scale_command(
     arguments: Sequence[str],
-    common: Common,
+    common: EditFlags,
     replicas: int,
     current_replicas: int,
     resource_version: str,
@@ -212,7 +214,7 @@ def _stdin() -> list[str]:
     return [line.removeprefix("export ") for line in lines if line and not line.startswith("#")]
 
 
-def _objects(arguments: Sequence[str], change: Edit, common: Common) -> list[Object]:
+def _objects(arguments: Sequence[str], change: Edit, common: EditFlags) -> list[Object]:
     """As they are: in the manifests with --local, and else in the cluster."""
     if common.local:
         if arguments or common.dry_run == "server":
@@ -228,7 +230,7 @@ def _run(
     command: str,
     arguments: Sequence[str],
     change: Edit,
-    common: Common,
+    common: EditFlags,
     source: EnvSource | None = None,
 ) -> int:
     is_dry = common.local or common.dry_run != "none"
@@ -268,13 +270,13 @@ def _run(
 
 
 def _with_report_aside(
-    command: str, common: Common, work: Callable[[Cluster, events.Emit], Awaitable[Report]]
+    command: str, common: EditFlags, work: Callable[[Cluster, events.Emit], Awaitable[Report]]
 ) -> int:
     """Standard output is kept for kubectl's own result."""
     from rollsure.cli import reporting
     from rollsure.output import closing
 
-    progress = runner.Progress()
+    progress = runner.ProgressListener()
     report = runner.connected(common.connection, lambda c: progress.during(c, work(c, progress)))
     printing.write(sys.stderr, closing.render(report, command))
     if report.cause and common.output == "json":

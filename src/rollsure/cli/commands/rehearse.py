@@ -61,7 +61,7 @@ def rehearse_command(
     ]
     reports = reporting.of(click.get_current_context())
     reports.names.home = namespace or "default"
-    progress = _Progress(reports.names, len(versions))
+    progress = _RehearsalLog(reports.names, len(versions))
     required = None if allow_other_namespaces else namespace
     result = rehearse(
         versions,
@@ -86,7 +86,7 @@ def rehearse_command(
     return result.exit_code
 
 
-class _Progress:
+class _RehearsalLog:
     """Logs each deploy under a heading, and keeps the events of the last for the report files."""
 
     def __init__(self, names: Names, total: int) -> None:

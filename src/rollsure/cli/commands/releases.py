@@ -24,7 +24,7 @@ def releases_command(
       rollsure releases -n shop
       rollsure releases shop -A -o json
     """
-    emit = runner.Progress()
+    emit = runner.ProgressListener()
     found = runner.connected(
         connection,
         lambda cluster: releases(cluster, name, all_namespaces=all_namespaces, emit=emit),

@@ -19,12 +19,12 @@ if TYPE_CHECKING:
     from rollsure.cluster.protocol import Cluster
     from rollsure.operations import events
     from rollsure.operations.policy import RolloutPolicy
-    from rollsure.operations.rollout.result import Done, Outcome
+    from rollsure.operations.rollout.result import Done, VerbResult
     from rollsure.operations.rollout.targets import Targets
     from rollsure.operations.rollout.undo import DryRun
     from rollsure.output.printers import Printer
 
-rollout_command = kubectl.Verbs(
+rollout_command = kubectl.VerbGroup(
     "rollout", help="kubectl's rollout verbs, with its lines and codes."
 )
 
@@ -106,7 +106,7 @@ def status_command(
 
     policy = _status_policy(patience) if patience else _status_policy
 
-    def work(cluster: Cluster) -> Awaitable[Outcome[Any]]:
+    def work(cluster: Cluster) -> Awaitable[VerbResult[Any]]:
         return status(
             cluster,
             targets,
@@ -190,7 +190,7 @@ def undo_command(
     """
     from rollsure.operations.rollout.undo import undo
 
-    def work(cluster: Cluster, emit: events.Emit) -> Awaitable[Outcome[Done]]:
+    def work(cluster: Cluster, emit: events.Emit) -> Awaitable[VerbResult[Done]]:
         on_done = rollout_output.show_each(printer, dry_run)
         return undo(cluster, targets, dry_run=dry_run, emit=emit, on_done=on_done, **given)
 
@@ -235,7 +235,7 @@ def restart_command(targets: Targets, **given: Any) -> int:
 
 def _switch(
     name: str,
-    operation: Callable[..., Awaitable[Outcome[Done]]],
+    operation: Callable[..., Awaitable[VerbResult[Done]]],
     targets: Targets,
     connection: Connection,
     printer: Printer | None,
@@ -246,7 +246,7 @@ def _switch(
 
         given["actor"] = origin.detect().actor
 
-    def work(cluster: Cluster, emit: events.Emit) -> Awaitable[Outcome[Done]]:
+    def work(cluster: Cluster, emit: events.Emit) -> Awaitable[VerbResult[Done]]:
         on_done = rollout_output.show_each(printer, "none")
         return rollout_output.or_none(
             cluster, lambda c: operation(c, targets, emit=emit, on_done=on_done, **given)
@@ -257,14 +257,14 @@ def _switch(
 
 def _run(
     connection: Connection,
-    work: Callable[[Cluster, events.Emit], Awaitable[Outcome[Done]]],
+    work: Callable[[Cluster, events.Emit], Awaitable[VerbResult[Done]]],
     *,
     wait: bool,
-) -> Outcome[Done]:
+) -> VerbResult[Done]:
     if not wait:
         _refuse_gate_flags()
         return runner.connected(connection, lambda cluster: work(cluster, rollout_output.tell))
-    progress = runner.Progress()
+    progress = runner.ProgressListener()
     return runner.connected(connection, lambda c: progress.during(c, work(c, progress)))
 
 

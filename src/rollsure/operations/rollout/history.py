@@ -18,7 +18,7 @@ from rollsure.operations import events, reading
 from rollsure.operations.concurrency import both
 from rollsure.operations.context import Context
 from rollsure.operations.release.records import Records
-from rollsure.operations.rollout.result import Outcome
+from rollsure.operations.rollout.result import VerbResult
 from rollsure.operations.rollout.targets import Targets, find
 from rollsure.readiness import revisions
 
@@ -53,13 +53,13 @@ async def history(
     revision: int = 0,
     rated: bool = False,
     emit: events.Emit | None = None,
-) -> Outcome[WorkloadHistory]:
+) -> VerbResult[WorkloadHistory]:
     """`rated`: also reads the pods and the release's records, for each revision's reputation."""
     if revision < 0:
         raise InputError(f"revision must be a positive integer: {revision}")
     context = Context(cluster, None, emit)
     found = await find(cluster, targets)
-    outcome = Outcome[WorkloadHistory](errors=found.errors)
+    outcome = VerbResult[WorkloadHistory](errors=found.errors)
     for workload in found.objects:
         try:
             require_rolling(workload, "history")

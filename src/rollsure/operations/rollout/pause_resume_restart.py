@@ -15,7 +15,7 @@ from rollsure.operations.options import Probe
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.rollout import patching
 from rollsure.operations.rollout.patching import Write
-from rollsure.operations.rollout.result import Done, OnDone, Outcome, ignore
+from rollsure.operations.rollout.result import Done, OnDone, VerbResult, ignore
 from rollsure.operations.rollout.targets import Targets, find, qualified
 
 
@@ -26,8 +26,8 @@ async def pause(
     manager: str = EDIT_MANAGER,
     emit: events.Emit | None = None,
     on_done: OnDone = ignore,
-) -> Outcome[Done]:
-    switch = _Switch(Context(cluster, None, emit), "paused", on_done)
+) -> VerbResult[Done]:
+    switch = _Patcher(Context(cluster, None, emit), "paused", on_done)
     return await switch.send(await switch.plan(targets, rollout_verbs.pause, manager))
 
 
@@ -41,9 +41,9 @@ async def resume(
     policy: RolloutPolicy | None = None,
     emit: events.Emit | None = None,
     on_done: OnDone = ignore,
-) -> Outcome[Done]:
+) -> VerbResult[Done]:
     """With `wait`, a failure takes back every edit that was staged during the pause."""
-    switch = _Switch(Context(cluster, policy, emit), "resumed", on_done)
+    switch = _Patcher(Context(cluster, policy, emit), "resumed", on_done)
     writes = await switch.plan(targets, rollout_verbs.resume, manager)
     if not wait:
         return await switch.send(writes)
@@ -66,9 +66,9 @@ async def restart(
     policy: RolloutPolicy | None = None,
     emit: events.Emit | None = None,
     on_done: OnDone = ignore,
-) -> Outcome[Done]:
+) -> VerbResult[Done]:
     """A probe implies `wait`."""
-    switch = _Switch(Context(cluster, policy, emit), "restarted", on_done)
+    switch = _Patcher(Context(cluster, policy, emit), "restarted", on_done)
     writes = await switch.plan(
         targets, lambda obj: rollout_verbs.restart(obj, cluster.now()), manager
     )
@@ -80,10 +80,10 @@ def _before_staging(running: Object | None, paused: Object) -> Object:
     return rollout_verbs.before_staging(resumed, running) if running else resumed
 
 
-class _Switch:
+class _Patcher:
     def __init__(self, context: Context, action: str, on_done: OnDone) -> None:
         self.context, self._action, self._on_done = context, action, on_done
-        self._outcome = Outcome[Done]()
+        self._outcome = VerbResult[Done]()
 
     async def plan(
         self, targets: Targets, revise: Callable[[Object], Object], manager: str
@@ -99,7 +99,7 @@ class _Switch:
                 await self._refuse(Ref.of(obj), error)
         return writes
 
-    async def send(self, writes: list[Write]) -> Outcome[Done]:
+    async def send(self, writes: list[Write]) -> VerbResult[Done]:
         for write in writes:
             try:
                 self._written(await patching.send(self.context, write))
@@ -113,7 +113,7 @@ class _Switch:
 
     async def gate(
         self, writes: list[Write], actor: str, probe: Probe | None = None
-    ) -> Outcome[Done]:
+    ) -> VerbResult[Done]:
         from rollsure.operations.rollout.gated import write_and_gate
 
         if writes:

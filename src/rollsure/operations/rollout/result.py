@@ -27,7 +27,7 @@ OnDone = Callable[[Done], None]
 
 
 @dataclass(slots=True)
-class Outcome(Generic[T]):
+class VerbResult(Generic[T]):
     """One object's error does not stop the others, so there may be both results and errors."""
 
     results: list[T] = field(default_factory=list)

@@ -12,7 +12,7 @@ from rollsure.cluster.protocol import Cluster
 from rollsure.core.errors import InputError, RollsureError, UnreachableError
 from rollsure.core.objects import Ref
 from rollsure.operations.rollout import status_lines
-from rollsure.operations.rollout.result import Outcome, ignore
+from rollsure.operations.rollout.result import VerbResult, ignore
 from rollsure.operations.rollout.status_lines import Line
 from rollsure.operations.rollout.targets import Targets, find
 
@@ -31,7 +31,7 @@ async def status(
     policy: RolloutPolicy | Callable[[], RolloutPolicy] | None = None,
     emit: Emit | None = None,
     on_line: Callable[[Line], None] = ignore,
-) -> Outcome[Line]:
+) -> VerbResult[Line]:
     """Each object's last line. `timeout` is for each in turn.
 
     Of the policy only patience counts. A function that loads it is called only if it is needed.
@@ -39,7 +39,7 @@ async def status(
     if revision < 0:
         raise InputError(f"revision must be a positive integer: {revision}")
     found = await find(cluster, targets)
-    outcome, context = Outcome[Line](errors=found.errors), None
+    outcome, context = VerbResult[Line](errors=found.errors), None
     for obj in found.objects:
         try:
             # It may have changed while another was awaited.

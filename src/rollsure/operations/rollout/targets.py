@@ -30,7 +30,7 @@ class Targets:
 
 
 @dataclass(slots=True)
-class Found:
+class Matches:
     objects: list[Object] = field(default_factory=list)
     errors: list[RollsureError] = field(default_factory=list)
 
@@ -41,7 +41,7 @@ class MissingError(ApiError):
         self.ref = ref
 
 
-async def find(cluster: Cluster, targets: Targets) -> Found:
+async def find(cluster: Cluster, targets: Targets) -> Matches:
     _check(targets)
     if targets.manifests:
         return await _read(cluster, await _of_manifests(cluster, targets))
@@ -61,7 +61,7 @@ async def find(cluster: Cluster, targets: Targets) -> Found:
     if refs[0].name:
         return await _read(cluster, refs)
     queries = (Query(ref.api_version, ref.kind, ref.namespace, targets.selector) for ref in refs)
-    return Found([obj for listed in await each(queries, cluster.list) for obj in listed.objects])
+    return Matches([obj for listed in await each(queries, cluster.list) for obj in listed.objects])
 
 
 async def qualified(cluster: Cluster, ref: Ref) -> str:
@@ -124,8 +124,8 @@ def _silent_run(cluster: Cluster) -> "Context":
     return context
 
 
-async def _read(cluster: Cluster, refs: Sequence[Ref]) -> Found:
-    found = Found()
+async def _read(cluster: Cluster, refs: Sequence[Ref]) -> Matches:
+    found = Matches()
     for result in await each(dict.fromkeys(refs), lambda ref: _get(cluster, ref)):
         if isinstance(result, RollsureError):
             found.errors.append(result)

@@ -15,7 +15,7 @@ from rollsure.operations.context import Context
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.rollout import freeing, gated, history, patching
 from rollsure.operations.rollout.patching import Write
-from rollsure.operations.rollout.result import Done, OnDone, Outcome, ignore
+from rollsure.operations.rollout.result import Done, OnDone, VerbResult, ignore
 from rollsure.operations.rollout.targets import Targets, find
 from rollsure.readiness import revisions
 
@@ -33,14 +33,14 @@ async def undo(
     policy: RolloutPolicy | None = None,
     emit: events.Emit | None = None,
     on_done: OnDone = ignore,
-) -> Outcome[Done]:
+) -> VerbResult[Done]:
     """Each result holds the object as it was before, as kubectl's does."""
     if last_good and to_revision:
         raise InputError("--last-good cannot be given together with --to-revision")
     context = Context(cluster, policy, emit)
     found = await find(cluster, targets)
     context.started = cluster.now()
-    outcome = Outcome[Done](errors=found.errors)
+    outcome = VerbResult[Done](errors=found.errors)
     chosen: dict[Ref, Object] = {}
 
     def written(change: Change) -> None:

@@ -29,7 +29,7 @@ _MOST_CUSTOM_KINDS = 60
 _CUSTOM_WITHIN = 5.0
 
 
-class Sweep:
+class ObjectCollector:
     def __init__(self, context: Context, snapshot: Snapshot) -> None:
         self._context, self._snapshot = context, snapshot
         self._forbidden: dict[str, ForbiddenError] = {}

@@ -19,7 +19,7 @@ from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.select import Selection
 from rollsure.operations.why import dump, result
-from rollsure.operations.why.collect import Sweep
+from rollsure.operations.why.collect import ObjectCollector
 from rollsure.operations.why.result import Entry, Survey
 
 # Each costs a few requests. The rest are judged by the lists alone.
@@ -47,7 +47,7 @@ async def why(
     context = Context(cluster, policy, note)
     await context.greet()
     async with Tracker(context) as tracker:
-        subjects = await Sweep(context, tracker.snapshot).read(selection or Selection())
+        subjects = await ObjectCollector(context, tracker.snapshot).read(selection or Selection())
         backends = Backends(owners.heads(tracker.snapshot))
         scene = Scene(tracker.snapshot, Moment(cluster.now()), context.policy.kinds, backends)
         entries = await _examine(context, tracker, scene, subjects)
