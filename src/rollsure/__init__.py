@@ -53,7 +53,7 @@ __all__ = [
 
 # Where each lives, bar the modules and the blocking functions.
 _HOMES = {
-    "Canary": "api.traffic:Canary",
+    "Canary": "api.release:Canary",
     "Cause": "core.causes:Cause",
     "CheckResult": "api.checking:CheckResult",
     "FailedError": "operations.report:FailedError",
@@ -61,7 +61,7 @@ _HOMES = {
     "InputError": "core.errors:InputError",
     "LockHeldError": "core.errors:LockHeldError",
     "Plan": "operations.plan.result:Plan",
-    "Probe": "api.traffic:Probe",
+    "Probe": "api.release:Probe",
     "Rehearsal": "operations.plan.rehearse:Rehearsal",
     "ReleaseHistory": "operations.release.list:ReleaseHistory",
     "Report": "operations.report:Report",
@@ -78,7 +78,8 @@ if TYPE_CHECKING:
     from rollsure import aio, events
     from rollsure.api.checking import CheckResult
     from rollsure.api.policy_file import load as load_policy
-    from rollsure.api.sync import (
+    from rollsure.api.release import Canary, Probe
+    from rollsure.api.wrappers import (
         check,
         delete,
         deploy,
@@ -99,7 +100,6 @@ if TYPE_CHECKING:
         wait,
         why,
     )
-    from rollsure.api.traffic import Canary, Probe
     from rollsure.checks.finding import Finding
     from rollsure.core.causes import Cause
     from rollsure.core.errors import InputError, LockHeldError, RollsureError, UnreachableError
@@ -120,7 +120,7 @@ else:
             raise AttributeError(f"module 'rollsure' has no attribute {name!r}")
         if name in ("aio", "events"):
             return import_module(f"rollsure.{name}")
-        module, _, attribute = _HOMES.get(name, f"api.sync:{name}").partition(":")
+        module, _, attribute = _HOMES.get(name, f"api.wrappers:{name}").partition(":")
         return getattr(import_module(f"rollsure.{module}"), attribute)
 
     def __dir__():

@@ -1,7 +1,7 @@
 """The async form of each function in `rollsure`, with the same arguments and results."""
 
 from rollsure.api import inspect, release, rollout
-from rollsure.api.boundary import public
+from rollsure.api.wrappers import public
 
 __all__ = [
     "check",

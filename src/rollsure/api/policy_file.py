@@ -113,9 +113,9 @@ def _read(name: str) -> bytes:
 
 
 def _parse(name: str, data: bytes) -> PolicyFile | None:
-    from rollsure.api import policy_keys
+    from rollsure.api import policy_toml
 
     # Text pasted from a web page brings no-break spaces.
     decoded = re.sub("\r\n?", "\n", text.decode(data, name)).replace("\xa0", " ")
-    found = policy_keys.read(decoded, name, is_shared=_is_shared(name))
+    found = policy_toml.read(decoded, name, is_shared=_is_shared(name))
     return None if found is None else PolicyFile(name, tuple(map(Setting._make, found)))

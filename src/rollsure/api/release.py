@@ -11,14 +11,16 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Unpack
 
 from rollsure.api.client import Client, CommonOptions, arguments
+from rollsure.changes import canary
 from rollsure.core.errors import InputError
+from rollsure.operations import options
+from rollsure.operations.policy import READERS, Duration
 
 if TYPE_CHECKING:
     from rollsure.api.inputs import Manifests
-    from rollsure.changes.canary import Canary
     from rollsure.core.manifest import Manifest
     from rollsure.operations.delete import Consent
-    from rollsure.operations.options import Origin, Probe
+    from rollsure.operations.options import Origin
     from rollsure.operations.release.list import ReleaseHistory
     from rollsure.operations.report import Report
 
@@ -205,3 +207,39 @@ def pairs(given: Mapping[str, str], name: str) -> list[str]:
         if not isinstance(value, str):
             raise InputError(f"{name}: {key} must be a string, not {type(value).__name__}")
     return [f"{key}={value}" for key, value in given.items()]
+
+
+_seconds = READERS["soak"]
+
+
+class Probe(options.Probe):
+    """Sends `rate` requests a second during a rollout, and fails it if too many fail."""
+
+    __slots__ = ()
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        rate: float = 50.0,
+        max_failed: int | str = 0,
+        timeout: Duration = 5.0,
+        headers: Mapping[str, str] | None = None,
+        verifies_tls: bool = True,
+    ) -> None:
+        if not isinstance(verifies_tls, bool):
+            raise InputError("verifies_tls must be True or False")
+        super().__init__(
+            url, rate, max_failed, _seconds(timeout), dict(headers or {}), verifies_tls
+        )
+
+
+class Canary(canary.Canary):
+    """First runs `pods` pods of the new template, which must stay ready for `seconds`."""
+
+    __slots__ = ()
+
+    def __init__(self, *, pods: int = 1, seconds: Duration = 30.0) -> None:
+        if type(pods) is not int:
+            raise InputError("a canary's pods must be a whole number")
+        super().__init__(pods, _seconds(seconds))
