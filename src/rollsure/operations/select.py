@@ -1,17 +1,24 @@
-"""Finds the live objects that kubectl-style arguments name."""
+"""Reads KIND/NAME arguments as kubectl does, and finds the live objects that they name.
+
+`status` imports this module and must start quickly, so `reading` is imported late.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from rollsure.cluster.protocol import Query, Resource
+from rollsure.cluster.protocol import Cluster, Query, Resource
 from rollsure.core import objects, selectors, words
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, Ref
-from rollsure.operations import reading
 from rollsure.operations.concurrency import each
-from rollsure.operations.context import Context
 
-# Known without discovery, which costs several requests.
+if TYPE_CHECKING:
+    from rollsure.operations.context import Context
+
+# These kinds need no discovery, which costs several requests.
 _COMMON = (
     Resource("apps/v1", "Deployment", "deployments", True, True, ("deploy",)),
     Resource("apps/v1", "StatefulSet", "statefulsets", True, True, ("sts",)),
@@ -44,9 +51,14 @@ class NotFoundError(InputError):
 
 
 async def select(context: Context, selection: Selection) -> list[Object]:
-    """With no kind given: the workloads, Services, claims and Ingresses that nothing else owns."""
+    """Returns the objects that the selection names.
+
+    With no kind given, these are the workloads, Services, claims and Ingresses.
+    """
+    from rollsure.operations import reading
+
     selectors.parse(selection.selector)
-    refs, resources = await interpret(context, selection.arguments)
+    refs, resources = await _interpret(context.cluster, selection.arguments)
     if refs and (selection.selector or selection.all_namespaces):
         raise InputError(
             "a name cannot be given together with a selector or --all-namespaces",
@@ -78,39 +90,58 @@ async def select(context: Context, selection: Selection) -> list[Object]:
 
 
 def _is_managed(obj: Object) -> bool:
-    """Its owner answers for it. An operator's Deployment is still worth awaiting."""
+    """A pod or Job is judged through its owner. An operator's Deployment is still awaited."""
     return obj["kind"] in ("Pod", "Job") and bool(objects.controller_uid(obj))
 
 
-async def interpret(context: Context, arguments: Sequence[str]) -> tuple[list[Ref], list[Resource]]:
-    """The objects named, or else the kinds named."""
-    if not arguments:
-        return [], []
-    if any("/" in argument for argument in arguments):
-        pairs = [argument.split("/") for argument in arguments]
-        if wrong := [pair for pair in pairs if len(pair) != 2 or not all(pair)]:
-            raise InputError(
-                f"cannot read {'/'.join(wrong[0])!r} as KIND/NAME",
-                fix="Write every object as deploy/api, or write: deployment api worker.",
-            )
-    else:
-        kinds, *names = arguments
-        if not names:
-            return [], [await resource_named(context, kind) for kind in kinds.split(",")]
-        pairs = [[kind, name] for kind in kinds.split(",") for name in names]
-    refs = []
-    for kind, name in pairs:
-        found = await resource_named(context, kind)
-        namespace = context.cluster.namespace if found.namespaced else ""
-        refs.append(Ref.to(found.api_version, found.kind, namespace, name))
-    return refs, []
+async def _interpret(
+    cluster: Cluster, arguments: Sequence[str]
+) -> tuple[list[Ref], list[Resource]]:
+    """Returns the objects that the arguments name, or else the kinds."""
+    if wrong := malformed(arguments):
+        raise InputError(
+            f"cannot read {wrong[0]!r} as KIND/NAME",
+            fix="Write every object as deploy/api, or write: deployment api worker.",
+        )
+    found = [(await resource_named(cluster, kind), name) for kind, name in parse(arguments)]
+    if has_only_kinds(arguments):
+        return [], [resource for resource, _ in found]
+    return [ref_to(resource, cluster.namespace, name) for resource, name in found], []
 
 
-async def resource_named(context: Context, text: str) -> Resource:
+def parse(arguments: Sequence[str]) -> list[tuple[str, str]]:
+    """Returns pairs of kind and name. The name is empty where only a kind is given."""
+    if not arguments or _has_slash(arguments):
+        return [argument.partition("/")[::2] for argument in arguments]
+    kinds, *names = arguments
+    return [(kind, name) for kind in kinds.split(",") for name in names or [""]]
+
+
+def malformed(arguments: Sequence[str]) -> list[str]:
+    """Returns the arguments that are not KIND/NAME. If one has a slash, all need that form."""
+    if not _has_slash(arguments):
+        return []
+    return [text for text in arguments if text.count("/") != 1 or not all(text.split("/"))]
+
+
+def has_only_kinds(arguments: Sequence[str]) -> bool:
+    return len(arguments) == 1 and not _has_slash(arguments)
+
+
+def _has_slash(arguments: Sequence[str]) -> bool:
+    return any("/" in argument for argument in arguments)
+
+
+def ref_to(resource: Resource, namespace: str, name: str) -> Ref:
+    namespace = namespace if resource.namespaced else ""
+    return Ref.to(resource.api_version, resource.kind, namespace, name)
+
+
+async def resource_named(cluster: Cluster, text: str) -> Resource:
     found = next((item for item in _COMMON if text.lower() in spellings(item)), None)
     if found is not None:
         return found
-    served = await context.cluster.resources()
+    served = await cluster.resources()
     found = next((item for item in served if text.lower() in spellings(item)), None)
     if found is None:
         near = words.nearest(text, (item.kind.lower() for item in served))
@@ -122,7 +153,7 @@ async def resource_named(context: Context, text: str) -> Resource:
 
 
 def spellings(resource: Resource) -> set[str]:
-    """deploy, deployment, deployments.apps, deployment.v1.apps and so on."""
+    """Returns each way to write a kind: deploy, deployments.apps, deployment.v1.apps and so on."""
     group, _, version = resource.api_version.rpartition("/")
     endings = ("", f".{group}", f".{version}.{group}")
     names = (resource.kind.lower(), resource.plural, *resource.short_names)

@@ -1,6 +1,7 @@
-"""Finds what a verb's arguments name. As in kubectl, one that is missing stops no other.
+"""Finds the objects that a verb's arguments name. The error lines are kubectl's.
 
-`status` must start quickly, so whatever needs a Run is imported late.
+As in kubectl, a missing object does not stop the others. `status` must start quickly, so whatever
+needs a Context is imported late.
 """
 
 from collections.abc import Sequence
@@ -12,11 +13,11 @@ from rollsure.cluster.protocol import ApiError, Cluster, Query, Resource
 from rollsure.core import objects, selectors
 from rollsure.core.errors import ForbiddenError, InputError, RollsureError
 from rollsure.core.objects import Object, Ref
+from rollsure.operations import select
 from rollsure.operations.concurrency import each
 
 if TYPE_CHECKING:
     from rollsure.core.manifest import Manifest
-    from rollsure.operations.context import Context
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,10 @@ class Targets:
     manifests: Sequence["Manifest"] = ()
     required_namespace: str | None = None
     """A manifest that names another namespace is an error."""
+
+    @property
+    def has_only_kinds(self) -> bool:
+        return select.has_only_kinds(self.arguments)
 
 
 @dataclass(slots=True)
@@ -45,19 +50,13 @@ async def find(cluster: Cluster, targets: Targets) -> Matches:
     _check(targets)
     if targets.manifests:
         return await _read(cluster, await _of_manifests(cluster, targets))
-    first, *names = targets.arguments
-    if "/" in first:
-        pairs = [argument.split("/") for argument in targets.arguments]
-    else:
-        pairs = [[kind, name] for kind in first.split(",") for name in names or [""]]
+    pairs = select.parse(targets.arguments)
     if targets.selector and pairs[0][1]:
         raise InputError("name cannot be provided when a selector is specified")
-    refs = []
-    for kind, name in pairs:
-        found = await _resource(cluster, kind)
-        refs.append(
-            Ref.to(found.api_version, found.kind, cluster.namespace * found.namespaced, name)
-        )
+    refs = [
+        select.ref_to(await _resource(cluster, kind), cluster.namespace, name)
+        for kind, name in pairs
+    ]
     if refs[0].name:
         return await _read(cluster, refs)
     queries = (Query(ref.api_version, ref.kind, ref.namespace, targets.selector) for ref in refs)
@@ -65,10 +64,11 @@ async def find(cluster: Cluster, targets: Targets) -> Matches:
 
 
 async def qualified(cluster: Cluster, ref: Ref) -> str:
-    """As the API server names an object: `deployments.apps "api"`."""
+    """Names an object as the API server does: `deployments.apps "api"`."""
     served = await cluster.resources(ref.api_version)
     plural = next((item.plural for item in served if item.kind == ref.kind), ref.kind)
-    return f'{plural}{"." * bool(ref.group)}{ref.group} "{ref.name}"'
+    resource = f"{plural}.{ref.group}" if ref.group else plural
+    return f'{resource} "{ref.name}"'
 
 
 def _check(targets: Targets) -> None:
@@ -80,7 +80,7 @@ def _check(targets: Targets) -> None:
         raise InputError("resource/name arguments cannot be provided when a path is specified")
     if "" in arguments:
         raise InputError("resource name may not be empty")
-    for argument in arguments if any("/" in item for item in arguments) else ():
+    for argument in select.malformed(arguments):
         if "/" not in argument:
             raise InputError(
                 "there is no need to specify a resource type as a separate argument when passing "
@@ -88,8 +88,7 @@ def _check(targets: Targets) -> None:
             )
         if argument.count("/") > 1:
             raise InputError("arguments in resource/name form may not have more than one slash")
-        if not all(argument.split("/")):
-            raise InputError("arguments in resource/name form must have a single resource and name")
+        raise InputError("arguments in resource/name form must have a single resource and name")
 
 
 async def _resource(cluster: Cluster, text: str) -> Resource:
@@ -100,28 +99,21 @@ async def _resource(cluster: Cluster, text: str) -> Resource:
             *item.short_names,
         ):
             return item
-    from rollsure.operations.select import resource_named
-
-    return await resource_named(_silent_run(cluster), text)
+    return await select.resource_named(cluster, text)
 
 
 async def _of_manifests(cluster: Cluster, targets: Targets) -> list[Ref]:
+    from rollsure.operations.context import Context
     from rollsure.operations.resolve import resolve
 
-    context, namespace = _silent_run(cluster), targets.required_namespace
+    # A new Context takes the server's warnings, and they must still reach the caller.
+    listener, context = cluster.on_warning, Context(cluster)
+    cluster.on_warning = listener
+    namespace = targets.required_namespace
     resolved = await resolve(context, targets.manifests, required_namespace=namespace)
     selector = selectors.parse(targets.selector)
     given = (item.object for item in resolved.manifests)
     return [Ref.of(obj) for obj in given if selectors.matches(selector, objects.labels(obj))]
-
-
-def _silent_run(cluster: Cluster) -> "Context":
-    from rollsure.operations.context import Context
-
-    # The server's warnings still go to the caller's run.
-    listener, context = cluster.on_warning, Context(cluster)
-    cluster.on_warning = listener
-    return context
 
 
 async def _read(cluster: Cluster, refs: Sequence[Ref]) -> Matches:

@@ -200,13 +200,8 @@ def _choose(known: list[Object], chosen: Selection, snapshot: Snapshot) -> list[
     if not chosen.arguments:
         refs = set(map(Ref.of, known))
         return [obj for obj in collect.matching(selector, snapshot) if Ref.of(obj) in refs]
-    first, *names = chosen.arguments
-    if any("/" in argument for argument in chosen.arguments):
-        pairs = [argument.partition("/")[::2] for argument in chosen.arguments]
-    else:
-        pairs = [(kind, name) for kind in first.split(",") for name in names or [""]]
     named = []
-    for kind, name in pairs:
+    for kind, name in select.parse(chosen.arguments):
         found = [o for o in known if name in ("", objects.name(o)) and _is_called(o, kind)]
         if not found:
             wanted = f"{kind}/{name}" if name else kind
