@@ -6,7 +6,7 @@
 Only what `__all__` names is public. Each name is imported when it is first used.
 """
 
-TYPE_CHECKING = False  # importing typing would cost more than all the rest
+TYPE_CHECKING = False  # Importing typing would take longer than all the rest.
 
 __all__ = [
     "Canary",
@@ -51,11 +51,11 @@ __all__ = [
     "why",
 ]
 
-# Where each lives, bar the modules and the blocking functions.
+# Where each name is defined, apart from the modules and the blocking functions.
 _HOMES = {
     "Canary": "api.release:Canary",
     "Cause": "core.causes:Cause",
-    "CheckResult": "api.checking:CheckResult",
+    "CheckResult": "operations.check:CheckResult",
     "FailedError": "operations.report:FailedError",
     "Finding": "checks.finding:Finding",
     "InputError": "core.errors:InputError",
@@ -76,7 +76,6 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from rollsure import aio, events
-    from rollsure.api.checking import CheckResult
     from rollsure.api.policy_file import load as load_policy
     from rollsure.api.release import Canary, Probe
     from rollsure.api.wrappers import (
@@ -104,6 +103,7 @@ if TYPE_CHECKING:
     from rollsure.core.causes import Cause
     from rollsure.core.errors import InputError, LockHeldError, RollsureError, UnreachableError
     from rollsure.core.version import __version__
+    from rollsure.operations.check import CheckResult
     from rollsure.operations.plan.rehearse import Rehearsal
     from rollsure.operations.plan.result import Plan
     from rollsure.operations.policy import RolloutPolicy

@@ -1,6 +1,6 @@
 """The async form of each function in `rollsure`, with the same arguments and results."""
 
-from rollsure.api import inspect, release, rollout
+from rollsure.api import edits, inspect, release, rollout
 from rollsure.api.wrappers import public
 
 __all__ = [
@@ -40,7 +40,7 @@ undo = public(rollout.undo)
 pause = public(rollout.pause)
 resume = public(rollout.resume)
 restart = public(rollout.restart)
-set_image = public(rollout.set_image)
-set_env = public(rollout.set_env)
-set_resources = public(rollout.set_resources)
-scale = public(rollout.scale)
+set_image = public(edits.set_image)
+set_env = public(edits.set_env)
+set_resources = public(edits.set_resources)
+scale = public(edits.scale)

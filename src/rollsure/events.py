@@ -1,4 +1,4 @@
-"""What `on_event` is given. Skip the kinds that you do not know: more may be added."""
+"""The events that `on_event` receives. Skip any kind that you do not know: more may be added."""
 
 from rollsure.operations.events import (
     Checked,

@@ -12,7 +12,7 @@ from tests.builders import config_map, secret, workload
 
 
 def names(given, **how):
-    return [item.object["metadata"]["name"] for item in inputs.read(given, **how)]
+    return [item.object["metadata"]["name"] for item in inputs.load(given, **how)]
 
 
 def test_paths_text_and_objects_make_one_release(repository):
@@ -29,12 +29,12 @@ def test_paths_text_and_objects_make_one_release(repository):
 )
 def test_a_render_that_came_to_nothing_is_refused(given):
     with pytest.raises(rollsure.InputError):
-        inputs.read(given)
+        inputs.load(given)
 
 
 def test_an_object_given_in_two_forms_is_refused():
     with pytest.raises(rollsure.InputError, match="settings"):
-        inputs.read([config_map(), yaml.dump(config_map())])
+        inputs.load([config_map(), yaml.dump(config_map())])
 
 
 def test_broken_text_is_not_quoted():

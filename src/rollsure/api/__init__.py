@@ -1,1 +1,1 @@
-"""rollsure as a library: connects to a cluster, reads manifests, and runs an operation."""
+"""The Python API, which the command line also uses: it connects, reads manifests and runs."""

@@ -1,14 +1,15 @@
-"""What a caller tells the embedded cluster to take for granted."""
+"""What `--assume` and `--nodes` tell the embedded cluster about images and nodes."""
 
 from collections.abc import Iterable, Sequence
 
+from rollsure.api.client import several
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import durations, kinds, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, Ref, namespace
-from rollsure.embedded import nodes as node_descriptions
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.cluster import EmbeddedCluster
+from rollsure.embedded.nodes import parse
 
 _BEHAVIOURS = {"missing": "is missing", "crashes": "crashes", "never-ready": "is never ready"}
 
@@ -17,8 +18,8 @@ class Pretence:
     """`assume` and `nodes` are written as on the command line."""
 
     def __init__(self, assume: Sequence[str] = (), nodes: Sequence[str] = ()) -> None:
-        self.assumptions = [Assumption.parse(text) for text in _several(assume)]
-        self.nodes = node_descriptions.parse(*_several(nodes)) or None
+        self.assumptions = [Assumption.parse(text) for text in several(assume)]
+        self.nodes = parse(*several(nodes)) or None
 
     def refuse_nodes(self) -> None:
         if self.nodes:
@@ -44,7 +45,7 @@ class Pretence:
 
 
 async def make_way(cluster: EmbeddedCluster, objects: Sequence[Object]) -> list[str]:
-    """Adds the kinds and namespaces that the objects need and do not bring; returns the latter."""
+    """Adds the missing kinds and namespaces that the objects need. Returns those namespaces."""
     cluster.serve(objects)
     held = set(map(Ref.of, objects))
     made = []
@@ -70,7 +71,3 @@ def images(objects: Iterable[Object]) -> set[str]:
 
 def _starts_in(assumption: Assumption) -> str:
     return f"starts in {durations.to_text(assumption.seconds)}"
-
-
-def _several(texts: Sequence[str]) -> Sequence[str]:
-    return [texts] if isinstance(texts, str) else texts

@@ -1,19 +1,39 @@
-"""What every function of the API takes: which cluster, the policy, and who listens."""
+"""The options that every function of the API takes: the cluster, the policy and the listener."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
-from rollsure.cluster.protocol import Cluster
+from rollsure.core.errors import InputError
+
+if TYPE_CHECKING:
+    from rollsure.cluster.protocol import Cluster
+    from rollsure.operations.events import Event
+    from rollsure.operations.options import DeployOptions
+    from rollsure.operations.policy import RolloutPolicy
+    from rollsure.operations.report import Report
+
+
+class CommonOptions(TypedDict, total=False):
+    """An option that is left out has the same default as on the command line."""
+
+    namespace: str | None
+    context: str | None
+    kubeconfig: str | os.PathLike[str] | None
+    as_user: str | None
+    as_groups: Sequence[str]
+    policy: RolloutPolicy | None
+    on_event: Callable[[Event], object] | None
+    _cluster: Cluster | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Connection:
-    """Whatever is left out is found as kubectl finds it."""
+    """Which cluster to use, and as whom. Whatever is left out is found as kubectl finds it."""
 
     kubeconfig: str | None = None
     context: str | None = None
@@ -32,44 +52,35 @@ class Connection:
             as_groups=self.as_groups,
         )
 
+    def common_options(
+        self,
+        cluster: Cluster | None,
+        policy: RolloutPolicy | None,
+        on_event: Callable[[Event], object] | None = None,
+    ) -> CommonOptions:
+        """Returns the options for a call that uses a cluster which is already open, or none."""
+        return CommonOptions(
+            namespace=self.namespace,
+            context=self.context,
+            kubeconfig=self.kubeconfig,
+            policy=policy,
+            on_event=on_event,
+            _cluster=cluster,
+        )
 
-if TYPE_CHECKING:
-    from rollsure.cluster.protocol import Cluster
-    from rollsure.operations.events import Event
-    from rollsure.operations.policy import RolloutPolicy
+    def required_namespace(self, allow_others: bool) -> str | None:
+        return None if allow_others else self.namespace
 
+    def deploy_options(self, allow_other_namespaces: bool, **fields: Any) -> DeployOptions:
+        from rollsure.operations.options import DeployOptions
 
-class CommonOptions(TypedDict, total=False):
-    """Whatever is left out is found as the command line finds it."""
-
-    namespace: str | None
-    context: str | None
-    kubeconfig: str | os.PathLike[str] | None
-    as_user: str | None
-    as_groups: Sequence[str]
-    policy: RolloutPolicy | None
-    on_event: Callable[[Event], object] | None
-    _cluster: Cluster | None
-
-
-def within(
-    cluster: Cluster | None,
-    connection: Connection,
-    policy: RolloutPolicy | None = None,
-    on_event: Callable[[Event], object] | None = None,
-) -> CommonOptions:
-    """For the command line, which opens the cluster itself to show progress and take signals."""
-    return CommonOptions(
-        namespace=connection.namespace,
-        context=connection.context,
-        kubeconfig=connection.kubeconfig,
-        policy=policy,
-        on_event=on_event,
-        _cluster=cluster,
-    )
+        required = self.required_namespace(allow_other_namespaces)
+        return DeployOptions(required_namespace=required, **fields)
 
 
 class Client:
+    """One call's common options, with their defaults filled in."""
+
     def __init__(self, common: CommonOptions) -> None:
         kubeconfig = common.get("kubeconfig")
         self._common = common
@@ -94,15 +105,32 @@ class Client:
         if (listener := self._common.get("on_event")) is not None:
             listener(event)
 
-    def required_namespace(self, allow_others: bool) -> str | None:
-        return None if allow_others else self.connection.namespace
+
+def interrupted_report(exit_code: int) -> Report:
+    """Returns the report of a call that a signal stopped before its operation began."""
+    from rollsure.operations.context import INTERRUPTED
+    from rollsure.operations.report import Report
+
+    return Report(verdict="unknown", exit_code=exit_code, cause=INTERRUPTED)
 
 
 def several(texts: str | Sequence[str]) -> tuple[str, ...]:
-    """One string is one item, and not its letters."""
+    """Treats a single string as one item, and not as a sequence of letters."""
     return (texts,) if isinstance(texts, str) else tuple(texts)
 
 
 def arguments(objects: str | Sequence[str]) -> tuple[str, ...]:
-    """`"deployment api"` is two, as in a shell. An empty one stays, to be refused."""
+    """Splits `"deployment api"` as a shell does. An empty string stays, so that it is refused."""
     return tuple(word for text in several(objects) for word in text.split() or [""])
+
+
+def pairs(given: Mapping[str, str], name: str) -> list[str]:
+    """Turns a dict into KEY=VALUE items. An error never quotes a value: it may be a password."""
+    if not isinstance(given, Mapping):
+        raise InputError(f"{name} must be a dict, not {type(given).__name__}")
+    for key, value in given.items():
+        if not isinstance(key, str) or "=" in key:
+            raise InputError(f"{name}: each key must be a name, with no = in it")
+        if not isinstance(value, str):
+            raise InputError(f"{name}: {key} must be a string, not {type(value).__name__}")
+    return [f"{key}={value}" for key, value in given.items()]

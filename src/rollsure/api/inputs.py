@@ -1,22 +1,24 @@
-"""Whatever a caller gives as manifests: paths, rendered text, and objects."""
+"""Reads whatever a caller gives as manifests: paths, rendered text and objects."""
 
+import asyncio
 import io
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
+from rollsure.changes import images
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.manifests import convert, validate
-from rollsure.manifests.read import read as read_files
+from rollsure.manifests.read import read
 from rollsure.operations import resolve
 
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
 class _Model(Protocol):
-    """The official client's, lightkube's or kr8s's."""
+    """A model of the official client, lightkube or kr8s."""
 
     def to_dict(self) -> Any: ...
 
@@ -37,22 +39,26 @@ _One: TypeAlias = (
 Manifests: TypeAlias = _One | Iterable[_One]
 
 
-def read(given: Manifests, *, recursive: bool = False, may_vary: bool = False) -> list[Manifest]:
-    """Validated. Manifests that the command line has read already are taken as they are."""
+async def load_in_thread(given: Manifests, **how: bool) -> list[Manifest]:
+    """Files and Kustomize are slow, and the event loop may be the caller's."""
+    return await asyncio.to_thread(load, given, **how)
+
+
+def load(given: Manifests, *, recursive: bool = False, may_vary: bool = False) -> list[Manifest]:
+    """Returns validated manifests. Those that were loaded already are returned as they are."""
     items = _items(given)
     if items and all(isinstance(item, Manifest) for item in items):
         return items
     if not items:
         raise InputError("there are no manifests", fix="Check the step that makes them.")
     paths = [os.fspath(item) for item in items if _is_path(item)]
-    built = list(filter(is_kustomization, paths))
     texts = [item for item in items if isinstance(item, str | bytes) and not _is_path(item)]
     others = [item for item in items if not isinstance(item, str | bytes | os.PathLike)]
     parts = []
     if paths:
-        plain = [path for path in paths if path not in built]
-        parts.append(read_files(plain, recursive=recursive, kustomize=built, may_vary=may_vary))
-    parts += [read_files(["-"], stdin=_stream(text)) for text in texts]
+        plain, built = _split_kustomizations(paths)
+        parts.append(read(plain, recursive=recursive, kustomize=built, may_vary=may_vary))
+    parts += [read(["-"], stdin=_stream(text)) for text in texts]
     if others:
         parts.append(convert.from_objects(others))
     found = [manifest for part in parts for manifest in part]
@@ -62,7 +68,32 @@ def read(given: Manifests, *, recursive: bool = False, may_vary: bool = False) -
     return found
 
 
-def is_kustomization(path: str) -> bool:
+def load_files(
+    paths: Sequence[str], kustomize: Sequence[str], *, recursive: bool, may_vary: bool = False
+) -> list[Manifest]:
+    """Returns the validated manifests that `-f` and `-k` name. `-` is standard input."""
+    found = read(paths, recursive=recursive, kustomize=kustomize, may_vary=may_vary)
+    resolve.validate(found)
+    return found
+
+
+def load_paths(paths: Sequence[str], *, recursive: bool) -> list[Manifest]:
+    """This is for paths that have no `-k`. A folder that holds a kustomization is built."""
+    return load_files(*_split_kustomizations(paths), recursive=recursive)
+
+
+def parse_images(items: Sequence[str]) -> dict[str, str]:
+    """Turns the NAME=REF items of `--image` into the `images` argument of `deploy`."""
+    return images.parse(items)
+
+
+def _split_kustomizations(paths: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Returns the plain paths, and the folders that Kustomize must build."""
+    built = list(filter(_is_kustomization, paths))
+    return [path for path in paths if path not in built], built
+
+
+def _is_kustomization(path: str) -> bool:
     try:
         files = [Path(path, name) for name in _KUSTOMIZATIONS]
         # Flux's Kustomization is an object, and is often saved under the same name.
@@ -87,19 +118,19 @@ def _items(given: Any) -> list[Any]:
         return [] if given is None else [given]
     items = list(given)
     for index, item in enumerate(items):
-        # A part that came to nothing must not look like a smaller release, and prune the rest.
+        # An empty part must not look like a smaller release, or the rest would be pruned.
         if isinstance(item, list | tuple) and not item:
             raise InputError(f"item {index + 1} of the manifests is empty", fix="Leave it out.")
     return [
         inner
         for item in items
         for inner in (item if isinstance(item, list | tuple) else [item])
-        if inner is not None  # yaml.safe_load_all gives None for an empty document
+        if inner is not None  # yaml.safe_load_all gives None for an empty document.
     ]
 
 
 def _is_path(item: object) -> bool:
-    """Text is never taken for a path, since an error would quote it, and it may be a Secret."""
+    """YAML text must never count as a path: an error would quote it, and it may be a Secret."""
     if isinstance(item, str):
         return "\n" not in item and not item.lstrip().startswith(("{", "[{"))
     return isinstance(item, os.PathLike)

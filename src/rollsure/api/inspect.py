@@ -1,20 +1,27 @@
-"""What changes no cluster: check, why, plan and rehearse. Each imports its operation late."""
+"""The functions that change no cluster: check, why, plan and rehearse.
+
+Each imports its operation late. Their slow parts run in a thread. The command line calls those
+parts directly, because Ctrl-C cannot stop a thread.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Unpack
 
-from rollsure.api.client import Client, CommonOptions, arguments, several
-from rollsure.api.release import pairs, read
+from rollsure.api.client import Client, CommonOptions, arguments, pairs, several
 
 if TYPE_CHECKING:
-    from rollsure.api.checking import CheckResult
+    from rollsure.api.assumptions import Pretence
     from rollsure.api.inputs import Manifests
+    from rollsure.core.manifest import Manifest
+    from rollsure.operations.check import CheckResult
     from rollsure.operations.events import Event
+    from rollsure.operations.options import DeployOptions
     from rollsure.operations.plan.rehearse import Rehearsal
     from rollsure.operations.plan.result import Plan
     from rollsure.operations.why.result import Survey
@@ -27,21 +34,22 @@ async def check(
     live: bool = False,
     **common: Unpack[CommonOptions],
 ) -> CheckResult:
-    """Find what will lose requests, stall a rollout or leave no way back.
+    """Find what will lose requests, stall a rollout or make a rollback impossible.
 
     It reads a cluster only with `live`.
     """
-    from rollsure.api.checking import examine
+    from rollsure.api import inputs
+    from rollsure.manifests.read import variants
+    from rollsure.operations.check import check, read_live
 
-    client, found = Client(common), await read(manifests, recursive=recursive, may_vary=True)
+    client = Client(common)
+    found = await inputs.load_in_thread(manifests, recursive=recursive, may_vary=True)
     namespace, policy, state = client.connection.namespace or "default", client.policy(), None
     if live:
-        from rollsure.operations.check import read_live
-
         async with client.open() as cluster:
             namespace = cluster.namespace
             state = await read_live(cluster, found, namespace)
-    return await asyncio.to_thread(examine, found, namespace, policy, state)
+    return await asyncio.to_thread(lambda: check(variants(found), namespace, policy, state))
 
 
 async def why(
@@ -56,25 +64,38 @@ async def why(
 
     With `dump`, it reads saved `kubectl get -o yaml` output or a bundle, and no cluster.
     """
-    from rollsure.api.aiming import aimed
-    from rollsure.operations.select import Selection
-
-    client, chosen = Client(common), Selection(arguments(objects), selector, all_namespaces)
-    policy = client.policy()
+    named = arguments(objects)
     if dump is not None:
-        from rollsure.manifests.read import read_dump
-        from rollsure.operations.why.dump import why_from
-
         paths = [dump] if isinstance(dump, str | os.PathLike) else dump
-        namespace = client.required_namespace(all_namespaces)
-        survey = await asyncio.to_thread(
-            lambda: why_from(read_dump(paths), chosen, namespace=namespace, policy=policy)
+        return await asyncio.to_thread(
+            why_from_dump, paths, named, selector, all_namespaces, **common
         )
-        return aimed(survey, client.connection)
-    from rollsure.operations.why.live import why
+    from rollsure.operations.select import Selection
+    from rollsure.operations.why import live, result
 
+    client, chosen = Client(common), Selection(named, selector, all_namespaces)
+    policy, connection = client.policy(), client.connection
     async with client.open() as cluster:
-        return aimed(await why(cluster, chosen, policy=policy, emit=client.emit), client.connection)
+        survey = await live.why(cluster, chosen, policy=policy, emit=client.emit)
+    return result.for_cluster(survey, connection.kubeconfig, connection.context)
+
+
+def why_from_dump(
+    paths: Sequence[str | os.PathLike[str]],
+    objects: Sequence[str],
+    selector: str,
+    all_namespaces: bool,
+    **common: Unpack[CommonOptions],
+) -> Survey:
+    from rollsure.manifests.read import read_dump
+    from rollsure.operations.select import Selection
+    from rollsure.operations.why import dump, result
+
+    client, chosen = Client(common), Selection(objects, selector, all_namespaces)
+    policy, connection = client.policy(), client.connection
+    namespace = connection.required_namespace(all_namespaces)
+    survey = dump.why_from(read_dump(paths), chosen, namespace=namespace, policy=policy)
+    return result.for_cluster(survey, connection.kubeconfig, connection.context)
 
 
 async def plan(
@@ -95,35 +116,49 @@ async def plan(
 
     It reads the live cluster, unless `old` gives the manifests that are deployed now.
     """
-    from rollsure.api import plan as planning
+    from rollsure.api import inputs
     from rollsure.api.assumptions import Pretence
-    from rollsure.operations.options import DeployOptions
+    from rollsure.api.plan import plan
 
-    client, wanted = Client(common), await read(manifests, recursive=recursive)
+    client, wanted = Client(common), await inputs.load_in_thread(manifests, recursive=recursive)
     policy, assumed = client.policy(), pairs(assume or {}, "assume")
-    options = DeployOptions(
+    options = client.connection.deploy_options(
+        allow_other_namespaces,
         release=release,
-        required_namespace=client.required_namespace(allow_other_namespaces),
         prune=prune,
         adopt=adopt,
         force_conflicts=force_conflicts,
     )
     if old is not None:
         return await asyncio.to_thread(
-            planning.plan,
+            plan,
             wanted,
-            old=await read(old, recursive=recursive),
+            old=await inputs.load_in_thread(old, recursive=recursive),
             connection=client.connection,
             assume=assumed,
             nodes=several(nodes),
             options=options,
             policy=policy,
         )
-    pretence = Pretence(assumed, several(nodes))
-    pretence.refuse_nodes()
+    assumptions = Pretence(assumed, several(nodes))
+    assumptions.refuse_nodes()
+    common["policy"] = policy
+    return await asyncio.to_thread(await prepare_live_plan(wanted, options, assumptions, **common))
+
+
+async def prepare_live_plan(
+    manifests: Sequence[Manifest],
+    options: DeployOptions,
+    assumptions: Pretence,
+    **common: Unpack[CommonOptions],
+) -> Callable[[], Plan]:
+    """Reads the cluster, and returns the simulation. Call that outside any event loop."""
+    from rollsure.api.plan import conclude, survey
+
+    client = Client(common)
     async with client.open() as cluster:
-        survey = await planning.survey(cluster, wanted, options=options, policy=policy)
-    return await asyncio.to_thread(planning.conclude, survey, pretence)
+        found = await survey(cluster, manifests, options=options, policy=client.policy())
+    return partial(conclude, found, assumptions)
 
 
 async def rehearse(
@@ -138,26 +173,27 @@ async def rehearse(
     **common: Unpack[CommonOptions],
 ) -> Rehearsal:
     """Deploy each version in turn on a cluster in memory. No container runs; time is virtual."""
-    from rollsure.api.inputs import name_of
+    from rollsure.api.inputs import load_in_thread, name_of
     from rollsure.api.rehearse import rehearse
-    from rollsure.operations.options import DeployOptions
     from rollsure.operations.plan.rehearse import Version
 
     client, loop = Client(common), asyncio.get_running_loop()
     named = [
-        Version(name_of(given, f"version {number}"), await read(given, recursive=recursive))
+        Version(
+            name_of(given, f"version {number}"), await load_in_thread(given, recursive=recursive)
+        )
         for number, given in enumerate(versions, 1)
     ]
 
-    def tell(event: Event) -> None:
-        with suppress(Exception):  # as in a real run, a listener's fault stops nothing
+    def notify(event: Event) -> None:
+        with suppress(Exception):  # As in a real run, a listener's error stops nothing.
             client.emit(event)
 
     def relay(event: Event) -> None:
-        loop.call_soon_threadsafe(tell, event)
+        loop.call_soon_threadsafe(notify, event)
 
-    required = client.required_namespace(allow_other_namespaces)
-    # Virtual time needs a loop, and so a thread, of its own.
+    options = client.connection.deploy_options(allow_other_namespaces, release=release, prune=prune)
+    # Virtual time needs its own event loop, and so its own thread.
     return await asyncio.to_thread(
         rehearse,
         named,
@@ -165,7 +201,7 @@ async def rehearse(
         assume=pairs(assume or {}, "assume"),
         nodes=several(nodes),
         keep_going=keep_going,
-        options=DeployOptions(release=release, prune=prune, required_namespace=required),
+        options=options,
         policy=client.policy(),
         emit=relay,
     )

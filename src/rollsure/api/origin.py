@@ -1,5 +1,6 @@
-"""Who is deploying which commit, from the CI environment or from git."""
+"""Finds out who is deploying which commit, from the CI environment or from git."""
 
+import asyncio
 import getpass
 import os
 import socket
@@ -36,10 +37,15 @@ _COMMIT = (
 _SUBJECT = ("CI_COMMIT_TITLE", "BUILDKITE_MESSAGE", "BUILD_SOURCEVERSIONMESSAGE")
 
 
+async def detect_in_thread(*, near: str = "", change_cause: str | None = None) -> Origin:
+    """git is slow, and the event loop may be the caller's."""
+    return await asyncio.to_thread(detect, near=near, change_cause=change_cause)
+
+
 def detect(
     *, near: str = "", change_cause: str | None = None, environ: Mapping[str, str] = os.environ
 ) -> Origin:
-    """`near`: a manifest's path, whose repository is preferred to the working directory's."""
+    """`near` is a manifest's path. Its repository is tried before the working directory's."""
 
     def first(names: tuple[str, ...]) -> str:
         return next((environ[name] for name in names if environ.get(name)), "")
@@ -63,7 +69,7 @@ def detect(
 
 
 def _folder(near: str) -> Path:
-    # Unlike pathlib's, these never raise.
+    # Unlike pathlib's checks, these never raise.
     if os.path.isfile(near):  # noqa: PTH113
         return Path(near).parent
     return Path(near) if os.path.isdir(near) else Path()  # noqa: PTH112
@@ -94,5 +100,5 @@ def _login() -> str:
 
 
 def _valid(text: str) -> str:
-    """The environment may hold bytes that are no text."""
+    """The environment may hold bytes that are not valid text."""
     return text.encode(errors="replace").decode()

@@ -1,20 +1,22 @@
-"""Finds the team's policy file, and lays flags over it."""
+"""Finds the team's policy file, applies flags over it, and lists the settings in force."""
 
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from rollsure.core import text
+from rollsure.core import causes, text
 from rollsure.core.errors import InputError
-from rollsure.operations.policy import RolloutPolicy
+from rollsure.core.objects import Object
+from rollsure.operations.policy import READERS, RolloutPolicy
 
 VARIABLE = "ROLLSURE_POLICY"
 _NAMES = ("rollsure.toml", ".rollsure.toml", "pyproject.toml")
 _REPOSITORY_MARKS = (".git", ".hg", ".jj")
 _LARGEST = 2**20
-# Most pyproject.toml files say nothing of us, and their faults are not ours to report.
+# A pyproject.toml that does not mention rollsure is not parsed, so its errors are not reported.
 _MENTION = re.compile(rb"""tool\W{1,5}rollsure|^\s*["']?rollsure["']?\s*(\.|=\s*\{)""", re.M)
 
 
@@ -32,12 +34,18 @@ class PolicyFile(NamedTuple):
 
 
 def load(path: str | os.PathLike[str] | None = None) -> RolloutPolicy:
-    """The policy in that file; with none, in the one that the command line would use."""
+    """Returns the policy in that file. The default is the file that the command line would use."""
     return combine(find(path).settings)
 
 
+def load_with_patience(items: Sequence[str]) -> RolloutPolicy:
+    """Returns the default file's policy, with those CODE=DURATION items added."""
+    policy = load()
+    return replace(policy, patience={**policy.patience, **causes.parse_patience(items)})
+
+
 def find(path: str | os.PathLike[str] | None = None) -> PolicyFile:
-    """An empty PolicyFile where none is named and none is found."""
+    """Returns an empty PolicyFile if no file is named and none is found."""
     if named := os.fspath(path or os.environ.get(VARIABLE, "")):
         found = _parse(named, _read(named))
         if found is None:
@@ -51,8 +59,24 @@ def find(path: str | os.PathLike[str] | None = None) -> PolicyFile:
     return PolicyFile()
 
 
+def flag_setting(name: str, value: Any, flag: str) -> Setting:
+    """Checks a flag's value for that field of the policy."""
+    try:
+        checked = READERS[name](causes.parse_patience(value) if name == "patience" else value)
+    except InputError as error:
+        raise InputError(f"{flag}: {error.summary}", fix=error.fix) from None
+    return Setting(name, checked, flag)
+
+
+def check_names() -> list[str]:
+    """Returns the names of the checks that a policy can ignore."""
+    from rollsure.checks.run import RULES
+
+    return [rule.name for rule in RULES]
+
+
 def overlay(settings: Iterable[Setting], flags: Iterable[Setting]) -> list[Setting]:
-    """Flags come last, and so win. `--timeout` also sets aside the narrower timeouts."""
+    """Flags come last, and so win. `--timeout` also clears the create and update timeouts."""
     flags = list(flags)
     narrower = [
         Setting(name, None, flag.source)
@@ -75,9 +99,39 @@ def combine(settings: Iterable[Setting]) -> RolloutPolicy:
     return RolloutPolicy(**values)
 
 
-# os.path throughout: pathlib is slow to load, and every command comes this way.
+def in_force(settings: Sequence[Setting]) -> Iterator[tuple[str, Any, str]]:
+    """Yields a key, value and source for each field, or for each item if it is a collection."""
+    policy = combine(settings)
+    for field in READERS:
+        name, own = field.replace("_", "-"), [one for one in settings if one.name == field]
+        if field == "patience":
+            latest = {code: (one.value[code], one.source) for one in own for code in one.value}
+            rows = [(f"{name}.{code}", *row) for code, row in latest.items()]
+        elif field == "ignore_checks":
+            sources = {check: one.source for one in own for check in sorted(one.value)}
+            rows = [(name, check, source) for check, source in sources.items()]
+        elif field == "kinds":
+            rules = [(rule, one.source) for one in own for rule in one.value]
+            rows = [(name, f"{rule.kind}.{rule.group}", source) for rule, source in rules]
+        else:
+            rows = [(name, getattr(policy, field), own[-1].source if own else "default")]
+        yield from rows or [(name, None, "default")]
+
+
+def to_json(file: PolicyFile, settings: Sequence[Setting]) -> Object:
+    from rollsure.operations.report import SCHEMA
+
+    rows = in_force(settings)
+    listed = [{"name": name, "value": value, "source": source} for name, value, source in rows]
+    return {"schema": SCHEMA, "file": file.name or None, "settings": listed}
+
+
+# These use os.path, because pathlib is slow to load and nearly every command runs them.
 def _candidates() -> Iterator[str]:
-    """Nearest first, up to the repository's root. A folder open to all, like /tmp, ends it too."""
+    """Yields the possible files, nearest first.
+
+    The search ends at the repository's root, or below a folder that is open to all, like /tmp.
+    """
     folder = ""
     while True:
         names = (os.path.join(folder, name) for name in _NAMES)

@@ -1,4 +1,4 @@
-"""The keys of a policy file, in each of their spellings."""
+"""Parses a policy file: the TOML, each spelling of each key, and the line that it is on."""
 
 import re
 import tomllib
@@ -14,7 +14,7 @@ from rollsure.operations.policy import READERS, TIMES
 KeyPath = tuple[str | int, ...]
 
 # The first pattern that the faulty line matches gives the fix.
-_SLIPS = (
+_MISTAKES = (
     (r"[\u2018\u2019\u201c\u201d]", "Use straight quotes, not typographic ones."),
     (r"^\s*```", "Remove the Markdown fence around the text."),
     (r"[\u200b-\u200d\u2060\ufeff]", "The line holds an invisible character: type it again."),
@@ -24,63 +24,7 @@ _SLIPS = (
 )
 
 
-def parse(text: str, name: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except RecursionError:
-        raise InputError(f"{name}: nested too deeply", fix="Flatten it.") from None
-    except ValueError as error:
-        lines = text.rstrip().split("\n")
-        problem, _, place = str(error).partition(" (at ")
-        found = re.match(r"line (\d+)", place)
-        number = min(int(found[1]), len(lines)) if found else len(lines)
-        fixes = (fix for pattern, fix in _SLIPS if re.search(pattern, lines[number - 1]))
-        is_repeat = "overwrite" in problem or "twice" in problem
-        raise InputError(
-            f"{name}:{number}: this is not TOML: {problem[:1].lower()}{problem[1:]}",
-            fix="Set each key and table once." if is_repeat else next(fixes, "Check that line."),
-        ) from None
-
-
-def key_lines(text: str) -> dict[KeyPath, int]:
-    """tomllib keeps no positions, so each statement of a valid text is parsed on its own."""
-    lines: dict[KeyPath, int] = {}
-    entries: Counter[KeyPath] = Counter()
-    table: KeyPath = ()
-    for number, statement, parsed in _statements(text):
-        paths = list(_paths(parsed))
-        if statement.startswith("["):
-            lines = dict.fromkeys(paths, number) | lines
-            table = paths[-1]
-            if statement.startswith("[["):
-                entries[table[:-1]] += 1
-                table = (*table[:-1], entries[table[:-1]] - 1)
-            lines.setdefault(table, number)
-        else:
-            for path in paths:
-                lines.setdefault((*table, *path), number)
-    return lines
-
-
-def _statements(text: str) -> Iterator[tuple[int, str, dict[str, Any]]]:
-    start, statement = 1, ""
-    for number, line in enumerate(text.split("\n"), 1):
-        statement += f"{line}\n"
-        try:
-            yield start, statement.lstrip(), tomllib.loads(statement)
-        except tomllib.TOMLDecodeError:
-            continue
-        start, statement = number + 1, ""
-
-
-def _paths(value: object) -> Iterator[KeyPath]:
-    if isinstance(value, dict | list):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield (key,)
-            yield from ((key, *path) for path in _paths(inner))
-
-
-# Each key, with the tables around it, and the field of RolloutPolicy that it sets.
+# This maps each key, with its table, to the field of RolloutPolicy that it sets.
 _FIELDS = {name.replace("_", "-"): name for name in READERS} | {
     "ignore-check": "ignore_checks",
     "checks.ignore": "ignore_checks",
@@ -111,8 +55,8 @@ _HINTS = {
 
 
 def read(text: str, name: str, *, is_shared: bool) -> list[tuple[str, Any, str]] | None:
-    """Each field with its value and `file:line`. None for a shared file with no table of ours."""
-    document = parse(text, name)
+    """Returns each field, value and `file:line`, or None for a shared file without our table."""
+    document = _parse(text, name)
     tool = document.get("tool")
     root: KeyPath = ()
     if isinstance(tool, dict) and "rollsure" in tool:
@@ -121,13 +65,13 @@ def read(text: str, name: str, *, is_shared: bool) -> list[tuple[str, Any, str]]
         return None
     elif "rollsure" in document:
         root, inner = ("rollsure",), document["rollsure"]
-    reader = _KeyReader(name, key_lines(text))
+    reader = _KeyReader(name, _key_lines(text))
     if not root:
         return list(reader.table(document, root))
     if not isinstance(inner, dict):
         header = ".".join(map(str, root))
         raise InputError(f"{reader.place(root)}: {header} is no table", fix=f"Write [{header}].")
-    # In a file named for another tool too, only keys of ours beside the table are a slip.
+    # Other tools may use this file too, so only our own keys are read outside our table.
     beside = {key: value for key, value in document.items() if _is_ours(key) and not is_shared}
     return [*reader.table(beside, ()), *reader.table(inner, root)]
 
@@ -152,7 +96,7 @@ class _KeyReader:
                 yield from self.table(value, here, f"{inner}.")
             elif field := _FIELDS.get(within + key):
                 for at, part in _parts(field, value, here):
-                    with self._blaming(at, written):
+                    with self._located(at, written):
                         yield field, self._read(field, part, at), self.place(at)
             else:
                 summary = f"{self.place(here)}: unknown key {within + written!r}"
@@ -171,7 +115,7 @@ class _KeyReader:
         return found
 
     @contextmanager
-    def _blaming(self, path: KeyPath, key: str) -> Iterator[None]:
+    def _located(self, path: KeyPath, key: str) -> Iterator[None]:
         try:
             yield
         except InputError as error:
@@ -224,3 +168,59 @@ def _suggest(key: str, within: str, value: Any) -> str:
         return words.did_you_mean(key, {*_TABLES, "patience"})
     known = {name.removeprefix(within) for name in _FIELDS if name.startswith(within)}
     return words.did_you_mean(key, {name.partition(".")[0] for name in known})
+
+
+def _parse(text: str, name: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise InputError(f"{name}: nested too deeply", fix="Flatten it.") from None
+    except ValueError as error:
+        lines = text.rstrip().split("\n")
+        problem, _, place = str(error).partition(" (at ")
+        found = re.match(r"line (\d+)", place)
+        number = min(int(found[1]), len(lines)) if found else len(lines)
+        fixes = (fix for pattern, fix in _MISTAKES if re.search(pattern, lines[number - 1]))
+        is_repeat = "overwrite" in problem or "twice" in problem
+        raise InputError(
+            f"{name}:{number}: this is not TOML: {problem[:1].lower()}{problem[1:]}",
+            fix="Set each key and table once." if is_repeat else next(fixes, "Check that line."),
+        ) from None
+
+
+def _key_lines(text: str) -> dict[KeyPath, int]:
+    """tomllib keeps no positions, so each statement of a valid text is parsed on its own."""
+    lines: dict[KeyPath, int] = {}
+    entries: Counter[KeyPath] = Counter()
+    table: KeyPath = ()
+    for number, statement, parsed in _statements(text):
+        paths = list(_paths(parsed))
+        if statement.startswith("["):
+            lines = dict.fromkeys(paths, number) | lines
+            table = paths[-1]
+            if statement.startswith("[["):
+                entries[table[:-1]] += 1
+                table = (*table[:-1], entries[table[:-1]] - 1)
+            lines.setdefault(table, number)
+        else:
+            for path in paths:
+                lines.setdefault((*table, *path), number)
+    return lines
+
+
+def _statements(text: str) -> Iterator[tuple[int, str, dict[str, Any]]]:
+    start, statement = 1, ""
+    for number, line in enumerate(text.split("\n"), 1):
+        statement += f"{line}\n"
+        try:
+            yield start, statement.lstrip(), tomllib.loads(statement)
+        except tomllib.TOMLDecodeError:
+            continue
+        start, statement = number + 1, ""
+
+
+def _paths(value: object) -> Iterator[KeyPath]:
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield (key,)
+            yield from ((key, *path) for path in _paths(inner))

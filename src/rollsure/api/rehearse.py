@@ -1,8 +1,9 @@
-"""The real deploy operation, on a cluster in memory."""
+"""`rehearse`: runs the real deploy operation on a cluster in memory."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from rollsure.api import inputs
 from rollsure.api.assumptions import Pretence, make_way
 from rollsure.changes import content
 from rollsure.core import words
@@ -18,9 +19,14 @@ from rollsure.operations.policy import RolloutPolicy
 from rollsure.readiness import directives
 from rollsure.readiness.assess import is_awaited
 
-# Time for old pods to exit, as it would pass between two real deploys.
+# These seconds let old pods exit, as they would between two real deploys.
 _PAUSE = 600.0
 _SKIP_AWAIT = ("metadata", "annotations", "rollsure/skip-await")
+
+
+def load_version(path: str, *, recursive: bool) -> Version:
+    name = "standard input" if path == "-" else path
+    return Version(name, inputs.load_paths([path], recursive=recursive))
 
 
 def rehearse(
@@ -35,12 +41,12 @@ def rehearse(
     emit: events.Emit | None = None,
     on_start: Callable[[Version], None] = lambda version: None,
 ) -> Rehearsal:
-    """Deploys each in turn, up to the first that fails. It runs an event loop of its own."""
+    """Deploys each version in turn, up to the first that fails. It runs its own event loop."""
     if not versions:
         raise InputError("there is nothing to rehearse", fix="Give at least one version.")
-    pretence = Pretence(assume, nodes)
+    given = Pretence(assume, nodes)
     cluster = EmbeddedCluster(
-        namespace=namespace or "default", nodes=pretence.nodes, assumptions=pretence.assumptions
+        namespace=namespace or "default", nodes=given.nodes, assumptions=given.assumptions
     )
     done: list[Rehearsed] = []
     namespaces: list[str] = []
@@ -60,20 +66,22 @@ def rehearse(
 
     clock.run(work())
     wanted = [item.object for version in versions for item in version.manifests]
-    told = pretence.about_images(wanted)
+    told = given.about_images(wanted)
     rest = f"every {'other ' if told else ''}image starts at once and works (see --assume)"
-    spaces = [f"these namespaces exist: {words.listing(namespaces)}"] * bool(namespaces)
+    assumed = [*told, rest, given.about_nodes()]
+    if namespaces:
+        assumed.append(f"these namespaces exist: {words.listing(namespaces)}")
     return Rehearsal(
         deploys=tuple(done),
         skipped=tuple(version.name for version in versions[len(done) :]),
-        assumed=(*told, rest, pretence.about_nodes(), *spaces),
-        unused=pretence.unused(wanted),
+        assumed=tuple(assumed),
+        unused=given.unused(wanted),
         not_modelled=tuple(sorted({obj["kind"] for obj in wanted if not is_modelled(obj)})),
     )
 
 
 def _awaitable(manifest: Manifest) -> Manifest:
-    """No controller here would ever give such an object a status."""
+    """Skips the wait for an object to which no embedded controller would give a status."""
     obj = manifest.object
     if is_modelled(obj) or not is_awaited(obj, directives.read_leniently(obj)):
         return manifest

@@ -1,16 +1,15 @@
-"""A whole release: deploy it, await it, take it back, delete it, and list its past.
+"""The functions for a whole release: deploy, wait, rollback, delete and releases.
 
-Each function imports its operation late, so that a command pays only for its own.
+Each function imports its operation late, so that a command loads only its own.
 """
 
 from __future__ import annotations
 
-import asyncio
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Unpack
 
-from rollsure.api.client import Client, CommonOptions, arguments
+from rollsure.api.client import Client, CommonOptions, arguments, pairs
 from rollsure.changes import canary
 from rollsure.core.errors import InputError
 from rollsure.operations import options
@@ -18,195 +17,11 @@ from rollsure.operations.policy import READERS, Duration
 
 if TYPE_CHECKING:
     from rollsure.api.inputs import Manifests
+    from rollsure.changes.kept import Kept
     from rollsure.core.manifest import Manifest
-    from rollsure.operations.delete import Consent
-    from rollsure.operations.options import Origin
+    from rollsure.core.objects import Object
     from rollsure.operations.release.list import ReleaseHistory
     from rollsure.operations.report import Report
-
-
-async def deploy(
-    manifests: Manifests,
-    *,
-    recursive: bool = False,
-    release: str | None = None,
-    images: Mapping[str, str] | None = None,
-    prune: bool = False,
-    adopt: bool = False,
-    force_conflicts: bool = False,
-    fail_on_drift: bool = False,
-    allow_other_namespaces: bool = False,
-    change_cause: str | None = None,
-    probe: Probe | None = None,
-    canary: Canary | None = None,
-    bundle: str | os.PathLike[str] | None = None,
-    **common: Unpack[CommonOptions],
-) -> Report:
-    """Apply manifests, await them, name the cause if they fail, and put back what was there."""
-    from rollsure.api import bundle_file
-    from rollsure.changes.images import override
-    from rollsure.operations.deploy.run import deploy
-    from rollsure.operations.options import DeployOptions
-
-    client = Client(common)
-    wanted = override(await read(manifests, recursive=recursive), pairs(images or {}, "images"))
-    on_failure = bundle_file.saver(bundle, wanted) if bundle else None
-    options = DeployOptions(
-        release=release,
-        required_namespace=client.required_namespace(allow_other_namespaces),
-        prune=prune,
-        adopt=adopt,
-        force_conflicts=force_conflicts,
-        fail_on_drift=fail_on_drift,
-        probe=probe,
-        canary=canary,
-        origin=await who(near=wanted[0].file, change_cause=change_cause),
-    )
-    async with client.open() as cluster:
-        return await deploy(
-            cluster,
-            wanted,
-            options=options,
-            policy=client.policy(),
-            emit=client.emit,
-            on_failure=on_failure,
-        )
-
-
-async def wait(
-    objects: str | Sequence[str] = (),
-    *,
-    selector: str = "",
-    all_namespaces: bool = False,
-    manifests: Manifests | None = None,
-    recursive: bool = False,
-    allow_other_namespaces: bool = False,
-    probe: Probe | None = None,
-    **common: Unpack[CommonOptions],
-) -> Report:
-    """Await what something else applied, and name the cause if it fails. It changes nothing."""
-    from rollsure.operations.select import Selection
-    from rollsure.operations.wait import wait
-
-    client, chosen = Client(common), Selection(arguments(objects), selector, all_namespaces)
-    if (manifests is not None) == bool(chosen.arguments or selector):
-        raise InputError(
-            "give either manifests, or objects or a selector",
-            fix='For example: wait("deploy/api"), or wait(manifests="k8s/").',
-        )
-    what = chosen if manifests is None else await read(manifests, recursive=recursive)
-    async with client.open() as cluster:
-        return await wait(
-            cluster,
-            what,
-            required_namespace=client.required_namespace(allow_other_namespaces),
-            probe=probe,
-            policy=client.policy(),
-            emit=client.emit,
-        )
-
-
-async def rollback(
-    release: str,
-    *,
-    to: int | None = None,
-    dry_run: bool = False,
-    force_conflicts: bool = False,
-    **common: Unpack[CommonOptions],
-) -> Report:
-    """Take a whole release back to its last good state, or to deploy `to`, and await it."""
-    from rollsure.operations.rollback.command import rollback
-
-    if to is not None and to < 1:
-        raise InputError(f"there is no deploy {to}", fix="Deploys are numbered from 1.")
-    client, origin = Client(common), await who()
-    async with client.open() as cluster:
-        return await rollback(
-            cluster,
-            release,
-            to=to,
-            dry_run=dry_run,
-            force_conflicts=force_conflicts,
-            origin=origin,
-            policy=client.policy(),
-            emit=client.emit,
-        )
-
-
-async def delete(
-    manifests: Manifests,
-    *,
-    recursive: bool = False,
-    delete_data: bool | None = None,
-    release: str | None = None,
-    adopt: bool = False,
-    dry_run: bool = False,
-    allow_other_namespaces: bool = False,
-    _ask: Consent | None = None,
-    **common: Unpack[CommonOptions],
-) -> Report:
-    """Delete what manifests name, in reverse order, and wait until it is gone.
-
-    Where that includes claims, namespaces or the like, `delete_data` must be True or False.
-    """
-    from rollsure.operations.delete import delete, refuse
-    from rollsure.operations.options import DeployOptions
-
-    client, doomed = Client(common), await read(manifests, recursive=recursive)
-    is_decided = delete_data is not None or dry_run
-    options = DeployOptions(
-        release=release,
-        required_namespace=client.required_namespace(allow_other_namespaces),
-        adopt=adopt,
-        origin=await who(),
-    )
-    async with client.open() as cluster:
-        return await delete(
-            cluster,
-            doomed,
-            consent=(lambda holding: delete_data is not False) if is_decided else _ask or refuse,
-            insists=delete_data is True,
-            dry_run=dry_run,
-            options=options,
-            policy=client.policy(),
-            emit=client.emit,
-        )
-
-
-async def releases(
-    name: str | None = None, *, all_namespaces: bool = False, **common: Unpack[CommonOptions]
-) -> list[ReleaseHistory]:
-    """Each release's deploys, oldest first, and who holds its lock."""
-    from rollsure.operations.release.list import releases
-
-    client = Client(common)
-    async with client.open() as cluster:
-        return await releases(cluster, name, all_namespaces=all_namespaces, emit=client.emit)
-
-
-async def read(manifests: Manifests, **how: bool) -> list[Manifest]:
-    """Files and Kustomize are slow, and the event loop may be the caller's."""
-    from rollsure.api import inputs
-
-    return await asyncio.to_thread(inputs.read, manifests, **how)
-
-
-async def who(*, near: str = "", change_cause: str | None = None) -> Origin:
-    from rollsure.api import origin
-
-    return await asyncio.to_thread(origin.detect, near=near, change_cause=change_cause)
-
-
-def pairs(given: Mapping[str, str], name: str) -> list[str]:
-    """As the command line writes them. A value is never quoted: it may be a password."""
-    if not isinstance(given, Mapping):
-        raise InputError(f"{name} must be a dict, not {type(given).__name__}")
-    for key, value in given.items():
-        if not isinstance(key, str) or "=" in key:
-            raise InputError(f"{name}: each key must be a name, with no = in it")
-        if not isinstance(value, str):
-            raise InputError(f"{name}: {key} must be a string, not {type(value).__name__}")
-    return [f"{key}={value}" for key, value in given.items()]
 
 
 _seconds = READERS["soak"]
@@ -243,3 +58,181 @@ class Canary(canary.Canary):
         if type(pods) is not int:
             raise InputError("a canary's pods must be a whole number")
         super().__init__(pods, _seconds(seconds))
+
+
+async def deploy(
+    manifests: Manifests,
+    *,
+    recursive: bool = False,
+    release: str | None = None,
+    images: Mapping[str, str] | None = None,
+    prune: bool = False,
+    adopt: bool = False,
+    force_conflicts: bool = False,
+    fail_on_drift: bool = False,
+    allow_other_namespaces: bool = False,
+    change_cause: str | None = None,
+    probe: Probe | None = None,
+    canary: Canary | None = None,
+    bundle: str | os.PathLike[str] | None = None,
+    **common: Unpack[CommonOptions],
+) -> Report:
+    """Apply manifests, await them, name the cause if they fail, and put back what was there."""
+    from rollsure.api import bundle_file, inputs, origin
+    from rollsure.changes.images import override
+    from rollsure.operations.deploy.run import deploy
+
+    client = Client(common)
+    found = await inputs.load_in_thread(manifests, recursive=recursive)
+    wanted = override(found, pairs(images or {}, "images"))
+    on_failure = bundle_file.saver(bundle, wanted) if bundle else None
+    options = client.connection.deploy_options(
+        allow_other_namespaces,
+        release=release,
+        prune=prune,
+        adopt=adopt,
+        force_conflicts=force_conflicts,
+        fail_on_drift=fail_on_drift,
+        probe=probe,
+        canary=canary,
+        origin=await origin.detect_in_thread(near=wanted[0].file, change_cause=change_cause),
+    )
+    async with client.open() as cluster:
+        return await deploy(
+            cluster,
+            wanted,
+            options=options,
+            policy=client.policy(),
+            emit=client.emit,
+            on_failure=on_failure,
+        )
+
+
+async def wait(
+    objects: str | Sequence[str] = (),
+    *,
+    selector: str = "",
+    all_namespaces: bool = False,
+    manifests: Manifests | None = None,
+    recursive: bool = False,
+    allow_other_namespaces: bool = False,
+    probe: Probe | None = None,
+    **common: Unpack[CommonOptions],
+) -> Report:
+    """Await what something else applied, and name the cause if it fails. It changes nothing."""
+    from rollsure.operations.select import Selection
+    from rollsure.operations.wait import wait
+
+    client, chosen = Client(common), Selection(arguments(objects), selector, all_namespaces)
+    if (manifests is not None) == bool(chosen.arguments or selector):
+        raise InputError(
+            "give either manifests, or objects or a selector",
+            fix='For example: wait("deploy/api"), or wait(manifests="k8s/").',
+        )
+    what: Selection | list[Manifest] = chosen
+    if manifests is not None:
+        from rollsure.api import inputs
+
+        what = await inputs.load_in_thread(manifests, recursive=recursive)
+    async with client.open() as cluster:
+        return await wait(
+            cluster,
+            what,
+            required_namespace=client.connection.required_namespace(allow_other_namespaces),
+            probe=probe,
+            policy=client.policy(),
+            emit=client.emit,
+        )
+
+
+async def rollback(
+    release: str,
+    *,
+    to: int | None = None,
+    dry_run: bool = False,
+    force_conflicts: bool = False,
+    **common: Unpack[CommonOptions],
+) -> Report:
+    """Take a whole release back to its last good state, or to deploy `to`, and await it."""
+    from rollsure.api import origin
+    from rollsure.operations.rollback.command import rollback
+
+    if to is not None and to < 1:
+        raise InputError(f"there is no deploy {to}", fix="Deploys are numbered from 1.")
+    client, who = Client(common), await origin.detect_in_thread()
+    async with client.open() as cluster:
+        return await rollback(
+            cluster,
+            release,
+            to=to,
+            dry_run=dry_run,
+            force_conflicts=force_conflicts,
+            origin=who,
+            policy=client.policy(),
+            emit=client.emit,
+        )
+
+
+async def delete(
+    manifests: Manifests,
+    *,
+    recursive: bool = False,
+    delete_data: bool | None = None,
+    release: str | None = None,
+    adopt: bool = False,
+    dry_run: bool = False,
+    allow_other_namespaces: bool = False,
+    _ask: Callable[[list[str]], bool] | None = None,
+    **common: Unpack[CommonOptions],
+) -> Report:
+    """Delete what manifests name, in reverse order, and wait until it is gone.
+
+    If that includes what may hold data, such as claims or namespaces,
+    `delete_data` must be True or False.
+    """
+    from rollsure.api import inputs, origin
+    from rollsure.operations.delete import delete, refuse
+
+    client, found = Client(common), await inputs.load_in_thread(manifests, recursive=recursive)
+
+    def consent(holding: Sequence[Kept]) -> bool:
+        if delete_data is not None or dry_run:
+            return delete_data is not False
+        if _ask is None:
+            return refuse(holding)
+        return _ask([f"{item.ref}: {item.reason}" for item in holding])
+
+    options = client.connection.deploy_options(
+        allow_other_namespaces,
+        release=release,
+        adopt=adopt,
+        origin=await origin.detect_in_thread(),
+    )
+    async with client.open() as cluster:
+        return await delete(
+            cluster,
+            found,
+            consent=consent,
+            insists=delete_data is True,
+            dry_run=dry_run,
+            options=options,
+            policy=client.policy(),
+            emit=client.emit,
+        )
+
+
+async def releases(
+    name: str | None = None, *, all_namespaces: bool = False, **common: Unpack[CommonOptions]
+) -> list[ReleaseHistory]:
+    """List each release's deploys, oldest first, and who holds its lock."""
+    from rollsure.operations.release.list import releases
+
+    client = Client(common)
+    async with client.open() as cluster:
+        return await releases(cluster, name, all_namespaces=all_namespaces, emit=client.emit)
+
+
+def releases_to_json(found: Sequence[ReleaseHistory]) -> Object:
+    from rollsure.operations.report import SCHEMA
+
+    return {"schema": SCHEMA, "releases": [item.to_json() for item in found]}

@@ -1,22 +1,177 @@
-"""kubectl's rollout verbs and edits. Each imports its operation late."""
+"""kubectl's rollout verbs. Each imports its operation late, so that `status` starts quickly.
+
+The methods of `Workloads` behave as kubectl does, and the command line prints their results. The
+public functions call the same methods, but refuse a missing object first, and return a Report.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
-from rollsure.api.client import Client, CommonOptions, arguments, several
-from rollsure.api.release import pairs, who
-from rollsure.core.errors import InputError
+from rollsure.api.client import Client, CommonOptions, arguments
+from rollsure.cluster.protocol import EDIT_MANAGER, ApiError
+from rollsure.core.errors import RollsureError
+from rollsure.core.objects import Object
+from rollsure.operations.rollout.result import Done, DryRun, OnDone, VerbResult, ignore, to_report
+from rollsure.operations.rollout.targets import Targets
 
 if TYPE_CHECKING:
-    from rollsure.changes.edits import Edit
-    from rollsure.operations.options import Probe
+    from rollsure.api.release import Probe
     from rollsure.operations.report import Report
     from rollsure.operations.rollout.history import WorkloadHistory
-    from rollsure.operations.rollout.result import VerbResult
+    from rollsure.operations.rollout.result import Reportable
+    from rollsure.operations.rollout.status_lines import Line
+
+# A caller of `Workloads` needs these for its arguments and results.
+__all__ = ["EDIT_MANAGER", "Done", "DryRun", "OnDone", "VerbResult", "Workloads"]
+
+
+class Workloads(Targets):
+    """The objects that a verb acts on. An error on one of them does not stop the others."""
+
+    __slots__ = ()
+
+    async def read(self, **common: Unpack[CommonOptions]) -> list[Object]:
+        """Unlike the verbs, this raises if an object is missing or if nothing matches."""
+        from rollsure.operations.context import Context
+        from rollsure.operations.rollout.edit import read
+
+        async with Client(common).open() as cluster:
+            return await read(Context(cluster), self)
+
+    async def status(
+        self,
+        *,
+        watch: bool = True,
+        revision: int = 0,
+        timeout: float | None = None,
+        on_line: Callable[[Line], None] = ignore,
+        **common: Unpack[CommonOptions],
+    ) -> VerbResult[Line]:
+        from rollsure.operations.rollout.status import status
+
+        client = Client(common)
+        async with client.open() as cluster:
+            return await status(
+                cluster,
+                self,
+                watch=watch,
+                revision=revision,
+                timeout=timeout,
+                policy=client.policy,
+                emit=client.emit,
+                on_line=on_line,
+            )
+
+    async def history(
+        self, *, revision: int = 0, rated: bool = False, **common: Unpack[CommonOptions]
+    ) -> VerbResult[WorkloadHistory]:
+        from rollsure.operations.rollout.history import history
+
+        client = Client(common)
+        async with client.open() as cluster:
+            return await history(cluster, self, revision=revision, rated=rated, emit=client.emit)
+
+    async def undo(
+        self,
+        *,
+        to_revision: int = 0,
+        last_good: bool = False,
+        dry_run: DryRun = "none",
+        wait: bool = False,
+        on_done: OnDone = ignore,
+        **common: Unpack[CommonOptions],
+    ) -> VerbResult[Done]:
+        from rollsure.operations.rollout.undo import undo
+
+        client = Client(common)
+        async with client.open() as cluster:
+            return await undo(
+                cluster,
+                self,
+                to_revision=to_revision,
+                last_good=last_good,
+                dry_run=dry_run,
+                wait=wait,
+                policy=client.policy(),
+                emit=client.emit,
+                on_done=on_done,
+            )
+
+    async def pause(
+        self,
+        *,
+        manager: str = EDIT_MANAGER,
+        on_done: OnDone = ignore,
+        **common: Unpack[CommonOptions],
+    ) -> VerbResult[Done]:
+        from rollsure.operations.rollout.pause_resume_restart import pause
+
+        client = Client(common)
+        async with client.open() as cluster:
+            return await pause(cluster, self, manager=manager, emit=client.emit, on_done=on_done)
+
+    async def resume(
+        self,
+        *,
+        wait: bool = False,
+        manager: str = EDIT_MANAGER,
+        on_done: OnDone = ignore,
+        **common: Unpack[CommonOptions],
+    ) -> VerbResult[Done]:
+        from rollsure.operations.rollout.pause_resume_restart import resume
+
+        client = Client(common)
+        async with client.open() as cluster:
+            return await resume(
+                cluster,
+                self,
+                wait=wait,
+                actor=await _actor() if wait else "",
+                manager=manager,
+                policy=client.policy(),
+                emit=client.emit,
+                on_done=on_done,
+            )
+
+    async def restart(
+        self,
+        *,
+        wait: bool = False,
+        probe: Probe | None = None,
+        manager: str = EDIT_MANAGER,
+        on_done: OnDone = ignore,
+        **common: Unpack[CommonOptions],
+    ) -> VerbResult[Done]:
+        from rollsure.operations.rollout.pause_resume_restart import restart
+
+        client = Client(common)
+        async with client.open() as cluster:
+            return await restart(
+                cluster,
+                self,
+                wait=wait,
+                probe=probe,
+                actor=await _actor() if wait or probe else "",
+                manager=manager,
+                policy=client.policy(),
+                emit=client.emit,
+                on_done=on_done,
+            )
+
+
+async def _actor() -> str:
+    from rollsure.api import origin
+
+    return (await origin.detect_in_thread()).actor
+
+
+def server_reason(error: RollsureError) -> str:
+    """Returns the API server's reason, such as "NotFound", or "" if the error is not its own."""
+    return error.reason or str(error.status) if isinstance(error, ApiError) else ""
 
 
 async def status(
@@ -27,29 +182,24 @@ async def status(
     revision: int = 0,
     **common: Unpack[CommonOptions],
 ) -> Report:
-    """Watch a rollout until it is done, or sure to fail. The policy's timeout is for each."""
-    from rollsure.operations.rollout.status import status
-
-    policy = Client(common).policy()
-    verb = partial(status, watch=watch, revision=revision, timeout=policy.timeout, policy=policy)
-    return await _reported(verb, objects, selector, common)
+    """Watch a rollout until it is done, or sure to fail. Each object gets the policy's timeout."""
+    common["policy"] = policy = Client(common).policy()
+    verb = partial(Workloads.status, watch=watch, revision=revision, timeout=policy.timeout)
+    return await _report(verb, objects, selector, common)
 
 
 async def history(
     objects: str | Sequence[str], *, selector: str = "", **common: Unpack[CommonOptions]
 ) -> list[WorkloadHistory]:
-    """Each workload's revisions, with what each changed and how it fared."""
-    from rollsure.api import outcomes
-    from rollsure.operations.rollout.history import history
-    from rollsure.operations.rollout.targets import Targets
-
-    client, targets = Client(common), Targets(arguments(objects), selector)
-    async with client.open() as cluster:
-        await outcomes.require(cluster, targets)
-        outcome = await history(cluster, targets, rated=True, emit=client.emit)
-    if outcome.errors:
-        raise outcome.errors[0]
-    return outcome.results
+    """List each workload's revisions, with what each changed and whether it worked."""
+    workloads = Workloads(arguments(objects), selector)
+    async with Client(common).open() as cluster:
+        common["_cluster"] = cluster
+        await workloads.read(**common)
+        result = await workloads.history(rated=True, **common)
+    if result.errors:
+        raise result.errors[0]
+    return result.results
 
 
 async def undo(
@@ -63,26 +213,19 @@ async def undo(
     **common: Unpack[CommonOptions],
 ) -> Report:
     """Go back to the revision before, to `to_revision`, or to the latest that worked."""
-    from rollsure.operations.rollout.undo import undo
-
+    common["policy"] = Client(common).policy()
+    mode: DryRun = "server" if dry_run else "none"
     verb = partial(
-        undo,
-        to_revision=to_revision,
-        last_good=last_good,
-        dry_run="server" if dry_run else "none",
-        wait=wait,
-        policy=Client(common).policy(),
+        Workloads.undo, to_revision=to_revision, last_good=last_good, dry_run=mode, wait=wait
     )
-    return await _reported(verb, objects, selector, common, is_dry=dry_run)
+    return await _report(verb, objects, selector, common, is_dry_run=dry_run)
 
 
 async def pause(
     objects: str | Sequence[str], *, selector: str = "", **common: Unpack[CommonOptions]
 ) -> Report:
     """Pause a Deployment, so that several edits make one rollout when it is resumed."""
-    from rollsure.operations.rollout.pause_resume_restart import pause
-
-    return await _reported(pause, objects, selector, common)
+    return await _report(Workloads.pause, objects, selector, common)
 
 
 async def resume(
@@ -93,10 +236,8 @@ async def resume(
     **common: Unpack[CommonOptions],
 ) -> Report:
     """Resume a Deployment. With `wait`, a failure takes the staged edits back."""
-    from rollsure.operations.rollout.pause_resume_restart import resume
-
-    verb = partial(resume, wait=wait, actor=(await who()).actor, policy=Client(common).policy())
-    return await _reported(verb, objects, selector, common)
+    common["policy"] = Client(common).policy()
+    return await _report(partial(Workloads.resume, wait=wait), objects, selector, common)
 
 
 async def restart(
@@ -108,123 +249,37 @@ async def restart(
     **common: Unpack[CommonOptions],
 ) -> Report:
     """Replace a workload's pods. With `wait` or `probe`, it is taken back if the new ones fail."""
-    from rollsure.operations.rollout.pause_resume_restart import restart
-
-    wait = wait or probe is not None
-    verb = partial(
-        restart, wait=wait, probe=probe, actor=(await who()).actor, policy=Client(common).policy()
-    )
-    return await _reported(verb, objects, selector, common)
+    common["policy"] = Client(common).policy()
+    verb = partial(Workloads.restart, wait=wait, probe=probe)
+    return await _report(verb, objects, selector, common)
 
 
-async def set_image(
-    objects: str | Sequence[str],
-    images: Mapping[str, str],
-    *,
-    selector: str = "",
-    dry_run: bool = False,
-    change_cause: str | None = None,
-    **common: Unpack[CommonOptions],
-) -> Report:
-    """Set images by container name, await the rollout, and put the old ones back if it fails."""
-    from rollsure.changes.edits import SetImage
-    from rollsure.changes.images import parse
-
-    if not (parsed := parse(pairs(images, "images"))):
-        raise InputError("images is empty", fix='Give one, as in {"api": "registry/api:1.2"}.')
-    return await _edit(SetImage(parsed), objects, selector, dry_run, change_cause, common)
-
-
-async def set_env(
-    objects: str | Sequence[str],
-    env: Mapping[str, str] | None = None,
-    *,
-    remove: str | Sequence[str] = (),
-    containers: str = "*",
-    selector: str = "",
-    dry_run: bool = False,
-    change_cause: str | None = None,
-    **common: Unpack[CommonOptions],
-) -> Report:
-    """Set or remove variables, await the rollout, and put the old ones back if it fails."""
-    from rollsure.changes.edits import SetEnv
-
-    if any("=" in name for name in several(remove)):
-        raise InputError("remove takes names, with no = in them")
-    if not (items := [*pairs(env or {}, "env"), *(f"{name}-" for name in several(remove))]):
-        raise InputError("there is no variable to set or remove", fix="Give env or remove.")
-    change = replace(SetEnv.parse(items), containers=containers)
-    return await _edit(change, objects, selector, dry_run, change_cause, common)
-
-
-async def set_resources(
-    objects: str | Sequence[str],
-    *,
-    requests: Mapping[str, str] | None = None,
-    limits: Mapping[str, str] | None = None,
-    containers: str = "*",
-    selector: str = "",
-    dry_run: bool = False,
-    change_cause: str | None = None,
-    **common: Unpack[CommonOptions],
-) -> Report:
-    """Set requests and limits, await the rollout, and put the old ones back if it fails."""
-    from rollsure.changes.edits import SetResources
-
-    amounts = pairs(limits or {}, "limits"), pairs(requests or {}, "requests")
-    change = SetResources.parse(",".join(amounts[0]), ",".join(amounts[1]), containers)
-    return await _edit(change, objects, selector, dry_run, change_cause, common)
-
-
-async def scale(
-    objects: str | Sequence[str],
-    replicas: int,
-    *,
-    current_replicas: int | None = None,
-    selector: str = "",
-    dry_run: bool = False,
-    **common: Unpack[CommonOptions],
-) -> Report:
-    """Set the number of replicas, await them, and go back to the old number if they fail."""
-    from rollsure.changes.edits import Scale
-
-    return await _edit(Scale(replicas, current_replicas), objects, selector, dry_run, None, common)
-
-
-async def _edit(
-    change: Edit,
-    objects: str | Sequence[str],
-    selector: str,
-    dry_run: bool,
-    change_cause: str | None,
-    common: CommonOptions,
-) -> Report:
-    from rollsure.operations.rollout.edit import EditOptions, edit
-    from rollsure.operations.rollout.targets import Targets
-
-    client, named = Client(common), arguments(objects)
-    if len(named) == 1 and "/" not in named[0] and not selector:
-        raise InputError(f"{named[0]!r} names no object", fix="Write KIND/NAME, or add a selector.")
-    origin = await who(change_cause=change_cause)
-    options = EditOptions(dry_run="server" if dry_run else "none", origin=origin)
-    targets, policy = Targets(named, selector), client.policy()
-    async with client.open() as cluster:
-        return await edit(
-            cluster, targets, change, options=options, policy=policy, emit=client.emit
-        )
-
-
-async def _reported(
-    verb: Callable[..., Awaitable[VerbResult[Any]]],
+async def _report(
+    verb: Callable[..., Awaitable[Reportable]],
     objects: str | Sequence[str],
     selector: str,
     common: CommonOptions,
     *,
-    is_dry: bool = False,
+    is_dry_run: bool = False,
 ) -> Report:
-    from rollsure.api import outcomes
-    from rollsure.operations.rollout.targets import Targets
+    """Runs a method of `Workloads`. The last event is one Finished, with the returned report."""
+    from rollsure.operations import events
+    from rollsure.operations.context import Context
 
-    client, targets = Client(common), Targets(arguments(objects), selector)
+    client, workloads = Client(common), Workloads(arguments(objects), selector)
+    warnings: list[str] = []
+
+    def pass_on(event: events.Event) -> None:
+        if isinstance(event, events.Notice) and event.is_warning:
+            warnings.append(event.text)
+        if not isinstance(event, events.Finished):
+            client.emit(event)
+
     async with client.open() as cluster:
-        return await outcomes.reported(cluster, verb, targets, client.emit, is_dry=is_dry)
+        options = client.connection.common_options(cluster, common.get("policy"), pass_on)
+        await workloads.read(**options)
+        context = Context(cluster, None, client.emit)
+        result = await verb(workloads, **options)
+        report = replace(to_report(result, context.elapsed, tuple(warnings)), is_dry_run=is_dry_run)
+        context.emit(events.Finished(context.elapsed, report))
+    return report

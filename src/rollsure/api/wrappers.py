@@ -1,7 +1,10 @@
-"""The blocking form of each function in `rollsure.aio`.
+"""Wraps each function of the API in its two public forms: async and blocking.
 
-The work runs in a thread and loop of its own, so the caller may have a loop running. The caller's
-thread only passes events on: however slow its listener is, the lock is renewed in time.
+Both forms check their arguments, and raise if a run ends with no verdict.
+
+The blocking form does the work in a thread and loop of its own, so the caller may have a loop
+running. The caller's thread only passes events on, so a slow listener cannot delay the renewal of
+the lock.
 """
 
 import asyncio
@@ -16,7 +19,7 @@ from dataclasses import replace
 from inspect import iscoroutinefunction, signature
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
-from rollsure.api import inspect, release, rollout
+from rollsure.api import edits, inspect, release, rollout
 from rollsure.api.client import CommonOptions
 from rollsure.changes.canary import Canary
 from rollsure.core import words
@@ -32,16 +35,27 @@ T = TypeVar("T")
 
 _NO_VERDICT = (Exit.BAD_INPUT, Exit.TRY_AGAIN, Exit.NEEDS_A_PERSON)
 _ERRORS = {kind.code: kind for kind in (UnreachableError, LockHeldError)}
+# The annotations that are checked, and the class that each stands for.
 _TYPES: dict[str, type] = {
-    kind.__name__: kind for kind in (bool, int, str, Probe, Canary, RolloutPolicy)
-} | {"None": type(None)}
+    "bool": bool,
+    "int": int,
+    "str": str,
+    "None": type(None),
+    "Probe": Probe,
+    "Canary": Canary,
+    "RolloutPolicy": RolloutPolicy,
+}
 _COMMON = {
     name: getattr(hint, "__forward_arg__", "")
     for name, hint in CommonOptions.__annotations__.items()
 }
+# A signal that reaches another thread is handled only when this one wakes.
+_WAKES_EVERY = 0.2
 
 
 def public(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """Returns the async public form of the function."""
+
     @functools.wraps(function)
     async def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
         _check(function, args, kwargs)
@@ -51,7 +65,7 @@ def public(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Corouti
             if isinstance(report, Report) and report.cause and report.exit_code in _NO_VERDICT:
                 raise _error(report, report.cause)
         except RollsureError as error:
-            # A traceback shows only the summary.
+            # Without notes, a traceback would show only the summary.
             for line in filter(None, (*error.evidence, error.fix)):
                 error.add_note(line)
             raise
@@ -64,7 +78,7 @@ def public(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Corouti
 
 
 def _check(function: Callable[..., object], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    """`prune="false"` is true to Python, so a wrong type must not get as far as a cluster."""
+    """Refuses unknown keywords and wrong types. To Python, `prune="false"` would be true."""
     hints = {**function.__annotations__, **_COMMON}
     known = hints.keys() - {"common", "return"}
     for name in kwargs.keys() - known:
@@ -100,10 +114,6 @@ def _error(report: Report, cause: Cause) -> RollsureError:
     return error
 
 
-# A signal that lands on another thread is heard only when this one wakes.
-_WAKES_EVERY = 0.2
-
-
 class _Worker(Generic[T]):
     def __init__(self, work: Callable[[], Coroutine[Any, Any, T]]) -> None:
         self.result: Future[T] = Future()
@@ -115,7 +125,7 @@ class _Worker(Generic[T]):
         threading.Thread(target=context.run, args=[self._run], name="rollsure").start()
 
     def stop(self) -> None:
-        """Returns once the work has let go of its lock."""
+        """Returns once the work has released its lock."""
         self._stop.cancel()
         if not self.result.cancel():
             self.result.exception()
@@ -131,7 +141,7 @@ class _Worker(Generic[T]):
         task = asyncio.create_task(self._work())
         stop = asyncio.wrap_future(self._stop)
         stop.add_done_callback(lambda _: task.cancel())
-        # A stop that comes after the end must not reach for a loop that is closed.
+        # A stop that comes after the end must not touch the closed loop.
         task.add_done_callback(lambda _: stop.cancel())
         return await task
 
@@ -148,11 +158,11 @@ def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
         try:
             worker.start(on_end=lambda: events.put(None))
             while event := _next(events):
-                faults |= _tell(listener, event)
+                faults |= _notify(listener, event)
         except BaseException:
             worker.stop()
             while not events.empty() and (event := events.get()):
-                _tell(listener, event)
+                _notify(listener, event)
             raise
         result = worker.result.result()
         if faults and isinstance(result, Report):
@@ -168,7 +178,8 @@ def _next(events: queue.SimpleQueue[Event | None]) -> Event | None:
             return events.get(timeout=_WAKES_EVERY)
 
 
-def _tell(listener: Callable[[Event], object] | None, event: Event) -> set[str]:
+def _notify(listener: Callable[[Event], object] | None, event: Event) -> set[str]:
+    """Calls the listener, and returns a warning if it raised."""
     try:
         if listener is not None:
             listener(event)
@@ -192,7 +203,7 @@ undo = _blocking(rollout.undo)
 pause = _blocking(rollout.pause)
 resume = _blocking(rollout.resume)
 restart = _blocking(rollout.restart)
-set_image = _blocking(rollout.set_image)
-set_env = _blocking(rollout.set_env)
-set_resources = _blocking(rollout.set_resources)
-scale = _blocking(rollout.scale)
+set_image = _blocking(edits.set_image)
+set_env = _blocking(edits.set_env)
+set_resources = _blocking(edits.set_resources)
+scale = _blocking(edits.scale)

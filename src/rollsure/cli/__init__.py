@@ -1,1 +1,1 @@
-"""Arguments to operations."""
+"""The command line. It reads flags, calls `api`, and prints what `output` renders."""

@@ -1,4 +1,4 @@
-"""A command that ended before it had a report: one clear message, and an exit code."""
+"""Handles an error that ends a command before it has a report: one message, and an exit code."""
 
 import os
 import signal
@@ -8,11 +8,10 @@ from itertools import pairwise
 
 import click
 
-from rollsure.cli import printing, reporting
-from rollsure.cli.main import COMMANDS, Terminated
+from rollsure import Report
+from rollsure.api.client import interrupted_report
+from rollsure.cli import github, printing, signals
 from rollsure.core.errors import InputError, RollsureError
-from rollsure.operations.context import INTERRUPTED
-from rollsure.operations.report import Report
 from rollsure.output import closing
 from rollsure.output.text import plain
 
@@ -26,7 +25,7 @@ _FROM_OTHER_TOOLS = {
 }
 
 
-def handle(error: BaseException, arguments: list[str]) -> int:
+def handle(error: BaseException, arguments: list[str], command: str) -> int:
     if isinstance(error, BrokenPipeError):
         printing.silence(sys.stdout)
         return 128 + signal.SIGPIPE
@@ -39,18 +38,17 @@ def handle(error: BaseException, arguments: list[str]) -> int:
         printing.write(sys.stderr, map(plain, lines))
     if _wants_json(arguments):
         printing.write_json(report.to_json())
-    reporting.annotate(report, next((word for word in arguments if word in COMMANDS), ""))
+    github.annotate(report, command)
     return report.exit_code
 
 
 def report_of(error: BaseException) -> Report:
-    if isinstance(error, click.Abort | KeyboardInterrupt | Terminated):
-        number = signal.SIGTERM if isinstance(error, Terminated) else signal.SIGINT
-        return Report(verdict="unknown", exit_code=128 + number, cause=INTERRUPTED)
+    if isinstance(error, click.Abort | KeyboardInterrupt | signals.Terminated):
+        return interrupted_report(signals.exit_code(error))
     if isinstance(error, click.ClickException):
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "rollsure"
-        # Spelling would suggest --prune for --dry-run.
+        # click goes by spelling, and would suggest --prune for --dry-run.
         if (
             isinstance(error, click.NoSuchOption)
             and command.endswith(" deploy")
@@ -62,7 +60,7 @@ def report_of(error: BaseException) -> Report:
         return Report.of_error(error)
     if os.environ.get("ROLLSURE_DEBUG"):
         raise error
-    # Its message is left out: it could quote a Secret.
+    # The error's message is left out, because it could quote a Secret.
     bug = RollsureError(
         f"rollsure met a fault of its own ({type(error).__name__} at {_place(error)})",
         fix="Please report it; ROLLSURE_DEBUG=1 shows the traceback. If this was a deploy, "

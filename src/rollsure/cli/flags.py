@@ -1,4 +1,4 @@
-"""The flags that several commands share. Each group reaches its command as one value.
+"""The flags that several commands share. Each group of flags becomes one argument.
 
 Every command imports this module, so whatever only some of them need is imported late.
 """
@@ -6,7 +6,6 @@ Every command imports this module, so whatever only some of them need is importe
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -18,15 +17,14 @@ from rollsure.core import durations
 from rollsure.core.errors import InputError
 
 if TYPE_CHECKING:
+    from rollsure import Probe, RolloutPolicy
     from rollsure.api.policy_file import PolicyFile, Setting
     from rollsure.core.manifest import Manifest
-    from rollsure.operations.options import Probe
-    from rollsure.operations.policy import RolloutPolicy
 
 Command = Callable[..., int]
 Decorator = Callable[[Command], Command]
 
-# For the shell's completion only: whoever opens the file says what is wrong with it.
+# This type only helps the shell's completion. The code that opens the file reports any error.
 _PATH = click.Path(allow_dash=True, readable=False)
 
 
@@ -85,16 +83,12 @@ class Files:
     def __bool__(self) -> bool:
         return bool(self.paths or self.kustomize)
 
-    def read(self) -> list[Manifest]:
-        from rollsure.manifests.read import read
-        from rollsure.operations.resolve import validate
+    def read(self, *, may_vary: bool = False) -> list[Manifest]:
+        from rollsure.api.inputs import load_files
 
         if not self:
             raise click.UsageError("Give the manifests with -f or -k.", click.get_current_context())
-        stdin = sys.stdin.buffer if sys.stdin else None
-        found = read(self.paths, recursive=self.recursive, kustomize=self.kustomize, stdin=stdin)
-        validate(found)
-        return found
+        return load_files(self.paths, self.kustomize, recursive=self.recursive, may_vary=may_vary)
 
 
 files = grouped(
@@ -133,7 +127,7 @@ def output(*formats: str) -> Decorator:
     return click.option("-o", "--output", type=choice, default="text", help="The result's form.")
 
 
-def _timer(flag: str, name: str, text: str) -> Decorator:
+def _duration(flag: str, name: str, text: str) -> Decorator:
     return click.option(flag, name, type=DurationType(), help=text)
 
 
@@ -144,15 +138,15 @@ def _complete_cause(ctx: click.Context, param: click.Parameter, typed: str) -> l
 
 
 def _complete_check(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    from rollsure.checks.run import RULES
+    from rollsure.api.policy_file import check_names
 
-    return [rule.name for rule in RULES if rule.name.startswith(typed)]
+    return [name for name in check_names() if name.startswith(typed)]
 
 
-# Keyed by the RolloutPolicy field that each sets.
+# The key is the field of RolloutPolicy that the flag sets.
 _POLICY: dict[str, Decorator] = {
-    "timeout": _timer("--timeout", "timeout", "Bound the wait. Default: 10m without progress."),
-    "soak": _timer("--soak", "soak", "How long new pods must stay ready. Default: 10s."),
+    "timeout": _duration("--timeout", "timeout", "Bound the wait. Default: 10m without progress."),
+    "soak": _duration("--soak", "soak", "How long new pods must stay ready. Default: 10s."),
     "patience": click.option(
         "--patience",
         metavar="CODE=DURATION",
@@ -168,9 +162,11 @@ _POLICY: dict[str, Decorator] = {
     "rollback": click.option(
         "--rollback/--no-rollback", default=None, help="Put back what was there on failure."
     ),
-    "rollback_timeout": _timer("--rollback-timeout", "rollback_timeout", "Bound the rollback."),
-    "delete_timeout": _timer("--timeout", "delete_timeout", "Bound the wait. Default: 5m."),
-    "lock_wait": _timer("--lock-wait", "lock_wait", "Wait this long for the lock. Default: 20s."),
+    "rollback_timeout": _duration("--rollback-timeout", "rollback_timeout", "Bound the rollback."),
+    "delete_timeout": _duration("--timeout", "delete_timeout", "Bound the wait. Default: 5m."),
+    "lock_wait": _duration(
+        "--lock-wait", "lock_wait", "Wait this long for the lock. Default: 20s."
+    ),
     "restart_on_config": click.option(
         "--restart-on-config",
         type=click.Choice(["auto", "always", "never"]),
@@ -185,7 +181,9 @@ _POLICY: dict[str, Decorator] = {
         shell_complete=_complete_check,
         help="Silence a check.",
     ),
-    "ci_limit": _timer("--ci-limit", "ci_limit", "When the CI job is killed, to check the clocks."),
+    "ci_limit": _duration(
+        "--ci-limit", "ci_limit", "When the CI job is killed, to check the clocks."
+    ),
 }
 GATE = ("timeout", "soak", "patience", "strict")
 _POLICY_FILE = click.option(
@@ -219,8 +217,6 @@ def _policy(**given: Any) -> RolloutPolicy:
 
 def _sources(policy_path: str | None, **given: Any) -> tuple[PolicyFile, list[Setting]]:
     from rollsure.api import policy_file
-    from rollsure.core.causes import parse_patience
-    from rollsure.operations.policy import READERS
 
     command = click.get_current_context().command
     chosen = {name: value for name, value in given.items() if value not in (None, ())}
@@ -228,20 +224,16 @@ def _sources(policy_path: str | None, **given: Any) -> tuple[PolicyFile, list[Se
     for option in (param for param in command.params if param.name in chosen):
         name, value = str(option.name), chosen[str(option.name)]
         flag = (option.secondary_opts if value is False else option.opts)[-1]
-        try:
-            value = READERS[name](parse_patience(value) if name == "patience" else value)
-        except InputError as error:
-            raise InputError(f"{flag}: {error.summary}", fix=error.fix) from None
-        flags.append(policy_file.Setting(name, value, flag))
+        flags.append(policy_file.flag_setting(name, value, flag))
         if name == "timeout" and command.name == "rollback" and "rollback_timeout" not in chosen:
-            # There the two clocks are one, and the file's must not beat the flag.
-            flags.append(policy_file.Setting("rollback_timeout", value, flag))
+            # For `rollback` these are the same timeout, and the file must not beat the flag.
+            flags.append(policy_file.flag_setting("rollback_timeout", value, flag))
     file = policy_file.find(policy_path)
     return file, policy_file.overlay(file.settings, flags)
 
 
 def reports(command: Command) -> Command:
-    """Adds the flags that ask for report files. `running` finds them on the click context."""
+    """Adds the flags that ask for report files. `reporting.of` finds them on the click context."""
     for flag, text in (
         ("--events", "Write each event as a line of JSON; - for standard output."),
         ("--junit", "Write the result as JUnit XML."),
@@ -261,7 +253,7 @@ def reports(command: Command) -> Command:
 
 
 class _ReportOption(click.Option):
-    """Eager, so that a mistake in another flag is written to the report too."""
+    """It is eager, so that a mistake in another flag is written to the report too."""
 
     def handle_parse_result(
         self, ctx: click.Context, opts: Mapping[str, Any], args: list[str]
@@ -293,17 +285,7 @@ nodes = click.option(
 )
 
 
-def read(paths: Sequence[str], *, recursive: bool) -> list[Manifest]:
-    """There is no -k for these paths, so a folder that holds a kustomization is built."""
-    from rollsure.api.inputs import is_kustomization
-
-    built = [path for path in paths if is_kustomization(path)]
-    return Files([path for path in paths if path not in built], recursive, built).read()
-
-
 def _probe(url: str | None, headers: tuple[str, ...], insecure: bool, **given: Any) -> Probe | None:
-    from rollsure.operations.options import Probe
-
     chosen = {name: value for name, value in given.items() if value is not None}
     if "probe_timeout" in chosen:
         chosen["timeout"] = chosen.pop("probe_timeout")
@@ -311,6 +293,8 @@ def _probe(url: str | None, headers: tuple[str, ...], insecure: bool, **given: A
         if chosen or headers or insecure:
             raise click.UsageError("The probe's flags need --probe URL.")
         return None
+    from rollsure import Probe
+
     pairs = [header.partition(":") for header in headers]
     named = {name if colon else "": value.strip() for name, colon, value in pairs}
     return Probe(url, headers=named, verifies_tls=not insecure, **chosen)

@@ -1,4 +1,4 @@
-"""kubectl's ways on the command line: its flag syntax, its error lines and its exit codes."""
+"""kubectl's conventions on the command line: its flag syntax, error lines and exit codes."""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rollsure.api.client import Connection
+from rollsure.api.rollout import EDIT_MANAGER, Workloads, server_reason
 from rollsure.cli import flags, printing
 from rollsure.cli.flags import Decorator
-from rollsure.cluster.protocol import EDIT_MANAGER, ApiError
 from rollsure.core.errors import ForbiddenError, InputError, RollsureError
-from rollsure.operations.rollout.targets import Targets
 from rollsure.output.text import plain
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ class GoFlagsCommand(click.Command):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        # They tune kubectl's own client, and change no result.
+        # These flags tune kubectl's own client. They are accepted, and change nothing.
         for names in (["--request-timeout"], ["--cache-dir"], ["-v", "--v"]):
             self.params.append(click.Option(names, hidden=True, expose_value=False))
         for name in ("disable-compression", "match-server-version", "allow-missing-template-keys"):
@@ -111,59 +110,56 @@ def _exiting_with_one(ctx: click.Context) -> Iterator[None]:
         usage = f"See '{ctx.command_path} --help' for usage."
         printing.write(sys.stderr, [plain(f"error: {text or error.format_message()}"), usage])
     except RollsureError as error:
-        complain([error])
+        print_errors([error])
     except Exception as error:
         from rollsure.cli import failure
 
-        failure.handle(error, [])
+        failure.handle(error, [], "")
     else:
         return
     ctx.exit(1)
 
 
-def complain(errors: Iterable[RollsureError]) -> None:
-    """kubectl's line for each, and under it what more is known."""
+def print_errors(errors: Iterable[RollsureError]) -> None:
+    """Prints kubectl's line for each error, and any further detail below it."""
     printing.write(sys.stderr, (plain(line) for error in errors for line in _lines(error)))
 
 
 def _lines(error: RollsureError) -> Iterator[str]:
-    from rollsure.operations.report import FailedError, cause_of
+    from rollsure import Cause, FailedError
     from rollsure.output import closing
 
-    cause = cause_of(error)
-    if isinstance(error, ApiError):
-        yield f"Error from server ({error.reason or error.status}): {error.summary}"
+    cause = error.cause if isinstance(error, FailedError) else Cause.of_error(error)
+    if reason := server_reason(error):
+        yield f"Error from server ({reason}): {error.summary}"
     elif isinstance(error, ForbiddenError) and error.evidence:
         yield f"Error from server (Forbidden): {error.evidence[0]}"
         yield f"  {error.fix}"
     elif isinstance(error, FailedError):
         named = f"{cause.code}: {closing.headline(cause)}"
-        yield from (
-            [f"error: {named}"]
-            if error.summary == cause.summary
-            else [
-                f"error: {error.summary}",
-                f"  {named}",
-            ]
-        )
+        if error.summary == cause.summary:
+            yield f"error: {named}"
+        else:
+            yield f"error: {error.summary}"
+            yield f"  {named}"
         yield from closing.describe(cause)
     else:
         yield f"error: {closing.headline(cause)}"
         yield from closing.describe(cause)
 
 
-def say(text: str) -> None:
-    """kubectl's own result, on standard output unless `--events -` has taken that."""
+def print_result(text: str) -> None:
+    """Prints kubectl's own result, on standard output unless `--events -` has taken that."""
     from rollsure.cli import reporting
 
     is_taken = reporting.of(click.get_current_context()).takes_stdout
     printing.send(sys.stderr if is_taken else sys.stdout, text)
 
 
-def targets(
+def workloads(
     arguments: Sequence[str], selector: str, files: flags.Files, connection: Connection
-) -> Targets:
-    return Targets(arguments, selector, files.read() if files else (), connection.namespace)
+) -> Workloads:
+    return Workloads(arguments, selector, files.read() if files else (), connection.namespace)
 
 
 selector = click.option("-l", "--selector", default="", help="Only the objects with these labels.")
@@ -189,7 +185,7 @@ field_manager = click.option(
 
 
 def printer(output: str, template: str, show_managed_fields: bool) -> "Printer | None":
-    """None where the command is to print its own lines."""
+    """Returns the printer for `-o`, or None if the command prints its own lines."""
     if output in ("", "text") and not template:
         return None
     from pathlib import Path

@@ -4,25 +4,25 @@ import atexit
 import gc
 import importlib
 import os
-import signal
 import sys
 from typing import NoReturn
 
 import click
 
 from rollsure import __version__
+from rollsure.cli import signals
 
 # Each command's module in cli/commands, and its line in the help, in the order shown.
 COMMANDS = {
-    "deploy": ("deploy", "Apply manifests, await them, and roll back if they fail."),
-    "wait": ("wait", "Await what something else applied, changing nothing."),
-    "releases": ("releases", "List each deploy of a release, and who holds its lock."),
-    "rollback": ("rollback", "Take a whole release back to its last good state."),
-    "delete": ("delete", "Delete what manifests name, in reverse order, and await it."),
-    "check": ("check", "Find rollout pitfalls in manifests."),
-    "plan": ("plan", "Show the diff, and forecast the rollout."),
-    "rehearse": ("rehearse", "Deploy on a cluster in memory; no container runs."),
-    "why": ("why", "Say what is rolling out, stalled or degraded, and the cause."),
+    "deploy": ("release", "Apply manifests, await them, and roll back if they fail."),
+    "wait": ("release", "Await what something else applied, changing nothing."),
+    "releases": ("release", "List each deploy of a release, and who holds its lock."),
+    "rollback": ("release", "Take a whole release back to its last good state."),
+    "delete": ("release", "Delete what manifests name, in reverse order, and await it."),
+    "check": ("inspect", "Find rollout pitfalls in manifests."),
+    "plan": ("inspect", "Show the diff, and forecast the rollout."),
+    "rehearse": ("inspect", "Deploy on a cluster in memory; no container runs."),
+    "why": ("inspect", "Say what is rolling out, stalled or degraded, and the cause."),
     "status": ("rollout", "Watch a rollout, as kubectl does, and fail early with the cause."),
     "history": ("rollout", "List a workload's revisions."),
     "undo": ("rollout", "Go back to an earlier revision."),
@@ -81,10 +81,10 @@ def cli() -> None:
 
 def main() -> NoReturn:
     arguments = _with_flags_last(sys.argv[1:])
-    # Looking for cycles while modules load, and again at exit, slows a short run by a fifth.
+    # Garbage collection while modules load, and again at exit, slows a short run by a fifth.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    signal.signal(signal.SIGTERM, _terminate)
+    signals.raise_on_sigterm()
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
@@ -95,16 +95,9 @@ def main() -> NoReturn:
             raise
         from rollsure.cli import failure
 
-        code = failure.handle(error, arguments)
+        command = next((word for word in arguments if word in COMMANDS), "")
+        code = failure.handle(error, arguments, command)
     sys.exit(code)
-
-
-class Terminated(BaseException):
-    """SIGTERM, where no operation is running to be cancelled."""
-
-
-def _terminate(*_: object) -> NoReturn:
-    raise Terminated
 
 
 def _program() -> str:

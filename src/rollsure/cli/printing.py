@@ -1,10 +1,15 @@
-"""Writing results. A reader that has gone away must not change a verdict."""
+"""Writes to streams and files. A write that fails must not change the verdict."""
+
+from __future__ import annotations
 
 import json
 import os
 import sys
 from collections.abc import Iterable
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 
 def write(stream: TextIO, lines: Iterable[str]) -> None:
@@ -12,7 +17,7 @@ def write(stream: TextIO, lines: Iterable[str]) -> None:
 
 
 def send(stream: TextIO | None, text: str) -> None:
-    """A stream is None where the process was started with it closed."""
+    """A stream is None if the process was started with it closed."""
     if stream is None or not text:
         return
     try:
@@ -32,10 +37,32 @@ def to_json(document: object, *, indent: int | None = None) -> str:
 
 
 def is_terminal(stream: TextIO | None) -> bool:
-    """Whether it understands escape sequences."""
+    """Tells whether the stream understands escape sequences."""
     is_dumb = os.environ.get("TERM", "").lower() in ("dumb", "unknown")
     return stream is not None and stream.isatty() and not is_dumb
 
 
 def silence(stream: TextIO) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def save(path: Path, mode: str, text: str) -> None:
+    try:
+        with path.open(mode, encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        warn_unwritable(str(path), error)
+
+
+def warn_unwritable(name: str, error: OSError) -> None:
+    warn([f"cannot write {name}: {reason(error)}"])
+
+
+def warn(texts: Iterable[str]) -> None:
+    from rollsure.output.text import plain
+
+    write(sys.stderr, (plain(f"warning: {text}") for text in texts))
+
+
+def reason(error: OSError) -> str:
+    return str(error.strerror).lower()

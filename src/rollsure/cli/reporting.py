@@ -1,22 +1,18 @@
-"""The reports that a command leaves: the files asked for, and what GitHub Actions shows."""
+"""Writes the report files that `--report`, `--junit` and `--events` ask for."""
 
-import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 import click
 
-from rollsure.checks.finding import Finding
-from rollsure.cli import printing
+from rollsure import Report, events
+from rollsure.cli import github, printing
 from rollsure.core.errors import InputError
-from rollsure.operations import events
-from rollsure.operations.report import Report
 from rollsure.output.names import Names
-from rollsure.output.text import plain
 
 if TYPE_CHECKING:
     from rollsure.output.page.timeline import Timeline
@@ -35,7 +31,7 @@ _MANIFEST = re.compile(rb'^apiVersion:|(?<!\\)"apiVersion"\s*:', re.MULTILINE)
 
 
 class Reports:
-    """One command's. A failure to write one is a warning: the verdict stands."""
+    """One command's reports. A failure to write one is only a warning, and the verdict stands."""
 
     def __init__(self) -> None:
         self.names = Names()
@@ -72,7 +68,7 @@ class Reports:
             if isinstance(error, InputError):
                 raise
             raise InputError(
-                f"{flag}: cannot write {name}: {_reason(error)}",
+                f"{flag}: cannot write {name}: {printing.reason(error)}",
                 fix="Name a file in a folder that exists, and that you may write to.",
             ) from None
         if form == "page":
@@ -84,7 +80,7 @@ class Reports:
         self._timeline = Timeline(self.names)
 
     def __call__(self, event: events.Event) -> None:
-        if self._finished and self._timeline:  # a rehearsal's next deploy
+        if self._finished and self._timeline:  # This is a rehearsal's next deploy.
             self._begin_timeline()
         self._finished = event.report if isinstance(event, events.Finished) else None
         if self._timeline:
@@ -99,11 +95,11 @@ class Reports:
                 except OSError as error:
                     self._streams.remove(file)
                     printing.silence(file)
-                    _warn(file.name, error)
+                    printing.warn_unwritable(file.name, error)
 
     def write(self, report: Report, command: str) -> None:
         self._write_files(report, command)
-        annotate(report, command)
+        github.annotate(report, command)
 
     def _write_files(self, report: Report, command: str) -> None:
         self._is_written = True
@@ -111,11 +107,11 @@ class Reports:
             self(events.Finished(report.seconds, report))
         for path, form in self._files.items():
             if form != "events":
-                _save(path, "w", self._render(form, report, command))
+                printing.save(path, "w", self._render(form, report, command))
 
     @contextmanager
     def kept_open(self, command: str) -> Iterator[None]:
-        """Around the whole command, so that one which ends early leaves its reports too."""
+        """Wraps the whole command, so that one which ends early also leaves its reports."""
         try:
             yield
         except click.exceptions.Exit:
@@ -151,6 +147,7 @@ class Reports:
 
 
 def of(ctx: click.Context | None) -> Reports:
+    """Returns the reports of the running command, which are kept on its click context."""
     if ctx is None:
         return Reports()
     if __name__ not in ctx.meta:
@@ -161,45 +158,6 @@ def of(ctx: click.Context | None) -> Reports:
     return reports
 
 
-def annotate(report: Report, command: str) -> None:
-    """In GitHub Actions, annotates the manifests and adds to the step summary."""
-    if _is_in_github():
-        from rollsure.output import github, markdown
-
-        _tell_github(github.of_report(report, _locate), lambda: markdown.of_report(report, command))
-
-
-def annotate_findings(findings: Sequence[Finding]) -> None:
-    if _is_in_github():
-        from rollsure.output import github, markdown
-
-        _tell_github(github.of_findings(findings, _locate), lambda: markdown.of_findings(findings))
-
-
-def _is_in_github() -> bool:
-    return os.environ.get("GITHUB_ACTIONS") == "true"
-
-
-def _tell_github(annotations: list[str], summary: Callable[[], str]) -> None:
-    # The runner reads commands from both streams, and standard output may be a JSON document.
-    printing.write(sys.stderr, annotations)
-    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-        _save(Path(path), "a", f"\n{summary()}")
-
-
-def _locate(file: str) -> str:
-    """GitHub wants a path from the repository's root, whatever the working directory."""
-    workspace = Path(os.environ.get("GITHUB_WORKSPACE") or ".")
-    with suppress(OSError, ValueError):
-        if (path := Path(file).resolve()).is_file():
-            # actions/checkout may have put the repository in a folder of the workspace.
-            checkout = next((one for one in path.parents if (one / ".git").exists()), None)
-            is_inside = checkout and checkout.is_relative_to(workspace.resolve())
-            root = checkout if checkout and is_inside else workspace.resolve()
-            return path.relative_to(root).as_posix()
-    return ""
-
-
 def _refuse_manifest(flag: str, path: Path) -> None:
     if path.is_file():
         with path.open("rb") as file:
@@ -208,19 +166,3 @@ def _refuse_manifest(flag: str, path: Path) -> None:
             raise InputError(
                 f"{flag} would overwrite the manifest {path}", fix="Name another file."
             )
-
-
-def _save(path: Path, mode: str, text: str) -> None:
-    try:
-        with path.open(mode, encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        _warn(str(path), error)
-
-
-def _warn(name: str, error: OSError) -> None:
-    printing.write(sys.stderr, [plain(f"warning: cannot write {name}: {_reason(error)}")])
-
-
-def _reason(error: OSError) -> str:
-    return str(error.strerror).lower()

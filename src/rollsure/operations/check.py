@@ -1,26 +1,73 @@
-"""The reads behind `check --live`."""
+"""`check`: runs every check on manifests, and reads what `--live` needs from the cluster."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
-from rollsure.checks import questions
+from rollsure.checks import questions, run
+from rollsure.checks.finding import Finding, Severity
 from rollsure.checks.live_reads import LiveState, Scope
 from rollsure.cluster.protocol import ApiError, Cluster, Query
 from rollsure.core import kinds, selectors
-from rollsure.core.errors import ForbiddenError, InputError
+from rollsure.core.errors import Exit, ForbiddenError, InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import GroupKind, Object, Ref
+from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.report import SCHEMA
 
 _AT_ONCE = 16
 # Beyond this many objects of one kind in one namespace, a list is cheaper than gets.
 _MOST_GETS = 20
 _VERSIONS = {kinds.AUTOSCALER: "v2"}
-# InputError is a kind that the cluster does not serve.
+# An InputError here means a kind that the cluster does not serve.
 _REFUSALS = (ForbiddenError, ApiError, InputError)
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CheckResult:
+    verdict: Literal["ready", "failed"]
+    """An error fails the check. With a strict policy, a warning does too."""
+    findings: tuple[Finding, ...]
+    warnings: tuple[str, ...] = ()
+    """What could not be read, and so was not checked."""
+
+    @property
+    def exit_code(self) -> int:
+        return int(Exit.FAILED if self.verdict == "failed" else Exit.READY)
+
+    def to_json(self) -> Object:
+        return {
+            "schema": SCHEMA,
+            "verdict": self.verdict,
+            "findings": [finding.to_json() for finding in self.findings],
+            "warnings": list(self.warnings),
+        }
+
+
+def check(
+    variants: Iterable[Sequence[Manifest]],
+    namespace: str,
+    policy: RolloutPolicy,
+    live: LiveState | None,
+) -> CheckResult:
+    """Checks each variant of a release, and gives each finding once."""
+    settings = policy.check_settings
+    each = (
+        run.check(release, namespace=namespace, settings=settings, live=live)
+        for release in variants
+    )
+    found = tuple(dict.fromkeys(finding for listed in each for finding in listed))
+    failing = (Severity.ERROR, Severity.WARNING) if policy.strict else (Severity.ERROR,)
+    return CheckResult(
+        verdict="failed" if any(finding.severity in failing for finding in found) else "ready",
+        findings=found,
+        warnings=tuple(f"not checked: {why}" for why in live.unread.values()) if live else (),
+    )
+
+
 async def read_live(cluster: Cluster, manifests: Sequence[Manifest], namespace: str) -> LiveState:
-    """Only reads. What the server refuses is recorded in `unread`; lost contact is raised."""
+    """Reads what the checks need. A refusal is noted in `unread`, and lost contact is raised."""
     asked = questions.about(manifests, namespace)
     reader = _LiveReader(cluster)
     reads = [
@@ -62,7 +109,7 @@ class _LiveReader:
                 self._keep([obj for obj in await self._list(scope) if Ref.of(obj).name in wanted])
                 return
             except _REFUSALS:
-                pass  # a role may grant get and not list
+                pass  # A role may allow get but not list.
         kind, namespace = scope
         try:
             for name in names:
@@ -89,7 +136,7 @@ def _version(kind: GroupKind) -> str:
 
 
 def _keys_only(obj: Object) -> Object:
-    """Annotations go too, since kubectl's last-applied one repeats the values."""
+    """Removes the values. Annotations go too, because kubectl's last-applied one repeats them."""
     metadata = {key: value for key, value in obj["metadata"].items() if key != "annotations"}
     parts = {part: dict.fromkeys(obj.get(part) or (), "") for part in ("data", "binaryData")}
     return {**obj, "metadata": metadata, **parts}

@@ -1,1 +1,1 @@
-"""A module for each command, imported only when it is run."""
+"""The commands, grouped as in `api`. A module is imported only when one of its commands runs."""

@@ -1,32 +1,21 @@
-"""`set image`, `set env`, `set resources` and `scale`."""
+"""kubectl's edits: `set image`, `set env`, `set resources` and `scale`."""
 
 import sys
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import click
 
-from rollsure.api import origin
-from rollsure.api.client import Connection
-from rollsure.changes import images
-from rollsure.changes.edits import Edit, Scale, SetEnv, SetImage, SetResources
-from rollsure.cli import flags, kubectl, printing, runner
+from rollsure import Report, RolloutPolicy
+from rollsure.api.client import CommonOptions, Connection
+from rollsure.api.edits import WorkloadEdit
+from rollsure.api.rollout import Done, DryRun, Workloads
+from rollsure.cli import flags, kubectl, printing, reporting, runner
 from rollsure.cli.flags import Command, Decorator
-from rollsure.cluster.protocol import Cluster
 from rollsure.core import text
 from rollsure.core.errors import InputError
-from rollsure.core.objects import Object
-from rollsure.operations import events
-from rollsure.operations.context import Context
-from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.report import Report
-from rollsure.operations.rollout import edit
-from rollsure.operations.rollout.edit import EditOptions, EnvSource
-from rollsure.operations.rollout.result import Done
-from rollsure.operations.rollout.targets import Targets
-from rollsure.operations.rollout.undo import DryRun
-from rollsure.output import revisions
+from rollsure.output import closing, revisions
 from rollsure.output.printers import name_of
 
 set_command = kubectl.CommandGroup(
@@ -51,14 +40,13 @@ class EditFlags:
     template: str
     show_managed_fields: bool
 
-    def targets(self, arguments: Sequence[str]) -> Targets:
-        is_only_a_kind = len(arguments) == 1 and "/" not in arguments[0]
-        if is_only_a_kind and not (self.every or self.selector):
+    def workloads(self, arguments: Sequence[str]) -> Workloads:
+        if Workloads(arguments).has_only_kinds and not (self.every or self.selector):
             raise InputError(
                 "resource(s) were provided, but no name was specified",
                 fix=f"Write {arguments[0]}/NAME, or choose with -l or --all.",
             )
-        return kubectl.targets(arguments, self.selector, self.files, self.connection)
+        return kubectl.workloads(arguments, self.selector, self.files, self.connection)
 
 
 _COMMON: tuple[Decorator, ...] = (
@@ -82,8 +70,8 @@ _containers = click.option(
 def _edit(name: str, usage: str, *own: Decorator) -> Callable[[Command], click.Command]:
     def decorate(function: Command) -> click.Command:
         def command(arguments: Sequence[str], **values: Any) -> int:
-            common = EditFlags(**{key: values.pop(key) for key in EditFlags.__slots__})
-            return function(arguments, common, **values)
+            given = EditFlags(**{key: values.pop(key) for key in EditFlags.__slots__})
+            return function(arguments, given, **values)
 
         decorated: Command = command
         for add in reversed((click.argument("arguments", nargs=-1, metavar=usage), *own, *_COMMON)):
@@ -94,7 +82,7 @@ def _edit(name: str, usage: str, *own: Decorator) -> Callable[[Command], click.C
 
 
 @_edit("image", "KIND/NAME... CONTAINER=IMAGE...")
-def image_command(arguments: Sequence[str], common: EditFlags) -> int:
+def image_command(arguments: Sequence[str], given: EditFlags) -> int:
     """Set images, await the rollout, and put the old ones back if it fails.
 
     \b
@@ -105,7 +93,7 @@ def image_command(arguments: Sequence[str], common: EditFlags) -> int:
     named, pairs = _split(arguments)
     if not pairs:
         raise click.UsageError("Give at least one CONTAINER=IMAGE.")
-    return _run("set", named, SetImage(images.parse(pairs)), common)
+    return _run("set", named, WorkloadEdit.of_images(pairs), given)
 
 
 @_edit(
@@ -121,7 +109,7 @@ def image_command(arguments: Sequence[str], common: EditFlags) -> int:
 )
 def env_command(
     arguments: Sequence[str],
-    common: EditFlags,
+    given: EditFlags,
     containers: str,
     env: Sequence[str],
     source: str | None,
@@ -139,19 +127,21 @@ def env_command(
     """
     named, pairs = _split(arguments)
     items = [line for item in (*env, *pairs) for line in (_stdin() if item == "-" else [item])]
-    change = replace(SetEnv.parse(items, prefix=prefix), containers=containers, overwrite=overwrite)
+    chosen = [key for item in keys for key in item.split(",")]
+    edit = WorkloadEdit.of_env(
+        items, containers, prefix=prefix, overwrite=overwrite, source=source, keys=chosen
+    )
     if keys and not source:
         raise click.UsageError("--keys needs --from.")
     if is_list:
-        if source or common.output:
+        if source or given.output:
             raise click.UsageError("--list cannot be given together with --from or --output.")
-        for obj in _objects(named, change, common):
-            printing.write(sys.stdout, revisions.environment(change.apply(obj), containers))
+        for done in _preview(named, edit, given):
+            printing.write(sys.stdout, revisions.environment(done.object, containers))
         return 0
     if not items and not source:
         raise click.UsageError("Give at least one NAME=VALUE or NAME-, or --from.")
-    chosen = [key for item in keys for key in item.split(",")]
-    return _run("set", named, change, common, EnvSource(source, chosen, prefix) if source else None)
+    return _run("set", named, edit, given)
 
 
 @_edit(
@@ -161,14 +151,14 @@ def env_command(
     click.option("--limits", default="", metavar="LIST", help="Such as cpu=1,memory=512Mi."),
     click.option("--requests", default="", metavar="LIST", help="Such as cpu=100m."),
 )
-def resources_command(arguments: Sequence[str], common: EditFlags, **given: str) -> int:
+def resources_command(arguments: Sequence[str], given: EditFlags, **amounts: str) -> int:
     """Set requests and limits, await the rollout, and put the old ones back if it fails.
 
     \b
     Example:
       rollsure set resources deploy/api -c api --limits memory=512Mi --requests cpu=200m
     """
-    return _run("set", arguments, SetResources.parse(**given), common)
+    return _run("set", arguments, WorkloadEdit.of_resources(**amounts), given)
 
 
 @_edit(
@@ -180,7 +170,7 @@ def resources_command(arguments: Sequence[str], common: EditFlags, **given: str)
 )
 def scale_command(
     arguments: Sequence[str],
-    common: EditFlags,
+    given: EditFlags,
     replicas: int,
     current_replicas: int,
     resource_version: str,
@@ -192,7 +182,8 @@ def scale_command(
       rollsure scale deploy/api --replicas 6
     """
     expected = None if current_replicas == -1 else current_replicas
-    return _run("scale", arguments, Scale(replicas, expected, resource_version), common)
+    edit = WorkloadEdit.of_replicas(replicas, expected, resource_version)
+    return _run("scale", arguments, edit, given)
 
 
 for _command in (image_command, env_command, resources_command):
@@ -200,7 +191,7 @@ for _command in (image_command, env_command, resources_command):
 
 
 def _split(arguments: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
-    """The objects, and after them the changes."""
+    """Splits the arguments into the objects, and the changes that follow them."""
     is_change = ["=" in word or word.endswith("-") for word in arguments]
     count = is_change.index(True) if any(is_change) else len(arguments)
     if not all(is_change[count:]):
@@ -214,72 +205,59 @@ def _stdin() -> list[str]:
     return [line.removeprefix("export ") for line in lines if line and not line.startswith("#")]
 
 
-def _objects(arguments: Sequence[str], change: Edit, common: EditFlags) -> list[Object]:
-    """As they are: in the manifests with --local, and else in the cluster."""
-    if common.local:
-        if arguments or common.dry_run == "server":
+def _preview(arguments: Sequence[str], edit: WorkloadEdit, given: EditFlags) -> Iterator[Done]:
+    """Edits copies of the objects. They come from the manifests with --local, else the cluster."""
+    if given.local:
+        if arguments or given.dry_run == "server":
             raise click.UsageError("--local takes only -f or -k, and no --dry-run=server.")
-        found = [manifest.object for manifest in common.files.read()]
+        found = [manifest.object for manifest in given.files.read()]
     else:
-        targets = common.targets(arguments)
-        found = runner.connected(common.connection, lambda c: edit.read(Context(c), targets))
-    return edit.concerned(found, change, from_files=bool(common.files))
+        workloads = given.workloads(arguments)
+        found = runner.connected(given.connection, lambda common: workloads.read(**common))
+    return edit.preview(found, from_files=bool(given.files))
 
 
-def _run(
-    command: str,
-    arguments: Sequence[str],
-    change: Edit,
-    common: EditFlags,
-    source: EnvSource | None = None,
-) -> int:
-    is_dry = common.local or common.dry_run != "none"
-    wants_report = common.output == "json" and not is_dry
-    form = "" if wants_report else common.output
-    printer = kubectl.printer(form, common.template, common.show_managed_fields)
-    ending = kubectl.DRY_RUN_ENDINGS[common.dry_run]
+def _run(command: str, arguments: Sequence[str], edit: WorkloadEdit, given: EditFlags) -> int:
+    is_dry = given.local or given.dry_run != "none"
+    wants_report = given.output == "json" and not is_dry
+    form = "" if wants_report else given.output
+    printer = kubectl.printer(form, given.template, given.show_managed_fields)
+    ending = kubectl.DRY_RUN_ENDINGS[given.dry_run]
 
     def show(done: Done) -> None:
         line = f"{name_of(done.object)} {done.action}{ending}\n"
         if not wants_report:
-            kubectl.say(printer(done.object) if printer else line)
+            kubectl.print_result(printer(done.object) if printer else line)
 
-    if common.local:
-        if source:
+    if given.local:
+        if edit.env_source:
             raise click.UsageError("--from needs the cluster, so it cannot be given with --local.")
-        for edited in [change.apply(obj) for obj in _objects(arguments, change, common)]:
-            show(Done(edited, change.action))
+        # Make every edit first, so that nothing is printed if one is refused.
+        for done in list(_preview(arguments, edit, given)):
+            show(done)
         return 0
-    targets = common.targets(arguments)
-    options = EditOptions(
-        dry_run=common.dry_run,
-        origin=origin.detect(change_cause=common.change_cause),
-        manager=common.manager,
-        env_source=source,
-    )
+    workloads = given.workloads(arguments)
 
-    def work(cluster: Cluster, emit: events.Emit) -> Awaitable[Report]:
-        policy = common.policy
-        return edit.edit(
-            cluster, targets, change, options=options, policy=policy, emit=emit, on_done=show
+    def call(common: CommonOptions) -> Awaitable[Report]:
+        return edit.apply(
+            workloads,
+            dry_run=given.dry_run,
+            change_cause=given.change_cause,
+            manager=given.manager,
+            on_done=show,
+            **common,
         )
 
     if not printer and not is_dry:
-        return runner.gated(command, common.connection, common.output or "text", work)
-    return _with_report_aside(command, common, work)
+        return runner.gated(command, given.connection, given.policy, given.output or "text", call)
+    return _run_with_report_on_stderr(command, given, call)
 
 
-def _with_report_aside(
-    command: str, common: EditFlags, work: Callable[[Cluster, events.Emit], Awaitable[Report]]
-) -> int:
+def _run_with_report_on_stderr(command: str, given: EditFlags, call: runner.ApiCall[Report]) -> int:
     """Standard output is kept for kubectl's own result."""
-    from rollsure.cli import reporting
-    from rollsure.output import closing
-
-    progress = runner.ProgressListener()
-    report = runner.connected(common.connection, lambda c: progress.during(c, work(c, progress)))
+    report = runner.ProgressListener().connected(given.connection, call, given.policy)
     printing.write(sys.stderr, closing.render(report, command))
-    if report.cause and common.output == "json":
+    if report.cause and given.output == "json":
         printing.write_json(report.to_json())
     reporting.of(click.get_current_context()).write(report, command)
     return report.exit_code

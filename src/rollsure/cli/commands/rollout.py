@@ -1,4 +1,7 @@
-"""kubectl's six rollout verbs. `status` must start quickly, so each imports its operation late."""
+"""kubectl's six rollout verbs. Standard output has only the lines that kubectl prints.
+
+`status` must start quickly, so whatever it does not need is imported late.
+"""
 
 from __future__ import annotations
 
@@ -9,19 +12,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rollsure.api.client import Connection
-from rollsure.cli import flags, kubectl, printing, rollout_output, runner
+from rollsure.api.rollout import Done, DryRun, OnDone, VerbResult, Workloads
+from rollsure.cli import flags, kubectl, printing, runner
 from rollsure.cli.flags import Command, Decorator
 from rollsure.core import durations
 from rollsure.core.errors import InputError
 from rollsure.output.text import plain
 
 if TYPE_CHECKING:
-    from rollsure.cluster.protocol import Cluster
-    from rollsure.operations import events
-    from rollsure.operations.policy import RolloutPolicy
-    from rollsure.operations.rollout.result import Done, VerbResult
-    from rollsure.operations.rollout.targets import Targets
-    from rollsure.operations.rollout.undo import DryRun
+    from rollsure import Probe, RolloutPolicy, events
     from rollsure.output.printers import Printer
 
 rollout_command = kubectl.VerbGroup(
@@ -30,14 +29,14 @@ rollout_command = kubectl.VerbGroup(
 
 
 def _verb(name: str, *more: Decorator) -> Callable[[Command], click.Command]:
-    """The command gets `targets` and `connection`, and whatever the other decorators add."""
+    """The command gets `workloads` and `connection`, and whatever the other decorators add."""
 
     def decorate(function: Command) -> click.Command:
         def command(
             objects: Sequence[str], selector: str, files: flags.Files, **values: Any
         ) -> int:
             return function(
-                kubectl.targets(objects, selector, files, values["connection"]), **values
+                kubectl.workloads(objects, selector, files, values["connection"]), **values
             )
 
         argument = click.argument("objects", nargs=-1, metavar="(KIND/NAME... | KIND [NAME]...)")
@@ -88,7 +87,7 @@ def _timeout(ctx: click.Context, param: click.Parameter, text: str) -> float | N
     ),
 )
 def status_command(
-    targets: Targets,
+    workloads: Workloads,
     connection: Connection,
     patience: Sequence[str],
     watch: bool,
@@ -102,36 +101,25 @@ def status_command(
       rollsure status deploy/api --timeout 5m
       rollsure status statefulset -l app=db --watch=false
     """
-    from rollsure.operations.rollout.status import status
+    policy = None  # The API then reads the policy file only if a rollout is unfinished.
+    if patience:
+        from rollsure.api import policy_file
 
-    policy = _status_policy(patience) if patience else _status_policy
-
-    def work(cluster: Cluster) -> Awaitable[VerbResult[Any]]:
-        return status(
-            cluster,
-            targets,
+        policy = policy_file.load_with_patience(patience)
+    result = runner.connected(
+        connection,
+        lambda common: workloads.status(
             watch=watch,
             revision=revision,
             timeout=limit,
-            policy=policy,
-            emit=rollout_output.tell,
             on_line=lambda line: printing.write(sys.stdout, [plain(line.text)]),
-        )
-
-    return rollout_output.end(
-        "status",
-        runner.connected(connection, lambda cluster: rollout_output.or_none(cluster, work)),
+            **common,
+        ),
+        policy,
+        _print_event,
     )
-
-
-def _status_policy(patience: Sequence[str] = ()) -> RolloutPolicy:
-    from dataclasses import replace
-
-    from rollsure.api import policy_file
-    from rollsure.core.causes import parse_patience
-
-    policy = policy_file.combine(policy_file.find(None).settings)
-    return replace(policy, patience={**policy.patience, **parse_patience(patience)})
+    _print_if_empty(result)
+    return _finish("status", result)
 
 
 @_verb(
@@ -141,7 +129,7 @@ def _status_policy(patience: Sequence[str] = ()) -> RolloutPolicy:
     kubectl.print_flags,
 )
 def history_command(
-    targets: Targets, connection: Connection, printer: Printer | None, revision: int, diff: bool
+    workloads: Workloads, connection: Connection, printer: Printer | None, revision: int, diff: bool
 ) -> int:
     """List a workload's revisions.
 
@@ -150,24 +138,22 @@ def history_command(
       rollsure history deploy/api --diff
       rollsure history sts/db --revision 3
     """
-    from rollsure.operations.rollout.history import history
     from rollsure.output import revisions
 
     if diff and printer:
         raise click.UsageError("--diff cannot be given together with --output")
-    outcome = runner.connected(
+    result = runner.connected(
         connection,
-        lambda cluster: history(
-            cluster, targets, revision=revision, rated=diff, emit=rollout_output.tell
-        ),
+        lambda common: workloads.history(revision=revision, rated=diff, **common),
+        on_event=_print_event,
     )
-    for found in outcome.results:
+    for found in result.results:
         if printer is None:
             printing.write(sys.stdout, revisions.history(found, revision=revision, diff=diff))
             continue
         for one in found.revisions:
             printing.send(sys.stdout, printer(revisions.as_object(found.workload, one)))
-    return rollout_output.end("history", outcome)
+    return _finish("history", result)
 
 
 @_verb(
@@ -179,7 +165,14 @@ def history_command(
     kubectl.print_flags,
 )
 def undo_command(
-    targets: Targets, connection: Connection, printer: Printer | None, dry_run: DryRun, **given: Any
+    workloads: Workloads,
+    connection: Connection,
+    policy: RolloutPolicy,
+    printer: Printer | None,
+    to_revision: int,
+    last_good: bool,
+    dry_run: DryRun,
+    wait: bool,
 ) -> int:
     """Go back to an earlier revision, and free a StatefulSet that a broken pod holds.
 
@@ -188,21 +181,26 @@ def undo_command(
       rollsure undo deploy/api --last-good --wait
       rollsure undo sts/db --to-revision 3 --dry-run=server
     """
-    from rollsure.operations.rollout.undo import undo
-
-    def work(cluster: Cluster, emit: events.Emit) -> Awaitable[VerbResult[Done]]:
-        on_done = rollout_output.show_each(printer, dry_run)
-        return undo(cluster, targets, dry_run=dry_run, emit=emit, on_done=on_done, **given)
-
-    return rollout_output.end("undo", _run(connection, work, wait=given["wait"]))
+    result = _run(
+        connection,
+        lambda common: workloads.undo(
+            to_revision=to_revision,
+            last_good=last_good,
+            dry_run=dry_run,
+            wait=wait,
+            on_done=_print_each(printer, dry_run),
+            **common,
+        ),
+        policy,
+        wait=wait,
+    )
+    return _finish("undo", result)
 
 
 @_verb("pause", kubectl.field_manager, kubectl.print_flags)
-def pause_command(targets: Targets, **given: Any) -> int:
+def pause_command(workloads: Workloads, **given: Any) -> int:
     """Pause a Deployment, so that several edits make one rollout when it is resumed."""
-    from rollsure.operations.rollout.pause_resume_restart import pause
-
-    return _switch("pause", pause, targets, **given)
+    return _patch("pause", workloads.pause, **given)
 
 
 @_verb(
@@ -211,11 +209,9 @@ def pause_command(targets: Targets, **given: Any) -> int:
     kubectl.field_manager,
     kubectl.print_flags,
 )
-def resume_command(targets: Targets, **given: Any) -> int:
+def resume_command(workloads: Workloads, **given: Any) -> int:
     """Resume a paused Deployment."""
-    from rollsure.operations.rollout.pause_resume_restart import resume
-
-    return _switch("resume", resume, targets, **given)
+    return _patch("resume", workloads.resume, **given)
 
 
 @_verb(
@@ -225,54 +221,98 @@ def resume_command(targets: Targets, **given: Any) -> int:
     kubectl.field_manager,
     kubectl.print_flags,
 )
-def restart_command(targets: Targets, **given: Any) -> int:
+def restart_command(workloads: Workloads, wait: bool, probe: Probe | None, **given: Any) -> int:
     """Replace a workload's pods, by its own update strategy."""
-    from rollsure.operations.rollout.pause_resume_restart import restart
-
-    given["wait"] = given["wait"] or given["probe"] is not None
-    return _switch("restart", restart, targets, **given)
+    wait = wait or probe is not None
+    return _patch("restart", workloads.restart, wait=wait, probe=probe, **given)
 
 
-def _switch(
+def _patch(
     name: str,
-    operation: Callable[..., Awaitable[VerbResult[Done]]],
-    targets: Targets,
+    verb: Callable[..., Awaitable[VerbResult[Done]]],
     connection: Connection,
     printer: Printer | None,
+    policy: RolloutPolicy | None = None,
     **given: Any,
 ) -> int:
-    if wait := given.get("wait", False):
-        from rollsure.api import origin
-
-        given["actor"] = origin.detect().actor
-
-    def work(cluster: Cluster, emit: events.Emit) -> Awaitable[VerbResult[Done]]:
-        on_done = rollout_output.show_each(printer, "none")
-        return rollout_output.or_none(
-            cluster, lambda c: operation(c, targets, emit=emit, on_done=on_done, **given)
-        )
-
-    return rollout_output.end(name, _run(connection, work, wait=wait))
+    """Runs `pause`, `resume` or `restart`."""
+    result = _run(
+        connection,
+        lambda common: verb(on_done=_print_each(printer, "none"), **given, **common),
+        policy,
+        wait=given.get("wait", False),
+    )
+    _print_if_empty(result)
+    return _finish(name, result)
 
 
 def _run(
     connection: Connection,
-    work: Callable[[Cluster, events.Emit], Awaitable[VerbResult[Done]]],
+    call: runner.ApiCall[VerbResult[Done]],
+    policy: RolloutPolicy | None,
     *,
     wait: bool,
 ) -> VerbResult[Done]:
-    if not wait:
-        _refuse_gate_flags()
-        return runner.connected(connection, lambda cluster: work(cluster, rollout_output.tell))
-    progress = runner.ProgressListener()
-    return runner.connected(connection, lambda c: progress.during(c, work(c, progress)))
+    if wait:
+        return runner.ProgressListener().connected(connection, call, policy)
+    _refuse_gate_flags()
+    return runner.connected(connection, call, policy, _print_event)
 
 
 def _refuse_gate_flags() -> None:
-    """Ignoring one would let a script believe that it had waited."""
+    """Refuses flags that need --wait. Otherwise a script could believe that it had waited."""
     ctx = click.get_current_context()
     for param in ctx.command.params:
         is_for_gate = param.name in ("timeout", "soak", "patience", "report", "junit", "events")
         source = ctx.get_parameter_source(param.name or "")
         if is_for_gate and source is click.core.ParameterSource.COMMANDLINE:
             raise click.UsageError(f"{param.opts[0]} needs --wait")
+
+
+def _print_each(printer: Printer | None, dry_run: str) -> OnDone:
+    from rollsure.output.printers import name_of
+
+    def show(done: Done) -> None:
+        action = done.action
+        if dry_run == "client" and done.revision:
+            from rollsure.output import revisions
+
+            action = revisions.undo_preview(done.object, done.revision)
+        line = f"{name_of(done.object)} {action}{kubectl.DRY_RUN_ENDINGS[dry_run]}\n"
+        kubectl.print_result(printer(done.object) if printer else line)
+
+    return show
+
+
+def _print_event(event: events.Event) -> None:
+    """Prints on standard error what kubectl would not have said."""
+    from rollsure import events
+    from rollsure.output import closing
+
+    match event:
+        case events.Notice(text=text, is_warning=is_warning):
+            lines = [f"warning: {text}" if is_warning else text]
+        case events.Written(ref=ref, action=action):
+            lines = [f"{ref} {action}"]
+        case events.Diagnosed(cause=cause, is_fatal=False) if cause:
+            lines = [f"warning: {cause.code}: {closing.headline(cause)}", *closing.describe(cause)]
+        case _:
+            lines = []
+    printing.write(sys.stderr, map(plain, lines))
+
+
+def _print_if_empty(result: VerbResult[Any]) -> None:
+    if not (result.results or result.errors or result.report):
+        printing.write(sys.stderr, [plain(f"No resources found in {result.namespace} namespace.")])
+
+
+def _finish(name: str, result: VerbResult[Any]) -> int:
+    """Prints the errors and the gate's report, and returns kubectl's exit code."""
+    kubectl.print_errors(result.errors)
+    if report := result.report:
+        from rollsure.cli import reporting
+        from rollsure.output import closing
+
+        printing.write(sys.stderr, closing.render(report, name))
+        reporting.of(click.get_current_context()).write(report, name)
+    return 0 if result.ok else 1

@@ -1,4 +1,4 @@
-"""`set image`, `set env`, `set resources` and `scale`, gated like a deploy."""
+"""`set image`, `set env`, `set resources` and `scale`: edits that are gated like a deploy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -20,9 +20,8 @@ from rollsure.operations.release.lock import unguarded
 from rollsure.operations.report import Report
 from rollsure.operations.rollout import gated, history, patching
 from rollsure.operations.rollout.patching import Write
-from rollsure.operations.rollout.result import Done, OnDone, ignore
+from rollsure.operations.rollout.result import Done, DryRun, OnDone, ignore
 from rollsure.operations.rollout.targets import MissingError, Targets, find
-from rollsure.operations.rollout.undo import DryRun
 from rollsure.operations.select import NotFoundError
 from rollsure.readiness import revisions
 
@@ -34,7 +33,7 @@ class EnvSource:
     """A ConfigMap or Secret whose keys become variables."""
 
     name: str
-    """As in `secret/db`."""
+    """Its KIND/NAME, such as `secret/db`."""
     keys: Sequence[str] = ()
     prefix: str = ""
 
@@ -57,7 +56,7 @@ async def edit(
     emit: events.Emit | None = None,
     on_done: OnDone = ignore,
 ) -> Report:
-    """Where nothing could be judged, as on a paused Deployment, the verdict is unknown."""
+    """The verdict is unknown if an edit cannot be gated, as on a paused Deployment."""
     options = options or EditOptions()
     judged: list[bool] = []
 
@@ -94,7 +93,7 @@ async def edit(
 
 
 async def read(context: Context, targets: Targets) -> list[Object]:
-    """All of them, or an error: an edit is made to every object or to none."""
+    """Returns all the objects, or raises: an edit is made to every object or to none."""
     found = await find(context.cluster, targets)
     context.redactor.learn(found.objects)
     for error in found.errors:
@@ -107,8 +106,8 @@ async def read(context: Context, targets: Targets) -> list[Object]:
     return found.objects
 
 
-def concerned(found: Sequence[Object], change: Edit, *, from_files: bool) -> list[Object]:
-    """Manifests may also hold a workload's Service and the like, which are passed over."""
+def editable(found: Sequence[Object], change: Edit, *, from_files: bool) -> list[Object]:
+    """Returns the objects to edit. Manifests may hold others, such as Services, which it skips."""
     if from_files:
         found = [obj for obj in found if workloads.template(obj)] or found
     change.check(found)
@@ -124,7 +123,7 @@ async def _plan(
             for obj in await read(context, Targets([source.name])):
                 change = change.with_keys_of(obj, source.keys, source.prefix)
         await _learn_secrets(context, change, found)
-    found = concerned(found, change, from_files=bool(targets.manifests))
+    found = editable(found, change, from_files=bool(targets.manifests))
     writes = []
     for obj in found:
         change.apply(obj)
@@ -148,7 +147,8 @@ def _revise(
         return edited
     text = origin.change_cause
     if not origin.is_change_cause_given:
-        text = f"rollsure {change.describe(live)}" + f" ({origin.actor})" * bool(origin.actor)
+        command = f"rollsure {change.describe(live)}"
+        text = f"{command} ({origin.actor})" if origin.actor else command
     text = words.shorten(context.redactor.scrub(text), _LONGEST_CAUSE)
     if running and rollout_verbs.is_paused(live):
         text = rollout_verbs.staged_cause(live, edited, running, text)
@@ -156,7 +156,7 @@ def _revise(
 
 
 async def _learn_secrets(context: Context, change: SetEnv, found: Sequence[Object]) -> None:
-    """So that neither the change cause nor a quoted log repeats a credential."""
+    """Gives the redactor the credentials that a change cause or a quoted log could repeat."""
     given = dict(enumerate(change.sensitive_values))
     context.redactor.learn([{"apiVersion": "v1", "kind": "Secret", "stringData": given}])
     secrets = [

@@ -1,4 +1,4 @@
-"""`history`: a workload's revisions, and what each changed."""
+"""`history`: lists a workload's revisions, what each changed, and whether it worked."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -33,9 +33,9 @@ class Revision:
     follows: int | None
     """The revision before it that is still kept."""
     changes: tuple[str, ...]
-    """To the pod template, since that revision."""
+    """The changes to the pod template since that revision."""
     inherited_from: int | None
-    """An older revision with the same change cause: nobody wrote one for this."""
+    """The older revision whose change cause this one repeats, because nobody wrote a new one."""
     reputation: Reputation | None
 
 
@@ -43,7 +43,7 @@ class Revision:
 class WorkloadHistory:
     workload: Object
     revisions: tuple[Revision, ...]
-    """Lowest number first."""
+    """The lowest number comes first."""
 
 
 async def history(
@@ -54,12 +54,12 @@ async def history(
     rated: bool = False,
     emit: events.Emit | None = None,
 ) -> VerbResult[WorkloadHistory]:
-    """`rated`: also reads the pods and the release's records, for each revision's reputation."""
+    """With `rated`, the pods and the release's records are read to tell which revisions worked."""
     if revision < 0:
         raise InputError(f"revision must be a positive integer: {revision}")
     context = Context(cluster, None, emit)
     found = await find(cluster, targets)
-    outcome = VerbResult[WorkloadHistory](errors=found.errors)
+    result = VerbResult[WorkloadHistory](cluster.namespace, errors=found.errors)
     for workload in found.objects:
         try:
             require_rolling(workload, "history")
@@ -67,16 +67,16 @@ async def history(
             chosen = tuple(entry for entry in entries if revision in (0, entry.number))
             if entries and not chosen:
                 raise InputError("unable to find the specified revision")
-            outcome.results.append(WorkloadHistory(workload, chosen))
+            result.results.append(WorkloadHistory(workload, chosen))
         except (InputError, ApiError, ForbiddenError) as error:
-            outcome.errors.append(error)
-    return outcome
+            result.errors.append(error)
+    return result
 
 
 async def _entries(context: Context, workload: Object, rated: bool) -> list[Revision]:
     known = await read_revisions(context, workload)
     ratings = await rate(context, workload, known) if rated else [(one, None) for one in known]
-    # A revision that is used again gets a new number, so age tells whose cause it was.
+    # A revision that is used again gets a new number, so its age shows which came first.
     authors: dict[str, int] = {}
     for one in sorted(known, key=lambda one: (objects.created(one), _first_number(one))):
         authors.setdefault(rollout_verbs.change_cause(one), revisions.number(one))
@@ -117,7 +117,7 @@ def require_rolling(obj: Object, wanted: str) -> None:
 
 
 async def read_revisions(context: Context, workload: Object) -> list[Object]:
-    """Lowest number first."""
+    """Returns the workload's revisions, with the lowest number first."""
     query = next(q for q in queries.for_children([workload]) if q.group_kind != kinds.POD)
     listed = await context.cluster.list(query)
     return [
@@ -126,7 +126,10 @@ async def read_revisions(context: Context, workload: Object) -> list[Object]:
 
 
 async def running_revision(context: Context, deployment: Object) -> Object | None:
-    """The latest with pods, since a pause does not stop renumbering. None if none can be read."""
+    """Returns the latest revision that has pods, or None if no revision can be read.
+
+    The highest number is not enough, because a paused Deployment still renumbers its revisions.
+    """
     try:
         known = await read_revisions(context, deployment)
     except ForbiddenError:
@@ -137,7 +140,7 @@ async def running_revision(context: Context, deployment: Object) -> Object | Non
 async def rate(
     context: Context, workload: Object, known: list[Object]
 ) -> list[tuple[Object, Reputation]]:
-    """What may not be read is left out of the reckoning."""
+    """Tells whether each revision worked. What the user may not read is left out."""
     query: Query = next(q for q in queries.for_children([workload]) if q.group_kind == kinds.POD)
     found, deploys = await both(reading.list_all(context, [query]), _deploys(context, workload))
     snapshot, now = Snapshot([workload, *known, *found]), context.cluster.now()

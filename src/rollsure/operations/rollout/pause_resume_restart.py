@@ -1,4 +1,4 @@
-"""`pause`, `resume` and `restart`."""
+"""`pause`, `resume` and `restart`: each patches one field, and the last two can be gated."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -27,8 +27,8 @@ async def pause(
     emit: events.Emit | None = None,
     on_done: OnDone = ignore,
 ) -> VerbResult[Done]:
-    switch = _Patcher(Context(cluster, None, emit), "paused", on_done)
-    return await switch.send(await switch.plan(targets, rollout_verbs.pause, manager))
+    patcher = _Patcher(Context(cluster, None, emit), "paused", on_done)
+    return await patcher.send(await patcher.plan(targets, rollout_verbs.pause, manager))
 
 
 async def resume(
@@ -43,16 +43,16 @@ async def resume(
     on_done: OnDone = ignore,
 ) -> VerbResult[Done]:
     """With `wait`, a failure takes back every edit that was staged during the pause."""
-    switch = _Patcher(Context(cluster, policy, emit), "resumed", on_done)
-    writes = await switch.plan(targets, rollout_verbs.resume, manager)
+    patcher = _Patcher(Context(cluster, policy, emit), "resumed", on_done)
+    writes = await patcher.plan(targets, rollout_verbs.resume, manager)
     if not wait:
-        return await switch.send(writes)
+        return await patcher.send(writes)
     from rollsure.operations.rollout import history
 
     for index, write in enumerate(writes):
-        running = await history.running_revision(switch.context, write.live)
+        running = await history.running_revision(patcher.context, write.live)
         writes[index] = replace(write, way_back=partial(_before_staging, running))
-    return await switch.gate(writes, actor)
+    return await patcher.gate(writes, actor)
 
 
 async def restart(
@@ -68,11 +68,11 @@ async def restart(
     on_done: OnDone = ignore,
 ) -> VerbResult[Done]:
     """A probe implies `wait`."""
-    switch = _Patcher(Context(cluster, policy, emit), "restarted", on_done)
-    writes = await switch.plan(
+    patcher = _Patcher(Context(cluster, policy, emit), "restarted", on_done)
+    writes = await patcher.plan(
         targets, lambda obj: rollout_verbs.restart(obj, cluster.now()), manager
     )
-    return await (switch.gate(writes, actor, probe) if wait or probe else switch.send(writes))
+    return await (patcher.gate(writes, actor, probe) if wait or probe else patcher.send(writes))
 
 
 def _before_staging(running: Object | None, paused: Object) -> Object:
@@ -81,15 +81,17 @@ def _before_staging(running: Object | None, paused: Object) -> Object:
 
 
 class _Patcher:
+    """Patches each object, and collects the results and errors."""
+
     def __init__(self, context: Context, action: str, on_done: OnDone) -> None:
         self.context, self._action, self._on_done = context, action, on_done
-        self._outcome = VerbResult[Done]()
+        self._result = VerbResult[Done](context.cluster.namespace)
 
     async def plan(
         self, targets: Targets, revise: Callable[[Object], Object], manager: str
     ) -> list[Write]:
         found = await find(self.context.cluster, targets)
-        self._outcome.errors += found.errors
+        self._result.errors += found.errors
         writes = []
         for obj in found.objects:
             try:
@@ -106,10 +108,10 @@ class _Patcher:
             except InputError as error:
                 await self._refuse(write.ref, error)
             except (ApiError, ForbiddenError) as error:
-                self._outcome.errors.append(patching.worded("failed to patch", error))
+                self._result.errors.append(patching.worded("failed to patch", error))
             except SupersededError as error:
-                self._outcome.errors.append(error)
-        return self._outcome
+                self._result.errors.append(error)
+        return self._result
 
     async def gate(
         self, writes: list[Write], actor: str, probe: Probe | None = None
@@ -118,13 +120,13 @@ class _Patcher:
 
         if writes:
             work = write_and_gate(self.context, writes, self._written, actor=actor, probe=probe)
-            self._outcome.report = await self.context.conclude(work)
-        return self._outcome
+            self._result.report = await self.context.conclude(work)
+        return self._result
 
     def _written(self, change: Change) -> None:
-        self._outcome.results.append(done := Done(change.after, self._action))
+        self._result.results.append(done := Done(change.after, self._action))
         self._on_done(done)
 
     async def _refuse(self, ref: Ref, error: InputError) -> None:
         summary = f"{await qualified(self.context.cluster, ref)} {error.summary}"
-        self._outcome.errors.append(InputError(summary, fix=error.fix))
+        self._result.errors.append(InputError(summary, fix=error.fix))

@@ -1,6 +1,6 @@
-"""`status`: kubectl's lines, and the gate's causes.
+"""`status`: follows each rollout with kubectl's lines, and fails early with the gate's cause.
 
-Most runs find a finished rollout, and are spared loading the gate.
+Most runs find a finished rollout, so the gate is imported only for one that is not.
 """
 
 from __future__ import annotations
@@ -32,17 +32,17 @@ async def status(
     emit: Emit | None = None,
     on_line: Callable[[Line], None] = ignore,
 ) -> VerbResult[Line]:
-    """Each object's last line. `timeout` is for each in turn.
+    """Returns the last line for each object. Each object gets the whole `timeout`.
 
-    Of the policy only patience counts. A function that loads it is called only if it is needed.
+    Only the policy's patience is used. If `policy` is a function, it is called only when needed.
     """
     if revision < 0:
         raise InputError(f"revision must be a positive integer: {revision}")
     found = await find(cluster, targets)
-    outcome, context = VerbResult[Line](errors=found.errors), None
+    result, context = VerbResult[Line](cluster.namespace, errors=found.errors), None
     for obj in found.objects:
         try:
-            # It may have changed while another was awaited.
+            # The object may have changed while an earlier one was awaited.
             current = await cluster.get(Ref.of(obj)) if context else obj
             if current is None:
                 raise InputError("object has been deleted")
@@ -57,9 +57,9 @@ async def status(
                 line = await Watcher(context, line, on_line, revision, watch).follow(
                     current, timeout
                 )
-            outcome.results.append(line)
+            result.results.append(line)
         except RollsureError as error:
-            outcome.errors.append(error)
+            result.errors.append(error)
             if isinstance(error, UnreachableError):
                 break
-    return outcome
+    return result

@@ -1,4 +1,4 @@
-"""The line that `kubectl rollout status` prints for an object, which scripts match. Pure."""
+"""The line that `kubectl rollout status` prints for an object. Scripts match these lines."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ class Line(NamedTuple):
 
 
 def of(obj: Object, revision: int = 0) -> Line:
-    """It leaves out the progress deadline, whose condition may be an earlier rollout's."""
+    """The progress deadline is left out, because its condition may be from an earlier rollout."""
     kind = objects.group_kind(obj)
     if kind not in kinds.ROLLING:
         name = ".".join(filter(None, kind[::-1]))

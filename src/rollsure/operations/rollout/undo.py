@@ -1,7 +1,6 @@
-"""`undo`: back to an earlier revision, with what is known of it."""
+"""`undo`: goes back to an earlier revision, and warns if that revision failed before."""
 
 from functools import partial
-from typing import Literal
 
 from rollsure.changes import revision_health, rollout_verbs
 from rollsure.changes.restore import Change
@@ -15,11 +14,9 @@ from rollsure.operations.context import Context
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.rollout import freeing, gated, history, patching
 from rollsure.operations.rollout.patching import Write
-from rollsure.operations.rollout.result import Done, OnDone, VerbResult, ignore
+from rollsure.operations.rollout.result import Done, DryRun, OnDone, VerbResult, ignore
 from rollsure.operations.rollout.targets import Targets, find
 from rollsure.readiness import revisions
-
-DryRun = Literal["none", "client", "server"]
 
 
 async def undo(
@@ -40,16 +37,16 @@ async def undo(
     context = Context(cluster, policy, emit)
     found = await find(cluster, targets)
     context.started = cluster.now()
-    outcome = VerbResult[Done](errors=found.errors)
+    result = VerbResult[Done](cluster.namespace, errors=found.errors)
     chosen: dict[Ref, Object] = {}
 
     def written(change: Change) -> None:
-        is_news = patching.is_news(change) or dry_run == "client"
+        is_changed = patching.is_news(change) or dry_run == "client"
         skipped = f"skipped rollback (current template already matches revision {to_revision})"
-        action = "rolled back" if is_news else skipped
-        outcome.results.append(Done(change.before or change.after, action, chosen[change.ref]))
-        on_done(outcome.results[-1])
-        if is_news and dry_run == "none":
+        action = "rolled back" if is_changed else skipped
+        result.results.append(Done(change.before or change.after, action, chosen[change.ref]))
+        on_done(result.results[-1])
+        if is_changed and dry_run == "none":
             context.warn(
                 f"{change.ref}: the manifest files now differ from the cluster. Revert them too, "
                 "or the next deploy or sync brings back what was undone"
@@ -70,14 +67,14 @@ async def undo(
                 if dry_run == "none" and objects.group_kind(obj) == kinds.STATEFUL_SET:
                     await freeing.free(context, change.after)
         except UnreachableError as error:
-            outcome.errors.append(error)
-            return outcome
+            result.errors.append(error)
+            return result
         except RollsureError as error:
-            outcome.errors.append(error)
+            result.errors.append(error)
     if awaited:
         work = gated.write_and_gate(context, awaited, written, is_undo=True)
-        outcome.report = await context.conclude(work)
-    return outcome
+        result.report = await context.conclude(work)
+    return result
 
 
 async def _send(context: Context, write: Write, number: int, dry_run: DryRun) -> Change:

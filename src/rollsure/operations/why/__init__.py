@@ -1,1 +1,1 @@
-"""`rollsure why`: what is rolling out, stalled or degraded, and the cause."""
+"""`why`: says what is rolling out, stalled or degraded, and names the cause."""

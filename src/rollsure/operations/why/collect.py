@@ -1,4 +1,4 @@
-"""Reads what `why` was asked about, and what stands around it, in a few concurrent lists."""
+"""Reads the objects that `why` was asked about, and related ones, in a few concurrent lists."""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,7 +8,7 @@ from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, selectors, words
 from rollsure.core.errors import ForbiddenError, InputError, RollsureError
 from rollsure.core.objects import Object, Ref
-from rollsure.diagnosis import owners as families
+from rollsure.diagnosis import owners
 from rollsure.diagnosis.services import Backends
 from rollsure.operations import concurrency, select
 from rollsure.operations.context import Context
@@ -44,7 +44,7 @@ class ObjectCollector:
             await self._read_everything("" if chosen.all_namespaces else context.cluster.namespace)
         else:
             await self._read_around(named)
-        for stand_in in list(families.stand_ins(snapshot)):
+        for stand_in in list(owners.stand_ins(snapshot)):
             snapshot.put(stand_in)
         if self._forbidden:
             unread = words.listing(sorted(self._forbidden), most=12)
@@ -60,7 +60,7 @@ class ObjectCollector:
         )
         if self._forbidden.keys() >= {"Deployment", "StatefulSet", "DaemonSet", "Pod"}:
             raise self._forbidden["Deployment"]
-        # A slip in the name must not read as good health.
+        # A mistyped namespace must not look healthy.
         if namespace and not any(self._snapshot):
             home = Ref("", "Namespace", "", namespace)
             try:
@@ -118,8 +118,8 @@ class ObjectCollector:
 
 
 def matching(selector: selectors.Selector, snapshot: Snapshot) -> list[Object]:
-    """Labels are often on the pods alone, so a workload matches if what it owns does."""
-    heads = [obj for obj in families.heads(snapshot) if is_awaited(obj)]
+    """Labels are often on the pods alone, so a workload also matches through what it owns."""
+    heads = [obj for obj in owners.heads(snapshot) if is_awaited(obj)]
     if not selector:
         return heads
     marked = [obj for obj in snapshot if selectors.matches(selector, objects.labels(obj))]
@@ -128,12 +128,12 @@ def matching(selector: selectors.Selector, snapshot: Snapshot) -> list[Object]:
 
 
 def with_related(named: Sequence[Object], snapshot: Snapshot) -> list[Object]:
-    """With the workloads behind a Service, and those that a CronJob or an operator made."""
-    heads = [obj for obj in families.heads(snapshot) if is_awaited(obj)]
-    backends, owners = Backends(heads), {objects.uid(obj) for obj in named}
+    """Adds the workloads behind a Service, and those that a CronJob or an operator made."""
+    heads = [obj for obj in owners.heads(snapshot) if is_awaited(obj)]
+    backends, uids = Backends(heads), {objects.uid(obj) for obj in named}
     related: Iterable[Object] = (
         *(obj for service in named for obj in backends.behind(service)),
-        *(obj for obj in heads if objects.controller_uid(obj) in owners),
+        *(obj for obj in heads if objects.controller_uid(obj) in uids),
     )
     return list({Ref.of(obj): obj for obj in (*named, *related)}.values())
 

@@ -1,4 +1,4 @@
-"""`why` for saved objects. A dump may hold anything, and any part of it may be missing."""
+"""`why --from`: judges saved objects. A dump may hold anything, and any part may be missing."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -11,8 +11,7 @@ from rollsure.core.causes import Cause
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.core.redaction import Redactor
-from rollsure.diagnosis import is_fault, triage
-from rollsure.diagnosis import owners as families
+from rollsure.diagnosis import is_fault, owners, triage
 from rollsure.diagnosis.is_fault import Moment
 from rollsure.diagnosis.services import Backends
 from rollsure.diagnosis.symptom import Symptom
@@ -25,9 +24,9 @@ from rollsure.operations.why.result import Entry, Survey
 from rollsure.readiness import revisions
 from rollsure.readiness.status import State
 
-# What a rule raises on a field of the wrong type, which no API server would have stored.
-_MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, InputError)
-# The kubelet's own words on a network probe, which hold nothing that the container wrote.
+# A rule raises these on a field of the wrong type, which no API server would have stored.
+_WRONG_TYPE = (AttributeError, LookupError, TypeError, ValueError, InputError)
+# These messages are the kubelet's own, and hold nothing that the container wrote.
 _NETWORK_PROBE = re.compile(
     r"\w+ probe failed: (HTTP probe failed with statuscode: \d+$|dial |Get )"
 )
@@ -53,21 +52,21 @@ def why_from(
     namespace: str | None = None,
     policy: RolloutPolicy | None = None,
 ) -> Survey:
-    """With nothing chosen, every object of the dump gets an entry."""
+    """If nothing is chosen, every object of the dump gets an entry."""
     chosen, rules = chosen or Selection(), (policy or RolloutPolicy()).kinds
     known = list(Snapshot(_linked(list(dump))))
     moment = Moment(max(is_fault.newest(known), bundle.captured_at(known)), is_exact=False)
-    sound = [obj for obj in known if _is_sound(obj)]
-    snapshot, redactor = _snapshot(sound), Redactor()
-    redactor.learn(sound)
-    heads = families.heads(snapshot)
+    readable = [obj for obj in known if _is_readable(obj)]
+    snapshot, redactor = _snapshot(readable), Redactor()
+    redactor.learn(readable)
+    heads = owners.heads(snapshot)
     scene = Scene(snapshot, moment, rules, Backends(heads))
 
     asked = [obj for obj in known if not namespace or objects.namespace(obj) in (namespace, "")]
     if known and not asked:
         held = words.listing(sorted(set(map(objects.namespace, known))))
         raise InputError(f"the dump holds nothing in {namespace}", fix=f"It has: {held}.")
-    head_refs = set(map(Ref.of, heads)) | (set(map(Ref.of, known)) - set(map(Ref.of, sound)))
+    head_refs = set(map(Ref.of, heads)) | (set(map(Ref.of, known)) - set(map(Ref.of, readable)))
     if chosen.arguments or chosen.selector:
         asked = _choose(asked, chosen, snapshot)
         head_refs = set(map(Ref.of, asked))
@@ -75,7 +74,7 @@ def why_from(
     for obj in asked:
         try:
             found = _entry(obj, scene, redactor)
-        except _MISSHAPEN:
+        except _WRONG_TYPE:
             found = Entry(Ref.of(obj), Health.UNKNOWN, State.UNKNOWN, "it cannot be read")
             warnings.append(f"{found.ref}, or what it owns, has a field of the wrong type")
         is_head = found.ref in head_refs or bundle.recorded_cause(obj) is not None
@@ -88,7 +87,7 @@ def why_from(
 def _entry(obj: Object, scene: Scene, redactor: Redactor) -> Entry:
     found = triage.triage(obj, scene)
     cause = explain(obj, found.symptom, scene.snapshot, redactor) if found.symptom else None
-    # The gate had the log, and had watched for a while.
+    # The gate's cause is better: it could read the log, and it watched for a while.
     if recorded := bundle.recorded_cause(obj):
         health = found.health if found.is_fault else Health.STALLED
         cause = recorded
@@ -97,7 +96,7 @@ def _entry(obj: Object, scene: Scene, redactor: Redactor) -> Entry:
 
 
 def explain(obj: Object, symptom: Symptom, snapshot: Snapshot, redactor: Redactor) -> Cause:
-    """A cause from the snapshot alone, with no log."""
+    """Builds a cause from the snapshot alone, with no log."""
     pod, scrub = symptom.pod or {}, redactor.scrub
     secrets = [i for i in references.of(pod.get("spec") or {}) if i.kind == "Secret"]
     is_safe = all(
@@ -131,28 +130,28 @@ def _changed(obj: Object, snapshot: Snapshot) -> tuple[str, ...]:
 
 def _snapshot(known: Sequence[Object]) -> Snapshot:
     snapshot = Snapshot()
-    # Where a dump has pods, a Service that selects none of them has none. Of no other kind is
-    # absence proof: a dump seldom holds every Secret or class.
+    # If a dump has pods in a namespace, it is taken to have all of them. That holds for no other
+    # kind: a dump seldom has every Secret or StorageClass.
     for namespace in {objects.namespace(o) for o in known if objects.group_kind(o) == kinds.POD}:
         if namespace:
             snapshot.replace(Query("v1", "Pod", namespace), Listed((), ""))
     for obj in known:
         snapshot.put(obj)
-    for stand_in in list(families.stand_ins(snapshot)):
+    for stand_in in list(owners.stand_ins(snapshot)):
         snapshot.put(stand_in)
     return snapshot
 
 
-def _is_sound(obj: Object) -> bool:
-    """Whether the rules that look at every object can read it."""
+def _is_readable(obj: Object) -> bool:
+    """Tells whether the rules that look at every object can read this one."""
     try:
         Backends([obj])
         Redactor().learn([obj])
-        list(families.stand_ins(Snapshot([obj])))
+        list(owners.stand_ins(Snapshot([obj])))
         references.of(workloads.pod_spec(obj))
         objects.created(obj)
         dict(objects.labels(obj)), dict(objects.annotations(obj))
-    except _MISSHAPEN:
+    except _WRONG_TYPE:
         return False
     return True
 
@@ -173,13 +172,13 @@ def _linked(dump: list[Object]) -> list[Object]:
 
     linked = []
     for obj in map(_as_core_event, dump):
-        namespace, owners = objects.namespace(obj), obj["metadata"].get("ownerReferences")
-        owners = [o for o in owners if isinstance(o, dict)] if isinstance(owners, list) else []
+        namespace, links = objects.namespace(obj), obj["metadata"].get("ownerReferences")
+        links = [o for o in links if isinstance(o, dict)] if isinstance(links, list) else []
         metadata = {
             **obj["metadata"],
             "name": objects.name(obj),
             "uid": objects.uid(obj) or key(obj["kind"], namespace, objects.name(obj)),
-            "ownerReferences": [tie(owner, namespace) for owner in owners],
+            "ownerReferences": [tie(link, namespace) for link in links],
         }
         subject = obj.get("involvedObject")
         about = {"involvedObject": tie(subject, namespace)} if isinstance(subject, dict) else {}

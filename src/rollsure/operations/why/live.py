@@ -1,4 +1,4 @@
-"""One look at a live cluster: what is rolling out, stalled or degraded, and the cause."""
+"""`why` on a live cluster: reads it once, and judges each object."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ from rollsure.operations.why import dump, result
 from rollsure.operations.why.collect import ObjectCollector
 from rollsure.operations.why.result import Entry, Survey
 
-# Each costs a few requests. The rest are judged by the lists alone.
+# A close look at an object costs a few requests. The rest are judged from the lists alone.
 _MOST_LOOKED_INTO = 100
 # The server reads all of a namespace's events for each such query.
 _MOST_EVENT_QUERIES = 4
@@ -35,7 +35,7 @@ async def why(
     policy: RolloutPolicy | None = None,
     emit: events.Emit | None = None,
 ) -> Survey:
-    """Changes nothing. Bad input, no contact and no rights at all are raised."""
+    """It changes nothing. It raises on bad input, on no contact, and with no rights at all."""
     warnings: list[str] = []
 
     def note(event: events.Event) -> None:
@@ -64,11 +64,11 @@ async def _examine(
         return {r: triage.triage(by_ref[r], scene, has_status=r not in silent) for r in refs}
 
     found = judge(by_ref)
-    unwell = [ref for ref in found if found[ref].health is not triage.Health.HEALTHY]
-    unwell.sort(
+    unhealthy = [ref for ref in found if found[ref].health is not triage.Health.HEALTHY]
+    unhealthy.sort(
         key=lambda r: (r.group_kind == kinds.POD, not found[r].is_fault, r.namespace, r.name)
     )
-    close = unwell[:_MOST_LOOKED_INTO]
+    close = unhealthy[:_MOST_LOOKED_INTO]
     asked: set[Ref | Query] = set()
     # Events name what to look up, and a claim that was looked up names a class.
     for _ in range(3):
@@ -77,13 +77,13 @@ async def _examine(
             found |= judge(close)
         asked |= needs
 
-    investigator, looked_into = EvidenceCollector(context, tracker), set(close)
+    evidence, looked_into = EvidenceCollector(context, tracker), set(close)
 
     async def explain(ref: Ref) -> Cause:
         symptom = found[ref].symptom
         assert symptom is not None
         if ref in looked_into:
-            return await investigator.explain(by_ref[ref], symptom)
+            return await evidence.explain(by_ref[ref], symptom)
         return dump.explain(by_ref[ref], symptom, scene.snapshot, context.redactor)
 
     troubled = [ref for ref in found if found[ref].symptom]
@@ -94,15 +94,15 @@ async def _examine(
 
 
 async def _without_status(context: Context, refs: Iterable[Ref]) -> set[Ref]:
-    """The custom resources whose kind has no status subresource, so that silence means nothing."""
+    """Returns the custom resources with no status subresource. An empty status is normal there."""
     custom = [ref for ref in refs if kinds.is_custom(ref.group_kind)]
     served = await each({ref.api_version for ref in custom}, context.cluster.resources)
-    telling = {(r.api_version, r.kind) for found in served for r in found if r.has_status}
-    return {ref for ref in custom if (ref.api_version, ref.kind) not in telling}
+    with_status = {(r.api_version, r.kind) for found in served for r in found if r.has_status}
+    return {ref for ref in custom if (ref.api_version, ref.kind) not in with_status}
 
 
 def _fewer(needs: set[Ref | Query], scene: Scene) -> list[Ref | Query]:
-    """Without what is known already, and with one list in place of many queries for events."""
+    """Drops what is already known, and replaces many queries for events with one list."""
     kept: list[Ref | Query] = []
     of_events: defaultdict[str, list[Ref | Query]] = defaultdict(list)
     for need in needs:

@@ -1,4 +1,4 @@
-"""The commands to run next for an object in trouble, the likeliest cure first."""
+"""The commands that `why` suggests for an object in trouble. The likeliest fix comes first."""
 
 import shlex
 
@@ -11,8 +11,8 @@ from rollsure.diagnosis.symptom import Symptom
 from rollsure.diagnosis.triage import Health, Scene, Triage
 from rollsure.readiness import revisions
 
-# A revision that has served for longer is not the first suspect.
-_SUSPECT_FOR = 3600
+# A revision that has served for more seconds than this is probably not the cause.
+_RECENT = 3600
 
 
 def commands(obj: Object, found: Triage, scene: Scene) -> tuple[str, ...]:
@@ -25,22 +25,30 @@ def commands(obj: Object, found: Triage, scene: Scene) -> tuple[str, ...]:
         return ()
     if pod := stuck_pods.pod_in_the_way(obj, scene.snapshot, lambda pod: pod is symptom.pod):
         return (_on(pod, "kubectl", "delete"),)
-    way_back = _way_back(obj, found, scene) if kind in kinds.ROLLING else ""
-    return tuple(filter(None, (way_back, _closer_look(obj, symptom))))
+    rollback = _rollback_command(obj, found, scene) if kind in kinds.ROLLING else ""
+    return tuple(filter(None, (rollback, _inspect_command(obj, symptom))))
 
 
-def _way_back(obj: Object, found: Triage, scene: Scene) -> str:
+def for_cluster(command: str, kubeconfig: str | None, context: str | None) -> str:
+    """Adds the flags that send a pasted command to that cluster, and not to the default one."""
+    context_flag = "--kube-context" if command.startswith("helm ") else "--context"
+    given = [("--kubeconfig", kubeconfig), (context_flag, context)]
+    flags = "".join(f" {flag} {shlex.quote(value)}" for flag, value in given if value)
+    return command.replace(" && ", f"{flags} && ") + flags
+
+
+def _rollback_command(obj: Object, found: Triage, scene: Scene) -> str:
     snapshot, newest = scene.snapshot, revisions.newest(obj, scene.snapshot)
     target = revisions.previous(obj, snapshot)
     if target is None:
         return ""
     age = scene.moment.now - objects.created(newest or obj)
     # Going back frees no quota, and brings no node back.
-    is_own_doing = found.symptom is not None and bool(found.symptom.log_of)
-    if found.health is Health.DEGRADED and (age > _SUSPECT_FOR or not is_own_doing):
+    is_container_fault = found.symptom is not None and bool(found.symptom.log_of)
+    if found.health is Health.DEGRADED and (age > _RECENT or not is_container_fault):
         return ""
     namespace, notes = objects.namespace(obj), objects.annotations(obj)
-    # The release's way back would also drop the hotfixes that came before this one.
+    # A rollback of the release would also drop the hotfixes that came before this one.
     is_hotfix = fields.is_template_edited(obj, objects.created(newest or obj) - 1)
     if not is_hotfix and (release := objects.labels(obj).get(ownership.LABEL)):
         home = notes.get(ownership.HOME, namespace)
@@ -49,7 +57,7 @@ def _way_back(obj: Object, found: Triage, scene: Scene) -> str:
         home = notes.get("meta.helm.sh/release-namespace", namespace)
         return _line(home, "helm", "rollback", release)
     if objects.controller_uid(obj):
-        return ""  # its operator would put the template back
+        return ""  # Its operator would put the template back.
     # The revision before may have failed too; one that still serves has not.
     for revision in revisions.of(obj, snapshot):
         own = owners.pods_of(revision, obj, snapshot)
@@ -59,7 +67,7 @@ def _way_back(obj: Object, found: Triage, scene: Scene) -> str:
     return f"{_on(obj, 'rollsure', 'resume')} && {undo}" if dig(obj, "spec", "paused") else undo
 
 
-def _closer_look(obj: Object, symptom: Symptom) -> str:
+def _inspect_command(obj: Object, symptom: Symptom) -> str:
     namespace, pod = objects.namespace(obj), symptom.pod
     if symptom.code is Code.QUOTA_EXCEEDED:
         return _line(namespace, "kubectl", "describe", "resourcequota")

@@ -1,7 +1,7 @@
-"""What `why` answers: a report, with more to say of each object."""
+"""The result of `why`: a report, with more detail on each object."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rollsure.core import kinds, objects
 from rollsure.core.causes import Cause, Code
@@ -17,7 +17,7 @@ from rollsure.readiness import rollouts
 from rollsure.readiness.status import State
 
 _URGENCY = {health: place for place, health in enumerate(Health)}
-_BLAME = {str(code): place for place, code in enumerate(Code)}
+_CAUSE_RANK = {str(code): place for place, code in enumerate(Code)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,12 +29,12 @@ class Entry:
     cause: Cause | None = None
     is_fault: bool = False
     available: str = ""
-    """Of the pods wanted: "2/5"."""
+    """The available pods out of those wanted, such as "2/5"."""
     tree: tuple[Branch, ...] = ()
     commands: tuple[str, ...] = ()
-    """What to run next."""
+    """The commands to run next."""
     is_head: bool = True
-    """False where another entry answers for it, as a Deployment does for its pods."""
+    """This is false if another entry covers the object, as a Deployment covers its pods."""
 
     def to_json(self) -> Object:
         return {
@@ -48,14 +48,14 @@ class Entry:
         }
 
 
-# asyncio.run takes the repr of its result, which for a large cluster cost more than finding it.
+# asyncio.run takes the repr of its result, and that is slow for a large cluster.
 @dataclass(frozen=True, slots=True, repr=False)
 class Survey:
     entries: tuple[Entry, ...]
-    """The troubled first."""
+    """Objects in trouble come first."""
     report: Report
     at: float
-    """The time that it describes; 0 for a dump with no timestamp."""
+    """The time that it describes. It is 0 for a dump with no timestamp."""
 
     def to_json(self) -> Object:
         return {
@@ -91,11 +91,11 @@ def conclude(
     warnings: Iterable[str] = (),
     root: Ref | None = None,
 ) -> Survey:
-    """`root`: the object to blame, where that is known already."""
-    ordered = tuple(sorted(entries, key=_place))
+    """`root` is the object with the root cause, if that is already known."""
+    ordered = tuple(sorted(entries, key=_sort_key))
     heads = [item for item in ordered if item.is_head]
     faults = [item for item in heads if item.is_fault]
-    first = min(faults, key=lambda item: (item.ref != root, *_blame(item)), default=None)
+    first = min(faults, key=lambda item: (item.ref != root, *_cause_rank(item)), default=None)
     states = {item.state for item in heads}
     is_open = State.PROGRESSING in states or (State.READY not in states and bool(states))
     verdict: Verdict = "failed" if faults else "unknown" if is_open else "ready"
@@ -110,13 +110,25 @@ def conclude(
     return Survey(ordered, report, at)
 
 
-def _place(item: Entry) -> tuple[object, ...]:
+def for_cluster(survey: Survey, kubeconfig: str | None, context: str | None) -> Survey:
+    """Makes each suggested command name the cluster that was asked."""
+    if not (kubeconfig or context):
+        return survey
+
+    def with_flags(item: Entry) -> Entry:
+        commands = (next_commands.for_cluster(one, kubeconfig, context) for one in item.commands)
+        return replace(item, commands=tuple(commands))
+
+    return replace(survey, entries=tuple(map(with_flags, survey.entries)))
+
+
+def _sort_key(item: Entry) -> tuple[object, ...]:
     ref = item.ref
     urgency = (not item.is_head, not item.is_fault, _URGENCY[item.health])
     return (*urgency, ref.group_kind not in kinds.SERVING, ref.namespace, ref.kind, ref.name)
 
 
-def _blame(item: Entry) -> tuple[bool, int]:
+def _cause_rank(item: Entry) -> tuple[bool, int]:
     # A pod that ended some time ago is seldom why a workload is in trouble now.
     is_leftover = item.health is Health.FAILED and item.ref.group_kind == kinds.POD
-    return is_leftover, _BLAME.get(item.cause.code if item.cause else "", -1)
+    return is_leftover, _CAUSE_RANK.get(item.cause.code if item.cause else "", -1)

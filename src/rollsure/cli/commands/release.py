@@ -1,0 +1,325 @@
+"""The commands for a whole release: deploy, wait, releases, rollback and delete."""
+
+import signal
+import sys
+
+import click
+
+from rollsure import RolloutPolicy
+from rollsure.api.client import Connection
+from rollsure.api.release import (
+    Canary,
+    Probe,
+    delete,
+    deploy,
+    releases,
+    releases_to_json,
+    rollback,
+    wait,
+)
+from rollsure.cli import flags, printing, runner
+from rollsure.core.errors import InputError
+from rollsure.output.text import plain
+
+
+@click.command("deploy")
+@flags.files
+@click.option("--release", metavar="NAME", help="Default: that of the live workloads.")
+@click.option(
+    "--image",
+    "images",
+    metavar="NAME=REF",
+    multiple=True,
+    help="Use this image for that container or repository.",
+)
+@click.option("--prune", is_flag=True, help="After success, delete what the release has dropped.")
+@click.option(
+    "--adopt", is_flag=True, help="Take over from Helm, Argo CD, Flux or another release."
+)
+@click.option(
+    "--force-conflicts",
+    is_flag=True,
+    help="Take a controller's fields, and replace Secret values that others wrote.",
+)
+@click.option("--fail-on-drift", is_flag=True, help="Stop if someone changed a field by hand.")
+@click.option("--change-cause", metavar="TEXT", help="Default: the commit and its subject.")
+@flags.policy(
+    *flags.GATE,
+    "rollback",
+    "rollback_timeout",
+    "lock_wait",
+    "restart_on_config",
+    "ignore_checks",
+    "ci_limit",
+)
+@flags.probe
+@click.option("--canary", type=click.IntRange(min=0), metavar="N", help="First run N new pods.")
+@click.option(
+    "--canary-for", type=flags.DurationType(), help="How long they must hold. Default: 30s."
+)
+@click.option("--bundle", metavar="FILE", help="On failure, save the state for `why --from`.")
+@flags.connection
+@flags.other_namespaces
+@flags.output()
+@flags.reports
+def deploy_command(
+    files: flags.Files,
+    policy: RolloutPolicy,
+    connection: Connection,
+    output: str,
+    release: str | None,
+    change_cause: str | None,
+    images: tuple[str, ...],
+    bundle: str | None,
+    probe: Probe | None,
+    canary: int | None,
+    canary_for: float | None,
+    prune: bool,
+    adopt: bool,
+    force_conflicts: bool,
+    fail_on_drift: bool,
+    allow_other_namespaces: bool,
+) -> int:
+    """Apply manifests, await them, name the cause if they fail, and put back what was there.
+
+    Run again, it picks up a deploy that was interrupted.
+
+    \b
+    Examples:
+      rollsure deploy -f k8s/ -n shop
+      rollsure deploy -k overlays/prod --release shop --prune --timeout 5m
+      helm template shop ./chart -n shop | rollsure deploy -f - -n shop -o json
+    """
+    from rollsure.api.inputs import parse_images
+
+    if canary is None and canary_for is not None:
+        raise click.UsageError("--canary-for needs --canary N.")
+    seconds = Canary().seconds if canary_for is None else canary_for
+    manifests, chosen = files.read(), parse_images(images)
+    canary_settings = Canary(pods=canary, seconds=seconds) if canary else None
+    return runner.gated(
+        "deploy",
+        connection,
+        policy,
+        output,
+        lambda common: deploy(
+            manifests,
+            release=release,
+            images=chosen,
+            prune=prune,
+            adopt=adopt,
+            force_conflicts=force_conflicts,
+            fail_on_drift=fail_on_drift,
+            allow_other_namespaces=allow_other_namespaces,
+            change_cause=change_cause,
+            probe=probe,
+            canary=canary_settings,
+            bundle=bundle,
+            **common,
+        ),
+    )
+
+
+@click.command("wait")
+@click.argument("objects", nargs=-1, metavar="[KIND/NAME]...")
+@flags.files
+@click.option("-l", "--selector", default="", help="Await the objects with these labels.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
+@flags.policy(*flags.GATE)
+@flags.probe
+@flags.connection
+@flags.other_namespaces
+@flags.output()
+@flags.reports
+def wait_command(
+    objects: tuple[str, ...],
+    files: flags.Files,
+    selector: str,
+    all_namespaces: bool,
+    policy: RolloutPolicy,
+    probe: Probe | None,
+    connection: Connection,
+    allow_other_namespaces: bool,
+    output: str,
+) -> int:
+    """Await what Helm, Pulumi, Argo CD or kubectl applied, and name the cause if it fails.
+
+    It changes nothing.
+
+    \b
+    Examples:
+      rollsure wait deploy/api sts/db --timeout 5m
+      rollsure wait -l app.kubernetes.io/instance=shop
+      helm get manifest shop | rollsure wait -f -
+    """
+    if bool(files) == bool(objects or selector):
+        raise click.UsageError("Give either manifests (-f, -k), or KIND/NAME or -l.")
+    manifests = files.read() if files else None
+    return runner.gated(
+        "wait",
+        connection,
+        policy,
+        output,
+        lambda common: wait(
+            objects,
+            selector=selector,
+            all_namespaces=all_namespaces,
+            manifests=manifests,
+            allow_other_namespaces=allow_other_namespaces,
+            probe=probe,
+            **common,
+        ),
+    )
+
+
+@click.command("releases")
+@click.argument("name", required=False)
+@click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
+@flags.connection
+@flags.output()
+def releases_command(
+    name: str | None, all_namespaces: bool, connection: Connection, output: str
+) -> int:
+    """List each deploy of a release: when, who, which commit, and how it ended.
+
+    \b
+    Examples:
+      rollsure releases -n shop
+      rollsure releases shop -A -o json
+    """
+    from rollsure.output.releases import render
+
+    found = runner.connected(
+        connection,
+        lambda common: releases(name, all_namespaces=all_namespaces, **common),
+        on_event=runner.ProgressListener(),
+    )
+    if output == "json":
+        printing.write_json(releases_to_json(found))
+    elif found:
+        printing.write(sys.stdout, render(found))
+    else:
+        printing.write(sys.stderr, ["No releases found."])
+    return 0
+
+
+@click.command("rollback")
+@click.argument("name", required=False)
+@click.option("--release", metavar="NAME", help="As `rollsure releases` lists it.")
+@click.option("--to", type=click.IntRange(min=1), metavar="N", help="Go to this deploy instead.")
+@click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
+@click.option(
+    "--force-conflicts",
+    is_flag=True,
+    help="Take a controller's fields, and replace Secret values that others wrote.",
+)
+@flags.policy("timeout", "rollback_timeout", "patience", "lock_wait")
+@flags.connection
+@flags.output()
+@flags.reports
+def rollback_command(
+    name: str | None,
+    release: str | None,
+    to: int | None,
+    dry_run: bool,
+    force_conflicts: bool,
+    policy: RolloutPolicy,
+    connection: Connection,
+    output: str,
+) -> int:
+    """Take a whole release back to its last good state, skipping failed deploys, and await it.
+
+    Jobs, claims and whatever else may hold data are left as they are.
+
+    \b
+    Examples:
+      rollsure rollback --release shop --dry-run
+      rollsure rollback shop --to 7
+    """
+    chosen = release or name
+    if not chosen or name not in (None, chosen):
+        raise click.UsageError("Name one release, as in --release NAME.")
+    return runner.gated(
+        "rollback",
+        connection,
+        policy,
+        output,
+        lambda common: rollback(
+            chosen,
+            to=to,
+            dry_run=dry_run,
+            force_conflicts=force_conflicts,
+            **common,
+        ),
+    )
+
+
+@click.command("delete")
+@flags.files
+@click.option(
+    "--delete-data/--keep-data",
+    default=None,
+    help="Delete or keep what may hold data, such as claims and namespaces. --delete-data also "
+    "deletes what other objects still name. Default: ask.",
+)
+@click.option("--release", metavar="NAME", help="Default: that of the live workloads.")
+@click.option("--adopt", is_flag=True, help="Delete even what another tool or release marks.")
+@click.option("--dry-run", is_flag=True, help="Say what would go, and delete nothing.")
+@flags.policy("delete_timeout", "lock_wait")
+@flags.connection
+@flags.other_namespaces
+@flags.output()
+@flags.reports
+def delete_command(
+    files: flags.Files,
+    delete_data: bool | None,
+    release: str | None,
+    adopt: bool,
+    dry_run: bool,
+    policy: RolloutPolicy,
+    connection: Connection,
+    allow_other_namespaces: bool,
+    output: str,
+) -> int:
+    """Delete what manifests name, in reverse order, and wait until it is gone.
+
+    It names a finalizer that blocks, and never removes one.
+
+    \b
+    Examples:
+      rollsure delete -f k8s/ -n preview-42 --delete-data
+      rollsure delete -f k8s/ --keep-data --timeout 2m
+    """
+    manifests = files.read()
+    can_ask = "-" not in files.paths and sys.stdin is not None and sys.stdin.isatty()
+    return runner.gated(
+        "delete",
+        connection,
+        policy,
+        output,
+        lambda common: delete(
+            manifests,
+            delete_data=delete_data,
+            release=release,
+            adopt=adopt,
+            dry_run=dry_run,
+            allow_other_namespaces=allow_other_namespaces,
+            _ask=_ask if can_ask else None,
+            **common,
+        ),
+    )
+
+
+def _ask(with_data: list[str]) -> bool:
+    printing.write(sys.stderr, (plain(f"  {line}") for line in with_data))
+    # The event loop's own handler would not run until the question was answered.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        is_agreed = click.confirm("Delete these too? It cannot be undone.", err=True)
+    except click.Abort:
+        is_agreed = False
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if not is_agreed:
+        raise InputError("nothing was deleted", fix="Add --keep-data to delete only the rest.")
+    return True
