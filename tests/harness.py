@@ -3,6 +3,9 @@
 `deploy(cluster, objects, prune=True, timeout=30)` and its kin take the arguments of the function of
 that name in `rollsure.aio`, and also the fields of `RolloutPolicy`. A test that tells a longer
 story takes a `Scenario` instead.
+
+`undo(cluster, "deploy/app")` and the other rollout verbs call the API as the command line does, and
+return kubectl's results and errors.
 """
 
 import asyncio
@@ -11,6 +14,7 @@ import functools
 import inspect
 
 from rollsure import Report, RolloutPolicy, RollsureError, aio, events
+from rollsure.api.rollout import Workloads
 from rollsure.core.objects import Ref
 from rollsure.embedded import clock
 from rollsure.embedded.assumptions import Assumption
@@ -47,6 +51,43 @@ rollback = _always_reporting(aio.rollback)
 delete = _always_reporting(aio.delete)
 releases = _on_a_given_cluster(aio.releases)
 why = _on_a_given_cluster(aio.why)
+set_image = _always_reporting(aio.set_image)
+set_env = _always_reporting(aio.set_env)
+set_resources = _always_reporting(aio.set_resources)
+scale = _always_reporting(aio.scale)
+
+
+def _as_kubectl(verb):
+    async def call(cluster, target, **keywords):
+        return await verb(Workloads([target]), policy=RolloutPolicy(), _cluster=cluster, **keywords)
+
+    return call
+
+
+status = _as_kubectl(Workloads.status)
+history = _as_kubectl(Workloads.history)
+undo = _as_kubectl(Workloads.undo)
+pause = _as_kubectl(Workloads.pause)
+resume = _as_kubectl(Workloads.resume)
+restart = _as_kubectl(Workloads.restart)
+
+
+async def edit(cluster, workloads, change):
+    """For what only the command line can name, such as manifests or all objects of a kind."""
+    return await change.apply(workloads, policy=RolloutPolicy(), _cluster=cluster)
+
+
+async def running(*objects, assume=()):
+    """A cluster on which each object was applied in turn, and then ran for a minute.
+
+    The tags of the image `app` behave as in a Scenario. `assume` adds more behaviours.
+    """
+    assumed = [*(f"app:{tag}={how}" for tag, how in _IMAGES.items()), *assume]
+    cluster = EmbeddedCluster(assumptions=list(map(Assumption.parse, assumed)))
+    for obj in objects:
+        await cluster.apply(obj)
+        await cluster.sleep(60)
+    return cluster
 
 
 class Scenario:
@@ -127,3 +168,25 @@ def names(items):
 
 def warned(report, text):
     return any(text in warning for warning in report.warnings)
+
+
+def before_first_patch(cluster, interfere):
+    """Lets someone else act between a verb's read and its write."""
+    patch = cluster.patch
+
+    async def late(*args, **options):
+        cluster.patch = patch
+        await interfere(lambda: patch(*args, **options))
+        return await patch(*args, **options)
+
+    cluster.patch = late
+
+
+class Heard(list):
+    """An `on_event` listener that keeps the events."""
+
+    __call__ = list.append
+
+    @property
+    def text(self):
+        return "\n".join(event.text for event in self if isinstance(event, events.Notice))

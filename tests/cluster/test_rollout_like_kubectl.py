@@ -13,7 +13,7 @@ from tests.lab.tools import word_for_word
 
 KINDS = ("Deployment", "StatefulSet", "DaemonSet")
 ALL = ("deploy/app", "sts/app", "ds/app")
-RICH = Path(__file__).parents[1] / "verbs" / "rich.yaml"
+RICH = Path(__file__).parents[1] / "rollout" / "rich.yaml"
 
 
 def idle(kind, tag=1, name="app", spec=None, cause=None):

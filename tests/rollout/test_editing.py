@@ -4,30 +4,30 @@ import json
 import pytest
 
 from rollsure import RolloutPolicy
-from rollsure.changes.edits import Scale, SetEnv, SetImage, SetResources
+from rollsure.api.edits import WorkloadEdit
+from rollsure.api.rollout import Workloads
 from rollsure.changes.ownership import Release
 from rollsure.core import kinds
 from rollsure.core.manifest import Manifest
 from rollsure.operations.context import Context
-from rollsure.operations.options import Origin
 from rollsure.operations.release.lock import Lock
-from rollsure.operations.rollout.edit import EditOptions, edit
-from rollsure.operations.rollout.pause_resume_restart import pause, restart, resume
-from rollsure.operations.rollout.targets import Targets
-from rollsure.operations.rollout.undo import undo
 from tests.embedded.builders import claim, images, obj, ref, settled, virtual
-from tests.harness import deploy
-from tests.rollout.stage import (
-    KINDS,
+from tests.harness import (
     Heard,
-    app,
     before_first_patch,
-    cause,
-    image,
+    deploy,
+    edit,
+    pause,
+    restart,
+    resume,
     running,
-    set_tag,
-    workload,
+    scale,
+    set_env,
+    set_image,
+    set_resources,
+    undo,
 )
+from tests.rollout.builders import KINDS, app, cause, image, versions, workload
 
 
 async def size(cluster, kind="Deployment"):
@@ -36,10 +36,11 @@ async def size(cluster, kind="Deployment"):
 
 @pytest.mark.parametrize("kind", KINDS)
 @virtual
-async def test_a_good_edit_stays_and_a_bad_one_goes_back_with_its_cause(kind):
-    cluster = await running(1, kind=kind)
-    good = await set_tag(cluster, 2, kind, options=EditOptions(origin=Origin("ada")))
-    bad = await set_tag(cluster, 8, kind)
+async def test_a_good_edit_stays_and_a_bad_one_goes_back_with_its_cause(kind, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTOR", "ada")
+    cluster = await running(workload(1, kind))
+    good = await set_image(cluster, app(kind), {"app": "app:2"})
+    bad = await set_image(cluster, app(kind), {"app": "app:8"})
     assert (good.verdict, good.exit_code) == ("ready", 0)
     assert (bad.exit_code, bad.rollback, bad.cause.code) == (1, "done", "CrashLoop")
     assert await cause(cluster, kind) == "rollsure set image app=app:2 (ada)"
@@ -49,30 +50,30 @@ async def test_a_good_edit_stays_and_a_bad_one_goes_back_with_its_cause(kind):
 
 @virtual
 async def test_no_rollback_leaves_it_broken():
-    cluster = await running(1)
-    report = await set_tag(cluster, 9, policy=RolloutPolicy(rollback=False))
+    cluster = await running(workload(1))
+    report = await set_image(cluster, app(), {"app": "app:9"}, policy=RolloutPolicy(rollback=False))
     assert (report.exit_code, await image(cluster)) == (3, "app:9")
 
 
 @virtual
 async def test_an_edit_that_changes_nothing_is_still_judged():
-    cluster = await running(1, 9)
-    report = await set_tag(cluster, 9)
+    cluster = await running(*versions(1, 9))
+    report = await set_image(cluster, app(), {"app": "app:9"})
     assert (report.exit_code, report.rollback, await cause(cluster)) == (1, "none", None)
 
 
 @virtual
-async def test_a_lost_reply_does_not_lose_the_way_back():
-    cluster = await running(1)
+async def test_a_lost_reply_does_not_lose_the_rollback_state():
+    cluster = await running(workload(1))
     before_first_patch(cluster, lambda same_request: same_request())
-    assert (await set_tag(cluster, 9)).rollback == "done"
+    assert (await set_image(cluster, app(), {"app": "app:9"})).rollback == "done"
     assert await image(cluster) == "app:1"
 
 
 @virtual
 async def test_someone_elses_template_is_never_rolled_back():
-    cluster = await running(1)
-    editing = asyncio.create_task(set_tag(cluster, 7))
+    cluster = await running(workload(1))
+    editing = asyncio.create_task(set_image(cluster, app(), {"app": "app:6"}))
     await cluster.sleep(5)
     await cluster.apply(workload(3), force=True)
     assert ((await editing).exit_code, await image(cluster)) == (5, "app:3")
@@ -88,19 +89,19 @@ async def test_someone_elses_template_is_never_rolled_back():
 )
 @virtual
 async def test_bad_input_changes_nothing(arguments, name, said):
-    cluster = await running(1)
-    report = await edit(cluster, Targets(arguments), SetImage({name: "app:2"}))
+    cluster = await running(workload(1))
+    report = await edit(cluster, Workloads(arguments), WorkloadEdit.of_images([f"{name}=app:2"]))
     assert (report.exit_code, await image(cluster)) == (2, "app:1")
     assert said in report.cause.summary
 
 
 @virtual
 async def test_one_failure_takes_back_every_object_of_the_edit():
-    cluster, other = await running(1), workload(1, name="other")
+    cluster, other = await running(workload(1)), workload(1, name="other")
     other["spec"]["template"]["spec"]["containers"][0]["name"] = "other"
     await settled(cluster, other, obj("ConfigMap"))
-    files = Targets(manifests=[Manifest(one) for one in (workload(), other, obj("ConfigMap"))])
-    report = await edit(cluster, files, SetImage({"app": "app:2", "other": "app:8"}))
+    files = Workloads(manifests=[Manifest(one) for one in (workload(), other, obj("ConfigMap"))])
+    report = await edit(cluster, files, WorkloadEdit.of_images(["app=app:2", "other=app:8"]))
     assert (report.cause.object, len(report.restored)) == ("Deployment/other", 2)
     assert await image(cluster) == await image(cluster, name="other") == "app:1"
 
@@ -111,17 +112,20 @@ async def test_an_edit_waits_for_the_releases_lock_and_an_undo_does_not():
     for tag in (1, 2):
         await deploy(cluster, [Manifest(workload(tag))])
     async with Lock(Context(cluster), Release("app", "default"), "ci"):
-        assert ((await set_tag(cluster, 3)).exit_code, await image(cluster)) == (4, "app:2")
+        assert (
+            (await set_image(cluster, app(), {"app": "app:3"})).exit_code,
+            await image(cluster),
+        ) == (4, "app:2")
         assert (await undo(cluster, app(), wait=True)).ok
 
 
 @pytest.mark.parametrize(("tag", "is_ok"), [(2, True), (8, False)])
 @virtual
 async def test_staged_edits_roll_out_together_or_go_back_together(tag, is_ok):
-    cluster, heard = await running(1), Heard()
+    cluster, heard = await running(workload(1)), Heard()
     await pause(cluster, app())
-    staged = await set_tag(cluster, tag, emit=heard)
-    await edit(cluster, app(), SetResources.parse("", "cpu=10m"))
+    staged = await set_image(cluster, app(), {"app": f"app:{tag}"}, on_event=heard)
+    await set_resources(cluster, app(), requests={"cpu": "10m"})
     assert (staged.exit_code, staged.verdict, heard[-1].report) == (0, "unknown", staged)
     both = f"rollsure set image app=app:{tag}; rollsure set resources --requests=cpu=10m"
     assert await cause(cluster) == both
@@ -136,19 +140,19 @@ async def test_staged_edits_roll_out_together_or_go_back_together(tag, is_ok):
 
 @virtual
 async def test_a_staged_edit_that_is_taken_out_again_leaves_the_running_cause():
-    cluster = await running(1)
-    await set_tag(cluster, 2)
+    cluster = await running(workload(1))
+    await set_image(cluster, app(), {"app": "app:2"})
     await pause(cluster, app())
     for tag in (3, 2):
-        await set_tag(cluster, tag)
+        await set_image(cluster, app(), {"app": f"app:{tag}"})
     assert await cause(cluster) == "rollsure set image app=app:2"
 
 
 @virtual
-async def test_staging_an_old_revision_keeps_the_way_back():
-    cluster = await running(8, 1)
+async def test_staging_an_old_revision_keeps_the_rollback_state():
+    cluster = await running(*versions(8, 1))
     await pause(cluster, app())
-    await set_tag(cluster, 8)
+    await set_image(cluster, app(), {"app": "app:8"})
     await cluster.sleep(5)
     assert (await resume(cluster, app(), wait=True)).report.rollback == "done"
     assert await image(cluster) == "app:1"
@@ -161,8 +165,8 @@ async def test_no_credential_reaches_the_change_cause_or_the_report():
         {"secretRef": {"name": "app"}}
     ]
     await settled(cluster, obj("Secret", stringData={"k": "copied1"}), with_secret)
-    items = ["MODE=fast", "DB_PASSWORD=swordfish", "URL=db://u:marlin@h", "COPY=copied1"]
-    report = await edit(cluster, app(), SetEnv.parse(items))
+    env = {"MODE": "fast", "DB_PASSWORD": "swordfish", "URL": "db://u:marlin@h", "COPY": "copied1"}
+    report = await set_env(cluster, app(), env)
     assert (
         await cause(cluster) == "rollsure set env MODE=fast DB_PASSWORD=*** URL=*** COPY=[redacted]"
     )
@@ -171,10 +175,10 @@ async def test_no_credential_reaches_the_change_cause_or_the_report():
 
 @virtual
 async def test_scaling_keeps_the_change_cause_and_goes_back_when_a_quota_stops_it():
-    cluster = await running(1)
+    cluster = await running(workload(1))
     await settled(cluster, obj("ResourceQuota", spec={"hard": {"pods": "3"}}))
-    assert (await edit(cluster, app(), Scale(3))).verdict == "ready"
-    report = await edit(cluster, app(), Scale(5))
+    assert (await scale(cluster, app(), 3)).verdict == "ready"
+    report = await scale(cluster, app(), 5)
     assert (report.cause.code, report.rollback) == ("QuotaExceeded", "done")
     assert (await size(cluster), await cause(cluster)) == (3, None)
 
@@ -184,13 +188,15 @@ async def test_scaling_keeps_the_change_cause_and_goes_back_when_a_quota_stops_i
 async def test_a_failed_scale_up_loses_no_claim(policy, code, left):
     template = {"metadata": {"name": "data"}, "spec": claim()["spec"]}
     cluster = await running(
-        1,
-        kind="StatefulSet",
-        volumeClaimTemplates=[template],
-        persistentVolumeClaimRetentionPolicy={"whenScaled": policy},
+        workload(
+            1,
+            "StatefulSet",
+            volumeClaimTemplates=[template],
+            persistentVolumeClaimRetentionPolicy={"whenScaled": policy},
+        )
     )
     await settled(cluster, obj("ResourceQuota", spec={"hard": {"pods": "3"}}))
-    report = await edit(cluster, app("StatefulSet"), Scale(5))
+    report = await scale(cluster, app("StatefulSet"), 5)
     await cluster.sleep(60)
     assert (report.exit_code, await size(cluster, "StatefulSet")) == (code, left)
     assert "data-app-2" in [one["metadata"]["name"] for one in cluster.objects(kinds.CLAIM)]
@@ -198,22 +204,22 @@ async def test_a_failed_scale_up_loses_no_claim(policy, code, left):
 
 @virtual
 async def test_scaling_down_what_is_broken_is_not_undone():
-    cluster = await running(8, replicas=4)
-    report = await edit(cluster, app(), Scale(1))
+    cluster = await running(workload(8, replicas=4))
+    report = await scale(cluster, app(), 1)
     assert (report.exit_code, await size(cluster)) == (0, 1)
     assert "not healthy before" in report.warnings[0]
 
 
 @virtual
 async def test_a_precondition_is_checked_against_what_is_written_over():
-    cluster = await running(1)
+    cluster = await running(workload(1))
     before_first_patch(cluster, lambda _: cluster.apply(workload(1, replicas=4)))
-    report = await edit(cluster, app(), Scale(3, current_replicas=2))
+    report = await scale(cluster, app(), 3, current_replicas=2)
     assert (report.cause.summary, await size(cluster)) == ("Expected replicas to be 2, was 4", 4)
 
 
 @virtual
 async def test_a_second_restart_in_one_second_is_refused():
-    cluster = await running(1)
+    cluster = await running(workload(1))
     assert (await restart(cluster, app())).ok
     assert "within the past second" in (await restart(cluster, app())).errors[0].summary
