@@ -73,12 +73,14 @@ def _inspect_command(obj: Object, symptom: Symptom) -> str:
         return _line(namespace, "kubectl", "describe", "resourcequota")
     if symptom.code is Code.NO_ENDPOINTS:
         return _line(namespace, "kubectl", "get", "pods", "--show-labels")
-    for container in pods.containers(pod) if pod else ():
+    if not pod:
+        return _on(obj, "kubectl", "describe")
+    for container in pods.containers(pod):
         if container.name == symptom.log_of:
             has_ended = dig(container.status, "state", "terminated")
             previous = ["--previous"] if container.last_exit and not has_ended else []
             return _on(container.pod, "kubectl", "logs", "-c", container.name, *previous)
-    return _on(pod or obj, "kubectl", "describe")
+    return _on(pod, "kubectl", "describe")
 
 
 def _on(obj: Object, program: str, verb: str, *flags: str) -> str:
