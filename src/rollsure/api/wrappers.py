@@ -21,12 +21,12 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 from rollsure.api import edits, inspect, release, rollout
 from rollsure.api.client import CommonOptions
-from rollsure.changes.canary import Canary
+from rollsure.changes import canary
 from rollsure.core import words
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit, InputError, LockHeldError, RollsureError, UnreachableError
+from rollsure.operations import options
 from rollsure.operations.events import Event
-from rollsure.operations.options import Probe
 from rollsure.operations.policy import READERS, RolloutPolicy
 from rollsure.operations.report import Report
 
@@ -41,8 +41,8 @@ _TYPES: dict[str, type] = {
     "int": int,
     "str": str,
     "None": type(None),
-    "Probe": Probe,
-    "Canary": Canary,
+    "Probe": options.Probe,
+    "Canary": canary.Canary,
     "RolloutPolicy": RolloutPolicy,
 }
 _COMMON = {
