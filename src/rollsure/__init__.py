@@ -6,7 +6,7 @@
 Only what `__all__` names is public. Each name is imported when it is first used.
 """
 
-TYPE_CHECKING = False  # importing typing would cost more than all the rest
+TYPE_CHECKING = False  # Importing typing would take longer than all the rest.
 
 __all__ = [
     "Canary",
@@ -51,17 +51,17 @@ __all__ = [
     "why",
 ]
 
-# Where each lives, bar the modules and the blocking functions.
+# Where each name is defined, apart from the modules and the blocking functions.
 _HOMES = {
-    "Canary": "api.traffic:Canary",
+    "Canary": "api.release:Canary",
     "Cause": "core.causes:Cause",
-    "CheckResult": "api.checking:CheckResult",
+    "CheckResult": "operations.check:CheckResult",
     "FailedError": "operations.results:FailedError",
     "Finding": "checks.finding:Finding",
     "InputError": "core.errors:InputError",
     "LockHeldError": "core.errors:LockHeldError",
     "Plan": "operations.plan.result:Plan",
-    "Probe": "api.traffic:Probe",
+    "Probe": "api.release:Probe",
     "Rehearsal": "operations.plan.rehearse:Rehearsal",
     "ReleaseHistory": "operations.release.list:ReleaseHistory",
     "Report": "operations.report:Report",
@@ -76,9 +76,9 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from rollsure import aio, events
-    from rollsure.api.checking import CheckResult
     from rollsure.api.policy_file import load as load_policy
-    from rollsure.api.sync import (
+    from rollsure.api.release import Canary, Probe
+    from rollsure.api.wrappers import (
         check,
         delete,
         deploy,
@@ -99,11 +99,11 @@ if TYPE_CHECKING:
         wait,
         why,
     )
-    from rollsure.api.traffic import Canary, Probe
     from rollsure.checks.finding import Finding
     from rollsure.core.causes import Cause
     from rollsure.core.errors import InputError, LockHeldError, RollsureError, UnreachableError
     from rollsure.core.version import __version__
+    from rollsure.operations.check import CheckResult
     from rollsure.operations.plan.rehearse import Rehearsal
     from rollsure.operations.plan.result import Plan
     from rollsure.operations.policy import RolloutPolicy
@@ -121,7 +121,7 @@ else:
             raise AttributeError(f"module 'rollsure' has no attribute {name!r}")
         if name in ("aio", "events"):
             return import_module(f"rollsure.{name}")
-        module, _, attribute = _HOMES.get(name, f"api.sync:{name}").partition(":")
+        module, _, attribute = _HOMES.get(name, f"api.wrappers:{name}").partition(":")
         return getattr(import_module(f"rollsure.{module}"), attribute)
 
     def __dir__():

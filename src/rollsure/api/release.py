@@ -1,26 +1,63 @@
-"""A whole release: deploy it, await it, take it back, delete it, and list its past.
+"""The functions for a whole release: deploy, wait, rollback, delete and releases.
 
-Each function imports its operation late, so that a command pays only for its own.
+Each function imports its operation late, so that a command loads only its own.
 """
 
 from __future__ import annotations
 
-import asyncio
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Unpack
 
-from rollsure.api.client import Client, Common, arguments
+from rollsure.api.client import Client, CommonOptions, arguments, pairs
+from rollsure.changes import canary
 from rollsure.core.errors import InputError
+from rollsure.operations import options
+from rollsure.operations.policy import READERS, Duration
 
 if TYPE_CHECKING:
     from rollsure.api.inputs import Manifests
-    from rollsure.changes.canary import Canary
+    from rollsure.changes.kept import Kept
     from rollsure.core.manifest import Manifest
-    from rollsure.operations.delete import Consent
-    from rollsure.operations.options import Origin, Probe
+    from rollsure.core.objects import Object
     from rollsure.operations.release.list import ReleaseHistory
     from rollsure.operations.report import Report
+
+
+_seconds = READERS["soak"]
+
+
+class Probe(options.Probe):
+    """Sends `rate` requests a second during a rollout, and fails it if too many fail."""
+
+    __slots__ = ()
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        rate: float = 50.0,
+        max_failed: int | str = 0,
+        timeout: Duration = 5.0,
+        headers: Mapping[str, str] | None = None,
+        verifies_tls: bool = True,
+    ) -> None:
+        if not isinstance(verifies_tls, bool):
+            raise InputError("verifies_tls must be True or False")
+        super().__init__(
+            url, rate, max_failed, _seconds(timeout), dict(headers or {}), verifies_tls
+        )
+
+
+class Canary(canary.Canary):
+    """First runs `pods` pods of the new template, which must stay ready for `seconds`."""
+
+    __slots__ = ()
+
+    def __init__(self, *, pods: int = 1, seconds: Duration = 30.0) -> None:
+        if type(pods) is not int:
+            raise InputError("a canary's pods must be a whole number")
+        super().__init__(pods, _seconds(seconds))
 
 
 async def deploy(
@@ -38,27 +75,27 @@ async def deploy(
     probe: Probe | None = None,
     canary: Canary | None = None,
     bundle: str | os.PathLike[str] | None = None,
-    **common: Unpack[Common],
+    **common: Unpack[CommonOptions],
 ) -> Report:
     """Apply manifests, await them, name the cause if they fail, and put back what was there."""
-    from rollsure.api import bundle_file
+    from rollsure.api import bundle_file, inputs, origin
     from rollsure.changes.images import override
     from rollsure.operations.deploy.run import deploy
-    from rollsure.operations.options import DeployOptions
 
     client = Client(common)
-    wanted = override(await read(manifests, recursive=recursive), pairs(images or {}, "images"))
+    found = await inputs.load_in_thread(manifests, recursive=recursive)
+    wanted = override(found, pairs(images or {}, "images"))
     on_failure = bundle_file.saver(bundle, wanted) if bundle else None
-    options = DeployOptions(
+    options = client.connection.deploy_options(
+        allow_other_namespaces,
         release=release,
-        required_namespace=client.required_namespace(allow_other_namespaces),
         prune=prune,
         adopt=adopt,
         force_conflicts=force_conflicts,
         fail_on_drift=fail_on_drift,
         probe=probe,
         canary=canary,
-        origin=await who(near=wanted[0].file, change_cause=change_cause),
+        origin=await origin.detect_in_thread(near=wanted[0].file, change_cause=change_cause),
     )
     async with client.open() as cluster:
         return await deploy(
@@ -80,7 +117,7 @@ async def wait(
     recursive: bool = False,
     allow_other_namespaces: bool = False,
     probe: Probe | None = None,
-    **common: Unpack[Common],
+    **common: Unpack[CommonOptions],
 ) -> Report:
     """Await what something else applied, and name the cause if it fails. It changes nothing."""
     from rollsure.operations.select import Selection
@@ -92,12 +129,16 @@ async def wait(
             "give either manifests, or objects or a selector",
             fix='For example: wait("deploy/api"), or wait(manifests="k8s/").',
         )
-    what = chosen if manifests is None else await read(manifests, recursive=recursive)
+    what: Selection | list[Manifest] = chosen
+    if manifests is not None:
+        from rollsure.api import inputs
+
+        what = await inputs.load_in_thread(manifests, recursive=recursive)
     async with client.open() as cluster:
         return await wait(
             cluster,
             what,
-            required_namespace=client.required_namespace(allow_other_namespaces),
+            required_namespace=client.connection.required_namespace(allow_other_namespaces),
             probe=probe,
             policy=client.policy(),
             emit=client.emit,
@@ -110,14 +151,15 @@ async def rollback(
     to: int | None = None,
     dry_run: bool = False,
     force_conflicts: bool = False,
-    **common: Unpack[Common],
+    **common: Unpack[CommonOptions],
 ) -> Report:
     """Take a whole release back to its last good state, or to deploy `to`, and await it."""
+    from rollsure.api import origin
     from rollsure.operations.rollback.command import rollback
 
     if to is not None and to < 1:
         raise InputError(f"there is no deploy {to}", fix="Deploys are numbered from 1.")
-    client, origin = Client(common), await who()
+    client, who = Client(common), await origin.detect_in_thread()
     async with client.open() as cluster:
         return await rollback(
             cluster,
@@ -125,7 +167,7 @@ async def rollback(
             to=to,
             dry_run=dry_run,
             force_conflicts=force_conflicts,
-            origin=origin,
+            origin=who,
             policy=client.policy(),
             emit=client.emit,
         )
@@ -140,29 +182,37 @@ async def delete(
     adopt: bool = False,
     dry_run: bool = False,
     allow_other_namespaces: bool = False,
-    _ask: Consent | None = None,
-    **common: Unpack[Common],
+    _ask: Callable[[list[str]], bool] | None = None,
+    **common: Unpack[CommonOptions],
 ) -> Report:
     """Delete what manifests name, in reverse order, and wait until it is gone.
 
-    Where that includes claims, namespaces or the like, `delete_data` must be True or False.
+    If that includes what may hold data, such as claims or namespaces,
+    `delete_data` must be True or False.
     """
+    from rollsure.api import inputs, origin
     from rollsure.operations.delete import delete, refuse
-    from rollsure.operations.options import DeployOptions
 
-    client, doomed = Client(common), await read(manifests, recursive=recursive)
-    is_decided = delete_data is not None or dry_run
-    options = DeployOptions(
+    client, found = Client(common), await inputs.load_in_thread(manifests, recursive=recursive)
+
+    def consent(holding: Sequence[Kept]) -> bool:
+        if delete_data is not None or dry_run:
+            return delete_data is not False
+        if _ask is None:
+            return refuse(holding)
+        return _ask([f"{item.ref}: {item.reason}" for item in holding])
+
+    options = client.connection.deploy_options(
+        allow_other_namespaces,
         release=release,
-        required_namespace=client.required_namespace(allow_other_namespaces),
         adopt=adopt,
-        origin=await who(),
+        origin=await origin.detect_in_thread(),
     )
     async with client.open() as cluster:
         return await delete(
             cluster,
-            doomed,
-            consent=(lambda holding: delete_data is not False) if is_decided else _ask or refuse,
+            found,
+            consent=consent,
             insists=delete_data is True,
             dry_run=dry_run,
             options=options,
@@ -172,9 +222,9 @@ async def delete(
 
 
 async def releases(
-    name: str | None = None, *, all_namespaces: bool = False, **common: Unpack[Common]
+    name: str | None = None, *, all_namespaces: bool = False, **common: Unpack[CommonOptions]
 ) -> list[ReleaseHistory]:
-    """Each release's deploys, oldest first, and who holds its lock."""
+    """List each release's deploys, oldest first, and who holds its lock."""
     from rollsure.operations.release.list import releases
 
     client = Client(common)
@@ -182,26 +232,7 @@ async def releases(
         return await releases(cluster, name, all_namespaces=all_namespaces, emit=client.emit)
 
 
-async def read(manifests: Manifests, **how: bool) -> list[Manifest]:
-    """Files and Kustomize are slow, and the event loop may be the caller's."""
-    from rollsure.api import inputs
+def releases_to_json(found: Sequence[ReleaseHistory]) -> Object:
+    from rollsure.operations.report import SCHEMA
 
-    return await asyncio.to_thread(inputs.read, manifests, **how)
-
-
-async def who(*, near: str = "", change_cause: str | None = None) -> Origin:
-    from rollsure.api import origin
-
-    return await asyncio.to_thread(origin.detect, near=near, change_cause=change_cause)
-
-
-def pairs(given: Mapping[str, str], name: str) -> list[str]:
-    """As the command line writes them. A value is never quoted: it may be a password."""
-    if not isinstance(given, Mapping):
-        raise InputError(f"{name} must be a dict, not {type(given).__name__}")
-    for key, value in given.items():
-        if not isinstance(key, str) or "=" in key:
-            raise InputError(f"{name}: each key must be a name, with no = in it")
-        if not isinstance(value, str):
-            raise InputError(f"{name}: {key} must be a string, not {type(value).__name__}")
-    return [f"{key}={value}" for key, value in given.items()]
+    return {"schema": SCHEMA, "releases": [item.to_json() for item in found]}
