@@ -1,4 +1,4 @@
-"""What a check reports."""
+"""Findings, which the checks report, and the settings that the checks take."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -7,7 +7,7 @@ from rollsure.core.objects import Object, Ref
 
 
 class Severity(StrEnum):
-    """Gravest first."""
+    """How serious a finding is. The most serious comes first."""
 
     ERROR = "error"  # the rollout will surely fail or stall
     WARNING = "warning"
@@ -34,3 +34,14 @@ class Finding:
             "message": self.message,
             "fix": self.fix,
         }
+
+
+@dataclass(frozen=True, slots=True)
+class CheckSettings:
+    """The settings of the checks. Times are in seconds."""
+
+    ignore: frozenset[str] = frozenset()
+    timeout: float | None = None
+    ci_limit: float | None = None
+    soak: float = 10.0
+    rollback_timeout: float | None = None

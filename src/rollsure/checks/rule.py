@@ -1,24 +1,26 @@
-"""The shape of a rule. A topic's file declares each with `@rule`; `run` collects them."""
+"""The `@rule` decorator, which declares a check in its topic's file. `run.py` collects them."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rollsure.checks.finding import Severity
-from rollsure.checks.release import Release
-from rollsure.checks.subjects import Subject
+from rollsure.checks.release import CheckedRelease
+from rollsure.checks.workloads import Subject
 from rollsure.core.manifest import FieldPath
 
 
 class Fault(NamedTuple):
+    """One problem that a rule has found in one object."""
+
     subject: Subject
     path: FieldPath
     message: str
     fix: str
-    severity: Severity | None = None  # where this case is surer, or less sure, than its rule
+    severity: Severity | None = None  # This replaces the rule's severity for this one case.
 
 
-Finder = Callable[[Release], Iterable[Fault]]
+Finder = Callable[[CheckedRelease], Iterable[Fault]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +33,3 @@ class Rule:
 
 def rule(name: str, severity: Severity, summary: str) -> Callable[[Finder], Rule]:
     return lambda find: Rule(name, severity, summary, find)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

@@ -1,4 +1,4 @@
-"""Pods that wait for a ConfigMap, a Secret or a key."""
+"""Causes in which a pod waits for a missing ConfigMap, Secret or key."""
 
 import re
 
@@ -7,10 +7,10 @@ from rollsure.core import objects, pods, references, words, workloads
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref
 from rollsure.core.references import Reference
-from rollsure.diagnosis.symptom import Certainty, Symptom
+from rollsure.diagnosis.symptom import Certainty, Signs, Symptom
 
 _ABSENT = re.compile(r'(secret|configmap)s? "[^"]+" not found|find key|non-existent \w+ key', re.I)
-# A pod that has only just been placed is not yet worth the reads.
+# A pod that was scheduled a moment ago is probably just starting, so nothing is read for it.
 _SUSPECT_AFTER = 4
 
 
@@ -18,15 +18,15 @@ def is_about_config(message: str) -> bool:
     return bool(_ABSENT.search(message))
 
 
-def needs(pod: Object, snapshot: Snapshot, now: float) -> list[Ref]:
-    """What to read before judging the pod."""
+def _needs(pod: Object, snapshot: Snapshot, now: float) -> list[Ref]:
+    """The ConfigMaps and Secrets to read before the pod is judged."""
     is_slow = _is_held_up(pod) and now - objects.created(pod) > _SUSPECT_AFTER
     if not is_slow and not _complaints(pod, snapshot):
         return []
     return [item.ref(objects.namespace(pod)) for item in _required(pod)]
 
 
-def diagnose(pod: Object, snapshot: Snapshot) -> Symptom | None:
+def _waits_for_config(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
     if not _is_held_up(pod):
         return None
     namespace, required = objects.namespace(pod), _required(pod)
@@ -39,7 +39,7 @@ def diagnose(pod: Object, snapshot: Snapshot) -> Symptom | None:
     unread = [item for item in required if not snapshot.knows(item.ref(namespace))]
     if not evidence or not any(item.name in evidence[0] for item in unread):
         return None
-    # It cannot be read, so the kubelet's word stands.
+    # The object cannot be read, so the kubelet's message is believed.
     return Symptom(
         Code.MISSING_CONFIG,
         Certainty.UNCHANGED,
@@ -65,7 +65,7 @@ def _missing(
 
 
 def _required(pod: Object) -> list[Reference]:
-    """What the containers that are due to start need. An init container may make the rest."""
+    """The references of the containers that start next. An init container may create the rest."""
     spec = pod.get("spec") or {}
     if spec.get("initContainers") and not objects.is_true(pod, "Initialized"):
         spec = {**spec, "containers": []}
@@ -93,3 +93,6 @@ def _complaints(pod: Object, snapshot: Snapshot) -> list[tuple[str, float | None
         found += [(event.get("message") or "", event_time(event)) for event in mounts]
     found += [(item.waiting.get("message") or "", None) for item in pods.containers(pod)]
     return [(text, at) for text, at in found if is_about_config(text)]
+
+
+SIGNS = Signs(of_pod=[_waits_for_config], pod_needs=[_needs])

@@ -1,10 +1,10 @@
-"""From failed requests, and what the pods were doing then, to the safeguard that is missing."""
+"""The report of `--probe`: failed requests, what the pods were doing then, and the fix."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from rollsure.core.objects import Object, dig
 
@@ -27,6 +27,8 @@ _ADVICE = {
 
 
 class Sample(NamedTuple):
+    """One request of the probe."""
+
     at: float
     latency: float
     fault: str
@@ -34,7 +36,7 @@ class Sample(NamedTuple):
 
 
 class Span(NamedTuple):
-    """A new pod from when it is ready, an old one while it stops, or a workload with none ready."""
+    """A period in which a new pod is ready, an old pod stops, or a workload has no ready pod."""
 
     phase: Phase
     subject: Object
@@ -44,6 +46,8 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Burst:
+    """Failed requests that came close together, and their likely cause."""
+
     start: float
     end: float
     failed: int
@@ -94,7 +98,7 @@ def _explain(group: list[Sample], spans: Sequence[Span]) -> Burst:
 
 
 def _suspect(span: Span, start: float, *, is_error_reply: bool) -> tuple[int, Phase, str] | None:
-    """Its rank as a suspect (lower is likelier), what it was doing, and what would have helped."""
+    """A span's rank as the cause (lower is likelier), its phase, and the missing safeguard."""
     containers = dig(span.subject, "spec", "containers", default=[])
     if span.phase == "outage":
         return 0, "outage", "strategy"
@@ -111,7 +115,7 @@ def _suspect(span: Span, start: float, *, is_error_reply: bool) -> tuple[int, Ph
 
 
 def advice(found: Sequence[Burst]) -> str:
-    """For each safeguard that the failures point to, the one behind most of them first."""
+    """The advice for the missing safeguards. The one behind most failures comes first."""
     blame = Counter[str]()
     for burst in found:
         blame.update(dict.fromkeys(burst.safeguards, burst.failed))
@@ -119,9 +123,83 @@ def advice(found: Sequence[Burst]) -> str:
 
 
 def usual_share(baseline: Sequence[Sample]) -> float:
-    """The most of its requests that an endpoint with this baseline could be failing by itself."""
+    """The largest share of requests that may fail with no rollout, judging by the baseline."""
     failed = sum(bool(sample.fault) for sample in baseline)
     if not failed:
         return 0.0
     share, size = failed / len(baseline), len(baseline)
     return min(1.0, share + 3 * math.sqrt(share * (1 - share) / size) + 3 / size)
+
+
+class Second(NamedTuple):
+    at: int
+    sent: int
+    failed: int
+
+
+@dataclass(frozen=True, slots=True)
+class ProbeReport:
+    url: str
+    sent: int
+    failed: int
+    latency_ms: dict[str, float]
+    """p50, p95, p99 and max, of the requests that were answered."""
+    bursts: tuple[Burst, ...]
+    timeline: tuple[Second, ...]
+    baseline_sent: int
+    baseline_failed: int
+
+    @classmethod
+    def of(
+        cls, url: str, samples: Sequence[Sample], baseline: Sequence[Sample], spans: Sequence[Span]
+    ) -> Self:
+        answered = sorted(sample.latency for sample in samples if not sample.fault)
+        shares = {"p50": 0.5, "p95": 0.95, "p99": 0.99, "max": 1.0} if answered else {}
+        sent = Counter(int(sample.at) for sample in samples)
+        failed = Counter(int(sample.at) for sample in samples if sample.fault)
+        return cls(
+            url=url,
+            sent=len(samples),
+            failed=failed.total(),
+            latency_ms={
+                name: round(1000 * answered[round(share * (len(answered) - 1))], 1)
+                for name, share in shares.items()
+            },
+            bursts=tuple(bursts(samples, spans)),
+            timeline=tuple(Second(at, sent[at], failed[at]) for at in sorted(sent)),
+            baseline_sent=len(baseline),
+            baseline_failed=sum(bool(sample.fault) for sample in baseline),
+        )
+
+    @property
+    def summary(self) -> str:
+        share = (
+            f" ({100 * self.failed / self.sent:.2g}%)" if 0 < self.failed < self.sent * 0.99 else ""
+        )
+        return f"{self.failed} of {self.sent} requests to {self.url} failed{share}"
+
+    @property
+    def advice(self) -> str:
+        return "" if self.baseline_failed else advice(self.bursts)
+
+    def to_json(self) -> Object:
+        return {
+            "url": self.url,
+            "sent": self.sent,
+            "failed": self.failed,
+            "latency_ms": self.latency_ms,
+            "baseline": {"sent": self.baseline_sent, "failed": self.baseline_failed},
+            "bursts": [
+                {
+                    "start": round(burst.start, 2),
+                    "end": round(burst.end, 2),
+                    "failed": burst.failed,
+                    "faults": list(burst.faults),
+                    "phase": burst.phase,
+                    "pod": burst.subject if burst.phase not in (None, "outage") else None,
+                }
+                for burst in self.bursts
+            ],
+            "advice": self.advice or None,
+            "timeline": [second._asdict() for second in self.timeline],
+        }

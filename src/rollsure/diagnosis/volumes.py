@@ -1,14 +1,15 @@
-"""Claims that are not bound, and volumes that cannot be mounted."""
+"""Causes in which a claim is not bound, or a volume cannot be mounted."""
 
 from dataclasses import replace
 
 from rollsure.cluster.snapshot import Snapshot
-from rollsure.core import objects, pods, references
+from rollsure.core import kinds, objects, pods, references
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.diagnosis import configuration
-from rollsure.diagnosis.symptom import Certainty, Symptom, said
-from rollsure.readiness import claims
+from rollsure.diagnosis.symptom import Certainty, Signs, Symptom, last_messages
+from rollsure.readiness import built_in
+from rollsure.readiness.status import Status
 
 _REASONS = ("ProvisioningFailed", "FailedBinding", "ExternalProvisioning", "VolumeMismatch")
 # Provisioning takes a while when all is well.
@@ -20,9 +21,18 @@ def claims_of(pod: Object) -> list[Ref]:
     return [i.ref(objects.namespace(pod)) for i in found if i.kind == "PersistentVolumeClaim"]
 
 
-def pending_claim(claim: Object, snapshot: Snapshot) -> Symptom:
-    name, class_ref = objects.name(claim), claims.storage_class(claim)
-    evidence = said(snapshot.events(claim, *_REASONS))
+def _needs(pod: Object, snapshot: Snapshot, now: float) -> list[Ref]:
+    is_unscheduled = objects.condition(pod, "PodScheduled").get("status") == "False"
+    return claims_of(pod) if is_unscheduled else []
+
+
+def _unready_claim(obj: Object, status: Status, snapshot: Snapshot, now: float) -> Symptom | None:
+    return _pending_claim(obj, snapshot) if objects.group_kind(obj) == kinds.CLAIM else None
+
+
+def _pending_claim(claim: Object, snapshot: Snapshot) -> Symptom:
+    name, class_ref = objects.name(claim), built_in.storage_class(claim)
+    evidence = last_messages(snapshot.events(claim, *_REASONS))
     is_lost = dig(claim, "status", "phase") == "Lost"
     usual_until = 0.0
     if is_lost:
@@ -57,7 +67,7 @@ def unbound(pod: Object, message: str, snapshot: Snapshot) -> Symptom:
             fix = "Create the claim, add it to the release, or correct the name."
             return Symptom(Code.VOLUME_UNAVAILABLE, Certainty.AT_DEADLINE, summary, (message,), fix)
         if claim and dig(claim, "status", "phase") != "Bound":
-            found = pending_claim(claim, snapshot)
+            found = _pending_claim(claim, snapshot)
             return replace(found, evidence=(*found.evidence, message))
     return Symptom(
         Code.VOLUME_UNAVAILABLE,
@@ -69,11 +79,13 @@ def unbound(pod: Object, message: str, snapshot: Snapshot) -> Symptom:
     )
 
 
-def unmounted(pod: Object, snapshot: Snapshot) -> Symptom | None:
+def _unmounted(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
     if objects.is_true(pod, "PodReadyToStartContainers") or pods.has_run(pod):
         return None
     events = snapshot.events(pod, "FailedMount", "FailedAttachVolume", "FailedMapVolume")
-    evidence = said(e for e in events if not configuration.is_about_config(e.get("message", "")))
+    evidence = last_messages(
+        e for e in events if not configuration.is_about_config(e.get("message", ""))
+    )
     if not evidence:
         return None
     return Symptom(
@@ -86,3 +98,6 @@ def unmounted(pod: Object, snapshot: Snapshot) -> Symptom | None:
         else "Correct what the message names, or check the volume's driver.",
         usual_until=objects.created(pod) + _USUAL / 2,
     )
+
+
+SIGNS = Signs(of_object=[_unready_claim], of_pod=[_unmounted], pod_needs=[_needs])

@@ -1,4 +1,4 @@
-"""Connects to a real cluster."""
+"""The entry point that connects to a real cluster. It imports aiohttp only then."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from rollsure.cluster.protocol import Cluster
 from rollsure.kubernetes import tls
 from rollsure.kubernetes.kubeconfig import load
+from rollsure.kubernetes.settings import Timings
 
 
 @asynccontextmanager
@@ -16,16 +17,17 @@ async def connect(
     as_user: str | None = None,
     as_groups: Sequence[str] = (),
     patience: float = 45,
+    timings: Timings | None = None,
 ) -> AsyncIterator[Cluster]:
-    """The cluster that kubectl would use with these flags. Entering sends nothing.
+    """Yields the cluster that kubectl would use with these flags. Entering sends no request.
 
-    `patience` is how many seconds a request or watch goes on without contact.
+    `patience` is how many seconds a request or a watch keeps trying without contact.
     """
     settings = load(kubeconfig, context, namespace, as_user, as_groups)
     with tls.system_authorities_deferred():
-        from rollsure.kubernetes.verbs import HttpCluster
+        from rollsure.kubernetes.cluster import HttpCluster
 
-    cluster = HttpCluster(settings, patience)
+    cluster = HttpCluster(settings, patience, timings or Timings())
     try:
         yield cluster
     finally:

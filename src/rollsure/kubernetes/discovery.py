@@ -1,15 +1,15 @@
-"""Which kinds the server serves, asked one API version at a time and only when needed."""
+"""API discovery: finds the kinds that the server serves, and the URL path of each object."""
 
 import asyncio
 import re
 import time
 from collections.abc import Sequence
+from urllib.parse import quote
 
-from rollsure.cluster.errors import ApiError
-from rollsure.cluster.protocol import Resource
+from rollsure.cluster.protocol import ApiError, Resource
 from rollsure.core.errors import ForbiddenError, InputError
 from rollsure.core.objects import GroupKind, Object, dig
-from rollsure.kubernetes.shared import Shared
+from rollsure.kubernetes.shared_tasks import SharedTasks
 from rollsure.kubernetes.transport import Request, Transport
 
 _API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9][a-z0-9-]*")
@@ -31,11 +31,32 @@ def prefix(api_version: str) -> str:
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
 
 
-class Discovery:
+def resource_path(resource: Resource, namespace: str, name: str | None = None) -> str:
+    parts = [prefix(resource.api_version)]
+    if resource.namespaced and namespace:
+        parts += ["namespaces", _segment(namespace, "namespace")]
+    parts.append(resource.plural)
+    if name is not None:
+        parts.append(_segment(name, f"{resource.kind} name"))
+    return "/".join(parts)
+
+
+def _segment(text: str, what: str) -> str:
+    """Quotes a name for a URL.
+
+    It refuses a name that would address something else, as an empty name addresses the whole
+    collection.
+    """
+    if text in ("", ".", "..") or "/" in text or "%" in text:
+        raise InputError(f'"{text}" is not a valid {what}')
+    return quote(text, safe=":@", errors="replace")
+
+
+class DiscoveryClient:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self._known: dict[str | None, Sequence[Resource]] = {}
-        self._fetches: Shared[Sequence[Resource]] = Shared()
+        self._fetches: SharedTasks[Sequence[Resource]] = SharedTasks()
         self._expected: set[GroupKind] = set()
 
     async def resources(self, api_version: str | None, refresh: bool) -> Sequence[Resource]:
@@ -58,11 +79,11 @@ class Discovery:
             await asyncio.sleep(0.1)
         raise InputError(
             f"the cluster does not serve the kind {kind} in {api_version}",
-            fix=_advice(served, kind),
+            fix=_unknown_kind_fix(served, kind),
         )
 
     def expect(self, definition: Object) -> None:
-        """This client has written that CustomResourceDefinition."""
+        """Notes that this client wrote a CustomResourceDefinition, so its kind will soon appear."""
         spec = definition.get("spec")
         self._expected.add((dig(spec, "group"), dig(spec, "names", "kind")))
 
@@ -93,7 +114,8 @@ class Discovery:
             if api_version == "v1":
                 raise self._transport.not_an_api_server("it has no /api/v1") from None
             if "v1" not in self._known:
-                await self.resources("v1", refresh=False)  # tells a wrong URL from a missing CRD
+                # This tells a wrong URL from a missing CRD.
+                await self.resources("v1", refresh=False)
             return []
         if "resources" not in reply and reply.get("kind") != "APIResourceList":
             raise self._transport.not_an_api_server(f"{prefix(api_version)} lists no resources")
@@ -118,7 +140,7 @@ class Discovery:
         return [resource for found in lists for resource in found]
 
     async def _unless_broken(self, api_version: str) -> list[Resource]:
-        """An aggregated API that is down, as metrics often is, must not hide the others."""
+        """Lists a version, or nothing if its aggregated API is down, as metrics often is."""
         group = api_version.rpartition("/")[0]
         if "." not in group:
             return await self._version(api_version)
@@ -133,7 +155,7 @@ def _of_kind(served: Sequence[Resource], kind: str) -> Resource | None:
     return next((resource for resource in served if resource.kind == kind), None)
 
 
-def _advice(served: Sequence[Resource], kind: str) -> str:
+def _unknown_kind_fix(served: Sequence[Resource], kind: str) -> str:
     import difflib
 
     kinds = {resource.kind.lower(): resource.kind for resource in served}

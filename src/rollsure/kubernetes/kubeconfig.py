@@ -1,4 +1,4 @@
-"""From the merged kubeconfig, or a pod's service account, to the settings of one context."""
+"""The settings of one context, from the merged kubeconfig or from a pod's service account."""
 
 import os
 from collections.abc import Sequence
@@ -7,16 +7,16 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from rollsure.core.errors import InputError
-from rollsure.core.text import decode
-from rollsure.kubernetes.configfiles import (
+from rollsure.kubernetes.kubeconfig_files import (
     Merged,
     Section,
     is_pasted,
     merge,
     read_file,
+    read_value,
     search_path,
 )
-from rollsure.kubernetes.settings import Plugin, Server, Settings, User
+from rollsure.kubernetes.settings import Plugin, ServerSettings, Settings, User
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -47,7 +47,8 @@ def load(
         if user == User(user.name):
             user = replace(user, login=_url_login(cluster))
     elif _is_in_cluster() and not merged.named["context"]:
-        # With contexts but none chosen, kubectl comes here too, and acts on the runner's cluster.
+        # kubectl also does this if contexts exist and none is chosen, and so acts on the CI
+        # runner's own cluster. We refuse that case.
         server, user = _in_cluster()
     else:
         raise _no_context(merged, kubeconfig)
@@ -90,7 +91,7 @@ def _no_context(merged: Merged, explicit: str | None) -> InputError:
     )
 
 
-def _server(cluster: Section) -> Server:
+def _server(cluster: Section) -> ServerSettings:
     authority = cluster.data_or_path("certificate-authority")
     insecure = cluster.flag("insecure-skip-tls-verify")
     if authority and insecure:
@@ -113,7 +114,7 @@ def _server(cluster: Section) -> Server:
         _check_url(cluster, "proxy-url", proxy_url, ("http", "https", "socks5"))
     parts = urlsplit(address)
     extensions = {e.text("name"): e.values.get("extension") for e in cluster.sections("extensions")}
-    return Server(
+    return ServerSettings(
         f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}",
         authority,
         insecure,
@@ -156,7 +157,7 @@ def _user(entry: Section, name: str) -> User:
         token = token or _provider_token(provider)
     plugin = _plugin(exec_) if exec_.values else None
     if token or token_file or login or certificate:
-        plugin = None  # kubectl runs a plugin only where there is nothing else
+        plugin = None  # kubectl runs a plugin only if there is no other credential.
     return User(name, token, token_file, login, certificate, key if certificate else b"", plugin)
 
 
@@ -222,12 +223,14 @@ def _is_in_cluster() -> bool:
     return all(map(os.environ.get, variables)) and os.path.isfile(SERVICE_ACCOUNT / "token")  # noqa: PTH113
 
 
-def _in_cluster() -> tuple[Server, User]:
+def _in_cluster() -> tuple[ServerSettings, User]:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
     url = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     path = SERVICE_ACCOUNT / "ca.crt"
     authority = read_file(path, "the service account's authority") if path.exists() else b""
-    return Server(url, authority), User("service account", token_file=SERVICE_ACCOUNT / "token")
+    return ServerSettings(url, authority), User(
+        "service account", token_file=SERVICE_ACCOUNT / "token"
+    )
 
 
 def _own_namespace() -> str:
@@ -236,4 +239,4 @@ def _own_namespace() -> str:
     path = SERVICE_ACCOUNT / "namespace"
     if (given := os.environ.get("POD_NAMESPACE", "")) or not path.exists():
         return given
-    return decode(read_file(path, "the service account's namespace"), str(path)).strip()
+    return read_value(path, "the service account's namespace")

@@ -1,4 +1,4 @@
-"""Sends a request until it is answered, or patience ends."""
+"""The HTTP transport: retries each request until it is answered, and keeps the server's time."""
 
 import asyncio
 import io
@@ -9,37 +9,61 @@ import random
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import aiohttp
 from yarl import URL
 
-from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import ApiError
 from rollsure.core.errors import InputError, RollsureError, UnauthorizedError, UnreachableError
 from rollsure.core.objects import Object
 from rollsure.core.version import __version__
-from rollsure.kubernetes import failures, proxies, retries, status
-from rollsure.kubernetes.clock import Clock
+from rollsure.kubernetes import failures, proxies
 from rollsure.kubernetes.credentials import Credentials, Identity
-from rollsure.kubernetes.retries import Outlook
-from rollsure.kubernetes.settings import Settings
+from rollsure.kubernetes.failures import RefusalKind
+from rollsure.kubernetes.settings import Settings, Timings
 
 _T = TypeVar("_T")
 Reader = Callable[[aiohttp.ClientResponse], Awaitable[_T]]
 
-# A server that has never answered is more likely misnamed than restarting.
-FIRST_REFUSAL = 2.0
-FIRST_SILENCE = 9.0
-# How long a reply may take. The first outlasts a webhook's default timeout, the second its longest.
-SILENCE = 12.0
-SILENCE_AGAIN = 35.0
-# For this long after an outage, a server may refuse only because its caches are still filling.
-STARTING = 10.0
-_CONNECT = 5.0
+_CLOCK_TOLERANCE = 2.0
+_CONNECT_TIMEOUT = 5.0
 _SHORTEST_TRY = 2.0
-# Shorter than any silence, so that a retry never draws another dead connection from the pool.
-_KEEP_IDLE = 4.0
+
+
+def _elapsed() -> float:
+    """Returns a time that also counts while this machine sleeps, since a lock expires then too."""
+    boot_time = getattr(time, "CLOCK_BOOTTIME", None)
+    return time.monotonic() if boot_time is None else time.clock_gettime(boot_time)
+
+
+class ServerClock:
+    """The cluster's time, for comparing with its timestamps.
+
+    It is monotonic, except for one step at the first reply if this machine's clock is wrong.
+    """
+
+    def __init__(self) -> None:
+        self._offset = time.time() - _elapsed()
+        self._is_set = False
+
+    def now(self) -> float:
+        return _elapsed() + self._offset
+
+    def set_once(self, date: str, round_trip: float) -> None:
+        if self._is_set:
+            return
+        self._is_set = True
+        try:
+            stamped = parsedate_to_datetime(date).timestamp() + 0.5  # The header drops fractions.
+        except ValueError:
+            return
+        skew = stamped - self.now()
+        # A slow reply must not be taken for a wrong clock.
+        if not -_CLOCK_TOLERANCE - round_trip <= skew <= _CLOCK_TOLERANCE:
+            self._offset += skew
 
 
 class NoContactError(UnreachableError):
@@ -54,8 +78,9 @@ class Request:
     params: Mapping[str, str] = field(default_factory=dict)
     body: bytes | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict)
-    silence: float | None = None  # in place of SILENCE
-    once: bool = False  # a 5xx is the answer: it comes from a kubelet or an aggregated API
+    silence: float | None = None  # It replaces Timings.silence.
+    # A 5xx is not retried, because it comes from a kubelet or an aggregated API.
+    once: bool = False
 
 
 @dataclass(slots=True)
@@ -66,17 +91,20 @@ class _Tries:
     failures: int = 0
     silences: int = 0
     renewed: bool = False
-    first: dict[Outlook, float] = field(default_factory=dict)
+    first: dict[RefusalKind, float] = field(default_factory=dict)
 
 
 class Transport:
-    def __init__(self, settings: Settings, patience: float, warn: Callable[[str], None]) -> None:
-        self.clock = Clock()
+    def __init__(
+        self, settings: Settings, patience: float, timings: Timings, warn: Callable[[str], None]
+    ) -> None:
+        self.clock = ServerClock()
         self.patience = patience
+        self.timings = timings
         self.url = settings.server.url
         self._settings = settings
         self._warn = warn
-        self._credentials = Credentials(settings.server, settings.user)
+        self._credentials = Credentials(settings.server, settings.user, timings.plugin_timeout)
         proxy = proxies.choose(settings.server, os.environ)
         try:
             self._base, self._proxy = str(URL(self.url)).rstrip("/"), URL(proxy) if proxy else None
@@ -93,11 +121,11 @@ class Transport:
         server = self._settings.server
         connector: aiohttp.BaseConnector
         if self._proxy and self._proxy.scheme.startswith("socks"):
-            from rollsure.kubernetes.socks import SocksConnector
-
-            connector = SocksConnector(self._proxy, limit=0, keepalive_timeout=_KEEP_IDLE)
+            connector = proxies.socks_connector(
+                self._proxy, limit=0, keepalive_timeout=self.timings.keep_idle
+            )
         else:
-            connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_IDLE)
+            connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=self.timings.keep_idle)
             self._options["proxy"] = self._proxy
         if server.tls_name and self.url.startswith("https:"):
             self._options["server_hostname"] = server.tls_name
@@ -110,8 +138,8 @@ class Transport:
                 "Accept-Encoding": "identity" if plain else "gzip",
             },
             cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT),
-            max_field_size=1 << 18,  # a warning can be long
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_TIMEOUT),
+            max_field_size=1 << 18,  # A warning can be long.
         )
 
     async def close(self) -> None:
@@ -122,38 +150,44 @@ class Transport:
         return await self.send(request, self._read_json, within=within)
 
     async def send(self, request: Request, read: Reader[_T], *, within: float | None = None) -> _T:
-        """`read` owns a successful reply. No try begins after `within`, which is patience."""
+        """Sends a request, and passes a successful reply to `read`, which must release it.
+
+        No try begins after `within` seconds. The default is `patience`.
+        """
         within = self.patience if within is None else within
         tries = _Tries(time.monotonic())
         while True:
             asked = time.monotonic()
             identity = await self._credentials.current()
-            tries.started += time.monotonic() - asked  # a login is not the server's delay
+            tries.started += time.monotonic() - asked  # A login is not the server's delay.
             try:
                 response = await self._try(request, identity, self._silence(request, tries))
                 if response.status < 300:
-                    self._allowed.add(_right(request))
+                    self._allowed.add(_permission(request))
                     return await read(response)
                 body = identity.hide(await self.read(response, limit=4 << 20))
             except failures.NO_REPLY as error:
-                if lasting := failures.lasting(error, self.url):
-                    raise lasting from None
+                if permanent := failures.permanent_error(error, self.url):
+                    raise permanent from None
                 reason, retry_after = failures.describe(error), 0.0
                 self._note_no_reply(error, tries)
             else:
-                refusal, retry_after = status.from_reply(response.status, body), _after(response)
-                if not self._is_passing(request, refusal, retry_after, identity, tries):
+                refusal = failures.from_reply(response.status, body)
+                retry_after = _retry_after(response)
+                if not self._may_retry(request, refusal, retry_after, identity, tries):
                     raise self._final(refusal)
                 reason = refusal.summary
             await self._pause(tries, within, retry_after, reason)
 
     async def read(self, response: aiohttp.ClientResponse, limit: float = math.inf) -> bytes:
-        """The body, however slowly it comes, as long as it keeps coming."""
+        """Reads the body, however slowly it comes, as long as it keeps coming."""
         chunks, size = [], 0
         try:
             while size < limit and not response.content.at_eof():
                 if not (chunk := response.content.read_nowait()):
-                    async with asyncio.timeout(min(SILENCE, max(self.patience, _SHORTEST_TRY))):
+                    async with asyncio.timeout(
+                        min(self.timings.silence, max(self.patience, _SHORTEST_TRY))
+                    ):
                         chunk = await response.content.readany()
                 chunks.append(chunk)
                 size += len(chunk)
@@ -196,7 +230,7 @@ class Transport:
         elif self._is_down:
             self._is_down, self._back_since = False, time.monotonic()
         self.clock.set_once(response.headers.get("Date", ""), time.monotonic() - sent)
-        for warning in status.warnings(response.headers.getall("Warning", ())):
+        for warning in failures.parse_warnings(response.headers.getall("Warning", ())):
             self._warn(warning)
         return response
 
@@ -206,7 +240,8 @@ class Transport:
             found = json.loads(body.decode(errors="replace"))
         except ValueError:
             if not body or body.startswith(b"{"):
-                raise aiohttp.ClientPayloadError from None  # cut short, with no length to show it
+                # The body was cut short, and had no length to show that.
+                raise aiohttp.ClientPayloadError from None
             found = None
         if not isinstance(found, dict):
             raise self.not_an_api_server(f"it sent {response.content_type}, not an object")
@@ -219,16 +254,23 @@ class Transport:
         )
 
     def _silence(self, request: Request, tries: _Tries) -> float:
-        limit = self.patience if self._has_answered else min(self.patience, FIRST_SILENCE)
+        limit = (
+            self.patience if self._has_answered else min(self.patience, self.timings.first_silence)
+        )
         left = max(tries.started + limit - time.monotonic(), _SHORTEST_TRY)
-        return min(left, SILENCE_AGAIN if tries.silences else request.silence or SILENCE)
+        return min(
+            left,
+            self.timings.silence_again
+            if tries.silences
+            else request.silence or self.timings.silence,
+        )
 
     def _note_no_reply(self, error: BaseException, tries: _Tries) -> None:
         tries.silences += isinstance(error, TimeoutError)
         # A load balancer with no server behind it takes each connection, and then cuts it.
         self._is_down = self._is_down or failures.is_down(error) or tries.failures >= 2
 
-    def _is_passing(
+    def _may_retry(
         self, request: Request, error: ApiError, after: float, identity: Identity, tries: _Tries
     ) -> bool:
         now = time.monotonic()
@@ -237,29 +279,33 @@ class Transport:
             tries.renewed = True
             return True
         tries.renewed = error.status == 401
-        outlook = retries.outlook(error, has_retry_after=after > 0)
+        kind = failures.classify(error, has_retry_after=after > 0)
         if request.once and error.status >= 500:
             return False
-        if outlook is Outlook.UNAVAILABLE:
+        if kind is RefusalKind.UNAVAILABLE:
             return True
-        if outlook is Outlook.DOUBTFUL:
-            if now < self._back_since + min(STARTING, self.patience / 2):
-                return now < tries.first.setdefault(outlook, now) + STARTING
-            if _right(request) not in self._allowed:
+        if kind is RefusalKind.DOUBTFUL:
+            if now < self._back_since + min(self.timings.server_start, self.patience / 2):
+                return now < tries.first.setdefault(kind, now) + self.timings.server_start
+            if _permission(request) not in self._allowed:
                 return False
-        # These must end as the server's own refusal, so they stop short of patience.
-        last = tries.first.setdefault(outlook, now) + retries.RETRY_FOR[outlook]
+        # These must end as the server's own refusal, so they stop before patience runs out.
+        last = tries.first.setdefault(kind, now) + failures.retry_for(kind, self.timings)
         return now < min(last, tries.started + self.patience - max(after * 1.1, 1.0))
 
     async def _pause(self, tries: _Tries, within: float, retry_after: float, reason: str) -> None:
         if not self._has_answered:
-            within = min(within, FIRST_SILENCE if tries.silences else FIRST_REFUSAL)
+            within = min(
+                within, self.timings.first_silence if tries.silences else self.timings.first_refusal
+            )
         tries.failures += 1
         left = tries.started + within - time.monotonic()
         is_last = left <= 0 or retry_after > left
         if is_last and not (tries.renewed and tries.failures == 1):
             raise self.unreachable(reason, retry_after)
-        await asyncio.sleep(min(retries.pause(tries.failures, retry_after, random.random()), left))
+        await asyncio.sleep(
+            min(failures.retry_delay(tries.failures, retry_after, random.random()), left)
+        )
 
     def _final(self, error: ApiError) -> RollsureError:
         if error.status == 401:
@@ -275,25 +321,28 @@ class Transport:
             return failures.proxy_login(self.url)
         if error.status < 400:
             return self.not_an_api_server(f"it redirects (HTTP {error.status})")
-        return status.to_error(error)
+        return failures.to_error(error)
 
 
 def release(response: aiohttp.ClientResponse) -> None:
-    """A connection with more to come is dropped: a polite TLS close waits on a dead peer."""
+    """Releases a reply, and aborts its connection if more is to come.
+
+    A normal TLS close would wait for a dead peer.
+    """
     if response.connection and (link := response.connection.transport):
         link.abort()
     response.release()
 
 
 def _payload(body: bytes | None) -> Any:
-    """aiohttp warns of plain bytes over 1 MiB."""
+    """Wraps a large body, because aiohttp warns about plain bytes over 1 MiB."""
     return io.BytesIO(body) if body and len(body) > 1 << 20 else body
 
 
-def _right(request: Request) -> tuple[str, str, bool]:
+def _permission(request: Request) -> tuple[str, str, bool]:
     return request.method, request.path, "watch" in request.params
 
 
-def _after(response: aiohttp.ClientResponse) -> float:
+def _retry_after(response: aiohttp.ClientResponse) -> float:
     text = response.headers.get("Retry-After", "").strip()
     return float(text) if text.isdecimal() else 0.0

@@ -1,4 +1,4 @@
-"""The manifests that `-f` and `-k` name, and the objects in a saved dump."""
+"""The entry points that read manifests (`-f` and `-k`) and saved dumps."""
 
 import os
 import re
@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from rollsure.core.collector import collector_paused
 from rollsure.core.errors import InputError
+from rollsure.core.garbage_collection import collector_paused
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
-from rollsure.manifests import json_text, limits, lists, sources, validate, yaml_errors, yaml_text
-from rollsure.manifests.document import Document
+from rollsure.manifests import json_text, limits, sources, validate, yaml_text
+from rollsure.manifests.documents import Document, flatten
 from rollsure.manifests.sources import Source
 
 _Splitter = Callable[[str, str, int], Iterator[yaml_text.Chunk]]
@@ -28,9 +28,9 @@ def read(
     stdin: BinaryIO | None = None,
     may_vary: bool = False,
 ) -> list[Manifest]:
-    """Every object, in the order given, and validated. `-` is standard input.
+    """Returns every object, validated and in the order given. `-` is standard input.
 
-    `may_vary`: several folders may each hold their own version of one object. See `variants`.
+    With `may_vary`, several folders may each hold their own version of one object. See `variants`.
     """
     budget = limits.Budget()
     loaded = sources.load(paths, budget, recursive=recursive, kustomize=kustomize, stdin=stdin)
@@ -45,7 +45,10 @@ def read(
 
 
 def variants(manifests: Sequence[Manifest]) -> list[list[Manifest]]:
-    """A release for each folder that has its own version of an object, with all that is shared."""
+    """Returns a release for each folder that has its own version of an object.
+
+    Each also holds the shared objects.
+    """
     counts = Counter(Ref.of(item.object) for item in manifests)
     shared = [item for item in manifests if counts[Ref.of(item.object)] == 1]
     own = _by_folder([item for item in manifests if counts[Ref.of(item.object)] > 1])
@@ -57,7 +60,7 @@ def variants(manifests: Sequence[Manifest]) -> list[list[Manifest]]:
 
 
 def _folder(manifest: Manifest) -> str:
-    """A pipe or a kustomization is a folder of its own."""
+    """Returns the manifest's folder. A pipe or a kustomization counts as a folder of its own."""
     return manifest.file if manifest.file.startswith("<") else str(Path(manifest.file).parent)
 
 
@@ -71,7 +74,10 @@ def _by_folder(manifests: Sequence[Manifest]) -> list[list[Manifest]]:
 def read_dump(
     paths: Sequence[str | os.PathLike[str]], stdin: BinaryIO | None = None
 ) -> list[Object]:
-    """Saved `kubectl get -o yaml` or `-o json` output. An object may repeat, or a List be empty."""
+    """Reads saved `kubectl get -o yaml` or `-o json` output.
+
+    An object may repeat, and a List may be empty.
+    """
     budget = limits.Budget()
     loaded = sources.load(paths, budget, recursive=True, kustomize=(), stdin=stdin)
     documents = _documents(loaded, budget, yaml_text.split_appended)
@@ -88,7 +94,7 @@ def read_dump(
 
 
 def _give_a_name(obj: Object, number: int) -> None:
-    """A trimmed dump may lack names. The number keeps two such objects from being taken for one."""
+    """Names an object of a trimmed dump. The number keeps two unnamed objects apart."""
     if obj.get("metadata") is None and obj.get("kind"):
         obj["metadata"] = {}
     metadata = obj.get("metadata")
@@ -121,7 +127,7 @@ def _parse(chunk: yaml_text.Chunk, budget: limits.Budget, as_json: InputError | 
     try:
         document = yaml_text.parse(chunk, budget)
     except InputError as error:
-        is_template = error.fix == yaml_errors.RENDER
+        is_template = error.fix == yaml_text.RENDER_FIX
         raise error if is_template or not as_json else as_json from None
     # YAML reads a JSON comment as part of the next key, and that field would silently go missing.
     if as_json and _has_comment_key(document.value):
@@ -141,20 +147,23 @@ def _manifests(documents: list[Document]) -> list[Manifest]:
     for document in documents:
         value = _copy(document.value) if document.has_aliases else document.value
         whole = Manifest(value, document.file, document.line, document.locate)
-        manifests += lists.flatten(whole, document.item_lines)
+        manifests += flatten(whole, document.item_lines)
         limits.check_count(len(manifests), document.file)
     return manifests
 
 
 def _copy(value: Any) -> Any:
-    """Unlike deepcopy, this parts what was shared."""
+    """Copies a value. Unlike deepcopy, it makes a separate copy of each shared part."""
     if isinstance(value, dict):
         return {key: _copy(part) for key, part in value.items()}
     return [_copy(part) for part in value] if isinstance(value, list) else value
 
 
 def _refuse_empty(loaded: list[Source], with_objects: set[str]) -> None:
-    """A render that failed must not look like a release with fewer objects, and prune the rest."""
+    """Refuses empty input.
+
+    A failed render must not look like a smaller release, or the rest would be pruned.
+    """
     for source in loaded:
         is_blank = source.is_named and (not source.text or source.text.isspace())
         if source.name not in with_objects and (source.is_piped or is_blank):
@@ -166,11 +175,12 @@ def _refuse_empty(loaded: list[Source], with_objects: set[str]) -> None:
 
 
 def _names(loaded: list[Source]) -> str:
-    return ", ".join(source.name for source in loaded[:3]) + ", ..." * (len(loaded) > 3)
+    names = ", ".join(source.name for source in loaded[:3])
+    return f"{names}, ..." if len(loaded) > 3 else names
 
 
 def _unrendered_folder(loaded: list[Source]) -> InputError | None:
-    """The likelier cause of any error, where a chart or a kustomization was read as manifests."""
+    """Returns a better error if a chart or a kustomization was read as manifests."""
     for source in loaded:
         path = Path(source.name)
         if path.name == "Chart.yaml" and not re.search(r"(?m)^kind:", source.text):

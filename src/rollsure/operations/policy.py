@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from rollsure.checks.settings import CheckSettings
+from rollsure.checks.finding import CheckSettings
 from rollsure.core import causes, durations, words
 from rollsure.core.causes import Code
 from rollsure.core.errors import InputError
@@ -80,6 +80,11 @@ class RolloutPolicy:
                 object.__setattr__(self, name, read(getattr(self, name)))
             except InputError as error:
                 raise InputError(f"{name}: {error.summary}", fix=error.fix) from None
+
+    @property
+    def prune_timeout(self) -> float:
+        """How long a deploy waits for a deletion. `timeout` bounds that too."""
+        return min(self.delete_timeout, self.timeout or self.delete_timeout)
 
     @property
     def check_settings(self) -> CheckSettings:

@@ -10,7 +10,7 @@ from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.operations.concurrency import each
-from rollsure.operations.run import Run
+from rollsure.operations.context import Context
 from rollsure.readiness import directives
 from rollsure.readiness.directives import AnnotationError
 
@@ -47,29 +47,29 @@ def validate(manifests: Sequence[Manifest]) -> None:
                 read(manifest.object)
         except AnnotationError as error:
             path = ("metadata", "annotations", error.key)
-            raise at(manifest, error.summary, error.fix, *path) from None
+            raise error_at(manifest, error.summary, error.fix, *path) from None
 
 
-def at(manifest: Manifest, summary: str, fix: str, *path: str | int) -> InputError:
+def error_at(manifest: Manifest, summary: str, fix: str, *path: str | int) -> InputError:
     place = manifest.place(*path)
     subject = str(Ref.of(manifest.object))
     return InputError(f"{place}: {summary}" if place else summary, fix=fix, subject=subject)
 
 
 async def resolve(
-    run: Run,
+    context: Context,
     manifests: Sequence[Manifest],
     *,
     required_namespace: str | None = None,
     skip_unserved: bool = False,
 ) -> Resolved:
     """`required_namespace`: as with kubectl's -n, a manifest may not name another."""
-    run.redactor.learn(item.object for item in manifests)
+    context.redactor.learn(item.object for item in manifests)
     validate(manifests)
     versions = sorted({item.object["apiVersion"] for item in manifests})
     served = {
         (resource.api_version, resource.kind): resource
-        for found in await each(versions, run.cluster.resources)
+        for found in await each(versions, context.cluster.resources)
         for resource in found
     }
     resources = served | _defined([item.object for item in manifests])
@@ -80,20 +80,20 @@ async def resolve(
         if resource is None and skip_unserved:
             continue
         if resource is None:
-            raise await _unknown_kind(run, manifest)
-        namespace = _namespace(manifest, resource, run.cluster.namespace, required_namespace)
+            raise await _unknown_kind(context, manifest)
+        namespace = _namespace(manifest, resource, context.cluster.namespace, required_namespace)
         body = content.to_apply(obj, namespace)
         if other := placed.get(Ref.of(body)):
             summary = f"{Ref.of(body)} is given twice; the first is at {other.place()}"
-            raise at(manifest, summary, "Remove one of them.")
+            raise error_at(manifest, summary, "Remove one of them.")
         placed[Ref.of(body)] = replace(manifest, object=body)
-    run.redactor.learn(item.object for item in placed.values())
+    context.redactor.learn(item.object for item in placed.values())
     return Resolved(list(placed.values()), resources, frozenset(resources.keys() - served.keys()))
 
 
-def warn_if_split(run: Run, given: Sequence[Manifest], resolved: Resolved) -> None:
+def warn_if_split(context: Context, given: Sequence[Manifest], resolved: Resolved) -> None:
     """Some manifests naming a namespace while others fall to the default is rarely meant."""
-    default = run.cluster.namespace
+    default = context.cluster.namespace
     named = {objects.namespace(item.object) for item in given} - {""}
     used = {objects.namespace(item.object) for item in resolved.manifests}
     unnamed = [
@@ -102,7 +102,7 @@ def warn_if_split(run: Run, given: Sequence[Manifest], resolved: Resolved) -> No
         if objects.namespace(after.object) and not objects.namespace(before.object)
     ]
     if unnamed and (others := sorted((named & used) - {default})):
-        run.warn(
+        context.warn(
             f"the release is split across namespaces: {words.listing(unnamed, most=3)} "
             f"name none and go to {default}, while others name {words.listing(others)}"
         )
@@ -111,7 +111,7 @@ def warn_if_split(run: Run, given: Sequence[Manifest], resolved: Resolved) -> No
 def _namespace(manifest: Manifest, resource: Resource, default: str, required: str | None) -> str:
     named = objects.namespace(manifest.object)
     if resource.namespaced and required and named not in ("", required):
-        raise at(
+        raise error_at(
             manifest,
             f"{Ref.of(manifest.object)} names the namespace {named}, but -n gives {required}",
             "Make them agree, leave out -n, or add --allow-other-namespaces.",
@@ -138,9 +138,9 @@ def _defined(wanted: list[Object]) -> dict[Kind, Resource]:
     return {(resource.api_version, resource.kind): resource for resource in found}
 
 
-async def _unknown_kind(run: Run, manifest: Manifest) -> InputError:
+async def _unknown_kind(context: Context, manifest: Manifest) -> InputError:
     version, kind = manifest.object["apiVersion"], manifest.object["kind"]
-    served = await run.cluster.resources()
+    served = await context.cluster.resources()
     elsewhere = [item.api_version for item in served if item.kind == kind]
     beside = [item.kind for item in served if item.api_version == version]
     if elsewhere:
@@ -149,4 +149,6 @@ async def _unknown_kind(run: Run, manifest: Manifest) -> InputError:
         fix, field = words.did_you_mean(kind, beside), "kind"
     else:
         fix, field = "Install its CRD first, or add the CRD to these manifests.", "kind"
-    return at(manifest, f"the cluster does not serve the kind {kind} in {version}", fix, field)
+    return error_at(
+        manifest, f"the cluster does not serve the kind {kind} in {version}", fix, field
+    )

@@ -1,4 +1,4 @@
-"""The live view: a row for each workload, redrawn below the log."""
+"""The live view in a terminal: one row for each workload, redrawn below the log."""
 
 import os
 from typing import TextIO
@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from rollsure.core import durations
-from rollsure.output.board import Board, Row
+from rollsure.output.log import Board, Row
 from rollsure.output.names import Names
 from rollsure.output.text import plain
 from rollsure.readiness.rollouts import Counts
@@ -25,10 +25,10 @@ _ERASE_BELOW = "\r\x1b[K\x1b[C\x1b[J\r"
 
 
 class LiveView:
-    """Between draws the cursor rests, visible, on a blank line above the view.
+    """The view on one terminal. Between draws the cursor stays visible, on a line above it.
 
-    rich's own Live erases upwards by a count of lines, which a resize makes wrong, and hides the
-    cursor, which a killed or suspended run would leave hidden.
+    rich's own Live is not used. It erases upwards by a count of lines, which a resize makes wrong.
+    It also hides the cursor, which a killed or suspended run would leave hidden.
     """
 
     def __init__(self, stream: TextIO, board: Board, names: Names) -> None:
@@ -59,8 +59,9 @@ class LiveView:
             return ""
         erase = self.erase()
         self._drawn, self._size = lines, size
-        view = "".join(f"\n{line}" for line in lines) + f"\r\x1b[{len(lines)}A" * bool(lines)
-        return erase + view
+        view = "".join(f"\n{line}" for line in lines)
+        cursor_up = f"\r\x1b[{len(lines)}A" if lines else ""
+        return erase + view + cursor_up
 
     def erase(self) -> str:
         drawn, self._drawn = self._drawn, []
@@ -70,7 +71,7 @@ class LiveView:
 def frame(
     board: Board, names: Names, now: float, size: tuple[int, int], *, is_ascii: bool = False
 ) -> list[Text]:
-    """Lines that fit the size. Where the rows do not, the most urgent are kept."""
+    """The view's lines, cut to the size. If the rows do not fit, the most urgent are kept."""
     if not board.rows:
         return []
     width, height = max(size[0], 1), max(size[1], 1)
@@ -89,8 +90,8 @@ def frame(
             line += _bar(counts, bar_width, glyphs).append(f"  {counted:<{numbers_width}}")
         else:
             line.append(plain(row.latest.message))
-        clock = plain(row.next_clock(now))
-        forms = (clock, clock.partition(" of ")[0], clock.partition(" ")[0])
+        left = plain(row.time_left(now))
+        forms = (left, left.partition(" of ")[0], left.partition(" ")[0])
         fitting = (form for form in forms if line.cell_len + 2 + cell_len(form) <= width)
         lines.append(line.append(f"  {next(fitting, '')}", "dim"))
         if row.cause:
@@ -137,7 +138,7 @@ def _mark(row: Row, is_ascii: bool) -> tuple[str, str]:
 
 
 def _fitted(label: str, width: int) -> Text:
-    """The kind gives way first, then the middle: names often differ only at one end."""
+    """A label cut to the width. The kind goes first, then the middle: names differ at the ends."""
     if len(label) > width:
         label = label.partition("/")[2]
     if len(label) > width:

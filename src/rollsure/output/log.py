@@ -1,27 +1,92 @@
-"""Events as plain lines, for a CI log. Their number follows the time taken, not the release."""
+"""The progress log: events as plain lines, for CI.
+
+The number of lines depends on how long the run takes, not on the size of the release.
+"""
 
 import math
 from collections import Counter
+from dataclasses import dataclass
 
-from rollsure.core import words
+from rollsure.core import durations, words
+from rollsure.core.causes import Cause
 from rollsure.core.objects import Ref
 from rollsure.operations import events
 from rollsure.output import findings
-from rollsure.output.board import Board, Row
 from rollsure.output.names import Names
 from rollsure.output.text import plain
 from rollsure.readiness.status import State
 
-# Evidence shown with a cause when it is first seen. The closing block has all of it.
+# Evidence shown with a cause when it is first seen. The summary has all of it.
 _EARLY_EVIDENCE = 3
 # How many objects in each phase get a line of one sort. The rest are counted.
 _NAMED, _FOLLOWED, _BLAMED = 20, 10, 5
 _PROGRESS_EVERY, _TALLY_EVERY, _HEARTBEAT = 5.0, 10.0, 30.0
 
 
+@dataclass(slots=True)
+class Row:
+    """The latest progress and cause of one awaited object."""
+
+    latest: events.Progress
+    cause: Cause | None = None
+
+    @property
+    def is_ready(self) -> bool:
+        return self.latest.state is State.READY
+
+    @property
+    def urgency(self) -> int:
+        """The row's place in a list. The most urgent has the lowest number."""
+        if self.cause or self.latest.state is State.FAILED:
+            return 0
+        return 3 if self.is_ready else 2 if self.latest.clock == "soak" else 1
+
+    def time_left(self, now: float) -> str:
+        timeout, due = self.latest.clock, self.latest.due
+        if not timeout or due is None or self.latest.state in (State.READY, State.FAILED):
+            return ""
+        left = durations.to_text(max(0, round(due - now)))
+        return f"{left} left of {'the soak' if timeout == 'soak' else timeout}"
+
+
+class Board:
+    """The current state of each awaited object, from events. The live view shows it too."""
+
+    def __init__(self) -> None:
+        self.rows: dict[Ref, Row] = {}
+        self.phase = ""
+        self.probed: events.Probed | None = None
+
+    def __call__(self, event: events.Event) -> None:
+        match event:
+            case events.Phase(name=name):
+                self.phase = name
+                self.rows.clear()
+            case events.Progress(ref=ref):
+                self.rows.setdefault(ref, Row(event)).latest = event
+            case events.Diagnosed(ref=ref) if ref in self.rows:
+                self.rows[ref].cause = event.cause
+            case events.Probed():
+                self.probed = event
+
+    @property
+    def waiting(self) -> list[Row]:
+        """The rows that are not ready, with the most urgent first."""
+        rows = (row for row in self.rows.values() if not row.is_ready)
+        return sorted(rows, key=lambda row: row.urgency)
+
+    @property
+    def tally(self) -> str:
+        return f"{sum(row.is_ready for row in self.rows.values())} of {len(self.rows)} ready"
+
+    @property
+    def requests(self) -> str:
+        return f"{self.probed.failed} of {self.probed.sent} requests failed" if self.probed else ""
+
+
 class Log:
     def __init__(self, names: Names | None = None, *, tells_progress: bool = True) -> None:
-        """Without `tells_progress`, it leaves to a live view what that shows."""
+        """`tells_progress` is false when a live view shows the progress instead."""
         self.board = Board()
         self._name = names or Names()
         self._tells_progress = tells_progress
@@ -42,7 +107,7 @@ class Log:
         return self._stamped(event.at, [*lines, *self._lines(event)])
 
     def tick(self, now: float) -> list[str]:
-        """What was held back and is now due, or a sign of life. Call it about once a second."""
+        """The delayed lines that are now due, or a heartbeat. Call it about once a second."""
         rows = self.board.rows
         lines = [line for ref in self._told for line in self._progress(rows[ref], now)]
         is_crowded = bool(self._unnamed) or len(self._awaited) > _FOLLOWED
@@ -98,7 +163,7 @@ class Log:
 
     def _ready(self, event: events.Progress) -> list[str]:
         self._told.pop(event.ref, None)
-        # What was ready at first sight is no news.
+        # An object that was ready from the start needs no line.
         if event.ref not in self._awaited:
             return []
         self._awaited.remove(event.ref)
@@ -158,7 +223,7 @@ class Log:
             f"waiting for {names}",
             first.latest.message if len(waiting) == 1 else self.board.tally,
             first.cause.code if first.cause else "",
-            first.next_clock(now),
+            first.time_left(now),
             self.board.requests,
         )
         return "; ".join(filter(None, parts))

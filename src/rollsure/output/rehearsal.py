@@ -1,9 +1,9 @@
-"""What stands around the deploys of a rehearsal."""
+"""The output of `rehearse`: the heading of each deploy, and the notes at the end."""
 
 from collections.abc import Iterable, Iterator
 
 from rollsure.core import words
-from rollsure.operations.rehearsal import Rehearsal
+from rollsure.operations.plan.rehearse import Rehearsal
 from rollsure.output.text import plain
 
 CAVEAT = "This was a rehearsal on a cluster in memory: no container ran, and times are virtual."
@@ -11,7 +11,8 @@ CAVEAT = "This was a rehearsal on a cluster in memory: no container ran, and tim
 
 def opening(name: str, number: int, total: int) -> list[str]:
     position = f" ({number} of {total})" if total > 1 else ""
-    return [*[""] * (number > 1), plain(f"== Rehearsing {name}{position}, in virtual time")]
+    heading = plain(f"== Rehearsing {name}{position}, in virtual time")
+    return ["", heading] if number > 1 else [heading]
 
 
 def caveats(rehearsal: Rehearsal) -> list[str]:

@@ -1,13 +1,14 @@
-"""What `history`, `undo` and `set env --list` print."""
+"""The output of `history`, `undo` and `set env --list`."""
 
 from collections.abc import Iterator
 
 from rollsure.changes import content, edits, rollout_verbs
 from rollsure.core import objects, workloads
 from rollsure.core.objects import Object, dig
-from rollsure.operations.verbs.history import History, Revision
-from rollsure.output import description, tables
+from rollsure.operations.rollout.history import Revision, WorkloadHistory
+from rollsure.output import pod_template
 from rollsure.output.printers import name_of
+from rollsure.output.tables import columns
 from rollsure.output.text import plain
 
 _SOURCES = {
@@ -18,29 +19,29 @@ _SOURCES = {
 }
 
 
-def history(found: History, *, revision: int = 0, diff: bool = False) -> list[str]:
+def history(found: WorkloadHistory, *, revision: int = 0, diff: bool = False) -> list[str]:
     title = f"{name_of(found.workload)} {f'with revision #{revision}' if revision else ''}"
     if not found.revisions:
         return [title, "No rollout history found."]
     if diff:
         return [title, *(plain(line) for one in found.revisions for line in _difference(one)), ""]
     if revision:
-        return [title, *description.pod_template(_with_cause(found.revisions[0])), ""]
+        return [title, *pod_template.describe(_with_cause(found.revisions[0])), ""]
     rows = [(one.number, one.change_cause or "<none>") for one in found.revisions]
-    return [title, *tables.columns([("REVISION", "CHANGE-CAUSE"), *rows], gap=2), ""]
+    return [title, *columns([("REVISION", "CHANGE-CAUSE"), *rows], gap=2), ""]
 
 
 def as_object(workload: Object, revision: Revision) -> Object:
-    """For -o: a Deployment's ReplicaSet, or else the workload with that revision's template."""
+    """The object for `-o`: a Deployment's ReplicaSet, or else the workload with that template."""
     if rollout_verbs.is_deployment(workload):
         return revision.object
     return rollout_verbs.with_template(workload, revision.object)
 
 
 def undo_preview(workload: Object, revision: Object) -> str:
-    """What stands for "rolled back" in a client-side dry run."""
+    """The text that a client-side dry run prints in place of "rolled back"."""
     opening = "" if rollout_verbs.is_deployment(workload) else "will roll back to "
-    return opening + "".join(f"{line}\n" for line in description.pod_template(_template(revision)))
+    return opening + "".join(f"{line}\n" for line in pod_template.describe(_template(revision)))
 
 
 def environment(obj: Object, containers: str) -> Iterator[str]:
@@ -70,7 +71,8 @@ def _with_cause(revision: Revision) -> Object:
 
 def _difference(revision: Revision) -> Iterator[str]:
     created = dig(revision.object, "metadata", "creationTimestamp")
-    yield f"Revision {revision.number}{' (current)' * revision.is_current}, created {created}"
+    current = " (current)" if revision.is_current else ""
+    yield f"Revision {revision.number}{current}, created {created}"
     cause = revision.change_cause or "<none>"
     if revision.inherited_from is not None:
         cause += f" (inherited from revision {revision.inherited_from})"

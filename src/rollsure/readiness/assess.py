@@ -1,19 +1,22 @@
-"""Picks the readiness rule for an object."""
+"""The readiness of any object. This file picks the rule: annotation, built-in or custom."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects
 from rollsure.core.objects import Object, dig
-from rollsure.readiness import built_in, claims, rollouts
-from rollsure.readiness.custom import assess as custom
+from rollsure.readiness import built_in, rollouts
+from rollsure.readiness.custom import generations, generic, operators
+from rollsure.readiness.custom.conditions import attachment_generations
 from rollsure.readiness.custom.rules import KindRule
+from rollsure.readiness.custom.vocabulary import one_line
 from rollsure.readiness.directives import NONE, Directives
+from rollsure.readiness.expressions import Expression
 from rollsure.readiness.status import State, Status
 
 
 def is_awaited(obj: Object, directives: Directives = NONE) -> bool:
-    """False where being accepted is all there is to it."""
+    """Whether the gate waits for the object. Some are done once the API server accepts them."""
     if directives.skip_await:
         return False
     kind = objects.group_kind(obj)
@@ -29,7 +32,11 @@ def assess(
     rules: Sequence[KindRule] = (),
     has_status: bool = True,
 ) -> Status:
-    """`has_status`: whether the kind has a status subresource, so that silence means something."""
+    """The object's readiness.
+
+    `has_status` says whether its kind has a status subresource. If it has none, a missing status
+    means ready.
+    """
     if directives.fail_if and all(item.holds_anywhere(obj) for item in directives.fail_if):
         evidence = tuple(item.describe(obj) for item in directives.fail_if)
         return Status(State.FAILED, "its fail-if condition holds", evidence)
@@ -47,13 +54,13 @@ def _by_kind(
     obj: Object, snapshot: Snapshot | None, rules: Sequence[KindRule], has_status: bool
 ) -> Status:
     kind = objects.group_kind(obj)
-    if kind == kinds.CLAIM and snapshot and claims.awaits_first_consumer(obj, snapshot):
+    if kind == kinds.CLAIM and snapshot and built_in.awaits_first_consumer(obj, snapshot):
         return Status(State.READY, "will be bound when a pod uses it")
     if kind in built_in.RULES:
         return built_in.RULES[kind](obj)
     if not kinds.is_custom(kind):
         return Status(State.READY)
-    status = custom.assess(obj, rules=rules)
+    status = assess_custom(obj, rules=rules)
     return Status(State.READY) if status.state is State.UNKNOWN and not has_status else status
 
 
@@ -77,3 +84,63 @@ def _lags(obj: Object) -> bool:
     return isinstance(observed, int) and 0 < observed < dig(
         obj, "metadata", "generation", default=0
     )
+
+
+def assess_custom(obj: Object, *, rules: Sequence[KindRule] = (), built_in: bool = True) -> Status:
+    """A custom resource's readiness, from the user's rules, then ours, then the generic rule."""
+    if objects.is_terminating(obj):
+        return Status(State.PROGRESSING, "it is being deleted")
+    ours = operators.rules_for(objects.group_kind(obj)) if built_in else ()
+    chain = [rule for rule in (*rules, *ours) if rule.covers(obj)]
+    # A rule with `ready` always answers, so those after it have no say.
+    last = next((i for i, rule in enumerate(chain) if rule.ready is not None), len(chain))
+    chain = chain[: last + 1]
+
+    # A suspended object's controller may never catch up, so this comes before staleness.
+    if paused := _met(obj, (test for rule in chain for test in rule.suspended)):
+        return _answer(State.SUSPENDED, paused)
+    if why := generic.suspension(obj):
+        return Status(State.SUSPENDED, one_line(why))
+    return _by_rules(obj, chain)
+
+
+def has_generation_marker(obj: Object) -> bool:
+    """Whether the status says which generation it describes.
+
+    If it does not, the status just after an update may be about the earlier spec.
+    """
+    marks = (
+        *map(generations.of_condition, objects.conditions(obj)),
+        *attachment_generations(obj),
+    )
+    return any(marks) or generations.of_status(obj) is not None
+
+
+def _by_rules(obj: Object, chain: list[KindRule]) -> Status:
+    ready = chain[-1].ready if chain else None
+    general = generic.judge(obj)
+    own_words = () if general.state is State.READY else general.evidence
+    if ready != () and (lag := generations.lag(obj, generations.of_status(obj))):
+        message = "; ".join((f"its status {lag}", *own_words[:1]))
+        return Status(State.PROGRESSING, one_line(message), own_words)
+    if failures := _met(obj, (test for rule in chain for test in rule.failed)):
+        return _answer(State.FAILED, failures, own_words)
+    if ready is None and general.state in (State.FAILED, State.SUSPENDED):
+        return general
+    needed = (*(test for rule in chain for test in rule.requires), *(ready or ()))
+    waits = _met(obj, (test for rule in chain for test in rule.progressing))
+    waits += [test.describe(obj) for test in needed if not test.holds(obj)]
+    if waits:
+        return _answer(State.PROGRESSING, waits, own_words)
+    if ready is None and not (general.state is State.UNKNOWN and needed):
+        return general
+    return _answer(State.READY, [test.describe(obj) for test in needed] or ["nothing to wait for"])
+
+
+def _met(obj: Object, tests: Iterable[Expression]) -> list[str]:
+    return [test.describe(obj) for test in tests if test.holds_anywhere(obj)]
+
+
+def _answer(state: State, reasons: list[str], own_words: tuple[str, ...] = ()) -> Status:
+    more = [text for text in own_words if not any(text in reason for reason in reasons)]
+    return Status(state, one_line(reasons[0]), (*reasons, *more))

@@ -1,15 +1,16 @@
-"""The readiness rule of each built-in kind. A kind with none is ready once it is accepted."""
+"""The readiness rule of each built-in kind. A kind with no rule is ready once it is accepted."""
 
 from collections.abc import Callable
 
+from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, words
-from rollsure.core.objects import GroupKind, Object, dig
+from rollsure.core.objects import GroupKind, Object, Ref, dig
 from rollsure.readiness import rollouts
 from rollsure.readiness.status import State, Status
 
 
 def quote(condition: Object) -> str:
-    """A condition in its own words."""
+    """A condition as text, with its reason and message."""
     said = ": ".join(filter(None, (condition.get("reason"), condition.get("message"))))
     return f"{condition.get('type')}={condition.get('status')}" + (f" ({said})" if said else "")
 
@@ -79,6 +80,23 @@ def _definition(crd: Object) -> Status:
     if names.get("status") == "False":
         return Status(State.FAILED, "its names are taken", (quote(names),))
     return _by_condition(crd, "Established")
+
+
+def storage_class(claim: Object) -> Ref | None:
+    name = dig(claim, "spec", "storageClassName")
+    return Ref("storage.k8s.io", "StorageClass", "", name) if name else None
+
+
+def awaits_first_consumer(claim: Object, snapshot: Snapshot) -> bool:
+    """Whether a claim is Pending by design: its class binds it only when a pod uses it."""
+    is_pending = dig(claim, "status", "phase", default="Pending") == "Pending"
+    is_placed = "volume.kubernetes.io/selected-node" in objects.annotations(claim)
+    if not is_pending or is_placed or dig(claim, "spec", "volumeName"):
+        return False
+    ref = storage_class(claim)
+    mode = dig(snapshot.get(ref) if ref else None, "volumeBindingMode")
+    # An account in one namespace cannot read classes, but the claim's event says the same.
+    return mode == "WaitForFirstConsumer" or bool(snapshot.events(claim, "WaitForFirstConsumer"))
 
 
 RULES: dict[GroupKind, Callable[[Object], Status]] = {

@@ -3,7 +3,7 @@
 from rollsure.core import kinds
 from rollsure.core.objects import Object
 from rollsure.embedded.api.store import Store
-from rollsure.embedded.workqueue import WorkQueue
+from rollsure.embedded.clock import WorkQueue
 
 BURST = 25
 REFILL_SECONDS = 300
@@ -58,7 +58,7 @@ class Recorder:
             "source": {"component": source},
             "reportingComponent": source,
         }
-        self._store.put(self._store.born(event))
+        self._store.put(self._store.with_uid(event))
 
     def _is_allowed(self, sender: tuple[str, ...]) -> bool:
         now = self._queue.now

@@ -1,12 +1,12 @@
-"""Addresses for load balancers and Ingresses, and each Service's EndpointSlices."""
+"""The network controller: keeps EndpointSlices, and the addresses of Services and Ingresses."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 from rollsure.core import kinds, workloads
 from rollsure.core.objects import Object, dig, labels
-from rollsure.embedded.api import registry
-from rollsure.embedded.api.server import Server, has_ended
+from rollsure.embedded.api import defaults
+from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, key_of
 from rollsure.embedded.controllers.pods import owned_by, ready_since
 
@@ -23,11 +23,11 @@ class _Backends:
 
 
 class Network:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: ApiServer) -> None:
         self._server = server
         self._store = server.store
         self._queue = server.queue
-        # Services by one of their selector's labels, so a pod is tried against few of them.
+        # Services are indexed by one label of their selector, so a pod is tried against few.
         self._by_label: defaultdict[tuple[str, ...], dict[Key, _Backends]] = defaultdict(dict)
         self._backends: dict[Key, _Backends] = {}
         self._store.handlers[kinds.SERVICE] += [self._on_service, self._on_exposed]
@@ -40,7 +40,8 @@ class Network:
 
     def _address(self, key: Key) -> None:
         if obj := self._store.get(key):
-            address = {"ip": f"192.0.2.{self._store.version % 254 + 1}"}  # reserved for examples
+            # This range is reserved for examples.
+            address = {"ip": f"192.0.2.{self._store.version % 254 + 1}"}
             found = {"ingress": [address]} if _wants_address(obj) else {}
             self._store.put_status(obj, {"loadBalancer": found})
 
@@ -91,7 +92,7 @@ class Network:
     def _publish(self, which: tuple[Key, int]) -> None:
         key, at = which
         service, backends = self._store.get(key), self._backends.get(key)
-        name = f"{key[2]}-{registry.suffix(at)}"
+        name = f"{key[2]}-{defaults.name_suffix(at)}"
         old = self._store.get((ENDPOINT_SLICE, key[1], name))
         members = backends.slices[at] if backends and at < len(backends.slices) else {}
         if not (service and backends and (members or not at)):
@@ -105,7 +106,7 @@ class Network:
         }
         if old and all(old[name] == value for name, value in fields.items()):
             return
-        self._store.put(old or self._store.born(_slice(service, name)), **fields)
+        self._store.put(old or self._store.with_uid(_slice(service, name)), **fields)
 
 
 def _wants_address(obj: Object) -> bool:

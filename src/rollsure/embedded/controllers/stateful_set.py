@@ -4,12 +4,20 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator
 
-from rollsure.cluster.errors import ApiError
+from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds
 from rollsure.core.objects import Object, dig, labels
 from rollsure.embedded.api.store import with_metadata
-from rollsure.embedded.controllers import history
-from rollsure.embedded.controllers.pods import PodOwner, PodSet, owned_by, without_zeros
+from rollsure.embedded.controllers.pods import (
+    REVISION_LABEL,
+    PodOwner,
+    PodSet,
+    current_revision,
+    owned_by,
+    revision_template,
+    truncate_history,
+    without_zeros,
+)
 
 
 def _ordinal(name: str) -> int:
@@ -21,7 +29,8 @@ class _Members(PodSet):
     def __init__(self) -> None:
         super().__init__()
         self.ordinals: list[int] = []
-        self.by_revision: defaultdict[str, list[int]] = defaultdict(list)  # active pods only
+        # It holds only active pods.
+        self.by_revision: defaultdict[str, list[int]] = defaultdict(list)
         self.generation = 0
         self.update_revision = ""
         self.is_truncated = False
@@ -39,7 +48,7 @@ class _Members(PodSet):
     def _lists(self, pod: Object) -> Iterator[list[int]]:
         yield self.ordinals
         if pod["metadata"]["name"] in self.active:
-            yield self.by_revision[labels(pod).get(history.POD_LABEL, "")]
+            yield self.by_revision[labels(pod).get(REVISION_LABEL, "")]
 
     def first_missing(self, start: int) -> int:
         skipped = bisect_left(self.ordinals, start)
@@ -63,10 +72,11 @@ class StatefulSets(PodOwner):
         assert isinstance(pods, _Members)
         status = owner["status"]
         if pods.generation != generation:
-            # One loaded without its revisions keeps the name that its pods carry.
+            # A StatefulSet that was loaded without its revisions keeps the name that its pods
+            # carry.
             is_observed = status.get("observedGeneration") == generation
             known = status.get("updateRevision", "") if is_observed else ""
-            pods.update_revision = history.current(self.server, owner, known)["metadata"]["name"]
+            pods.update_revision = current_revision(self.server, owner, known)["metadata"]["name"]
             pods.generation, pods.is_truncated = generation, False
         update = pods.update_revision
         current = status.get("currentRevision", update)
@@ -76,7 +86,7 @@ class StatefulSets(PodOwner):
         if len(pods.by_revision[update]) == len(pods.ready) == len(pods.ordinals) == size:
             current = update
             if not pods.is_truncated:
-                history.truncate(self.server, owner, [update])
+                truncate_history(self.server, owner, [update])
                 pods.is_truncated = True
         counts = {
             "currentReplicas": len(pods.by_revision[current]),
@@ -148,7 +158,7 @@ class StatefulSets(PodOwner):
         if ordinal - dig(spec, "ordinals", "start", default=0) < _kept_back(owner) and (
             before := self.store.get((kinds.CONTROLLER_REVISION, namespace, current))
         ):
-            template, revision = history.template_of(before), current
+            template, revision = revision_template(before), current
         volumes = {one["name"]: one for one in template["spec"].get("volumes", ())}
         for claim_name, claim in _claims(owner, ordinal).items():
             mount = claim["metadata"]["name"]
@@ -162,7 +172,7 @@ class StatefulSets(PodOwner):
         own = {
             "apps.kubernetes.io/pod-index": str(ordinal),
             "statefulset.kubernetes.io/pod-name": name,
-            history.POD_LABEL: revision,
+            REVISION_LABEL: revision,
         }
         added = {"hostname": name, "subdomain": spec["serviceName"], "volumes": [*volumes.values()]}
         template = {**template, "spec": {**template["spec"], **without_zeros(added)}}
@@ -171,7 +181,7 @@ class StatefulSets(PodOwner):
 
 
 def _kept_back(owner: Object) -> int:
-    """How many of the first pods come back on the current revision."""
+    """Returns how many of the first pods are recreated on the current revision."""
     strategy = owner["spec"]["updateStrategy"]
     if strategy == {"type": "RollingUpdate"}:
         return int(owner["status"].get("currentReplicas", 0))

@@ -1,4 +1,4 @@
-"""The scheduler: takes the nodes in turn, and binds a pod to the first that will do."""
+"""The scheduler: tries the nodes in turn, and binds a pod to the first that fits."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -8,11 +8,11 @@ from rollsure.core import kinds
 from rollsure.core.objects import Object, condition, dig
 from rollsure.embedded.api import resources
 from rollsure.embedded.api.resources import Amounts
-from rollsure.embedded.api.server import Server, has_ended
+from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, controller_of, key_of
 from rollsure.embedded.controllers.volumes import Volumes, is_bound
 from rollsure.embedded.node import placement
-from rollsure.embedded.node.topology import Filter, Topology
+from rollsure.embedded.node.placement import Filter, Topology
 
 _SOURCE = "default-scheduler"
 _SINGLE_POD = (
@@ -31,7 +31,7 @@ class _UnschedulableError(Exception):
 
 
 class Scheduler:
-    def __init__(self, server: Server, volumes: Volumes) -> None:
+    def __init__(self, server: ApiServer, volumes: Volumes) -> None:
         self._server = server
         self._store = server.store
         self._queue = server.queue
@@ -43,7 +43,7 @@ class Scheduler:
         self._turn = 0
         self._loads: defaultdict[str, _Load] = defaultdict(_Load)
         self._claim_nodes: defaultdict[Key, list[str]] = defaultdict(list)
-        # Pods that are alike wait together: while the first has no place, nor have the rest.
+        # Pods that are alike wait together. If the first does not fit, neither do the rest.
         self._waiting: dict[object, dict[Key, None]] = {}
         self._store.handlers[kinds.POD].append(self._on_pod)
         self._store.handlers[kinds.NODE].append(self._on_node)
@@ -102,7 +102,7 @@ class Scheduler:
             self._waiting.setdefault(owner["uid"] if owner and is_replica else key, {})[key] = None
 
     def _schedule_one(self, key: Key) -> bool:
-        """False if it must wait."""
+        """Schedules a pod, and returns False if it must wait."""
         pod = self._store.get(key)
         if not pod or "nodeName" in pod["spec"] or "deletionTimestamp" in pod["metadata"]:
             return True
@@ -176,8 +176,8 @@ class Scheduler:
                 if not found and (why := check(node)):
                     found = [why]
             reasons += found
-            # The real scheduler spreads replicas with no thought for where a disk is attached.
-            # Among nodes that nobody described, the kinder choice is made.
+            # The real scheduler spreads replicas without regard to where a disk is attached. If
+            # nobody described the nodes, this one picks a node where the disk works.
             if not found and (not holders or (node["metadata"]["name"] in holders) == is_assumed):
                 return node
             fallback = fallback or (None if found else node)
@@ -202,10 +202,12 @@ class Scheduler:
     def _objections(
         self, spec: Object, node: Object, needs: Amounts, ports: list[placement.HostPort]
     ) -> list[str]:
-        if why := placement.unsuited(spec, node):
+        if why := placement.why_unsuitable(spec, node):
             return [why]
         load, room = self._loads[node["metadata"]["name"]], self._room[node["metadata"]["name"]]
-        if ports and any(placement.clash(one, other) for one in ports for other in load.ports):
+        if ports and any(
+            placement.ports_conflict(one, other) for one in ports for other in load.ports
+        ):
             return ["node(s) didn't have free ports for the requested pod ports"]
         return [
             "Too many pods" if name == "pods" else f"Insufficient {name}"

@@ -1,0 +1,115 @@
+"""What every operation is given: the cluster, the policy, and a way to tell of its progress."""
+
+import asyncio
+from collections.abc import Awaitable, Coroutine
+from contextlib import closing
+from dataclasses import replace
+
+from rollsure.cluster.protocol import ApiError, Cluster
+from rollsure.core.causes import Cause
+from rollsure.core.errors import Exit
+from rollsure.core.objects import Ref
+from rollsure.core.redaction import Redactor
+from rollsure.operations import events
+from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.report import Report
+from rollsure.operations.results import InterruptError, RunResult, attempt
+
+
+class Context:
+    """All free text passes the redactor here, on its way to an event or the report."""
+
+    def __init__(
+        self, cluster: Cluster, policy: RolloutPolicy | None = None, emit: events.Emit | None = None
+    ) -> None:
+        self.cluster = cluster
+        self.policy = policy or RolloutPolicy()
+        self.redactor = Redactor()
+        self.started = cluster.now()
+        self._listener = emit
+        self._warnings: dict[str, None] = {}
+        cluster.on_warning = self.warn
+
+    @property
+    def elapsed(self) -> float:
+        return self.cluster.now() - self.started
+
+    def emit(self, event: events.Event) -> None:
+        try:
+            if self._listener:
+                self._listener(event)
+        except Exception as error:
+            # A listener's fault must not stop a rollout or a rollback halfway.
+            self.warn(f"showing progress failed with {type(error).__name__}", quietly=True)
+
+    def note(self, text: str) -> None:
+        self.emit(events.Notice(self.elapsed, self.redactor.scrub(text)))
+
+    def warn(self, text: str, *, quietly: bool = False) -> None:
+        """Adds a warning to the report, once. A quiet one is not shown as an event."""
+        if text not in self._warnings:
+            self._warnings[text] = None
+            if not quietly:
+                self.emit(events.Notice(self.elapsed, self.redactor.scrub(text), is_warning=True))
+
+    def phase(self, name: str, text: str) -> None:
+        self.emit(events.Phase(self.elapsed, name, self.redactor.scrub(text)))
+
+    def wrote(self, ref: Ref, action: str) -> None:
+        self.emit(events.Written(self.elapsed, ref, action))
+
+    def scrubbed(self, cause: Cause) -> Cause:
+        scrub = self.redactor.scrub
+        return replace(
+            cause,
+            summary=scrub(cause.summary),
+            evidence=tuple(map(scrub, cause.evidence)),
+            fix=scrub(cause.fix),
+            changed=tuple(map(scrub, cause.changed)),
+        )
+
+    async def start_clock(self) -> None:
+        """The client sets its clock by the server's first reply, so time is counted from then."""
+        await self.cluster.resources("v1")
+        self.started = self.cluster.now()
+
+    async def conclude(
+        self, work: Coroutine[None, None, RunResult], *, is_dry_run: bool = False
+    ) -> Report:
+        """Runs an operation. The last event is always Finished, and only a cancellation raises."""
+        with closing(work):
+            outcome = await attempt(self._started(work))
+        result = outcome if isinstance(outcome, RunResult) else RunResult().ended_by(outcome)
+        if isinstance(error := result.error, ApiError) and (
+            error.status >= 500 or error.status == 429
+        ):
+            error.exit_code = Exit.TRY_AGAIN
+            error.fix = (
+                error.fix or "The fault is on the cluster's side. Run this again when it is well."
+            )
+        report = Report.of(
+            result, seconds=self.elapsed, warnings=tuple(self._warnings), is_dry_run=is_dry_run
+        )
+        report = self._without_secrets(report)
+        self.emit(events.Finished(self.elapsed, report))
+        if isinstance(result.error, InterruptError):
+            raise asyncio.CancelledError
+        return report
+
+    async def _started(self, work: Awaitable[RunResult]) -> RunResult:
+        await self.start_clock()
+        return await work
+
+    def _without_secrets(self, report: Report) -> Report:
+        scrub = self.redactor.scrub
+        objects = (
+            replace(one, message=scrub(one.message), cause=one.cause and self.scrubbed(one.cause))
+            for one in report.objects
+        )
+        return replace(
+            report,
+            cause=report.cause and self.scrubbed(report.cause),
+            rollback_cause=report.rollback_cause and self.scrubbed(report.rollback_cause),
+            objects=tuple(objects),
+            warnings=tuple(map(scrub, report.warnings)),
+        )

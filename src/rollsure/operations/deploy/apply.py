@@ -1,0 +1,279 @@
+"""Carries out a `DeployPlan`: stores the record, and then takes the rollout's steps in order."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import assert_never
+
+from rollsure.changes import irreversible, restarts
+from rollsure.changes.object_plan import Action, ObjectPlan
+from rollsure.changes.rollout_steps import (
+    Apply,
+    ApplyIrreversible,
+    Await,
+    FinalStep,
+    Prune,
+    RepeatDryRun,
+    RunCanary,
+    Step,
+    WatchDependencies,
+)
+from rollsure.core import kinds, references, words, workloads
+from rollsure.core.causes import Cause, Code
+from rollsure.core.errors import FieldConflictError, InputError, UnreachableError
+from rollsure.core.objects import Object, Ref
+from rollsure.diagnosis.target import Role, Target
+from rollsure.operations import timeouts
+from rollsure.operations.concurrency import each
+from rollsure.operations.deploy import compare, prune
+from rollsure.operations.deploy.dry_run import DryRun, await_discovery
+from rollsure.operations.deploy.plan import DeployPlan
+from rollsure.operations.deploy.writer import Writer
+from rollsure.operations.gate.gate import Gate, settings_of
+from rollsure.operations.gate.stuck_pods import StuckPodRemover
+from rollsure.operations.options import Probe
+from rollsure.operations.release.barriers import BarrierList
+from rollsure.operations.release.session import Session
+from rollsure.operations.results import (
+    Applied,
+    FailedError,
+    GateResult,
+    ObjectReport,
+    attempt,
+    latest_states,
+)
+from rollsure.operations.traffic import canary
+from rollsure.operations.traffic.probe import Prober
+from rollsure.readiness import directives
+from rollsure.readiness.assess import is_awaited
+from rollsure.readiness.status import State
+
+
+async def execute(session: Session, plan: DeployPlan, probe: Probe | None = None) -> Applied:
+    executor = _Executor(session, plan, probe)
+    if error := await attempt(executor.begin()):
+        return Applied(gate=GateResult(error=error))
+    applied = executor.applied(await executor.gate.run(executor.take_steps))
+    for step in plan.final_steps:
+        if applied.error is None:
+            applied = await executor.take_final_step(step, applied)
+    return applied
+
+
+class _Executor:
+    def __init__(self, session: Session, plan: DeployPlan, probe: Probe | None) -> None:
+        context, tracker, guard = session.context, session.tracker, session.lock.write
+        self._session, self._context, self._plan = session, context, plan
+        self._body = plan.record_body()
+        self._objects = dict(plan.objects)
+        """The plan's objects, with the answers of the dry runs that had to be repeated."""
+        self._writer = Writer(context, tracker, guard, plan.inherited)
+        self._barriers = BarrierList(session, plan.summary.barriers or (), self._body.changes)
+        self._written: list[ObjectReport] = []
+        self._has_writes = bool(plan.writes)
+        self._began = context.cluster.now()
+        self._is_stale = False
+        """Whether the run has waited since it read the live objects."""
+        subjects = (planned.live or planned.body for planned in plan.objects.values())
+        self._prober = Prober(context, tracker, probe, subjects) if probe else None
+        self.gate = Gate(
+            context,
+            tracker,
+            settings_of(context.policy, plan.backends),
+            release={ref: planned.result for ref, planned in plan.objects.items()},
+            after_judging=StuckPodRemover(context, tracker, guard),
+            monitor=self._prober,
+        )
+
+    def applied(self, gate: GateResult) -> Applied:
+        return Applied(
+            changes=tuple(self._writer.changes.values()),
+            written=latest_states(self._written),
+            barriers=self._barriers.known,
+            gate=gate,
+        )
+
+    async def begin(self) -> None:
+        """Stores the record, so that a later run can roll back if this one is killed."""
+        session, plan, records = self._session, self._plan, self._session.records
+        last = records.past[-1] if records.past else None
+        if last is None or last.verdict != "ready":
+            deployments = [ref for ref in plan.objects if ref.group_kind == kinds.DEPLOYMENT]
+            await canary.remove_leftovers(session, {ref.namespace for ref in deployments})
+        is_repeat = last and (last.verdict, last.digest) == ("ready", plan.summary.digest)
+        if plan.writes or plan.to_prune or not is_repeat:
+            await records.begin(session.lock, plan.summary, self._body)
+        if records.current is None:
+            _refuse_without_record(plan.writes)
+        release = f"release {session.release.name} in {session.release.namespace}"
+        count = f"{len(plan.writes)} of {words.count(len(plan.objects), 'object')}"
+        self._context.phase("apply", f"{release}: {count} to change")
+
+    async def take_steps(self) -> None:
+        self._began = self._context.cluster.now()
+        try:
+            for step in self._plan.steps:
+                await self._take_step(step)
+        except InputError as error:
+            # Bad input promises that nothing was changed, and it is too late for that.
+            cause = Cause(Code.REJECTED, error.subject, error.summary, fix=error.fix)
+            raise FailedError(cause) from None
+
+    async def _take_step(self, step: Step) -> None:
+        cluster = self._context.cluster
+        started = cluster.now()
+        match step:
+            case Apply(objects):
+                await each([self._objects[ref] for ref in objects], self._apply)
+            case Await(objects):
+                await self.gate.wait(objects)
+                self._is_stale |= cluster.now() - started > 1
+            case WatchDependencies(objects):
+                for obj in objects:
+                    self._watch_dependency(obj)
+            case RepeatDryRun():
+                await self._repeat_dry_run(step)
+            case RunCanary(workloads, settings):
+                plans = [self._objects[ref] for ref in workloads]
+                await canary.run(self._session, self.gate, self._prober, plans, settings)
+                # The canary's time does not count against --timeout.
+                self._began += cluster.now() - started
+                self._is_stale = True
+            case _:
+                assert_never(step)
+
+    async def take_final_step(self, step: FinalStep, applied: Applied) -> Applied:
+        """The release has passed by now, so a failure here is only a warning."""
+        match step:
+            case ApplyIrreversible(objects):
+                error = await attempt(self._apply_irreversible(objects))
+                if not isinstance(error, FailedError):
+                    return self.applied(self.gate.result(error))
+                self._context.warn(
+                    f"the changes that cannot be undone are not finished: {error.summary}"
+                )
+                return applied
+            case Prune():
+                status = self._plan.rollback_status(has_passed=True)
+                return replace(applied, pruned=await prune.delete(self._session, step, status))
+            case _:
+                assert_never(step)
+
+    async def _repeat_dry_run(self, step: RepeatDryRun) -> None:
+        context, resolved = self._context, self._plan.resolved
+        if step.after:
+            await self.gate.wait(step.after)
+        pending = [self._objects[ref] for ref in step.objects]
+        of_new_kind = [planned.body for planned in pending if not resolved.is_served(planned.body)]
+        await await_discovery(context, map(Ref.of, of_new_kind))
+        awaited = [obj for obj in of_new_kind if is_awaited(obj, directives.read(obj))]
+        await self._session.tracker.follow(awaited)
+        arriving = [planned.ref for planned in self._plan.writes]
+        dry_run = DryRun(context, force_conflicts=True)
+
+        async def repeat(planned: ObjectPlan) -> None:
+            taken = await self._writer.take_fields(planned) if planned.takes_fields else planned
+            tried = await dry_run.again(taken, arriving)
+            if planned.is_deferred:
+                compare.warn_of_remaining_hand_edits(context, tried)
+            self._objects[planned.ref] = tried.with_action(planned.action)
+
+        await dry_run.each(pending, repeat)
+
+    async def _apply_irreversible(self, refs: Sequence[Ref]) -> None:
+        self._began, self._is_stale = self._context.cluster.now(), True
+        for ref in refs:
+            planned = self._objects[ref]
+            self._context.note(f"the release is ready, so {irreversible.describe(planned)}")
+            await self._apply(irreversible.final_plan(planned, self._writer.changes[ref].after))
+        await self.gate.wait()
+
+    async def _apply(self, planned: ObjectPlan) -> None:
+        context, ref, began = self._context, planned.ref, self._context.cluster.now()
+        written = planned.live
+        if planned.action is not Action.NONE or written is None:
+            planned, written = await self._write(planned)
+        if planned.action is Action.REPLACE:
+            began = context.cluster.now()
+        context.wrote(ref, planned.action)
+        annotated = directives.read(planned.body)
+        if is_awaited(planned.body, annotated):
+            self._set_state(planned, State.PROGRESSING, "")
+            self.gate.add(self._target(planned, written, began))
+        else:
+            self._set_state(planned, State.READY, "not awaited" if annotated.skip_await else "")
+
+    async def _write(self, planned: ObjectPlan) -> tuple[ObjectPlan, Object]:
+        await self._barriers.before_write(planned)
+        try:
+            if planned.takes_fields:
+                planned = await self._writer.take_fields(planned)
+            return planned, await self._writer.write(planned, is_stale=self._is_stale)
+        except FailedError as error:
+            failed = ObjectReport(planned.ref, State.FAILED, "not applied", cause=error.cause)
+            self._written.append(failed)
+            raise
+        except (asyncio.CancelledError, UnreachableError):
+            self._set_state(planned, State.UNKNOWN, "sent, with no reply")
+            raise
+
+    def _set_state(self, planned: ObjectPlan, state: State, message: str) -> None:
+        self._written.append(ObjectReport(planned.ref, state, message, planned.action))
+
+    def _target(self, planned: ObjectPlan, written: Object, began: float) -> Target:
+        change, annotated = self._writer.changes.get(planned.ref), directives.read(planned.body)
+        policy, is_new = self._context.policy, planned.live is None
+        role = Role.UNCHANGED if planned.action is Action.NONE else Role.CHANGED
+        return Target(
+            applied=written,
+            role=Role.DEPENDENCY if planned.is_shared else role,
+            began=began,
+            # A change to another object of the release may be the cure for an unchanged one.
+            changed_at=began if self._has_writes else None,
+            before=change.before if change else planned.live,
+            config_changes=self._config_changes(planned),
+            directives=annotated,
+            deadline=timeouts.deadline(
+                annotated, policy, is_new=is_new, written=began, began=self._began
+            ),
+            has_status=self._plan.resolved.has_status(planned.body),
+            was_served=planned.ref in self._plan.services_at_risk,
+            file=planned.manifest.file,
+            line=planned.manifest.line,
+        )
+
+    def _config_changes(self, planned: ObjectPlan) -> tuple[str, ...]:
+        named = references.of(workloads.pod_spec(planned.body))
+        read = sorted({item.ref(planned.ref.namespace) for item in named})
+        changes = filter(None, map(self._writer.changes.get, read))
+        edited = restarts.edits((c.before, c.after) for c in changes if c.before)
+        return tuple(f"{ref}: {words.listing(sorted(edit.keys))}" for ref, edit in edited.items())
+
+    def _watch_dependency(self, obj: Object) -> None:
+        annotated, now = directives.read_leniently(obj), self._context.cluster.now()
+        if not is_awaited(obj, annotated):
+            return
+        policy = self._context.policy
+        deadline = timeouts.deadline(
+            annotated, policy, is_new=False, written=now, began=self._began
+        )
+        self.gate.add(
+            Target(
+                applied=obj,
+                role=Role.DEPENDENCY,
+                began=now,
+                directives=annotated,
+                deadline=deadline,
+                was_served=Ref.of(obj) in self._plan.services_at_risk,
+            )
+        )
+
+
+def _refuse_without_record(writes: Sequence[ObjectPlan]) -> None:
+    if planned := next((planned for planned in writes if planned.needs_record), None):
+        raise FieldConflictError(
+            f"someone else wrote a value of {planned.ref} that this deploy would replace, "
+            "and no record could be stored to keep a copy",
+            fix="Let rollsure store its record, or replace the value with --force-conflicts.",
+            subject=str(planned.ref),
+        )

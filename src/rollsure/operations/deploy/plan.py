@@ -1,0 +1,186 @@
+"""The planner. `deploy`, `rollback` and `plan` all get their plan here, and it writes nothing."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from rollsure.changes import history, hooks, irreversible, order, record, rollout_steps
+from rollsure.changes.kept import Kept
+from rollsure.changes.object_plan import Action, ObjectPlan
+from rollsure.changes.record import Body, Summary
+from rollsure.changes.restore import Change
+from rollsure.changes.rollout_steps import FinalStep, Prune, Step
+from rollsure.core import kinds, workloads
+from rollsure.core.errors import FieldConflictError, OwnedElsewhereError
+from rollsure.core.manifest import Manifest
+from rollsure.core.objects import Object, Ref
+from rollsure.diagnosis.services import Backends
+from rollsure.operations.context import Context
+from rollsure.operations.deploy import compare, endpoints, prune, reruns
+from rollsure.operations.deploy.compare import Estimate
+from rollsure.operations.options import DeployOptions
+from rollsure.operations.release.records import Records
+from rollsure.operations.resolve import Resolved
+from rollsure.operations.results import FailedError, RollbackStatus
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PlanInput:
+    resolved: Resolved
+    live: Mapping[Ref, Object]
+    records: Records
+    options: DeployOptions
+    dependencies: Sequence[Object] = ()
+    """The live objects outside the release that `depends-on` names."""
+    stuck_jobs: Collection[Ref] = ()
+    prunable: Collection[Ref] | None = None
+    """For a rollback: the only objects that may be pruned."""
+    skipped: Collection[Ref] = ()
+    """For a forecast: the objects to plan without, since they are unreadable or were refused."""
+    estimate: Estimate | None = None
+    """For a forecast: works out the end result of a write where a dry run cannot show it."""
+
+    @property
+    def is_install(self) -> bool:
+        return history.is_install(self.records.past, self.live.values())
+
+    def due_manifests(self) -> list[Manifest]:
+        """Returns all the manifests but the hooks that do not run in this deploy."""
+        is_install = self.is_install
+        given = self.resolved.manifests
+        return [m for m in given if hooks.timing(m.object, is_install=is_install) != "never"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DeployPlan:
+    """All that a deploy decides before its first write."""
+
+    resolved: Resolved
+    objects: Mapping[Ref, ObjectPlan]
+    steps: Sequence[Step]
+    prune: Prune
+    kept: Sequence[Kept]
+    backends: Backends
+    """The pods that will be behind each Service."""
+    services_at_risk: Mapping[Ref, Object]
+    """The live Services that have pods now, and that this deploy may leave with none."""
+    summary: Summary
+    manifests: Sequence[Object]
+    """What the record will hold: every manifest, also the hooks that do not run."""
+    inherited: Sequence[Change] = ()
+    """The writes of an interrupted run that a failure of this one would roll back too."""
+    unlisted: str = ""
+    """Names the kinds that could not be searched for objects to prune."""
+
+    @property
+    def final_steps(self) -> list[FinalStep]:
+        return rollout_steps.after_verdict(self.objects, self.prune)
+
+    @property
+    def to_prune(self) -> Sequence[Object]:
+        return self.prune.decision.deletable
+
+    @property
+    def writes(self) -> list[ObjectPlan]:
+        return [planned for planned in self.objects.values() if planned.action is not Action.NONE]
+
+    def rollback_status(self, *, has_passed: bool) -> RollbackStatus:
+        """For the `rollback` command, carrying out the plan is the rollback."""
+        if self.summary.action != "rollback" or not self.writes:
+            return "none"
+        return "done" if has_passed else "failed"
+
+    def record_body(self) -> Body:
+        started = self.summary.started
+        own = [Change(planned.live, _as_recorded(planned), started) for planned in self.writes]
+        templates = {
+            record.object_key(ref): record.template_digest(planned.expected)
+            for ref, planned in self.objects.items()
+            if ref.group_kind in kinds.ROLLING and planned.expected and not planned.takes_fields
+        }
+        replicas = {
+            record.object_key(ref): workloads.replicas(planned.result)
+            for ref, planned in self.objects.items()
+            if ref.group_kind in kinds.SERVING
+        }
+        return Body(self.manifests, [*self.inherited, *own], templates, replicas)
+
+
+@dataclass(frozen=True, slots=True)
+class Blocked:
+    """Why there is no plan: the server refuses some objects, or someone else owns them."""
+
+    error: FailedError | OwnedElsewhereError | FieldConflictError
+
+
+def _as_recorded(planned: ObjectPlan) -> Object:
+    if planned.live is not None:
+        return {key: value for key, value in planned.result.items() if key != "status"}
+    metadata = {"name": planned.ref.name, "namespace": planned.ref.namespace}
+    return {"apiVersion": planned.ref.api_version, "kind": planned.ref.kind, "metadata": metadata}
+
+
+async def plan_deploy(context: Context, given: PlanInput) -> DeployPlan | Blocked:
+    try:
+        return await _plan(context, given)
+    except (FailedError, OwnedElsewhereError, FieldConflictError) as error:
+        return Blocked(error)
+
+
+async def _plan(context: Context, given: PlanInput) -> DeployPlan:
+    records, options, is_install = given.records, given.options, given.is_install
+    manifests = [item.object for item in given.resolved.manifests]
+    due = given.due_manifests()
+    wanted = [item for item in due if Ref.of(item.object) not in given.skipped]
+    resolved = replace(given.resolved, manifests=wanted)
+    waves = order.waves([item.object for item in wanted], is_install=is_install)
+
+    dropped = prune.Dropped([], "")
+    if options.prune:
+        dropped = await prune.find_dropped(context, records, manifests, given.prunable)
+    pruning = await prune.plan(context, records, dropped.objects, [m.object for m in due])
+    to_prune = pruning.decision.deletable
+    leaving = set(map(Ref.of, to_prune))
+
+    plans = await compare.plan_objects(context, records, resolved, given.live, options, leaving)
+    plans = [p.with_action(Action.REPLACE) if p.ref in given.stuck_jobs else p for p in plans]
+    if given.estimate:
+        plans = [compare.with_fields_taken(planned, given.estimate) for planned in plans]
+    else:
+        plans = irreversible.postpone(plans)
+    earlier = reruns.earlier_runs(records, plans, record.digest(manifests))
+    plans = await reruns.complete(context, plans, earlier, options.origin, is_install=is_install)
+
+    results = [planned.result for planned in plans]
+    backends = Backends(results, leaving=leaving, redirected=endpoints.redirected(plans))
+    at_risk = await endpoints.at_risk_since_last_good(context, records, plans, to_prune, backends)
+    by_ref = {planned.ref: planned for planned in plans}
+    refused = [Kept(planned.ref, planned.refusal.reason) for planned in plans if planned.refusal]
+    return DeployPlan(
+        resolved=resolved,
+        objects=by_ref,
+        steps=rollout_steps.before_verdict(
+            by_ref,
+            waves,
+            dependencies=given.dependencies,
+            services_at_risk=at_risk,
+            canary_settings=options.canary,
+        ),
+        prune=pruning,
+        kept=[*refused, *pruning.decision.kept],
+        backends=backends,
+        services_at_risk=at_risk,
+        summary=Summary(
+            number=records.next_number,
+            started=context.cluster.now(),
+            digest=earlier.digest,
+            actor=options.origin.actor,
+            commit=options.origin.commit,
+            change_cause=options.origin.change_cause,
+            is_install=is_install,
+            scopes=tuple(sorted(prune.scopes(records, manifests))),
+            shared=tuple(record.object_key(planned.ref) for planned in plans if planned.is_shared),
+            digest_key=earlier.digest_key,
+        ),
+        manifests=manifests,
+        unlisted=dropped.unlisted,
+    )

@@ -1,0 +1,196 @@
+"""Gets the plan of a deploy from its planner, with no lock and no write."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import cast
+
+from rollsure.changes import content, fields
+from rollsure.changes.object_plan import ObjectPlan
+from rollsure.changes.ownership import Release
+from rollsure.changes.record import Summary
+from rollsure.cluster.protocol import Cluster, Listed, Query
+from rollsure.cluster.snapshot import Snapshot
+from rollsure.core import kinds, words
+from rollsure.core.causes import Cause
+from rollsure.core.errors import (
+    ForbiddenError,
+    InputError,
+    RollsureError,
+)
+from rollsure.core.manifest import Manifest
+from rollsure.core.objects import Object, Ref
+from rollsure.diagnosis import services
+from rollsure.operations import reading, resolve
+from rollsure.operations.concurrency import each
+from rollsure.operations.context import Context
+from rollsure.operations.deploy import prune
+from rollsure.operations.deploy.compare import Estimate
+from rollsure.operations.deploy.plan import Blocked, DeployPlan, PlanInput, plan_deploy
+from rollsure.operations.options import DeployOptions
+from rollsure.operations.release.identify import identify
+from rollsure.operations.release.records import Records
+from rollsure.operations.results import FailedError
+
+
+class ReadOnlyCluster:
+    """Offers only a cluster's reads and dry runs. A dry run that RBAC refuses is estimated."""
+
+    def __init__(self, cluster: Cluster, estimate: Estimate) -> None:
+        self._cluster, self._estimate = cluster, estimate
+        self.namespace, self.now, self.sleep = cluster.namespace, cluster.now, cluster.sleep
+        self.resources, self.get, self.list = cluster.resources, cluster.get, cluster.list
+        self.estimated: set[Ref] = set()
+
+    async def apply(self, obj: Object, *, force: bool = False, dry_run: bool) -> Object:
+        try:
+            return await self._cluster.apply(obj, force=force, dry_run=True)
+        except ForbiddenError:
+            self.estimated.add(Ref.of(obj))
+        live = await self.get(Ref.of(obj))
+        found = self._estimate(obj, live)
+        return content.with_value(found, ("metadata", "managedFields"), fields.entries(live))
+
+    async def create(self, obj: Object, *, dry_run: bool) -> Object:
+        try:
+            return await self._cluster.create(obj, dry_run=True)
+        except ForbiddenError:
+            return self._estimate(obj, None)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Proposal:
+    """A deploy's plan, with what had to be left out or assumed to get one."""
+
+    release: Release
+    manifests: Sequence[Manifest]
+    live: Mapping[Ref, Object]
+    hidden: Sequence[Manifest]
+    """The manifests whose live object may not be read."""
+    past: Sequence[Summary]
+    plan: DeployPlan
+    rejected: Mapping[Ref, Cause]
+    obstacle: RollsureError | None
+    """What a person must settle first. The plan is made as if they had."""
+    emptied: Sequence[Cause]
+    """A cause for each Service that would be left with no pods."""
+    dropped: Mapping[Ref, str]
+    """The objects that the manifests no longer name, and why each of them stays."""
+    unread: Sequence[str]
+
+    @property
+    def objects(self) -> list[ObjectPlan]:
+        return list(self.plan.objects.values())
+
+
+async def propose(
+    context: Context, manifests: Sequence[Manifest], options: DeployOptions, estimate: Estimate
+) -> Proposal:
+    """Makes the context's cluster read-only, and plans as `deploy` does."""
+    if options.prune and not options.release:
+        raise InputError("--prune needs --release", fix="Name the release, as deploy would need.")
+    read_only = ReadOnlyCluster(context.cluster, estimate)
+    context.cluster = cast(Cluster, read_only)
+    required = options.required_namespace
+    resolved = await resolve.resolve(context, manifests, required_namespace=required)
+    resolve.warn_if_split(context, manifests, resolved)
+    live, hidden = await _read(context, resolved.served_refs)
+    wanted = [item.object for item in resolved.manifests]
+    release = await identify(context, wanted, live.values(), options.release)
+    unread = []
+    if hidden:
+        unread.append(f"{words.listing(sorted(hidden))}: no diff, and no restart foreseen")
+    try:
+        records = await Records.load(context, release, is_required=True)
+    except ForbiddenError:
+        records = Records(context, release, None)
+        unread.append("the release's records: the timeout rests on the forecast")
+    given = PlanInput(
+        resolved=resolved,
+        live=live,
+        records=records,
+        options=options,
+        skipped=hidden,
+        estimate=estimate,
+    )
+    plan, rejected, obstacle = await _plan_past_refusals(context, given)
+    dropped = {item.ref: f"kept: {item.reason}" for item in plan.prune.decision.kept}
+    if not options.prune:
+        found = await prune.find_dropped(context, records, wanted)
+        dropped = dict.fromkeys(map(Ref.of, found.objects), "it stays, without --prune")
+    if plan.unlisted:
+        unread.append(f"what prune would take, with {plan.unlisted}")
+    if read_only.estimated:
+        unread.append(
+            f"the server's dry run of {words.listing(sorted(read_only.estimated))}, which takes "
+            "write rights: the diff was worked out here, and no admission webhook was asked"
+        )
+    return Proposal(
+        release=release,
+        manifests=resolved.manifests,
+        live=live,
+        hidden=[item for item in resolved.manifests if Ref.of(item.object) in hidden],
+        past=records.past,
+        plan=plan,
+        rejected=rejected,
+        obstacle=obstacle,
+        emptied=[] if rejected else await _emptied_services(context, plan),
+        dropped=dropped,
+        unread=unread,
+    )
+
+
+async def _read(context: Context, refs: Sequence[Ref]) -> tuple[dict[Ref, Object], set[Ref]]:
+    with suppress(ForbiddenError):
+        return await reading.read(context, refs), set()
+    live: dict[Ref, Object] = {}
+    hidden = set()
+
+    async def read_one(ref: Ref) -> None:
+        try:
+            live.update(await reading.read(context, [ref]))
+        except ForbiddenError:
+            if ref.group_kind in kinds.SERVING:
+                raise
+            hidden.add(ref)
+
+    await each(refs, read_one)
+    return live, hidden
+
+
+async def _plan_past_refusals(
+    context: Context, given: PlanInput
+) -> tuple[DeployPlan, dict[Ref, Cause], RollsureError | None]:
+    """A deploy stops at the first refusal. This notes each one, and plans again without it."""
+    rejected: dict[Ref, Cause] = {}
+    obstacle = None
+    while isinstance(plan := await plan_deploy(context, given), Blocked):
+        error, options = plan.error, given.options
+        if isinstance(error, FailedError) and error.objects:
+            rejected |= {item.ref: item.cause for item in error.objects if item.cause}
+            given = replace(given, skipped={*given.skipped, *rejected})
+        elif isinstance(error, FailedError) or (options.adopt and options.force_conflicts):
+            raise error
+        else:
+            obstacle = error
+            given = replace(given, options=replace(options, adopt=True, force_conflicts=True))
+    return plan, rejected, obstacle
+
+
+async def _emptied_services(context: Context, plan: DeployPlan) -> list[Cause]:
+    snapshot = Snapshot(planned.result for planned in plan.objects.values() if planned.live)
+    for namespace in sorted({ref.namespace for ref in plan.services_at_risk}):
+        for query in (Query("apps/v1", "ReplicaSet", namespace), Query("v1", "Pod", namespace)):
+            if (listed := await reading.try_list(context, query)) is None:
+                break
+            snapshot.replace(query, Listed(listed, ""))
+    found = []
+    for ref, live in plan.services_at_risk.items():
+        planned = plan.objects.get(ref)
+        service = planned.result if planned else live
+        if symptom := services.diagnose(service, plan.backends, snapshot):
+            cause = Cause(symptom.code, str(ref), symptom.summary, symptom.evidence, symptom.fix)
+            if planned:
+                cause = replace(cause, file=planned.manifest.file, line=planned.manifest.line)
+            found.append(context.scrubbed(cause))
+    return found

@@ -1,0 +1,135 @@
+"""The result of `why`: a report, with more detail on each object."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from rollsure.core import kinds, objects
+from rollsure.core.causes import Cause, Code
+from rollsure.core.errors import Exit
+from rollsure.core.objects import Object, Ref
+from rollsure.core.redaction import Redactor
+from rollsure.diagnosis import owners
+from rollsure.diagnosis.owners import Branch
+from rollsure.diagnosis.triage import Health, Scene, Triage
+from rollsure.operations.report import Report
+from rollsure.operations.results import ObjectReport, Verdict
+from rollsure.operations.why import next_commands
+from rollsure.readiness import rollouts
+from rollsure.readiness.status import State
+
+_URGENCY = {health: place for place, health in enumerate(Health)}
+_CAUSE_RANK = {str(code): place for place, code in enumerate(Code)}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    ref: Ref
+    health: Health
+    state: State
+    message: str = ""
+    cause: Cause | None = None
+    is_fault: bool = False
+    available: str = ""
+    """The available pods out of those wanted, such as "2/5"."""
+    tree: tuple[Branch, ...] = ()
+    commands: tuple[str, ...] = ()
+    """The commands to run next."""
+    is_head: bool = True
+    """This is false if another entry covers the object, as a Deployment covers its pods."""
+
+    def to_json(self) -> Object:
+        return {
+            **ObjectReport(self.ref, self.state, self.message, cause=self.cause).to_json(),
+            "apiVersion": self.ref.api_version,
+            "health": self.health.value,
+            "fault": self.is_fault,
+            "available": self.available or None,
+            "tree": [branch.to_json() for branch in self.tree],
+            "next": list(self.commands),
+        }
+
+
+# asyncio.run takes the repr of its result, and that is slow for a large cluster.
+@dataclass(frozen=True, slots=True, repr=False)
+class Survey:
+    entries: tuple[Entry, ...]
+    """Objects in trouble come first."""
+    report: Report
+    at: float
+    """The time that it describes. It is 0 for a dump with no timestamp."""
+
+    def to_json(self) -> Object:
+        return {
+            **self.report.to_json(),
+            "at": objects.format_time(self.at) if self.at else None,
+            "objects": [entry.to_json() for entry in self.entries],
+        }
+
+
+def entry(
+    obj: Object, found: Triage, cause: Cause | None, scene: Scene, redactor: Redactor
+) -> Entry:
+    ref, is_notable = Ref.of(obj), found.health is not Health.HEALTHY
+    counts = rollouts.counts(obj) if ref.group_kind in kinds.SERVING else None
+    return Entry(
+        ref,
+        found.health,
+        found.state,
+        redactor.scrub(found.message),
+        cause,
+        found.is_fault,
+        f"{counts.available}/{counts.desired}" if counts else "",
+        owners.tree(obj, scene.snapshot) if is_notable else (),
+        next_commands.commands(obj, found, scene) if is_notable else (),
+    )
+
+
+def conclude(
+    entries: Iterable[Entry],
+    *,
+    at: float,
+    seconds: float = 0.0,
+    warnings: Iterable[str] = (),
+    root: Ref | None = None,
+) -> Survey:
+    """`root` is the object with the root cause, if that is already known."""
+    ordered = tuple(sorted(entries, key=_sort_key))
+    heads = [item for item in ordered if item.is_head]
+    faults = [item for item in heads if item.is_fault]
+    first = min(faults, key=lambda item: (item.ref != root, *_cause_rank(item)), default=None)
+    states = {item.state for item in heads}
+    is_open = State.PROGRESSING in states or (State.READY not in states and bool(states))
+    verdict: Verdict = "failed" if faults else "unknown" if is_open else "ready"
+    report = Report(
+        verdict=verdict,
+        exit_code=int(Exit.FAILED if faults else Exit.READY),
+        seconds=seconds,
+        cause=first.cause if first else None,
+        objects=tuple(ObjectReport(i.ref, i.state, i.message, cause=i.cause) for i in ordered),
+        warnings=tuple(warnings),
+    )
+    return Survey(ordered, report, at)
+
+
+def for_cluster(survey: Survey, kubeconfig: str | None, context: str | None) -> Survey:
+    """Makes each suggested command name the cluster that was asked."""
+    if not (kubeconfig or context):
+        return survey
+
+    def with_flags(item: Entry) -> Entry:
+        commands = (next_commands.for_cluster(one, kubeconfig, context) for one in item.commands)
+        return replace(item, commands=tuple(commands))
+
+    return replace(survey, entries=tuple(map(with_flags, survey.entries)))
+
+
+def _sort_key(item: Entry) -> tuple[object, ...]:
+    ref = item.ref
+    urgency = (not item.is_head, not item.is_fault, _URGENCY[item.health])
+    return (*urgency, ref.group_kind not in kinds.SERVING, ref.namespace, ref.kind, ref.name)
+
+
+def _cause_rank(item: Entry) -> tuple[bool, int]:
+    # A pod that ended some time ago is seldom why a workload is in trouble now.
+    is_leftover = item.health is Health.FAILED and item.ref.group_kind == kinds.POD
+    return is_leftover, _CAUSE_RANK.get(item.cause.code if item.cause else "", -1)
