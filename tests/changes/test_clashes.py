@@ -27,7 +27,7 @@ def edited(item, owned, manager="kubectl-edit"):
 
 def test_only_the_clashing_field_changes_hands():
     live = edited(pod(readinessProbe=TCP | {"timeoutSeconds": 9}), in_container(PROBE))
-    ours, theirs = drift.taken(live, pod(readinessProbe=HTTP), ())
+    ours, theirs = drift.after_takeover(live, pod(readinessProbe=HTTP), ())
     assert (ours["manager"], theirs["manager"]) == ("rollsure", "kubectl-edit")
     assert theirs["fieldsV1"] == in_container({"f:readinessProbe": {"f:timeoutSeconds": {}}})
     assert ours["fieldsV1"] == in_container(
@@ -40,13 +40,13 @@ def test_only_the_clashing_field_changes_hands():
 )
 def test_an_edit_that_the_manifest_allows_stays(wanted):
     live = edited(pod(readinessProbe=TCP), in_container(PROBE))
-    assert drift.find(live, wanted) == []
-    assert drift.taken(live, wanted, ()) == fields.entries(live)
+    assert drift.clashes(live, wanted) == []
+    assert drift.after_takeover(live, wanted, ()) == fields.entries(live)
 
 
 def test_a_controllers_field_is_never_taken():
     live = edited(pod(readinessProbe=TCP), in_container(PROBE), "an-operator")
-    assert drift.find(live, pod(readinessProbe=HTTP)) == []
+    assert drift.clashes(live, pod(readinessProbe=HTTP)) == []
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_a_controllers_field_is_never_taken():
 )
 def test_a_container_port_clashes_by_name(theirs, ours, count):
     live = edited(pod(ports=[{"containerPort": 81, "name": theirs}]), in_container(PORT))
-    assert len(drift.find(live, pod(ports=[{"containerPort": 80, "name": ours}]))) == count
+    assert len(drift.clashes(live, pod(ports=[{"containerPort": 80, "name": ours}]))) == count
 
 
 @pytest.mark.parametrize(
@@ -63,10 +63,10 @@ def test_a_container_port_clashes_by_name(theirs, ours, count):
 def test_an_unnamed_service_port_allows_no_other(theirs, ours, count):
     owned = {"f:spec": {"f:ports": {'k:{"port":81,"protocol":"TCP"}': {".": {}}}}}
     live = edited(service(ports=[{"port": 81, "name": theirs}]), owned)
-    assert len(drift.find(live, service(ports=[{"port": 80, "name": ours}]))) == count
+    assert len(drift.clashes(live, service(ports=[{"port": 80, "name": ours}]))) == count
 
 
 def test_a_port_added_to_a_service_stays_where_the_first_was_named_for_it():
     owned = {"f:spec": {"f:ports": {'k:{"port":81,"protocol":"TCP"}': {".": {}}}}}
     live = service(ports=[{"port": 80, "name": "http"}, {"port": 81, "name": "metrics"}])
-    assert drift.find(edited(live, owned), service(ports=[{"port": 80}])) == []
+    assert drift.clashes(edited(live, owned), service(ports=[{"port": 80}])) == []

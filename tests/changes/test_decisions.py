@@ -160,10 +160,10 @@ def test_a_refusal_that_names_what_is_yet_to_come_does_not_count(status, said, i
 
 
 def test_new_configuration_concerns_only_those_that_could_start_without_it():
-    edited = restarts.edits([(None, config_map(A="1"))])
+    edited = restarts.changed_keys([(None, config_map(A="1"))])
     for optional in (True, False):
         app = workload(envFrom=[{"configMapRef": {"name": "settings", "optional": optional}}])
-        assert bool(restarts.reader(app, edited)) == optional
+        assert bool(restarts.reader_of(app, edited)) == optional
 
 
 def test_pods_that_serve_are_evicted_singly_and_only_while_the_workload_is_whole():

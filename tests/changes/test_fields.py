@@ -39,10 +39,10 @@ def written_by(manager, item, *path):
 @pytest.mark.parametrize("history", ["client-side", "server-side"])
 def test_an_earlier_manifests_fields_become_ours(history):
     live = recorded(history)
-    folding = fields.predecessors(live)
+    taken_over = fields.predecessors(live)
     assert not fields.would_drop(live, "spec", "replicas")
-    assert fields.would_drop(live, "spec", "replicas", folding=folding)
-    live["metadata"]["managedFields"] = fields.fold(live, folding)
+    assert fields.would_drop(live, "spec", "replicas", taken_over=taken_over)
+    live["metadata"]["managedFields"] = fields.take_over(live, taken_over)
     assert fields.managers(live) == {"rollsure"}
     assert "OLD" in json.dumps(fields.ours(live))
     assert not fields.predecessors(live)
@@ -54,16 +54,23 @@ def test_what_was_created_or_edited_by_hand_is_no_predecessor(history):
 
 
 def test_what_a_person_added_to_the_template_is_named_but_not_a_restart():
-    assert {item.field.removeprefix(".spec.template.spec") for item in strays("edited")} == {
+    assert {
+        item.field.removeprefix(".spec.template.spec") for item in remaining_edits("edited")
+    } == {
         '.containers[name="app"].env[name="DEBUG"]',
         '.containers[name="app"].image',
         ".serviceAccount",
         ".serviceAccountName",
     }
-    assert strays("ours") == strays("client-side") == strays("server-side") == []
+    assert (
+        remaining_edits("ours")
+        == remaining_edits("client-side")
+        == remaining_edits("server-side")
+        == []
+    )
 
 
-def strays(history):
+def remaining_edits(history):
     return fields.left_by_hand(recorded(history))
 
 
@@ -107,7 +114,7 @@ def test_conflicts_are_divided_by_who_holds_the_field(is_hidden):
     hotfix, foreign = Conflict(".a", "kubectl-edit"), Conflict(".b", "operator")
     scaled = Conflict(".spec.replicas", "kube-controller-manager")
     found = [hotfix, foreign, scaled, Conflict(".c", "helm")]
-    division = fields.divide(found, {"helm"}, may_be_autoscaled=is_hidden)
+    division = fields.sort_conflicts(found, {"helm"}, may_be_autoscaled=is_hidden)
     assert division == ([hotfix], [foreign], is_hidden)
 
 

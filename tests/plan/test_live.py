@@ -5,7 +5,7 @@ import pytest
 from rollsure.changes.record import Summary
 from rollsure.core.errors import ForbiddenError
 from rollsure.embedded import clock
-from rollsure.operations.plan import reasons
+from rollsure.operations.plan import suggestions
 from tests.builders import claim, config_map, job, mount, obj, pod, quota, secret, service, workload
 from tests.harness import deploy
 from tests.plan.support import (
@@ -218,6 +218,6 @@ def test_a_record_shorter_than_the_forecast_does_not_set_the_timeout():
         Summary(1, 0, "a", verdict="ready", seconds=50),
         Summary(2, 0, "b", verdict="failed", seconds=600),
     ]
-    assert reasons.timeout(past, 40).seconds == 150
-    assert reasons.timeout(past, 100).seconds == 300
-    assert reasons.timeout([], 2).seconds == 60
+    assert suggestions.timeout(past, 40).seconds == 150
+    assert suggestions.timeout(past, 100).seconds == 300
+    assert suggestions.timeout([], 2).seconds == 60

@@ -10,12 +10,12 @@ import pytest
 
 from rollsure.changes import (
     destruction,
-    digests,
     history,
     interrupted,
     irreversible,
     ownership,
     release_name,
+    restarts,
 )
 from rollsure.embedded import clock
 from rollsure.operations.release import barriers
@@ -114,7 +114,7 @@ WITHOUT = {
     ),
     "owed restarts and hooks": (
         [
-            (digests, "differ", returning(False)),
+            (restarts, "digests_differ", returning(False)),
             (history, "states_before_each", returning([])),
             (history, "resumed_since", returning(None)),
         ],

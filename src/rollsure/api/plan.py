@@ -22,7 +22,7 @@ from rollsure.operations.context import Context
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.plan import live_state, simulate
 from rollsure.operations.plan.forecast import NEVER_READY, forecast
-from rollsure.operations.plan.live_state import World
+from rollsure.operations.plan.live_state import LiveState
 from rollsure.operations.plan.proposal import Proposal, propose
 from rollsure.operations.plan.result import Plan
 from rollsure.operations.policy import RolloutPolicy
@@ -33,13 +33,13 @@ _OUTSIDE = (*kinds.CONFIG, kinds.CLAIM, kinds.SERVICE_ACCOUNT)
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class ForecastInput:
     """All that a forecast starts from."""
 
     context: Context
     warnings: list[str]
     proposal: Proposal
-    world: World
+    state: LiveState
     is_live: bool
 
 
@@ -55,12 +55,12 @@ def plan(
 ) -> Plan:
     """With no cluster, in event loops of its own. A live plan is `survey`, then `conclude`."""
     connection, options = connection or Connection(), options or DeployOptions()
-    pretence = Pretence(assume, nodes)
+    given = Pretence(assume, nodes)
     cluster = EmbeddedCluster(
-        namespace=connection.namespace or "default", nodes=pretence.nodes, is_terse=True
+        namespace=connection.namespace or "default", nodes=given.nodes, is_terse=True
     )
     with collector_paused():
-        return conclude(clock.run(_imagine(cluster, old, manifests, options, policy)), pretence)
+        return conclude(clock.run(_read_offline(cluster, old, manifests, options, policy)), given)
 
 
 async def survey(
@@ -69,48 +69,48 @@ async def survey(
     *,
     options: DeployOptions,
     policy: RolloutPolicy | None = None,
-) -> Survey:
+) -> ForecastInput:
     context, warnings = _begin(cluster, policy)
     await context.start_clock()
     proposal = await propose(context, manifests, options, estimate.applied)
-    return Survey(
+    return ForecastInput(
         context, warnings, proposal, await live_state.read(context, proposal), is_live=True
     )
 
 
-def conclude(found: Survey, pretence: Pretence) -> Plan:
+def conclude(found: ForecastInput, given: Pretence) -> Plan:
     context, proposal = found.context, found.proposal
-    measured = _start_times(found, pretence)
-    assumptions = [*pretence.assumptions, Assumption(NEVER_READY, "never-ready")]
+    measured = _start_times(found, given)
+    assumptions = [*given.assumptions, Assumption(NEVER_READY, "never-ready")]
 
-    def play(plans: Sequence[ObjectPlan]) -> simulate.Outcome:
-        sandbox = EmbeddedCluster(
+    def run_simulation(plans: Sequence[ObjectPlan]) -> simulate.SimulationResult:
+        cluster = EmbeddedCluster(
             namespace=context.cluster.namespace,
             assumptions=assumptions,
-            start=math.ceil(found.world.now),  # as timestamps have whole seconds
+            start=math.ceil(found.state.now),  # as timestamps have whole seconds
             is_terse=True,
-            start_time=lambda pod: live_state.of_pod(pod, measured) if measured else 0.0,
+            start_time=lambda pod: live_state.start_time_of(pod, measured) if measured else 0.0,
         )
-        sandbox.on_warning = context.warn
-        playing = simulate.play(
-            sandbox,
-            found.world,
+        cluster.on_warning = context.warn
+        simulation = simulate.run(
+            cluster,
+            found.state,
             plans,
             is_install=proposal.plan.summary.is_install,
             requests=resources.of_pod,
         )
-        return clock.run(playing)
+        return clock.run(simulation)
 
     with collector_paused():
-        result = forecast(context, proposal, play, measured)
+        result = forecast(context, proposal, run_simulation, measured)
     wanted = [item.object for item in proposal.manifests]
-    for image in pretence.unused(wanted):
+    for image in given.unused(wanted):
         context.warn(f"--assume {image} matches no image")
     return replace(
         result,
         is_live=found.is_live,
-        unread=(*proposal.unread, *found.world.unread),
-        assumed=tuple(_assumed(found, pretence, measured)),
+        unread=(*proposal.unread, *found.state.unread),
+        assumed=tuple(_assumed(found, given, measured)),
         warnings=tuple(found.warnings),
     )
 
@@ -125,13 +125,13 @@ def _begin(cluster: Cluster, policy: RolloutPolicy | None) -> tuple[Context, lis
     return Context(cluster, policy, note), warnings
 
 
-async def _imagine(
+async def _read_offline(
     cluster: EmbeddedCluster,
     old: Sequence[Manifest],
     new: Sequence[Manifest],
     options: DeployOptions,
     policy: RolloutPolicy | None,
-) -> Survey:
+) -> ForecastInput:
     """Brings the old manifests up, healthy, and surveys that."""
     context, warnings = _begin(cluster, policy)
     cluster.assumed.update(_OUTSIDE)
@@ -162,24 +162,22 @@ async def _imagine(
     gone = due.keys() - named - set(map(Ref.of, proposal.plan.to_prune))
     dropped = dict.fromkeys(sorted(gone), "it stays") | dict(proposal.dropped)
     proposal = replace(proposal, dropped=dropped)
-    start = World(objects=cluster.objects(), now=cluster.now(), assumed=set(cluster.assumed))
-    return Survey(context, warnings, proposal, start, is_live=False)
+    start = LiveState(objects=cluster.objects(), now=cluster.now(), assumed=set(cluster.assumed))
+    return ForecastInput(context, warnings, proposal, start, is_live=False)
 
 
-def _start_times(found: Survey, pretence: Pretence) -> dict[Ref, float]:
+def _start_times(found: ForecastInput, given: Pretence) -> dict[Ref, float]:
     """What the caller says of an image beats what was measured."""
-    measured = live_state.measure(found.world.objects) if found.is_live else {}
+    measured = live_state.start_times(found.state.objects) if found.is_live else {}
     for planned in found.proposal.objects:
-        if any(
-            one.matches(image) for one in pretence.assumptions for image in images([planned.body])
-        ):
+        if any(one.matches(image) for one in given.assumptions for image in images([planned.body])):
             measured.pop(planned.ref, None)
     return measured
 
 
-def _assumed(found: Survey, pretence: Pretence, measured: Mapping[Ref, float]) -> Iterator[str]:
+def _assumed(found: ForecastInput, given: Pretence, measured: Mapping[Ref, float]) -> Iterator[str]:
     wanted = [item.object for item in found.proposal.manifests]
-    told = pretence.about_images(wanted)
+    told = given.about_images(wanted)
     yield from told
     speed = "as fast as its live pods did" if measured else "at once"
     yield f"every {'other ' if told else ''}image works, and starts {speed} (see --assume)"
@@ -187,10 +185,10 @@ def _assumed(found: Survey, pretence: Pretence, measured: Mapping[Ref, float]) -
         yield "Jobs succeed, and their running time is not counted"
     if found.is_live:
         return
-    yield pretence.about_nodes()
+    yield given.about_nodes()
     if autoscaled(wanted):
         yield "autoscalers add no pods beyond their minimum"
-    held = {*map(Ref.of, wanted), *map(Ref.of, found.world.objects)}
+    held = {*map(Ref.of, wanted), *map(Ref.of, found.state.objects)}
     needed = {
         item.ref(objects.namespace(obj))
         for obj in wanted

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from rollsure.changes import claims, content, fields, order, ownership, record
-from rollsure.changes.destruction import Decision, Ground
+from rollsure.changes.destruction import Decision, RefusalKind
 from rollsure.changes.kept import Kept
 from rollsure.changes.ownership import Claim, Release
 from rollsure.core import kinds, objects
@@ -39,24 +39,24 @@ def needing_consent(decision: Decision) -> list[Kept]:
     return [
         Kept(ref, refusal.reason)
         for ref, refusal in decision.refusals.items()
-        if refusal.ground in (Ground.UNRECORDED, Ground.CLAIMS)
+        if refusal.kind in (RefusalKind.UNRECORDED, RefusalKind.CLAIMS)
     ]
 
 
-def leaving_claims(doomed: Iterable[Object]) -> list[Ref]:
+def leaving_claims(to_delete: Iterable[Object]) -> list[Ref]:
     """The StatefulSets whose claims no manifest names, and so no delete removes."""
     return [
         Ref.of(obj)
-        for obj in doomed
+        for obj in to_delete
         if objects.group_kind(obj) == kinds.STATEFUL_SET
         and objects.dig(obj, "spec", "volumeClaimTemplates")
         and not claims.are_deleted(obj, "whenDeleted")
     ]
 
 
-def waves(wanted: Sequence[Object], doomed: Sequence[Object]) -> list[list[Object]]:
+def waves(wanted: Sequence[Object], to_delete: Sequence[Object]) -> list[list[Object]]:
     """A deploy's order reversed."""
-    by_ref = {Ref.of(obj): obj for obj in doomed}
+    by_ref = {Ref.of(obj): obj for obj in to_delete}
     return [
         part
         for wave in reversed(order.waves(wanted, is_install=True))
@@ -64,10 +64,10 @@ def waves(wanted: Sequence[Object], doomed: Sequence[Object]) -> list[list[Objec
     ]
 
 
-def by_stage(doomed: Iterable[Object]) -> list[list[Object]]:
+def by_stage(to_delete: Iterable[Object]) -> list[list[Object]]:
     """Last stage first. Custom resources go while their operator is still there."""
     found = defaultdict(list)
-    for obj in doomed:
+    for obj in to_delete:
         kind = objects.group_kind(obj)
         found[order.stage_of(kind), kinds.is_custom(kind)].append(obj)
     return [found[place] for place in sorted(found, reverse=True)]

@@ -51,7 +51,7 @@ class Update(NamedTuple):
     is_forced: bool = False
 
 
-class Ground(Enum):
+class RefusalKind(Enum):
     """Why something is refused."""
 
     NOT_OURS = auto()
@@ -64,7 +64,7 @@ class Ground(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
-    ground: Ground
+    kind: RefusalKind
     reason: str
     paths: tuple[tuple[str, str], ...] = ()
     """For an update: the fields that must keep their live values."""
@@ -114,7 +114,7 @@ def review(requests: Sequence[Delete | Replace | Update], evidence: Evidence) ->
     refusals = {
         Ref.of(request.live): refusal
         for request in requests
-        if (refusal := _on_its_own(request, evidence))
+        if (refusal := _review_one(request, evidence))
     }
     deletes = {Ref.of(item.live): item for item in requests if isinstance(item, Delete)}
     refusals = _needed_by_claims(deletes, evidence) | refusals
@@ -148,17 +148,17 @@ def foreign_keys(live: Object, copies: Sequence[Object]) -> list[str]:
     )
 
 
-def _on_its_own(request: Delete | Replace | Update, evidence: Evidence) -> Refusal | None:
+def _review_one(request: Delete | Replace | Update, evidence: Evidence) -> Refusal | None:
     if isinstance(request, Replace):
         if request.owner in evidence.members:
             return None
-        return Refusal(Ground.NOT_OURS, f"{request.owner} is not part of this release")
+        return Refusal(RefusalKind.NOT_OURS, f"{request.owner} is not part of this release")
     if isinstance(request, Update):
         if kept.setting(request.wanted) == "true":
             return None
         return _of_secret_values(request, evidence) or _of_scale_down(request, evidence)
     if not _is_ours(request.live, evidence):
-        return Refusal(Ground.NOT_OURS, f"it belongs to {ownership.owner_of(request.live)}")
+        return Refusal(RefusalKind.NOT_OURS, f"it belongs to {ownership.owner_of(request.live)}")
     if request.purpose in (Purpose.DELETE, Purpose.DELETE_DATA):
         return _of_delete_command(request, evidence)
     return _of_deletion(request, evidence)
@@ -173,7 +173,7 @@ def _is_ours(live: Object, evidence: Evidence) -> bool:
 def _of_deletion(request: Delete, evidence: Evidence) -> Refusal | None:
     live, ref = request.live, Ref.of(request.live)
     if reason := kept.reason(live):
-        return Refusal(Ground.KEPT, reason)
+        return Refusal(RefusalKind.KEPT, reason)
     if kept.setting(live) == "true":
         return None
     if ref in evidence.owned_data:
@@ -186,27 +186,27 @@ def _of_deletion(request: Delete, evidence: Evidence) -> Refusal | None:
         return _shared(ref, evidence)
     # What could not be listed did without this object until the failed deploy made it.
     if ref in evidence.unsearched and request.purpose is not Purpose.UNDO:
-        return Refusal(Ground.IN_USE, f"it may be in use, and {evidence.unsearched[ref]}")
+        return Refusal(RefusalKind.IN_USE, f"it may be in use, and {evidence.unsearched[ref]}")
     return None
 
 
 def _of_delete_command(request: Delete, evidence: Evidence) -> Refusal | None:
     live, ref = request.live, Ref.of(request.live)
     if kept.is_marked_keep(live):
-        return Refusal(Ground.KEPT, kept.MARKED_KEEP)
+        return Refusal(RefusalKind.KEPT, kept.MARKED_KEEP)
     # Consent to lose data is for this release's own. These would take another release's along.
     if ref in evidence.shared_with and ref.group_kind in (kinds.NAMESPACE, kinds.CRD):
         return _shared(ref, evidence)
     if request.purpose is Purpose.DELETE_DATA:
         return None
     if reason := kept.reason(live) if kept.setting(live) == "false" else kept.data_at_stake(live):
-        return Refusal(Ground.UNRECORDED, reason)
+        return Refusal(RefusalKind.UNRECORDED, reason)
     if ref in evidence.owned_data and kept.setting(live) != "true":
         return _with_owned_data(ref, evidence)
     is_guarded = ref.group_kind == kinds.SECRET and kept.setting(live) != "true"
     if is_guarded and (refusal := _of_data(live, evidence.recorded.get(ref, ()), evidence)):
         return refusal
-    if ref in evidence.shared_with and not _is_insisted_on(request):
+    if ref in evidence.shared_with and not _goes_even_if_used(request):
         return _shared(ref, evidence)
     return None
 
@@ -214,21 +214,23 @@ def _of_delete_command(request: Delete, evidence: Evidence) -> Refusal | None:
 def _of_data(live: Object, copies: Sequence[Object], evidence: Evidence) -> Refusal | None:
     """A ConfigMap or Secret stays if no record holds its data, or it was kept for some claims."""
     if keys := foreign_keys(live, copies):
-        return Refusal(Ground.UNRECORDED, f"no record holds its data under {words.listing(keys)}")
+        return Refusal(
+            RefusalKind.UNRECORDED, f"no record holds its data under {words.listing(keys)}"
+        )
     reason = kept.stored_reason(live, evidence.claims)
-    return Refusal(Ground.CLAIMS, reason) if reason else None
+    return Refusal(RefusalKind.CLAIMS, reason) if reason else None
 
 
 def _shared(ref: Ref, evidence: Evidence) -> Refusal:
     other = evidence.shared_with[ref]
-    return Refusal(Ground.IN_USE, f"the release {other.name} has it too", next_owner=other)
+    return Refusal(RefusalKind.IN_USE, f"the release {other.name} has it too", next_owner=other)
 
 
 def _with_owned_data(ref: Ref, evidence: Evidence) -> Refusal:
-    return Refusal(Ground.UNRECORDED, f"{evidence.owned_data[ref]} would go with it")
+    return Refusal(RefusalKind.UNRECORDED, f"{evidence.owned_data[ref]} would go with it")
 
 
-def _is_insisted_on(request: Delete) -> bool:
+def _goes_even_if_used(request: Delete) -> bool:
     """Whether it goes even though something names it."""
     is_marked = kept.setting(request.live) == "true"
     return is_marked or request.ignores_users or request.purpose is Purpose.DELETE_DATA
@@ -243,10 +245,10 @@ def _needed_by_claims(deletes: Mapping[Ref, Delete], evidence: Evidence) -> dict
         and kept.setting(request.live) != "true"
         and request.purpose is not Purpose.DELETE_DATA
     )
-    going = (*(request.live for request in deletes.values()), *evidence.leaving)
+    to_delete = (*(request.live for request in deletes.values()), *evidence.leaving)
     return {
-        use.target: Refusal(Ground.CLAIMS, kept.for_data_of(Ref.of(user)), claims_of=user)
-        for user in filter(claims.has_claims, going)
+        use.target: Refusal(RefusalKind.CLAIMS, kept.for_data_of(Ref.of(user)), claims_of=user)
+        for user in filter(claims.has_claims, to_delete)
         for use in secrets.uses(user)
     }
 
@@ -254,47 +256,49 @@ def _needed_by_claims(deletes: Mapping[Ref, Delete], evidence: Evidence) -> dict
 def _needed_by_what_stays(
     deletes: Mapping[Ref, Delete], refusals: Mapping[Ref, Refusal], evidence: Evidence
 ) -> dict[Ref, Refusal]:
-    going = {ref: request for ref, request in deletes.items() if ref not in refusals}
-    if not going:
+    to_delete = {ref: request for ref, request in deletes.items() if ref not in refusals}
+    if not to_delete:
         return {}
-    spared = [deletes[ref] for ref in deletes if ref in refusals]
-    others = users.without_dependents(evidence.staying, going)
+    refused = [deletes[ref] for ref in deletes if ref in refusals]
+    others = users.without_dependents(evidence.staying, to_delete)
     others = [obj for obj in others if Ref.of(obj) not in deletes]
-    index, found = users.Index(going), dict[Ref, Refusal]()
+    index, found = users.Index(to_delete), dict[Ref, Refusal]()
     # A Job that this run keeps is there to be looked into, so it keeps what it ran with.
     for user in (
-        *(r.live for r in spared if users.is_active(r.live) or r.purpose is not Purpose.PRUNE),
+        *(r.live for r in refused if users.is_active(r.live) or r.purpose is not Purpose.PRUNE),
         *users.owners_first(filter(users.is_active, others)),
     ):
         for use in index.uses(user):
-            is_spared = Ref.of(user) in deletes
-            if _use_prevents_deletion(use, going[use.target], is_spared, evidence):
-                found.setdefault(use.target, Refusal(Ground.IN_USE, f"{Ref.of(user)} needs it"))
-    lasting = [*(request.live for request in spared), *others]
-    containing = _containing_what_stays(going.values(), lasting, spared)
-    return containing | _bindings_of_kept_accounts(going, spared) | found
+            is_user_refused = Ref.of(user) in deletes
+            if _use_prevents_deletion(use, to_delete[use.target], is_user_refused, evidence):
+                found.setdefault(
+                    use.target, Refusal(RefusalKind.IN_USE, f"{Ref.of(user)} needs it")
+                )
+    lasting = [*(request.live for request in refused), *others]
+    containing = _containing_what_stays(to_delete.values(), lasting, refused)
+    return containing | _bindings_of_kept_accounts(to_delete, refused) | found
 
 
 def _bindings_of_kept_accounts(
-    going: Mapping[Ref, Delete], spared: Sequence[Delete]
+    to_delete: Mapping[Ref, Delete], refused: Sequence[Delete]
 ) -> dict[Ref, Refusal]:
     """A workload that cannot be reverted keeps its new account, and that keeps its rights."""
-    refs = (Ref.of(request.live) for request in spared)
+    refs = (Ref.of(request.live) for request in refused)
     accounts = users.Index(ref for ref in refs if ref.group_kind == kinds.SERVICE_ACCOUNT)
     return {
-        ref: Refusal(Ground.IN_USE, f"{use.target} needs it")
-        for ref, request in going.items()
+        ref: Refusal(RefusalKind.IN_USE, f"{use.target} needs it")
+        for ref, request in to_delete.items()
         if request.purpose is Purpose.UNDO and ref.group_kind in users.BINDINGS
-        if not _is_insisted_on(request)
+        if not _goes_even_if_used(request)
         for use in accounts.uses(request.live)
     }
 
 
 def _use_prevents_deletion(
-    use: users.Use, request: Delete, is_spared: bool, evidence: Evidence
+    use: users.Use, request: Delete, is_user_refused: bool, evidence: Evidence
 ) -> bool:
-    if _is_insisted_on(request):
-        return is_spared and kept.setting(request.live) != "true"
+    if _goes_even_if_used(request):
+        return is_user_refused and kept.setting(request.live) != "true"
     if request.purpose is Purpose.UNDO:
         # A failed workload must go, and so must new settings that the release can do without.
         is_dispensable = use.is_optional and Ref.of(use.user) in evidence.members
@@ -303,15 +307,15 @@ def _use_prevents_deletion(
 
 
 def _containing_what_stays(
-    going: Iterable[Delete], lasting: Sequence[Object], spared: Sequence[Delete]
+    to_delete: Iterable[Delete], lasting: Sequence[Object], refused: Sequence[Delete]
 ) -> dict[Ref, Refusal]:
     """The objects whose deletion would take along something that stays."""
     found = {}
-    for request in going:
-        around = [r.live for r in spared] if request.purpose is Purpose.DELETE_DATA else lasting
+    for request in to_delete:
+        around = [r.live for r in refused] if request.purpose is Purpose.DELETE_DATA else lasting
         if inside := kept.contents(request.live, around):
             reason = f"{Ref.of(inside)} would go with it"
-            found[Ref.of(request.live)] = Refusal(Ground.IN_USE, reason)
+            found[Ref.of(request.live)] = Refusal(RefusalKind.IN_USE, reason)
     return found
 
 
@@ -334,7 +338,9 @@ def _of_secret_values(request: Update, evidence: Evidence) -> Refusal | None:
         or new.get(key) in (None, "", old.get(key))
     ]
     reason = f"someone else wrote its value for {words.listing(keys)}, so that stays"
-    return Refusal(Ground.UNRECORDED, reason, tuple(("data", k) for k in keys)) if keys else None
+    return (
+        Refusal(RefusalKind.UNRECORDED, reason, tuple(("data", k) for k in keys)) if keys else None
+    )
 
 
 def _others_keys(request: Update, evidence: Evidence) -> list[str]:
@@ -371,4 +377,4 @@ def _of_scale_down(request: Update, evidence: Evidence) -> Refusal | None:
         return None
     size, pods = words.count(workloads.replicas(live), "replica"), words.count(lost, "pod")
     reason = f"it keeps its {size}, since scaling down would delete the claims of {pods}"
-    return Refusal(Ground.CLAIMS, reason, claims.SIZE_FIELDS)
+    return Refusal(RefusalKind.CLAIMS, reason, claims.SIZE_FIELDS)

@@ -12,6 +12,10 @@ from rollsure.core import diff, kinds, objects, quantities, words, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, Ref, dig
 
+_NAME = re.compile(r"[-._a-zA-Z][-._a-zA-Z0-9]*")
+# Such as debug, 8080 or eu-west-1. Anything longer or odder might be a credential.
+_SETTING = re.compile(r"[\w.-]{0,15}")
+
 
 class Edit(Protocol):
     @property
@@ -158,11 +162,6 @@ class Scale:
 
     def describe(self, obj: Object) -> str:
         return f"scale --replicas={self.replicas}"
-
-
-_NAME = re.compile(r"[-._a-zA-Z][-._a-zA-Z0-9]*")
-# Such as debug, 8080 or eu-west-1. Anything longer or odder might be a credential.
-_SETTING = re.compile(r"[\w.-]{0,15}")
 
 
 @dataclass(frozen=True, slots=True)

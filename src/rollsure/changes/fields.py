@@ -15,7 +15,7 @@ _SERVER_SIDE = "kubectl-server-side-apply"
 _CHANGE_CAUSE = ".metadata.annotations.kubernetes.io/change-cause"
 # These wrote a whole manifest, so the fields that only they own are not hand edits.
 _CREATORS = ("kubectl-create", "before-first-apply")
-_WHOLE = (_CLIENT_SIDE, _SERVER_SIDE, "kubectl-replace", *_CREATORS)
+_MANIFEST_WRITERS = (_CLIENT_SIDE, _SERVER_SIDE, "kubectl-replace", *_CREATORS)
 
 
 class Conflict(NamedTuple):
@@ -28,7 +28,7 @@ class Conflict(NamedTuple):
 
     @property
     def is_edit(self) -> bool:
-        return self.is_by_hand and self.manager not in _WHOLE
+        return self.is_by_hand and self.manager not in _MANIFEST_WRITERS
 
     def __str__(self) -> str:
         return f"{self.field} ({f'set by {self.manager}' if self.manager else 'removed'})"
@@ -59,26 +59,26 @@ def manager_of(entry: Object) -> str:
     return _name(entry.get("manager", ""), entry.get("operation", ""))
 
 
-class Division(NamedTuple):
-    hotfixes: list[Conflict]
+class SortedConflicts(NamedTuple):
+    replaced_edits: list[Conflict]
     foreign: list[Conflict]
     is_autoscaled: bool
 
 
-def divide(
+def sort_conflicts(
     found: Iterable[Conflict], predecessors: Collection[str], *, may_be_autoscaled: bool
-) -> Division:
+) -> SortedConflicts:
     """What is in neither list is taken without a word."""
-    hotfixes, foreign, is_autoscaled = [], [], False
+    replaced_edits, foreign, is_autoscaled = [], [], False
     for item in found:
         if item.field == ".spec.replicas" and item.manager == "kube-controller-manager":
             # Where autoscalers were listed and none targets it, the one that set this is gone.
             is_autoscaled = may_be_autoscaled
         elif item.is_by_hand and item.field != _CHANGE_CAUSE and not is_restart(item.field):
-            hotfixes.append(item)
+            replaced_edits.append(item)
         elif not item.is_by_hand and item.manager not in (*predecessors, FIELD_MANAGER):
             foreign.append(item)
-    return Division(hotfixes, foreign, is_autoscaled)
+    return SortedConflicts(replaced_edits, foreign, is_autoscaled)
 
 
 def entries(obj: Object | None) -> list[Object]:
@@ -125,9 +125,9 @@ def hand_editors(live: Object, *path: str) -> list[str]:
     return sorted(set(filter(is_by_hand, owners)))
 
 
-def would_drop(live: Object, *path: str, folding: Collection[str] = ()) -> bool:
+def would_drop(live: Object, *path: str, taken_over: Collection[str] = ()) -> bool:
     """Whether leaving the field out of an apply could remove it."""
-    owners = [e for e in entries(live) if _is_ours(e) or _is_folded(e, folding)]
+    owners = [e for e in entries(live) if _is_ours(e) or _is_managed_by(e, taken_over)]
     return not entries(live) or any(_owns(entry, *path) for entry in owners)
 
 
@@ -136,21 +136,21 @@ def predecessors(live: Object | None, adopted: Collection[str] = ()) -> frozense
     replaced = {_CLIENT_SIDE, _SERVER_SIDE, FIELD_MANAGER, *adopted}
     if live is not None:
         # As after `kubectl create --save-config`.
-        replaced |= managers(live, "metadata", "annotations", LAST_APPLIED) & {*_WHOLE}
+        replaced |= managers(live, "metadata", "annotations", LAST_APPLIED) & {*_MANIFEST_WRITERS}
     return frozenset(
         manager_of(entry)
         for entry in entries(live)
-        if _is_folded(entry, replaced) and not _is_ours(entry)
+        if _is_managed_by(entry, replaced) and not _is_ours(entry)
     )
 
 
-def _is_folded(entry: Object, names: Collection[str]) -> bool:
+def _is_managed_by(entry: Object, names: Collection[str]) -> bool:
     return manager_of(entry) in names and not entry.get("subresource")
 
 
-def fold(live: Object, names: Collection[str]) -> list[Object]:
+def take_over(live: Object, names: Collection[str]) -> list[Object]:
     """managedFields with those managers' fields made ours."""
-    taken = [entry for entry in entries(live) if _is_ours(entry) or _is_folded(entry, names)]
+    taken = [entry for entry in entries(live) if _is_ours(entry) or _is_managed_by(entry, names)]
     if not taken:
         return entries(live)
     first = next(filter(_is_ours, taken), taken[0])
@@ -206,7 +206,7 @@ def set_by_hand_since(obj: Object, since: float) -> list[Conflict]:
         for entry in entries(obj)
         if is_by_hand(manager_of(entry)) and manager_of(entry) not in _CREATORS
         if parse_time(entry.get("time")) >= int(since)
-        for path in _beyond(entry.get("fieldsV1") or {}, ours(obj))
+        for path in _paths_not_in(entry.get("fieldsV1") or {}, ours(obj))
     ]
 
 
@@ -216,13 +216,13 @@ def is_restart(path: str) -> bool:
 
 
 def _template_edits(entry: Object, beyond: Object) -> list[str]:
-    if not is_by_hand(manager_of(entry)) or manager_of(entry) in _WHOLE:
+    if not is_by_hand(manager_of(entry)) or manager_of(entry) in _MANIFEST_WRITERS:
         return []
     theirs = dig(entry, "fieldsV1", "f:spec", "f:template", default={})
-    return [path for path in _beyond(theirs, beyond) if not is_restart(path)]
+    return [path for path in _paths_not_in(theirs, beyond) if not is_restart(path)]
 
 
-def _beyond(theirs: Object, mine: Object | None) -> Iterator[str]:
+def _paths_not_in(theirs: Object, mine: Object | None) -> Iterator[str]:
     for key, inner in theirs.items():
         shared = None if mine is None else mine.get(key)
         if key == ".":
@@ -230,7 +230,7 @@ def _beyond(theirs: Object, mine: Object | None) -> Iterator[str]:
         if shared is None and (key.startswith("k:") or not inner.keys() - {"."}):
             yield path_step(key)
         else:
-            yield from (f"{path_step(key)}{rest}" for rest in _beyond(inner, shared))
+            yield from (f"{path_step(key)}{rest}" for rest in _paths_not_in(inner, shared))
 
 
 def path_step(key: str) -> str:

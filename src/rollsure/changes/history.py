@@ -180,7 +180,7 @@ def _chosen(by_number: dict[int, Summary], number: int) -> Summary:
     return by_number[number]
 
 
-def with_values_of_its_time(secret: Object, later: Sequence[tuple[Summary, Body]]) -> Object:
+def with_rotated_values(secret: Object, later: Sequence[tuple[Summary, Body]]) -> Object:
     """A recorded Secret, with the values that were live until a later deploy replaced them.
 
     They differ from the manifest's where someone had rotated a value in between.
@@ -202,7 +202,7 @@ def with_values_of_its_time(secret: Object, later: Sequence[tuple[Summary, Body]
     return content.with_value(secret, ("data",), values) if values else secret
 
 
-def as_returned_to(wanted: Object, live: Object | None, *, replicas: int | None = None) -> Object:
+def for_rollback(wanted: Object, live: Object | None, *, replicas: int | None = None) -> Object:
     """A recorded manifest as a rollback applies it: resumed, and at the size that it must have.
 
     `replicas` is the size for a workload that someone has scaled to zero.

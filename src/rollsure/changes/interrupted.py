@@ -37,19 +37,19 @@ def find(
     for change in recorded:
         by_ref[change.ref].append(change)
     shown, unwritten, superseded, is_partial = [], set(), [], False
-    for ref, hops in by_ref.items():
-        first, current = hops[0], live.get(ref)
+    for ref, writes in by_ref.items():
+        first, current = writes[0], live.get(ref)
         if current is None or objects.is_terminating(current):
             is_partial |= ref.group_kind != kinds.JOB
         elif first.before is None or objects.uid(current) != objects.uid(first.before):
             if release.holds(current) and objects.created(current) >= int(first.at) - 1:
                 shown.append(Change(first.before, current, first.at))
-        elif _has_moved_on(hops, current):
+        elif _is_superseded(writes, current):
             superseded.append(current)
         else:
-            if _is_missing(hops[-1], current):
+            if _is_missing(writes[-1], current):
                 unwritten.add(ref)
-            earlier = _without(hops, current)
+            earlier = _without(writes, current)
             if content.of(earlier) != content.of(current):
                 shown.append(Change(earlier, current, first.at))
     return InterruptedRun(shown, is_partial or bool(unwritten), frozenset(unwritten), superseded)
@@ -76,30 +76,30 @@ def _may_have_been_ready(workload: Object, snapshot: Snapshot) -> bool:
 
 
 def unproven(
-    run: InterruptedRun, troubled: Collection[Ref], release_workloads: Sequence[Object]
+    run: InterruptedRun, unhealthy: Collection[Ref], release_workloads: Sequence[Object]
 ) -> list[Change]:
     """The run's writes that have not served. All the others are the new state to roll back to.
 
-    `troubled` names the objects that are not healthy and have not served.
+    `unhealthy` names the objects that are not healthy and have not served.
     """
-    if not troubled and not run.is_partial:
+    if not unhealthy and not run.is_partial:
         return []
     written = [c.after for c in run.changes if c.ref.group_kind in kinds.SERVING]
-    served = [*run.superseded, *(obj for obj in written if Ref.of(obj) not in troubled)]
+    served = [*run.superseded, *(obj for obj in written if Ref.of(obj) not in unhealthy)]
     everyone = {Ref.of(obj): obj for obj in (*release_workloads, *written)}
     if served:
-        behind = {*troubled, *run.unwritten} - set(map(Ref.of, served))
+        behind = {*unhealthy, *run.unwritten} - set(map(Ref.of, served))
         waiting = [obj for ref, obj in everyone.items() if ref in behind]
         doubtful = _used_with(waiting, run.changes) - _used_with(served, run.changes)
     else:
         # A new or mended Service in front of healthy pods has served, with no workload written.
-        healthy = [obj for ref, obj in everyone.items() if ref not in troubled]
+        healthy = [obj for ref, obj in everyone.items() if ref not in unhealthy]
         routes = [change for change in run.changes if _is_new_route(change, healthy)]
         doubtful = {change.ref for change in run.changes} - _used_with(healthy, routes)
     # A troubled workload's old pods go on serving, so a Service that was mended for them stays.
     earlier = [c.before for c in run.changes if c.before and c.ref.group_kind in kinds.SERVING]
     doubtful -= {c.ref for c in run.changes if not c.is_creation and _is_new_route(c, earlier)}
-    return [c for c in run.changes if c.ref in troubled or c.ref in doubtful]
+    return [c for c in run.changes if c.ref in unhealthy or c.ref in doubtful]
 
 
 def _is_new_route(change: Change, running: Sequence[Object]) -> bool:
@@ -129,10 +129,12 @@ def _selects(service: Object, workload: Object) -> bool:
     )
 
 
-def _has_moved_on(hops: Sequence[Change], current: Object) -> bool:
-    if objects.group_kind(current) not in kinds.SERVING or hops[-1].before is None:
+def _is_superseded(writes: Sequence[Change], current: Object) -> bool:
+    if objects.group_kind(current) not in kinds.SERVING or writes[-1].before is None:
         return False
-    known = [revisions.template(obj) for hop in hops for obj in (hop.before, hop.after) if obj]
+    known = [
+        revisions.template(obj) for write in writes for obj in (write.before, write.after) if obj
+    ]
     return revisions.template(current) not in known
 
 
@@ -142,14 +144,14 @@ def _is_missing(change: Change, current: Object) -> bool:
     return not restore.reverting_patch(change.before, change.after, current)[0]
 
 
-def _without(hops: Sequence[Change], current: Object) -> Object:
+def _without(writes: Sequence[Change], current: Object) -> Object:
     """The live object with those changes taken out, and the health and owners that it had."""
-    earlier, original = current, hops[0].before or current
-    for hop in reversed(hops):
-        if hop.before is not None:
-            patch, _ = restore.reverting_patch(hop.before, hop.after, earlier)
+    earlier, original = current, writes[0].before or current
+    for write in reversed(writes):
+        if write.before is not None:
+            patch, _ = restore.reverting_patch(write.before, write.after, earlier)
             # A password that was rotated between two hops is the one to return to.
-            is_secret = hop.ref.group_kind == kinds.SECRET
+            is_secret = write.ref.group_kind == kinds.SECRET
             earlier = merge_patch.apply(earlier, patch if is_secret else _as_in(original, patch))
     metadata = {
         **earlier["metadata"],

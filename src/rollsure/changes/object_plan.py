@@ -40,9 +40,9 @@ class ObjectPlan:
     predecessors: frozenset[str] = frozenset()
     has_clash: bool = False
     """Whether a hand edit must go for the result to be valid."""
-    hotfixes: tuple[Conflict, ...] = ()
+    replaced_edits: tuple[Conflict, ...] = ()
     """Changes made by hand that the manifest replaces."""
-    strays: tuple[Conflict, ...] = ()
+    remaining_edits: tuple[Conflict, ...] = ()
     """Changes made by hand that stay."""
     is_deferred: bool = False
     """Its dry run must be repeated once namespaces, CRDs and field owners are in place."""
@@ -90,7 +90,7 @@ class ObjectPlan:
         return revisions.template(self.live) != revisions.template(self.result)
 
 
-def carry_over(body: Object, live: Object | None, folding: Collection[str]) -> Object:
+def carry_over(body: Object, live: Object | None, taken_over: Collection[str]) -> Object:
     """Dropping what an earlier deploy added would restart the pods, or lose their change cause."""
     for path in (CONFIG_DIGEST, RELEASE_DIGEST):
         # A manifest that was saved from a cluster has the digests of that day.
@@ -101,22 +101,22 @@ def carry_over(body: Object, live: Object | None, folding: Collection[str]) -> O
     is_rolling = objects.group_kind(body) in kinds.ROLLING
     for path in (CHANGE_CAUSE, RESTARTED_AT, CONFIG_DIGEST) if is_rolling else (RELEASE_DIGEST,):
         value = dig(live, *path)
-        if value and not dig(body, *path) and fields.would_drop(live, *path, folding=folding):
+        if value and not dig(body, *path) and fields.would_drop(live, *path, taken_over=taken_over):
             body = content.with_value(body, path, value)
     return body
 
 
-def with_live_replicas(body: Object, live: Object, folding: Collection[str] = ()) -> Object:
+def with_live_replicas(body: Object, live: Object, taken_over: Collection[str] = ()) -> Object:
     """Leaves the count as it is. Simply omitting a count that we own would reset it to 1."""
-    return with_live_values(body, live, [REPLICAS], folding)
+    return with_live_values(body, live, [REPLICAS], taken_over)
 
 
 def with_live_values(
-    body: Object, live: Object, paths: Iterable[tuple[str, ...]], folding: Collection[str] = ()
+    body: Object, live: Object, paths: Iterable[tuple[str, ...]], taken_over: Collection[str] = ()
 ) -> Object:
     """Leaves those fields as they are: ours are sent with their live values, and no others."""
     for path in paths:
-        is_ours = fields.would_drop(live, *path, folding=folding)
+        is_ours = fields.would_drop(live, *path, taken_over=taken_over)
         body = content.with_value(body, path, dig(live, *path) if is_ours else None)
     return body
 
@@ -186,7 +186,7 @@ def without_dropped_keys(expected: Object, planned: ObjectPlan) -> Object:
         for key in (
             dig(expected, part, default={}).keys() - dig(planned.body, part, default={}).keys()
         ):
-            if fields.would_drop(planned.live, part, key, folding=planned.predecessors):
+            if fields.would_drop(planned.live, part, key, taken_over=planned.predecessors):
                 expected = content.with_value(expected, (part, key), None)
     return expected
 
@@ -233,11 +233,11 @@ def runs_once(obj: Object) -> bool:
 
 
 def is_immutable(error: ApiError) -> bool:
-    said = ("immutable", "may not change", "updates to statefulset spec")
-    return error.status == 422 and any(text in error.summary for text in said)
+    message = ("immutable", "may not change", "updates to statefulset spec")
+    return error.status == 422 and any(text in error.summary for text in message)
 
 
-def is_cured_by_replacing(error: ApiError, body: Object) -> bool:
+def needs_replacing(error: ApiError, body: Object) -> bool:
     return runs_once(body) and is_immutable(error)
 
 
@@ -265,10 +265,13 @@ def _run_spec(obj: Object) -> Object:
 
 def awaits_another(error: ApiError, arriving: Iterable[Ref]) -> bool:
     """Whether the refusal names something that this deploy has yet to create or change."""
-    said = error.summary
+    message = error.summary
     return error.status in (403, 404) and any(
-        ref.kind.lower() in said.lower().replace(" ", "").replace("exceededquota", "resourcequota")
-        and any(form in said for form in (f'"{ref.name}"', f"name {ref.name} ", f": {ref.name},"))
+        ref.kind.lower()
+        in message.lower().replace(" ", "").replace("exceededquota", "resourcequota")
+        and any(
+            form in message for form in (f'"{ref.name}"', f"name {ref.name} ", f": {ref.name},")
+        )
         for ref in arriving
     )
 

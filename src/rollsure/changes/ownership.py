@@ -217,7 +217,9 @@ def refuse(claims: Mapping[Ref, Claim]) -> OwnedElsewhereError:
     )
 
 
-def replaced_secret_keys(live: Object, wanted: Object, folding: Collection[str] = ()) -> list[str]:
+def replaced_secret_keys(
+    live: Object, wanted: Object, taken_over: Collection[str] = ()
+) -> list[str]:
     """A chart that makes up a password makes up another each time it is rendered."""
     if objects.group_kind(live) != kinds.SECRET:
         return []
@@ -227,5 +229,5 @@ def replaced_secret_keys(live: Object, wanted: Object, folding: Collection[str] 
         for key, value in content.data(live).items()
         if new.get(key) != value
         # What a controller filled in stays.
-        and (key in new or fields.would_drop(live, "data", key, folding=folding))
+        and (key in new or fields.would_drop(live, "data", key, taken_over=taken_over))
     )

@@ -33,7 +33,7 @@ def joined(wanted: Sequence[Object], live: Iterable[Object], namespace: str) -> 
         carried = [marks[ref] for ref in map(Ref.of, sorted(running, key=_rank)) if ref in marks]
         names = {_as_name(objects.name(obj)) for obj in running}
         return min(carried, key=lambda release: release.name not in names, default=None)
-    owners = {marks.get(Ref.of(obj)) for obj in _telling(wanted)}
+    owners = {marks.get(Ref.of(obj)) for obj in _identifying(wanted)}
     return owners.pop() if len(owners) == 1 else None
 
 
@@ -64,9 +64,9 @@ def choose(
     for release, manifests in recorded.items():
         if _is_same_release(wanted, manifests, has_its_name=release in names):
             return release
-    is_entangled = names[0] in recorded and names[0] in _marks(wanted, live, namespace).values()
+    is_name_in_use = names[0] in recorded and names[0] in _marks(wanted, live, namespace).values()
     free = next((release for release in names if release not in recorded), None)
-    if free is None or is_entangled:
+    if free is None or is_name_in_use:
         name = names[0].name
         raise OwnedElsewhereError(
             f"there is already a release {name}, and it has other objects than these manifests",
@@ -90,7 +90,7 @@ def _new_names(wanted: Sequence[Object], namespace: str) -> list[Release]:
 def _is_same_release(
     wanted: Sequence[Object], recorded: Sequence[Object], *, has_its_name: bool
 ) -> bool:
-    ours, theirs = (set(map(Ref.of, _telling(found))) for found in (wanted, recorded))
+    ours, theirs = (set(map(Ref.of, _identifying(found))) for found in (wanted, recorded))
     running = {Ref.of(obj) for obj in wanted if workloads.is_lasting(obj)}
     if running & theirs:
         return True
@@ -118,12 +118,12 @@ def replaced_workloads(wanted: Sequence[Object], recorded: Sequence[Object]) -> 
 def _marks(
     wanted: Sequence[Object], live: Iterable[Object], namespace: str, name: str | None = None
 ) -> dict[Ref, Release]:
-    telling = set(map(Ref.of, _telling(wanted)))
+    identifying = set(map(Ref.of, _identifying(wanted)))
     used = {objects.namespace(obj) for obj in wanted} - {""}
     return {
         ref: Release(found.name, found.namespace or namespace)
         for obj in live
-        if (ref := Ref.of(obj)) in telling
+        if (ref := Ref.of(obj)) in identifying
         and (found := ownership.release_of(obj))
         and name in (None, found.name)
         # What is cluster-wide may be marked by this release's namesake in another namespace.
@@ -131,7 +131,7 @@ def _marks(
     }
 
 
-def _telling(found: Collection[Object]) -> Collection[Object]:
+def _identifying(found: Collection[Object]) -> Collection[Object]:
     """Many releases hold the same Namespace or CRD, so those count only if there is no other."""
     return [obj for obj in found if objects.group_kind(obj) not in _HOLD_OTHERS] or found
 

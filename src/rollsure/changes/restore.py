@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from rollsure.changes import claims, content, destruction, kept, order
-from rollsure.changes.destruction import Delete, Evidence, Ground, Purpose, Refusal, Update
+from rollsure.changes.destruction import Delete, Evidence, Purpose, Refusal, RefusalKind, Update
 from rollsure.changes.kept import Kept
 from rollsure.core import kinds, merge_patch, objects
 from rollsure.core.objects import Object, Ref
@@ -53,7 +53,7 @@ class RollbackPlan:
 def plan_rollback(changes: Sequence[Change]) -> RollbackPlan:
     """Goes by the run's own objects. Each deletion is reviewed again, against the cluster."""
     refusals = {
-        change.ref: Refusal(Ground.KEPT, reason)
+        change.ref: Refusal(RefusalKind.KEPT, reason)
         for change in changes
         if not change.is_creation and (reason := kept.reason(change.after, deleting=False))
     }

@@ -74,10 +74,10 @@ def of(
     if failed := [summary for summary in ours if summary.verdict == "failed"]:
         last = failed[-1]
         return Reputation(Standing.FAILED, f"deploy {last.number} failed with {last.cause}")
-    return _by_its_neighbours(workload, revision, snapshot)
+    return _from_other_revisions(workload, revision, snapshot)
 
 
-def _by_its_neighbours(workload: Object, revision: Object, snapshot: Snapshot) -> Reputation:
+def _from_other_revisions(workload: Object, revision: Object, snapshot: Snapshot) -> Reputation:
     number, known = revisions.number(revision), revisions.of(workload, snapshot)
     if any(_is_return(other, revision) for other in known):
         return Reputation(Standing.DOUBTFUL, "someone rolled back from it")

@@ -106,7 +106,7 @@ def _position(pod: Object, workload: Object) -> int:
     return _ordinal(pod) - int(dig(workload, "spec", "ordinals", "start", default=0))
 
 
-def stranded_revision(deployment: Object, failed: Object, snapshot: Snapshot) -> Object | None:
+def failed_replica_set(deployment: Object, failed: Object, snapshot: Snapshot) -> Object | None:
     """The failed revision's ReplicaSet, if it has pods and none serves.
 
     The controller removes them only as the restored revision becomes available, which one that

@@ -31,12 +31,12 @@ Consent = Callable[[Sequence[Kept]], bool]
 """Is shown what may hold data. True deletes it, False keeps it; it may also raise InputError."""
 
 
-def refuse(holding: Sequence[Kept]) -> bool:
+def refuse(with_data: Sequence[Kept]) -> bool:
     raise InputError(
-        f"{words.listing(item.ref for item in holding)} may hold data; nothing was deleted",
+        f"{words.listing(item.ref for item in with_data)} may hold data; nothing was deleted",
         fix="Add --delete-data to delete it too, or --keep-data to delete only the rest.",
-        evidence=(f"{item.ref}: {item.reason}" for item in holding[:10]),
-        subject=str(holding[0].ref),
+        evidence=(f"{item.ref}: {item.reason}" for item in with_data[:10]),
+        subject=str(with_data[0].ref),
     )
 
 
@@ -115,9 +115,9 @@ async def _plan(
     release = await identify(context, wanted, live.values(), options.release)
     records = await Records.load(context, release)
     deletions = await _review(context, records, wanted, live, options)
-    holding = deletion.needing_consent(deletions.decision)
-    if insists or (holding and consent(holding)):
-        deletions = deletions.insisting_on(live if insists else {item.ref for item in holding})
+    with_data = deletion.needing_consent(deletions.decision)
+    if insists or (with_data and consent(with_data)):
+        deletions = deletions.insisting_on(live if insists else {item.ref for item in with_data})
     for ref, user in deletions.still_named().items():
         context.warn(f"{user} still names {ref}, which is deleted as you asked")
     await writes.require_right_to_delete(context, deletions.decision.deletable)
@@ -214,8 +214,8 @@ async def _delete_records_if_empty(session: Session, kept: Sequence[Kept]) -> No
     past, context = session.records.past, session.context
     if not past:
         return
-    spared = {item.ref for item in kept}
-    left, unlisted = await prune.search(context, session.release, past[-1].scopes, spared)
+    staying = {item.ref for item in kept}
+    left, unlisted = await prune.search(context, session.release, past[-1].scopes, staying)
     if left:
         context.note(
             f"the release's records stay, since it still has {words.listing(map(Ref.of, left))}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from rollsure.changes.canary import Canary
-from rollsure.changes.hand_edits import HandEdits
+from rollsure.changes.drift import HandEdits
 from rollsure.core.errors import InputError
 
 _MOST_PER_SECOND = 1000

@@ -49,14 +49,14 @@ def rejected(
     field = (named[1] or named[2]) if named else field
     path = parse_field_path(field)
     line = manifest.line_of(*path)
-    said = _trim(error.summary, hide_values=objects.group_kind(manifest.object) == kinds.SECRET)
+    message = _trim(error.summary, hide_values=objects.group_kind(manifest.object) == kinds.SECRET)
     fix = next((fix for pattern, fix in _FIXES.items() if re.search(pattern, error.summary)), "")
     place = f" ({manifest.file}:{line})" if manifest.file and line else ""
     cause = Cause(
         Code.REJECTED,
         str(ref),
         f"the API server refuses {ref}{place}",
-        (said, *(f"it is merged with a change made by hand: {item}" for item in by_hand[:5])),
+        (message, *(f"it is merged with a change made by hand: {item}" for item in by_hand[:5])),
         (named and _respelling(manifest, path)) or fix or "Correct what the message names.",
         file=manifest.file,
         line=line,

@@ -246,7 +246,7 @@ class _Executor:
         named = references.of(workloads.pod_spec(planned.body))
         read = sorted({item.ref(planned.ref.namespace) for item in named})
         changes = filter(None, map(self._writer.changes.get, read))
-        edited = restarts.edits((c.before, c.after) for c in changes if c.before)
+        edited = restarts.changed_keys((c.before, c.after) for c in changes if c.before)
         return tuple(f"{ref}: {words.listing(sorted(edit.keys))}" for ref, edit in edited.items())
 
     def _watch_dependency(self, obj: Object) -> None:

@@ -59,20 +59,20 @@ async def plan_objects(
         taken = claims[ref].managers if ref in claims else ()
         if found and options.hand_edits:
             taken += options.hand_edits.managers(found)
-        folding = fields.predecessors(found, taken)
+        taken_over = fields.predecessors(found, taken)
         body = ownership.marked_for(manifest.object, found, release, adopt=options.adopt)
         has_count = isinstance(dig(found, *object_plan.REPLICAS), int)
         is_autoscaled = (ref.kind, ref.namespace, ref.name) in autoscaled and ref not in stopped
         omits_count = ref.group_kind in kinds.SERVING and dig(body, *object_plan.REPLICAS) is None
-        clashing = drift.find(found, body)
+        clashing = drift.clashes(found, body)
         drafts.append(
             ObjectPlan(
                 manifest,
-                object_plan.carry_over(body, found, folding),
+                object_plan.carry_over(body, found, taken_over),
                 found,
-                predecessors=folding,
+                predecessors=taken_over,
                 has_clash=bool(clashing),
-                hotfixes=fields.drift(clashing, found),
+                replaced_edits=fields.drift(clashing, found),
                 leaves_replicas=has_count and (is_autoscaled or omits_count),
                 hides_autoscaler=ref.namespace in hidden,
                 is_adopted=ref in claims,
@@ -108,7 +108,7 @@ def with_fields_taken(planned: ObjectPlan, estimate: Estimate) -> ObjectPlan:
     is_known = planned.ref.group_kind in kinds.ROLLING | kinds.CONFIG
     if not (planned.takes_fields and live and is_known):
         return planned
-    owners = drift.taken(live, body, planned.predecessors)
+    owners = drift.after_takeover(live, body, planned.predecessors)
     base = content.with_value(planned.expected or live, ("metadata", "managedFields"), owners)
     if planned.leaves_replicas:
         body = content.with_value(body, object_plan.REPLICAS, dig(live, *object_plan.REPLICAS))
@@ -214,7 +214,7 @@ def _with_removals(records: Records, found: list[ObjectPlan]) -> list[ObjectPlan
         if planned.action is Action.UPDATE and planned.live and release.holds(planned.live)
         # What is kept, and a hook, may be on a record that did not apply it.
         if not (hooks.is_hook(planned.body) or kept.reason(planned.body, deleting=False))
-        if drift.added(planned.live, planned.result)
+        if drift.added_paths(planned.live, planned.result)
     }
     # Most deploys add no field, and are spared reading the record.
     if not growing or not (last := drift.last_applied(records.past)):
@@ -227,15 +227,17 @@ def _with_removals(records: Records, found: list[ObjectPlan]) -> list[ObjectPlan
     def completed(planned: ObjectPlan) -> ObjectPlan:
         if planned.ref not in growing or planned.ref not in recorded or planned.live is None:
             return planned
-        gone = drift.by_hand(recorded[planned.ref], planned.live, planned.result)
-        return replace(planned, hotfixes=(*planned.hotfixes, *gone))
+        gone = drift.removed_by_hand(recorded[planned.ref], planned.live, planned.result)
+        return replace(planned, replaced_edits=(*planned.replaced_edits, *gone))
 
     return list(map(completed, found))
 
 
 def _report_drift(context: Context, found: Sequence[ObjectPlan], options: DeployOptions) -> None:
     found_drift = [
-        (planned.ref, item) for planned in found for item in (*planned.hotfixes, *planned.strays)
+        (planned.ref, item)
+        for planned in found
+        for item in (*planned.replaced_edits, *planned.remaining_edits)
     ]
     found_drift += [
         (planned.ref, item) for planned in found for item in object_plan.refused_hand_edits(planned)
@@ -243,7 +245,7 @@ def _report_drift(context: Context, found: Sequence[ObjectPlan], options: Deploy
     if found_drift and options.fail_on_drift:
         raise refusals.drift(found_drift)
     for planned in found:
-        for item in planned.hotfixes:
+        for item in planned.replaced_edits:
             context.warn(f"{planned.ref}: the manifest replaces a change made by hand: {item}")
         warn_of_remaining_hand_edits(context, planned)
         count, wanted = (dig(obj, *object_plan.REPLICAS) for obj in (planned.live, planned.body))
@@ -264,7 +266,9 @@ def _how_to_insist(planned: ObjectPlan) -> str:
 
 
 def warn_of_remaining_hand_edits(context: Context, planned: ObjectPlan) -> None:
-    for item in (item for item in planned.strays if item.manager not in planned.predecessors):
+    for item in (
+        item for item in planned.remaining_edits if item.manager not in planned.predecessors
+    ):
         context.warn(f"{planned.ref}: a change made by hand stays, as no manifest names it: {item}")
 
 

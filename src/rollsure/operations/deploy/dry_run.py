@@ -53,7 +53,7 @@ class DryRun:
                 ref.group_kind == kinds.CRD and ref.name.partition(".")[2] == planned.ref.group
                 for ref in arriving
             )
-            if has_new_schema or await self._is_caused_by_leftovers(planned, error):
+            if has_new_schema or await self._is_caused_by_old_fields(planned, error):
                 return replace(unsure, is_deferred=True)
             if object_plan.awaits_another(error, (ref for ref in arriving if ref != planned.ref)):
                 return unsure
@@ -92,7 +92,7 @@ class DryRun:
                     body = object_plan.with_live_replicas(body, live, planned.predecessors)
                 expected = await self._cluster.apply(body, force=True, dry_run=True)
         except ApiError as error:
-            if live is None or not object_plan.is_cured_by_replacing(error, body):
+            if live is None or not object_plan.needs_replacing(error, body):
                 raise
             await self._try_renamed(planned.body)
             return replace(planned, action=Action.REPLACE, expected=None)
@@ -106,25 +106,28 @@ class DryRun:
         bare = content.with_value(expected, ("metadata", "managedFields"), None)
         left = fields.left_by_hand(expected)
         expected = live if action is Action.NONE and live else bare
-        return replace(planned, action=action, expected=expected, strays=tuple(left))
+        return replace(planned, action=action, expected=expected, remaining_edits=tuple(left))
 
     def _take(self, planned: ObjectPlan, found: list[fields.Conflict]) -> ObjectPlan:
         is_forced = self._force_conflicts or (
             objects.annotations(planned.body).get(object_plan.FORCE_ANNOTATION) == "true"
         )
-        division = fields.divide(
+        conflicts = fields.sort_conflicts(
             found, planned.predecessors, may_be_autoscaled=planned.hides_autoscaler
         )
-        if division.foreign and not is_forced:
-            raise refusals.conflict(planned.ref, division.foreign)
+        if conflicts.foreign and not is_forced:
+            raise refusals.conflict(planned.ref, conflicts.foreign)
         self._with_conflicts[planned.ref] = replace(
             planned,
-            hotfixes=(*planned.hotfixes, *fields.drift(division.hotfixes, planned.live)),
-            leaves_replicas=planned.leaves_replicas or division.is_autoscaled,
+            replaced_edits=(
+                *planned.replaced_edits,
+                *fields.drift(conflicts.replaced_edits, planned.live),
+            ),
+            leaves_replicas=planned.leaves_replicas or conflicts.is_autoscaled,
         )
         return self._with_conflicts[planned.ref]
 
-    async def _is_caused_by_leftovers(self, planned: ObjectPlan, error: ApiError) -> bool:
+    async def _is_caused_by_old_fields(self, planned: ObjectPlan, error: ApiError) -> bool:
         """Another's field, such as a probe's old handler, may clash until it is dropped."""
         if not planned.takes_fields or error.status != 422 or object_plan.is_immutable(error):
             return False
@@ -140,8 +143,8 @@ class DryRun:
 
     def _rejected(self, planned: ObjectPlan, error: ApiError) -> RollsureError:
         is_invalid = error.status == 422 and not object_plan.is_immutable(error)
-        strays = fields.left_by_hand(planned.live) if planned.live and is_invalid else []
-        refusal = refusals.rejected(planned.manifest, error, strays)
+        remaining_edits = fields.left_by_hand(planned.live) if planned.live and is_invalid else []
+        refusal = refusals.rejected(planned.manifest, error, remaining_edits)
         if isinstance(refusal, FailedError):
             cause = self._context.scrubbed(refusal.cause)
             self._rejections.append(

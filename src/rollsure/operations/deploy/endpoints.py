@@ -37,11 +37,13 @@ async def at_risk_since_last_good(
     found = await at_risk(context, plans, leaving, after)
     not_undone = (item for item in history.since_last_good(records.past) if not item.was_undone)
     for before in history.states_before_each([body for _, body in records.readable(not_undone)]):
-        found |= await at_risk(context, rewound(plans, before), leaving, after)
+        found |= await at_risk(context, with_earlier_states(plans, before), leaving, after)
     return found
 
 
-def rewound(plans: Sequence[ObjectPlan], before: Mapping[Ref, Object | None]) -> list[ObjectPlan]:
+def with_earlier_states(
+    plans: Sequence[ObjectPlan], before: Mapping[Ref, Object | None]
+) -> list[ObjectPlan]:
     """Returns the plans as they would be if the objects were still in those earlier states."""
     return [
         replace(planned, live=was, action=Action.UPDATE)

@@ -3,9 +3,9 @@
 import secrets
 from collections.abc import Sequence
 
-from rollsure.changes import history, object_plan, reruns, restarts
+from rollsure.changes import history, object_plan, restarts
 from rollsure.changes.object_plan import ObjectPlan
-from rollsure.changes.reruns import EarlierRuns
+from rollsure.changes.restarts import EarlierRuns
 from rollsure.cluster.protocol import Query
 from rollsure.core import kinds
 from rollsure.core.causes import Cause
@@ -42,7 +42,7 @@ async def complete(
     is_install: bool,
 ) -> list[ObjectPlan]:
     mode = context.policy.restart_on_config
-    result, readers = reruns.with_restarts(found, earlier, mode, context.cluster.now())
+    result, readers = restarts.with_restarts(found, earlier, mode, context.cluster.now())
     restarted = {planned.ref for planned in result if planned.restarts}
     for reader in readers:
         if reader.workload in restarted:
@@ -55,20 +55,20 @@ async def complete(
     for planned in result:
         if object_plan.is_held_by_pause(planned):
             raise _paused(planned)
-    result = reruns.with_hooks(result, earlier, is_install=is_install)
+    result = restarts.with_hooks(result, earlier, is_install=is_install)
     return [_with_change_cause(planned, origin) if planned.rolls else planned for planned in result]
 
 
 async def _warn_of_other_readers(context: Context, found: Sequence[ObjectPlan]) -> None:
-    edited = reruns.config_edits(found)
+    edited = restarts.config_edits(found)
     namespaces = sorted({ref.namespace for ref, edit in edited.items() if not edit.is_new})
     around = [
         Query("apps/v1", kind, name) for name in namespaces for _, kind in sorted(kinds.ROLLING)
     ]
     members = {planned.ref for planned in found}
     for obj in await reading.list_all(context, around):
-        is_outside = Ref.of(obj) not in members and reruns.runs_pods(obj)
-        if is_outside and (reader := restarts.reader(obj, edited)):
+        is_outside = Ref.of(obj) not in members and restarts.runs_pods(obj)
+        if is_outside and (reader := restarts.reader_of(obj, edited)):
             context.warn(f"outside this release, {restarts.warning(reader)}")
 
 

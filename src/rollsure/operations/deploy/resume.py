@@ -31,12 +31,12 @@ async def inherit(session: Session, plans: Sequence[ObjectPlan]) -> list[Change]
         context.warn(f"{error.summary}: a rollback would return to what is live now")
         return []
     live = await reading.read_if_served(context, {change.ref for change in recorded})
-    left = interrupted.find(recorded, live, session.release)
-    if not left.changes:
+    run = interrupted.find(recorded, live, session.release)
+    if not run.changes:
         return []
     workloads = [s.live for s in plans if s.live and s.ref.group_kind in kinds.SERVING]
-    troubled = await _troubled(session, left.changes, plans, workloads)
-    unproven = interrupted.unproven(left, troubled, workloads)
+    unhealthy = await _unhealthy(session, run.changes, plans, workloads)
+    unproven = interrupted.unproven(run, unhealthy, workloads)
     inherited = [change for change in unproven if not _is_filled_since(session, change)]
     if inherited:
         number = past[-1].number
@@ -55,7 +55,7 @@ def _is_filled_since(session: Session, change: Change) -> bool:
     return bool(destruction.foreign_keys(change.after, copies))
 
 
-async def _troubled(
+async def _unhealthy(
     session: Session,
     changes: Sequence[Change],
     plans: Sequence[ObjectPlan],
@@ -64,11 +64,13 @@ async def _troubled(
     """Returns the objects that are not healthy, and have not served either."""
     before = {change.ref: change.before for change in changes}
     after = Backends(planned.result for planned in plans)
-    at_risk = await endpoints.at_risk(session.context, endpoints.rewound(plans, before), [], after)
+    at_risk = await endpoints.at_risk(
+        session.context, endpoints.with_earlier_states(plans, before), [], after
+    )
     members = {planned.ref for planned in plans}
     outside = [obj for ref, obj in at_risk.items() if ref not in members]
     subjects = {Ref.of(obj): obj for obj in (*workloads, *outside, *(c.after for c in changes))}
-    found = await _unhealthy(session, list(subjects.values()))
+    found = await _not_passing(session, list(subjects.values()))
     snapshot, now = session.tracker.snapshot, session.context.cluster.now()
     found -= {c.ref for c in changes if c.ref in found and interrupted.has_served(c, snapshot, now)}
     # Pods that their Service no longer selects are ready, but serve nothing.
@@ -77,7 +79,7 @@ async def _troubled(
     return found | {Ref.of(obj) for service in emptied for obj in earlier.behind(service)}
 
 
-async def _unhealthy(session: Session, subjects: Sequence[Object]) -> set[Ref]:
+async def _not_passing(session: Session, subjects: Sequence[Object]) -> set[Ref]:
     awaited = [obj for obj in subjects if is_awaited(obj, directives.read_leniently(obj))]
     tracker, policy = session.tracker, session.context.policy
     settings = GateSettings(policy.soak, rules=policy.kinds)

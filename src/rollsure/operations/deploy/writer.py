@@ -32,7 +32,7 @@ class Writer:
         """Takes over the fields that the manifest replaces, so that the apply can remove them."""
 
         async def take(live: Object) -> Object:
-            managers = drift.taken(live, planned.body, planned.predecessors)
+            managers = drift.after_takeover(live, planned.body, planned.predecessors)
             patch = writes.at_version_of(live, {"metadata": {"managedFields": managers}})
             taken = await self._patch(planned.ref, patch)
             self._note(live, taken, self._cluster.now())
@@ -66,7 +66,7 @@ class Writer:
             if planned.action is Action.UPDATE:
                 self._require(planned, await self._cluster.get(planned.ref))
                 # A dry run cannot see that a predecessor's field will be dropped from a Job.
-                if object_plan.is_cured_by_replacing(error, planned.body):
+                if object_plan.needs_replacing(error, planned.body):
                     return await self.write(planned.with_action(Action.REPLACE), is_stale=True)
             raise refusals.rejected(planned.manifest, error) from None
 

@@ -24,19 +24,19 @@ class EvidenceCollector:
         self, obj: Object, symptom: Symptom, *, before: Object | None = None, timeout: str = ""
     ) -> Cause:
         ref = Ref.of(obj)
-        said = await self._container_output(symptom)
-        if symptom.log_of and said:
-            self._last_log[ref] = said
+        output_lines = await self._container_output(symptom)
+        if symptom.log_of and output_lines:
+            self._last_log[ref] = output_lines
         elif symptom.log_of or symptom.code is Code.JOB_FAILED:
             # A Job that restarts in place deletes its pod when it gives up.
-            said = self._last_log.get(ref, [])
+            output_lines = self._last_log.get(ref, [])
         where = symptom.where if symptom.pod is not None and ref.group_kind != kinds.POD else ""
         return self._context.scrubbed(
             Cause(
                 code=symptom.code,
                 object=str(ref),
                 summary=symptom.summary,
-                evidence=tuple(filter(None, (*symptom.evidence, where, *said))),
+                evidence=tuple(filter(None, (*symptom.evidence, where, *output_lines))),
                 fix=symptom.fix,
                 changed=self._changed(obj, before),
                 clock=timeout,

@@ -22,7 +22,7 @@ _BOOKKEEPING = (
 _OPEN_IN_A_SECRET = ("type", "immutable", "metadata.labels")
 
 
-def of(planned: ObjectPlan, redactor: Redactor) -> Edit:
+def edit_of(planned: ObjectPlan, redactor: Redactor) -> Edit:
     if planned.action is Action.NONE:
         return Edit(planned.ref, planned.action)
     if planned.live is None:

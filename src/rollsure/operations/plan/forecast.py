@@ -5,17 +5,17 @@ from dataclasses import replace
 
 from rollsure.changes import content
 from rollsure.changes.object_plan import ObjectPlan
-from rollsure.core import diff, kinds, workloads
+from rollsure.core import diff, kinds, words, workloads
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit, InputError
-from rollsure.core.objects import Object, Ref
+from rollsure.core.objects import Object, Ref, dig, group_kind
 from rollsure.diagnosis.symptom import Symptom
 from rollsure.operations.context import Context
-from rollsure.operations.plan import diff as edits
-from rollsure.operations.plan import reasons, suggestions, timeouts
+from rollsure.operations.plan import suggestions
+from rollsure.operations.plan.diff import edit_of
 from rollsure.operations.plan.proposal import Proposal
 from rollsure.operations.plan.result import Course, Cure, Edit, Forecast, Peak, Plan
-from rollsure.operations.plan.simulate import Ending, Simulate
+from rollsure.operations.plan.simulate import Simulate, SimulatedObject
 from rollsure.readiness import revisions, rollouts
 
 NEVER_READY = "rollsure.invalid/never-ready"
@@ -29,17 +29,19 @@ def forecast(
     plans = proposal.objects
     _refuse_if_huge(plans)
     outcome = simulate(plans)
-    stuck = {ref: symptom for ref, ending in outcome.items() if (symptom := ending.diagnose())}
+    stuck = {
+        ref: symptom for ref, simulated in outcome.items() if (symptom := simulated.diagnose())
+    }
     blocked = {ref: symptom for ref, symptom in stuck.items() if not symptom.hope}
-    for ref in (ref for ref, ending in outcome.items() if not ending.is_ready):
+    for ref in (ref for ref, simulated in outcome.items() if not simulated.is_ready):
         if ref not in blocked:
             context.warn(_doubt(ref, outcome[ref], stuck.get(ref)))
-    cured = suggestions.find(plans, blocked, simulate)
+    cured = suggestions.strategies(plans, blocked, simulate)
     broken = simulate(list(map(_broken, plans))) if any(s.rolls for s in plans) else outcome
 
     by_ref = {planned.ref: planned for planned in plans}
-    for ref, ending in outcome.items():
-        if late := timeouts.diagnose(by_ref[ref], ending, context.policy):
+    for ref, simulated in outcome.items():
+        if late := suggestions.exceeded_timeout(by_ref[ref], simulated, context.policy):
             blocked[ref] = late
     causes = {
         ref: context.scrubbed(_cause(by_ref[ref], outcome[ref], blocked[ref], cured.get(ref)))
@@ -49,9 +51,9 @@ def forecast(
         Forecast(
             ref=ref,
             rolls=planned.rolls and not (planned.live and rollouts.is_on_delete(planned.result)),
-            reason=reasons.reason(planned, outcome[ref].course),
+            reason=_reason(planned, outcome[ref].course),
             replicas=rollouts.counts(outcome[ref].object).desired,
-            strategy=reasons.strategy(planned.result),
+            strategy=_strategy(planned.result),
             course=outcome[ref].course,
             serving_if_broken=broken[ref].course.timeline[-1].available,
             start_seconds=start_times.get(ref),
@@ -81,7 +83,7 @@ def forecast(
         blocks=tuple(blocks),
         exit_code=int(exit_code),
         seconds=seconds,
-        timeout=None if seconds is None else reasons.timeout(proposal.past, seconds),
+        timeout=None if seconds is None else suggestions.timeout(proposal.past, seconds),
     )
 
 
@@ -95,16 +97,18 @@ def _refuse_if_huge(plans: Sequence[ObjectPlan]) -> None:
             raise InputError(summary, fix="Check spec.replicas.")
 
 
-def _doubt(ref: Ref, ending: Ending, symptom: Symptom | None) -> str:
+def _doubt(ref: Ref, simulated: SimulatedObject, symptom: Symptom | None) -> str:
     if symptom:
         return f"{ref} must wait: {symptom.summary}, though {symptom.hope}"
-    return f"{ref} does not become ready in the forecast: {ending.status.message}"
+    return f"{ref} does not become ready in the forecast: {simulated.status.message}"
 
 
-def _duration(endings: Sequence[Ending]) -> float | None:
-    if not all(ending.is_ready for ending in endings):
+def _duration(results: Sequence[SimulatedObject]) -> float | None:
+    if not all(simulated.is_ready for simulated in results):
         return None
-    return max((ending.began + (ending.course.seconds or 0.0) for ending in endings), default=0.0)
+    return max(
+        (simulated.began + (simulated.course.seconds or 0.0) for simulated in results), default=0.0
+    )
 
 
 def _broken(planned: ObjectPlan) -> ObjectPlan:
@@ -120,11 +124,13 @@ def _broken(planned: ObjectPlan) -> ObjectPlan:
     return replace(planned, expected=content.with_value(planned.result, path, containers))
 
 
-def _cause(planned: ObjectPlan, ending: Ending, symptom: Symptom, cure: Cure | None) -> Cause:
+def _cause(
+    planned: ObjectPlan, simulated: SimulatedObject, symptom: Symptom, cure: Cure | None
+) -> Cause:
     changed: tuple[str, ...] = ()
     if planned.live and planned.rolls:
         changed = diff.template_changes(*map(revisions.template, (planned.live, planned.result)))
-    replicas = rollouts.counts(ending.object).desired if cure else 0
+    replicas = rollouts.counts(simulated.object).desired if cure else 0
     return Cause(
         symptom.code,
         str(planned.ref),
@@ -159,9 +165,41 @@ def _refused(ref: Ref, live: Object | None, cause: Cause) -> Forecast:
 
 def _edits(context: Context, proposal: Proposal) -> list[Edit]:
     return [
-        *(edits.of(planned, context.redactor) for planned in proposal.objects),
+        *(edit_of(planned, context.redactor) for planned in proposal.objects),
         *(Edit(ref, "rejected") for ref in proposal.rejected),
         *(Edit(Ref.of(item.object), "unknown") for item in proposal.hidden),
         *(Edit(Ref.of(obj), "deleted") for obj in proposal.plan.to_prune),
         *(Edit(ref, "dropped", (why,)) for ref, why in proposal.dropped.items()),
     ]
+
+
+def _reason(planned: ObjectPlan, course: Course) -> str:
+    if planned.live is None:
+        return "it is new"
+    if planned.rolls:
+        why = (
+            "configuration that it reads changes"
+            if planned.restarts
+            else "its pod template changes"
+        )
+        if rollouts.is_on_delete(planned.result):
+            return f"{why}, but OnDelete replaces no pod"
+        return why
+    before, after = workloads.replicas(planned.live), workloads.replicas(planned.result)
+    if before != after:
+        return f"it scales from {before} to {after}"
+    if course.steps and course.steps[0][0] and len(course.steps) > 1:
+        return "a rollout that is under way goes on"
+    return "its pod template is unchanged"
+
+
+def _strategy(workload: Object) -> str:
+    kind = group_kind(workload)
+    found = dig(workload, "spec", "strategy") or dig(workload, "spec", "updateStrategy") or {}
+    if found.get("type", "RollingUpdate") != "RollingUpdate" or kind not in kinds.ROLLING:
+        return str(found.get("type", ""))
+    if kind == kinds.DEPLOYMENT:
+        limits = workloads.rolling_limits(workload)
+        return f"surge {limits.surge}, unavailable {limits.unavailable}"
+    settings = dig(found, "rollingUpdate", default={}).items()
+    return words.listing(f"{name} {value}" for name, value in settings if value)

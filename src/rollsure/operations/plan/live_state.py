@@ -33,10 +33,12 @@ _WITHOUT = {
     kinds.NAMESPACE: "Pod Security is not judged",
     _PRIORITY_CLASS: "pods that name one are taken to preempt all others",
 }
+# A pod that turned ready later than this had been ready before, and lost it for a while.
+_LONGEST_START = 1800.0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class World:
+class LiveState:
     objects: Sequence[Object]
     now: float
     assumed: Collection[GroupKind] = ()
@@ -45,7 +47,7 @@ class World:
     unread: Sequence[str] = ()
 
 
-async def read(context: Context, proposal: Proposal) -> World:
+async def read(context: Context, proposal: Proposal) -> LiveState:
     wanted = [item.object for item in proposal.manifests if _runs_pods(item.object)]
     spaces = sorted({objects.namespace(obj) for obj in wanted})
     queries = [_query(kind, space) for space in spaces for kind in _IN_EACH_NAMESPACE]
@@ -71,14 +73,14 @@ async def read(context: Context, proposal: Proposal) -> World:
     if not sees_all_pods and denied.isdisjoint({kinds.NODE, kinds.POD}):
         unread.append("pods in other namespaces: nodes may have less room than is counted")
 
-    ignored = _untrusted(denied, sees_all_pods or not any(map(_needs_neighbours, wanted)))
+    ignored = _kinds_to_ignore(denied, sees_all_pods or not any(map(_needs_neighbours, wanted)))
     found = [*(obj for listed in lists for obj in listed or ()), *filter(None, singles)]
     known = {Ref.of(obj): obj for obj in (*found, *proposal.live.values())}
     kept = [obj for ref, obj in known.items() if ref.group_kind not in ignored]
     kept += [item.object for item in proposal.hidden]
     own = [obj for obj in proposal.live.values() if _runs_pods(obj)]
     priority = max((_priority(obj, known) for obj in wanted), default=0.0)
-    return World(
+    return LiveState(
         objects=list(_relevant(kept, own, priority)),
         now=context.cluster.now(),
         assumed=denied | ignored,
@@ -112,7 +114,7 @@ def _in_words(denied: Collection[GroupKind]) -> list[str]:
     ]
 
 
-def _untrusted(denied: Collection[GroupKind], knows_neighbours: bool) -> set[GroupKind]:
+def _kinds_to_ignore(denied: Collection[GroupKind], knows_neighbours: bool) -> set[GroupKind]:
     """What was read, but would show a block that is not there without what was not."""
     found = set() if knows_neighbours else {kinds.NODE}
     if not _HISTORY.isdisjoint(denied):
@@ -165,20 +167,18 @@ def _taking_no_room(pod: Object) -> Object:
     return {**pod, "spec": spec}
 
 
-# A pod that turned ready later than this had been ready before, and lost it for a while.
-_LONGEST = 1800.0
-
-
-def measure(found: Iterable[Object]) -> dict[Ref, float]:
+def start_times(found: Iterable[Object]) -> dict[Ref, float]:
     snapshot, measured = Snapshot(found), {}
     for workload in [obj for obj in snapshot if objects.group_kind(obj) in kinds.SERVING]:
-        times = [took for pod in revisions.pods(workload, snapshot) if (took := _took(pod))]
+        times = [
+            took for pod in revisions.pods(workload, snapshot) if (took := _seconds_to_ready(pod))
+        ]
         if times and not objects.controller_uid(workload):
             measured[Ref.of(workload)] = float(median(times))
     return measured
 
 
-def of_pod(pod: Object, measured: Mapping[Ref, float]) -> float:
+def start_time_of(pod: Object, measured: Mapping[Ref, float]) -> float:
     """For a pod yet to start; 0 where nothing is known."""
     for owner in pod["metadata"].get("ownerReferences", ()):
         kind, name = owner["kind"], owner["name"]
@@ -188,9 +188,9 @@ def of_pod(pod: Object, measured: Mapping[Ref, float]) -> float:
     return 0.0
 
 
-def _took(pod: Object) -> float:
+def _seconds_to_ready(pod: Object) -> float:
     if not pods.is_ready(pod) or any(item.restarts for item in pods.containers(pod)):
         return 0.0
     placed = parse_time(objects.condition(pod, "PodScheduled").get("lastTransitionTime"))
     took = pods.readiness_changed(pod) - (placed or objects.created(pod))
-    return max(took, 1.0) if took <= _LONGEST else 0.0
+    return max(took, 1.0) if took <= _LONGEST_START else 0.0

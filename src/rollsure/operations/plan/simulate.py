@@ -14,7 +14,7 @@ from rollsure.core.objects import GroupKind, Object, Ref
 from rollsure.core.redaction import without_values
 from rollsure.diagnosis import diagnose
 from rollsure.diagnosis.symptom import Symptom
-from rollsure.operations.plan.live_state import World
+from rollsure.operations.plan.live_state import LiveState
 from rollsure.operations.plan.result import Course
 from rollsure.operations.plan.trace import Requests, Trace
 from rollsure.readiness import directives, revisions
@@ -27,7 +27,7 @@ _JUDGED = kinds.SERVING | {kinds.JOB, kinds.POD, kinds.CLAIM}
 _LEFT_OUT = (kinds.SERVICE, kinds.INGRESS)
 
 
-class Sandbox(Cluster, Protocol):
+class SimulatedCluster(Cluster, Protocol):
     def load(self, objects: Iterable[Object], *, unread: Iterable[GroupKind] = ()) -> None: ...
     def observe(self, observer: Callable[[float, Object | None, Object | None], None]) -> None: ...
     def objects(self, kind: GroupKind | None = None) -> Sequence[Object]: ...
@@ -35,7 +35,7 @@ class Sandbox(Cluster, Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class SimulatedObject:
     object: Object
     status: Status
     diagnose: Callable[[], Symptom | None]
@@ -48,60 +48,60 @@ class Ending:
         return self.status.state is State.READY
 
 
-Outcome = Mapping[Ref, Ending]
-Simulate = Callable[[Sequence[ObjectPlan]], Outcome]
+SimulationResult = Mapping[Ref, SimulatedObject]
+Simulate = Callable[[Sequence[ObjectPlan]], SimulationResult]
 
 
-async def play(
-    sandbox: Sandbox,
-    world: World,
+async def run(
+    cluster: SimulatedCluster,
+    state: LiveState,
     plans: Sequence[ObjectPlan],
     *,
     is_install: bool,
     requests: Requests,
-) -> Outcome:
-    sandbox.load(filter(_matters, world.objects), unread=world.assumed)
-    if world.lacks_pods:
-        await sandbox.settle(_LIMIT)
+) -> SimulationResult:
+    cluster.load(filter(_is_simulated, state.objects), unread=state.assumed)
+    if state.lacks_pods:
+        await cluster.settle(_LIMIT)
     by_ref = {planned.ref: planned for planned in plans}
-    trace = Trace((r for r in by_ref if r.group_kind in kinds.SERVING), sandbox.objects(), requests)
-    sandbox.observe(trace)
-    start, began = sandbox.now(), {}
+    trace = Trace((r for r in by_ref if r.group_kind in kinds.SERVING), cluster.objects(), requests)
+    cluster.observe(trace)
+    start, began = cluster.now(), {}
     for wave in order.waves([planned.body for planned in plans], is_install=is_install):
         if any(ref.group_kind in _JUDGED for ref in wave.awaits):
-            await sandbox.settle(_LIMIT)
+            await cluster.settle(_LIMIT)
         for ref in wave.members:
-            began[ref] = sandbox.now() - start
-            trace.begin(ref, sandbox.now())
-            await _write(sandbox, by_ref[ref], world)
-    await sandbox.settle(_LIMIT)
-    snapshot = await _unblocked(sandbox, plans)
-    outcome = {}
+            began[ref] = cluster.now() - start
+            trace.begin(ref, cluster.now())
+            await _write(cluster, by_ref[ref], state)
+    await cluster.settle(_LIMIT)
+    snapshot = await _delete_stuck_pods(cluster, plans)
+    result = {}
     for ref, planned in by_ref.items():
         if ref.group_kind in _JUDGED and (obj := snapshot.get(ref)):
             status = assess(obj, snapshot)
             is_ready = status.state is State.READY
             is_judged = not is_ready and not directives.read(planned.body).skip_await
-            why = partial(_symptom, obj, status, snapshot, sandbox.now(), world)
+            why = partial(_symptom, obj, status, snapshot, cluster.now(), state)
             course = Course(seconds=0.0 if is_ready else None)
             if ref.group_kind in kinds.SERVING:
                 course = trace.course(obj, snapshot, has_finished=is_ready)
-            outcome[ref] = Ending(
+            result[ref] = SimulatedObject(
                 obj, status, why if is_judged else lambda: None, course, began[ref]
             )
-    return outcome
+    return result
 
 
-def _matters(obj: Object) -> bool:
+def _is_simulated(obj: Object) -> bool:
     return objects.group_kind(obj) not in _LEFT_OUT
 
 
-async def _write(sandbox: Sandbox, planned: ObjectPlan, world: World) -> None:
-    if planned.action is Action.NONE or not _matters(planned.body):
+async def _write(cluster: SimulatedCluster, planned: ObjectPlan, state: LiveState) -> None:
+    if planned.action is Action.NONE or not _is_simulated(planned.body):
         return
-    current = await sandbox.get(planned.ref) if planned.live else None
+    current = await cluster.get(planned.ref) if planned.live else None
     if current and planned.action is Action.REPLACE:
-        await sandbox.delete(planned.ref, uid=objects.uid(current))
+        await cluster.delete(planned.ref, uid=objects.uid(current))
         current = None
     if current is None and not kinds.is_custom(planned.ref.group_kind):
         try:
@@ -112,14 +112,14 @@ async def _write(sandbox: Sandbox, planned: ObjectPlan, world: World) -> None:
                 if is_fresh
                 else content.to_apply(planned.result, planned.ref.namespace)
             )
-            await sandbox.apply(body)
+            await cluster.apply(body)
             return
         except ApiError:
             pass  # the real server knows more fields, and has had its say
-    sandbox.load([_over(current, without_values(planned.result))], unread=world.assumed)
+    cluster.load([_as_updated(current, without_values(planned.result))], unread=state.assumed)
 
 
-def _over(current: Object | None, wanted: Object) -> Object:
+def _as_updated(current: Object | None, wanted: Object) -> Object:
     """The server's answer as it is, since applying it again would keep what it dropped."""
     metadata = {**wanted["metadata"]}
     metadata.pop("resourceVersion", None)
@@ -131,11 +131,11 @@ def _over(current: Object | None, wanted: Object) -> Object:
     return {**wanted, "metadata": metadata, "status": current.get("status", {})}
 
 
-async def _unblocked(sandbox: Sandbox, plans: Sequence[ObjectPlan]) -> Snapshot:
+async def _delete_stuck_pods(cluster: SimulatedCluster, plans: Sequence[ObjectPlan]) -> Snapshot:
     """Deploy deletes the broken pod of an earlier revision that holds a StatefulSet up."""
     deleted: set[Ref] = set()
     while True:
-        snapshot = Snapshot(sandbox.objects())
+        snapshot = Snapshot(cluster.objects())
         sets = [
             snapshot.get(planned.ref)
             for planned in plans
@@ -146,8 +146,8 @@ async def _unblocked(sandbox: Sandbox, plans: Sequence[ObjectPlan]) -> Snapshot:
         if pod is None:
             return snapshot
         deleted.add(Ref.of(pod))
-        await sandbox.delete(Ref.of(pod), uid=objects.uid(pod))
-        await sandbox.settle(_LIMIT)
+        await cluster.delete(Ref.of(pod), uid=objects.uid(pod))
+        await cluster.settle(_LIMIT)
 
 
 def _superseded(workload: Object, snapshot: Snapshot) -> list[Object]:
@@ -166,12 +166,12 @@ def _superseded(workload: Object, snapshot: Snapshot) -> list[Object]:
 
 
 def _symptom(
-    obj: Object, status: Status, snapshot: Snapshot, now: float, world: World
+    obj: Object, status: Status, snapshot: Snapshot, now: float, state: LiveState
 ) -> Symptom | None:
     for need in diagnose.needs(obj, snapshot, now, since=0.0):
         if (
             isinstance(need, Ref)
-            and need.group_kind not in world.assumed
+            and need.group_kind not in state.assumed
             and not snapshot.get(need)
         ):
             snapshot.mark_absent(need)

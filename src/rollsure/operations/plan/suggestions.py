@@ -1,16 +1,23 @@
 """Finds the change of strategy that lets a blocked rollout finish, by forecasting each."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby, pairwise
 
 from rollsure.changes import content
 from rollsure.changes.object_plan import Action, ObjectPlan
+from rollsure.changes.record import Summary
 from rollsure.core import durations, kinds
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref
-from rollsure.diagnosis.symptom import Symptom
-from rollsure.operations.plan.result import Cure
-from rollsure.operations.plan.simulate import Simulate
+from rollsure.diagnosis import verdicts
+from rollsure.diagnosis.symptom import Certainty, Symptom
+from rollsure.operations import timeouts
+from rollsure.operations.plan.result import Course, Cure, Timeout
+from rollsure.operations.plan.simulate import Simulate, SimulatedObject
+from rollsure.operations.policy import RolloutPolicy
+from rollsure.readiness import directives, rollouts
 
 _ONE_OUT_FIRST = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
 _RECREATE = {"type": "Recreate"}
@@ -21,9 +28,12 @@ _OTHERWISE = {
     Code.UNSCHEDULABLE: "Ask for less of what the evidence names, or add a node that fits.",
     Code.VOLUME_UNAVAILABLE: "Run one replica, or give each pod a volume of its own.",
 }
+_MARGIN = 3
+# A forecast knows nothing of slow pulls, which a short rollout would not have time for.
+_LEAST_FROM_A_FORECAST = 60
 
 
-def find(
+def strategies(
     plans: Sequence[ObjectPlan], blocked: Mapping[Ref, Symptom], simulate: Simulate
 ) -> dict[Ref, Cure]:
     """The gentlest that works for each. All that are returned were seen to work together."""
@@ -33,7 +43,9 @@ def find(
         trying = {r: found[turn] for r, found in options.items() if r not in cures and found[turn:]}
         while trying:
             chosen = {ref: cure.strategy for ref, cure in cures.items()} | trying
-            outcome = simulate([_with(planned, chosen.get(planned.ref)) for planned in plans])
+            outcome = simulate(
+                [_with_strategy(planned, chosen.get(planned.ref)) for planned in plans]
+            )
             if all(outcome[ref].is_ready for ref in trying):
                 for ref, strategy in trying.items():
                     course = outcome[ref].course
@@ -69,7 +81,7 @@ def _candidates(ref: Ref, symptom: Symptom) -> list[Object]:
     return [_RECREATE, _ONE_OUT_FIRST] if "Recreate" in symptom.fix else [_ONE_OUT_FIRST, _RECREATE]
 
 
-def _with(planned: ObjectPlan, strategy: Object | None) -> ObjectPlan:
+def _with_strategy(planned: ObjectPlan, strategy: Object | None) -> ObjectPlan:
     if strategy is None:
         return planned
     expected = content.with_value(
@@ -78,3 +90,55 @@ def _with(planned: ObjectPlan, strategy: Object | None) -> ObjectPlan:
     return replace(
         planned, expected=expected, action=Action.UPDATE if planned.live else Action.CREATE
     )
+
+
+def exceeded_timeout(
+    planned: ObjectPlan, simulated: SimulatedObject, policy: RolloutPolicy
+) -> Symptom | None:
+    found, seconds = directives.read(planned.body), simulated.course.seconds
+    if not seconds or found.skip_await:
+        return None
+    pause = _longest_pause(simulated.course)
+    stalls = f"it makes no progress for {durations.to_text(pause)}"
+    own = rollouts.progress_deadline(simulated.object)
+    if planned.ref.group_kind == kinds.DEPLOYMENT and planned.rolls and pause > own:
+        return _late(
+            f"{stalls}, and progressDeadlineSeconds is {own}",
+            f"Raise progressDeadlineSeconds well above {math.ceil(pause)}.",
+        )
+    deadline = timeouts.deadline(
+        found, policy, is_new=planned.live is None, written=simulated.began, began=0.0
+    )
+    if deadline and simulated.began + seconds > deadline.at:
+        return _late(
+            f"it takes {durations.to_text(seconds)}, which outlasts {deadline.clock}",
+            "Raise that timeout, or replace more pods at a time.",
+        )
+    if not deadline and pause > verdicts.WITHOUT_PROGRESS:
+        return _late(
+            f"{stalls}, and the gate allows {durations.to_text(verdicts.WITHOUT_PROGRESS)}",
+            "Give it a --timeout, which replaces that limit.",
+        )
+    return None
+
+
+def _longest_pause(course: Course) -> float:
+    """Terminating pods count nowhere, so their going is no progress."""
+    states = groupby(course.timeline, key=lambda m: (m.old, m.new, m.new_ready, m.available))
+    times = [next(same).at for _, same in states]
+    return max((later - earlier for earlier, later in pairwise(times)), default=0.0)
+
+
+def _late(summary: str, fix: str) -> Symptom:
+    return Symptom(Code.TIMEOUT, Certainty.AT_DEADLINE, summary, fix=fix)
+
+
+def timeout(past: Sequence[Summary], forecast: float) -> Timeout:
+    healthy = [one for one in past if (one.verdict, one.action) == ("ready", "deploy")]
+    took = (healthy[-1].seconds or 0.0) if healthy else 0.0
+    if took and took >= forecast:
+        last = f"deploy {healthy[-1].number}, {durations.to_text(took)}"
+        return Timeout(math.ceil(_MARGIN * took), f"three times the last healthy rollout ({last})")
+    why = "the last healthy deploy was shorter" if took else "no healthy rollout is on record"
+    seconds = max(_LEAST_FROM_A_FORECAST, math.ceil(_MARGIN * forecast))
+    return Timeout(seconds, f"three times the forecast, and at least a minute; {why}")

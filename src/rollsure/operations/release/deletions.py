@@ -6,7 +6,7 @@ from functools import partial
 from typing import Self
 
 from rollsure.changes import claims, destruction, kept, users
-from rollsure.changes.destruction import Deletable, Delete, Evidence, Ground, Purpose, Refusal
+from rollsure.changes.destruction import Deletable, Delete, Evidence, Purpose, Refusal, RefusalKind
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, objects, workloads
 from rollsure.core.errors import ForbiddenError, RollsureError
@@ -150,7 +150,7 @@ async def store_reasons(
     due = [
         (obj, refusal)
         for obj in candidates
-        if (refusal := refusals.get(Ref.of(obj))) and refusal.ground is not Ground.NOT_OURS
+        if (refusal := refusals.get(Ref.of(obj))) and refusal.kind is not RefusalKind.NOT_OURS
         if refusal.next_owner or not kept.reason(obj)
     ]
     with_claims = {objects.namespace(obj) for obj, refusal in due if refusal.claims_of}

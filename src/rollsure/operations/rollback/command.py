@@ -15,7 +15,7 @@ from rollsure.changes import (
     ownership,
     record,
 )
-from rollsure.changes.hand_edits import HandEdits
+from rollsure.changes.drift import HandEdits
 from rollsure.changes.kept import Kept
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.ownership import Release
@@ -113,7 +113,7 @@ async def _to_apply(
     shared = list(
         ownership.may_share([item.object for item in resolved.manifests], live, session.release)
     )
-    due, spared = [], []
+    due, staying = [], []
     for manifest in resolved.manifests:
         ref = Ref.of(manifest.object)
         reason = kept.reason(live.get(ref) or manifest.object, deleting=False)
@@ -121,14 +121,14 @@ async def _to_apply(
             reason = f"it belongs to {ownership.owner_of(live[ref])}"
         if not reason:
             size = edits.scaled_to_zero.get(ref)
-            wanted = history.as_returned_to(manifest.object, live.get(ref), replicas=size)
+            wanted = history.for_rollback(manifest.object, live.get(ref), replicas=size)
             due.append(replace(manifest, object=wanted))
             _note_size(context, manifest.object, wanted, live.get(ref))
         elif ref in live:
-            spared.append(Kept(ref, reason))
+            staying.append(Kept(ref, reason))
         elif ref.group_kind != kinds.JOB:
             context.warn(f"{ref} is gone, and is not made again: {reason}")
-    return replace(resolved, manifests=due), spared, shared
+    return replace(resolved, manifests=due), staying, shared
 
 
 def _note_size(context: Context, recorded: Object, wanted: Object, live: Object | None) -> None:
@@ -177,8 +177,8 @@ async def _plan(session: Session, target: Summary, options: DeployOptions) -> De
         earlier = [body for _, body in records.readable(good)]
         recorded = [*recorded, *history.as_manifests(outside, earlier)]
     edits = await hand_edits.to_undo(session, target)
-    as_live = [history.with_values_of_its_time(obj, since) for obj in recorded]
-    resolved, spared, shared = await _to_apply(session, as_live, f"deploy {target.number}", edits)
+    as_live = [history.with_rotated_values(obj, since) for obj in recorded]
+    resolved, staying, shared = await _to_apply(session, as_live, f"deploy {target.number}", edits)
     added = {change.ref for body in later for change in body.changes if not change.before}
     for obj in (obj for body in later for obj in body.manifests if barriers.is_marked(obj)):
         if obj not in recorded:
@@ -198,7 +198,7 @@ async def _plan(session: Session, target: Summary, options: DeployOptions) -> De
         digest=target.digest,
         shared=tuple(map(record.object_key, shared)),
     )
-    return replace(plan, summary=summary, manifests=recorded, kept=[*spared, *plan.kept])
+    return replace(plan, summary=summary, manifests=recorded, kept=[*staying, *plan.kept])
 
 
 def _restores(planned: ObjectPlan) -> bool:

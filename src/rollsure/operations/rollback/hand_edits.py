@@ -1,7 +1,7 @@
 """Finds the objects of a release that were edited by hand since its last good deploy."""
 
-from rollsure.changes import content, hand_edits, history, kept, object_plan, ownership
-from rollsure.changes.hand_edits import HandEdits
+from rollsure.changes import content, drift, history, kept, object_plan, ownership
+from rollsure.changes.drift import HandEdits
 from rollsure.changes.record import Summary
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, objects, workloads
@@ -23,7 +23,7 @@ async def to_undo(session: Session, target: Summary) -> HandEdits:
     live = await reading.read(session.context, refs)
     idle = (ref.namespace for ref, obj in live.items() if not workloads.replicas(obj))
     autoscalers, _ = await reading.autoscalers(session.context, idle)
-    stopped = hand_edits.scaled_to_zero(body, live, autoscalers)
+    stopped = drift.scaled_to_zero(body, live, autoscalers)
     return HandEdits(_ended(history.last_good(session.records.past) or target), stopped)
 
 
@@ -33,7 +33,7 @@ async def find(session: Session) -> list[Ref]:
     if past[-1].verdict != "ready":
         return []
     latest = session.records.body(past[-1])
-    if not (manifests := [Manifest(obj) for obj in hand_edits.editable(latest)]):
+    if not (manifests := [Manifest(obj) for obj in drift.editable(latest)]):
         return []
     resolved = await resolve.resolve(context, manifests, skip_unserved=True)
     live = await reading.read(context, resolved.served_refs)
@@ -47,7 +47,7 @@ async def find(session: Session) -> list[Ref]:
         if not session.release.holds(live[ref]) or kept.reason(live[ref], deleting=False):
             return False
         restored = await _if_applied(session, manifest.object, live[ref])
-        return not restored or hand_edits.is_edited(live[ref], restored, _ended(past[-1]), good)
+        return not restored or drift.is_edited(live[ref], restored, _ended(past[-1]), good)
 
     answers = await each(resolved.manifests, is_edited)
     return [Ref.of(m.object) for m, yes in zip(resolved.manifests, answers, strict=True) if yes]
@@ -56,7 +56,7 @@ async def find(session: Session) -> list[Ref]:
 async def _if_applied(session: Session, manifest: Object, live: Object) -> Object | None:
     """The server's dry run of the manifest; None where it cannot stand beside what is live."""
     body = ownership.marked_for(
-        history.as_returned_to(manifest, live), live, session.release, adopt=False
+        history.for_rollback(manifest, live), live, session.release, adopt=False
     )
     body = object_plan.carry_over(body, live, ())
     if objects.group_kind(live) in kinds.SERVING:

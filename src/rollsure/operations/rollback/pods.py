@@ -40,14 +40,14 @@ async def find_config_readers(
     tracker: Tracker, plan: RollbackPlan, workloads: Iterable[Object]
 ) -> ConfigReaders:
     configuration = [*plan.configuration, *plan.created_configuration]
-    edited = restarts.edits((change.before, change.after) for change in configuration)
+    edited = restarts.changed_keys((change.before, change.after) for change in configuration)
     leaving = {change.ref for change in plan.created}
     earlier = {change.ref: change.before for change in plan.rest if change.before}
     readers = [
         obj
         for ref, obj in ({Ref.of(obj): obj for obj in workloads} | earlier).items()
         if ref.group_kind in kinds.SERVING and ref not in leaving
-        if edited and restarts.reader(obj, edited)
+        if edited and restarts.reader_of(obj, edited)
     ]
     if not readers:
         return ConfigReaders()
@@ -65,7 +65,7 @@ async def find_config_readers(
             change
             for change in plan.created_configuration
             if change.ref in edited
-            if any(restarts.reader(obj, {change.ref: edited[change.ref]}) for obj in readers)
+            if any(restarts.reader_of(obj, {change.ref: edited[change.ref]}) for obj in readers)
         ],
     )
 
@@ -170,10 +170,10 @@ async def scale_down_failed(
     """Scales the failed revision's ReplicaSet to zero, if its controller is not going to."""
     snapshot = tracker.snapshot
     live = snapshot.get(change.ref)
-    stranded = stuck_pods.stranded_revision(live, change.after, snapshot) if live else None
-    if stranded is None:
+    replica_set = stuck_pods.failed_replica_set(live, change.after, snapshot) if live else None
+    if replica_set is None:
         return
-    ref = Ref.of(stranded)
+    ref = Ref.of(replica_set)
     try:
         await guard(lambda: context.cluster.patch(ref, {"spec": {"replicas": 0}}))
     except (ApiError, ForbiddenError) as error:
@@ -182,7 +182,7 @@ async def scale_down_failed(
     context.note(f"{ref}, of the failed revision, is scaled to 0")
 
     async def are_terminating() -> bool:
-        return all(map(objects.is_terminating, snapshot.children(stranded, kinds.POD)))
+        return all(map(objects.is_terminating, snapshot.children(replica_set, kinds.POD)))
 
     await tracker.wait_until(are_terminating, context.cluster.now() + _SCALE_DOWN_TIMEOUT)
 

@@ -62,8 +62,8 @@ async def send(
 
 def worded(opening: str, error: ApiError | ForbiddenError) -> RollsureError:
     """Returns a refused write as kubectl reports it."""
-    said = next(iter(error.evidence), error.summary)
-    result = RollsureError(f"{opening}: {said}", fix=error.fix)
+    message = next(iter(error.evidence), error.summary)
+    result = RollsureError(f"{opening}: {message}", fix=error.fix)
     result.code = error.code
     return result
 

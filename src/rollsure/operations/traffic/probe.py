@@ -4,20 +4,21 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
-from rollsure.core import kinds, objects
+from rollsure.changes import canary
+from rollsure.cluster.snapshot import Snapshot
+from rollsure.core import kinds, objects, pods
 from rollsure.core.causes import Cause, Code
 from rollsure.core.errors import RollsureError
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.diagnosis import traffic
-from rollsure.diagnosis.traffic import ProbeReport, Sample
+from rollsure.diagnosis.traffic import Phase, ProbeReport, Sample, Span
 from rollsure.operations import concurrency, events
 from rollsure.operations.context import Context
 from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.options import Probe
 from rollsure.operations.results import FailedError
 from rollsure.operations.traffic import sending
-from rollsure.operations.traffic.pod_phases import Spans
-from rollsure.readiness import rollouts
+from rollsure.readiness import revisions, rollouts
 
 _BASELINE, _TROUBLED_BASELINE, _AT_THE_END = 1.0, 3.0, 2.0
 _FEWEST = 5
@@ -25,6 +26,50 @@ _LOOK_EVERY = 0.1
 # This is long enough for a burst to show its shape, and short enough to limit the damage.
 _BEFORE_FAILING = 1.5
 _ROUTING_TAKES = 15.0
+
+
+class PodPhases:
+    def __init__(self, snapshot: Snapshot, workloads: Iterable[Ref]) -> None:
+        self._snapshot = snapshot
+        self.workloads = list(workloads)
+        self._closed: list[Span] = []
+        self._open: dict[tuple[Phase, str], Span] = {}
+        self._ready_at_first: set[str] | None = None
+        self._has_served: set[Ref] = set()
+
+    @property
+    def all(self) -> list[Span]:
+        return [*self._closed, *self._open.values()]
+
+    @property
+    def stopping(self) -> list[Object]:
+        return [span.subject for span in self._open.values() if span.phase == "stopping"]
+
+    def update(self, at: float) -> None:
+        now: dict[tuple[Phase, str], Object] = {}
+        for ref in self.workloads:
+            workload = self._snapshot.last_seen(ref)
+            owned = revisions.pods(workload, self._snapshot) if workload else []
+            serving = [
+                pod for pod in owned if pods.is_ready(pod) and not objects.is_terminating(pod)
+            ]
+            now |= {("starting", objects.uid(pod)): pod for pod in serving}
+            now |= {("stopping", objects.uid(p)): p for p in owned if objects.is_terminating(p)}
+            if serving:
+                self._has_served.add(ref)
+            elif (
+                workload
+                and ref in self._has_served
+                and canary.LABEL not in objects.labels(workload)
+            ):
+                now["outage", str(ref)] = workload
+        if self._ready_at_first is None:
+            self._ready_at_first = {uid for phase, uid in now if phase == "starting"}
+        for key in self._open.keys() - now.keys():
+            self._closed.append(self._open.pop(key)._replace(end=at))
+        for (phase, uid), subject in now.items():
+            if phase != "starting" or uid not in self._ready_at_first:
+                self._open.setdefault((phase, uid), Span(phase, subject, at))
 
 
 class AlreadyFailingError(RollsureError):
@@ -47,7 +92,7 @@ class Prober:
         self._context, self._probe, self._is_read_only = context, probe, is_read_only
         workloads = [obj for obj in subjects if objects.group_kind(obj) in kinds.SERVING]
         self._is_served = not workloads or any(rollouts.counts(obj).available for obj in workloads)
-        self._phases = Spans(tracker.snapshot, map(Ref.of, workloads))
+        self._phases = PodPhases(tracker.snapshot, map(Ref.of, workloads))
         self._samples: list[Sample] = []
         self._baseline: list[Sample] = []
         self._failed = 0
@@ -118,7 +163,7 @@ class Prober:
         self._context.warn(summary)
 
     def _start(self) -> None:
-        self._phases.look(self._context.elapsed)
+        self._phases.update(self._context.elapsed)
         self._loops = [
             asyncio.create_task(self._send_for(float("inf"))),
             asyncio.create_task(self._supervise()),
@@ -155,7 +200,7 @@ class Prober:
         context, told_at, over_since = self._context, 0, None
         while True:
             await context.cluster.sleep(_LOOK_EVERY)
-            self._phases.look(context.elapsed)
+            self._phases.update(context.elapsed)
             if int(context.elapsed) > told_at:
                 told_at = int(context.elapsed)
                 context.emit(events.Probed(context.elapsed, len(self._samples), self._failed))
