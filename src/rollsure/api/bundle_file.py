@@ -13,7 +13,7 @@ from rollsure.operations.results import FailedError, ObjectReport
 
 
 def saver(name: str | os.PathLike[str], manifests: Iterable[Manifest]) -> OnFailure:
-    """Refuses now a file that could not be written then."""
+    """Returns the callback that saves the bundle. A path that cannot be written is refused now."""
     path = Path(name).absolute()
     if not os.access(path if os.path.lexists(path) else path.parent, os.W_OK) or path.is_dir():
         raise InputError(
@@ -30,7 +30,7 @@ def saver(name: str | os.PathLike[str], manifests: Iterable[Manifest]) -> OnFail
     ) -> None:
         from rollsure.operations.why import bundle
 
-        # The rollback comes next, whatever happens here.
+        # An error here must not prevent the rollback, which comes next.
         try:
             dump = await bundle.capture(context, tracker, failure, states)
             path.write_text(bundle.render(dump, as_json=path.suffix == ".json"), encoding="utf-8")

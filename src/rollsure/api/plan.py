@@ -1,4 +1,4 @@
-"""The diff and the forecast of a deploy, from a live cluster or from the old manifests."""
+"""Makes the diff and the forecast of a deploy, from a live cluster or from the old manifests."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,13 +28,13 @@ from rollsure.operations.plan.result import Plan
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.release.identify import identify
 
-# With no cluster to ask, whatever the manifests name and do not hold may well exist.
+# With no cluster to ask, objects of these kinds are assumed to exist if a manifest names them.
 _OUTSIDE = (*kinds.CONFIG, kinds.CLAIM, kinds.SERVICE_ACCOUNT)
 
 
 @dataclass(frozen=True, slots=True)
 class ForecastInput:
-    """All that a forecast starts from."""
+    """Everything that a forecast needs, so that it does not have to read the cluster again."""
 
     context: Context
     warnings: list[str]
@@ -53,7 +53,7 @@ def plan(
     options: DeployOptions | None = None,
     policy: RolloutPolicy | None = None,
 ) -> Plan:
-    """With no cluster, in event loops of its own. A live plan is `survey`, then `conclude`."""
+    """Plans with no cluster, in its own event loops. For a live plan, see `survey`."""
     connection, options = connection or Connection(), options or DeployOptions()
     given = Pretence(assume, nodes)
     cluster = EmbeddedCluster(
@@ -70,15 +70,16 @@ async def survey(
     options: DeployOptions,
     policy: RolloutPolicy | None = None,
 ) -> ForecastInput:
+    """Reads a live cluster and plans the deploy. `conclude` turns the result into a forecast."""
     context, warnings = _begin(cluster, policy)
     await context.start_clock()
     proposal = await propose(context, manifests, options, estimate.applied)
-    return ForecastInput(
-        context, warnings, proposal, await live_state.read(context, proposal), is_live=True
-    )
+    state = await live_state.read(context, proposal)
+    return ForecastInput(context, warnings, proposal, state, is_live=True)
 
 
 def conclude(found: ForecastInput, given: Pretence) -> Plan:
+    """Simulates the deploy and returns the plan. It runs event loops of its own."""
     context, proposal = found.context, found.proposal
     measured = _start_times(found, given)
     assumptions = [*given.assumptions, Assumption(NEVER_READY, "never-ready")]
@@ -132,7 +133,7 @@ async def _read_offline(
     options: DeployOptions,
     policy: RolloutPolicy | None,
 ) -> ForecastInput:
-    """Brings the old manifests up, healthy, and surveys that."""
+    """Starts the old manifests on an embedded cluster, and plans the new ones against that."""
     context, warnings = _begin(cluster, policy)
     cluster.assumed.update(_OUTSIDE)
     await make_way(cluster, [item.object for item in old])
@@ -156,7 +157,7 @@ async def _read_offline(
                 raise resolve.error_at(item, context.redactor.scrub(summary), fix) from None
         await cluster.settle()
     await make_way(cluster, [item.object for item in new])
-    # No record vouches for the old manifests' Secret values, but nobody else has written here.
+    # Conflicts are forced: no record holds the old Secret values, but nobody else wrote them.
     proposal = await propose(context, new, replace(options, force_conflicts=True), estimate.applied)
     named = {Ref.of(item.object) for item in proposal.manifests}
     gone = due.keys() - named - set(map(Ref.of, proposal.plan.to_prune))
@@ -167,10 +168,11 @@ async def _read_offline(
 
 
 def _start_times(found: ForecastInput, given: Pretence) -> dict[Ref, float]:
-    """What the caller says of an image beats what was measured."""
+    """Returns the measured start times, except where the caller has an assumption for an image."""
     measured = live_state.start_times(found.state.objects) if found.is_live else {}
     for planned in found.proposal.objects:
-        if any(one.matches(image) for one in given.assumptions for image in images([planned.body])):
+        its_images = images([planned.body])
+        if any(one.matches(image) for image in its_images for one in given.assumptions):
             measured.pop(planned.ref, None)
     return measured
 

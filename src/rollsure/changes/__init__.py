@@ -1,1 +1,4 @@
-"""What to write, delete and restore. Pure: every destructive decision is made here."""
+"""The rules for what to write, delete and restore.
+
+Nothing here contacts a cluster. Every decision to destroy something is made in this package.
+"""

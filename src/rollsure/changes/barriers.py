@@ -1,6 +1,6 @@
-"""Barriers: Jobs after which no automatic rollback may bring the earlier version back.
+"""A barrier is a Job after which no automatic rollback may bring the earlier version back.
 
-The record holds each one until a deploy passes, since the Job itself may be gone by then.
+The record lists each barrier until a deploy passes, since the Job itself may be gone by then.
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,7 @@ def is_marked(obj: Object) -> bool:
 
 
 def new(job: Ref, changes: Iterable[Change], now: float) -> Barrier:
-    """`changes` are all that the deploy is to write."""
+    """Returns the record's entry for the Job. `changes` are all that the deploy will write."""
     replaced = {
         _template(change.before)
         for change in changes
@@ -31,34 +31,38 @@ def new(job: Ref, changes: Iterable[Change], now: float) -> Barrier:
 
 
 def of_body(body: Body) -> list[Barrier]:
-    """For a record that does not list its barriers: each one that its deploy was to create."""
+    """Returns the barriers that a deploy planned to create, if its record does not list them."""
     marked = {Ref.of(obj) for obj in body.manifests if is_marked(obj)}
     return [new(c.ref, body.changes, c.at) for c in body.changes if c.ref in marked]
 
 
 def as_seen(barrier: Barrier, job: Object, *, has_started: bool) -> Barrier:
-    """Corrects the entry by the live Job. If that is an older one, its own was never created."""
+    """Corrects the entry with what the live Job shows.
+
+    If the live Job is older than the entry, the entry's own Job was never created.
+    """
     is_its_own = objects.created(job) >= int(barrier.at) - 1
     return replace(barrier, may_have_run=is_its_own and has_started)
 
 
 def has_started(job: Object, snapshot: Snapshot, now: float, *, has_failed: bool) -> bool:
-    """A kept Job goes on by itself, so one that is about to start counts as started."""
+    """A Job that is about to start counts as started, since a rollback would not stop it."""
     is_stuck = has_failed or jobs.is_stuck(job, snapshot, now)
     return (jobs.is_unfinished(job) and not is_stuck) or has_run(job, revisions.pods(job, snapshot))
 
 
 def has_run(job: Object, its_pods: Sequence[Object]) -> bool:
-    """If its pods are unknown, a Job with any count in its status is taken to have run."""
+    """If the Job's pods are unknown, any count in its status is taken to mean that it ran."""
     has_counts = any(dig(job, "status", key) for key in ("active", "succeeded", "failed"))
     has_ended = bool(dig(job, "status", "succeeded"))
     return has_ended or (any(map(pods.has_run, its_pods)) if its_pods else has_counts)
 
 
 def ruling_out(known: Iterable[Barrier], undone: Sequence[Change], since: float) -> Barrier | None:
-    """The barrier that forbids taking those changes back. `since` is when this run began.
+    """Returns the barrier that forbids undoing those changes, if there is one.
 
-    One from an earlier run does so only if something would return to its state from before it.
+    `since` is when this run began. A barrier from an earlier run forbids it only if something would
+    return to its state from before that barrier.
     """
     restored = {
         _template(c.before) for c in undone if c.before and c.ref.group_kind in kinds.ROLLING

@@ -1,4 +1,4 @@
-"""A few pods of the new template, in a Deployment of their own behind the same Service."""
+"""A canary runs a few pods of the new template, in its own Deployment behind the same Service."""
 
 import hashlib
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ LABEL = "rollsure/canary-of"
 class Canary:
     pods: int = 1
     seconds: float = 30.0
-    """How long they must stay ready."""
+    """How long the pods must stay ready."""
 
     def __post_init__(self) -> None:
         if self.pods < 1 or self.seconds <= 0:
@@ -31,13 +31,17 @@ def replaces_pods(planned: ObjectPlan) -> bool:
 
 
 def may_replace_pods(planned: ObjectPlan) -> bool:
-    """Taking over another manager's fields may drop some from the template, unseen until then."""
+    """Like `replaces_pods`, but also True for a workload whose fields are taken over.
+
+    Taking over another manager's fields may remove some from the pod template, and the dry run does
+    not show that.
+    """
     is_unsure = planned.takes_fields and planned.ref.group_kind in kinds.ROLLING
     return replaces_pods(planned) or (is_unsure and workloads.replicas(planned.live or {}) > 0)
 
 
 def rerouted(ordered: Sequence[ObjectPlan]) -> set[Ref]:
-    """The Services that wait for the canary, since changing them would cut off the stable pods."""
+    """Returns the Services to write after the canary, as their change cuts off the stable pods."""
     first = next((index for index, planned in enumerate(ordered) if may_replace_pods(planned)), 0)
     return {
         planned.ref
@@ -52,7 +56,7 @@ def rerouted(ordered: Sequence[ObjectPlan]) -> set[Ref]:
 
 
 def obstacle(planned: ObjectPlan) -> str:
-    """Why this workload can have no canary; empty if it can."""
+    """Returns why this workload cannot have a canary, or "" if it can."""
     if planned.ref.group_kind != kinds.DEPLOYMENT:
         return "only a Deployment can have one"
     if dig(planned.result, "spec", "strategy", "type") == "Recreate":
@@ -61,18 +65,21 @@ def obstacle(planned: ObjectPlan) -> str:
 
 
 def mark(release: Release) -> str:
-    """A label value for the release, whose name alone may be another namespace's too."""
+    """Returns the release's label value. It is a hash, since names repeat across namespaces."""
     return hashlib.sha256(f"{release.namespace}/{release.name}".encode()).hexdigest()[:12]
 
 
 def deployment(planned: ObjectPlan, release: Release, canary: Canary) -> Object:
-    """The stable pods lack its label, so its selector can never take one of them."""
+    """Returns the canary's Deployment.
+
+    Its selector has a label that the stable pods lack, so it can never select one of them.
+    """
     assert planned.live is not None
     suffix = hashlib.sha256(objects.uid(planned.live).encode()).hexdigest()[:5]
     name = f"{planned.ref.name[:36].rstrip('-.')}-canary-{suffix}"
     template = workloads.template(planned.body)
     selector = dig(planned.body, "spec", "selector", default={})
-    # It goes with the stable Deployment, if that is deleted while a killed run's canary remains.
+    # The owner reference deletes a killed run's canary when the stable Deployment is deleted.
     owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": planned.ref.name}
     return {
         "apiVersion": "apps/v1",

@@ -8,7 +8,7 @@ from rollsure.core import kinds, objects, references, workloads
 from rollsure.core.objects import Object, Ref, dig
 
 SIZE_FIELDS = (("spec", "replicas"), ("spec", "ordinals"))
-"""The fields that decide which pods a StatefulSet has."""
+"""These fields decide which pods a StatefulSet has."""
 
 
 def has_claims(workload: Object) -> bool:
@@ -16,7 +16,7 @@ def has_claims(workload: Object) -> bool:
 
 
 def of(workload: Object, existing: Iterable[Ref]) -> list[Ref]:
-    """Those of the existing claims that the workload mounts or has made."""
+    """Returns the existing claims that the workload mounts or has created."""
     made = (
         rf"{re.escape(f'{objects.name(template)}-{objects.name(workload)}')}-\d+"
         for template in dig(workload, "spec", "volumeClaimTemplates", default=())
@@ -32,19 +32,19 @@ def _mounted(workload: Object) -> list[str]:
 
 
 def are_deleted(obj: Object, when: str) -> bool:
-    """`when` is a field of the retention policy: whenDeleted or whenScaled."""
+    """Returns True if the retention policy is Delete. `when` is whenDeleted or whenScaled."""
     policy = dig(obj, "spec", "persistentVolumeClaimRetentionPolicy", when)
     return policy == "Delete" and bool(dig(obj, "spec", "volumeClaimTemplates"))
 
 
 def retaining(stateful_set: Object) -> Object:
-    """The StatefulSet with a policy by which a scale-down keeps the claims."""
+    """Returns the StatefulSet with a policy that keeps its claims on a scale-down."""
     path = ("spec", "persistentVolumeClaimRetentionPolicy", "whenScaled")
     return content.with_value(stateful_set, path, "Retain")
 
 
 def surplus_pods(stateful_set: Object, pods: Iterable[Object]) -> list[Object]:
-    """Those of its pods that a scale-down has yet to remove."""
+    """Returns the pods that a scale-down has not removed yet."""
     names = {f"{objects.name(stateful_set)}-{ordinal}" for ordinal in ordinals(stateful_set)}
     return [pod for pod in pods if objects.name(pod) not in names]
 
@@ -55,7 +55,7 @@ def ordinals(stateful_set: Object) -> range:
 
 
 def scaled_away(current: Object, wanted: Object) -> int:
-    """How many pods would be removed together with their claims."""
+    """Returns how many pods the change would remove together with their claims."""
     if objects.group_kind(current) != kinds.STATEFUL_SET or dig(wanted, "spec", "replicas") is None:
         return 0
     if not any(are_deleted(obj, "whenScaled") for obj in (current, wanted)):

@@ -1,4 +1,4 @@
-"""The part of an object that its author decides, apart from what the cluster keeps on it."""
+"""An object's content is the part that its author decides, without what the cluster adds."""
 
 import base64
 
@@ -12,7 +12,7 @@ _BOOKKEEPING = (REVISION, "deprecated.daemonset.template.generation")
 
 
 def of(obj: Object) -> Object:
-    """Two states of an object that differ here differ in what was asked for."""
+    """Returns the content. Two states of an object differ in it only if someone asked for that."""
     metadata = {key: obj["metadata"].get(key) for key in _AUTHORED_METADATA}
     metadata["annotations"] = {
         key: value for key, value in objects.annotations(obj).items() if key not in _BOOKKEEPING
@@ -23,7 +23,7 @@ def of(obj: Object) -> Object:
 
 
 def to_apply(obj: Object, namespace: str) -> Object:
-    """A manifest as server-side apply needs it. `kubectl get` output becomes a plain manifest."""
+    """Returns the manifest to apply. The output of `kubectl get` becomes a plain manifest."""
     metadata = {key: value for key, value in obj["metadata"].items() if key not in _SET_BY_SERVER}
     metadata.pop("namespace", None)
     if namespace:
@@ -50,7 +50,11 @@ _SET_BY_SERVER = frozenset(
 
 
 def _with_data_only(secret: Object) -> Object:
-    """Ownership does not follow `stringData` into `data`, so a removed key would linger."""
+    """Moves `stringData` into `data`.
+
+    The server does not carry field ownership from one to the other, so a key that is removed from
+    `stringData` would stay in the Secret.
+    """
     strings = secret.get("stringData") or {}
     encoded = {
         key: base64.b64encode((value or "").encode(errors="replace")).decode()
@@ -61,7 +65,7 @@ def _with_data_only(secret: Object) -> Object:
 
 
 def is_part_of(manifest: object, live: object) -> bool:
-    """Whether the live object has every value that the manifest gives."""
+    """Returns True if the live object has every value that the manifest gives."""
     if isinstance(manifest, dict) and isinstance(live, dict):
         return all(not value or is_part_of(value, live.get(key)) for key, value in manifest.items())
     if isinstance(manifest, list) and isinstance(live, list):
@@ -70,12 +74,12 @@ def is_part_of(manifest: object, live: object) -> bool:
 
 
 def data(obj: Object | None) -> dict[str, str]:
-    """A ConfigMap's or Secret's values by key."""
+    """Returns the values of a ConfigMap or Secret, by key."""
     return {**objects.dig(obj, "data", default={}), **objects.dig(obj, "binaryData", default={})}
 
 
 def with_value(obj: Object, path: tuple[str, ...], value: object) -> Object:
-    """A copy with that field set, or left out if the value is None. The rest is shared."""
+    """Returns a copy with that field set, or removed if the value is None. The copy is shallow."""
     key, *rest = path
     inner = with_value(obj.get(key) or {}, tuple(rest), value) if rest else value
     others = {name: item for name, item in obj.items() if name != key}

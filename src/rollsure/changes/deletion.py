@@ -1,4 +1,7 @@
-"""Whose objects `delete` may be given, and the order in which objects are deleted."""
+"""Chooses the objects that `delete` and pruning look at, and the order in which they go.
+
+`destruction.py` then decides whether each of them may be deleted.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -12,7 +15,11 @@ from rollsure.core.objects import Object, Ref
 
 
 def claim(live: Object, release: Release) -> Claim | None:
-    """A deploy may share another release's Namespace; a delete may not take it away."""
+    """Returns the object's other owner.
+
+    A deploy may share another release's Namespace, but a delete must not remove it. So here any
+    other release counts as an owner.
+    """
     owner = objects.labels(live).get(ownership.LABEL)
     is_shared = owner is not None and not release.holds(live)
     return ownership.claim(live, release) or (Claim(f"the release {owner}") if is_shared else None)
@@ -24,7 +31,7 @@ def shared(
     release: Release,
     on_record: Collection[str],
 ) -> set[Ref]:
-    """The objects of other releases that this one only uses. A delete leaves them and goes on."""
+    """Returns the objects of other releases that this one only uses. A delete skips them."""
     others = ownership.may_share(wanted, live, release)
     return {
         ref
@@ -35,7 +42,7 @@ def shared(
 
 
 def needing_consent(decision: Decision) -> list[Kept]:
-    """What is deleted only if someone agrees to lose its data."""
+    """Returns the objects that are deleted only if someone agrees to lose their data."""
     return [
         Kept(ref, refusal.reason)
         for ref, refusal in decision.refusals.items()
@@ -44,7 +51,7 @@ def needing_consent(decision: Decision) -> list[Kept]:
 
 
 def leaving_claims(to_delete: Iterable[Object]) -> list[Ref]:
-    """The StatefulSets whose claims no manifest names, and so no delete removes."""
+    """Returns the StatefulSets that leave claims behind, since no manifest names those."""
     return [
         Ref.of(obj)
         for obj in to_delete
@@ -55,7 +62,7 @@ def leaving_claims(to_delete: Iterable[Object]) -> list[Ref]:
 
 
 def waves(wanted: Sequence[Object], to_delete: Sequence[Object]) -> list[list[Object]]:
-    """A deploy's order reversed."""
+    """Groups the objects for deletion, in the reverse of a deploy's order."""
     by_ref = {Ref.of(obj): obj for obj in to_delete}
     return [
         part
@@ -65,7 +72,7 @@ def waves(wanted: Sequence[Object], to_delete: Sequence[Object]) -> list[list[Ob
 
 
 def by_stage(to_delete: Iterable[Object]) -> list[list[Object]]:
-    """Last stage first. Custom resources go while their operator is still there."""
+    """Groups objects by stage, last first. Custom resources go while their operator still runs."""
     found = defaultdict(list)
     for obj in to_delete:
         kind = objects.group_kind(obj)
@@ -74,7 +81,10 @@ def by_stage(to_delete: Iterable[Object]) -> list[list[Object]]:
 
 
 def dropped(found: Iterable[Object], named: Collection[Ref], release: Release) -> list[Object]:
-    """Controllers copy labels onto what they make, so the label alone proves nothing."""
+    """Returns the release's objects that the manifests no longer name.
+
+    The release's label alone is no proof, since controllers copy labels to what they create.
+    """
     return [
         obj
         for obj in found

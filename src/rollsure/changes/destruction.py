@@ -1,8 +1,9 @@
-"""The one place that allows or refuses anything destructive. It allows only with proof.
+"""Allows or refuses every destructive change. It allows one only with proof that it is safe.
 
-An object may be deleted only if it is the release's, nothing that stays names it, and a record
-holds all its data. A write may not replace a Secret value that someone else wrote, or scale away
-claims, unless the manifests newly ask for that. docs/safety.md states these rules for users.
+An object may be deleted only if it belongs to the release, nothing that stays names it, and a
+record holds all its data. A write may not replace a Secret value that someone else wrote, or delete
+claims by scaling down, unless the manifests newly ask for that. docs/safety.md states these rules
+for users.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -25,20 +26,20 @@ class Purpose(Enum):
     UNDO = auto()
     """A rollback removes what the failed deploy created."""
     DELETE = auto()
-    """The `delete` command, which insists on everything except data and what others use."""
+    """The `delete` command keeps only what holds data and what other objects use."""
     DELETE_DATA = auto()
-    """`delete --delete-data`, which insists on those too."""
+    """`delete --delete-data` deletes those objects too."""
 
 
 class Delete(NamedTuple):
     live: Object
     purpose: Purpose
     ignores_users: bool = False
-    """Someone has asked for this very object to go, whatever names it."""
+    """The user asked to delete this very object, even if others name it."""
 
 
 class Replace(NamedTuple):
-    """Deletes or evicts something that is made again from its owner, such as a pod."""
+    """A request to delete or evict an object that its owner creates again, such as a pod."""
 
     live: Object
     owner: Ref
@@ -52,11 +53,11 @@ class Update(NamedTuple):
 
 
 class RefusalKind(Enum):
-    """Why something is refused."""
+    """The reason for a refusal, in a form that code can test."""
 
     NOT_OURS = auto()
     KEPT = auto()
-    """Its kind or its annotation says so."""
+    """The object is kept because of its kind or an annotation."""
     IN_USE = auto()
     UNRECORDED = auto()
     CLAIMS = auto()
@@ -71,30 +72,32 @@ class Refusal:
     claims_of: Object | None = None
     """For a Secret: the workload whose claims may need it."""
     next_owner: Release | None = None
-    """For a shared object: the release that it belongs to from now on."""
+    """For a shared object: the release that owns it from now on."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Evidence:
+    """The facts on which `review` decides."""
+
     release: Release | None = None
     members: Collection[Ref] = ()
-    """Objects that are this run's to change, whether or not they carry the release's label."""
+    """The objects that this run may change, with or without the release's label."""
     staying: Sequence[Object] = ()
-    """Other objects that may name one of those under review."""
+    """The other objects. They may name one of those under review."""
     leaving: Sequence[Object] = ()
-    """Workloads that have gone, or lose their template, while their claims stay."""
+    """The workloads that are deleted, or lose their pod template, while their claims stay."""
     unsearched: Mapping[Ref, str] = field(default_factory=dict)
-    """Why the users of an object could not all be read."""
+    """For each object whose users could not all be read, the reason."""
     shared_with: Mapping[Ref, Release] = field(default_factory=dict)
-    """Another release whose manifests hold the object too."""
+    """For each object, another release whose manifests hold it too."""
     owned_data: Mapping[Ref, Ref] = field(default_factory=dict)
-    """A claim or Secret that the garbage collector would delete together with the object."""
+    """For each object, a claim or Secret that the garbage collector would delete with it."""
     claims: Collection[Ref] | None = None
-    """The claims that exist; None where they are not known."""
+    """The claims that exist, or None if they are not known."""
     recorded: Mapping[Ref, Sequence[Object]] = field(default_factory=dict)
     """The manifests on record for each object."""
     last_applied: Mapping[Ref, Object] = field(default_factory=dict)
-    """The latest of those that took effect."""
+    """For each object, the latest recorded manifest that took effect."""
     has_record: bool = True
     """Whether this run's own record is stored. It holds the values that the run replaces."""
 
@@ -110,7 +113,7 @@ class Decision:
 
 
 def review(requests: Sequence[Delete | Replace | Update], evidence: Evidence) -> Decision:
-    """Deletions are reviewed together, since an object that is kept keeps what it names."""
+    """Decides on all the requests together, since a kept object also keeps what it names."""
     refusals = {
         Ref.of(request.live): refusal
         for request in requests
@@ -130,14 +133,14 @@ def review(requests: Sequence[Delete | Replace | Update], evidence: Evidence) ->
 
 
 def replaceable(found: Iterable[Object], owner: Ref, members: Collection[Ref]) -> list[Deletable]:
-    """Those that `review` allows to be deleted or evicted, so that their owner makes them again."""
+    """Returns the objects that may be deleted or evicted for their owner to create again."""
     return review([Replace(obj, owner) for obj in found], Evidence(members=members)).deletable
 
 
 def foreign_keys(live: Object, copies: Sequence[Object]) -> list[str]:
-    """The keys of a ConfigMap or Secret whose values no manifest gave.
+    """Returns the keys of a ConfigMap or Secret whose values came from no manifest.
 
-    With no manifest to compare, the owners of the fields tell.
+    `copies` are the manifests to compare with. If there are none, the field managers decide.
     """
     given = {item for copy in copies for item in content.data(copy).items()}
     return sorted(
@@ -178,13 +181,13 @@ def _of_deletion(request: Delete, evidence: Evidence) -> Refusal | None:
         return None
     if ref in evidence.owned_data:
         return _with_owned_data(ref, evidence)
-    # Without a manifest on record there is no proof, whoever owns the fields.
+    # With no manifest on record, no value counts as recorded, whoever manages its field.
     copies = evidence.recorded.get(ref) or [{}]
     if ref.group_kind in kinds.CONFIG and (refusal := _of_data(live, copies, evidence)):
         return refusal
     if ref in evidence.shared_with:
         return _shared(ref, evidence)
-    # What could not be listed did without this object until the failed deploy made it.
+    # A rollback may go on, since any unlisted user did without the object before this deploy.
     if ref in evidence.unsearched and request.purpose is not Purpose.UNDO:
         return Refusal(RefusalKind.IN_USE, f"it may be in use, and {evidence.unsearched[ref]}")
     return None
@@ -194,7 +197,7 @@ def _of_delete_command(request: Delete, evidence: Evidence) -> Refusal | None:
     live, ref = request.live, Ref.of(request.live)
     if kept.is_marked_keep(live):
         return Refusal(RefusalKind.KEPT, kept.MARKED_KEEP)
-    # Consent to lose data is for this release's own. These would take another release's along.
+    # Consent covers only this release's data. These kinds may hold another release's too.
     if ref in evidence.shared_with and ref.group_kind in (kinds.NAMESPACE, kinds.CRD):
         return _shared(ref, evidence)
     if request.purpose is Purpose.DELETE_DATA:
@@ -212,7 +215,7 @@ def _of_delete_command(request: Delete, evidence: Evidence) -> Refusal | None:
 
 
 def _of_data(live: Object, copies: Sequence[Object], evidence: Evidence) -> Refusal | None:
-    """A ConfigMap or Secret stays if no record holds its data, or it was kept for some claims."""
+    """Keeps a ConfigMap or Secret if no record holds its data, or if it was kept for claims."""
     if keys := foreign_keys(live, copies):
         return Refusal(
             RefusalKind.UNRECORDED, f"no record holds its data under {words.listing(keys)}"
@@ -231,13 +234,13 @@ def _with_owned_data(ref: Ref, evidence: Evidence) -> Refusal:
 
 
 def _goes_even_if_used(request: Delete) -> bool:
-    """Whether it goes even though something names it."""
+    """Returns True if the object is deleted even though something names it."""
     is_marked = kept.setting(request.live) == "true"
     return is_marked or request.ignores_users or request.purpose is Purpose.DELETE_DATA
 
 
 def _needed_by_claims(deletes: Mapping[Ref, Delete], evidence: Evidence) -> dict[Ref, Refusal]:
-    """A database's volume is of no use without its password."""
+    """Keeps the Secrets of workloads with claims: a database is useless without its password."""
     secrets = users.Index(
         ref
         for ref, request in deletes.items()
@@ -263,7 +266,7 @@ def _needed_by_what_stays(
     others = users.without_dependents(evidence.staying, to_delete)
     others = [obj for obj in others if Ref.of(obj) not in deletes]
     index, found = users.Index(to_delete), dict[Ref, Refusal]()
-    # A Job that this run keeps is there to be looked into, so it keeps what it ran with.
+    # This run keeps a Job so that someone can inspect it, so the objects that it used stay too.
     for user in (
         *(r.live for r in refused if users.is_active(r.live) or r.purpose is not Purpose.PRUNE),
         *users.owners_first(filter(users.is_active, others)),
@@ -282,7 +285,10 @@ def _needed_by_what_stays(
 def _bindings_of_kept_accounts(
     to_delete: Mapping[Ref, Delete], refused: Sequence[Delete]
 ) -> dict[Ref, Refusal]:
-    """A workload that cannot be reverted keeps its new account, and that keeps its rights."""
+    """Keeps the role bindings of a new ServiceAccount that a rollback has to keep.
+
+    A workload that cannot be reverted goes on using that account, and needs its rights.
+    """
     refs = (Ref.of(request.live) for request in refused)
     accounts = users.Index(ref for ref in refs if ref.group_kind == kinds.SERVICE_ACCOUNT)
     return {
@@ -300,7 +306,7 @@ def _use_prevents_deletion(
     if _goes_even_if_used(request):
         return is_user_refused and kept.setting(request.live) != "true"
     if request.purpose is Purpose.UNDO:
-        # A failed workload must go, and so must new settings that the release can do without.
+        # A failed workload is always deleted. So is new configuration that is only optional.
         is_dispensable = use.is_optional and Ref.of(use.user) in evidence.members
         return not is_dispensable and not workloads.template(request.live)
     return True
@@ -309,7 +315,7 @@ def _use_prevents_deletion(
 def _containing_what_stays(
     to_delete: Iterable[Delete], lasting: Sequence[Object], refused: Sequence[Delete]
 ) -> dict[Ref, Refusal]:
-    """The objects whose deletion would take along something that stays."""
+    """Keeps each Namespace or CRD whose deletion would also delete something that stays."""
     found = {}
     for request in to_delete:
         around = [r.live for r in refused] if request.purpose is Purpose.DELETE_DATA else lasting
@@ -323,7 +329,7 @@ def _of_secret_values(request: Update, evidence: Evidence) -> Refusal | None:
     live, ref = request.live, Ref.of(request.live)
     if ref.group_kind != kinds.SECRET or request.is_forced:
         return None
-    # A Secret that has outlived the release's records has nothing to show that a value is new.
+    # If the release's records are gone, nothing shows that the manifest's value is new.
     was_ours = _is_ours(live, evidence) or kept.KEPT_BECAUSE in objects.annotations(live)
     last = evidence.last_applied.get(ref, request.wanted if was_ours else None)
     new, old = content.data(request.wanted), content.data(last)
@@ -332,7 +338,7 @@ def _of_secret_values(request: Update, evidence: Evidence) -> Refusal | None:
         key
         for key in _others_keys(request, evidence)
         if key in replaced
-        # A new value in the manifests is meant, and the deploy's record takes the old one.
+        # A new value in the manifests is intended, and the deploy's record saves the old one.
         if request.is_rollback
         or not evidence.has_record
         or new.get(key) in (None, "", old.get(key))
@@ -344,7 +350,7 @@ def _of_secret_values(request: Update, evidence: Evidence) -> Refusal | None:
 
 
 def _others_keys(request: Update, evidence: Evidence) -> list[str]:
-    """The keys of a Secret whose live values are not this release's to replace as it likes."""
+    """Returns the keys of a Secret whose live values someone else chose."""
     live, new = request.live, content.data(request.wanted)
     copies = evidence.recorded.get(Ref.of(live), ())
     filled = [key for key, value in content.data(live).items() if value]
@@ -353,7 +359,7 @@ def _others_keys(request: Update, evidence: Evidence) -> list[str]:
         # A first manifest that has only placeholders must not empty what `kubectl apply` filled.
         found |= {key for key in filled if new.get(key) == "" or not any(new.values())}
     if Ref.of(live) in evidence.last_applied:
-        # Someone who sets a value back to an earlier manifest's has still chosen it.
+        # A hand edit counts even if it set the value of an earlier manifest.
         edited = (key for key in filled if fields.hand_editors(live, "data", key))
         found |= {key for key in edited if not fields.is_from_manifest(live, "data", key)}
     return sorted(found)
@@ -365,13 +371,13 @@ def _of_scale_down(request: Update, evidence: Evidence) -> Refusal | None:
         return None
     last = evidence.last_applied.get(Ref.of(live))
     if last is None and not fields.entries(live):
-        # No deploy of it has passed, and no field owner tells who set the count.
+        # No deploy of it has passed, and no field manager shows who set the count.
         last = max(evidence.recorded.get(Ref.of(live), ()), key=workloads.replicas, default=None)
     if last is None or dig(last, "spec", "replicas") is None:
         is_meant = fields.is_from_manifest(live, "spec", "replicas")
     else:
         now, then, asked = (set(claims.ordinals(obj)) for obj in (live, last, wanted))
-        # The manifests can give up only the pods that they had asked for.
+        # The manifests may remove only the pods that they asked for earlier.
         is_meant = now - asked <= then
     if is_meant and not request.is_rollback:
         return None

@@ -1,7 +1,10 @@
-"""Hand edits that cannot stand beside the manifest, such as a probe's other handler.
+"""Finds drift: the changes that people made by hand to a release's objects.
 
-They are other fields than the manifest's, so an apply sees no conflict: it keeps both, and the
-result is invalid. For the manifest to win, they must first become ours to drop.
+For a deploy, this finds the edits that clash with the manifest, such as another handler on a probe,
+and the fields that someone removed.
+
+For a rollback, it tells whether an object was edited since the last good deploy. A restart, a
+pause, a rotated Secret value and a replica count other than zero do not count as edits.
 """
 
 import json
@@ -21,7 +24,7 @@ from rollsure.readiness import revisions
 _Keys = tuple[str, ...]
 _HANDLERS = frozenset({*pods.PROBE_HANDLERS, "sleep"})
 _HANDLED = ("livenessProbe", "readinessProbe", "startupProbe", "postStart", "preStop")
-# Under each of these fields, those of which only one may be set.
+# Under each of these fields, only one of the listed keys may be set.
 _ONE_OF = {
     **dict.fromkeys(_HANDLED, _HANDLERS),
     "env": frozenset({"value", "valueFrom"}),
@@ -40,20 +43,25 @@ _SET_BY_METADATA = (kinds.SERVICE, kinds.INGRESS, kinds.SERVICE_ACCOUNT)
 
 @dataclass(frozen=True, slots=True)
 class HandEdits:
-    """What a rollback takes back besides the fields that its manifests name."""
+    """The hand edits that a rollback undoes, besides the fields that its manifests name."""
 
     since: float
     """When the last good deploy ended."""
     scaled_to_zero: Mapping[Ref, int] = field(default_factory=dict)
-    """The size that each such workload had."""
+    """The earlier size of each workload that someone scaled to zero."""
 
     def managers(self, live: Object) -> tuple[str, ...]:
-        """The kubectl commands whose additions to the object are removed."""
+        """Returns the kubectl commands whose additions to the object will be removed."""
         found = (*fields.left_by_hand(live), *additions(live, self.since))
         return tuple(item.manager for item in found)
 
 
 def clashes(live: Object | None, wanted: Object) -> list[Conflict]:
+    """Returns the hand edits that would be invalid together with the manifest.
+
+    They set other fields than the manifest does, so an apply sees no conflict and keeps both. The
+    deploy must first take those fields over, so that the apply removes them.
+    """
     return [
         Conflict("".join(map(fields.path_step, keys)), fields.manager_of(entry))
         for entry in fields.entries(live)
@@ -62,7 +70,7 @@ def clashes(live: Object | None, wanted: Object) -> list[Conflict]:
 
 
 def after_takeover(live: Object, wanted: Object, predecessors: Collection[str]) -> list[Object]:
-    """managedFields with the predecessors' fields, and the clashing ones, made ours."""
+    """Returns managedFields with rollsure owning the clashing fields and its predecessors' ones."""
     owners = []
     for entry in fields.entries(live):
         rest = entry.get("fieldsV1") or {}
@@ -79,10 +87,9 @@ def after_takeover(live: Object, wanted: Object, predecessors: Collection[str]) 
 
 
 def _clashes_of(entry: Object, live: Object | None, wanted: Object) -> Iterator[_Keys]:
-    # Nothing says which of a custom resource's fields exclude each other.
-    if fields.is_by_hand(fields.manager_of(entry)) and not kinds.is_custom(
-        objects.group_kind(wanted)
-    ):
+    # It is not known which fields of a custom resource exclude each other.
+    is_custom = kinds.is_custom(objects.group_kind(wanted))
+    if fields.is_by_hand(fields.manager_of(entry)) and not is_custom:
         yield from _walk(entry.get("fieldsV1") or {}, live, wanted, "")
 
 
@@ -117,13 +124,13 @@ def _is_ruled_out(field: str, name: str, value: Any, wanted: Any) -> bool:
     named = {key for key in wanted if wanted[key] is not None}
     if field in ("strategy", "updateStrategy"):
         return name == "type" and value != "RollingUpdate" and "rollingUpdate" in named
-    # All that a volume has besides its name is its one source.
+    # A volume has only a name and one source.
     group = {name, *named} - {"name"} if field == "volumes" else _ONE_OF.get(field, frozenset())
     return name in group and not named.isdisjoint(group)
 
 
 def _has_same_port_name(field: str, port: Object, live: list[Object], wanted: Any) -> bool:
-    """Ports are keyed by number, so a renumbered one is a second port with the same name."""
+    """Ports are keyed by number, so a renumbered port is a second port with the same name."""
     if field != "ports" or not isinstance(wanted, list):
         return False
     # Whoever added a port to a Service had to name the first, and that name stays.
@@ -140,14 +147,14 @@ def _has_same_port_name(field: str, port: Object, live: list[Object], wanted: An
 
 
 def _split(owned: Object, keys: _Keys) -> tuple[Object, Object]:
-    """What is owned at that path, and all the rest."""
+    """Splits a set of fields into the part at that path and the rest."""
     key, rest = keys[0], dict(owned)
     part, left = _split(rest.pop(key), keys[1:]) if keys[1:] else (rest.pop(key), {})
     return {key: part}, {**rest, key: left} if left else rest
 
 
 def added_paths(live: Object, wanted: Object) -> set[str]:
-    """The paths, outside metadata, that the one has and the live object lacks."""
+    """Returns the paths under `spec` and `data` that `wanted` has and the live object lacks."""
     return {
         found.path
         for part in ("spec", "data")
@@ -157,19 +164,19 @@ def added_paths(live: Object, wanted: Object) -> set[str]:
 
 
 def last_applied(past: Sequence[Summary]) -> Summary | None:
-    """The deploy whose manifests the cluster should show, if that is known."""
+    """Returns the deploy whose manifests the cluster should show, if that is known."""
     latest = next((item for item in reversed(past) if not item.was_undone), None)
     return latest if latest and latest.verdict == "ready" else None
 
 
 def removed_by_hand(recorded: Object, live: Object, expected: Object) -> list[Conflict]:
-    """What the last deploy applied, the live object lacks, and this deploy will put back."""
+    """Returns the fields that the last deploy set, someone removed, and this deploy puts back."""
     paths = added_paths(live, recorded) & added_paths(live, expected)
     return [Conflict(path, "") for path in sorted(paths)]
 
 
 def editable(body: Body) -> list[Object]:
-    """The manifests that a rollback would apply."""
+    """Returns the manifests that a rollback would apply."""
     return [
         obj
         for obj in body.manifests
@@ -178,7 +185,7 @@ def editable(body: Body) -> list[Object]:
 
 
 def additions(live: Object, since: float) -> list[Conflict]:
-    """The fields that kubectl commands have set since then, which change what the object does."""
+    """Returns the fields that kubectl has set since then, if they change what the object does."""
     kind = objects.group_kind(live)
 
     def matters(path: str) -> bool:
@@ -191,10 +198,11 @@ def additions(live: Object, since: float) -> list[Conflict]:
 
 
 def is_edited(live: Object, restored: Object, since: float, deploys: Sequence[Body]) -> bool:
-    """`restored` is what applying the last good deploy's manifest would make of the live object.
+    """Returns True if someone has edited the object since the last good deploy.
 
-    An edit that leads back to one of the `deploys`, as `kubectl rollout undo` does, is a rollback
-    that someone has begun, and does not count.
+    `restored` is the result of applying that deploy's manifest to the live object. An edit that
+    leads back to one of the `deploys`, as `kubectl rollout undo` does, is the start of a rollback
+    and does not count.
     """
     ref, added = Ref.of(live), additions(live, since)
     now, then = _comparable(live), _comparable(restored)
@@ -241,7 +249,7 @@ def _comparable(obj: Object) -> Object:
 def scaled_to_zero(
     deployed: Body, live: Mapping[Ref, Object], autoscalers: Iterable[Object]
 ) -> dict[Ref, int]:
-    """The workloads that a person has stopped, each with the size that it was deployed at."""
+    """Returns the workloads that a person has scaled to zero, each with its deployed size."""
     by_keda = object_plan.autoscaled(filter(_is_keda, (*deployed.manifests, *autoscalers)))
     found = {}
     for manifest in editable(deployed):
@@ -249,10 +257,9 @@ def scaled_to_zero(
         if ref.group_kind not in kinds.SERVING or ref not in live or workloads.replicas(live[ref]):
             continue
         # Scaling to zero leaves the field with no owner, unless a controller wrote it directly.
-        owners = fields.managers(live[ref], *object_plan.REPLICAS)
-        is_ours = bool(fields.entries(live[ref])) and fields.would_drop(
-            live[ref], *object_plan.REPLICAS
-        )
+        workload = live[ref]
+        owners = fields.managers(workload, *object_plan.REPLICAS)
+        is_ours = fields.entries(workload) and fields.would_drop(workload, *object_plan.REPLICAS)
         is_by_hand = not is_ours and all(map(fields.is_by_hand, owners))
         count = deployed.replicas.get(record.object_key(ref), dig(manifest, *object_plan.REPLICAS))
         if count and is_by_hand and (ref.kind, ref.namespace, ref.name) not in by_keda:

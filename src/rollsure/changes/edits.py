@@ -1,4 +1,7 @@
-"""`set image`, `set resources` and `scale`: each turns an object into the one that is wanted."""
+"""The edits behind `set image`, `set resources`, `set env` and `scale`.
+
+Each edit takes a live object and returns the object that is wanted.
+"""
 
 import copy
 import re
@@ -13,22 +16,22 @@ from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, Ref, dig
 
 _NAME = re.compile(r"[-._a-zA-Z][-._a-zA-Z0-9]*")
-# Such as debug, 8080 or eu-west-1. Anything longer or odder might be a credential.
+# A plain setting, such as debug, 8080 or eu-west-1. Any other value might be a credential.
 _SETTING = re.compile(r"[\w.-]{0,15}")
 
 
 class Edit(Protocol):
     @property
     def action(self) -> str:
-        """kubectl's word for it: "image updated"."""
+        """The words that kubectl prints for this edit, such as "image updated"."""
 
     def check(self, found: Sequence[Object]) -> None:
-        """Refuses what cannot have been meant, such as a container that none of them has."""
+        """Raises InputError for a clear mistake, such as a container that no object has."""
 
     def apply(self, obj: Object) -> Object: ...
 
     def describe(self, obj: Object) -> str:
-        """The command, as far as it concerns this object, for a change cause."""
+        """Returns the part of the command that concerns this object, for the change cause."""
 
 
 def matching(obj: Object, pattern: str) -> list[Object]:
@@ -57,7 +60,7 @@ def container_flag(pattern: str) -> list[str]:
 @dataclass(frozen=True, slots=True)
 class SetImage:
     images: Mapping[str, str]
-    """By container name; `*` stands for every container that is not named."""
+    """The image for each container name. `*` stands for every container that is not named."""
     action = "image updated"
 
     def check(self, found: Sequence[Object]) -> None:
@@ -120,8 +123,10 @@ class SetResources:
 
 
 def _amounts(text: str) -> dict[str, str]:
+    if not text:
+        return {}
     amounts = {}
-    for item in text.split(",") if text else ():
+    for item in text.split(","):
         if not (found := re.fullmatch(r"\s*([^=\s]+)=([^=]+?)\s*", item)):
             raise InputError(
                 f"cannot read {item!r} as RESOURCE=AMOUNT", fix="Write it as cpu=200m,memory=512Mi."
@@ -167,7 +172,7 @@ class Scale:
 @dataclass(frozen=True, slots=True)
 class SetEnv:
     variables: Sequence[Object] = ()
-    """As they go into a container's `env`."""
+    """The entries to put in a container's `env`."""
     removed: Sequence[str] = ()
     containers: str = "*"
     overwrite: bool = True
@@ -175,7 +180,7 @@ class SetEnv:
 
     @classmethod
     def parse(cls, items: Iterable[str], *, prefix: str = "") -> Self:
-        """Reads `NAME=VALUE` and `NAME-`. An error quotes no item, which may be a password."""
+        """Reads `NAME=VALUE` and `NAME-`. Errors never quote an item, as it may be a password."""
         variables, removed = {}, []
         for number, item in enumerate(items, 1):
             name, equals, value = item.partition("=")
@@ -193,7 +198,7 @@ class SetEnv:
         return cls(tuple(variables.values()), tuple(removed))
 
     def with_keys_of(self, source: Object, keys: Sequence[str], prefix: str) -> Self:
-        """Adds a reference to each of those keys of a ConfigMap or Secret, or to all."""
+        """Adds a variable for each of those keys of a ConfigMap or Secret, or for every key."""
         if objects.group_kind(source) not in kinds.CONFIG:
             raise InputError(f"--from needs a ConfigMap or a Secret, not {Ref.of(source)}")
         held = sorted(objects.dig(source, "data", default={}))
@@ -223,8 +228,8 @@ class SetEnv:
         new = {item["name"]: item for item in self.variables}
         for container in matching(edited, self.containers):
             old = [item for item in container.get("env") or () if item["name"] not in self.removed]
-            for item in () if self.overwrite else old:
-                if new.get(item["name"], item) != item:
+            for item in old:
+                if not self.overwrite and new.get(item["name"], item) != item:
                     raise InputError(
                         f"{Ref.of(obj)}: {item['name']} already has a value, "
                         "and --overwrite is false"
@@ -244,7 +249,7 @@ class SetEnv:
 
 
 def _is_sensitive(variable: Object) -> bool:
-    """By the rule that hides a value in a diff."""
+    """A variable is sensitive if a diff would hide its value."""
     value = variable.get("value")
     shown = str(diff.Difference(f"env[{variable['name']}].value", None, value))
     return bool(value) and len(shown) < 200 and not shown.endswith(f"added {value}")

@@ -1,4 +1,4 @@
-"""Who owns which fields, and whose a deploy may take."""
+"""Reads managedFields: which manager owns each field, and which fields a deploy may take over."""
 
 import json
 import re
@@ -10,10 +10,11 @@ from rollsure.core.objects import Object, dig, parse_time
 from rollsure.core.redaction import LAST_APPLIED
 
 _CLIENT_SIDE = "kubectl-client-side-apply"
-# Under the one name "kubectl", kubectl applies manifests and also scales and undoes by hand.
+# kubectl uses the manager name "kubectl" for server-side apply, and also for scale and undo. This
+# name tells the first from the others.
 _SERVER_SIDE = "kubectl-server-side-apply"
 _CHANGE_CAUSE = ".metadata.annotations.kubernetes.io/change-cause"
-# These wrote a whole manifest, so the fields that only they own are not hand edits.
+# These managers wrote a whole manifest, so the fields that only they own are not hand edits.
 _CREATORS = ("kubectl-create", "before-first-apply")
 _MANIFEST_WRITERS = (_CLIENT_SIDE, _SERVER_SIDE, "kubectl-replace", *_CREATORS)
 
@@ -41,7 +42,7 @@ def is_by_hand(manager: str) -> bool:
 def conflicts(error: ApiError) -> list[Conflict]:
     def manager(message: str) -> str:
         name = found[1] if (found := re.search(r'"(.*?)"', message)) else ""
-        # Only an update is said to be "using" an API version.
+        # The server's message says "using" an API version only for an update.
         return _name(name, "Update" if " using " in message else "Apply")
 
     return [
@@ -68,11 +69,11 @@ class SortedConflicts(NamedTuple):
 def sort_conflicts(
     found: Iterable[Conflict], predecessors: Collection[str], *, may_be_autoscaled: bool
 ) -> SortedConflicts:
-    """What is in neither list is taken without a word."""
+    """Sorts conflicts into hand edits and other tools' fields. The rest are taken silently."""
     replaced_edits, foreign, is_autoscaled = [], [], False
     for item in found:
         if item.field == ".spec.replicas" and item.manager == "kube-controller-manager":
-            # Where autoscalers were listed and none targets it, the one that set this is gone.
+            # If autoscalers could be listed and none targets it, the one that set this is gone.
             is_autoscaled = may_be_autoscaled
         elif item.is_by_hand and item.field != _CHANGE_CAUSE and not is_restart(item.field):
             replaced_edits.append(item)
@@ -90,12 +91,12 @@ def _is_ours(entry: Object) -> bool:
 
 
 def ours(obj: Object | None) -> Object:
-    """The set of fields that earlier deploys applied."""
+    """Returns the set of fields that earlier deploys applied."""
     return next((entry.get("fieldsV1") or {} for entry in entries(obj) if _is_ours(entry)), {})
 
 
 def drift(by_hand: Iterable[Conflict], live: Object | None) -> tuple[Conflict, ...]:
-    """Until a deploy has applied it, an object has no manifest to have drifted from."""
+    """Returns the conflicts that are drift. Before the first deploy, only real edits are."""
     return tuple(item for item in by_hand if item.is_edit or ours(live))
 
 
@@ -108,34 +109,37 @@ def _owns(entry: Object, *path: str) -> bool:
 
 
 def managers(live: Object, *path: str) -> set[str]:
-    """Those that own something under the path, by writing the object itself."""
+    """Returns the managers that own something under the path, except through a subresource."""
     return {manager_of(e) for e in entries(live) if _owns(e, *path) and not e.get("subresource")}
 
 
 def is_from_manifest(live: Object, *path: str) -> bool:
-    """Whether the field was set by applying a manifest, not by a hand edit or a controller."""
+    """Returns True if a manifest set the field, and not a hand edit or a controller."""
     appliers = {FIELD_MANAGER, "helm", *predecessors(live)}
     owners = {manager_of(entry) for entry in entries(live) if _owns(entry, *path)}
     return not entries(live) or (bool(owners) and owners <= appliers)
 
 
 def hand_editors(live: Object, *path: str) -> list[str]:
-    """The kubectl commands that own the field."""
+    """Returns the kubectl commands that own the field."""
     owners = (manager_of(entry) for entry in entries(live) if _owns(entry, *path))
     return sorted(set(filter(is_by_hand, owners)))
 
 
 def would_drop(live: Object, *path: str, taken_over: Collection[str] = ()) -> bool:
-    """Whether leaving the field out of an apply could remove it."""
+    """Returns True if leaving the field out of an apply could remove it."""
     owners = [e for e in entries(live) if _is_ours(e) or _is_managed_by(e, taken_over)]
     return not entries(live) or any(_owns(entry, *path) for entry in owners)
 
 
 def predecessors(live: Object | None, adopted: Collection[str] = ()) -> frozenset[str]:
-    """The managers whose manifests this one replaces: what they set and it does not, must go."""
+    """Returns the managers whose manifests this deploy replaces.
+
+    The deploy takes over their fields, so that what they set and the new manifest lacks is removed.
+    """
     replaced = {_CLIENT_SIDE, _SERVER_SIDE, FIELD_MANAGER, *adopted}
     if live is not None:
-        # As after `kubectl create --save-config`.
+        # `kubectl create --save-config` writes this annotation too.
         replaced |= managers(live, "metadata", "annotations", LAST_APPLIED) & {*_MANIFEST_WRITERS}
     return frozenset(
         manager_of(entry)
@@ -149,7 +153,7 @@ def _is_managed_by(entry: Object, names: Collection[str]) -> bool:
 
 
 def take_over(live: Object, names: Collection[str]) -> list[Object]:
-    """managedFields with those managers' fields made ours."""
+    """Returns managedFields with rollsure as the owner of those managers' fields."""
     taken = [entry for entry in entries(live) if _is_ours(entry) or _is_managed_by(entry, names)]
     if not taken:
         return entries(live)
@@ -165,14 +169,14 @@ def _union(left: Object, right: Object) -> Object:
     merged = dict(left)
     for key, inner in right.items():
         both = _union(left[key], inner) if key in left else inner
-        # An empty set means the field itself; beside children, "." says that.
+        # An empty set stands for the field itself. If the field has children, "." does.
         is_itself = key in left and bool(both) and not (left[key] and inner)
         merged[key] = {**both, ".": {}} if is_itself else both
     return merged
 
 
 def as_before(before: Object, current: Object) -> list[Object]:
-    """managedFields as they were, with what others have come to own since."""
+    """Returns the earlier managedFields, with the entries that others have added since."""
     earlier = [entry for entry in entries(before) if not entry.get("subresource")]
     known = {FIELD_MANAGER, *(entry.get("manager") for entry in earlier)}
     return earlier + [
@@ -183,7 +187,7 @@ def as_before(before: Object, current: Object) -> list[Object]:
 
 
 def left_by_hand(obj: Object) -> list[Conflict]:
-    """What a person added to the pod template, which no manifest names and so none removes."""
+    """Returns what a person added to the pod template. No manifest names it, so it stays."""
     mine = dig(ours(obj), "f:spec", "f:template", default={})
     return [
         Conflict(f".spec.template{path}", entry["manager"])
@@ -200,7 +204,7 @@ def is_template_edited(obj: Object, since: float) -> bool:
 
 
 def set_by_hand_since(obj: Object, since: float) -> list[Conflict]:
-    """The fields that kubectl commands have changed or added since then."""
+    """Returns the fields that kubectl commands have changed or added since then."""
     return [
         Conflict(path, manager_of(entry))
         for entry in entries(obj)
@@ -211,7 +215,7 @@ def set_by_hand_since(obj: Object, since: float) -> list[Conflict]:
 
 
 def is_restart(path: str) -> bool:
-    """Whether the field only makes the pods start again."""
+    """Returns True if the field's only purpose is to restart the pods."""
     return path.endswith(("restartedAt", "rollsure/config-digest"))
 
 

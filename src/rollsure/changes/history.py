@@ -1,4 +1,4 @@
-"""Reading a release's past: what to keep of it, and where a rollback goes."""
+"""Reads a release's past runs, to choose which records to keep and where a rollback goes."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import takewhile
@@ -20,15 +20,16 @@ def last_good(past: Sequence[Summary]) -> Summary | None:
 
 
 def numbers_to_keep(past: Sequence[Summary]) -> set[int]:
-    """Ten failures in a row must not push out the last state that worked."""
+    """Returns the numbers of the last ten runs, and of the last good one however old it is."""
     return {item.number for item in (*past[-_KEEP:], last_good(past)) if item}
 
 
 def is_install(past: Sequence[Summary], live: Iterable[Object]) -> bool:
-    """Whether Helm would call this an install. It stays one until it has succeeded."""
+    """Returns True if Helm would call this an install. It stays one until a deploy has passed."""
     if past:
         return last_good(past) is None and past[-1].is_install
-    # What is kept may be left from an earlier life, but a custom resource may be all that runs.
+    # A kept object may be left from a deleted release. But a custom resource may be the whole
+    # application, so it shows that the release is installed.
     return all(
         hooks.is_hook(obj) or (kept.reason(obj) and not kinds.is_custom(objects.group_kind(obj)))
         for obj in live
@@ -36,22 +37,28 @@ def is_install(past: Sequence[Summary], live: Iterable[Object]) -> bool:
 
 
 def since_last_good(past: Sequence[Summary]) -> list[Summary]:
-    """The runs that failed or were interrupted after the last good one, oldest first."""
+    """Returns the runs that failed or were interrupted after the last good one, oldest first."""
     return list(takewhile(lambda item: item.verdict != "ready", reversed(past)))[::-1]
 
 
 def failed_since_last_deploy(past: Sequence[Summary]) -> list[Summary]:
-    """The same, looking past rollbacks, which leave what a failed run wrote to a kept object."""
+    """Like `since_last_good`, but a rollback does not count as a good run.
+
+    A rollback leaves in place what a failed run wrote to a kept object.
+    """
     return since_last_good([s for s in past if (s.action, s.verdict) != ("rollback", "ready")])
 
 
 def states_before(bodies: Sequence[Body]) -> dict[Ref, Object | None]:
-    """Each object that those runs wrote, as it was before the first write; None if it was new."""
+    """Returns each object as it was before those runs first wrote it, or None if it was new."""
     return {c.ref: c.before for body in reversed(bodies) for c in reversed(body.changes)}
 
 
 def states_before_each(bodies: Sequence[Body]) -> list[dict[Ref, Object | None]]:
-    """The same from the start of each run on. A record may hold the writes of earlier runs too."""
+    """Returns `states_before` from the start of each run on.
+
+    It goes by the time of each write, since a record may also hold the writes of earlier runs.
+    """
     changes = [change for body in bodies for change in body.changes]
     return [
         {change.ref: change.before for change in reversed(changes) if change.at >= start}
@@ -60,7 +67,7 @@ def states_before_each(bodies: Sequence[Body]) -> list[dict[Ref, Object | None]]
 
 
 def resumed_since(past: Sequence[Summary], digest: str) -> float | None:
-    """When these same manifests began to be deployed, if that has yet to pass or be undone."""
+    """Returns when the first try of these manifests began, if none has passed or been undone."""
 
     def is_attempt(item: Summary) -> bool:
         return (item.action, item.digest) == ("deploy", digest) and not item.was_undone
@@ -70,7 +77,7 @@ def resumed_since(past: Sequence[Summary], digest: str) -> float | None:
 
 
 def took_effect(manifest: Object, summary: Summary, body: Body, live: Object) -> bool:
-    """Whether that run left the object as its manifest has it.
+    """Returns True if that run left the object as its manifest has it.
 
     A scale-down waits for the verdict, but a Secret is written even by a run that never passes.
     """
@@ -83,7 +90,7 @@ def took_effect(manifest: Object, summary: Summary, body: Body, live: Object) ->
 
 
 def shared(past: Sequence[Summary]) -> set[str]:
-    """The objects of other releases that this one may be using now."""
+    """Returns the keys of other releases' objects that this release may be using now."""
     current = (last_good(past), *(item for item in since_last_good(past) if not item.was_undone))
     return {key for item in current if item for key in item.shared}
 
@@ -91,7 +98,10 @@ def shared(past: Sequence[Summary]) -> set[str]:
 def rollback_target(
     past: Sequence[Summary], *, to: int | None, has_drifted: bool
 ) -> Summary | None:
-    """None means the state from before the first of them. `past` is oldest first, and not empty."""
+    """Returns the deploy to roll back to, or None for the state before the first one.
+
+    `past` is oldest first, and not empty.
+    """
     by_number = {item.number: item for item in past}
     latest = past[-1]
     if to is not None:
@@ -100,7 +110,7 @@ def rollback_target(
         return by_number.get(latest.restores)
     if latest.verdict != "ready" or has_drifted:
         return last_good(past)
-    # What someone has rolled back from was not good, whatever the gate said.
+    # A deploy that someone rolled back from was not good, whatever the gate said.
     bad = {latest.digest}
     for index, item in enumerate(past):
         if item.restores is not None and (left := last_good(past[:index])):
@@ -110,7 +120,7 @@ def rollback_target(
 
 
 def _lineage(past: Sequence[Summary]) -> list[Summary]:
-    """The deploys that led to the last, without those that a rollback went back past."""
+    """Returns the deploys that led to the last one, without those that a rollback undid."""
     found, latest = [], past[-1].number
     for item in reversed(past):
         if item.number <= latest:
@@ -121,12 +131,12 @@ def _lineage(past: Sequence[Summary]) -> list[Summary]:
 
 
 def found_a_workload(plan: restore.RollbackPlan) -> bool:
-    """Whether undoing every deploy leaves a workload that was there before the first."""
+    """Returns True if undoing every deploy leaves a workload that was there before the first."""
     if not any(change.ref.group_kind in kinds.SERVING for change in plan.created):
         return any(
             change.ref.group_kind in {*kinds.SERVING, kinds.CRON_JOB} for change in plan.rest
         )
-    # One that was only taken over as it was, such as a cache, is no earlier version of the rest.
+    # A workload that was taken over unchanged, such as a cache, is not an earlier version.
     return any(
         revisions.template(change.before) != revisions.template(change.after)
         for change in plan.rest
@@ -135,7 +145,7 @@ def found_a_workload(plan: restore.RollbackPlan) -> bool:
 
 
 def found_broken(plan: restore.RollbackPlan, live: Mapping[Ref, Object]) -> list[Ref]:
-    """The Deployments that are ready now, and had given up rolling out before the first deploy."""
+    """Returns the Deployments that are ready now, but had failed before the first deploy."""
     return [
         change.ref
         for change in plan.rest
@@ -146,7 +156,7 @@ def found_broken(plan: restore.RollbackPlan, live: Mapping[Ref, Object]) -> list
 
 
 def found_and_deleted(bodies: Sequence[Body], live: Collection[Ref]) -> list[Object]:
-    """A manifest for each object that was there before the first deploy, and is gone now."""
+    """Returns a manifest for each object that was there before the first deploy and is gone."""
     return [
         content.to_apply(before, ref.namespace)
         for ref, before in sorted(states_before(bodies).items())
@@ -158,14 +168,18 @@ def found_and_deleted(bodies: Sequence[Body], live: Collection[Ref]) -> list[Obj
 
 
 def unnamed(target: Body, later: Sequence[Body]) -> dict[Ref, Object]:
-    """What was changed since a deploy of only part of the release, as it was live until then."""
+    """Returns the objects that later runs changed and the target deploy did not name.
+
+    That happens when the target deployed only part of the release. Each object is returned as it
+    was before those runs.
+    """
     named = set(map(Ref.of, target.manifests))
     first = states_before(later)
     return {ref: before for ref, before in sorted(first.items()) if before and ref not in named}
 
 
 def as_manifests(live: Mapping[Ref, Object], earlier: Sequence[Body]) -> list[Object]:
-    """For each, the last manifest on record, else one made from the object itself."""
+    """Returns each object's last manifest on record, or else one made from the object itself."""
     applied = {Ref.of(obj): obj for body in earlier for obj in body.manifests}
     return [applied.get(ref) or content.to_apply(obj, ref.namespace) for ref, obj in live.items()]
 
@@ -181,9 +195,9 @@ def _chosen(by_number: dict[int, Summary], number: int) -> Summary:
 
 
 def with_rotated_values(secret: Object, later: Sequence[tuple[Summary, Body]]) -> Object:
-    """A recorded Secret, with the values that were live until a later deploy replaced them.
+    """Returns a recorded Secret with the values that were live until a deploy replaced them.
 
-    They differ from the manifest's where someone had rotated a value in between.
+    They differ from the manifest's values if someone rotated one in between.
     """
     ref, values = Ref.of(secret), content.data(secret)
     if ref.group_kind != kinds.SECRET:
@@ -203,7 +217,7 @@ def with_rotated_values(secret: Object, later: Sequence[tuple[Summary, Body]]) -
 
 
 def for_rollback(wanted: Object, live: Object | None, *, replicas: int | None = None) -> Object:
-    """A recorded manifest as a rollback applies it: resumed, and at the size that it must have.
+    """Returns a recorded manifest as a rollback applies it: not paused, and at the right size.
 
     `replicas` is the size for a workload that someone has scaled to zero.
     """

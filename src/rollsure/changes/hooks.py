@@ -1,4 +1,4 @@
-"""Helm's hook annotations."""
+"""Reads Helm's hook annotations: when a hook runs, and in which order."""
 
 from typing import Literal
 

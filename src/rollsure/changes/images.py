@@ -30,7 +30,7 @@ def parse(items: Iterable[str]) -> dict[str, str]:
 
 
 def repository(image: str) -> str:
-    """Without its tag, its digest, or the default registry."""
+    """Returns the image's name without its tag, its digest and the default registry."""
     name = image.partition("@")[0]
     if ":" in name.rpartition("/")[2]:
         name = name.rpartition(":")[0]
@@ -38,9 +38,10 @@ def repository(image: str) -> str:
 
 
 def override(manifests: Sequence[Manifest], items: Sequence[str]) -> list[Manifest]:
-    """Each item is NAME=REF, where NAME is a container's name or an image's repository.
+    """Returns the manifests with those images set.
 
-    Where two items match one container, the one that gives its name wins.
+    Each item is NAME=REF, where NAME is a container's name or an image's repository. If two items
+    match one container, the one that gives its name wins.
     """
     images = parse(items)
     every = [item for manifest in manifests for item in _containers(manifest.object)]
@@ -86,7 +87,7 @@ def _check(name: str, image: str, every: Sequence[Object]) -> None:
             f"--image {name}: no container has that name, or an image from that repository",
             fix=words.did_you_mean(name, known) if known else "The manifests hold no container.",
         )
-    # Charts often call every container `app`: one image must not replace the database's too.
+    # Charts often call every container `app`, and one image must not replace the database's too.
     if len(repositories := sorted({_repository_of(item) for item in named} - {""})) > 1:
         meant = repository(image) if repository(image) in repositories else repositories[0]
         raise InputError(

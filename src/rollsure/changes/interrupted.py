@@ -1,4 +1,4 @@
-"""What an interrupted run has left in the cluster, and which of that has since served."""
+"""Finds what an interrupted run has left in the cluster, and which of that has since served."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -20,11 +20,11 @@ _FIRST_PODS_WITHIN = 3.0
 @dataclass(frozen=True, slots=True)
 class InterruptedRun:
     changes: list[Change] = field(default_factory=list)
-    """Those of its writes that the cluster still shows, each with the live object as `after`."""
+    """The writes that the cluster still shows, each with the live object as `after`."""
     is_partial: bool = False
     """Some of its writes were never made, or have been undone."""
     unwritten: frozenset[Ref] = frozenset()
-    """The objects whose last recorded write is one of those."""
+    """The objects whose last recorded write was never made, or has been undone."""
     superseded: list[Object] = field(default_factory=list)
     """The workloads to which someone has since given another pod template."""
 
@@ -32,7 +32,10 @@ class InterruptedRun:
 def find(
     recorded: Sequence[Change], live: Mapping[Ref, Object], release: Release
 ) -> InterruptedRun:
-    """`recorded` is oldest first: an object has two changes where the run took over another's."""
+    """Compares the run's recorded changes, oldest first, with the live objects.
+
+    An object has more than one change if the run had resumed an earlier one.
+    """
     by_ref = defaultdict(list)
     for change in recorded:
         by_ref[change.ref].append(change)
@@ -56,7 +59,7 @@ def find(
 
 
 def has_served(change: Change, snapshot: Snapshot, now: float) -> bool:
-    """Whether a workload that is not healthy now has nevertheless served as the run wrote it."""
+    """Returns True if a workload that is unhealthy now did serve as the run wrote it."""
     workload = snapshot.get(change.ref) or change.after
     if change.ref.group_kind not in kinds.SERVING:
         return False
@@ -70,7 +73,7 @@ def has_served(change: Change, snapshot: Snapshot, now: float) -> bool:
 def _may_have_been_ready(workload: Object, snapshot: Snapshot) -> bool:
     if objects.group_kind(workload) == kinds.DEPLOYMENT:
         return objects.condition(workload, "Progressing").get("reason") == "NewReplicaSetAvailable"
-    # The other kinds do not remember. A pod that was never ready has been unready from the start.
+    # Other kinds keep no such condition. If a pod's readiness changed later, it was once ready.
     started = objects.created(workload) + _FIRST_PODS_WITHIN
     return any(pods.readiness_changed(pod) > started for pod in revisions.pods(workload, snapshot))
 
@@ -78,7 +81,7 @@ def _may_have_been_ready(workload: Object, snapshot: Snapshot) -> bool:
 def unproven(
     run: InterruptedRun, unhealthy: Collection[Ref], release_workloads: Sequence[Object]
 ) -> list[Change]:
-    """The run's writes that have not served. All the others are the new state to roll back to.
+    """Returns the run's writes that have not served. The others join the rollback state.
 
     `unhealthy` names the objects that are not healthy and have not served.
     """
@@ -92,11 +95,11 @@ def unproven(
         waiting = [obj for ref, obj in everyone.items() if ref in behind]
         doubtful = _used_with(waiting, run.changes) - _used_with(served, run.changes)
     else:
-        # A new or mended Service in front of healthy pods has served, with no workload written.
+        # A new or fixed Service in front of healthy pods has served, even with no workload written.
         healthy = [obj for ref, obj in everyone.items() if ref not in unhealthy]
         routes = [change for change in run.changes if _is_new_route(change, healthy)]
         doubtful = {change.ref for change in run.changes} - _used_with(healthy, routes)
-    # A troubled workload's old pods go on serving, so a Service that was mended for them stays.
+    # An unhealthy workload's old pods go on serving, so a Service that was fixed for them stays.
     earlier = [c.before for c in run.changes if c.before and c.ref.group_kind in kinds.SERVING]
     doubtful -= {c.ref for c in run.changes if not c.is_creation and _is_new_route(c, earlier)}
     return [c for c in run.changes if c.ref in unhealthy or c.ref in doubtful]
@@ -109,7 +112,11 @@ def _is_new_route(change: Change, running: Sequence[Object]) -> bool:
 
 
 def _used_with(running: Sequence[Object], changes: Sequence[Change]) -> set[Ref]:
-    """What those workloads name, the Services that select them, and what names either."""
+    """Returns the changed objects that those workloads rely on.
+
+    These are the objects that they name, the Services that select them, and the objects that name
+    the workloads or those Services.
+    """
     others = {c.ref: c.after for c in changes if c.ref.group_kind not in kinds.SERVING}
     services = {ref for ref, obj in others.items() if any(_selects(obj, w) for w in running)}
     targets = users.Index([*services, *map(Ref.of, running)])
@@ -145,12 +152,12 @@ def _is_missing(change: Change, current: Object) -> bool:
 
 
 def _without(writes: Sequence[Change], current: Object) -> Object:
-    """The live object with those changes taken out, and the health and owners that it had."""
+    """Returns the live object with those writes undone, and its earlier status and managers."""
     earlier, original = current, writes[0].before or current
     for write in reversed(writes):
         if write.before is not None:
             patch, _ = restore.reverting_patch(write.before, write.after, earlier)
-            # A password that was rotated between two hops is the one to return to.
+            # If a password was rotated between two writes, the rollback returns to the rotated one.
             is_secret = write.ref.group_kind == kinds.SECRET
             earlier = merge_patch.apply(earlier, patch if is_secret else _as_in(original, patch))
     metadata = {
@@ -162,7 +169,7 @@ def _without(writes: Sequence[Change], current: Object) -> Object:
 
 
 def _as_in(original: Object, patch: Object) -> Object:
-    """The patch with the first values of its fields, not what was set by hand in between."""
+    """Returns the patch with each field's original value, not one set by hand in between."""
     return {
         key: _as_in(was, value) if isinstance(value, dict) and isinstance(was, dict) else was
         for key, value in patch.items()

@@ -1,4 +1,4 @@
-"""The changes that cannot be undone, which a deploy therefore writes after its verdict."""
+"""Finds the changes that cannot be undone. A deploy writes those only after the gate has passed."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,31 +13,27 @@ _BOUNDS = (("spec", "minReplicas"), ("spec", "maxReplicas"))
 
 
 def postpone(plans: Sequence[ObjectPlan]) -> list[ObjectPlan]:
-    """The steps with such fields left as they are, and noted for later."""
+    """Returns the plans with such fields left as they are, and noted in `postponed`."""
     sizes = {
-        (planned.ref.kind, planned.ref.namespace, planned.ref.name): workloads.replicas(
-            planned.live
-        )
-        for planned in plans
-        if planned.live
-        and any(claims.are_deleted(o, "whenScaled") for o in (planned.live, planned.body))
+        (p.ref.kind, p.ref.namespace, p.ref.name): workloads.replicas(p.live)
+        for p in plans
+        if p.live and any(claims.are_deleted(obj, "whenScaled") for obj in (p.live, p.body))
     }
-    autoscalers = object_plan.autoscaled(
-        s.body for s in plans if s.ref.group_kind == kinds.AUTOSCALER
-    )
+    bodies = (p.body for p in plans if p.ref.group_kind == kinds.AUTOSCALER)
+    autoscalers = object_plan.autoscaled(bodies)
     floors = {Ref.of(obj): sizes[target] for target, obj in autoscalers.items() if target in sizes}
     return [
-        _with_bounds_of(planned, floors[planned.ref])
-        if planned.ref in floors
-        else _with_live_fields(planned)
-        for planned in plans
+        _with_bounds_of(p, floors[p.ref]) if p.ref in floors else _with_live_fields(p)
+        for p in plans
     ]
 
 
 def _with_bounds_of(planned: ObjectPlan, size: int) -> ObjectPlan:
-    """An autoscaler must not scale claims away either, while the deploy may still fail."""
-    for path in _BOUNDS if planned.action is not Action.NONE else ():
-        # One that is live may go on scaling within the bounds that it has.
+    """Keeps an autoscaler from deleting claims by a scale-down while the deploy may still fail."""
+    if planned.action is Action.NONE:
+        return planned
+    for path in _BOUNDS:
+        # A live autoscaler may go on scaling within its present bounds.
         floor = min(size, dig(planned.live, *path, default=size))
         if dig(planned.body, *path, default=1) < floor:
             postponed = (*planned.postponed, (path, dig(planned.body, *path)))
@@ -69,7 +65,7 @@ def _paths(planned: ObjectPlan, live: Object) -> tuple[tuple[str, ...], ...]:
 
 
 def final_plan(planned: ObjectPlan, live: Object) -> ObjectPlan:
-    """The step that writes what was postponed."""
+    """Returns the object's plan for writing the postponed fields."""
     body = planned.body
     for path, value in planned.postponed:
         body = content.with_value(body, path, value)

@@ -1,4 +1,4 @@
-"""Whether a Job is at work or stuck. A stuck Job is replaced; one at work is never cut short."""
+"""Tells whether a Job is working or stuck. A deploy replaces a stuck Job, but never a busy one."""
 
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import objects, pods
@@ -14,7 +14,7 @@ def is_unfinished(job: Object) -> bool:
 
 
 def is_busy(job: Object, snapshot: Snapshot, now: float) -> bool:
-    """Whether one of the Job's containers runs, or is about to."""
+    """Returns True if one of the Job's containers is running, or is about to."""
     if not is_unfinished(job):
         return False
     active = revisions.active_pods(job, snapshot)
@@ -29,11 +29,10 @@ def is_busy(job: Object, snapshot: Snapshot, now: float) -> bool:
 
 
 def is_stuck(job: Object, snapshot: Snapshot, now: float) -> bool:
-    """Whether the Job never started, and something is seen to keep it from starting."""
+    """Returns True if the Job never started, and something visibly keeps it from starting."""
     status = assess(job)
-    has_run = dig(job, "status", "succeeded") or any(
-        map(pods.has_run, revisions.pods(job, snapshot))
-    )
+    its_pods = revisions.pods(job, snapshot)
+    has_run = dig(job, "status", "succeeded") or any(map(pods.has_run, its_pods))
     if status.state is not State.PROGRESSING or has_run or dig(job, "status", "failed"):
         return False
     has_no_pod = not dig(job, "status", "active") and now - objects.created(job) > 5

@@ -1,4 +1,7 @@
-"""What is kept because of its kind or its annotations, and the reason stored on a kept object."""
+"""Decides which objects are kept because of their kind or their annotations.
+
+It also reads the reason that an earlier run stored on a kept object.
+"""
 
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
@@ -27,7 +30,9 @@ class Kept(NamedTuple):
 
 
 def validate(obj: Object) -> None:
-    allowed = ["true", "false", *(["barrier"] if objects.group_kind(obj) == kinds.JOB else [])]
+    allowed = ["true", "false"]
+    if objects.group_kind(obj) == kinds.JOB:
+        allowed.append("barrier")
     directives.annotation(obj, directives.one_of(*allowed), ANNOTATION)
 
 
@@ -36,7 +41,7 @@ def setting(obj: Object) -> str:
 
 
 def reason(obj: Object, *, deleting: bool = True) -> str:
-    """Why it is kept; empty if it is not."""
+    """Returns why the object is kept, or "" if it is not."""
     if override := setting(obj):
         return "" if override == "true" else f'it is marked {ANNOTATION}: "{override}"'
     if is_marked_keep(obj):
@@ -51,7 +56,7 @@ def is_marked_keep(obj: Object) -> bool:
 
 
 def data_at_stake(obj: Object) -> str:
-    """Why deleting it may lose data; empty if it cannot."""
+    """Returns why deleting the object may lose data, or "" if it cannot."""
     kind = objects.group_kind(obj)
     if kinds.is_custom(kind) and not kinds.is_stateless(kind):
         return "a custom resource may stand for data"
@@ -61,7 +66,7 @@ def data_at_stake(obj: Object) -> str:
 
 
 def contents(obj: Object, others: Iterable[Object]) -> Object | None:
-    """One of the others that would be deleted together with this Namespace or CRD."""
+    """Returns one of the other objects that would be deleted with this Namespace or CRD."""
     kind = objects.group_kind(obj)
     if kind == kinds.NAMESPACE:
         return next((one for one in others if objects.namespace(one) == objects.name(obj)), None)
@@ -76,7 +81,7 @@ def for_data_of(workload: Ref) -> str:
 
 
 def stored_reason(secret: Object, existing: Collection[Ref] | None) -> str:
-    """Why an earlier run kept this Secret for a workload's claims, if that is still true.
+    """Returns why an earlier run kept this Secret for a workload's claims, if that still holds.
 
     The workload is gone by now, so this is the one reason that a run cannot work out again.
     """

@@ -1,4 +1,4 @@
-"""What a deploy will do to each object."""
+"""An `ObjectPlan` says what a deploy will do to one object. The functions here help to make it."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -32,23 +32,24 @@ class Action(StrEnum):
 class ObjectPlan:
     manifest: Manifest
     body: Object
-    """What is sent: the manifest, with the release's mark and what carries over."""
+    """What is sent: the manifest, with the release's label and the values that carry over."""
     live: Object | None
     action: Action = Action.NONE
     expected: Object | None = None
-    """The dry run's answer, where there could be one."""
+    """The dry run's answer, or None if no dry run was possible."""
     predecessors: frozenset[str] = frozenset()
+    """The field managers whose fields this deploy takes over."""
     has_clash: bool = False
-    """Whether a hand edit must go for the result to be valid."""
+    """A hand edit must be removed, or the result would be invalid."""
     replaced_edits: tuple[Conflict, ...] = ()
-    """Changes made by hand that the manifest replaces."""
+    """The hand edits that the manifest replaces."""
     remaining_edits: tuple[Conflict, ...] = ()
-    """Changes made by hand that stay."""
+    """The hand edits that stay."""
     is_deferred: bool = False
     """Its dry run must be repeated once namespaces, CRDs and field owners are in place."""
     leaves_replicas: bool = False
     hides_autoscaler: bool = False
-    """Autoscalers could not be listed, so only the field's owner can tell of one."""
+    """Autoscalers could not be listed, so only the field's manager can show that there is one."""
     restarts: bool = False
     is_adopted: bool = False
     is_shared: bool = False
@@ -56,7 +57,7 @@ class ObjectPlan:
     refusal: Refusal | None = None
     """The fields that keep their live values although the manifest gives others, and why."""
     needs_record: bool = False
-    """It replaces a value that someone else wrote, of which the record will be the only copy."""
+    """The write replaces someone else's value, and the record will hold the only copy."""
     postponed: tuple[tuple[tuple[str, ...], object], ...] = ()
     """The fields that cannot be undone, with their values. They are written after the verdict."""
 
@@ -77,12 +78,12 @@ class ObjectPlan:
 
     @property
     def takes_fields(self) -> bool:
-        """Whether others' fields must become ours before the apply."""
+        """True if rollsure must take over other managers' fields before the apply."""
         return bool(self.predecessors) or self.has_clash
 
     @property
     def rolls(self) -> bool:
-        """Whether it gives a workload a new pod template."""
+        """True if the write gives a workload a new pod template."""
         if self.ref.group_kind not in kinds.ROLLING or self.action is Action.NONE:
             return False
         if self.live is None or self.restarts:
@@ -91,15 +92,19 @@ class ObjectPlan:
 
 
 def carry_over(body: Object, live: Object | None, taken_over: Collection[str]) -> Object:
-    """Dropping what an earlier deploy added would restart the pods, or lose their change cause."""
+    """Copies into the body the annotations that an earlier deploy added.
+
+    Dropping them would restart the pods, or lose the change cause.
+    """
     for path in (CONFIG_DIGEST, RELEASE_DIGEST):
-        # A manifest that was saved from a cluster has the digests of that day.
+        # A manifest that was exported from a cluster carries old digests.
         if dig(body, *path):
             body = content.with_value(body, path, None)
     if live is None:
         return body
     is_rolling = objects.group_kind(body) in kinds.ROLLING
-    for path in (CHANGE_CAUSE, RESTARTED_AT, CONFIG_DIGEST) if is_rolling else (RELEASE_DIGEST,):
+    carried = (CHANGE_CAUSE, RESTARTED_AT, CONFIG_DIGEST) if is_rolling else (RELEASE_DIGEST,)
+    for path in carried:
         value = dig(live, *path)
         if value and not dig(body, *path) and fields.would_drop(live, *path, taken_over=taken_over):
             body = content.with_value(body, path, value)
@@ -107,14 +112,14 @@ def carry_over(body: Object, live: Object | None, taken_over: Collection[str]) -
 
 
 def with_live_replicas(body: Object, live: Object, taken_over: Collection[str] = ()) -> Object:
-    """Leaves the count as it is. Simply omitting a count that we own would reset it to 1."""
+    """Leaves the replica count as it is. Omitting a count that we own would reset it to 1."""
     return with_live_values(body, live, [REPLICAS], taken_over)
 
 
 def with_live_values(
     body: Object, live: Object, paths: Iterable[tuple[str, ...]], taken_over: Collection[str] = ()
 ) -> Object:
-    """Leaves those fields as they are: ours are sent with their live values, and no others."""
+    """Leaves those fields as they are: ours get their live values, and the others are omitted."""
     for path in paths:
         is_ours = fields.would_drop(live, *path, taken_over=taken_over)
         body = content.with_value(body, path, dig(live, *path) if is_ours else None)
@@ -122,7 +127,7 @@ def with_live_values(
 
 
 def destructive_update(planned: ObjectPlan, *, is_rollback: bool, is_forced: bool) -> Update | None:
-    """What to have reviewed, if the step would replace a Secret's value or scale away claims."""
+    """Returns a request to review, if the write would replace a Secret value or delete claims."""
     live, body = planned.live, planned.body
     if live is None:
         return None
@@ -135,6 +140,7 @@ def destructive_update(planned: ObjectPlan, *, is_rollback: bool, is_forced: boo
 
 
 def leaving_refused(planned: ObjectPlan, refusal: Refusal | None) -> ObjectPlan:
+    """Returns the plan with the refused fields left at their live values."""
     if refusal is None or planned.live is None:
         return planned
     return replace(
@@ -146,7 +152,7 @@ def leaving_refused(planned: ObjectPlan, refusal: Refusal | None) -> ObjectPlan:
 
 
 def refused_hand_edits(planned: ObjectPlan) -> list[Conflict]:
-    """The fields that keep a value which a kubectl command gave them."""
+    """Returns the refused fields whose live value came from a kubectl command."""
     if planned.refusal is None or planned.live is None:
         return []
     return [
@@ -157,12 +163,11 @@ def refused_hand_edits(planned: ObjectPlan) -> list[Conflict]:
 
 
 def as_shared(planned: ObjectPlan) -> ObjectPlan:
-    """A step that writes nothing, if its dry run shows the content that is live."""
+    """Returns a plan that writes nothing, if the dry run's content is the same as the live one."""
     if planned.live is None or not planned.expected:
         return planned
-    now, wanted = (
-        content.of(kept.without_stored_reason(o)) for o in (planned.live, planned.expected)
-    )
+    now = content.of(kept.without_stored_reason(planned.live))
+    wanted = content.of(kept.without_stored_reason(planned.expected))
     if now != wanted:
         return planned
     return ObjectPlan(
@@ -175,24 +180,20 @@ def sets_replicas(body: Object, live: Object | None) -> bool:
 
 
 def without_dropped_keys(expected: Object, planned: ObjectPlan) -> Object:
-    """A dry run leaves in the keys that only a predecessor set. The apply will remove them."""
-    if (
-        planned.ref.group_kind not in kinds.CONFIG
-        or planned.live is None
-        or not planned.predecessors
-    ):
+    """Removes the keys that only a predecessor set. A dry run keeps them, but the apply won't."""
+    is_config = planned.ref.group_kind in kinds.CONFIG
+    if not is_config or planned.live is None or not planned.predecessors:
         return expected
     for part in ("data", "binaryData"):
-        for key in (
-            dig(expected, part, default={}).keys() - dig(planned.body, part, default={}).keys()
-        ):
+        in_manifest = dig(planned.body, part, default={})
+        for key in dig(expected, part, default={}).keys() - in_manifest.keys():
             if fields.would_drop(planned.live, part, key, taken_over=planned.predecessors):
                 expected = content.with_value(expected, (part, key), None)
     return expected
 
 
 def autoscaled(autoscalers: Iterable[Object]) -> dict[tuple[str, str, str], Object]:
-    """Each HorizontalPodAutoscaler or ScaledObject, by its target's kind, namespace and name."""
+    """Maps a target's kind, namespace and name to its HorizontalPodAutoscaler or ScaledObject."""
     found = {}
     for obj in autoscalers:
         target = dig(obj, "spec", "scaleTargetRef")
@@ -203,7 +204,7 @@ def autoscaled(autoscalers: Iterable[Object]) -> dict[tuple[str, str, str], Obje
 
 
 def at_least(obj: Object, autoscalers: Mapping[tuple[str, str, str], Object]) -> Object:
-    """The workload as its autoscaler would leave it with no load."""
+    """Returns the workload at the size that its autoscaler would give it with no load."""
     own = autoscalers.get((obj["kind"], objects.namespace(obj), objects.name(obj)))
     least = dig(own, "spec", "minReplicas") or dig(own, "spec", "minReplicaCount")
     if objects.group_kind(obj) not in kinds.SERVING or not isinstance(least, int):
@@ -213,7 +214,7 @@ def at_least(obj: Object, autoscalers: Mapping[tuple[str, str, str], Object]) ->
 
 
 def leftover_strategy(body: Object, live: Object | None) -> Object | None:
-    """The merge patch that must come before the apply, if one must."""
+    """Returns the merge patch that clears `rollingUpdate` before the apply, if one is needed."""
     field, bare = {
         kinds.DEPLOYMENT: ("strategy", "Recreate"),
         kinds.STATEFUL_SET: ("updateStrategy", "OnDelete"),
@@ -227,7 +228,7 @@ def leftover_strategy(body: Object, live: Object | None) -> Object | None:
 
 
 def runs_once(obj: Object) -> bool:
-    """It is changed, or run again, only by being replaced."""
+    """Returns True for a Job or a hook Pod. Only replacing it can change it or run it again."""
     kind = objects.group_kind(obj)
     return kind == kinds.JOB or (kind == kinds.POD and hooks.is_hook(obj))
 
@@ -246,10 +247,9 @@ def action(live: Object | None, expected: Object) -> Action:
         return Action.CREATE
     if runs_once(live) and (_has_failed(live) or _run_spec(live) != _run_spec(expected)):
         return Action.REPLACE
-    is_same = content.of(live) == content.of(expected) and fields.ours(live) == fields.ours(
-        expected
-    )
-    return Action.NONE if is_same else Action.UPDATE
+    has_same_content = content.of(live) == content.of(expected)
+    has_same_fields = fields.ours(live) == fields.ours(expected)
+    return Action.NONE if has_same_content and has_same_fields else Action.UPDATE
 
 
 def _has_failed(obj: Object) -> bool:
@@ -264,16 +264,15 @@ def _run_spec(obj: Object) -> Object:
 
 
 def awaits_another(error: ApiError, arriving: Iterable[Ref]) -> bool:
-    """Whether the refusal names something that this deploy has yet to create or change."""
+    """Returns True if the server's error names an object that this deploy has yet to write."""
     message = error.summary
-    return error.status in (403, 404) and any(
-        ref.kind.lower()
-        in message.lower().replace(" ", "").replace("exceededquota", "resourcequota")
-        and any(
-            form in message for form in (f'"{ref.name}"', f"name {ref.name} ", f": {ref.name},")
-        )
-        for ref in arriving
-    )
+    squeezed = message.lower().replace(" ", "").replace("exceededquota", "resourcequota")
+
+    def is_named(ref: Ref) -> bool:
+        forms = (f'"{ref.name}"', f"name {ref.name} ", f": {ref.name},")
+        return ref.kind.lower() in squeezed and any(form in message for form in forms)
+
+    return error.status in (403, 404) and any(map(is_named, arriving))
 
 
 def is_held_by_pause(planned: ObjectPlan) -> bool:

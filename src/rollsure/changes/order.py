@@ -1,4 +1,4 @@
-"""The order in which a release is applied, as waves that can each go at once."""
+"""Sorts a release's objects into waves. The objects of one wave are applied at the same time."""
 
 import graphlib
 from collections import defaultdict
@@ -25,7 +25,7 @@ class Stage(IntEnum):
     POST_HOOK = 5
 
 
-# What must be there when a pod is admitted or starts. A pod learns of Services only then, too.
+# These must exist when a pod is admitted or starts. A pod's Service variables are set then too.
 _CONFIGURATION = kinds.CONFIG | {
     kinds.SERVICE_ACCOUNT,
     kinds.SERVICE,
@@ -45,7 +45,7 @@ class Wave(NamedTuple):
     stage: Stage
     members: list[Ref]
     awaits: set[Ref]
-    """What must be ready before any member is applied."""
+    """The objects that must be ready before any member is applied."""
 
 
 def stage_of(kind: GroupKind) -> Stage:
@@ -104,7 +104,7 @@ def waves(wanted: Sequence[Object], *, is_install: bool) -> list[Wave]:
     return found
 
 
-# Stage, hook weight, turn among the hooks of one weight, and depth of dependencies.
+# A place is a stage, a hook weight, a turn among hooks of that weight, and a dependency depth.
 _Place = tuple[int, int, tuple[int, str], int]
 
 

@@ -1,4 +1,4 @@
-"""Which release an object belongs to, and which other tools claim it."""
+"""Tells which release an object belongs to, and whether another tool claims it."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -20,7 +20,7 @@ _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9]
 class Release:
     name: str
     namespace: str
-    """Where its lock and records are."""
+    """The namespace that holds its lock and its records."""
 
     def __post_init__(self) -> None:
         if not _is_valid_name(self.name):
@@ -37,11 +37,11 @@ class Release:
         return content.with_value(marked, ("metadata", "annotations", HOME), home)
 
     def metadata_patch(self, obj: Object) -> Object:
-        """The same as `mark`, as a merge patch for the metadata of a live object."""
+        """Returns what `mark` adds, as a merge patch for the metadata of a live object."""
         return {"labels": {LABEL: self.name}, "annotations": {HOME: self._home(obj)}}
 
     def _home(self, obj: Object) -> str | None:
-        """Releases in two namespaces may share a name."""
+        """Returns the namespace to note on an object outside it. Release names repeat elsewhere."""
         return None if objects.namespace(obj) == self.namespace else self.namespace
 
     def holds(self, obj: Object) -> bool:
@@ -58,13 +58,13 @@ def _marked(obj: Object) -> tuple[str, str] | None:
 
 
 def release_of(obj: Object) -> Release | None:
-    """The release whose label the object carries, if that is a valid name."""
+    """Returns the release whose label the object carries, if that is a valid name."""
     mark = _marked(obj)
     return Release(*mark) if mark and _is_valid_name(mark[0]) else None
 
 
 def owner_of(obj: Object) -> str:
-    """Who holds the object, as words for a message."""
+    """Returns the object's owner, in words for a message."""
     release = release_of(obj)
     if found := claim(obj, release or Release("none", "")):
         return found.owner
@@ -72,13 +72,13 @@ def owner_of(obj: Object) -> str:
 
 
 class Claim(NamedTuple):
-    """Another tool's mark on an object."""
+    """The sign that another tool, or another release, owns an object."""
 
     owner: str
     managers: tuple[str, ...] = ()
     after_adoption: str = ""
     release: str = ""
-    """Where the owner is another of rollsure's releases, its name."""
+    """The owner's name, if it is another rollsure release."""
 
 
 class _Tool(NamedTuple):
@@ -126,7 +126,7 @@ _TOOLS = (
 
 
 def claim(live: Object, release: Release) -> Claim | None:
-    """A tool that has come to mark one of the release's own objects has a claim, too."""
+    """Returns the object's other owner. Another tool may claim even one of the release's own."""
     is_held = release.holds(live)
     found = [item for tool in _TOOLS if (item := _claim_of(tool, live, is_held=is_held))]
     if found:
@@ -147,7 +147,7 @@ def _claim_of(tool: _Tool, live: Object, *, is_held: bool) -> Claim | None:
             namespace = objects.annotations(live).get(_HELM_NAMESPACE, objects.namespace(live))
             advice = tool.advice.format(name=name, namespace=namespace)
             return Claim(f"{tool.title} ({name})", (*tool.managers, *others), advice)
-    # Helm's hooks and CRDs carry no mark, nor does all that Argo CD applies.
+    # Helm's hooks and CRDs carry no mark, and neither do some objects that Argo CD applies.
     is_writer = not fields.managers(live).isdisjoint(tool.managers)
     if is_writer and objects.group_kind(live) != kinds.NAMESPACE:
         return Claim(tool.title, tool.managers, "" if "{" in tool.advice else tool.advice)
@@ -155,18 +155,17 @@ def _claim_of(tool: _Tool, live: Object, *, is_held: bool) -> Claim | None:
 
 
 def unmarking(live: Object, wanted: Object) -> Object:
-    """The merge patch that takes off what marks an adopted object still has."""
+    """Returns the merge patch that removes the former owner's marks from an adopted object."""
     patch: dict[str, Object] = {}
     for part, key in (mark for tool in _TOOLS for mark in (*tool.marks, *tool.companions)):
-        if objects.dig(live, "metadata", part, key) and not objects.dig(
-            wanted, "metadata", part, key
-        ):
+        path = ("metadata", part, key)
+        if objects.dig(live, *path) and not objects.dig(wanted, *path):
             patch.setdefault(part, {})[key] = None
     return {"metadata": patch} if patch else {}
 
 
 def marked_for(wanted: Object, live: Object | None, release: Release, *, adopt: bool) -> Object:
-    """An object that several releases hold keeps the label of the first, unless it is adopted."""
+    """Adds the release's label. A shared object keeps the first release's, unless it is adopted."""
     first = release_of(live) if live and not adopt else None
     if live is None or first is None or first == release or not first.namespace:
         return release.mark(wanted)
@@ -185,10 +184,10 @@ def marked_for(wanted: Object, live: Object | None, release: Release, *, adopt: 
 def may_share(
     wanted: Collection[Object], live: Mapping[Ref, Object], release: Release
 ) -> dict[Ref, Release]:
-    """The objects of other releases that this one may use, if their content is the same.
+    """Returns the objects of other releases that this one may use, if their content is the same.
 
-    A Job is never shared, since each release must see its own run. Nor are all of the workloads:
-    that is the same application under another release's name.
+    A Job is never shared, since each release must see its own run. Nothing is shared if all the
+    workloads would be: that is the same application under another release's name.
     """
     others = {
         ref: owner
@@ -220,7 +219,10 @@ def refuse(claims: Mapping[Ref, Claim]) -> OwnedElsewhereError:
 def replaced_secret_keys(
     live: Object, wanted: Object, taken_over: Collection[str] = ()
 ) -> list[str]:
-    """A chart that makes up a password makes up another each time it is rendered."""
+    """Returns the keys of a Secret whose live values the apply would change or remove.
+
+    A chart that generates a password generates a new one each time it is rendered.
+    """
     if objects.group_kind(live) != kinds.SECRET:
         return []
     new = content.data(wanted)
@@ -228,6 +230,6 @@ def replaced_secret_keys(
         key
         for key, value in content.data(live).items()
         if new.get(key) != value
-        # What a controller filled in stays.
+        # A key that a controller filled in is not removed.
         and (key in new or fields.would_drop(live, "data", key, taken_over=taken_over))
     )

@@ -1,4 +1,4 @@
-"""The record of one deploy, and its form as Secrets. docs/releases.md describes the format."""
+"""The record of one deploy, and how it is stored in Secrets. docs/releases.md has the format."""
 
 import base64
 import gzip
@@ -49,9 +49,9 @@ class Barrier:
     namespace: str
     name: str
     at: float
-    """When the deploy was about to create it."""
+    """The time just before the deploy created the Job."""
     templates: tuple[str, ...]
-    """The pod templates that the deploy was to replace, each as its key and its digest."""
+    """The pod templates that the deploy planned to replace, each as "key=digest"."""
     may_have_run: bool = True
 
     @property
@@ -64,7 +64,7 @@ class Summary:
     number: int
     started: float
     digest: str
-    """Of the manifests: equal digests are the same release."""
+    """The digest of the manifests. Deploys with equal digests had the same manifests."""
     action: str = "deploy"
     verdict: str = "running"
     rollback: str = "none"
@@ -75,14 +75,14 @@ class Summary:
     change_cause: str = ""
     is_install: bool = False
     restores: int | None = None
-    """For a rollback, the deploy that it returned to; 0 for what was there before the first."""
+    """For a rollback, the deploy that it returned to. 0 is the state before the first one."""
     scopes: tuple[tuple[str, str, str], ...] = ()
     """Each API version, kind and namespace that the release has used."""
     parts: int = 1
     shared: tuple[str, ...] = ()
     """The objects that it uses and another release holds, by `object_key`."""
     barriers: tuple[Barrier, ...] | None = None
-    """The barriers since the last good deploy; None in a record that does not list them."""
+    """The barriers since the last good deploy, or None if the record does not list them."""
     digest_key: str = field(default="", repr=False)
     """The secret key for the digests that are written on pod templates and hooks."""
     ended: float | None = None
@@ -90,12 +90,12 @@ class Summary:
 
     @property
     def is_unfinished(self) -> bool:
-        """It may have left writes behind that it meant to judge, or to take back."""
+        """True if the run may have left writes that it did not judge, or did not roll back."""
         return self.verdict in ("running", "unknown") or self.rollback == "failed"
 
     @property
     def was_undone(self) -> bool:
-        """It is a deploy that failed and rolled itself back."""
+        """True for a deploy that failed and rolled itself back."""
         return self.action == "deploy" and self.rollback == "done"
 
 
@@ -114,13 +114,13 @@ def object_key(ref: Ref) -> str:
 
 
 def template_digest(workload: Object) -> str:
-    """A restart is no change to what runs."""
+    """Returns a digest of the pod template. It omits annotations, so a restart leaves it alone."""
     template = revisions.template(workload)
     return digest([template["spec"], template["metadata"]["labels"]])
 
 
 def digest(values: Iterable[object]) -> str:
-    """The same for the same values in any order."""
+    """Returns a digest of the values. Their order does not matter."""
     each = sorted(hashlib.sha256(_dump(value)).digest() for value in values)
     return hashlib.sha256(b"".join(each)).hexdigest()[:32]
 
@@ -143,7 +143,7 @@ def pack(body: Body) -> list[bytes]:
 
 
 def to_secrets(release: Release, summary: Summary, parts: Sequence[bytes]) -> list[Object]:
-    """The head comes last: a record is there once its head is."""
+    """Returns the record's Secrets, with the head last. A record exists once its head does."""
     labels = {RELEASE_LABEL: release.name, NUMBER_LABEL: str(summary.number)}
     if summary.shared:
         labels[SHARES_LABEL] = "true"
@@ -174,7 +174,7 @@ def number_of(secret: Object) -> int:
 
 
 def belongs_to(secret: Object, release: Release) -> bool:
-    """A copy that someone has made under another name carries the labels too."""
+    """Checks the name and type too, since someone's copy of a record has the same labels."""
     head = re.escape(ref(release, number_of(secret)).name)
     is_named = re.fullmatch(rf"{head}(-part\d+)?", objects.name(secret))
     return bool(is_named) and secret.get("type") == _TYPE

@@ -1,4 +1,4 @@
-"""Which release some manifests belong to. A release is joined on purpose, never by chance."""
+"""Chooses the release that some manifests belong to. They never join a release by chance."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -13,7 +13,7 @@ _HOLD_OTHERS = (kinds.NAMESPACE, kinds.CRD)
 
 
 def named(name: str, wanted: Sequence[Object], live: Iterable[Object], namespace: str) -> Release:
-    """The release that --release names. Its live objects tell which namespace it is in."""
+    """Returns the release that --release names. Its live objects show its namespace."""
     marks = _marks(wanted, live, namespace, name)
     first = Ref.of(_first(wanted))
     found = marks.get(first) or min(marks.values(), key=_order, default=None)
@@ -23,13 +23,13 @@ def named(name: str, wanted: Sequence[Object], live: Iterable[Object], namespace
 
 
 def joined(wanted: Sequence[Object], live: Iterable[Object], namespace: str) -> Release | None:
-    """The release that the manifests' own workloads carry.
+    """Returns the release whose label the manifests' live workloads carry.
 
     Manifests with no workload are part of a release if it holds every one of their objects.
     """
     marks = _marks(wanted, live, namespace)
     if running := [obj for obj in wanted if workloads.is_lasting(obj)]:
-        # With several, the other releases' objects are then shared or refused.
+        # If there are several releases, the objects of the others are later shared or refused.
         carried = [marks[ref] for ref in map(Ref.of, sorted(running, key=_rank)) if ref in marks]
         names = {_as_name(objects.name(obj)) for obj in running}
         return min(carried, key=lambda release: release.name not in names, default=None)
@@ -40,7 +40,7 @@ def joined(wanted: Sequence[Object], live: Iterable[Object], namespace: str) -> 
 def is_decided_by_workloads(
     name: str | None, wanted: Sequence[Object], live_workloads: Iterable[Object], namespace: str
 ) -> bool:
-    """Whether `named` or `joined` gives the same release, whatever other objects are live."""
+    """Returns True if no other live object could change the answer of `named` or `joined`."""
     marks = _marks(wanted, live_workloads, namespace, name)
     if name is not None:
         return Ref.of(_first(wanted)) in marks
@@ -48,7 +48,7 @@ def is_decided_by_workloads(
 
 
 def candidates(wanted: Sequence[Object], live: Iterable[Object], namespace: str) -> list[Release]:
-    """If none is `joined`: the releases whose records may show these manifests to be theirs."""
+    """Returns the releases whose records to read when `joined` finds none."""
     marked = sorted(set(_marks(wanted, live, namespace).values()), key=_order)
     return list(dict.fromkeys([*_new_names(wanted, namespace), *marked]))
 
@@ -59,7 +59,10 @@ def choose(
     namespace: str,
     recorded: Mapping[Release, Sequence[Object]],
 ) -> Release:
-    """`recorded` has the manifests on record for each of the `candidates` that exists."""
+    """Returns the candidate that the manifests belong to, or else a new release.
+
+    `recorded` has the manifests on record for each of the `candidates` that exists.
+    """
     names = _new_names(wanted, namespace)
     for release, manifests in recorded.items():
         if _is_same_release(wanted, manifests, has_its_name=release in names):
@@ -76,12 +79,12 @@ def choose(
 
 
 def default(wanted: Sequence[Object], namespace: str) -> Release:
-    """Named for the alphabetically first workload, or else object."""
+    """Returns a release named after the alphabetically first workload, or else object."""
     return Release(_as_name(objects.name(_first(wanted))), _home(wanted, namespace))
 
 
 def _new_names(wanted: Sequence[Object], namespace: str) -> list[Release]:
-    """The default name, and one with the object's kind for when that is another release's."""
+    """Returns the default name, and a second one with the kind added in case that is taken."""
     first = default(wanted, namespace)
     kind = _first(wanted)["kind"][:30]
     return [first, Release(_as_name(f"{first.name[: 62 - len(kind)]}-{kind}"), first.namespace)]
@@ -100,7 +103,7 @@ def _is_same_release(
     is_next_version = set(map(_unversioned, ours)) <= set(map(_unversioned, theirs))
     if not running and ours & theirs and is_next_version:
         return True
-    # An application that ships its objects is a release of its own, unless the name agrees too.
+    # Manifests that add a workload to those objects are a new release, unless the name matches.
     return theirs <= ours and (has_its_name or not running)
 
 
@@ -110,7 +113,7 @@ def _unversioned(ref: Ref) -> tuple[str, str, str]:
 
 
 def replaced_workloads(wanted: Sequence[Object], recorded: Sequence[Object]) -> list[Ref]:
-    """The release's workloads that the manifests lack, if they have others instead."""
+    """Returns the release's workloads that the manifests lack, if they have others instead."""
     ours, theirs = (set(map(Ref.of, filter(workloads.is_lasting, o))) for o in (wanted, recorded))
     return sorted(theirs - ours) if ours - theirs else []
 
@@ -126,13 +129,13 @@ def _marks(
         if (ref := Ref.of(obj)) in identifying
         and (found := ownership.release_of(obj))
         and name in (None, found.name)
-        # What is cluster-wide may be marked by this release's namesake in another namespace.
+        # A cluster-wide object may belong to a release of the same name in another namespace.
         and (ref.namespace or found.namespace in (*used, namespace, "") or not (used or name))
     }
 
 
 def _identifying(found: Collection[Object]) -> Collection[Object]:
-    """Many releases hold the same Namespace or CRD, so those count only if there is no other."""
+    """Leaves out Namespaces and CRDs, which many releases share, unless there is nothing else."""
     return [obj for obj in found if objects.group_kind(obj) not in _HOLD_OTHERS] or found
 
 

@@ -1,4 +1,9 @@
-"""Pods that would go on running with configuration that has since changed."""
+"""Decides what must start again although its own manifest is unchanged.
+
+Pods are restarted when the configuration that they read has changed, and hooks run once for each
+version of the release. A deploy knows what is due from the digests that it writes on pod templates
+and hooks. A rollback finds here the pods that started with the bad configuration.
+"""
 
 import hashlib
 import hmac
@@ -23,6 +28,8 @@ class ConfigEdit(NamedTuple):
 
 
 class ConfigReader(NamedTuple):
+    """A workload that reads a ConfigMap or Secret, either at its start or through a volume."""
+
     workload: Ref
     config: Ref
     at_start: bool
@@ -36,16 +43,16 @@ class EarlierRuns:
     """What the release's records say about the runs since its last good deploy."""
 
     digest: str
-    """The digest of this deploy's manifests, by which those runs are compared with it."""
+    """The digest of this deploy's manifests, to compare with theirs."""
     digest_key: str = ""
     before: Sequence[Mapping[Ref, Object | None]] = ()
-    """For each of them, the objects that it or a later one wrote, as they were before."""
+    """For each run, the objects that it or a later run wrote, as they were before."""
     resumed_since: float | None = None
-    """When these same manifests began to be deployed, if this run continues that."""
+    """When the first try of these same manifests began, if this run resumes it."""
 
 
 def changed_keys(changes: Iterable[tuple[Object | None, Object]]) -> dict[Ref, ConfigEdit]:
-    """The keys that differ in each ConfigMap and Secret, given before and after."""
+    """Returns the changed keys of each ConfigMap and Secret, given pairs of before and after."""
     found = {}
     for before, after in changes:
         if objects.group_kind(after) in kinds.CONFIG:
@@ -56,7 +63,7 @@ def changed_keys(changes: Iterable[tuple[Object | None, Object]]) -> dict[Ref, C
 
 
 def reader_of(obj: Object, edited: Mapping[Ref, ConfigEdit]) -> ConfigReader | None:
-    """How the workload or pod reads what was edited, if it does."""
+    """Returns how the workload or pod reads the edited configuration, or None if it does not."""
     namespace = objects.namespace(obj)
     read = [
         item
@@ -64,7 +71,7 @@ def reader_of(obj: Object, edited: Mapping[Ref, ConfigEdit]) -> ConfigReader | N
         if (edit := edited.get(item.ref(namespace)))
         and item.via != "imagePullSecrets"
         and (not item.key or item.key in edit.keys)
-        # No pod started without what it requires.
+        # No pod can have started without a required object, so a new one calls for no restart.
         and (item.optional or not edit.is_new)
     ]
     first = max(read, key=lambda item: item.is_read_once, default=None)
@@ -90,7 +97,11 @@ def warning(found: ConfigReader) -> str:
 
 
 def replaceable_pods(before: Object, snapshot: Snapshot) -> list[Object]:
-    """If the rollout was stuck already, the old configuration may start no pod at all."""
+    """Returns the workload's pods that a rollback may evict.
+
+    If its rollout was already stuck, the old configuration may start no pod at all. Then the ready
+    pods are left out.
+    """
     found, had = revisions.pods(before, snapshot), rollouts.counts(before)
     was_stuck = had.old > 0 and had.available <= had.old
     return [pod for pod in found if not (was_stuck and pods.is_ready(pod))]
@@ -99,7 +110,7 @@ def replaceable_pods(before: Object, snapshot: Snapshot) -> list[Object]:
 def started_with(
     candidates: Iterable[Object], edited: Mapping[Ref, ConfigEdit], since: float
 ) -> set[str]:
-    """The UIDs of the pods that have started a container since the edit."""
+    """Returns the UIDs of the pods that have started a container since the edit."""
     return {
         objects.uid(pod)
         for pod in candidates
@@ -118,26 +129,33 @@ def _restarted_since(pod: Object, since: float) -> bool:
 
 
 def next_to_evict(bad_pods: Iterable[Object], *, is_available: bool) -> list[Object]:
-    """Those that serve nothing go at once; the rest singly, while the workload is whole."""
+    """Returns all unready pods, or else one ready pod if the workload is fully available."""
     left = sorted(bad_pods, key=objects.name)
     unready = [pod for pod in left if not pods.is_ready(pod)]
     return unready or (left[:1] if is_available else [])
 
 
 def keyed_digest(values: Iterable[object], key: str = "") -> str:
-    """A keyed digest begins with a fingerprint of its key."""
+    """Returns a digest of the values. If there is a key, its fingerprint comes first.
+
+    Others can read these digests, and a plain hash of a password can be guessed offline. So a
+    digest that covers a Secret has a key, which stays in the release's record.
+    """
     digest = hmac.new(key.encode(), record.digest(values).encode(), "sha256").hexdigest()[:16]
     return f"{hashlib.sha256(key.encode()).hexdigest()[:6]}.{digest}" if key else digest
 
 
 def digests_differ(first: str, second: str) -> bool:
-    """False where that cannot be told, because one is missing or has another key."""
+    """Returns False also if they cannot be compared, since one is missing or has another key."""
     are_comparable = first.rpartition(".")[0] == second.rpartition(".")[0]
     return bool(first and second) and are_comparable and first != second
 
 
 def config_digests(workload: Object, configs: Mapping[Ref, Object], key: str) -> ConfigDigests:
-    """`configs` are manifests, so that a value which others write restarts nothing."""
+    """Returns a digest for each way in which the workload reads a ConfigMap or Secret.
+
+    `configs` are manifests and not live objects, so a value that others write restarts nothing.
+    """
     read: defaultdict[ConfigReader, set[tuple[str, str]]] = defaultdict(set)
     for item in references.of(workloads.pod_spec(workload)):
         ref = item.ref(objects.namespace(workload))
@@ -152,7 +170,7 @@ def config_digests(workload: Object, configs: Mapping[Ref, Object], key: str) ->
 
 
 def outdated_readers(live: Object, wanted: ConfigDigests) -> list[ConfigReader]:
-    """The ways in which the workload reads configuration that is not what its pods started with."""
+    """Returns the workload's reads whose values have changed since its pods started."""
     text = dig(live, *object_plan.CONFIG_DIGEST, default="")
     written = dict(entry.rpartition("=")[::2] for entry in text.split(","))
     return [
@@ -172,28 +190,30 @@ def _annotation_key(reader: ConfigReader) -> str:
     return str(reader.config) if reader.at_start else f"{reader.config}:volume"
 
 
-def config_edits(found: Sequence[ObjectPlan]) -> dict[Ref, ConfigEdit]:
-    """What these steps change in ConfigMaps and Secrets."""
-    return changed_keys((s.live, s.result) for s in found if s.action is not Action.NONE)
+def config_edits(plans: Sequence[ObjectPlan]) -> dict[Ref, ConfigEdit]:
+    """Returns what these plans change in ConfigMaps and Secrets."""
+    return changed_keys((p.live, p.result) for p in plans if p.action is not Action.NONE)
 
 
 def with_restarts(
-    found: Sequence[ObjectPlan], earlier: EarlierRuns, mode: Mode, now: float
+    plans: Sequence[ObjectPlan], earlier: EarlierRuns, mode: Mode, now: float
 ) -> tuple[list[ObjectPlan], list[ConfigReader]]:
-    """The steps with their restarts and digests, and each workload that reads a changed value.
+    """Adds restarts and digests to the plans. It also returns each reader of a changed value.
 
     A digest is written only when the pods are replaced anyway, since writing it replaces them.
     """
-    configs = {s.ref: s.manifest.object for s in found if s.ref.group_kind in kinds.CONFIG}
-    own = config_edits(found)
-    # These count for a pod template with no digest, and for a file that was put back and forth.
+    configs = {p.ref: p.manifest.object for p in plans if p.ref.group_kind in kinds.CONFIG}
+    restarted_at = objects.format_time(now, micro=True)
+    own = config_edits(plans)
+    # Earlier runs' edits matter if a pod template has no digest, or a file was changed and then
+    # changed back.
     owed = [
         (before, edits)
         for before in earlier.before
-        if (edits := changed_keys((before[s.ref], s.result) for s in found if s.ref in before))
+        if (edits := changed_keys((before[p.ref], p.result) for p in plans if p.ref in before))
     ]
     result, readers = [], []
-    for planned in found:
+    for planned in plans:
         is_rolling = planned.ref.group_kind in kinds.ROLLING
         wanted = config_digests(planned.body, configs, earlier.digest_key) if is_rolling else {}
         if planned.live and runs_pods(planned.live) and not planned.rolls:
@@ -206,20 +226,13 @@ def with_restarts(
             ]
             cause = next((r for r in due if r and should_restart(r, mode)), None)
             if cause and not planned.is_shared:
-                planned = planned.with_value(
-                    object_plan.RESTARTED_AT, objects.format_time(now, micro=True)
-                )
+                planned = planned.with_value(object_plan.RESTARTED_AT, restarted_at)
                 planned, reader = replace(planned, action=Action.UPDATE, restarts=True), cause
             if reader:
                 readers.append(reader)
-        if (
-            planned.rolls
-            and _may_meet_old_pods(planned, earlier)
-            and reader_of(planned.result, own)
-        ):
-            planned = planned.with_value(
-                object_plan.RESTARTED_AT, objects.format_time(now, micro=True)
-            )
+        may_have_old_pods = planned.rolls and _may_meet_old_pods(planned, earlier)
+        if may_have_old_pods and reader_of(planned.result, own):
+            planned = planned.with_value(object_plan.RESTARTED_AT, restarted_at)
         if planned.rolls and (wanted or dig(planned.body, *object_plan.CONFIG_DIGEST)):
             planned = planned.with_value(object_plan.CONFIG_DIGEST, _annotation_text(wanted))
         result.append(planned)
@@ -227,9 +240,10 @@ def with_restarts(
 
 
 def _may_meet_old_pods(planned: ObjectPlan, earlier: EarlierRuns) -> bool:
-    """Whether pods of this template may be left from an earlier try.
+    """Returns True if pods of this template may be left from an earlier try.
 
-    They may have started while a rollback had put the old configuration back, and prove nothing.
+    Such pods prove nothing, since they may have started after a rollback had put the old
+    configuration back.
     """
     if planned.live is None or not rollouts.counts(planned.live).old:
         return False
@@ -247,44 +261,37 @@ def _has_rolled_since(live: Object, states: Mapping[Ref, Object | None]) -> bool
 
 
 def with_hooks(
-    found: Sequence[ObjectPlan], earlier: EarlierRuns, *, is_install: bool
+    plans: Sequence[ObjectPlan], earlier: EarlierRuns, *, is_install: bool
 ) -> list[ObjectPlan]:
     """Replaces each hook Job or Pod that has not run for this release, and writes its digest."""
-    due = {
-        planned.ref
-        for planned in found
-        if hooks.is_hook(planned.body) and object_plan.runs_once(planned.body)
-    }
+    due = {p.ref for p in plans if hooks.is_hook(p.body) and object_plan.runs_once(p.body)}
     if not due:
-        return list(found)
+        return list(plans)
     digest = keyed_digest([earlier.digest], earlier.digest_key)
-    has_news = any(
-        planned.action is not Action.NONE and planned.ref not in due for planned in found
-    )
-    edits = config_edits(found)
+    has_changes = any(p.action is not Action.NONE and p.ref not in due for p in plans)
+    edits = config_edits(plans)
 
     def must_run(live: Object, timing: str) -> bool:
         if digests_differ(dig(live, *object_plan.RELEASE_DIGEST, default=""), digest):
             return True
-        if earlier.resumed_since is None or (has_news and timing == "post"):
-            return has_news
+        if earlier.resumed_since is None or (has_changes and timing == "post"):
+            return has_changes
         if objects.created(live) < int(earlier.resumed_since):
             return True
         # Its pod may have started after a rollback had put the old configuration back.
         return bool(reader_of(live, edits)) or _was_to_be_replaced(live, earlier)
 
     def completed(planned: ObjectPlan) -> ObjectPlan:
-        if planned.live and must_run(
-            planned.live, hooks.timing(planned.body, is_install=is_install)
-        ):
+        live = planned.live
+        if live and must_run(live, hooks.timing(planned.body, is_install=is_install)):
             planned = planned.with_action(Action.REPLACE)
         is_new_run = planned.action in (Action.CREATE, Action.REPLACE)
         return planned.with_value(object_plan.RELEASE_DIGEST, digest) if is_new_run else planned
 
-    return [completed(planned) if planned.ref in due else planned for planned in found]
+    return [completed(planned) if planned.ref in due else planned for planned in plans]
 
 
 def _was_to_be_replaced(hook: Object, earlier: EarlierRuns) -> bool:
-    """Whether an earlier try meant to run the hook again, and ended before it did."""
+    """Returns True if an earlier try planned to run the hook again, and ended before it did."""
     found = (before.get(Ref.of(hook)) for before in earlier.before)
     return any(obj and objects.uid(obj) == objects.uid(hook) for obj in found)

@@ -1,4 +1,4 @@
-"""What a run changed, and how to take that, and only that, out again."""
+"""Plans a rollback: it undoes the changes that one run made, and nobody else's."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from rollsure.readiness import revisions
 @dataclass(frozen=True, slots=True)
 class Change:
     before: Object | None
-    """None where the run created it."""
+    """The object before the write, or None if the run created it."""
     after: Object
     at: float
 
@@ -33,11 +33,11 @@ class RollbackPlan:
     rest: list[Change] = field(default_factory=list)
     created: list[Change] = field(default_factory=list)
     created_configuration: list[Change] = field(default_factory=list)
-    """Deleted last, since the failed revision's pods use it until they are gone."""
+    """These are deleted last, since the failed revision's pods use them until they are gone."""
     refusals: dict[Ref, Refusal] = field(default_factory=dict)
-    """What is not taken back, and why."""
+    """The objects that are not rolled back, each with the reason."""
     staying: list[Object] = field(default_factory=list)
-    """Those objects, as the run left them."""
+    """The refused objects, as the run left them."""
     leaving: list[Object] = field(default_factory=list)
     """The failed workloads that may have written to new claims."""
 
@@ -51,13 +51,13 @@ class RollbackPlan:
 
 
 def plan_rollback(changes: Sequence[Change]) -> RollbackPlan:
-    """Goes by the run's own objects. Each deletion is reviewed again, against the cluster."""
+    """Plans from the run's own objects alone. Each deletion is later reviewed with the cluster."""
     refusals = {
         change.ref: Refusal(RefusalKind.KEPT, reason)
         for change in changes
         if not change.is_creation and (reason := kept.reason(change.after, deleting=False))
     }
-    # A workload that goes back to its old template needs nothing new, unless its data is new too.
+    # A reverted workload needs none of the new Secrets, unless it has written to new claims.
     new_claims = any(c.is_creation and c.ref.group_kind == kinds.CLAIM for c in changes)
     leaving = [c.after for c in changes if c.is_creation or new_claims]
     evidence = Evidence(
@@ -82,7 +82,10 @@ def plan_rollback(changes: Sequence[Change]) -> RollbackPlan:
 
 
 def reverting_patch(before: Object, after: Object, current: Object) -> tuple[Object, list[str]]:
-    """A merge patch that undoes before -> after, and the fields that others have changed."""
+    """Returns a merge patch that undoes the write, and the fields that it has to leave alone.
+
+    Those are mostly the fields that someone else has changed since.
+    """
     left: list[str] = []
     patch = _revert(content.of(before), content.of(after), content.of(current), "", left)
     spec = patch.get("spec") or {}
@@ -94,18 +97,20 @@ def reverting_patch(before: Object, after: Object, current: Object) -> tuple[Obj
 
 
 def allowed_part(patch: Object, change: Change, current: Object) -> tuple[Object, Refusal | None]:
-    """A reverting patch without what it would destroy, and why that is left out."""
+    """Returns the reverting patch without its destructive fields, and the refusal if any."""
     request = Update(current, merge_patch.apply(current, patch), is_rollback=True)
     evidence = Evidence(recorded={change.ref: [change.after]})
     refusal = destruction.review([request], evidence).refusals.get(change.ref)
-    for part, key in refusal.paths if refusal else ():
+    if refusal is None:
+        return patch, None
+    for part, key in refusal.paths:
         rest = {name: value for name, value in (patch.get(part) or {}).items() if name != key}
         patch = content.with_value(patch, (part,), rest or None)
     return patch, refusal
 
 
 def scales_claims_away(change: Change, current: Object) -> bool:
-    """Whether reverting it would scale a StatefulSet down, and so delete claims."""
+    """Returns True if reverting the change would scale a StatefulSet down and delete claims."""
     if change.ref.group_kind != kinds.STATEFUL_SET:
         return False
     if change.before is None or objects.uid(current) != objects.uid(change.after):
@@ -131,10 +136,9 @@ def _revert(before: Object, after: Object, current: Object, path: str, left: lis
 
 
 def is_superseded(change: Change, current: Object | None) -> bool:
-    """Whether someone else has given the workload a pod template of their own since."""
+    """Returns True if someone else has since recreated the workload or changed its template."""
     if current is None or change.ref.group_kind not in kinds.SERVING:
         return False
     known = [revisions.template(obj) for obj in (change.before, change.after) if obj]
-    return objects.uid(current) != objects.uid(change.after) or (
-        revisions.template(current) not in known
-    )
+    is_recreated = objects.uid(current) != objects.uid(change.after)
+    return is_recreated or revisions.template(current) not in known

@@ -1,4 +1,4 @@
-"""What is known of whether each revision of a workload worked."""
+"""Tells whether each revision of a workload worked, so that `undo` can choose a good one."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, dig
 from rollsure.readiness import revisions
 
-# On a revision that an edit gated. An annotation would be copied to the Deployment by an undo.
+# A gated edit leaves its verdict in this label. An undo would copy an annotation to the Deployment.
 LABEL = "rollsure/verdict"
 READY = "ready"
 _REUSED = "deployment.kubernetes.io/revision-history"
@@ -32,7 +32,10 @@ class Reputation:
 
 
 def failed_label(revision: Object, code: str) -> str:
-    """It holds the number, so that it lapses when the revision is rolled out again."""
+    """Returns the label value for a failed revision.
+
+    The value holds the revision's number, so it expires when the revision is rolled out again.
+    """
     return f"{code}.{revisions.number(revision)}"
 
 
@@ -55,7 +58,11 @@ def of(
     faults: Mapping[str, str],
     deploys: Sequence[tuple[Summary, str]],
 ) -> Reputation:
-    """`faults`: by pod UID. `deploys`: oldest first, each with its digest of this template."""
+    """Rates a revision by its pods, its label, the release's records and the other revisions.
+
+    `faults` is keyed by pod UID. `deploys` is oldest first, and each comes with the digest of the
+    pod template that it gave this workload.
+    """
     own = pods_of(workload, revision, snapshot)
     serving = _serving(workload, revision, snapshot)
     broken = [faults[objects.uid(pod)] for pod in own if objects.uid(pod) in faults]
@@ -102,7 +109,7 @@ def _serving(workload: Object, revision: Object, snapshot: Snapshot) -> int:
 
 
 def _is_return(other: Object, left: Object) -> bool:
-    """Whether the revision after `left` was `other`, used again."""
+    """Returns True if someone went from the revision `left` back to the older one, `other`."""
     following = revisions.number(left) + 1
     if earlier := objects.annotations(other).get(_REUSED):
         return str(following) in (*earlier.split(",")[1:], str(revisions.number(other)))
@@ -110,7 +117,7 @@ def _is_return(other: Object, left: Object) -> bool:
 
 
 def last_good(workload: Object, rated: Sequence[tuple[Object, Reputation]]) -> Object:
-    """The latest other revision that is known to have worked; else one with nothing against it."""
+    """Returns the latest other revision known to have worked, or else one with no known fault."""
     others = [pair for pair in rated if not rollout_verbs.is_current(workload, pair[0])][::-1]
     for standing in (Standing.GOOD, Standing.UNKNOWN):
         for revision, reputation in others:

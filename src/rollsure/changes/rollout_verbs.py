@@ -66,9 +66,10 @@ def is_current(workload: Object, revision: Object) -> bool:
 
 
 def undo_target(workload: Object, known: Sequence[Object], number: int) -> Object:
-    """`known` is lowest first. Number 0 means the highest that is not the workload's template.
+    """Returns the revision with that number. `known` is sorted lowest first.
 
-    kubectl takes the second highest, which is one too far until the controller has caught up.
+    Number 0 means the highest revision that is not the workload's template. kubectl takes the
+    second highest, which is one too far back until the controller has caught up.
     """
     if number:
         for revision in known:
@@ -114,7 +115,7 @@ def with_change_cause(obj: Object, text: str) -> Object:
 
 
 def before_staging(resumed: Object, running: Object) -> Object:
-    """A Deployment as it was before the edits that were made while it was paused."""
+    """Returns a Deployment as it was before the edits that were made while it was paused."""
     if is_current(resumed, running):
         return resumed
     back = with_change_cause(with_template(resumed, running), change_cause(running))
@@ -124,7 +125,7 @@ def before_staging(resumed: Object, running: Object) -> Object:
 
 
 def staged_cause(paused: Object, edited: Object, running: Object, text: str) -> str:
-    """Several edits make one revision, so its cause names them all."""
+    """Returns the change cause of a paused Deployment. It names every edit since the pause."""
     if is_current(edited, running):
         return change_cause(running)
     earlier = "" if is_current(paused, running) else change_cause(paused)

@@ -1,4 +1,4 @@
-"""Pods that no controller will remove, such as the broken one that a StatefulSet waits for."""
+"""Finds the pods that no controller will remove, such as a broken one that holds a StatefulSet."""
 
 from collections.abc import Callable
 
@@ -45,7 +45,7 @@ def _is_lasting_fault(symptom: Symptom, now: float) -> bool:
 def pod_in_the_way(
     workload: Object, snapshot: Snapshot, has_fault: Callable[[Object], bool]
 ) -> Object | None:
-    """The next pod to delete: of a superseded revision, unready, and with a diagnosed fault."""
+    """Returns the next pod to delete: an unready pod of an old revision, with a known fault."""
     if objects.group_kind(workload) != kinds.STATEFUL_SET:
         return None
     if rollouts.is_on_delete(workload) or not rollouts.is_observed(workload):
@@ -54,7 +54,7 @@ def pod_in_the_way(
     if any(map(objects.is_terminating, owned)):
         return None
     new = {objects.uid(pod) for pod in revisions.new_pods(workload, snapshot)}
-    # The last replacement must prove itself first.
+    # The last pod that was replaced must become ready first.
     if any(objects.uid(pod) in new and not pods.is_ready(pod) for pod in owned):
         return None
     first = next((pod for pod in owned if not pods.is_ready(pod)), None)
@@ -67,9 +67,10 @@ def pod_in_the_way(
 def pod_below_partition(
     workload: Object, snapshot: Snapshot, has_fault: Callable[[Object], bool]
 ) -> Object | None:
-    """After a rollback has raised the partition again: a broken pod that it no longer covers.
+    """Returns a broken pod that is below the partition now that a rollback has raised it.
 
-    The controller leaves such a pod as it is, and replaces it with the revision that it had before.
+    The controller leaves such a pod as it is. Once it is deleted, it comes back at its earlier
+    revision.
     """
     if objects.group_kind(workload) != kinds.STATEFUL_SET or not rollouts.is_observed(workload):
         return None
@@ -79,11 +80,9 @@ def pod_below_partition(
         return None
     revision = objects.labels(first).get("controller-revision-hash")
     is_misplaced = revision != dig(workload, "status", "currentRevision")
-    return (
-        first
-        if _is_below_partition(first, workload) and is_misplaced and has_fault(first)
-        else None
-    )
+    if _is_below_partition(first, workload) and is_misplaced and has_fault(first):
+        return first
+    return None
 
 
 def unready_and_superseded(stateful_set: Object, snapshot: Snapshot) -> list[Ref]:
@@ -107,10 +106,10 @@ def _position(pod: Object, workload: Object) -> int:
 
 
 def failed_replica_set(deployment: Object, failed: Object, snapshot: Snapshot) -> Object | None:
-    """The failed revision's ReplicaSet, if it has pods and none serves.
+    """Returns the failed revision's ReplicaSet, if it has pods and none is ready.
 
-    The controller removes them only as the restored revision becomes available, which one that
-    was unhealthy never does.
+    The controller removes those pods only as the restored revision becomes available. If that
+    revision was already unhealthy, it never does.
     """
     return next(
         (
@@ -123,7 +122,7 @@ def failed_replica_set(deployment: Object, failed: Object, snapshot: Snapshot) -
 
 
 def dead_pods(deployment: Object, failed: Object, since: float, snapshot: Snapshot) -> list[Object]:
-    """Those of this run that a kubelet evicted or refused. Scaling down leaves them behind."""
+    """Returns this run's pods that a kubelet evicted or refused. A scale-down leaves them."""
     return [
         pod
         for revision in _failed_revisions(deployment, failed, snapshot)

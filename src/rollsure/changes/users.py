@@ -1,4 +1,4 @@
-"""The users of an object: the other objects that name it, and the kinds in which to look."""
+"""Finds an object's users, which are the other objects that name it, and the kinds to search."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -39,9 +39,9 @@ _BUILT_IN_USERS: dict[GroupKind, tuple[GroupKind, ...]] = {
     ("node.k8s.io", "RuntimeClass"): _WITH_PODS,
     **dict.fromkeys(kinds.SERVING, (kinds.AUTOSCALER,)),
 }
-# Any account that may deploy to a namespace can be given the right to list these there.
+# These kinds must be searched. Any account that deploys to a namespace can be allowed to list them.
 _REQUIRED = frozenset({*_WITH_PODS, kinds.SERVICE_ACCOUNT, kinds.INGRESS})
-# These groups hold reviews, measurements and reports. They need nothing, and can be very large.
+# These groups hold reviews, metrics and reports. They use no other object, and can be very large.
 _REPORTING_GROUPS = (
     "authentication.k8s.io",
     "authorization.k8s.io",
@@ -59,7 +59,7 @@ class Search(NamedTuple):
     resource: Resource
     targets: list[Ref]
     is_required: bool
-    """Without the right to list it, there is no proof that the targets are unused."""
+    """If this kind cannot be listed, there is no proof that the targets are unused."""
 
 
 class Use(NamedTuple):
@@ -69,7 +69,7 @@ class Use(NamedTuple):
 
 
 def searches(targets: Collection[Ref], served: Iterable[Resource]) -> list[Search]:
-    """`served` has the preferred version of each kind first."""
+    """Returns the kinds to list. `served` has the preferred version of each kind first."""
     found: dict[GroupKind, Search] = {}
     for resource in served:
         kind = (resource.api_version.rpartition("/")[0], resource.kind)
@@ -84,7 +84,7 @@ def searches(targets: Collection[Ref], served: Iterable[Resource]) -> list[Searc
 
 
 class Index:
-    """Some objects by name, so that one reading of a user finds all that it names."""
+    """Holds objects by name, so that one pass over a user finds all of them that it names."""
 
     def __init__(self, targets: Iterable[Ref]) -> None:
         self._by_name: defaultdict[str, list[Ref]] = defaultdict(list)
@@ -109,7 +109,7 @@ def _depends_on(user: Object) -> Iterator[ObjectReference]:
 
 
 def is_active(obj: Object) -> bool:
-    """False for an object that will never start a container again, or is being deleted."""
+    """Returns False for an object that is being deleted, or will never start a container again."""
     kind = objects.group_kind(obj)
     if objects.is_terminating(obj):
         return False
@@ -121,7 +121,7 @@ def is_active(obj: Object) -> bool:
 
 
 def owners_first(found: Iterable[Object]) -> list[Object]:
-    """So that a reason names a Deployment, and not whichever of its pods was listed first."""
+    """Sorts owners before what they control, so that a reason names a Deployment, not its pod."""
     return sorted(found, key=lambda obj: (bool(objects.controller_uid(obj)), Ref.of(obj)))
 
 
@@ -140,7 +140,7 @@ def without_dependents(live: Sequence[Object], owners: Collection[Ref]) -> list[
 
 
 def owned_data(owners: Iterable[Object], found: Iterable[Object]) -> dict[Ref, Ref]:
-    """For each owner, one of the claims or Secrets found that has an owner reference to it."""
+    """Returns, for each owner, one of the claims or Secrets that has an owner reference to it."""
     owned = {
         owner.get("uid"): Ref.of(obj)
         for obj in found
@@ -151,7 +151,7 @@ def owned_data(owners: Iterable[Object], found: Iterable[Object]) -> dict[Ref, R
 
 
 def may_own_data(obj: Object) -> bool:
-    """An account's pull secret and a Service's certificate are issued again on demand."""
+    """An account's pull secret and a Service's certificate are not data: they are issued again."""
     return objects.group_kind(obj) not in (kinds.SERVICE, kinds.SERVICE_ACCOUNT)
 
 

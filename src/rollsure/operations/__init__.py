@@ -1,1 +1,1 @@
-"""What rollsure does: each operation drives a Cluster and emits events. None prints."""
+"""The operations behind the commands. Each drives a Cluster and emits events, and none prints."""

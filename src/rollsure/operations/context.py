@@ -1,4 +1,4 @@
-"""What every operation is given: the cluster, the policy, and a way to tell of its progress."""
+"""The context of an operation: its cluster, its policy, and a way to report progress."""
 
 import asyncio
 from collections.abc import Awaitable, Coroutine
@@ -17,7 +17,7 @@ from rollsure.operations.results import InterruptError, RunResult, attempt
 
 
 class Context:
-    """All free text passes the redactor here, on its way to an event or the report."""
+    """Carries an operation's events and warnings. It redacts secrets from all their text."""
 
     def __init__(
         self, cluster: Cluster, policy: RolloutPolicy | None = None, emit: events.Emit | None = None
@@ -69,7 +69,7 @@ class Context:
         )
 
     async def start_clock(self) -> None:
-        """The client sets its clock by the server's first reply, so time is counted from then."""
+        """Starts to count time, once the server's first reply has set the client's clock."""
         await self.cluster.resources("v1")
         self.started = self.cluster.now()
 
@@ -80,13 +80,11 @@ class Context:
         with closing(work):
             outcome = await attempt(self._started(work))
         result = outcome if isinstance(outcome, RunResult) else RunResult().ended_by(outcome)
-        if isinstance(error := result.error, ApiError) and (
-            error.status >= 500 or error.status == 429
-        ):
+        error = result.error
+        if isinstance(error, ApiError) and (error.status >= 500 or error.status == 429):
             error.exit_code = Exit.TRY_AGAIN
-            error.fix = (
-                error.fix or "The fault is on the cluster's side. Run this again when it is well."
-            )
+            if not error.fix:
+                error.fix = "The fault is on the cluster's side. Run this again when it is well."
         report = Report.of(
             result, seconds=self.elapsed, warnings=tuple(self._warnings), is_dry_run=is_dry_run
         )

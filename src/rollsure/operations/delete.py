@@ -28,7 +28,10 @@ from rollsure.operations.writes import Guard
 from rollsure.readiness.status import State
 
 Consent = Callable[[Sequence[Kept]], bool]
-"""Is shown what may hold data. True deletes it, False keeps it; it may also raise InputError."""
+"""Is given the objects that may hold data. It returns True to delete them, False to keep them.
+
+It may also raise InputError.
+"""
 
 
 def refuse(with_data: Sequence[Kept]) -> bool:
@@ -51,7 +54,7 @@ async def delete(
     policy: RolloutPolicy | None = None,
     emit: events.Emit | None = None,
 ) -> Report:
-    """`insists` also deletes what other objects still name, as --delete-data does."""
+    """With `insists`, it also deletes what other objects still name, as --delete-data does."""
     context = Context(cluster, policy, emit)
     work = _delete(context, manifests, consent, options or DeployOptions(), insists, dry_run)
     return await context.conclude(work, is_dry_run=dry_run)
@@ -140,7 +143,7 @@ async def _review(
     shared = deletion.shared(wanted, live, release, history.shared(records.past))
     if not options.adopt and (refused := {r: c for r, c in claims.items() if r not in shared}):
         raise ownership.refuse(refused)
-    # Someone who names no workload means these very objects, not an application and its parts.
+    # Manifests with no workload mean exactly these objects, so they go even if they are in use.
     ignores_users = not any(map(workloads.is_lasting, wanted))
     requests = [Delete(obj, Purpose.DELETE, ignores_users) for obj in live.values()]
     known = Evidence(
@@ -153,7 +156,7 @@ async def _review(
 def _needs_lock(records: Records, live: Mapping[Ref, Object]) -> bool:
     release = records.release
     home = live.get(Ref("", "Namespace", "", release.namespace))
-    # No lock can be made there any more, and the records go with the namespace.
+    # No Lease can be created in a terminating namespace, and the records go with it anyway.
     if home is not None and objects.is_terminating(home):
         return False
     if any(release.holds(obj) and ref.namespace == release.namespace for ref, obj in live.items()):
@@ -191,7 +194,7 @@ async def _execute(
             states.append(_done(ref, "gone"))
             removed.append(ref)
             context.wrote(ref, "deleted")
-        # The next wave may hold the very controller that has a finalizer to clear.
+        # Stop here, since the next wave may hold the controller that has to clear the finalizer.
         if stuck:
             raise stuck
 
@@ -204,9 +207,8 @@ async def _execute(
 
     error = await attempt(delete_all())
     kept = tuple(deletions.decision.kept)
-    return RunResult(objects=latest_states(states), kept=kept, removed=tuple(removed)).ended_by(
-        error
-    )
+    result = RunResult(objects=latest_states(states), kept=kept, removed=tuple(removed))
+    return result.ended_by(error)
 
 
 async def _delete_records_if_empty(session: Session, kept: Sequence[Kept]) -> None:

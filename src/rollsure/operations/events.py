@@ -1,4 +1,4 @@
-"""What an operation tells of itself as it goes. `at` is seconds since it began."""
+"""The events by which an operation reports its progress. `at` is in seconds since it began."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Checked:
 class Phase:
     at: float
     name: str
-    """apply, canary, rollback, prune or delete."""
+    """One of apply, canary, rollback, prune and delete."""
     text: str
 
 
@@ -37,7 +37,7 @@ class Written:
     at: float
     ref: Ref
     action: str
-    """created, configured, replaced, unchanged, restored, evicted or deleted."""
+    """One of created, configured, replaced, unchanged, restored, evicted and deleted."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ class Progress:
     message: str
     counts: Counts | None = None
     clock: str = ""
-    """The clock that will fire next for this object, and at `due`."""
+    """The name of the object's next timeout. It ends at `due`."""
     due: float | None = None
 
 
@@ -57,15 +57,15 @@ class Diagnosed:
     at: float
     ref: Ref
     cause: Cause | None
-    """None where the cause shown earlier has cleared."""
+    """The cause, or None if the one that was shown earlier has cleared."""
     is_fatal: bool = False
     hope: str = ""
-    """Why it may yet cure itself."""
+    """Why the problem may still clear by itself."""
 
 
 @dataclass(frozen=True, slots=True)
 class Probed:
-    """Each second, with the totals so far."""
+    """The probe's totals so far. It is emitted every second."""
 
     at: float
     sent: int

@@ -1,4 +1,4 @@
-"""What one deploy is asked to do, as opposed to how a team gates them all."""
+"""The options of one deploy, such as its probe and who runs it. Timeouts are in `policy.py`."""
 
 import re
 from collections.abc import Mapping
@@ -10,16 +10,19 @@ from rollsure.changes.drift import HandEdits
 from rollsure.core.errors import InputError
 
 _MOST_PER_SECOND = 1000
+_COUNT_OR_PERCENTAGE = re.compile(r"[0-9]{1,9}|(100|[0-9]{1,2}|[0-9]{0,2}\.[0-9]+)%")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
 class Probe:
+    """The settings for sending HTTP requests to a URL throughout a rollout."""
+
     url: str = field(repr=False)
     rate: float = 50.0
-    """Requests a second."""
+    """Requests per second."""
     max_failed: int | str = 0
-    """A count, or a percentage such as "0.5%"."""
+    """How many requests may fail: a count, or a percentage such as "0.5%"."""
     timeout: float = 5.0
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     verifies_tls: bool = True
@@ -39,9 +42,7 @@ class Probe:
                 "the probe's rate or timeout is out of range",
                 fix=f"Give a rate above 0 and up to {_MOST_PER_SECOND}, and a timeout above 0.",
             )
-        if not re.fullmatch(
-            r"[0-9]{1,9}|(100|[0-9]{1,2}|[0-9]{0,2}\.[0-9]+)%", str(self.max_failed)
-        ):
+        if not _COUNT_OR_PERCENTAGE.fullmatch(str(self.max_failed)):
             raise InputError(
                 f"cannot read {self.max_failed!r} as the most requests that may fail",
                 fix="Give a count such as 5, or a percentage such as 0.5%.",
@@ -59,20 +60,20 @@ class Probe:
 
     @property
     def shown(self) -> str:
-        """Without its credentials and query, which may hold a token."""
+        """The URL to print. It omits the credentials and the query, which may hold a token."""
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
 @dataclass(frozen=True, slots=True)
 class Origin:
-    """Who deploys what, for the record and the lock."""
+    """Who is deploying, and from which commit. The record and the lock show this."""
 
     actor: str = ""
     commit: str = ""
     change_cause: str = ""
     is_change_cause_given: bool = False
-    """It was asked for outright, so it wins over a manifest's own."""
+    """The user gave the change cause, so it wins over the one in a manifest."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -85,7 +86,7 @@ class DeployOptions:
     force_conflicts: bool = False
     fail_on_drift: bool = False
     hand_edits: HandEdits | None = None
-    """Set for the `rollback` command, which also takes out what people added."""
+    """Only the `rollback` command sets this, since it also removes what people added."""
     probe: Probe | None = None
     canary: Canary | None = None
     origin: Origin = Origin()

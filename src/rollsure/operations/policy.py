@@ -1,4 +1,4 @@
-"""How patient and how strict a gate is."""
+"""The rollout policy: the gate's timeouts, and how strict it is."""
 
 from __future__ import annotations
 
@@ -26,15 +26,16 @@ _CODES = {code.lower(): code for code in Code}
 
 @dataclass(frozen=True, kw_only=True)
 class RolloutPolicy:
-    """Each time is given as a Duration, and kept in seconds. A bad value raises InputError.
+    """The timeouts and rules of the gate. A bad value raises InputError.
 
-    With no timeout, an object fails after ten minutes without progress.
+    Each time is given as a Duration, and kept in seconds. With no timeout, an object fails after
+    ten minutes without progress.
     """
 
     timeout: float | None = None
-    """Bounds the whole wait, soak and rollback aside."""
+    """The limit for the whole wait. It does not count the soak or the rollback."""
     create_timeout: float | None = None
-    """For an object that is new; it wins over `timeout`."""
+    """The limit for a new object. It wins over `timeout`."""
     update_timeout: float | None = None
     delete_timeout: float = 300.0
     rollback_timeout: float | None = None
@@ -45,16 +46,16 @@ class RolloutPolicy:
     """Fail on a check's warning, and on an object that gives no signal."""
     rollback: bool = True
     lock_wait: float = 20.0
-    """A little longer than a dead run's lock lasts."""
+    """How long to wait for the lock. The default is a little longer than a dead run holds it."""
     restart_on_config: Mode = "auto"
     ignore_checks: frozenset[str] = frozenset()
     ci_limit: float | None = None
-    """When the CI job is killed, for the check on clocks."""
+    """The CI job's time limit. A check warns if the deploy could take longer."""
     kinds: Sequence[KindRule] = ()
     """Readiness rules for custom resources."""
 
     if TYPE_CHECKING:
-        # What may be given is wider than what is kept.
+        # The constructor accepts more types than the fields keep.
         def __init__(
             self,
             *,
@@ -165,7 +166,7 @@ def _kinds(value: object) -> tuple[KindRule, ...]:
     return tuple(one if isinstance(one, KindRule) else KindRule.from_table(one) for one in value)
 
 
-# Each checks what was given for a field, and returns what is kept.
+# Each reader checks the value that was given for a field, and returns the value to keep.
 READERS: dict[str, Callable[[object], Any]] = {
     "timeout": _limit,
     "create_timeout": _limit,

@@ -10,7 +10,7 @@ from rollsure.core.objects import Object, Ref
 from rollsure.operations.concurrency import each
 from rollsure.operations.context import Context
 
-# A list also brings whatever else is in the namespace, so it must save many requests.
+# A list also returns the rest of the namespace, so it is used only when it saves many requests.
 _MOST_BY_NAME = 24
 
 
@@ -34,7 +34,7 @@ async def read(context: Context, refs: Iterable[Ref]) -> dict[Ref, Object]:
 
 
 async def try_list(context: Context, query: Query) -> list[Object] | None:
-    """Returns None where it may not be listed, or the kind is not served."""
+    """Returns the listed objects, or None if listing is forbidden or the kind is not served."""
     try:
         return await _list_if_served(context, query)
     except ForbiddenError:

@@ -1,4 +1,4 @@
-"""The API server's refusal of a manifest, as an error that says where to look."""
+"""Builds the errors for a manifest that cannot be applied. Each says where to look."""
 
 import re
 from collections.abc import Sequence
@@ -24,14 +24,14 @@ _FIXES = {
     r"denied (the )?request": "Change the manifest to meet the cluster's policy.",
     r"is being terminated": "Wait until the namespace is gone, then create it again.",
 }
-# A workload's whole template may be quoted back.
+# The server's message is cut to this length, since it may quote a whole pod template.
 _WIDTH = 600
 
 
 def rejected(
     manifest: Manifest, error: ApiError, by_hand: Sequence[Conflict] = ()
 ) -> RollsureError:
-    """Trouble on the server's side is no verdict on the manifest, and is returned as it is."""
+    """Returns the failure for a refused manifest. A fault of the server is returned as it is."""
     ref = Ref.of(manifest.object)
     if error.is_namespace_missing:
         return missing_namespace(ref.namespace)

@@ -98,9 +98,8 @@ class Report:
         if self.exit_code in tuple(Exit):
             error.exit_code = Exit(self.exit_code)
         heading = f"{cause.code} {cause.object}".strip()
-        for line in filter(
-            None, (f"{heading}; rollback: {self.rollback}", *cause.evidence, cause.fix)
-        ):
+        lines = (f"{heading}; rollback: {self.rollback}", *cause.evidence, cause.fix)
+        for line in filter(None, lines):
             error.add_note(line)
         raise error
 

@@ -22,7 +22,7 @@ class Resolved:
     manifests: list[Manifest]
     resources: dict[Kind, Resource]
     unserved: frozenset[Kind]
-    """The API versions and kinds that a CRD among the manifests has yet to bring."""
+    """The API versions and kinds that will be served once a CRD in the manifests is applied."""
 
     def is_served(self, obj: Object) -> bool:
         return (obj["apiVersion"], obj["kind"]) not in self.unserved
@@ -42,8 +42,10 @@ def validate(manifests: Sequence[Manifest]) -> None:
         raise InputError("there are no manifests", fix="Check the step that renders them.")
     readers = (directives.read, order.dependencies, hooks.events, hooks.weight, kept.validate)
     for manifest in manifests:
+        if not objects.annotations(manifest.object):
+            continue
         try:
-            for read in readers if objects.annotations(manifest.object) else ():
+            for read in readers:
                 read(manifest.object)
         except AnnotationError as error:
             path = ("metadata", "annotations", error.key)
@@ -63,7 +65,7 @@ async def resolve(
     required_namespace: str | None = None,
     skip_unserved: bool = False,
 ) -> Resolved:
-    """`required_namespace`: as with kubectl's -n, a manifest may not name another."""
+    """With `required_namespace`, as with kubectl's -n, a manifest may not name another one."""
     context.redactor.learn(item.object for item in manifests)
     validate(manifests)
     versions = sorted({item.object["apiVersion"] for item in manifests})
@@ -92,7 +94,7 @@ async def resolve(
 
 
 def warn_if_split(context: Context, given: Sequence[Manifest], resolved: Resolved) -> None:
-    """Some manifests naming a namespace while others fall to the default is rarely meant."""
+    """Warns if some manifests name a namespace and others fall to the default one."""
     default = context.cluster.namespace
     named = {objects.namespace(item.object) for item in given} - {""}
     used = {objects.namespace(item.object) for item in resolved.manifests}

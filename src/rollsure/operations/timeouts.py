@@ -1,4 +1,4 @@
-"""Which timeout applies to an object."""
+"""Chooses the timeout that applies to an object."""
 
 from rollsure.core import durations
 from rollsure.diagnosis.target import Deadline
@@ -13,7 +13,7 @@ def after(start: float, seconds: float | None, name: str) -> Deadline | None:
 def deadline(
     directives: Directives, policy: RolloutPolicy, *, is_new: bool, written: float, began: float
 ) -> Deadline | None:
-    """An object's own clocks run from its write; the overall one from when the wait `began`."""
+    """An object's own timeouts count from its write, and --timeout from when the wait `began`."""
     own, name = (policy.create_timeout, "create") if is_new else (policy.update_timeout, "update")
     return (
         after(written, directives.timeout, "its timeout annotation of")

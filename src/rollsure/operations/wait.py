@@ -1,4 +1,4 @@
-"""`rollsure wait`: the gate alone, for what something else applied. It writes nothing."""
+"""`rollsure wait`: runs the gate on objects that another tool applied. It writes nothing."""
 
 from collections.abc import Mapping, Sequence
 
@@ -32,7 +32,7 @@ from rollsure.readiness import directives
 from rollsure.readiness.assess import is_awaited
 from rollsure.readiness.status import State
 
-# Whatever applies them may be a moment behind.
+# The tool that applies the objects may be a moment behind.
 _APPEARS_WITHIN = 15.0
 
 

@@ -1,4 +1,4 @@
-"""What all writes share: the lock's guard, the retry after a conflict, and deleting."""
+"""Helpers that all writes share: the lock's guard, the retry after a conflict, and deletion."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial

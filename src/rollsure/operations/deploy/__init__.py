@@ -1,1 +1,1 @@
-"""One deploy, from its manifests to its verdict."""
+"""The parts of one deploy, from reading its manifests to giving its verdict."""

@@ -115,7 +115,7 @@ class _Executor:
             for step in self._plan.steps:
                 await self._take_step(step)
         except InputError as error:
-            # Bad input promises that nothing was changed, and it is too late for that.
+            # An InputError means that nothing was changed, which is no longer true.
             cause = Cause(Code.REJECTED, error.subject, error.summary, fix=error.fix)
             raise FailedError(cause) from None
 
@@ -228,7 +228,7 @@ class _Executor:
             applied=written,
             role=Role.DEPENDENCY if planned.is_shared else role,
             began=began,
-            # A change to another object of the release may be the cure for an unchanged one.
+            # A change to another object of the release may fix an unchanged one.
             changed_at=began if self._has_writes else None,
             before=change.before if change else planned.live,
             config_changes=self._config_changes(planned),

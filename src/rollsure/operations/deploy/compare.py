@@ -29,11 +29,11 @@ from rollsure.operations.options import DeployOptions
 from rollsure.operations.release.records import Records
 from rollsure.operations.resolve import Resolved
 
-# A change to one of these can cure a refusal of another object.
+# A change to one of these may make the server accept an object that it refuses now.
 _ADMISSION_INPUTS = (kinds.CRD, kinds.QUOTA)
 
 Estimate = Callable[[Object, Object | None], Object]
-"""Works out, with no server, what applying a body to a live object would give."""
+"""Works out the result of applying a body to a live object, without a server."""
 
 
 async def plan_objects(
@@ -44,12 +44,14 @@ async def plan_objects(
     options: DeployOptions,
     leaving: Collection[Ref] = (),
 ) -> list[ObjectPlan]:
-    """Raises any refusal, so that none comes after a write. `leaving` is what will be pruned."""
+    """Returns a plan for each manifest. `leaving` are the objects that will be pruned.
+
+    Any refusal is raised here, so that none comes after a write.
+    """
     release, wanted = records.release, [item.object for item in resolved.manifests]
     shared = {} if options.adopt else ownership.may_share(wanted, live, release)
-    claims = _adopted(
-        context, release, [o for o in wanted if Ref.of(o) not in shared], live, options
-    )
+    unshared = [obj for obj in wanted if Ref.of(obj) not in shared]
+    claims = _adopted(context, release, unshared, live, options)
     autoscaled, hidden = await _autoscaled(context, resolved.manifests, live, leaving)
     stopped = options.hand_edits.scaled_to_zero if options.hand_edits else {}
     drafts = []
@@ -88,22 +90,23 @@ async def plan_objects(
             return replace(planned, action=Action.CREATE, is_deferred=True)
         return await dry_run.first(planned, arriving)
 
-    inputs = await dry_run.each(
-        (s for s in drafts if s.ref.group_kind in _ADMISSION_INPUTS), try_one
-    )
+    inputs = [p for p in drafts if p.ref.group_kind in _ADMISSION_INPUTS]
+    inputs = await dry_run.each(inputs, try_one)
     arriving |= {planned.ref for planned in inputs if planned.action is not Action.NONE}
-    rest = await dry_run.each(
-        (s for s in drafts if s.ref.group_kind not in _ADMISSION_INPUTS), try_one
-    )
+    rest = [p for p in drafts if p.ref.group_kind not in _ADMISSION_INPUTS]
+    rest = await dry_run.each(rest, try_one)
     tried = {planned.ref: planned for planned in (*inputs, *rest)}
-    plans = _with_removals(records, _sharing(context, release, [tried[s.ref] for s in drafts]))
+    plans = _with_removals(records, _sharing(context, release, [tried[p.ref] for p in drafts]))
     _report_drift(context, plans, options)
     _report_new_passwords(context, plans)
     return plans
 
 
 def with_fields_taken(planned: ObjectPlan, estimate: Estimate) -> ObjectPlan:
-    """A dry run keeps the fields of kubectl or Helm, which the deploy will take over and drop."""
+    """Estimates the result once the deploy has taken over the fields of kubectl or Helm.
+
+    A dry run keeps those fields, but the deploy will drop them.
+    """
     live, body = planned.live, planned.body
     is_known = planned.ref.group_kind in kinds.ROLLING | kinds.CONFIG
     if not (planned.takes_fields and live and is_known):
@@ -148,16 +151,12 @@ def _without_destruction(
     drafts: Sequence[ObjectPlan], records: Records, options: DeployOptions
 ) -> list[ObjectPlan]:
     """Leaves the live value in each field whose change `destruction.review` refuses."""
-    is_rollback = options.hand_edits is not None
-    requests = [
-        request
+    is_rollback, is_forced = options.hand_edits is not None, options.force_conflicts
+    updates = (
+        object_plan.destructive_update(planned, is_rollback=is_rollback, is_forced=is_forced)
         for planned in drafts
-        if (
-            request := object_plan.destructive_update(
-                planned, is_rollback=is_rollback, is_forced=options.force_conflicts
-            )
-        )
-    ]
+    )
+    requests = [update for update in updates if update]
     evidence = records.manifests_of(request.live for request in requests)
     refused = destruction.review(requests, evidence).refusals
     unrecorded = destruction.review(requests, replace(evidence, has_record=False)).refusals
@@ -172,9 +171,9 @@ def _without_destruction(
     ]
 
 
-def _sharing(context: Context, release: Release, found: Sequence[ObjectPlan]) -> list[ObjectPlan]:
+def _sharing(context: Context, release: Release, plans: Sequence[ObjectPlan]) -> list[ObjectPlan]:
     """Another release's object is used as it is if the content is the same, and refused if not."""
-    result = [object_plan.as_shared(planned) if planned.is_shared else planned for planned in found]
+    result = [object_plan.as_shared(planned) if planned.is_shared else planned for planned in plans]
     different = {
         planned.ref: claim
         for planned in result
@@ -206,23 +205,24 @@ async def _autoscaled(
     return set(object_plan.autoscaled([*wanted, *others])), hidden
 
 
-def _with_removals(records: Records, found: list[ObjectPlan]) -> list[ObjectPlan]:
+def _with_removals(records: Records, plans: list[ObjectPlan]) -> list[ObjectPlan]:
+    """Adds to each plan the fields that someone removed by hand, and the deploy puts back."""
     release = records.release
     growing = {
         planned.ref
-        for planned in found
+        for planned in plans
         if planned.action is Action.UPDATE and planned.live and release.holds(planned.live)
-        # What is kept, and a hook, may be on a record that did not apply it.
+        # A record may list a hook or a kept object that its run did not apply.
         if not (hooks.is_hook(planned.body) or kept.reason(planned.body, deleting=False))
         if drift.added_paths(planned.live, planned.result)
     }
-    # Most deploys add no field, and are spared reading the record.
+    # Most deploys add no field, so they need not read the record.
     if not growing or not (last := drift.last_applied(records.past)):
-        return found
+        return plans
     try:
         recorded = {Ref.of(obj): obj for obj in records.body(last).manifests}
     except DamagedRecordError:
-        return found
+        return plans
 
     def completed(planned: ObjectPlan) -> ObjectPlan:
         if planned.ref not in growing or planned.ref not in recorded or planned.live is None:
@@ -230,21 +230,15 @@ def _with_removals(records: Records, found: list[ObjectPlan]) -> list[ObjectPlan
         gone = drift.removed_by_hand(recorded[planned.ref], planned.live, planned.result)
         return replace(planned, replaced_edits=(*planned.replaced_edits, *gone))
 
-    return list(map(completed, found))
+    return list(map(completed, plans))
 
 
-def _report_drift(context: Context, found: Sequence[ObjectPlan], options: DeployOptions) -> None:
-    found_drift = [
-        (planned.ref, item)
-        for planned in found
-        for item in (*planned.replaced_edits, *planned.remaining_edits)
-    ]
-    found_drift += [
-        (planned.ref, item) for planned in found for item in object_plan.refused_hand_edits(planned)
-    ]
+def _report_drift(context: Context, plans: Sequence[ObjectPlan], options: DeployOptions) -> None:
+    found_drift = [(p.ref, item) for p in plans for item in (*p.replaced_edits, *p.remaining_edits)]
+    found_drift += [(p.ref, item) for p in plans for item in object_plan.refused_hand_edits(p)]
     if found_drift and options.fail_on_drift:
         raise refusals.drift(found_drift)
-    for planned in found:
+    for planned in plans:
         for item in planned.replaced_edits:
             context.warn(f"{planned.ref}: the manifest replaces a change made by hand: {item}")
         warn_of_remaining_hand_edits(context, planned)
@@ -266,23 +260,27 @@ def _how_to_insist(planned: ObjectPlan) -> str:
 
 
 def warn_of_remaining_hand_edits(context: Context, planned: ObjectPlan) -> None:
-    for item in (
-        item for item in planned.remaining_edits if item.manager not in planned.predecessors
-    ):
-        context.warn(f"{planned.ref}: a change made by hand stays, as no manifest names it: {item}")
+    for item in planned.remaining_edits:
+        if item.manager not in planned.predecessors:
+            context.warn(
+                f"{planned.ref}: a change made by hand stays, as no manifest names it: {item}"
+            )
 
 
-def _report_new_passwords(context: Context, found: Sequence[ObjectPlan]) -> None:
-    """A database reads its password once, when it sets up its volume."""
+def _report_new_passwords(context: Context, plans: Sequence[ObjectPlan]) -> None:
+    """Warns if a workload with claims gets a new Secret value.
+
+    A database reads its password only once, when it sets up its volume.
+    """
     replaced = {
         planned.ref: keys
-        for planned in found
+        for planned in plans
         if planned.live and (keys := ownership.replaced_secret_keys(planned.live, planned.result))
     }
+    if not replaced:
+        return
     index = users.Index(replaced)
-    for user in (
-        planned.live for planned in found if replaced and planned.live and has_claims(planned.live)
-    ):
+    for user in (p.live for p in plans if p.live and has_claims(p.live)):
         for use in index.uses(user):
             lost, reason = words.listing(replaced[use.target]), kept.for_data_of(Ref.of(user))
             context.warn(f"{use.target} loses its present value for {lost}; {reason}")

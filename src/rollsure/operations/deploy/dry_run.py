@@ -26,7 +26,7 @@ class DryRun:
     def __init__(self, context: Context, *, force_conflicts: bool) -> None:
         self._context, self._cluster = context, context.cluster
         self._force_conflicts = force_conflicts
-        # Conflicts are reported before validation, so they are known even of a refused object.
+        # The server reports conflicts before it validates, so even a refused object has them.
         self._with_conflicts: dict[Ref, ObjectPlan] = {}
         self._rejections: list[ObjectReport] = []
 
@@ -40,7 +40,11 @@ class DryRun:
             raise FailedError(error.cause, error.ref, self._rejections) from None
 
     async def first(self, planned: ObjectPlan, arriving: Collection[Ref]) -> ObjectPlan:
-        """`arriving` is what the deploy may create or change. A refusal that it cures can wait."""
+        """Returns the plan with the dry run's answer.
+
+        `arriving` are the objects that the deploy may create or change. A refusal that one of them
+        may fix is not raised yet.
+        """
         try:
             return await self._try(planned)
         except ApiError as error:
@@ -102,7 +106,7 @@ class DryRun:
         action = object_plan.action(live, expected)
         if (planned.takes_fields or planned.is_adopted) and action is Action.NONE:
             action = Action.UPDATE
-        # Only what changes is needed again, and a large release is mostly unchanged.
+        # To save memory, an unchanged object keeps no answer. A large release is mostly unchanged.
         bare = content.with_value(expected, ("metadata", "managedFields"), None)
         left = fields.left_by_hand(expected)
         expected = live if action is Action.NONE and live else bare
@@ -128,16 +132,18 @@ class DryRun:
         return self._with_conflicts[planned.ref]
 
     async def _is_caused_by_old_fields(self, planned: ObjectPlan, error: ApiError) -> bool:
-        """Another's field, such as a probe's old handler, may clash until it is dropped."""
+        """Returns True if the error comes from another manager's field that the deploy drops.
+
+        An example is a probe's old handler.
+        """
         if not planned.takes_fields or error.status != 422 or object_plan.is_immutable(error):
             return False
         try:
             await self._try_renamed(planned.body)
         except ApiError as alone:
             # A copy cannot have the original's name, address or node ports.
-            if any(
-                c.field != "metadata.name" and "allocate" not in c.message for c in alone.causes
-            ):
+            causes = [cause for cause in alone.causes if cause.field != "metadata.name"]
+            if any("allocate" not in cause.message for cause in causes):
                 raise self._rejected(planned, alone) from None
         return True
 
@@ -166,7 +172,10 @@ class DryRun:
                 raise
 
     async def _try_elsewhere(self, planned: ObjectPlan) -> None:
-        """Its namespace is yet to be made, but most mistakes are mistakes in any namespace."""
+        """Dry-runs the object in `default`, as its own namespace does not exist yet.
+
+        Most mistakes show in any namespace.
+        """
         moved = content.with_value(planned.body, ("metadata", "namespace"), "default")
         try:
             await self._cluster.create(moved, dry_run=True)

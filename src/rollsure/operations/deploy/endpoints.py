@@ -16,11 +16,11 @@ from rollsure.operations.context import Context
 from rollsure.operations.release.records import Records
 
 
-def redirected(found: Sequence[ObjectPlan]) -> list[Ref]:
+def redirected(plans: Sequence[ObjectPlan]) -> list[Ref]:
     """Returns the Services that are given another selector."""
     return [
         planned.ref
-        for planned in found
+        for planned in plans
         if planned.live
         and services.selector_of(planned.live) != services.selector_of(planned.result)
     ]
@@ -54,19 +54,15 @@ def with_earlier_states(
 
 
 async def at_risk(
-    context: Context, found: Sequence[ObjectPlan], leaving: Sequence[Object], after: Backends
+    context: Context, plans: Sequence[ObjectPlan], leaving: Sequence[Object], after: Backends
 ) -> dict[Ref, Object]:
     """Returns those live Services, whether or not they are part of the release."""
-    serving = [
-        planned for planned in found if planned.live and planned.ref.group_kind in kinds.SERVING
-    ]
-    running = [
-        planned.live for planned in serving if planned.live and workloads.replicas(planned.live)
-    ]
+    serving = [p for p in plans if p.live and p.ref.group_kind in kinds.SERVING]
+    running = [p.live for p in serving if p.live and workloads.replicas(p.live)]
     before = Backends([*running, *leaving])
     own = [
         planned
-        for planned in found
+        for planned in plans
         if planned.live
         and services.selector_of(planned.live)
         and services.needs(planned.result, after)
@@ -87,13 +83,9 @@ async def at_risk(
         if was and planned.live
     }
 
-    staying, members = (
-        Backends(running),
-        {planned.ref for planned in found} | set(map(Ref.of, leaving)),
-    )
-    namespaces = sorted(
-        {planned.ref.namespace for planned in serving if _loses_label_or_port(planned)}
-    )
+    staying = Backends(running)
+    members = {planned.ref for planned in plans} | set(map(Ref.of, leaving))
+    namespaces = sorted({p.ref.namespace for p in serving if _loses_label_or_port(p)})
     for service in await reading.list_all(context, (Query("v1", "Service", n) for n in namespaces)):
         was, behind = staying.behind(service), after.behind(service)
         if Ref.of(service) not in members and services.is_worse(service, was, service, behind):
@@ -102,11 +94,9 @@ async def at_risk(
 
 
 def _loses_label_or_port(planned: ObjectPlan) -> bool:
-    """Whether its pods lose a label or a named port by which a Service may know them."""
+    """Returns True if the pods lose a label or a named port that a Service may rely on."""
     assert planned.live is not None
-    old, new = (
-        objects.labels(workloads.template(obj)).items() for obj in (planned.live, planned.result)
-    )
-    return not old <= new or not services.port_names([planned.live]) <= services.port_names(
-        [planned.result]
-    )
+    old, new = planned.live, planned.result
+    old_labels, new_labels = (objects.labels(workloads.template(obj)).items() for obj in (old, new))
+    keeps_ports = services.port_names([old]) <= services.port_names([new])
+    return not (old_labels <= new_labels and keeps_ports)

@@ -127,7 +127,8 @@ async def delete(session: Session, step: Prune, rollback: RollbackStatus) -> Pru
 
     async def work() -> None:
         if allowed:
-            # With the verdict on record, the next run will not roll back a kill while pruning.
+            # The verdict is stored first, so that a run killed while pruning is not rolled back
+            # later.
             await session.store_verdict(None, rollback)
         await store_reasons(context, guard, step.dropped, step.decision.refusals)
         if not allowed:

@@ -19,10 +19,10 @@ from rollsure.operations.results import FailedError
 from rollsure.readiness.status import State
 
 
-def earlier_runs(records: Records, found: Sequence[ObjectPlan], digest: str) -> EarlierRuns:
-    """`digest` is that of this deploy's manifests."""
+def earlier_runs(records: Records, plans: Sequence[ObjectPlan], digest: str) -> EarlierRuns:
+    """Reads the runs since the last good deploy. `digest` is that of this deploy's manifests."""
     key = next((item.digest_key for item in reversed(records.past) if item.digest_key), "")
-    if not key and any(planned.ref.group_kind == kinds.SECRET for planned in found):
+    if not key and any(planned.ref.group_kind == kinds.SECRET for planned in plans):
         key = secrets.token_hex(16)
     bodies = [body for _, body in records.readable(history.failed_since_last_deploy(records.past))]
     return EarlierRuns(
@@ -35,14 +35,14 @@ def earlier_runs(records: Records, found: Sequence[ObjectPlan], digest: str) -> 
 
 async def complete(
     context: Context,
-    found: Sequence[ObjectPlan],
+    plans: Sequence[ObjectPlan],
     earlier: EarlierRuns,
     origin: Origin,
     *,
     is_install: bool,
 ) -> list[ObjectPlan]:
     mode = context.policy.restart_on_config
-    result, readers = restarts.with_restarts(found, earlier, mode, context.cluster.now())
+    result, readers = restarts.with_restarts(plans, earlier, mode, context.cluster.now())
     restarted = {planned.ref for planned in result if planned.restarts}
     for reader in readers:
         if reader.workload in restarted:
@@ -51,7 +51,7 @@ async def complete(
             )
         else:
             context.warn(restarts.warning(reader))
-    await _warn_of_other_readers(context, found)
+    await _warn_of_other_readers(context, plans)
     for planned in result:
         if object_plan.is_held_by_pause(planned):
             raise _paused(planned)
@@ -59,13 +59,13 @@ async def complete(
     return [_with_change_cause(planned, origin) if planned.rolls else planned for planned in result]
 
 
-async def _warn_of_other_readers(context: Context, found: Sequence[ObjectPlan]) -> None:
-    edited = restarts.config_edits(found)
+async def _warn_of_other_readers(context: Context, plans: Sequence[ObjectPlan]) -> None:
+    edited = restarts.config_edits(plans)
     namespaces = sorted({ref.namespace for ref, edit in edited.items() if not edit.is_new})
     around = [
         Query("apps/v1", kind, name) for name in namespaces for _, kind in sorted(kinds.ROLLING)
     ]
-    members = {planned.ref for planned in found}
+    members = {planned.ref for planned in plans}
     for obj in await reading.list_all(context, around):
         is_outside = Ref.of(obj) not in members and restarts.runs_pods(obj)
         if is_outside and (reader := restarts.reader_of(obj, edited)):

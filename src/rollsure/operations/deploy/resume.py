@@ -1,4 +1,4 @@
-"""Resumes an interrupted run: finds the writes of it that a failure now must also roll back."""
+"""Resumes an interrupted run: finds which of its writes a failure now must also roll back."""
 
 from collections.abc import Sequence
 
@@ -34,7 +34,7 @@ async def inherit(session: Session, plans: Sequence[ObjectPlan]) -> list[Change]
     run = interrupted.find(recorded, live, session.release)
     if not run.changes:
         return []
-    workloads = [s.live for s in plans if s.live and s.ref.group_kind in kinds.SERVING]
+    workloads = [p.live for p in plans if p.live and p.ref.group_kind in kinds.SERVING]
     unhealthy = await _unhealthy(session, run.changes, plans, workloads)
     unproven = interrupted.unproven(run, unhealthy, workloads)
     inherited = [change for change in unproven if not _is_filled_since(session, change)]
@@ -48,7 +48,7 @@ async def inherit(session: Session, plans: Sequence[ObjectPlan]) -> list[Change]
 
 
 def _is_filled_since(session: Session, change: Change) -> bool:
-    """A new Secret that someone has since written into is a state to return to, not to delete."""
+    """A new Secret that someone has since written to must be kept, not deleted by a rollback."""
     if not change.is_creation or change.ref.group_kind != kinds.SECRET:
         return False
     copies = session.records.manifests_of([change.after]).recorded.get(change.ref, ())

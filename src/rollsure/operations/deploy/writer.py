@@ -50,9 +50,9 @@ class Writer:
     async def write(self, planned: ObjectPlan, *, is_stale: bool) -> Object:
         """Returns the object as written. `is_stale` says to read the live object again first."""
         try:
-            live = (
-                await self._fresh(planned) if is_stale or planned.leaves_replicas else planned.live
-            )
+            live = planned.live
+            if is_stale or planned.leaves_replicas:
+                live = await self._fresh(planned)
             if planned.action is Action.REPLACE and live is not None:
                 await termination.await_idle(self._context, self._tracker, live)
                 allowed = destruction.replaceable([live], Ref.of(live), {planned.ref})
@@ -73,7 +73,7 @@ class Writer:
     async def _create(self, planned: ObjectPlan, replaced: Object | None) -> Object:
         began = self._cluster.now()
         created = await self._guard(lambda: self._cluster.apply(planned.body))
-        # An apply cannot insist on creating. What someone else got in first is not ours to delete.
+        # An apply also updates. If someone else created the object first, a rollback must keep it.
         if objects.created(created) < began - 5:
             self._context.warn(
                 f"someone else created {planned.ref} just now; a rollback will leave it"
@@ -88,7 +88,7 @@ class Writer:
             live = await self._patch(planned.ref, patch)
             self._note(before, live, began)
             if FIELD_MANAGER in fields.predecessors(live):
-                # Or the patch would own the type for good, and the next deploy would have to write.
+                # Otherwise the patch would own the type forever, and the next deploy would write.
                 patched = replace(planned, live=live, predecessors=frozenset({FIELD_MANAGER}))
                 live = (await self.take_fields(patched)).live or live
         # These depend on values that others may write at any moment.
@@ -120,15 +120,13 @@ class Writer:
         return written
 
     def _paths_to_leave(self, planned: ObjectPlan, live: Object) -> list[tuple[str, ...]]:
-        """Includes what someone has rotated or scaled up since the deploy was planned."""
+        """Returns the fields to leave alone, with any rotated or scaled up since the planning."""
         assert planned.live is not None
         paths: list[tuple[str, ...]] = [object_plan.REPLICAS] if planned.leaves_replicas else []
         body = object_plan.with_live_values(planned.body, live, paths)
         if not claims.scaled_away(planned.live, body):
-            request, evidence = (
-                Update(live, body, is_rollback=True),
-                Evidence(recorded={planned.ref: [planned.live]}),
-            )
+            request = Update(live, body, is_rollback=True)
+            evidence = Evidence(recorded={planned.ref: [planned.live]})
             if refusal := destruction.review([request], evidence).refusals.get(planned.ref):
                 self._context.warn(f"{planned.ref}: {refusal.reason}")
                 paths += refusal.paths
@@ -145,10 +143,8 @@ class Writer:
         live = await self._cluster.get(planned.ref)
         self._context.redactor.learn([live])
         # The cluster makes this one in each new namespace.
-        is_expected = (planned.ref.group_kind, planned.ref.name) == (
-            kinds.SERVICE_ACCOUNT,
-            "default",
-        )
+        is_account = planned.ref.group_kind == kinds.SERVICE_ACCOUNT
+        is_expected = is_account and planned.ref.name == "default"
         if planned.action is Action.CREATE and live is not None and not is_expected:
             raise _superseded(planned.ref, "created it")
         return live

@@ -77,7 +77,8 @@ class EvidenceCollector:
         container = next(item for item in pods.containers(pod) if item.name == name)
         is_previous = bool(container.last_exit) and not dig(container.status, "state", "terminated")
         # It may have been restarted since the status was read.
-        for previous in (is_previous, not is_previous) if container.last_exit else (False,):
+        tries = (is_previous, not is_previous) if container.last_exit else (False,)
+        for previous in tries:
             try:
                 text = await self._context.cluster.logs(
                     Ref.of(pod), name, previous=previous, lines=_LOG_LINES

@@ -28,7 +28,7 @@ from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.results import FailedError, GateResult, attempt
 
-# What is looked up is not watched, so an object that is not ready is also judged at intervals.
+# Lookups are not watched, so an object that is not ready is also judged at intervals.
 _TROUBLED_INTERVAL, _WAITING_INTERVAL = 2.0, 5.0
 _MONITOR_INTERVAL = 0.2
 _CONTACT_LOST_AFTER = 10.0

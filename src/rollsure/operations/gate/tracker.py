@@ -51,14 +51,14 @@ class Tracker:
     def is_in_contact(self) -> bool:
         return not self._broken
 
-    async def follow(self, subjects: Iterable[Object], *, with_pods: bool = True) -> None:
+    async def follow(self, subjects: Iterable[Object]) -> None:
         """Watches the objects, and returns once the snapshot holds them and their pods."""
         subjects = list(subjects)
         self.since = min(self.since, self._context.cluster.now())
         refs = [Ref.of(obj) for obj in subjects]
         needed = queries.for_refs(ref for ref in refs if _whole_kind(ref) not in self._tasks)
         helpful = [*queries.for_children(subjects), *queries.for_events(subjects)]
-        await self._start(needed, helpful if with_pods else ())
+        await self._start(needed, helpful)
         # An account that may only get can still follow each by name.
         unlisted = [ref for ref in refs if _whole_kind(ref) in self._unlisted]
         await self._start([query for ref in unlisted for query in queries.for_refs([ref])], ())
@@ -74,7 +74,7 @@ class Tracker:
             self._touch(obj)
 
     def check(self) -> None:
-        """Raises what has ended a watch. Call it before reading the snapshot, and `wait` after."""
+        """Raises the error that ended a watch. Call it before reading the snapshot, then `wait`."""
         self._raise_error()
         self._woken = asyncio.Event() if self._woken.is_set() else self._woken
 
@@ -105,7 +105,7 @@ class Tracker:
         )
 
     async def refresh(self) -> None:
-        """Lists everything again. A watch that has gone silent looks just like good news."""
+        """Lists everything again, since a broken watch looks the same as one with no changes."""
         watched = [query for query, task in self._tasks.items() if not task.done()]
         await concurrency.each([q for q in watched if q.group_kind != kinds.EVENT], self._relist)
 

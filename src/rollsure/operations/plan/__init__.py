@@ -1,1 +1,1 @@
-"""`rollsure plan` and `rollsure rehearse`: what a deploy would do, with nothing written."""
+"""`rollsure plan` and `rollsure rehearse` show what a deploy would do, and write nothing."""

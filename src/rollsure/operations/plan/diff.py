@@ -1,4 +1,4 @@
-"""A step as a diff that is safe to print. Pure."""
+"""Turns an object's plan into a diff that is safe to print."""
 
 import difflib
 from collections.abc import Iterator
@@ -34,11 +34,8 @@ def edit_of(planned: ObjectPlan, redactor: Redactor) -> Edit:
         found = list(diff.differences(_within(old, new), new))
     show = _masked if planned.ref.group_kind == kinds.SECRET else _shown
     lines = tuple(redactor.scrub(line) for one in found for line in show(one))
-    return Edit(
-        planned.ref,
-        planned.action if lines or planned.action is Action.REPLACE else Action.NONE,
-        lines,
-    )
+    action = planned.action if lines or planned.action is Action.REPLACE else Action.NONE
+    return Edit(planned.ref, action, lines)
 
 
 def _summary(obj: Object) -> Iterator[str]:
@@ -52,7 +49,7 @@ def _authored(obj: Object) -> Object:
     found = content.of(obj)
     for path in _BOOKKEEPING:
         found = content.with_value(found, path, None)
-    # So that the first key, and the last, get a line of their own.
+    # With empty maps in place, the first key added and the last removed get their own line.
     is_config = objects.group_kind(obj) in kinds.CONFIG
     return {"data": {}, "binaryData": {}, **found} if is_config else found
 
@@ -92,7 +89,9 @@ def _are_files(old: object, new: object) -> bool:
 def _by_line(one: Difference) -> Iterator[str]:
     old, new = one.old.splitlines(), one.new.splitlines()
     for tag, start, end, first, last in difflib.SequenceMatcher(None, old, new).get_opcodes():
-        pairs = zip_longest(old[start:end], new[first:last]) if tag != "equal" else ()
+        if tag == "equal":
+            continue
+        pairs = zip_longest(old[start:end], new[first:last])
         for offset, (before, after) in enumerate(pairs, 1):
             number = (start if after is None else first) + offset
             yield str(Difference(f"{one.path}, line {number}", before, after))

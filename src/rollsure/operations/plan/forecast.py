@@ -1,4 +1,4 @@
-"""From a proposal and its simulations to a plan."""
+"""Simulates a proposed deploy, and builds the `Plan` that says how each rollout would go."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ from rollsure.operations.plan.simulate import Simulate, SimulatedObject
 from rollsure.readiness import revisions, rollouts
 
 NEVER_READY = "rollsure.invalid/never-ready"
-"""The simulation must take this image to start, and never to become ready."""
+"""In a simulation, a container with this image starts and never becomes ready."""
 _MOST_PODS = 50_000
 
 
@@ -37,7 +37,7 @@ def forecast(
         if ref not in blocked:
             context.warn(_doubt(ref, outcome[ref], stuck.get(ref)))
     cured = suggestions.strategies(plans, blocked, simulate)
-    broken = simulate(list(map(_broken, plans))) if any(s.rolls for s in plans) else outcome
+    broken = simulate(list(map(_broken, plans))) if any(p.rolls for p in plans) else outcome
 
     by_ref = {planned.ref: planned for planned in plans}
     for ref, simulated in outcome.items():
@@ -89,10 +89,8 @@ def forecast(
 
 def _refuse_if_huge(plans: Sequence[ObjectPlan]) -> None:
     for planned in plans:
-        if (
-            planned.ref.group_kind in kinds.SERVING
-            and workloads.replicas(planned.result) > _MOST_PODS
-        ):
+        is_workload = planned.ref.group_kind in kinds.SERVING
+        if is_workload and workloads.replicas(planned.result) > _MOST_PODS:
             summary = f"{planned.ref} has too many replicas to forecast: over {_MOST_PODS:,}"
             raise InputError(summary, fix="Check spec.replicas.")
 
@@ -112,7 +110,10 @@ def _duration(results: Sequence[SimulatedObject]) -> float | None:
 
 
 def _broken(planned: ObjectPlan) -> ObjectPlan:
-    """Old and new may share an image, so the new pods are given one of their own."""
+    """Returns the plan with new pods that never become ready.
+
+    They get an image of their own, since the old and the new pods may share one.
+    """
     if not planned.rolls:
         return planned
     containers = [
@@ -174,6 +175,7 @@ def _edits(context: Context, proposal: Proposal) -> list[Edit]:
 
 
 def _reason(planned: ObjectPlan, course: Course) -> str:
+    """Returns why the workload rolls out, or why it does not."""
     if planned.live is None:
         return "it is new"
     if planned.rolls:

@@ -1,4 +1,7 @@
-"""The part of a live cluster that decides how a rollout goes."""
+"""Reads the part of a live cluster that decides how a rollout goes.
+
+It also measures how long each workload's live pods took to become ready.
+"""
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -22,7 +25,7 @@ _HISTORY = {kinds.POD, kinds.REPLICA_SET, kinds.CONTROLLER_REVISION}
 _IN_EACH_NAMESPACE = (*sorted(_HISTORY), kinds.QUOTA, kinds.LIMIT_RANGE, kinds.CLAIM)
 _CLUSTER_WIDE = (kinds.NODE, kinds.POD, kinds.STORAGE_CLASS, kinds.VOLUME)
 _NO_PODS = "the workloads are taken to be healthy, and nodes and quotas to have room"
-# What follows from not being able to read each kind.
+# What the forecast assumes when it may not read a kind.
 _WITHOUT = {
     **dict.fromkeys(_HISTORY, _NO_PODS),
     **dict.fromkeys((*kinds.CONFIG, kinds.SERVICE_ACCOUNT), "those named are taken to exist"),
@@ -33,7 +36,7 @@ _WITHOUT = {
     kinds.NAMESPACE: "Pod Security is not judged",
     _PRIORITY_CLASS: "pods that name one are taken to preempt all others",
 }
-# A pod that turned ready later than this had been ready before, and lost it for a while.
+# A pod that turned ready later than this had probably been ready before, and lost it for a while.
 _LONGEST_START = 1800.0
 
 
@@ -42,7 +45,7 @@ class LiveState:
     objects: Sequence[Object]
     now: float
     assumed: Collection[GroupKind] = ()
-    """Kinds of which whatever a pod needs is taken to exist."""
+    """The kinds for which any object that a pod needs is assumed to exist."""
     lacks_pods: bool = False
     unread: Sequence[str] = ()
 
@@ -115,7 +118,7 @@ def _in_words(denied: Collection[GroupKind]) -> list[str]:
 
 
 def _kinds_to_ignore(denied: Collection[GroupKind], knows_neighbours: bool) -> set[GroupKind]:
-    """What was read, but would show a block that is not there without what was not."""
+    """Returns the kinds that would show a false block, since a related kind was not readable."""
     found = set() if knows_neighbours else {kinds.NODE}
     if not _HISTORY.isdisjoint(denied):
         found |= {*_HISTORY, kinds.NODE, kinds.QUOTA}
@@ -142,7 +145,7 @@ def _priority(workload: Object, known: dict[Ref, Object]) -> float:
 
 
 def _relevant(found: Sequence[Object], own: Sequence[Object], priority: float) -> Iterable[Object]:
-    """Of other workloads only the pods are kept, as they are, for the room that they take."""
+    """Drops other workloads and their revisions. Their pods stay, for the room that they take."""
     owners = set(map(objects.uid, own))
     owners |= {
         objects.uid(obj)
@@ -151,9 +154,8 @@ def _relevant(found: Sequence[Object], own: Sequence[Object], priority: float) -
     }
     for obj in found:
         kind = objects.group_kind(obj)
-        if kind not in _HISTORY or not owners.isdisjoint(
-            (objects.uid(obj), objects.controller_uid(obj))
-        ):
+        is_own = objects.uid(obj) in owners or objects.controller_uid(obj) in owners
+        if kind not in _HISTORY or is_own:
             yield without_values(obj)
         elif kind == kinds.POD and dig(obj, "spec", "nodeName") and not pods.is_finished(obj):
             is_preempted = dig(obj, "spec", "priority", default=0) < priority
@@ -162,12 +164,13 @@ def _relevant(found: Sequence[Object], own: Sequence[Object], priority: float) -
 
 def _taking_no_room(pod: Object) -> Object:
     spec = {key: value for key, value in pod["spec"].items() if key != "resources"}
-    for part in ("initContainers", "containers") if "initContainers" in spec else ("containers",):
+    for part in spec.keys() & {"initContainers", "containers"}:
         spec[part] = [{**container, "resources": {}} for container in spec[part]]
     return {**pod, "spec": spec}
 
 
 def start_times(found: Iterable[Object]) -> dict[Ref, float]:
+    """Returns each workload's median time, in seconds, from a scheduled pod to a ready one."""
     snapshot, measured = Snapshot(found), {}
     for workload in [obj for obj in snapshot if objects.group_kind(obj) in kinds.SERVING]:
         times = [
@@ -179,7 +182,7 @@ def start_times(found: Iterable[Object]) -> dict[Ref, float]:
 
 
 def start_time_of(pod: Object, measured: Mapping[Ref, float]) -> float:
-    """For a pod yet to start; 0 where nothing is known."""
+    """Returns how long a new pod will take to become ready, or 0 if that is not known."""
     for owner in pod["metadata"].get("ownerReferences", ()):
         kind, name = owner["kind"], owner["name"]
         if kind == "ReplicaSet" and "pod-template-hash" in objects.labels(pod):

@@ -71,7 +71,7 @@ class Proposal:
     plan: DeployPlan
     rejected: Mapping[Ref, Cause]
     obstacle: RollsureError | None
-    """What a person must settle first. The plan is made as if they had."""
+    """The problem that a person must settle first. The plan assumes that they have."""
     emptied: Sequence[Cause]
     """A cause for each Service that would be left with no pods."""
     dropped: Mapping[Ref, str]

@@ -1,4 +1,4 @@
-"""How a series of deploys went on a cluster that runs no containers."""
+"""The result of `rehearse`: how a series of deploys went on a cluster that runs no containers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,9 +26,9 @@ class Rehearsed:
 class Rehearsal:
     deploys: tuple[Rehearsed, ...]
     skipped: tuple[str, ...] = ()
-    """The versions after one that failed."""
+    """The versions that were not deployed, since an earlier one failed."""
     assumed: tuple[str, ...] = ()
-    """What was taken for granted, a sentence each."""
+    """One sentence for each assumption that was made."""
     unused: tuple[str, ...] = ()
     """The assumptions that matched no image."""
     not_modelled: tuple[str, ...] = ()

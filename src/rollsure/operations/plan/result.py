@@ -1,4 +1,4 @@
-"""What `plan` answers."""
+"""The result of `plan`: a diff for each object, and a forecast for each workload."""
 
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from rollsure.operations.results import Verdict, ref_to_json
 class Edit:
     ref: Ref
     action: str
-    """created, configured, replaced, unchanged, deleted, dropped, rejected or unknown."""
+    """One of created, configured, replaced, unchanged, deleted, dropped, rejected and unknown."""
     lines: tuple[str, ...] = ()
 
     def to_json(self) -> Object:
@@ -22,7 +22,10 @@ class Edit:
 
 
 class Moment(NamedTuple):
-    """A workload's pods, from `at` seconds after it is applied. Only `terminating` are leaving."""
+    """A workload's pod counts, `at` seconds after its write.
+
+    Only `terminating` counts such pods.
+    """
 
     at: float
     old: int
@@ -36,7 +39,7 @@ class Moment(NamedTuple):
 class Peak:
     pods: int = 0
     extra_cpu: float = 0.0
-    """Cores requested, beyond what the workload requests now."""
+    """The cores that are requested beyond what the workload requests now."""
     extra_memory: int = 0
 
 
@@ -50,12 +53,12 @@ class Course:
     peak_with_terminating: Peak = field(default_factory=Peak)
     min_available: int = 0
     seconds: float | None = None
-    """None where it does not finish."""
+    """How long the rollout takes, or None if it does not finish."""
 
 
 @dataclass(frozen=True, slots=True)
 class Cure:
-    """A strategy under which the same forecast finishes."""
+    """A strategy with which a blocked rollout finishes in the forecast."""
 
     strategy: Object
     seconds: float
@@ -117,10 +120,10 @@ class Plan:
     edits: tuple[Edit, ...]
     workloads: tuple[Forecast, ...]
     blocks: tuple[Cause, ...] = ()
-    """All that would stop the deploy, the root cause first."""
+    """Everything that would stop the deploy, with the root cause first."""
     exit_code: int = Exit.READY
     seconds: float | None = None
-    """For the whole release, with no soak."""
+    """How long the whole release takes, without the soak."""
     timeout: Timeout | None = None
     unread: tuple[str, ...] = ()
     assumed: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""Plays steps on a cluster in memory, and sees where they come to rest."""
+"""Applies the objects' plans to a cluster in memory, and reports how each object ends up."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from rollsure.readiness.status import State, Status
 
 _LIMIT = 14 * 24 * 3600.0
 _JUDGED = kinds.SERVING | {kinds.JOB, kinds.POD, kinds.CLAIM}
-# They have no bearing on pods, and keeping their endpoints up would double the work.
+# These kinds do not affect pods, and updating their endpoints would double the work.
 _LEFT_OUT = (kinds.SERVICE, kinds.INGRESS)
 
 
@@ -41,7 +41,7 @@ class SimulatedObject:
     diagnose: Callable[[], Symptom | None]
     course: Course
     began: float
-    """Seconds after the first write."""
+    """When it was written, in seconds after the first write."""
 
     @property
     def is_ready(self) -> bool:
@@ -107,20 +107,20 @@ async def _write(cluster: SimulatedCluster, planned: ObjectPlan, state: LiveStat
         try:
             # A Job's selector and a claim's class are given at creation.
             is_fresh = planned.ref.group_kind in (kinds.JOB, kinds.CLAIM, kinds.POD)
-            body = (
-                planned.body
-                if is_fresh
-                else content.to_apply(planned.result, planned.ref.namespace)
-            )
+            namespace = planned.ref.namespace
+            body = planned.body if is_fresh else content.to_apply(planned.result, namespace)
             await cluster.apply(body)
             return
         except ApiError:
-            pass  # the real server knows more fields, and has had its say
+            pass  # The real server knows more fields, and has already accepted it.
     cluster.load([_as_updated(current, without_values(planned.result))], unread=state.assumed)
 
 
 def _as_updated(current: Object | None, wanted: Object) -> Object:
-    """The server's answer as it is, since applying it again would keep what it dropped."""
+    """Returns the dry run's answer as the next version of the object.
+
+    It is loaded as it is, since applying it again would keep the fields that the server dropped.
+    """
     metadata = {**wanted["metadata"]}
     metadata.pop("resourceVersion", None)
     if current is None:
@@ -132,15 +132,11 @@ def _as_updated(current: Object | None, wanted: Object) -> Object:
 
 
 async def _delete_stuck_pods(cluster: SimulatedCluster, plans: Sequence[ObjectPlan]) -> Snapshot:
-    """Deploy deletes the broken pod of an earlier revision that holds a StatefulSet up."""
+    """Deletes each broken pod of an old revision that holds up a StatefulSet, as deploy does."""
     deleted: set[Ref] = set()
     while True:
         snapshot = Snapshot(cluster.objects())
-        sets = [
-            snapshot.get(planned.ref)
-            for planned in plans
-            if planned.ref.group_kind == kinds.STATEFUL_SET
-        ]
+        sets = [snapshot.get(p.ref) for p in plans if p.ref.group_kind == kinds.STATEFUL_SET]
         stuck = [pod for obj in filter(None, sets) for pod in _superseded(obj, snapshot)]
         pod = next((pod for pod in stuck if Ref.of(pod) not in deleted), None)
         if pod is None:

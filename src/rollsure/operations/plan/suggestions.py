@@ -1,4 +1,7 @@
-"""Finds the change of strategy that lets a blocked rollout finish, by forecasting each."""
+"""What `plan` suggests: a strategy that lets a blocked rollout finish, and a timeout.
+
+It also finds the rollouts that would finish only after a timeout has failed them.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -22,21 +25,24 @@ from rollsure.readiness import directives, rollouts
 _ONE_OUT_FIRST = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
 _RECREATE = {"type": "Recreate"}
 _FIELD = {kinds.DEPLOYMENT: "strategy", kinds.DAEMON_SET: "updateStrategy"}
-# The blocks in which an old pod may be what stands in the way, and what is left if it is not.
+# An old pod may be the reason for these causes. Each has the fix to show if no strategy helps.
 _OTHERWISE = {
     Code.QUOTA_EXCEEDED: "Raise the quota, or lower the requests or the replicas.",
     Code.UNSCHEDULABLE: "Ask for less of what the evidence names, or add a node that fits.",
     Code.VOLUME_UNAVAILABLE: "Run one replica, or give each pod a volume of its own.",
 }
 _MARGIN = 3
-# A forecast knows nothing of slow pulls, which a short rollout would not have time for.
+# A forecast does not count image pulls, and a very short timeout would leave no time for them.
 _LEAST_FROM_A_FORECAST = 60
 
 
 def strategies(
     plans: Sequence[ObjectPlan], blocked: Mapping[Ref, Symptom], simulate: Simulate
 ) -> dict[Ref, Cure]:
-    """The gentlest that works for each. All that are returned were seen to work together."""
+    """Returns the least disruptive strategy that lets each blocked workload finish.
+
+    Each candidate is simulated, and those that are returned were seen to work together.
+    """
     options = {ref: _candidates(ref, symptom) for ref, symptom in blocked.items()}
     cures: dict[Ref, Cure] = {}
     for turn in range(2):
@@ -51,7 +57,8 @@ def strategies(
                     course = outcome[ref].course
                     cures[ref] = Cure(strategy, course.seconds or 0.0, course.min_available)
                 break
-            # One that failed may have made the room in which another passed.
+            # Simulate again without those that failed, since they may have made room for the
+            # others.
             trying = {ref: strategy for ref, strategy in trying.items() if outcome[ref].is_ready}
     return cures
 
@@ -84,17 +91,16 @@ def _candidates(ref: Ref, symptom: Symptom) -> list[Object]:
 def _with_strategy(planned: ObjectPlan, strategy: Object | None) -> ObjectPlan:
     if strategy is None:
         return planned
-    expected = content.with_value(
-        planned.result, ("spec", _FIELD[planned.ref.group_kind]), strategy
-    )
-    return replace(
-        planned, expected=expected, action=Action.UPDATE if planned.live else Action.CREATE
-    )
+    path = ("spec", _FIELD[planned.ref.group_kind])
+    expected = content.with_value(planned.result, path, strategy)
+    action = Action.UPDATE if planned.live else Action.CREATE
+    return replace(planned, expected=expected, action=action)
 
 
 def exceeded_timeout(
     planned: ObjectPlan, simulated: SimulatedObject, policy: RolloutPolicy
 ) -> Symptom | None:
+    """Returns a symptom if the rollout finishes, but only after a timeout has failed it."""
     found, seconds = directives.read(planned.body), simulated.course.seconds
     if not seconds or found.skip_await:
         return None
@@ -123,7 +129,7 @@ def exceeded_timeout(
 
 
 def _longest_pause(course: Course) -> float:
-    """Terminating pods count nowhere, so their going is no progress."""
+    """Returns the longest time with no progress. A terminating pod's exit is not progress."""
     states = groupby(course.timeline, key=lambda m: (m.old, m.new, m.new_ready, m.available))
     times = [next(same).at for _, same in states]
     return max((later - earlier for earlier, later in pairwise(times)), default=0.0)
@@ -134,6 +140,7 @@ def _late(summary: str, fix: str) -> Symptom:
 
 
 def timeout(past: Sequence[Summary], forecast: float) -> Timeout:
+    """Returns the timeout to suggest, from the last healthy deploy or else from the forecast."""
     healthy = [one for one in past if (one.verdict, one.action) == ("ready", "deploy")]
     took = (healthy[-1].seconds or 0.0) if healthy else 0.0
     if took and took >= forecast:

@@ -1,4 +1,4 @@
-"""Follows every write of a simulated rollout, and sums up each workload's course. Pure."""
+"""Records every write of a simulated rollout, and sums them up as each workload's `Course`."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -13,7 +13,7 @@ from rollsure.operations.plan.result import Course, Moment, Peak
 from rollsure.readiness import revisions
 
 Requests = Callable[[Object], Mapping[str, int]]
-"""What a pod spec requests, in thousandths."""
+"""Returns the resources that a pod spec requests, in thousandths."""
 
 _HASH = "controller-revision-hash"
 _PODS, _READY, _LEAVING, _SIZE, _AVAILABLE = range(5)
@@ -45,7 +45,7 @@ class Trace:
             self(0.0, None, obj)
 
     def begin(self, ref: Ref, at: float) -> None:
-        """The workload is about to be applied."""
+        """Marks the moment just before the workload is applied."""
         if log := self._logs.get((ref.kind, ref.namespace, ref.name)):
             log.began, log.first = at, len(log.changes)
 
@@ -60,9 +60,7 @@ class Trace:
                 log.changes.append(_Change(at, _AVAILABLE, "", by))
         elif kind == "ReplicaSet" and (log := self._owner(metadata)):
             self._replica_sets[metadata["uid"]] = log
-            if by := (new["spec"]["replicas"] if new else 0) - (
-                old["spec"]["replicas"] if old else 0
-            ):
+            if by := _size(new) - _size(old):
                 log.changes.append(_Change(at, _SIZE, metadata["name"], by))
 
     def _owner(self, metadata: Object) -> _Log | None:
@@ -74,7 +72,8 @@ class Trace:
 
     def _pod(self, at: float, pod: Object, *, is_gone: bool) -> None:
         metadata = pod["metadata"]
-        was, now = self._pods.get(metadata["uid"], ()), () if is_gone else _counted_as(pod)
+        was = self._pods.get(metadata["uid"], ())
+        now = () if is_gone else _counted_as(pod)
         if was == now or not (log := self._owner(metadata)):
             return
         self._pods[metadata["uid"]] = now
@@ -111,6 +110,10 @@ def _counted_as(pod: Object) -> tuple[int, ...]:
     return (_PODS,)
 
 
+def _size(replica_set: Object | None) -> int:
+    return int(replica_set["spec"]["replicas"]) if replica_set else 0
+
+
 def _available(workload: Object | None) -> int:
     status = (workload and workload.get("status")) or {}
     return int(status.get("availableReplicas") or status.get("numberAvailable") or 0)
@@ -121,15 +124,13 @@ def _newest(workload: Object, snapshot: Snapshot) -> str:
     if kind == kinds.STATEFUL_SET:
         return str(dig(workload, "status", "updateRevision"))
     revision = revisions.newest(workload, snapshot) or {}
-    return (
-        objects.name(revision)
-        if kind == kinds.DEPLOYMENT
-        else objects.labels(revision).get(_HASH, "")
-    )
+    if kind == kinds.DEPLOYMENT:
+        return objects.name(revision)
+    return objects.labels(revision).get(_HASH, "")
 
 
 class _Tally:
-    """Pods are counted when an instant is over, since within one their order is an accident."""
+    """Counts pods at the end of each instant, since the order of writes within one is arbitrary."""
 
     def __init__(self, log: _Log, newest: str, stepped_by: int) -> None:
         self._requests, self._newest, self._stepped_by = log.requests, newest, stepped_by

@@ -1,1 +1,1 @@
-"""What the cluster stores about a release."""
+"""Reads and writes what the cluster stores about a release, such as its lock and its records."""

@@ -1,4 +1,4 @@
-"""Keeps the record's list of barriers true during one deploy."""
+"""Keeps the record's list of barriers up to date during one deploy."""
 
 import asyncio
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ async def carried_over(session: Session) -> tuple[Barrier, ...]:
 async def _as_seen(
     session: Session, known: Sequence[Barrier], failed: Ref | None
 ) -> tuple[Barrier, ...]:
-    """Corrects the latest entry for each Job by the live Job. Earlier entries are of other runs."""
+    """Corrects each Job's latest entry with the live Job. Earlier entries are about older Jobs."""
     latest = {barrier.ref: barrier for barrier in known}
     live = await reading.read(session.context, latest)
     if live:

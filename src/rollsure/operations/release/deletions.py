@@ -41,9 +41,10 @@ class Deletions:
         *,
         will_be: Collection[Object] = (),
     ) -> Self:
-        """Adds to what is `known` all that the records and the cluster show.
+        """Gathers evidence from the records and the cluster, adds it to `known`, and decides.
 
-        `will_be` are objects as this run is yet to write them. They stand in for the live ones.
+        `will_be` are objects in the form in which this run will write them. They stand in for the
+        live ones.
         """
         if not requests:
             return cls(context, requests, known)
@@ -71,7 +72,7 @@ class Deletions:
         return cls(context, requests, evidence)
 
     def insisting_on(self, refs: Collection[Ref]) -> "Deletions":
-        """The same, once someone has agreed to lose the data of those objects."""
+        """Decides again, now that someone has agreed to lose the data of those objects."""
         requests = (
             request._replace(purpose=Purpose.DELETE_DATA) if ref in refs else request
             for ref, request in self._requests.items()
@@ -79,7 +80,7 @@ class Deletions:
         return Deletions(self._context, requests, self._evidence)
 
     def still_named(self) -> dict[Ref, Ref]:
-        """Each object that is to be deleted although another names it, with that other."""
+        """Maps each object that will be deleted although it is in use to one of its users."""
         going = set(map(Ref.of, self.decision.deletable))
         staying = filter(users.is_active, users.without_dependents(self._evidence.staying, going))
         index = users.Index(going)
@@ -119,7 +120,7 @@ class Deletions:
     async def _delete_one(
         self, guard: Guard, on_error: OnError | None, obj: Deletable
     ) -> bool | None:
-        """False where the object has changed or is gone; None where the server refused."""
+        """Returns False if the object has changed or is gone, and None if the server refused."""
         try:
             return bool(await writes.delete(self._context, guard, [obj]))
         except (ApiError, ForbiddenError) as error:
@@ -134,7 +135,7 @@ class Deletions:
 
 
 def _may_be_needed(request: Delete) -> bool:
-    """False where no search could change the decision."""
+    """Returns False if no search for users could change the decision."""
     if request.purpose in (Purpose.PRUNE, Purpose.UNDO) and kept.reason(request.live):
         return False
     return request.purpose is not Purpose.UNDO or not workloads.template(request.live)

@@ -1,4 +1,4 @@
-"""Finds the release that some manifests belong to, reading records where labels do not tell."""
+"""Finds the release that some manifests belong to. It reads records if labels are not enough."""
 
 from collections.abc import Collection, Sequence
 
@@ -36,13 +36,12 @@ async def identify(
 async def _warn_if_another_application(
     context: Context, release: Release, wanted: Sequence[Object], live: Collection[Object]
 ) -> None:
-    """A renamed workload, and a second application with one workload in common, look the same."""
+    """Only warns, as a renamed workload looks like another application that shares a workload."""
     present = set(map(Ref.of, live))
     if all(Ref.of(obj) in present for obj in wanted if workloads.is_lasting(obj)):
         return
-    if lacking := release_name.replaced_workloads(
-        wanted, await _recorded_manifests(context, release)
-    ):
+    recorded = await _recorded_manifests(context, release)
+    if lacking := release_name.replaced_workloads(wanted, recorded):
         context.warn(
             f"these manifests are taken to be the release {release.name}, but lack its "
             f"{words.listing(lacking)}. If they are another application, give each a --release"

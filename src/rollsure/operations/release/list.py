@@ -1,4 +1,4 @@
-"""Each release's deploys, and who holds its lock."""
+"""`rollsure releases`: lists each release's deploys, and who holds its lock."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -23,11 +23,11 @@ _ROUNDING = 0.001
 class ReleaseHistory:
     release: Release
     deploys: tuple[Summary, ...]
-    """Oldest first."""
+    """The deploys on record, oldest first."""
     holder: Holder | None
 
     def verdict(self, deploy: Summary) -> str:
-        """A run that no longer holds the lock, and never gave a verdict, was killed."""
+        """Returns the deploy's verdict. It is "unknown" if the run was killed before it had one."""
         is_own = self.holder is not None and self.holder.since <= deploy.started + _ROUNDING
         is_live = is_own and deploy is self.deploys[-1]
         return "unknown" if deploy.verdict == "running" and not is_live else deploy.verdict
@@ -74,9 +74,8 @@ async def releases(
         context.warn("no right to list Leases: who holds a lock is not shown")
     grouped = defaultdict(list)
     for secret in secrets.objects:
-        grouped[objects.namespace(secret), objects.labels(secret)[record.RELEASE_LABEL]].append(
-            secret
-        )
+        release_name = objects.labels(secret)[record.RELEASE_LABEL]
+        grouped[objects.namespace(secret), release_name].append(secret)
     holders = {
         (objects.namespace(lease), objects.labels(lease)[lock.LABEL]): holder
         for lease in leases or ()
@@ -96,10 +95,8 @@ async def releases(
 
 
 def no_such_release(name: str, namespace: str, known: list[str]) -> InputError:
-    return InputError(
-        f"there is no record of a release {name}"
-        + (f" in namespace {namespace}" if namespace else ""),
-        fix=words.did_you_mean(name, known)
-        if known
-        else "Check -n; `rollsure releases -A` lists all.",
-    )
+    where = f" in namespace {namespace}" if namespace else ""
+    fix = "Check -n; `rollsure releases -A` lists all."
+    if known:
+        fix = words.did_you_mean(name, known)
+    return InputError(f"there is no record of a release {name}{where}", fix=fix)

@@ -1,4 +1,4 @@
-"""One writer at a time for each release, by a Lease."""
+"""The release's lock. It is a Lease that lets only one run write at a time."""
 
 import asyncio
 import secrets
@@ -37,7 +37,7 @@ def lease_ref(release: Release) -> Ref:
 
 
 def holder(lease: Object | None, now: float) -> Holder | None:
-    """Who holds it; None where it is free or has expired."""
+    """Returns who holds the Lease, or None if it is free or has expired."""
     spec = dig(lease, "spec", default={})
     ends = objects.parse_time(spec.get("renewTime")) + (spec.get("leaseDurationSeconds") or 0)
     if not spec.get("holderIdentity") or ends < now:
@@ -81,7 +81,7 @@ class Lock:
 
     async def _leave(self) -> None:
         await concurrency.cancel(self._tasks)
-        # If this fails, it expires.
+        # If the Lease cannot be given up, it expires by itself.
         with suppress(RollsureError, TimeoutError):
             await concurrency.within(self._cluster, CLEANUP_TIMEOUT, self._give_up())
 
@@ -92,7 +92,7 @@ class Lock:
         )
 
     async def write(self, request: Callable[[], Awaitable[T]]) -> T:
-        """Makes a request, which must be safe to repeat, only while the lock is surely ours."""
+        """Makes a request only while this run surely holds the lock. It may send it again."""
         while True:
             if self._safe_until - self._cluster.now() < _RENEW_EVERY:
                 await self._renew()
@@ -129,7 +129,7 @@ class Lock:
             await self._cluster.sleep(_POLL_EVERY)
 
     async def _claim(self, lease: Object | None, *, acquired: float | None = None) -> bool:
-        """False where someone else wrote it first."""
+        """Takes or renews the Lease. Returns False if someone else wrote it first."""
         now = self._cluster.now()
         spec: Object = {"renewTime": objects.format_time(now, micro=True)}
         if acquired is not None:
@@ -172,7 +172,7 @@ class Lock:
     async def _keep(self) -> None:
         while True:
             await self._cluster.sleep(_RENEW_EVERY)
-            # The next write, if it cannot renew either, reports why.
+            # An error is ignored here. The next write tries to renew too, and reports it.
             with suppress(RollsureError, TimeoutError):
                 await concurrency.within(self._cluster, _RENEW_EVERY, self._renew())
 
@@ -204,7 +204,7 @@ class Lock:
         raise error
 
     async def _give_up(self) -> None:
-        # Read first: a cancelled request may have taken or renewed it unseen.
+        # The Lease is read first, since a cancelled request may still have taken or renewed it.
         lease = await self._cluster.get(self._ref)
         while lease and dig(lease, "spec", "holderIdentity") == self._identity:
             uid, version = objects.uid(lease), lease["metadata"]["resourceVersion"]

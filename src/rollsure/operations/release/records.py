@@ -1,4 +1,4 @@
-"""A release's records, in the Secrets of its namespace."""
+"""Reads and writes a release's records, which are Secrets in its namespace."""
 
 import re
 from collections import defaultdict
@@ -64,7 +64,7 @@ class Records:
             context.warn(f"no right to list Secrets in {release.namespace}: {_LACKS}")
             return cls(context, release, None)
         records = cls(context, release, list(listed.objects))
-        # Going on would lose the way back that it holds.
+        # Going on would lose the rollback state that the newer record holds.
         if records.too_new:
             raise records.too_new
         return records
@@ -81,7 +81,7 @@ class Records:
         return self._bodies[summary.number]
 
     def readable(self, summaries: Iterable[Summary]) -> Iterator[tuple[Summary, Body]]:
-        """Leaves out the damaged ones, with a warning: they must not bar the way to the others."""
+        """Yields each record with its body. A damaged one is skipped with a warning."""
         for summary in summaries:
             try:
                 yield summary, self.body(summary)
@@ -89,10 +89,12 @@ class Records:
                 self._context.warn(error.summary)
 
     def manifests_of(self, live: Iterable[Object]) -> Evidence:
-        """What the records hold of those objects. It reads no further back than it must."""
+        """Returns the recorded manifests of those objects. It reads as few records as it can."""
         pending = {Ref.of(obj): obj for obj in live}
+        if not pending:
+            return Evidence(release=self.release)
         recorded, applied = defaultdict(list), dict[Ref, Object]()
-        for summary, body in self.readable(reversed(self.past if pending else [])):
+        for summary, body in self.readable(reversed(self.past)):
             for obj in body.manifests:
                 if (ref := Ref.of(obj)) not in pending:
                     continue
@@ -142,7 +144,7 @@ class Records:
         self.current = None
         await self._store_summary(lock, summary)
         keep = history.numbers_to_keep([*self.past, summary])
-        # Someone may yet salvage a damaged one, so it ages like the rest.
+        # Someone may still repair a damaged record, so it is kept as long as the others.
         keep |= {number for number in self._unreadable if number > summary.number - _DAMAGED_STAY}
         old = [s for number, found in self._secrets.items() if number not in keep for s in found]
         self.past = [item for item in self.past if item.number in keep]
@@ -159,13 +161,13 @@ class Records:
         try:
             await lock.write(lambda: self._context.cluster.create(secret))
         except ApiError as error:
-            # A retry may meet its own first attempt.
+            # A retry may conflict with its own first attempt.
             found = await self._context.cluster.get(Ref.of(secret)) if error.status == 409 else None
             if found is None or found.get("data") != secret["data"]:
                 raise
 
     async def _withdraw(self, lock: Lock, parts: list[Object]) -> None:
-        """They may hold the quota that the release's own Secrets need."""
+        """Deletes the parts of a refused record, as they may use quota that the release needs."""
         with suppress(ForbiddenError, ApiError):
             found = await each(map(Ref.of, parts), self._context.cluster.get)
             await each(filter(None, found), lambda secret: self._delete(lock, secret))
@@ -177,5 +179,5 @@ class Records:
 
 
 def _brief(error: ApiError) -> str:
-    """A policy may quote the record, which holds the release's Secrets in a form of its own."""
+    """Masks long base64 text, since a policy may quote the record, which holds Secrets."""
     return re.sub(r"[A-Za-z0-9+/=]{64,}", MASK, error.summary)

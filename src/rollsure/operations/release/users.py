@@ -24,7 +24,7 @@ _CUSTOM_KIND_TIMEOUT = 20.0
 class FoundUsers:
     objects: list[Object] = field(default_factory=list)
     unsearched: dict[Ref, str] = field(default_factory=dict)
-    """Why an object's users are not all known."""
+    """For each object whose users are not all known, the reason."""
 
 
 async def find(context: Context, targets: Collection[Ref]) -> FoundUsers:
@@ -99,7 +99,7 @@ async def _everywhere_or_in(
 async def other_releases(
     context: Context, release: Release, targets: Collection[Ref]
 ) -> dict[Ref, Release]:
-    """For each of those objects that another release's manifests hold too, that release."""
+    """Maps each object that another release's manifests also hold to that release."""
     if not targets:
         return {}
     namespaces = sorted({release.namespace, *(ref.namespace for ref in targets)} - {""})
@@ -118,7 +118,7 @@ async def other_releases(
 
 
 async def owned_data(context: Context, candidates: Sequence[Object]) -> dict[Ref, Ref]:
-    """For each of those objects that owns a claim or a Secret in its namespace, one such."""
+    """Maps each object that owns a claim or a Secret in its namespace to one of those."""
     owners = list(filter(users.may_own_data, candidates))
     queries = [
         query
@@ -134,7 +134,7 @@ async def owned_data(context: Context, candidates: Sequence[Object]) -> dict[Ref
 
 
 async def claims(context: Context, namespaces: Collection[str]) -> list[Ref] | None:
-    """The claims in those namespaces; None if they may not be listed."""
+    """Returns the claims in those namespaces, or None if listing them is forbidden."""
     queries = (Query("v1", kinds.CLAIM[1], name) for name in sorted(namespaces))
     listed, forbidden = await reading.list_with_refusals(context, queries)
     return None if forbidden else list(map(Ref.of, listed))

@@ -1,1 +1,1 @@
-"""Going back: after a failed deploy, and by command."""
+"""Rolls a release back, either after a failed deploy or through the `rollback` command."""

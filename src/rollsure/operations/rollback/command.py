@@ -51,7 +51,7 @@ async def rollback(
     emit: events.Emit | None = None,
 ) -> Report:
     policy = policy or RolloutPolicy()
-    # What is returned to was soaked when it was deployed.
+    # There is no soak, since the earlier state had one when it was first deployed.
     policy = replace(
         policy, soak=0.0, strict=False, timeout=policy.rollback_timeout or policy.timeout
     )

@@ -17,7 +17,7 @@ def _ended(deploy: Summary) -> float:
 
 
 async def to_undo(session: Session, target: Summary) -> HandEdits:
-    """What a rollback to that deploy takes back besides the fields of its manifests."""
+    """Returns the hand edits that a rollback to that deploy undoes, beyond its manifests."""
     body = session.records.body(target)
     refs = [ref for ref in map(Ref.of, body.manifests) if ref.group_kind in kinds.SERVING]
     live = await reading.read(session.context, refs)
@@ -28,7 +28,7 @@ async def to_undo(session: Session, target: Summary) -> HandEdits:
 
 
 async def find(session: Session) -> list[Ref]:
-    """Empty unless the latest run was a good deploy."""
+    """Returns the edited objects. It finds none unless the latest run was a good deploy."""
     context, past = session.context, session.records.past
     if past[-1].verdict != "ready":
         return []
@@ -54,7 +54,7 @@ async def find(session: Session) -> list[Ref]:
 
 
 async def _if_applied(session: Session, manifest: Object, live: Object) -> Object | None:
-    """The server's dry run of the manifest; None where it cannot stand beside what is live."""
+    """Returns the manifest's dry run, or None if the manifest clashes with the live object."""
     body = ownership.marked_for(
         history.for_rollback(manifest, live), live, session.release, adopt=False
     )

@@ -122,7 +122,7 @@ class Evictor(StuckPodRemover):
         ref, left = Ref.of(workload), self._with_bad_configuration(workload)
         if result.outcome is Outcome.FAILED and result.clock:
             return False
-        # Until the watch shows the last eviction, the workload only looks available.
+        # Until the watch shows the last eviction, the workload may wrongly look available.
         if any(objects.uid(pod) in self._removed for pod in left):
             return True
         desired, now = rollouts.counts(workload).desired, self._context.cluster.now()

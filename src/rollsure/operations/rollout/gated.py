@@ -54,7 +54,11 @@ async def write_and_gate(
     probe: Probe | None = None,
     is_undo: bool = False,
 ) -> RunResult:
-    """An undo is never rolled back. It takes no lock, since the holder may be what it undoes."""
+    """Makes the writes and awaits them.
+
+    An undo is never rolled back. It also takes no lock, since the lock's holder may be the very
+    deploy that it undoes.
+    """
     found = {release for write in writes if (release := ownership.release_of(write.live))}
     # Locks are taken in one order, so that two runs cannot each hold what the other waits for.
     releases = [] if is_undo else sorted(found, key=lambda one: (one.namespace, one.name))
@@ -94,14 +98,13 @@ async def _apply(
         for write in writes:
             await send(context, write, guard, dry_run=True)
     began, changes, written = context.cluster.now(), list[Change](), list[ObjectReport]()
+    subjects = (write.live for write in writes)
     gate = Gate(
         context,
         tracker,
         settings_of(context.policy),
         after_judging=StuckPodRemover(context, tracker, guard),
-        monitor=Prober(context, tracker, probe, (write.live for write in writes))
-        if probe
-        else None,
+        monitor=Prober(context, tracker, probe, subjects) if probe else None,
     )
 
     async def write_all() -> None:
@@ -123,7 +126,7 @@ async def _apply(
 
 
 async def send(context: Context, write: Write, guard: Guard, *, dry_run: bool = False) -> Change:
-    """The server's refusal becomes the cause Rejected."""
+    """Makes one write. If the server refuses it, the failure has the cause Rejected."""
     try:
         return await patching.send(context, write, guard, dry_run=dry_run)
     except ApiError as error:
@@ -177,11 +180,8 @@ def _first_state(context: Context, change: Change) -> tuple[State, str]:
 
 
 def _target(context: Context, change: Change, began: float) -> Target:
-    before, after, is_changed = (
-        change.before or change.after,
-        change.after,
-        patching.is_news(change),
-    )
+    before, after = change.before or change.after, change.after
+    is_changed = patching.is_news(change)
     annotated = directives.read_leniently(after)
     is_shrinking = workloads.replicas(after) < workloads.replicas(before)
     return Target(
@@ -194,7 +194,7 @@ def _target(context: Context, change: Change, began: float) -> Target:
         deadline=timeouts.deadline(
             annotated, context.policy, is_new=False, written=change.at, began=began
         ),
-        # Fewer pods of something broken is what was asked for, and is no new fault.
+        # Scaling down a broken workload is what the user asked for, and is not a new fault.
         was_unhealthy=is_shrinking and rollouts.rollout(before).state is not State.READY,
     )
 

@@ -18,7 +18,7 @@ from rollsure.operations.writes import Guard, at_version_of, retry_on_conflict, 
 class Write:
     live: Object
     revise: Callable[[Object], Object]
-    """Gives the wanted object, or refuses. It is asked again if the object has moved on."""
+    """Returns the wanted object, or raises. It is called again if the live object has changed."""
     manager: str = EDIT_MANAGER
     rollback_state: Callable[[Object], Object] | None = None
     """Turns the object from before the write into the one that a rollback returns to."""

@@ -1,4 +1,7 @@
-"""Follows an unfinished rollout for `status`: kubectl says when it is done, the gate when not."""
+"""Follows an unfinished rollout for `status`.
+
+kubectl's rule decides when the rollout is done, and the gate decides when it has failed.
+"""
 
 import math
 from collections.abc import Callable
@@ -39,7 +42,7 @@ class Watcher:
         self._has_answer = False
 
     async def follow(self, obj: Object, timeout: float | None) -> Line:
-        """A failure's summary is kubectl's error line, where kubectl has one."""
+        """Returns the last status line. A failure has kubectl's error text, if kubectl has one."""
         deadline = timeouts.after(self._began, timeout, _TIMEOUT) or Deadline(math.inf, "")
         async with self._tracker as tracker:
             await tracker.follow([obj])

@@ -1,4 +1,4 @@
-"""Sends requests at a steady rate through a rollout, and fails the gate on too many losses."""
+"""The probe sends requests at a steady rate during a rollout, and fails it if too many fail."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
@@ -29,6 +29,8 @@ _ROUTING_TAKES = 15.0
 
 
 class PodPhases:
+    """Notes when each pod starts and stops serving, so that failed requests can be explained."""
+
     def __init__(self, snapshot: Snapshot, workloads: Iterable[Ref]) -> None:
         self._snapshot = snapshot
         self.workloads = list(workloads)
@@ -170,7 +172,7 @@ class Prober:
         ]
 
     async def _await_first_answer(self) -> None:
-        """A new Service is routed a moment after its pods are ready."""
+        """Waits for an answer, as a new Service is routed a moment after its pods are ready."""
         ends = self._context.cluster.now() + _ROUTING_TAKES
         while await self._send() != "" and self._context.cluster.now() < ends:
             await self._context.cluster.sleep(0.25)
@@ -204,7 +206,7 @@ class Prober:
             if int(context.elapsed) > told_at:
                 told_at = int(context.elapsed)
                 context.emit(events.Probed(context.elapsed, len(self._samples), self._failed))
-            # A share is known only at the end.
+            # A percentage can be judged only at the end.
             is_over = not self._probe.is_share and self._is_over_budget()
             over_since = (over_since or context.elapsed) if is_over else None
             if over_since and context.elapsed - over_since >= _BEFORE_FAILING:

@@ -1,4 +1,4 @@
-"""One request on one new connection, straight to the address: a proxy would hide its faults."""
+"""Sends each probe request on a new connection, and with no proxy, which would hide faults."""
 
 import errno
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -8,7 +8,7 @@ from rollsure.core.version import __version__
 from rollsure.operations.options import Probe
 
 Send = Callable[[], Awaitable[str | None]]
-"""Gives "" for an answer, the fault for a failure, and None where the fault was this machine's."""
+"""Returns "" for an answer, the fault for a failure, and None if this machine was at fault."""
 
 _OURS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS)
 _FAULTS = {
@@ -31,7 +31,7 @@ async def sender(probe: Probe) -> AsyncIterator[Send]:
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
     ) as client:
-        # aiohttp sends a GET again when its connection drops, which would hide the very loss.
+        # aiohttp repeats a GET when its connection drops, which would hide the failure.
         client._retry_connection = False
 
         async def send() -> str | None:
@@ -47,9 +47,9 @@ async def sender(probe: Probe) -> AsyncIterator[Send]:
             except (aiohttp.ServerDisconnectedError, aiohttp.ClientPayloadError):
                 return "connection closed early"
             except OSError as error:
-                return (
-                    None if error.errno in _OURS else _FAULTS.get(error.errno or 0, "no connection")
-                )
+                if error.errno in _OURS:
+                    return None
+                return _FAULTS.get(error.errno or 0, "no connection")
             except (aiohttp.ClientError, ValueError):
                 return "no valid reply"
 

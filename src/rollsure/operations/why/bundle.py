@@ -15,7 +15,7 @@ from rollsure.operations.results import FailedError, ObjectReport
 from rollsure.readiness.status import State
 
 CAUSE = "rollsure/cause"
-"""On each object that failed: the gate's cause as JSON, with the container's redacted log."""
+"""This annotation on a failed object holds the gate's cause as JSON, with the redacted log."""
 
 _WITHHELD = "[withheld: it may hold a Secret that could not be read]"
 # The rules read these, and Kubernetes chose their values, so they give no Secret away.
@@ -31,12 +31,12 @@ async def capture(
     failure: FailedError | None = None,
     states: Iterable[ObjectReport] = (),
 ) -> list[Object]:
-    """Call it when the gate has failed, before any rollback. `failure` says which is to blame."""
+    """Returns the objects to save. Call it when the gate has failed, before any rollback."""
     snapshot = tracker.snapshot
     known = {Ref.of(obj): obj for obj in snapshot}
-    speakers = {ref: obj for ref, obj in known.items() if _has_spoken(obj, tracker)}
-    secrets = {ref: _secrets(pod) for ref, pod in speakers.items()}
-    # Read so that the redactor knows their values.
+    quoting = {ref: obj for ref, obj in known.items() if _may_quote_output(obj, tracker)}
+    secrets = {ref: _secrets(pod) for ref, pod in quoting.items()}
+    # They are read so that the redactor knows their values.
     await tracker.look_up({ref for found in secrets.values() for ref in found}, max_age=60)
     context.redactor.learn(snapshot)
     unsafe = {ref for ref, found in secrets.items() if not all(map(snapshot.knows, found))}
@@ -71,7 +71,7 @@ async def capture(
 
 
 def render(dump: Sequence[Object], *, as_json: bool = False) -> str:
-    """One List, as `kubectl get` prints it."""
+    """Returns the objects as one List, as `kubectl get` prints it."""
     document = {"apiVersion": "v1", "kind": "List", "items": list(dump)}
     if as_json:
         return json.dumps(document, indent=2) + "\n"
@@ -98,10 +98,9 @@ def recorded_cause(obj: Object) -> Cause | None:
     def lines(key: str) -> tuple[str, ...]:
         return tuple(map(str, note[key])) if isinstance(note.get(key), list) else ()
 
-    code, summary, fix, clock = (
-        str(note.get(k) or "") for k in ("code", "summary", "fix", "clock")
-    )
-    return Cause(code, str(Ref.of(obj)), summary, lines("evidence"), fix, lines("changed"), clock)
+    code, summary, fix = (str(note.get(key) or "") for key in ("code", "summary", "fix"))
+    timeout = str(note.get("clock") or "")
+    return Cause(code, str(Ref.of(obj)), summary, lines("evidence"), fix, lines("changed"), timeout)
 
 
 def captured_at(dump: Iterable[Object]) -> float:
@@ -121,8 +120,8 @@ def _note(obj: Object) -> Object:
     return note if isinstance(note, dict) else {}
 
 
-def _has_spoken(obj: Object, tracker: Tracker) -> bool:
-    """Whether a pod's status or events may quote its containers."""
+def _may_quote_output(obj: Object, tracker: Tracker) -> bool:
+    """Returns True for a pod whose status or events may quote its containers' output."""
     if objects.group_kind(obj) != kinds.POD:
         return False
     statuses = [dig(obj, "status", f"{kind}Statuses") for kind in ("container", "initContainer")]
@@ -145,7 +144,7 @@ def _secrets(pod: Object) -> set[Ref]:
 
 
 def _pruned(obj: Object) -> Object:
-    """The rules need only the keys of a ConfigMap, too."""
+    """Removes managedFields, the last applied manifest, and Secret and ConfigMap values."""
     obj = without_values(obj)
     metadata = {key: value for key, value in obj["metadata"].items() if key != "managedFields"}
     notes = {key: text for key, text in objects.annotations(obj).items() if key != LAST_APPLIED}
