@@ -122,7 +122,7 @@ def started_with(
 
 
 def _restarted_since(pod: Object, since: float) -> bool:
-    """A start in the very second of the edit counts only if it was a restart or came later."""
+    """Returns True if a container has restarted, or started after the second of the edit."""
     return any(
         item.restarts or max(item.started, item.last_ended) > since for item in pods.containers(pod)
     )

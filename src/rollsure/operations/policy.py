@@ -84,7 +84,7 @@ class RolloutPolicy:
 
     @property
     def prune_timeout(self) -> float:
-        """How long a deploy waits for a deletion. `timeout` bounds that too."""
+        """How long a deploy waits for a deletion. It is never longer than `timeout`."""
         return min(self.delete_timeout, self.timeout or self.delete_timeout)
 
     @property

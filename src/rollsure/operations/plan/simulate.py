@@ -53,36 +53,38 @@ Simulate = Callable[[Sequence[ObjectPlan]], SimulationResult]
 
 
 async def run(
-    cluster: SimulatedCluster,
+    simulation: SimulatedCluster,
     state: LiveState,
     plans: Sequence[ObjectPlan],
     *,
     is_install: bool,
     requests: Requests,
 ) -> SimulationResult:
-    cluster.load(filter(_is_simulated, state.objects), unread=state.assumed)
+    simulation.load(filter(_is_simulated, state.objects), unread=state.assumed)
     if state.lacks_pods:
-        await cluster.settle(_LIMIT)
+        await simulation.settle(_LIMIT)
     by_ref = {planned.ref: planned for planned in plans}
-    trace = Trace((r for r in by_ref if r.group_kind in kinds.SERVING), cluster.objects(), requests)
-    cluster.observe(trace)
-    start, began = cluster.now(), {}
+    trace = Trace(
+        (r for r in by_ref if r.group_kind in kinds.SERVING), simulation.objects(), requests
+    )
+    simulation.observe(trace)
+    start, began = simulation.now(), {}
     for wave in order.waves([planned.body for planned in plans], is_install=is_install):
         if any(ref.group_kind in _JUDGED for ref in wave.awaits):
-            await cluster.settle(_LIMIT)
+            await simulation.settle(_LIMIT)
         for ref in wave.members:
-            began[ref] = cluster.now() - start
-            trace.begin(ref, cluster.now())
-            await _write(cluster, by_ref[ref], state)
-    await cluster.settle(_LIMIT)
-    snapshot = await _delete_stuck_pods(cluster, plans)
+            began[ref] = simulation.now() - start
+            trace.begin(ref, simulation.now())
+            await _write(simulation, by_ref[ref], state)
+    await simulation.settle(_LIMIT)
+    snapshot = await _delete_stuck_pods(simulation, plans)
     result = {}
     for ref, planned in by_ref.items():
         if ref.group_kind in _JUDGED and (obj := snapshot.get(ref)):
             status = assess(obj, snapshot)
             is_ready = status.state is State.READY
             is_judged = not is_ready and not directives.read(planned.body).skip_await
-            why = partial(_symptom, obj, status, snapshot, cluster.now(), state)
+            why = partial(_symptom, obj, status, snapshot, simulation.now(), state)
             course = Course(seconds=0.0 if is_ready else None)
             if ref.group_kind in kinds.SERVING:
                 course = trace.course(obj, snapshot, has_finished=is_ready)
@@ -96,12 +98,12 @@ def _is_simulated(obj: Object) -> bool:
     return objects.group_kind(obj) not in _LEFT_OUT
 
 
-async def _write(cluster: SimulatedCluster, planned: ObjectPlan, state: LiveState) -> None:
+async def _write(simulation: SimulatedCluster, planned: ObjectPlan, state: LiveState) -> None:
     if planned.action is Action.NONE or not _is_simulated(planned.body):
         return
-    current = await cluster.get(planned.ref) if planned.live else None
+    current = await simulation.get(planned.ref) if planned.live else None
     if current and planned.action is Action.REPLACE:
-        await cluster.delete(planned.ref, uid=objects.uid(current))
+        await simulation.delete(planned.ref, uid=objects.uid(current))
         current = None
     if current is None and not kinds.is_custom(planned.ref.group_kind):
         try:
@@ -109,11 +111,11 @@ async def _write(cluster: SimulatedCluster, planned: ObjectPlan, state: LiveStat
             is_fresh = planned.ref.group_kind in (kinds.JOB, kinds.CLAIM, kinds.POD)
             namespace = planned.ref.namespace
             body = planned.body if is_fresh else content.to_apply(planned.result, namespace)
-            await cluster.apply(body)
+            await simulation.apply(body)
             return
         except ApiError:
             pass  # The real server knows more fields, and has already accepted it.
-    cluster.load([_as_updated(current, without_values(planned.result))], unread=state.assumed)
+    simulation.load([_as_updated(current, without_values(planned.result))], unread=state.assumed)
 
 
 def _as_updated(current: Object | None, wanted: Object) -> Object:
@@ -131,19 +133,19 @@ def _as_updated(current: Object | None, wanted: Object) -> Object:
     return {**wanted, "metadata": metadata, "status": current.get("status", {})}
 
 
-async def _delete_stuck_pods(cluster: SimulatedCluster, plans: Sequence[ObjectPlan]) -> Snapshot:
+async def _delete_stuck_pods(simulation: SimulatedCluster, plans: Sequence[ObjectPlan]) -> Snapshot:
     """Deletes each broken pod of an old revision that holds up a StatefulSet, as deploy does."""
     deleted: set[Ref] = set()
     while True:
-        snapshot = Snapshot(cluster.objects())
+        snapshot = Snapshot(simulation.objects())
         sets = [snapshot.get(p.ref) for p in plans if p.ref.group_kind == kinds.STATEFUL_SET]
         stuck = [pod for obj in filter(None, sets) for pod in _superseded(obj, snapshot)]
         pod = next((pod for pod in stuck if Ref.of(pod) not in deleted), None)
         if pod is None:
             return snapshot
         deleted.add(Ref.of(pod))
-        await cluster.delete(Ref.of(pod), uid=objects.uid(pod))
-        await cluster.settle(_LIMIT)
+        await simulation.delete(Ref.of(pod), uid=objects.uid(pod))
+        await simulation.settle(_LIMIT)
 
 
 def _superseded(workload: Object, snapshot: Snapshot) -> list[Object]:
