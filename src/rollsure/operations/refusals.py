@@ -1,4 +1,4 @@
-"""The API server's refusal of a manifest, as an error that says where to look."""
+"""Builds the errors for a manifest that cannot be applied. Each says where to look."""
 
 import re
 from collections.abc import Sequence
@@ -24,14 +24,14 @@ _FIXES = {
     r"denied (the )?request": "Change the manifest to meet the cluster's policy.",
     r"is being terminated": "Wait until the namespace is gone, then create it again.",
 }
-# A workload's whole template may be quoted back.
+# The server's message is cut to this length, since it may quote a whole pod template.
 _WIDTH = 600
 
 
 def rejected(
     manifest: Manifest, error: ApiError, by_hand: Sequence[Conflict] = ()
 ) -> RollsureError:
-    """Trouble on the server's side is no verdict on the manifest, and is returned as it is."""
+    """Returns the failure for a refused manifest. A fault of the server is returned as it is."""
     ref = Ref.of(manifest.object)
     if error.is_namespace_missing:
         return missing_namespace(ref.namespace)
@@ -49,14 +49,14 @@ def rejected(
     field = (named[1] or named[2]) if named else field
     path = parse_field_path(field)
     line = manifest.line_of(*path)
-    said = _trim(error.summary, hide_values=objects.group_kind(manifest.object) == kinds.SECRET)
+    message = _trim(error.summary, hide_values=objects.group_kind(manifest.object) == kinds.SECRET)
     fix = next((fix for pattern, fix in _FIXES.items() if re.search(pattern, error.summary)), "")
     place = f" ({manifest.file}:{line})" if manifest.file and line else ""
     cause = Cause(
         Code.REJECTED,
         str(ref),
         f"the API server refuses {ref}{place}",
-        (said, *(f"it is merged with a change made by hand: {item}" for item in by_hand[:5])),
+        (message, *(f"it is merged with a change made by hand: {item}" for item in by_hand[:5])),
         (named and _respelling(manifest, path)) or fix or "Correct what the message names.",
         file=manifest.file,
         line=line,

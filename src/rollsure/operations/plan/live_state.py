@@ -1,4 +1,7 @@
-"""The part of a live cluster that decides how a rollout goes."""
+"""Reads the part of a live cluster that decides how a rollout goes.
+
+It also measures how long each workload's live pods took to become ready.
+"""
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -22,7 +25,7 @@ _HISTORY = {kinds.POD, kinds.REPLICA_SET, kinds.CONTROLLER_REVISION}
 _IN_EACH_NAMESPACE = (*sorted(_HISTORY), kinds.QUOTA, kinds.LIMIT_RANGE, kinds.CLAIM)
 _CLUSTER_WIDE = (kinds.NODE, kinds.POD, kinds.STORAGE_CLASS, kinds.VOLUME)
 _NO_PODS = "the workloads are taken to be healthy, and nodes and quotas to have room"
-# What follows from not being able to read each kind.
+# What the forecast assumes when it may not read a kind.
 _WITHOUT = {
     **dict.fromkeys(_HISTORY, _NO_PODS),
     **dict.fromkeys((*kinds.CONFIG, kinds.SERVICE_ACCOUNT), "those named are taken to exist"),
@@ -33,19 +36,21 @@ _WITHOUT = {
     kinds.NAMESPACE: "Pod Security is not judged",
     _PRIORITY_CLASS: "pods that name one are taken to preempt all others",
 }
+# A pod that turned ready later than this had probably been ready before, and lost it for a while.
+_LONGEST_START = 1800.0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class World:
+class LiveState:
     objects: Sequence[Object]
     now: float
     assumed: Collection[GroupKind] = ()
-    """Kinds of which whatever a pod needs is taken to exist."""
+    """The kinds for which any object that a pod needs is assumed to exist."""
     lacks_pods: bool = False
     unread: Sequence[str] = ()
 
 
-async def read(context: Context, proposal: Proposal) -> World:
+async def read(context: Context, proposal: Proposal) -> LiveState:
     wanted = [item.object for item in proposal.manifests if _runs_pods(item.object)]
     spaces = sorted({objects.namespace(obj) for obj in wanted})
     queries = [_query(kind, space) for space in spaces for kind in _IN_EACH_NAMESPACE]
@@ -71,14 +76,14 @@ async def read(context: Context, proposal: Proposal) -> World:
     if not sees_all_pods and denied.isdisjoint({kinds.NODE, kinds.POD}):
         unread.append("pods in other namespaces: nodes may have less room than is counted")
 
-    ignored = _untrusted(denied, sees_all_pods or not any(map(_needs_neighbours, wanted)))
+    ignored = _kinds_to_ignore(denied, sees_all_pods or not any(map(_needs_neighbours, wanted)))
     found = [*(obj for listed in lists for obj in listed or ()), *filter(None, singles)]
     known = {Ref.of(obj): obj for obj in (*found, *proposal.live.values())}
     kept = [obj for ref, obj in known.items() if ref.group_kind not in ignored]
     kept += [item.object for item in proposal.hidden]
     own = [obj for obj in proposal.live.values() if _runs_pods(obj)]
     priority = max((_priority(obj, known) for obj in wanted), default=0.0)
-    return World(
+    return LiveState(
         objects=list(_relevant(kept, own, priority)),
         now=context.cluster.now(),
         assumed=denied | ignored,
@@ -112,8 +117,8 @@ def _in_words(denied: Collection[GroupKind]) -> list[str]:
     ]
 
 
-def _untrusted(denied: Collection[GroupKind], knows_neighbours: bool) -> set[GroupKind]:
-    """What was read, but would show a block that is not there without what was not."""
+def _kinds_to_ignore(denied: Collection[GroupKind], knows_neighbours: bool) -> set[GroupKind]:
+    """Returns the kinds that would show a false block, since a related kind was not readable."""
     found = set() if knows_neighbours else {kinds.NODE}
     if not _HISTORY.isdisjoint(denied):
         found |= {*_HISTORY, kinds.NODE, kinds.QUOTA}
@@ -140,7 +145,7 @@ def _priority(workload: Object, known: dict[Ref, Object]) -> float:
 
 
 def _relevant(found: Sequence[Object], own: Sequence[Object], priority: float) -> Iterable[Object]:
-    """Of other workloads only the pods are kept, as they are, for the room that they take."""
+    """Drops other workloads and their revisions. Their pods stay, for the room that they take."""
     owners = set(map(objects.uid, own))
     owners |= {
         objects.uid(obj)
@@ -149,9 +154,8 @@ def _relevant(found: Sequence[Object], own: Sequence[Object], priority: float) -
     }
     for obj in found:
         kind = objects.group_kind(obj)
-        if kind not in _HISTORY or not owners.isdisjoint(
-            (objects.uid(obj), objects.controller_uid(obj))
-        ):
+        is_own = objects.uid(obj) in owners or objects.controller_uid(obj) in owners
+        if kind not in _HISTORY or is_own:
             yield without_values(obj)
         elif kind == kinds.POD and dig(obj, "spec", "nodeName") and not pods.is_finished(obj):
             is_preempted = dig(obj, "spec", "priority", default=0) < priority
@@ -160,26 +164,25 @@ def _relevant(found: Sequence[Object], own: Sequence[Object], priority: float) -
 
 def _taking_no_room(pod: Object) -> Object:
     spec = {key: value for key, value in pod["spec"].items() if key != "resources"}
-    for part in ("initContainers", "containers") if "initContainers" in spec else ("containers",):
+    for part in spec.keys() & {"initContainers", "containers"}:
         spec[part] = [{**container, "resources": {}} for container in spec[part]]
     return {**pod, "spec": spec}
 
 
-# A pod that turned ready later than this had been ready before, and lost it for a while.
-_LONGEST = 1800.0
-
-
-def measure(found: Iterable[Object]) -> dict[Ref, float]:
+def start_times(found: Iterable[Object]) -> dict[Ref, float]:
+    """Returns each workload's median time, in seconds, from a scheduled pod to a ready one."""
     snapshot, measured = Snapshot(found), {}
     for workload in [obj for obj in snapshot if objects.group_kind(obj) in kinds.SERVING]:
-        times = [took for pod in revisions.pods(workload, snapshot) if (took := _took(pod))]
+        times = [
+            took for pod in revisions.pods(workload, snapshot) if (took := _seconds_to_ready(pod))
+        ]
         if times and not objects.controller_uid(workload):
             measured[Ref.of(workload)] = float(median(times))
     return measured
 
 
-def of_pod(pod: Object, measured: Mapping[Ref, float]) -> float:
-    """For a pod yet to start; 0 where nothing is known."""
+def start_time_of(pod: Object, measured: Mapping[Ref, float]) -> float:
+    """Returns how long a new pod will take to become ready, or 0 if that is not known."""
     for owner in pod["metadata"].get("ownerReferences", ()):
         kind, name = owner["kind"], owner["name"]
         if kind == "ReplicaSet" and "pod-template-hash" in objects.labels(pod):
@@ -188,9 +191,9 @@ def of_pod(pod: Object, measured: Mapping[Ref, float]) -> float:
     return 0.0
 
 
-def _took(pod: Object) -> float:
+def _seconds_to_ready(pod: Object) -> float:
     if not pods.is_ready(pod) or any(item.restarts for item in pods.containers(pod)):
         return 0.0
     placed = parse_time(objects.condition(pod, "PodScheduled").get("lastTransitionTime"))
     took = pods.readiness_changed(pod) - (placed or objects.created(pod))
-    return max(took, 1.0) if took <= _LONGEST else 0.0
+    return max(took, 1.0) if took <= _LONGEST_START else 0.0

@@ -1,4 +1,4 @@
-"""Plays steps on a cluster in memory, and sees where they come to rest."""
+"""Applies the objects' plans to a cluster in memory, and reports how each object ends up."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from rollsure.core.objects import GroupKind, Object, Ref
 from rollsure.core.redaction import without_values
 from rollsure.diagnosis import diagnose
 from rollsure.diagnosis.symptom import Symptom
-from rollsure.operations.plan.live_state import World
+from rollsure.operations.plan.live_state import LiveState
 from rollsure.operations.plan.result import Course
 from rollsure.operations.plan.trace import Requests, Trace
 from rollsure.readiness import directives, revisions
@@ -23,11 +23,11 @@ from rollsure.readiness.status import State, Status
 
 _LIMIT = 14 * 24 * 3600.0
 _JUDGED = kinds.SERVING | {kinds.JOB, kinds.POD, kinds.CLAIM}
-# They have no bearing on pods, and keeping their endpoints up would double the work.
+# These kinds do not affect pods, and updating their endpoints would double the work.
 _LEFT_OUT = (kinds.SERVICE, kinds.INGRESS)
 
 
-class Sandbox(Cluster, Protocol):
+class SimulatedCluster(Cluster, Protocol):
     def load(self, objects: Iterable[Object], *, unread: Iterable[GroupKind] = ()) -> None: ...
     def observe(self, observer: Callable[[float, Object | None, Object | None], None]) -> None: ...
     def objects(self, kind: GroupKind | None = None) -> Sequence[Object]: ...
@@ -35,92 +35,94 @@ class Sandbox(Cluster, Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class SimulatedObject:
     object: Object
     status: Status
     diagnose: Callable[[], Symptom | None]
     course: Course
     began: float
-    """Seconds after the first write."""
+    """When it was written, in seconds after the first write."""
 
     @property
     def is_ready(self) -> bool:
         return self.status.state is State.READY
 
 
-Outcome = Mapping[Ref, Ending]
-Simulate = Callable[[Sequence[ObjectPlan]], Outcome]
+SimulationResult = Mapping[Ref, SimulatedObject]
+Simulate = Callable[[Sequence[ObjectPlan]], SimulationResult]
 
 
-async def play(
-    sandbox: Sandbox,
-    world: World,
+async def run(
+    simulation: SimulatedCluster,
+    state: LiveState,
     plans: Sequence[ObjectPlan],
     *,
     is_install: bool,
     requests: Requests,
-) -> Outcome:
-    sandbox.load(filter(_matters, world.objects), unread=world.assumed)
-    if world.lacks_pods:
-        await sandbox.settle(_LIMIT)
+) -> SimulationResult:
+    simulation.load(filter(_is_simulated, state.objects), unread=state.assumed)
+    if state.lacks_pods:
+        await simulation.settle(_LIMIT)
     by_ref = {planned.ref: planned for planned in plans}
-    trace = Trace((r for r in by_ref if r.group_kind in kinds.SERVING), sandbox.objects(), requests)
-    sandbox.observe(trace)
-    start, began = sandbox.now(), {}
+    trace = Trace(
+        (r for r in by_ref if r.group_kind in kinds.SERVING), simulation.objects(), requests
+    )
+    simulation.observe(trace)
+    start, began = simulation.now(), {}
     for wave in order.waves([planned.body for planned in plans], is_install=is_install):
         if any(ref.group_kind in _JUDGED for ref in wave.awaits):
-            await sandbox.settle(_LIMIT)
+            await simulation.settle(_LIMIT)
         for ref in wave.members:
-            began[ref] = sandbox.now() - start
-            trace.begin(ref, sandbox.now())
-            await _write(sandbox, by_ref[ref], world)
-    await sandbox.settle(_LIMIT)
-    snapshot = await _unblocked(sandbox, plans)
-    outcome = {}
+            began[ref] = simulation.now() - start
+            trace.begin(ref, simulation.now())
+            await _write(simulation, by_ref[ref], state)
+    await simulation.settle(_LIMIT)
+    snapshot = await _delete_stuck_pods(simulation, plans)
+    result = {}
     for ref, planned in by_ref.items():
         if ref.group_kind in _JUDGED and (obj := snapshot.get(ref)):
             status = assess(obj, snapshot)
             is_ready = status.state is State.READY
             is_judged = not is_ready and not directives.read(planned.body).skip_await
-            why = partial(_symptom, obj, status, snapshot, sandbox.now(), world)
+            why = partial(_symptom, obj, status, snapshot, simulation.now(), state)
             course = Course(seconds=0.0 if is_ready else None)
             if ref.group_kind in kinds.SERVING:
                 course = trace.course(obj, snapshot, has_finished=is_ready)
-            outcome[ref] = Ending(
+            result[ref] = SimulatedObject(
                 obj, status, why if is_judged else lambda: None, course, began[ref]
             )
-    return outcome
+    return result
 
 
-def _matters(obj: Object) -> bool:
+def _is_simulated(obj: Object) -> bool:
     return objects.group_kind(obj) not in _LEFT_OUT
 
 
-async def _write(sandbox: Sandbox, planned: ObjectPlan, world: World) -> None:
-    if planned.action is Action.NONE or not _matters(planned.body):
+async def _write(simulation: SimulatedCluster, planned: ObjectPlan, state: LiveState) -> None:
+    if planned.action is Action.NONE or not _is_simulated(planned.body):
         return
-    current = await sandbox.get(planned.ref) if planned.live else None
+    current = await simulation.get(planned.ref) if planned.live else None
     if current and planned.action is Action.REPLACE:
-        await sandbox.delete(planned.ref, uid=objects.uid(current))
+        await simulation.delete(planned.ref, uid=objects.uid(current))
         current = None
     if current is None and not kinds.is_custom(planned.ref.group_kind):
         try:
             # A Job's selector and a claim's class are given at creation.
             is_fresh = planned.ref.group_kind in (kinds.JOB, kinds.CLAIM, kinds.POD)
-            body = (
-                planned.body
-                if is_fresh
-                else content.to_apply(planned.result, planned.ref.namespace)
-            )
-            await sandbox.apply(body)
+            namespace = planned.ref.namespace
+            body = planned.body if is_fresh else content.to_apply(planned.result, namespace)
+            await simulation.apply(body)
             return
         except ApiError:
-            pass  # the real server knows more fields, and has had its say
-    sandbox.load([_over(current, without_values(planned.result))], unread=world.assumed)
+            pass  # The real server knows more fields, and has already accepted it.
+    simulation.load([_as_updated(current, without_values(planned.result))], unread=state.assumed)
 
 
-def _over(current: Object | None, wanted: Object) -> Object:
-    """The server's answer as it is, since applying it again would keep what it dropped."""
+def _as_updated(current: Object | None, wanted: Object) -> Object:
+    """Returns the dry run's answer as the next version of the object.
+
+    It is loaded as it is, since applying it again would keep the fields that the server dropped.
+    """
     metadata = {**wanted["metadata"]}
     metadata.pop("resourceVersion", None)
     if current is None:
@@ -131,23 +133,19 @@ def _over(current: Object | None, wanted: Object) -> Object:
     return {**wanted, "metadata": metadata, "status": current.get("status", {})}
 
 
-async def _unblocked(sandbox: Sandbox, plans: Sequence[ObjectPlan]) -> Snapshot:
-    """Deploy deletes the broken pod of an earlier revision that holds a StatefulSet up."""
+async def _delete_stuck_pods(simulation: SimulatedCluster, plans: Sequence[ObjectPlan]) -> Snapshot:
+    """Deletes each broken pod of an old revision that holds up a StatefulSet, as deploy does."""
     deleted: set[Ref] = set()
     while True:
-        snapshot = Snapshot(sandbox.objects())
-        sets = [
-            snapshot.get(planned.ref)
-            for planned in plans
-            if planned.ref.group_kind == kinds.STATEFUL_SET
-        ]
+        snapshot = Snapshot(simulation.objects())
+        sets = [snapshot.get(p.ref) for p in plans if p.ref.group_kind == kinds.STATEFUL_SET]
         stuck = [pod for obj in filter(None, sets) for pod in _superseded(obj, snapshot)]
         pod = next((pod for pod in stuck if Ref.of(pod) not in deleted), None)
         if pod is None:
             return snapshot
         deleted.add(Ref.of(pod))
-        await sandbox.delete(Ref.of(pod), uid=objects.uid(pod))
-        await sandbox.settle(_LIMIT)
+        await simulation.delete(Ref.of(pod), uid=objects.uid(pod))
+        await simulation.settle(_LIMIT)
 
 
 def _superseded(workload: Object, snapshot: Snapshot) -> list[Object]:
@@ -166,12 +164,12 @@ def _superseded(workload: Object, snapshot: Snapshot) -> list[Object]:
 
 
 def _symptom(
-    obj: Object, status: Status, snapshot: Snapshot, now: float, world: World
+    obj: Object, status: Status, snapshot: Snapshot, now: float, state: LiveState
 ) -> Symptom | None:
     for need in diagnose.needs(obj, snapshot, now, since=0.0):
         if (
             isinstance(need, Ref)
-            and need.group_kind not in world.assumed
+            and need.group_kind not in state.assumed
             and not snapshot.get(need)
         ):
             snapshot.mark_absent(need)
