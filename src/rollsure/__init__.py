@@ -62,7 +62,7 @@ _HOMES = {
     "LockHeldError": "core.errors:LockHeldError",
     "Plan": "operations.plan.result:Plan",
     "Probe": "api.release:Probe",
-    "Rehearsal": "operations.plan.rehearse:Rehearsal",
+    "Rehearsal": "operations.plan.result:Rehearsal",
     "ReleaseHistory": "operations.release.list:ReleaseHistory",
     "Report": "operations.report:Report",
     "RolloutPolicy": "operations.policy:RolloutPolicy",
@@ -104,8 +104,7 @@ if TYPE_CHECKING:
     from rollsure.core.errors import InputError, LockHeldError, RollsureError, UnreachableError
     from rollsure.core.version import __version__
     from rollsure.operations.check import CheckResult
-    from rollsure.operations.plan.rehearse import Rehearsal
-    from rollsure.operations.plan.result import Plan
+    from rollsure.operations.plan.result import Plan, Rehearsal
     from rollsure.operations.policy import RolloutPolicy
     from rollsure.operations.release.list import ReleaseHistory
     from rollsure.operations.report import Report

@@ -19,7 +19,7 @@ from rollsure.changes import (
 )
 from rollsure.changes.object_plan import Action
 from rollsure.changes.record import Summary
-from rollsure.changes.restore import reverting_patch
+from rollsure.changes.rollback import reverting_patch
 from rollsure.cluster.protocol import ApiError
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import merge_patch
@@ -240,5 +240,5 @@ def test_which_pod_is_in_a_stateful_sets_way(states, has_fault, expected):
         member["status"] = {"conditions": [{"type": "Ready", "status": str("!" not in state)}]}
         if state != "-":
             snapshot.put(member)
-    found = stuck_pods.pod_in_the_way(database, snapshot, lambda pod: has_fault)
+    found = stuck_pods.blocking_pod(database, snapshot, lambda pod: has_fault)
     assert (found and found["metadata"]["name"]) == expected

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from rollsure.core import durations, jsonpath, quantities, shapes
+from rollsure.core import durations, field_schema, jsonpath, quantities
 from rollsure.core.errors import InputError
 from rollsure.core.spelling import corrections
 from rollsure.manifests.convert import from_objects
@@ -161,7 +161,7 @@ def test_the_table_of_shapes_agrees_with_the_servers_schema(lab):
         schemas = lab.request("GET", f"/openapi/v3/{address}")["components"]["schemas"]
         for schema in schemas.values():
             for served in schema.get("x-kubernetes-group-version-kind", ()):
-                if (type_ := shapes.type_of((served["group"], served["kind"]))) != "Object":
+                if (type_ := field_schema.type_of((served["group"], served["kind"]))) != "Object":
                     assert list(disagreements(type_, schema, schemas, type_)) == []
                     checked.add(type_)
     assert len(checked) == 17
@@ -170,7 +170,7 @@ def test_the_table_of_shapes_agrees_with_the_servers_schema(lab):
 def disagreements(type_, schema, schemas, path):
     reference = schema.get("allOf", [schema])[0].get("$ref", "").rpartition("/")[2]
     schema = schemas.get(reference, schema)
-    if shape := shapes.shape(type_):
+    if shape := field_schema.shape(type_):
         for name, field in schema["properties"].items():
             if name in shape.fields:
                 yield from disagreements(shape.fields[name], field, schemas, f"{path}.{name}")

@@ -3,7 +3,7 @@ import pytest
 from rollsure.core.errors import InputError
 from rollsure.diagnosis import traffic
 from rollsure.diagnosis.traffic import Sample, Span
-from rollsure.operations.options import Probe
+from rollsure.operations.options import ProbeSettings
 from tests.builders import pod, workload
 
 PRE_STOP = {"lifecycle": {"preStop": {"sleep": {"seconds": 5}}}}
@@ -68,7 +68,7 @@ def test_only_an_endpoint_that_was_failing_gets_an_allowance():
 
 @pytest.mark.parametrize(("budget", "allowed"), [(0, 0), ("7", 7), ("0.5%", 10), ("100%", 2000)])
 def test_the_budget_is_a_count_or_a_share(budget, allowed):
-    assert Probe("http://shop.test", max_failed=budget).allowed(2000) == allowed
+    assert ProbeSettings("http://shop.test", max_failed=budget).allowed(2000) == allowed
 
 
 @pytest.mark.parametrize(
@@ -85,4 +85,4 @@ def test_the_budget_is_a_count_or_a_share(budget, allowed):
 )
 def test_unusable_settings_are_refused(wrong):
     with pytest.raises(InputError):
-        Probe(**{"url": "http://shop.test"} | wrong)
+        ProbeSettings(**{"url": "http://shop.test"} | wrong)

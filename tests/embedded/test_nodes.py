@@ -3,8 +3,8 @@
 import pytest
 
 from rollsure.core import kinds
+from rollsure.core.field_schema import REQUIRED
 from rollsure.core.objects import condition, is_true
-from rollsure.core.shapes import REQUIRED
 from rollsure.embedded.cluster import START
 from tests.embedded.builders import (
     claim,

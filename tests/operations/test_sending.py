@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from rollsure.operations.options import Probe
+from rollsure.operations.options import ProbeSettings
 from rollsure.operations.traffic.sending import sender
 
 
@@ -28,6 +28,6 @@ async def test_each_request_has_its_own_connection_and_is_never_repeated(reply, 
 
     async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
         port = server.sockets[0].getsockname()[1]
-        async with sender(Probe(f"http://127.0.0.1:{port}/", timeout=60)) as send:
+        async with sender(ProbeSettings(f"http://127.0.0.1:{port}/", timeout=60)) as send:
             assert [await send(), await send()] == [fault, fault]
     assert len(connections) == 2

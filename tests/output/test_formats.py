@@ -9,7 +9,7 @@ from rollsure.core.errors import InputError, UnreachableError
 from rollsure.operations import events
 from rollsure.operations.report import Report
 from rollsure.operations.results import ObjectReport
-from rollsure.output import github, junit, markdown, stream
+from rollsure.output import github, json_events, junit, markdown
 from tests.output import schema
 from tests.output.samples import AWKWARD, failed_run, ref
 
@@ -79,7 +79,7 @@ def test_text_from_the_cluster_leaves_junit_well_formed():
 def test_every_event_has_a_json_form_and_the_last_holds_a_valid_report():
     run = failed_run(AWKWARD)
     assert {type(event) for event in run} == set(get_args(events.Event))
-    lines = json.loads(json.dumps([stream.to_json(event) for event in run]))
+    lines = json.loads(json.dumps([json_events.to_json(event) for event in run]))
     assert lines[4]["pods"] == {"desired": 3, "updated": 1, "old": 3, "available": 3}
     assert lines[2]["text"] == AWKWARD
     schema.validate(lines[-1]["report"])

@@ -4,7 +4,7 @@ from rollsure.core.causes import Cause
 from rollsure.operations import events
 from rollsure.output.live import frame
 from rollsure.output.log import Board
-from rollsure.output.names import Names
+from rollsure.output.text import Names
 from rollsure.readiness.status import State
 from tests.output.samples import AWKWARD, progress, ref
 

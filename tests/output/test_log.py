@@ -2,7 +2,7 @@ from rollsure.core.causes import Cause
 from rollsure.core.objects import Ref
 from rollsure.operations import events
 from rollsure.output.log import Log
-from rollsure.output.names import Names
+from rollsure.output.text import Names
 from rollsure.readiness.status import State
 from tests.output.samples import AWKWARD, failed_run, progress, ref
 

@@ -5,8 +5,8 @@ import subprocess
 
 from rollsure.core.errors import InputError
 from rollsure.operations.report import Report
-from rollsure.output.page import document
-from rollsure.output.page.timeline import Timeline
+from rollsure.output import html_report
+from rollsure.output.html_report import Timeline
 from tests import programs
 from tests.output.samples import AWKWARD, failed_run, progress, ref
 
@@ -39,7 +39,7 @@ def followed(run):
 
 def test_in_a_browser_the_page_draws_its_timeline_and_shows_evidence_as_text(tmp_path):
     run = failed_run(AWKWARD, AWKWARD)
-    page = document.render(run[-1].report, "deploy", followed(run))
+    page = html_report.render(run[-1].report, "deploy", followed(run))
     (tmp_path / "frame.html").write_text(MEASURE % html.escape(page), encoding="utf-8-sig")
     command = [programs.require("chromium"), *QUIETLY.split(), f"--user-data-dir={tmp_path}/data"]
     command += ["--host-resolver-rules=MAP * ~NOTFOUND", "--dump-dom", f"{tmp_path}/frame.html"]
@@ -60,12 +60,12 @@ def test_through_a_rollback_the_new_pods_are_still_the_failed_versions():
 
 def test_of_two_hundred_workloads_the_troubled_one_is_charted_first():
     run = [*(progress(0, ref(f"app-{number}")) for number in range(199)), *failed_run()]
-    page = document.render(run[-1].report, "deploy", followed(run))
+    page = html_report.render(run[-1].report, "deploy", followed(run))
     assert re.search('aria-label="(.*?)"', page)[1] == "Pods of Deployment/api in shop over time"
     assert "180 more workloads" in page
 
 
 def test_a_run_that_never_began_has_a_page():
-    page = document.render(Report.of_error(InputError("a.yaml:3: bad")), "deploy", Timeline())
+    page = html_report.render(Report.of_error(InputError("a.yaml:3: bad")), "deploy", Timeline())
     assert "<h1>Bad input</h1>" in page
     assert "<svg" not in page

@@ -1,7 +1,7 @@
 """Plans, with an embedded cluster standing in for the live one."""
 
 from rollsure.api import plan as planning
-from rollsure.api.assumptions import Pretence
+from rollsure.api.assumptions import Assumptions
 from rollsure.core.errors import ForbiddenError
 from rollsure.core.manifest import Manifest
 from rollsure.embedded import clock
@@ -38,7 +38,7 @@ def offline(old, new, **options):
 
 def running(*versions, nodes=("1",), assume=()):
     """A cluster on which each list of objects was applied in turn."""
-    pretence = Pretence(assume, nodes)
+    pretence = Assumptions(assume, nodes)
     cluster = EmbeddedCluster(nodes=pretence.nodes, assumptions=pretence.assumptions)
 
     async def work():
@@ -52,8 +52,8 @@ def running(*versions, nodes=("1",), assume=()):
 
 
 def live(cluster, new, *, assume=(), **options):
-    found = clock.run(planning.survey(cluster, manifests(new), options=DeployOptions(**options)))
-    return planning.conclude(found, Pretence(assume))
+    found = clock.run(planning.read_live(cluster, manifests(new), options=DeployOptions(**options)))
+    return planning.simulate_plan(found, Assumptions(assume))
 
 
 def forbid(cluster, *kinds, writes=False):

@@ -4,7 +4,7 @@ import pytest
 
 from rollsure.api.rehearse import rehearse
 from rollsure.manifests.read import read
-from rollsure.operations.plan.rehearse import Version
+from rollsure.operations.plan.result import Version
 from rollsure.operations.policy import RolloutPolicy
 from tests.builders import crd, obj, workload
 from tests.plan.support import READS_CONFIG, manifests

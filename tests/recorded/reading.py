@@ -7,9 +7,9 @@ from rollsure.cluster.protocol import Listed, Query
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core.objects import parse_time
 from rollsure.diagnosis import owners
-from rollsure.diagnosis.is_fault import Moment
+from rollsure.diagnosis.is_fault import ObservationTime
+from rollsure.diagnosis.object_health import Observation
 from rollsure.diagnosis.services import Backends
-from rollsure.diagnosis.triage import Scene
 
 STATES = Path(__file__).with_name("states")
 _WHOLE = [Query("v1", kind, "shop") for kind in ("Pod", "ConfigMap", "Secret", "ResourceQuota")]
@@ -37,4 +37,6 @@ def scene(name, objects=None, *, later=0):
     for obj in objects or items(name):
         snapshot.put(obj)
     now = parse_time(json.loads(path(name).read_text())["metadata"]["recorded"]) + 1 + later
-    return Scene(snapshot, Moment(now), backends=Backends(owners.heads(snapshot)))
+    return Observation(
+        snapshot, ObservationTime(now), backends=Backends(owners.top_level(snapshot))
+    )

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from rollsure.diagnosis import owners
-from rollsure.diagnosis.triage import triage
+from rollsure.diagnosis.object_health import health_of
 from rollsure.manifests.read import read_dump
 from rollsure.operations.why.dump import why_from
 from tests.recorded import reading
@@ -18,7 +18,7 @@ def each(cases):
 
 def look(case):
     scene = reading.scene(case.name)
-    return triage(reading.find(scene.snapshot, *case.subject.split("/")), scene)
+    return health_of(reading.find(scene.snapshot, *case.subject.split("/")), scene)
 
 
 def test_every_state_has_a_case_and_every_case_a_state():
@@ -42,7 +42,7 @@ def test_a_fault_gets_its_cause_evidence_and_fix(case):
 def test_a_lookalike_is_no_fault(case):
     assert look(case).health == case.health
     scene = reading.scene(case.name)
-    assert [obj for obj in owners.heads(scene.snapshot) if triage(obj, scene).is_fault] == []
+    assert [obj for obj in owners.top_level(scene.snapshot) if health_of(obj, scene).is_fault] == []
 
 
 @each(CASES)

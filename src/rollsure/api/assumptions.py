@@ -14,7 +14,7 @@ from rollsure.embedded.nodes import parse
 _BEHAVIOURS = {"missing": "is missing", "crashes": "crashes", "never-ready": "is never ready"}
 
 
-class Pretence:
+class Assumptions:
     """`assume` and `nodes` are written as on the command line."""
 
     def __init__(self, assume: Sequence[str] = (), nodes: Sequence[str] = ()) -> None:
@@ -44,7 +44,7 @@ class Pretence:
         return "nodes have room for every pod (see --nodes)"
 
 
-async def make_way(cluster: EmbeddedCluster, objects: Sequence[Object]) -> list[str]:
+async def add_prerequisites(cluster: EmbeddedCluster, objects: Sequence[Object]) -> list[str]:
     """Adds the missing kinds and namespaces that the objects need. Returns those namespaces."""
     cluster.serve(objects)
     held = set(map(Ref.of, objects))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self, Unpack
 from rollsure.api.client import Client, CommonOptions, arguments, pairs, several
 from rollsure.api.rollout import Workloads
 from rollsure.changes import images
-from rollsure.changes.edits import Edit, Scale, SetEnv, SetImage, SetResources
+from rollsure.changes.edits import ObjectEdit, Scale, SetEnv, SetImage, SetResources
 from rollsure.cluster.protocol import EDIT_MANAGER
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class WorkloadEdit:
     """One edit. Its constructors take text as it is written on the command line."""
 
-    change: Edit
+    change: ObjectEdit
     env_source: EnvSource | None = None
 
     @classmethod

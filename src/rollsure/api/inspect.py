@@ -16,14 +16,13 @@ from typing import TYPE_CHECKING, Unpack
 from rollsure.api.client import Client, CommonOptions, arguments, pairs, several
 
 if TYPE_CHECKING:
-    from rollsure.api.assumptions import Pretence
+    from rollsure.api.assumptions import Assumptions
     from rollsure.api.inputs import Manifests
     from rollsure.core.manifest import Manifest
     from rollsure.operations.check import CheckResult
     from rollsure.operations.events import Event
     from rollsure.operations.options import DeployOptions
-    from rollsure.operations.plan.rehearse import Rehearsal
-    from rollsure.operations.plan.result import Plan
+    from rollsure.operations.plan.result import Plan, Rehearsal
     from rollsure.operations.why.result import Survey
 
 
@@ -76,8 +75,8 @@ async def why(
     client, chosen = Client(common), Selection(named, selector, all_namespaces)
     policy, connection = client.policy(), client.connection
     async with client.open() as cluster:
-        survey = await live.why(cluster, chosen, policy=policy, emit=client.emit)
-    return result.for_cluster(survey, connection.kubeconfig, connection.context)
+        read_live = await live.why(cluster, chosen, policy=policy, emit=client.emit)
+    return result.for_cluster(read_live, connection.kubeconfig, connection.context)
 
 
 def why_from_dump(
@@ -94,8 +93,8 @@ def why_from_dump(
     client, chosen = Client(common), Selection(objects, selector, all_namespaces)
     policy, connection = client.policy(), client.connection
     namespace = connection.required_namespace(all_namespaces)
-    survey = dump.why_from(read_dump(paths), chosen, namespace=namespace, policy=policy)
-    return result.for_cluster(survey, connection.kubeconfig, connection.context)
+    read_live = dump.why_from(read_dump(paths), chosen, namespace=namespace, policy=policy)
+    return result.for_cluster(read_live, connection.kubeconfig, connection.context)
 
 
 async def plan(
@@ -117,7 +116,7 @@ async def plan(
     It reads the live cluster, unless `old` gives the manifests that are deployed now.
     """
     from rollsure.api import inputs
-    from rollsure.api.assumptions import Pretence
+    from rollsure.api.assumptions import Assumptions
     from rollsure.api.plan import plan
 
     client, wanted = Client(common), await inputs.load_in_thread(manifests, recursive=recursive)
@@ -140,7 +139,7 @@ async def plan(
             options=options,
             policy=policy,
         )
-    assumptions = Pretence(assumed, several(nodes))
+    assumptions = Assumptions(assumed, several(nodes))
     assumptions.refuse_nodes()
     common["policy"] = policy
     return await asyncio.to_thread(await prepare_live_plan(wanted, options, assumptions, **common))
@@ -149,16 +148,16 @@ async def plan(
 async def prepare_live_plan(
     manifests: Sequence[Manifest],
     options: DeployOptions,
-    assumptions: Pretence,
+    assumptions: Assumptions,
     **common: Unpack[CommonOptions],
 ) -> Callable[[], Plan]:
     """Reads the cluster, and returns the simulation. Call that outside any event loop."""
-    from rollsure.api.plan import conclude, survey
+    from rollsure.api.plan import read_live, simulate_plan
 
     client = Client(common)
     async with client.open() as cluster:
-        found = await survey(cluster, manifests, options=options, policy=client.policy())
-    return partial(conclude, found, assumptions)
+        found = await read_live(cluster, manifests, options=options, policy=client.policy())
+    return partial(simulate_plan, found, assumptions)
 
 
 async def rehearse(
@@ -175,7 +174,7 @@ async def rehearse(
     """Deploy each version in turn on a cluster in memory. No container runs; time is virtual."""
     from rollsure.api.inputs import load_in_thread, name_of
     from rollsure.api.rehearse import rehearse
-    from rollsure.operations.plan.rehearse import Version
+    from rollsure.operations.plan.result import Version
 
     client, loop = Client(common), asyncio.get_running_loop()
     named = [

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from rollsure.api.assumptions import Pretence, images, make_way
+from rollsure.api.assumptions import Assumptions, add_prerequisites, images
 from rollsure.api.client import Connection
 from rollsure.changes import hooks, order, ownership
 from rollsure.changes.object_plan import ObjectPlan, at_least, autoscaled
@@ -13,7 +13,7 @@ from rollsure.core import kinds, objects, references, words, workloads
 from rollsure.core.garbage_collection import collector_paused
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Ref
-from rollsure.embedded import clock, estimate
+from rollsure.embedded import clock, loading
 from rollsure.embedded.api import resources
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.cluster import EmbeddedCluster
@@ -22,7 +22,7 @@ from rollsure.operations.context import Context
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.plan import live_state, simulate
 from rollsure.operations.plan.forecast import NEVER_READY, forecast
-from rollsure.operations.plan.live_state import LiveState
+from rollsure.operations.plan.live_state import ClusterState
 from rollsure.operations.plan.proposal import Proposal, propose
 from rollsure.operations.plan.result import Plan
 from rollsure.operations.policy import RolloutPolicy
@@ -39,7 +39,7 @@ class ForecastInput:
     context: Context
     warnings: list[str]
     proposal: Proposal
-    state: LiveState
+    state: ClusterState
     is_live: bool
 
 
@@ -55,15 +55,17 @@ def plan(
 ) -> Plan:
     """Plans with no cluster, in its own event loops. For a live plan, see `survey`."""
     connection, options = connection or Connection(), options or DeployOptions()
-    given = Pretence(assume, nodes)
+    given = Assumptions(assume, nodes)
     cluster = EmbeddedCluster(
         namespace=connection.namespace or "default", nodes=given.nodes, is_terse=True
     )
     with collector_paused():
-        return conclude(clock.run(_read_offline(cluster, old, manifests, options, policy)), given)
+        return simulate_plan(
+            clock.run(_read_offline(cluster, old, manifests, options, policy)), given
+        )
 
 
-async def survey(
+async def read_live(
     cluster: Cluster,
     manifests: Sequence[Manifest],
     *,
@@ -73,12 +75,12 @@ async def survey(
     """Reads a live cluster and plans the deploy. `conclude` turns the result into a forecast."""
     context, warnings = _begin(cluster, policy)
     await context.start_clock()
-    proposal = await propose(context, manifests, options, estimate.applied)
+    proposal = await propose(context, manifests, options, loading.dry_run_apply)
     state = await live_state.read(context, proposal)
     return ForecastInput(context, warnings, proposal, state, is_live=True)
 
 
-def conclude(found: ForecastInput, given: Pretence) -> Plan:
+def simulate_plan(found: ForecastInput, given: Assumptions) -> Plan:
     """Simulates the deploy and returns the plan. It runs event loops of its own."""
     context, proposal = found.context, found.proposal
     measured = _start_times(found, given)
@@ -136,7 +138,7 @@ async def _read_offline(
     """Starts the old manifests on an embedded cluster, and plans the new ones against that."""
     context, warnings = _begin(cluster, policy)
     cluster.assumed.update(_OUTSIDE)
-    await make_way(cluster, [item.object for item in old])
+    await add_prerequisites(cluster, [item.object for item in old])
     resolved = await resolve.resolve(context, old, required_namespace=options.required_namespace)
     due = {
         Ref.of(item.object): item
@@ -156,18 +158,20 @@ async def _read_offline(
                 fix = "Give --from what was really deployed."
                 raise resolve.error_at(item, context.redactor.scrub(summary), fix) from None
         await cluster.settle()
-    await make_way(cluster, [item.object for item in new])
+    await add_prerequisites(cluster, [item.object for item in new])
     # Conflicts are forced: no record holds the old Secret values, but nobody else wrote them.
-    proposal = await propose(context, new, replace(options, force_conflicts=True), estimate.applied)
+    proposal = await propose(
+        context, new, replace(options, force_conflicts=True), loading.dry_run_apply
+    )
     named = {Ref.of(item.object) for item in proposal.manifests}
     gone = due.keys() - named - set(map(Ref.of, proposal.plan.to_prune))
     dropped = dict.fromkeys(sorted(gone), "it stays") | dict(proposal.dropped)
     proposal = replace(proposal, dropped=dropped)
-    start = LiveState(objects=cluster.objects(), now=cluster.now(), assumed=set(cluster.assumed))
+    start = ClusterState(objects=cluster.objects(), now=cluster.now(), assumed=set(cluster.assumed))
     return ForecastInput(context, warnings, proposal, start, is_live=False)
 
 
-def _start_times(found: ForecastInput, given: Pretence) -> dict[Ref, float]:
+def _start_times(found: ForecastInput, given: Assumptions) -> dict[Ref, float]:
     """Returns the measured start times, except where the caller has an assumption for an image."""
     measured = live_state.start_times(found.state.objects) if found.is_live else {}
     for planned in found.proposal.objects:
@@ -177,7 +181,9 @@ def _start_times(found: ForecastInput, given: Pretence) -> dict[Ref, float]:
     return measured
 
 
-def _assumed(found: ForecastInput, given: Pretence, measured: Mapping[Ref, float]) -> Iterator[str]:
+def _assumed(
+    found: ForecastInput, given: Assumptions, measured: Mapping[Ref, float]
+) -> Iterator[str]:
     wanted = [item.object for item in found.proposal.manifests]
     told = given.about_images(wanted)
     yield from told

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from rollsure.api import inputs
-from rollsure.api.assumptions import Pretence, make_way
+from rollsure.api.assumptions import Assumptions, add_prerequisites
 from rollsure.changes import content
 from rollsure.core import words
 from rollsure.core.errors import InputError
@@ -14,7 +14,7 @@ from rollsure.embedded.cluster import EmbeddedCluster, is_modelled
 from rollsure.operations import events
 from rollsure.operations.deploy.run import deploy
 from rollsure.operations.options import DeployOptions, Origin
-from rollsure.operations.plan.rehearse import Rehearsal, Rehearsed, Version
+from rollsure.operations.plan.result import Rehearsal, Rehearsed, Version
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.readiness import directives
 from rollsure.readiness.assess import is_awaited
@@ -44,7 +44,7 @@ def rehearse(
     """Deploys each version in turn, up to the first that fails. It runs its own event loop."""
     if not versions:
         raise InputError("there is nothing to rehearse", fix="Give at least one version.")
-    given = Pretence(assume, nodes)
+    given = Assumptions(assume, nodes)
     cluster = EmbeddedCluster(
         namespace=namespace or "default", nodes=given.nodes, assumptions=given.assumptions
     )
@@ -56,7 +56,7 @@ def rehearse(
             await cluster.settle(_PAUSE)
             on_start(version)
             manifests = list(map(_awaitable, version.manifests))
-            namespaces.extend(await make_way(cluster, [item.object for item in manifests]))
+            namespaces.extend(await add_prerequisites(cluster, [item.object for item in manifests]))
             origin = Origin(actor="rehearsal", change_cause=f"rehearsal of {version.name}")
             chosen = replace(options or DeployOptions(), origin=origin)
             report = await deploy(cluster, manifests, options=chosen, policy=policy, emit=emit)

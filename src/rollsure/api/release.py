@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _seconds = READERS["soak"]
 
 
-class Probe(options.Probe):
+class Probe(options.ProbeSettings):
     """Sends `rate` requests a second during a rollout, and fails it if too many fail."""
 
     __slots__ = ()
@@ -49,7 +49,7 @@ class Probe(options.Probe):
         )
 
 
-class Canary(canary.Canary):
+class Canary(canary.CanarySettings):
     """First runs `pods` pods of the new template, which must stay ready for `seconds`."""
 
     __slots__ = ()

@@ -41,8 +41,8 @@ _TYPES: dict[str, type] = {
     "int": int,
     "str": str,
     "None": type(None),
-    "Probe": options.Probe,
-    "Canary": canary.Canary,
+    "Probe": options.ProbeSettings,
+    "Canary": canary.CanarySettings,
     "RolloutPolicy": RolloutPolicy,
 }
 _COMMON = {

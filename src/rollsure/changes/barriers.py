@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from rollsure.changes import jobs, kept, record
 from rollsure.changes.record import Barrier, Body
-from rollsure.changes.restore import Change
+from rollsure.changes.rollback import Change
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, pods
 from rollsure.core.objects import Object, Ref, dig

@@ -16,7 +16,7 @@ LABEL = "rollsure/canary-of"
 
 
 @dataclass(frozen=True, slots=True)
-class Canary:
+class CanarySettings:
     pods: int = 1
     seconds: float = 30.0
     """How long the pods must stay ready."""
@@ -69,7 +69,7 @@ def mark(release: Release) -> str:
     return hashlib.sha256(f"{release.namespace}/{release.name}".encode()).hexdigest()[:12]
 
 
-def deployment(planned: ObjectPlan, release: Release, canary: Canary) -> Object:
+def deployment(planned: ObjectPlan, release: Release, canary: CanarySettings) -> Object:
     """Returns the canary's Deployment.
 
     Its selector has a label that the stable pods lack, so it can never select one of them.

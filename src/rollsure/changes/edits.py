@@ -20,7 +20,7 @@ _NAME = re.compile(r"[-._a-zA-Z][-._a-zA-Z0-9]*")
 _SETTING = re.compile(r"[\w.-]{0,15}")
 
 
-class Edit(Protocol):
+class ObjectEdit(Protocol):
     @property
     def action(self) -> str:
         """The words that kubectl prints for this edit, such as "image updated"."""

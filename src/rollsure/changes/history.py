@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import takewhile
 
-from rollsure.changes import content, fields, hooks, kept, object_plan, restore
+from rollsure.changes import content, fields, hooks, kept, object_plan, rollback
 from rollsure.changes.record import Body, Summary
 from rollsure.core import kinds, objects, words
 from rollsure.core.errors import InputError
@@ -130,7 +130,7 @@ def _lineage(past: Sequence[Summary]) -> list[Summary]:
     return found[::-1]
 
 
-def found_a_workload(plan: restore.RollbackPlan) -> bool:
+def found_a_workload(plan: rollback.RollbackPlan) -> bool:
     """Returns True if undoing every deploy leaves a workload that was there before the first."""
     if not any(change.ref.group_kind in kinds.SERVING for change in plan.created):
         return any(
@@ -144,7 +144,7 @@ def found_a_workload(plan: restore.RollbackPlan) -> bool:
     )
 
 
-def found_broken(plan: restore.RollbackPlan, live: Mapping[Ref, Object]) -> list[Ref]:
+def found_broken(plan: rollback.RollbackPlan, live: Mapping[Ref, Object]) -> list[Ref]:
     """Returns the Deployments that are ready now, but had failed before the first deploy."""
     return [
         change.ref

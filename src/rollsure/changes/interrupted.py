@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rollsure.changes import content, fields, restore, users
+from rollsure.changes import content, fields, rollback, users
 from rollsure.changes.ownership import Release
-from rollsure.changes.restore import Change
+from rollsure.changes.rollback import Change
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, merge_patch, objects, pods, workloads
 from rollsure.core.objects import Object, Ref
@@ -148,7 +148,7 @@ def _is_superseded(writes: Sequence[Change], current: Object) -> bool:
 def _is_missing(change: Change, current: Object) -> bool:
     if change.before is None or content.of(change.before) == content.of(change.after):
         return False
-    return not restore.reverting_patch(change.before, change.after, current)[0]
+    return not rollback.reverting_patch(change.before, change.after, current)[0]
 
 
 def _without(writes: Sequence[Change], current: Object) -> Object:
@@ -156,7 +156,7 @@ def _without(writes: Sequence[Change], current: Object) -> Object:
     earlier, original = current, writes[0].before or current
     for write in reversed(writes):
         if write.before is not None:
-            patch, _ = restore.reverting_patch(write.before, write.after, earlier)
+            patch, _ = rollback.reverting_patch(write.before, write.after, earlier)
             # If a password was rotated between two writes, the rollback returns to the rotated one.
             is_secret = write.ref.group_kind == kinds.SECRET
             earlier = merge_patch.apply(earlier, patch if is_secret else _as_in(original, patch))

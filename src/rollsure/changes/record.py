@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields
 
 from rollsure.changes.ownership import Release
-from rollsure.changes.restore import Change
+from rollsure.changes.rollback import Change
 from rollsure.core import objects
 from rollsure.core.errors import RollsureError
 from rollsure.core.objects import Object, Ref, dig

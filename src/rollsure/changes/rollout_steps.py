@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from rollsure.changes import canary, order
-from rollsure.changes.canary import Canary
+from rollsure.changes.canary import CanarySettings
 from rollsure.changes.destruction import Decision
 from rollsure.changes.object_plan import ObjectPlan
 from rollsure.changes.order import Stage, Wave
@@ -46,7 +46,7 @@ class RunCanary:
     """Runs a few new pods of each of these workloads, and fails the rollout if they fail."""
 
     workloads: Sequence[Ref]
-    settings: Canary
+    settings: CanarySettings
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +74,7 @@ def before_verdict(
     *,
     dependencies: Sequence[Object],
     services_at_risk: Mapping[Ref, Object],
-    canary_settings: Canary | None,
+    canary_settings: CanarySettings | None,
 ) -> list[Step]:
     """Returns the steps that a failure rolls back. The gate gives its verdict after the last."""
     first = waves[0].members if waves and waves[0].stage is Stage.FOUNDATION else []
@@ -94,7 +94,7 @@ def before_verdict(
 
 
 def _wave_steps(
-    plans: Mapping[Ref, ObjectPlan], waves: Sequence[Wave], settings: Canary | None
+    plans: Mapping[Ref, ObjectPlan], waves: Sequence[Wave], settings: CanarySettings | None
 ) -> Iterator[Step]:
     ordered = [plans[ref] for wave in waves for ref in wave.members]
     held_back = canary.rerouted(ordered) if settings else set()

@@ -28,7 +28,7 @@ def next_to_delete(
             return True
         return any(_is_lasting_fault(symptom, now) for symptom in symptoms)
 
-    pod = pod_in_the_way(workload, snapshot, has_fault)
+    pod = blocking_pod(workload, snapshot, has_fault)
     if pod is None and has_failed:
         return pod_below_partition(workload, snapshot, has_fault)
     return pod
@@ -42,7 +42,7 @@ def _is_lasting_fault(symptom: Symptom, now: float) -> bool:
     return symptom.usual_until + grace <= now
 
 
-def pod_in_the_way(
+def blocking_pod(
     workload: Object, snapshot: Snapshot, has_fault: Callable[[Object], bool]
 ) -> Object | None:
     """Returns the next pod to delete: an unready pod of an old revision, with a known fault."""

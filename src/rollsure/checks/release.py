@@ -8,7 +8,6 @@ from itertools import chain
 from typing import Generic, NamedTuple, TypeVar
 
 from rollsure.checks.finding import CheckSettings
-from rollsure.checks.live_reads import LiveState
 from rollsure.checks.workloads import Port, Subject, Workload, entries
 from rollsure.core import kinds, producers, selectors, workloads
 from rollsure.core.errors import InputError
@@ -17,6 +16,8 @@ from rollsure.core.objects import GroupKind, Object, Ref, dig
 from rollsure.core.selectors import Selector
 from rollsure.readiness import directives
 
+Scope = tuple[GroupKind, str]
+"""One kind in one namespace. An empty namespace means the whole cluster."""
 T = TypeVar("T")
 _Entry = tuple[Mapping[str, str], T]
 _CLUSTER_SCOPED = frozenset({kinds.NAMESPACE, kinds.STORAGE_CLASS, kinds.VOLUME})
@@ -85,6 +86,19 @@ class Route:
 
 def target_port(port: Object) -> Port:
     return port.get("targetPort") or port.get("port") or 0, port.get("protocol") or "TCP"
+
+
+@dataclass(frozen=True, slots=True)
+class LiveState:
+    """The live objects that the rules ask about. A Secret has its keys and no values."""
+
+    objects: Mapping[Ref, Object] = field(default_factory=dict)
+    # Each scope that could not be read, with the server's reason.
+    unread: Mapping[Scope, str] = field(default_factory=dict)
+
+    def knows(self, kind: GroupKind, namespace: str = "") -> bool:
+        """Whether an object's absence from `objects` means that the cluster lacks it."""
+        return (kind, namespace) not in self.unread
 
 
 class CheckedRelease:

@@ -14,8 +14,7 @@ from rollsure.checks import (
     traffic,
 )
 from rollsure.checks.finding import CheckSettings, Finding
-from rollsure.checks.live_reads import LiveState
-from rollsure.checks.release import CheckedRelease
+from rollsure.checks.release import CheckedRelease, LiveState
 from rollsure.checks.rule import Fault, Rule
 from rollsure.checks.workloads import Subject
 from rollsure.core import objects, words

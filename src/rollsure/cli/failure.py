@@ -10,9 +10,9 @@ import click
 
 from rollsure import Report
 from rollsure.api.client import interrupted_report
-from rollsure.cli import github, printing, signals
+from rollsure.cli import printing, reporting, signals
 from rollsure.core.errors import InputError, RollsureError
-from rollsure.output import closing
+from rollsure.output import run_summary
 from rollsure.output.text import plain
 
 _FROM_OTHER_TOOLS = {
@@ -34,11 +34,14 @@ def handle(error: BaseException, arguments: list[str], command: str) -> int:
         return error.exit_code
     report = report_of(error)
     if report.cause is not None:
-        lines = [f"error: {closing.headline(report.cause)}", *closing.describe(report.cause)]
+        lines = [
+            f"error: {run_summary.headline(report.cause)}",
+            *run_summary.describe(report.cause),
+        ]
         printing.write(sys.stderr, map(plain, lines))
     if _wants_json(arguments):
         printing.write_json(report.to_json())
-    github.annotate(report, command)
+    reporting.annotate(report, command)
     return report.exit_code
 
 

@@ -127,7 +127,7 @@ def print_errors(errors: Iterable[RollsureError]) -> None:
 
 def _lines(error: RollsureError) -> Iterator[str]:
     from rollsure import Cause, FailedError
-    from rollsure.output import closing
+    from rollsure.output import run_summary
 
     cause = error.cause if isinstance(error, FailedError) else Cause.of_error(error)
     if reason := server_reason(error):
@@ -136,16 +136,16 @@ def _lines(error: RollsureError) -> Iterator[str]:
         yield f"Error from server (Forbidden): {error.evidence[0]}"
         yield f"  {error.fix}"
     elif isinstance(error, FailedError):
-        named = f"{cause.code}: {closing.headline(cause)}"
+        named = f"{cause.code}: {run_summary.headline(cause)}"
         if error.summary == cause.summary:
             yield f"error: {named}"
         else:
             yield f"error: {error.summary}"
             yield f"  {named}"
-        yield from closing.describe(cause)
+        yield from run_summary.describe(cause)
     else:
-        yield f"error: {closing.headline(cause)}"
-        yield from closing.describe(cause)
+        yield f"error: {run_summary.headline(cause)}"
+        yield from run_summary.describe(cause)
 
 
 def print_result(text: str) -> None:

@@ -1,21 +1,24 @@
 """Writes the report files that `--report`, `--junit` and `--events` ask for."""
 
+from __future__ import annotations
+
+import os
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 import click
 
 from rollsure import Report, events
-from rollsure.cli import github, printing
+from rollsure.cli import printing
 from rollsure.core.errors import InputError
-from rollsure.output.names import Names
+from rollsure.output.text import Names
 
 if TYPE_CHECKING:
-    from rollsure.output.page.timeline import Timeline
+    from rollsure.output.html_report import Timeline
 
 _BY_FLAG = {"--junit": "junit", "--events": "events"}
 _BY_SUFFIX = {
@@ -75,7 +78,7 @@ class Reports:
             self._begin_timeline()
 
     def _begin_timeline(self) -> None:
-        from rollsure.output.page.timeline import Timeline
+        from rollsure.output.html_report import Timeline
 
         self._timeline = Timeline(self.names)
 
@@ -86,9 +89,9 @@ class Reports:
         if self._timeline:
             self._timeline(event)
         if self._streams:
-            from rollsure.output import stream
+            from rollsure.output import json_events
 
-            line = printing.to_json(stream.to_json(event))
+            line = printing.to_json(json_events.to_json(event))
             for file in list(self._streams):
                 try:
                     print(line, file=file, flush=True)
@@ -99,7 +102,7 @@ class Reports:
 
     def write(self, report: Report, command: str) -> None:
         self._write_files(report, command)
-        github.annotate(report, command)
+        annotate(report, command)
 
     def _write_files(self, report: Report, command: str) -> None:
         self._is_written = True
@@ -132,9 +135,9 @@ class Reports:
 
     def _render(self, form: str, report: Report, command: str) -> str:
         if form == "page" and self._timeline:
-            from rollsure.output.page import document
+            from rollsure.output import html_report
 
-            return document.render(report, command, self._timeline)
+            return html_report.render(report, command, self._timeline)
         if form == "junit":
             from rollsure.output import junit
 
@@ -166,3 +169,45 @@ def _refuse_manifest(flag: str, path: Path) -> None:
             raise InputError(
                 f"{flag} would overwrite the manifest {path}", fix="Name another file."
             )
+
+
+if TYPE_CHECKING:
+    from rollsure import Finding, Report
+
+
+def annotate(report: Report, command: str) -> None:
+    if _is_in_github():
+        from rollsure.output import github, markdown
+
+        _publish(github.of_report(report, _locate), lambda: markdown.of_report(report, command))
+
+
+def annotate_findings(findings: Sequence[Finding]) -> None:
+    if _is_in_github():
+        from rollsure.output import github, markdown
+
+        _publish(github.of_findings(findings, _locate), lambda: markdown.of_findings(findings))
+
+
+def _is_in_github() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def _publish(annotations: list[str], summary: Callable[[], str]) -> None:
+    # The runner reads commands from both streams, and standard output may be a JSON document.
+    printing.write(sys.stderr, annotations)
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        printing.save(Path(path), "a", f"\n{summary()}")
+
+
+def _locate(file: str) -> str:
+    """GitHub wants a path from the repository's root, whatever the working directory."""
+    workspace = Path(os.environ.get("GITHUB_WORKSPACE") or ".")
+    with suppress(OSError, ValueError):
+        if (path := Path(file).resolve()).is_file():
+            # actions/checkout may have put the repository in a folder of the workspace.
+            checkout = next((one for one in path.parents if (one / ".git").exists()), None)
+            is_inside = checkout and checkout.is_relative_to(workspace.resolve())
+            root = checkout if checkout and is_inside else workspace.resolve()
+            return path.relative_to(root).as_posix()
+    return ""

@@ -20,7 +20,7 @@ from rollsure.core.errors import Exit
 
 if TYPE_CHECKING:
     from rollsure import Report, RolloutPolicy, events
-    from rollsure.output.names import Names
+    from rollsure.output.text import Names
 
 T = TypeVar("T")
 
@@ -62,12 +62,12 @@ def gated(
 
 def _show(report: Report, command: str, output: str) -> None:
     from rollsure.cli import reporting
-    from rollsure.output import closing
+    from rollsure.output import run_summary
 
     reports = reporting.of(click.get_current_context(silent=True))
     is_aside = output == "json" or reports.takes_stdout or report.exit_code == Exit.BAD_INPUT
     stream = sys.stderr if is_aside else sys.stdout
-    first, *rest = closing.render(report, command)
+    first, *rest = run_summary.render(report, command)
     if printing.is_terminal(stream) and not os.environ.get("NO_COLOR"):
         colour = {"ready": _BOLD_GREEN, "failed": _BOLD_RED}.get(report.verdict, _BOLD_YELLOW)
         first = f"{colour}{first}{_RESET}"

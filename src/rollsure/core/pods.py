@@ -9,7 +9,7 @@ PROBE_HANDLERS = ("exec", "httpGet", "tcpSocket", "grpc")
 
 
 @dataclass(frozen=True, slots=True)
-class Container:
+class ContainerStatus:
     """One container's spec beside its status."""
 
     pod: Object
@@ -65,14 +65,14 @@ class Container:
         return f"{'init container' if self.is_init else 'container'} {self.name}"
 
 
-def containers(pod: Object) -> list[Container]:
+def containers(pod: Object) -> list[ContainerStatus]:
     found = []
     for field, is_init in (("initContainer", True), ("container", False)):
         statuses = {
             item["name"]: item for item in dig(pod, "status", f"{field}Statuses", default=())
         }
         for spec in dig(pod, "spec", f"{field}s", default=()):
-            found.append(Container(pod, spec, statuses.get(spec.get("name"), {}), is_init))
+            found.append(ContainerStatus(pod, spec, statuses.get(spec.get("name"), {}), is_init))
     return found
 
 

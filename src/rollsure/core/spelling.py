@@ -5,14 +5,14 @@ from functools import cache, partial
 from itertools import takewhile
 from typing import Any
 
-from rollsure.core import shapes
+from rollsure.core import field_schema
 from rollsure.core.manifest import FieldPath, Manifest
 from rollsure.core.objects import group_kind
 
 
 def corrections(manifest: Manifest) -> list[tuple[FieldPath, str]]:
     """Returns the path and the fix of each such field, with the misspelt ones first."""
-    type_, misspelt, misplaced = shapes.type_of(group_kind(manifest.object)), [], []
+    type_, misspelt, misplaced = field_schema.type_of(group_kind(manifest.object)), [], []
     for path, known in _unknown(manifest.object, type_, ()):
         *here, name = (step for step in path if isinstance(step, str))
         if meant := nearest(name, known):
@@ -31,7 +31,7 @@ def _distance(here: tuple[str, ...], home: tuple[str, ...]) -> int:
 @cache
 def _homes(type_: str) -> dict[str, list[tuple[str, ...]]]:
     found: dict[str, list[tuple[str, ...]]] = {}
-    if not (shape := shapes.shape(type_)):
+    if not (shape := field_schema.shape(type_)):
         return found
     for name, inner in shape.fields.items():
         found.setdefault(name, []).append(())
@@ -44,7 +44,7 @@ def _unknown(value: Any, type_: str, path: FieldPath) -> Iterator[tuple[FieldPat
     if isinstance(value, list) and type_[0] == "[":
         for index, item in enumerate(value):
             yield from _unknown(item, type_[1:-1], (*path, index))
-    elif isinstance(value, dict) and (shape := shapes.shape(type_)):
+    elif isinstance(value, dict) and (shape := field_schema.shape(type_)):
         for name, part in value.items():
             if name in shape.fields:
                 if isinstance(part, dict | list):

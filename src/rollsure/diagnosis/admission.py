@@ -56,7 +56,7 @@ def _pods_refused(workload: Object, snapshot: Snapshot, now: float) -> Symptom |
             if objects.group_kind(workload) == kinds.DEPLOYMENT and rollouts.counts(workload).old
             else "Raise the quota, or lower the requests or the number of pods.",
             at=None if found else at,
-            hope="it has room now" if has_room else _room_to_come(workload, snapshot, now),
+            grace="it has room now" if has_room else _room_to_come(workload, snapshot, now),
         )
     account = _ACCOUNT.search(message)
     exists = account and snapshot.get(Ref("", "ServiceAccount", namespace, account[1]))
@@ -70,7 +70,7 @@ def _pods_refused(workload: Object, snapshot: Snapshot, now: float) -> Symptom |
             "Change the pod template to meet the rule that the message names.",
         ),
         at=at,
-        hope="the service account exists now" if exists else "",
+        grace="the service account exists now" if exists else "",
     )
 
 

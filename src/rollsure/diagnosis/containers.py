@@ -7,7 +7,7 @@ from rollsure.cluster.snapshot import Snapshot, event_time
 from rollsure.core import objects, pods, words
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, dig
-from rollsure.core.pods import Container
+from rollsure.core.pods import ContainerStatus
 from rollsure.diagnosis import configuration, images
 from rollsure.diagnosis.symptom import Certainty, Signs, Symptom, last_messages
 
@@ -51,7 +51,7 @@ def _no_sandbox(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
     return Symptom(Code.CANNOT_START, Certainty.AT_DEADLINE, summary, failures, fix)
 
 
-def _not_created(container: Container, snapshot: Snapshot, now: float) -> Symptom | None:
+def _not_created(container: ContainerStatus, snapshot: Snapshot, now: float) -> Symptom | None:
     """A container that the kubelet or the runtime refuses to create."""
     reason, message = container.waiting.get("reason"), str(container.waiting.get("message") or "")
     if reason in _USUAL or _has_other_cause(container, snapshot, now):
@@ -78,7 +78,7 @@ def _not_created(container: Container, snapshot: Snapshot, now: float) -> Sympto
     )
 
 
-def _has_other_cause(container: Container, snapshot: Snapshot, now: float) -> bool:
+def _has_other_cause(container: ContainerStatus, snapshot: Snapshot, now: float) -> bool:
     """Whether its image, its configuration or a crash explains why the container waits."""
     has_run = container.waiting.get("reason") in _AFTER_A_RUN
     return bool(
@@ -88,7 +88,7 @@ def _has_other_cause(container: Container, snapshot: Snapshot, now: float) -> bo
     )
 
 
-def _crashed(container: Container, snapshot: Snapshot, now: float) -> Symptom | None:
+def _crashed(container: ContainerStatus, snapshot: Snapshot, now: float) -> Symptom | None:
     """A container that ended when it should not have, with the best explanation for it."""
     ended = container.last_exit
     if not ended or (container.is_meant_to_exit and ended.get("exitCode") == 0):
@@ -122,12 +122,12 @@ def _crashed(container: Container, snapshot: Snapshot, now: float) -> Symptom | 
     )
 
 
-def _memory_limit(container: Container) -> str:
+def _memory_limit(container: ContainerStatus) -> str:
     own = dig(container.spec, "resources", "limits", "memory")
     return str(own or dig(container.pod, "spec", "resources", "limits", "memory", default=""))
 
 
-def _out_of_memory(container: Container) -> Symptom | None:
+def _out_of_memory(container: ContainerStatus) -> Symptom | None:
     ended, limit = container.last_exit, _memory_limit(container)
     is_start_starved = ended.get("reason") == "StartError" and re.search(
         r"OOM-killed|memory limit|cannot allocate memory", ended.get("message") or ""
@@ -148,7 +148,7 @@ def _out_of_memory(container: Container) -> Symptom | None:
     )
 
 
-def _failed_start(container: Container, snapshot: Snapshot) -> Symptom | None:
+def _failed_start(container: ContainerStatus, snapshot: Snapshot) -> Symptom | None:
     """A container that was created, but whose process or postStart hook failed to start."""
     ended = container.last_exit
     hooks = last_messages(_events_of(container, snapshot, "FailedPostStartHook"), most=1)
@@ -179,7 +179,7 @@ def _failed_start(container: Container, snapshot: Snapshot) -> Symptom | None:
     )
 
 
-def _probes_that_can_kill(container: Container) -> list[str]:
+def _probes_that_can_kill(container: ContainerStatus) -> list[str]:
     """The probes that had time to reach their failure threshold during the last run."""
     return [
         name
@@ -190,7 +190,7 @@ def _probes_that_can_kill(container: Container) -> list[str]:
     ]
 
 
-def _killed_by_probe(container: Container, snapshot: Snapshot) -> Symptom | None:
+def _killed_by_probe(container: ContainerStatus, snapshot: Snapshot) -> Symptom | None:
     able = _probes_that_can_kill(container)
     began = container.last_ended - container.last_run - 1
     killings = last_messages(
@@ -221,7 +221,7 @@ def _killed_by_probe(container: Container, snapshot: Snapshot) -> Symptom | None
     )
 
 
-def _crash(container: Container) -> Symptom:
+def _crash(container: ContainerStatus) -> Symptom:
     message = str(container.last_exit.get("message") or "").strip()
     limit = _memory_limit(container) if container.last_exit.get("exitCode") == _KILLED else ""
     return Symptom(
@@ -235,7 +235,7 @@ def _crash(container: Container) -> Symptom:
     )
 
 
-def _unready(container: Container, snapshot: Snapshot, now: float) -> Symptom | None:
+def _unready(container: ContainerStatus, snapshot: Snapshot, now: float) -> Symptom | None:
     if not container.is_running or container.status.get("ready"):
         return None
     is_starting = container.status.get("started") is False and "startupProbe" in container.spec
@@ -257,7 +257,7 @@ def _unready(container: Container, snapshot: Snapshot, now: float) -> Symptom | 
     )
 
 
-def _unfinished(container: Container) -> Symptom:
+def _unfinished(container: ContainerStatus) -> Symptom:
     return Symptom(
         Code.TIMEOUT,
         Certainty.AT_DEADLINE,
@@ -283,14 +283,14 @@ def _closed_gates(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None
     )
 
 
-def _probe_failures(container: Container, snapshot: Snapshot, name: str) -> tuple[str, ...]:
+def _probe_failures(container: ContainerStatus, snapshot: Snapshot, name: str) -> tuple[str, ...]:
     events = _events_of(container, snapshot, "Unhealthy")
     return last_messages(
         event for event in events if f"{name} probe" in event.get("message", "").lower()
     )
 
 
-def _events_of(container: Container, snapshot: Snapshot, reason: str) -> list[Object]:
+def _events_of(container: ContainerStatus, snapshot: Snapshot, reason: str) -> list[Object]:
     return [
         event
         for event in snapshot.events(container.pod, reason)

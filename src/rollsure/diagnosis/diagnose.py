@@ -193,5 +193,5 @@ def _of_old_pods(
                     symptom,
                     certainty=Certainty.AT_DEADLINE,
                     summary=summary,
-                    hope="this revision replaces it",
+                    grace="this revision replaces it",
                 )

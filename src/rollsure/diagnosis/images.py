@@ -6,7 +6,7 @@ from rollsure.cluster.snapshot import Snapshot, event_time
 from rollsure.core import objects, pods, references
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref, dig
-from rollsure.core.pods import Container
+from rollsure.core.pods import ContainerStatus
 from rollsure.diagnosis.symptom import Certainty, Signs, Symptom
 
 _REASONS = {
@@ -28,7 +28,7 @@ _WORDS = {
 }
 
 
-def pull_failure(container: Container, snapshot: Snapshot, now: float) -> Symptom | None:
+def pull_failure(container: ContainerStatus, snapshot: Snapshot, now: float) -> Symptom | None:
     reason, message = container.waiting.get("reason"), container.waiting.get("message") or ""
     image = str(container.spec.get("image"))
     if reason == "InvalidImageName":
@@ -65,7 +65,7 @@ def classify(message: str, image: str) -> Code:
 
 
 def _explain(
-    code: Code, container: Container, message: str, at: float, snapshot: Snapshot
+    code: Code, container: ContainerStatus, message: str, at: float, snapshot: Snapshot
 ) -> Symptom:
     image = container.spec.get("image")
     if code is Code.IMAGE_NOT_FOUND:
@@ -88,7 +88,7 @@ def _explain(
         "Give the pod an imagePullSecret for that registry, or check the repository's name: "
         "some registries answer a missing one the same way.",
         at=at,
-        hope=f"{arrived[0]} was written after the last attempt" if arrived else "",
+        grace=f"{arrived[0]} was written after the last attempt" if arrived else "",
     )
 
 

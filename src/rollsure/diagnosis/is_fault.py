@@ -12,9 +12,9 @@ from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, pods
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, dig
-from rollsure.core.pods import Container
+from rollsure.core.pods import ContainerStatus
+from rollsure.diagnosis.deadlines import WITHOUT_PROGRESS
 from rollsure.diagnosis.symptom import Certainty, Symptom
-from rollsure.diagnosis.verdicts import WITHOUT_PROGRESS
 from rollsure.readiness import revisions
 from rollsure.readiness.custom import vocabulary
 from rollsure.readiness.custom.vocabulary import Tone
@@ -32,7 +32,7 @@ _ABSENT = re.compile(r"missing|not ?found|not exist", re.I)
 _ANSWERS_WRONGLY = re.compile(r"statuscode: 4\d\d|executable file not found|no such file")
 
 
-class Moment(NamedTuple):
+class ObservationTime(NamedTuple):
     """The time at which the cluster was observed."""
 
     now: float
@@ -59,7 +59,7 @@ def _times(value: Any) -> Iterator[str]:
 
 
 def is_fault(
-    symptom: Symptom, obj: Object, status: Status, snapshot: Snapshot, moment: Moment
+    symptom: Symptom, obj: Object, status: Status, snapshot: Snapshot, moment: ObservationTime
 ) -> bool:
     if status.state is State.FAILED or symptom.code in (Code.NO_ENDPOINTS, Code.PAUSED):
         return True
@@ -67,14 +67,14 @@ def is_fault(
         return False
     # An old pod with a fault blocks a StatefulSet and is never replaced, so it gets no grace.
     is_held = objects.group_kind(obj) == kinds.STATEFUL_SET and symptom.pod is not None
-    if symptom.hope and not (is_held and symptom.pod not in revisions.new_pods(obj, snapshot)):
+    if symptom.grace and not (is_held and symptom.pod not in revisions.new_pods(obj, snapshot)):
         return False
     if symptom.failures and symptom.certainty is not Certainty.AT_ONCE:
         return _keeps_failing(symptom, obj, moment)
     return not symptom.is_recovered and _usual_until(symptom, obj, snapshot, moment) <= moment.now
 
 
-def may_recur(symptom: Symptom, moment: Moment) -> bool:
+def may_recur(symptom: Symptom, moment: ObservationTime) -> bool:
     """Whether a container runs again, but has not yet run longer than the run that failed."""
     container = _container(symptom)
     if container is None or not symptom.failures or not container.is_running:
@@ -92,12 +92,12 @@ def has_been_ready(pod: Object) -> bool:
     return pods.is_ready(pod) or 0 < started < pods.readiness_changed(pod) - 2
 
 
-def _container(symptom: Symptom) -> Container | None:
+def _container(symptom: Symptom) -> ContainerStatus | None:
     found = pods.containers(symptom.pod) if symptom.pod else []
     return next((item for item in found if item.name == symptom.log_of), None)
 
 
-def _keeps_failing(symptom: Symptom, obj: Object, moment: Moment) -> bool:
+def _keeps_failing(symptom: Symptom, obj: Object, moment: ObservationTime) -> bool:
     if objects.group_kind(obj) == kinds.JOB:
         failures = max(symptom.failures, dig(obj, "status", "failed", default=0))
         return failures >= 3 and not dig(obj, "status", "succeeded")
@@ -109,7 +109,9 @@ def _keeps_failing(symptom: Symptom, obj: Object, moment: Moment) -> bool:
     return symptom.failures >= 2 and (symptom.is_down or may_recur(symptom, moment))
 
 
-def _usual_until(symptom: Symptom, obj: Object, snapshot: Snapshot, moment: Moment) -> float:
+def _usual_until(
+    symptom: Symptom, obj: Object, snapshot: Snapshot, moment: ObservationTime
+) -> float:
     """The time until which a healthy rollout may show the same symptom."""
     code, pod = symptom.code, symptom.pod
     if code is Code.READINESS_FAILING and pod and symptom.log_of:
@@ -129,7 +131,7 @@ def _usual_until(symptom: Symptom, obj: Object, snapshot: Snapshot, moment: Mome
     return symptom.usual_until
 
 
-def _converging_until(symptom: Symptom, obj: Object, moment: Moment) -> float:
+def _converging_until(symptom: Symptom, obj: Object, moment: ObservationTime) -> float:
     """`_usual_until` for a condition. It depends on whether the controller reports a failure.
 
     A failure counts at once. A plain False gets a short wait, and work in progress a long one.
@@ -143,7 +145,7 @@ def _converging_until(symptom: Symptom, obj: Object, moment: Moment) -> float:
     return _after(newest([obj]), _SETTLING if is_refusal else WITHOUT_PROGRESS, moment)
 
 
-def _after(since: float, seconds: float, moment: Moment) -> float:
+def _after(since: float, seconds: float, moment: ObservationTime) -> float:
     """The end of a wait. A dump has no exact time, so there a short wait counts as over."""
     if not moment.is_exact and seconds <= _SETTLING:
         return 0.0

@@ -7,9 +7,9 @@ from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, pods
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, dig
-from rollsure.diagnosis import diagnose, services, soak, verdicts
+from rollsure.diagnosis import deadlines, diagnose, services, soak
 from rollsure.diagnosis.containers import MAY_BE_MEMORY
-from rollsure.diagnosis.dependencies import MAY_GET_GRACE
+from rollsure.diagnosis.deadlines import MAY_GET_GRACE
 from rollsure.diagnosis.symptom import Certainty, Symptom
 from rollsure.diagnosis.target import (
     Deadline,
@@ -33,11 +33,11 @@ def judge(
     snapshot: Snapshot,
     terms: GateSettings,
     now: float,
-    find_excuses: Callable[[], Mapping[Code, str]] = dict,
+    find_grace: Callable[[], Mapping[Code, str]] = dict,
 ) -> ObjectResult:
     """Judges one object now. The result holds the history to pass to the next call.
 
-    `find_excuses` gives the causes that get grace, because another object may soon fix them.
+    `find_grace` gives the causes that get grace, because another object may soon fix them.
     """
     obj = snapshot.last_seen(target.ref) or target.applied
     status = _status(obj, target, snapshot, terms)
@@ -48,7 +48,7 @@ def judge(
     found = diagnose.symptoms(obj, status, snapshot, now)
     if not target.directives.wait_for and services.needs(obj, terms.backends):
         status, found = _with_endpoints(obj, status, found, target, snapshot, terms)
-    grace = find_excuses() if any(item.code in MAY_GET_GRACE for item in found) else {}
+    grace = find_grace() if any(item.code in MAY_GET_GRACE for item in found) else {}
     found = [_with_history(symptom, history, grace) for symptom in found]
     if soak.soak_seconds(target, terms):
         history = soak.with_lag(history, obj, target, snapshot, now)
@@ -58,7 +58,7 @@ def judge(
     symptom_deadlines = [
         (due, symptom)
         for symptom in found
-        if (due := verdicts.fails_at(symptom, target, history, patience))
+        if (due := deadlines.fails_at(symptom, target, history, patience))
     ]
     for due, symptom in symptom_deadlines:
         if due.at <= now:
@@ -72,15 +72,15 @@ def judge(
         # It was scaled after it passed, and the added pods show no fault.
         return ObjectResult(Outcome.PASSED, status, history)
     if history.has_passed or (is_added_to and history.ready_since is not None):
-        history = verdicts.grant_grace(history, now)
+        history = deadlines.grant_grace(history, now)
     history = replace(history, has_passed=False, ready_since=None)
     if status.state in (State.UNKNOWN, State.SUSPENDED) and not _is_deployment(obj):
         return _without_signal(obj, status, shown, target, history, terms, now)
 
     revision = revisions.newest(obj, snapshot) if _is_deployment(obj) else None
-    end = verdicts.exceeded_progress_deadline(obj, target, revision, has_symptom=bool(shown))
+    end = deadlines.exceeded_progress_deadline(obj, target, revision, has_symptom=bool(shown))
     due = min(
-        [end or verdicts.deadline(target, history), *(d for d, _ in symptom_deadlines)], key=_at
+        [end or deadlines.deadline(target, history), *(d for d, _ in symptom_deadlines)], key=_at
     )
     if due.at <= now:
         symptom = next(iter(found), None) or _timeout(status, diagnose.pod_activity(obj, snapshot))
@@ -151,7 +151,7 @@ def _without_signal(
     if history.silent_since is None and len(history.messages) > 1:
         since = now
     history = replace(history, silent_since=since)
-    due = min(since + _SIGNAL_TIMEOUT, verdicts.deadline(target, history).at)
+    due = min(since + _SIGNAL_TIMEOUT, deadlines.deadline(target, history).at)
     timeout = f"{_SIGNAL_TIMEOUT:.0f}s without a signal"
     if now < due:
         return ObjectResult(Outcome.WAITING, status, history, due=due, clock=timeout)
@@ -179,7 +179,7 @@ def _judge_unhealthy_rollback(
             "" if status.state is State.READY else "it was not healthy before, and is no worse now"
         )
         return ObjectResult(Outcome.PASSED, status, history, warning=note)
-    due = verdicts.deadline(target, history)
+    due = deadlines.deadline(target, history)
     if due.at <= now:
         return ObjectResult(Outcome.FAILED, status, history, _timeout(status), clock=due.clock)
     return ObjectResult(Outcome.WAITING, status, history, due=due.at, clock=due.clock)
@@ -205,7 +205,7 @@ def _with_history(symptom: Symptom, history: ObjectHistory, grace: Mapping[Code,
     earlier = history.out_of_memory
     if earlier and any(line.startswith(MAY_BE_MEMORY) for line in symptom.evidence):
         symptom = replace(symptom, code=earlier.code, summary=earlier.summary, fix=earlier.fix)
-    return replace(symptom, hope=grace[symptom.code]) if symptom.code in grace else symptom
+    return replace(symptom, grace=grace[symptom.code]) if symptom.code in grace else symptom
 
 
 def _next_history(
@@ -227,7 +227,7 @@ def _next_history(
     restarted = (Code.QUOTA_EXCEEDED, Code.PODS_REJECTED) if is_new else ()
     first_seen = {
         symptom.code: now
-        if symptom.hope or symptom.code in restarted
+        if symptom.grace or symptom.code in restarted
         else history.first_seen.get(symptom.code, now)
         for symptom in found
     }

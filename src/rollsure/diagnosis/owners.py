@@ -26,7 +26,7 @@ class Branch:
         return {"name": self.name, "detail": self.detail, "children": children}
 
 
-def heads(known: Iterable[Object]) -> list[Object]:
+def top_level(known: Iterable[Object]) -> list[Object]:
     """The objects that no workload among them owns. Of a CronJob's ended Jobs, only the latest."""
     known = list(known)
     owners = {objects.uid(obj) for obj in known if objects.group_kind(obj) in _ANSWER_FOR_OTHERS}
@@ -51,7 +51,7 @@ def _outdated_jobs(known: list[Object]) -> Iterator[str]:
         yield from map(objects.uid, sorted(jobs, key=objects.created)[:-1])
 
 
-def stand_ins(snapshot: Snapshot) -> Iterator[Object]:
+def inferred_replica_sets(snapshot: Snapshot) -> Iterator[Object]:
     """Each Deployment's newest ReplicaSet, rebuilt from its pods if ReplicaSets were not read."""
     blind = [
         obj

@@ -175,7 +175,7 @@ def untried_until(new_pods: Sequence[Object]) -> float:
     return until
 
 
-def _liveness_decided(container: pods.Container, probe: Object, snapshot: Snapshot) -> float:
+def _liveness_decided(container: pods.ContainerStatus, probe: Object, snapshot: Snapshot) -> float:
     failures = [
         event_time(event)
         for event in snapshot.events(container.pod, "Unhealthy")

@@ -9,7 +9,7 @@ from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import objects, words
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref
-from rollsure.core.pods import Container
+from rollsure.core.pods import ContainerStatus
 from rollsure.readiness.status import Status
 
 
@@ -43,7 +43,7 @@ class Symptom:
     """True if it has come up since. The symptom then matters only if it happens again."""
     usual_until: float = 0.0
     """A healthy start looks the same until this time, so the symptom is not shown before it."""
-    hope: str = ""
+    grace: str = ""
     """Why it gets grace: it may still go away. While this is set, only the deadline fails it."""
     pods: int = 1
 
@@ -54,7 +54,7 @@ class Symptom:
     @property
     def rank(self) -> tuple[bool, bool, bool, int, int]:
         is_vague = self.code is Code.TIMEOUT
-        return self.is_recovered, is_vague, bool(self.hope), _BLAME[self.code], -self.failures
+        return self.is_recovered, is_vague, bool(self.grace), _BLAME[self.code], -self.failures
 
 
 _BLAME = {code: place for place, code in enumerate(Code)}
@@ -73,7 +73,7 @@ class Signs:
     """These look at a workload that is not ready. Every symptom counts."""
     of_pod: Sequence[Callable[[Object, Snapshot, float], Symptom | None]] = ()
     """These look at a pod as a whole. Only the first symptom found counts."""
-    of_container: Sequence[Callable[[Container, Snapshot, float], Symptom | None]] = ()
+    of_container: Sequence[Callable[[ContainerStatus, Snapshot, float], Symptom | None]] = ()
     """These look at each container of a pod. Every symptom counts."""
     workload_needs: Sequence[Callable[[Object, Snapshot, float], Iterable[Ref | Query]]] = ()
     """These name the objects to read for a workload, beyond what the watches hold."""

@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from rollsure.cluster.protocol import ApiError
-from rollsure.core import kinds
+from rollsure.cluster.protocol import ApiError, Resource
+from rollsure.core import kinds, objects
 from rollsure.core.objects import Object, conditions, created, group_kind, parse_time
 from rollsure.embedded import nodes
-from rollsure.embedded.api import apply, decoding, defaults
+from rollsure.embedded.api import apply, decoding, defaults, discovery
 from rollsure.embedded.api.server import ApiServer
 from rollsure.embedded.api.store import key_of, with_metadata
+from rollsure.embedded.clock import WorkQueue
 from rollsure.embedded.controllers import pods
 from rollsure.embedded.controllers.network import ENDPOINT_SLICE
 
@@ -80,3 +81,17 @@ def _as_applied(obj: Object) -> Object:
         )
     except ApiError:
         return obj
+
+
+def dry_run_apply(body: Object, live: Object | None) -> Object:
+    """Returns the object after an apply, or raises the ApiError that the server would send."""
+    server = ApiServer(WorkQueue(0.0), lambda text: None)
+    server.assumed.add(kinds.SERVICE_ACCOUNT)
+    version, kind, namespace = body["apiVersion"], body["kind"], objects.namespace(body)
+    if all(known.kind != kind for known in server.discovery.resources(version)):
+        plural = discovery.plural(kind)
+        server.discovery.serve(Resource(version, kind, plural, namespaced=bool(namespace)))
+    if namespace:
+        ensure_namespace(server, namespace)
+    load(server, [live] if live else [])
+    return server.apply(body, dry_run=True)

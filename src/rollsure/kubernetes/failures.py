@@ -206,7 +206,7 @@ def _tls_reason(error: BaseException) -> str:
     return str(getattr(error, "reason", None) or "no reason given").lower().replace("_", " ")
 
 
-class RefusalKind(Enum):
+class HttpRefusal(Enum):
     FINAL = auto()
     DOUBTFUL = auto()  # It is final, unless the server has only just started.
     TRANSIENT = auto()  # It is worth a few more tries.
@@ -214,37 +214,37 @@ class RefusalKind(Enum):
     UNAVAILABLE = auto()  # It says nothing about the request, so it ends as lost contact.
 
 
-def classify(error: ApiError, *, has_retry_after: bool = False) -> RefusalKind:
+def classify(error: ApiError, *, has_retry_after: bool = False) -> HttpRefusal:
     if is_denial(error) or is_expired(error) or is_disruption_budget(error):
-        return RefusalKind.FINAL
+        return HttpRefusal.FINAL
     if error.status >= 500:
         return _server_error(error, has_retry_after)
     if error.status in (408, 429):
-        return RefusalKind.UNAVAILABLE
+        return HttpRefusal.UNAVAILABLE
     if error.status in (403, 409) and _NOT_YET.search(error.summary):
-        return RefusalKind.WEBHOOK
+        return HttpRefusal.WEBHOOK
     unrouted = error.status == 404 and not error.reason
     if error.status == 401 or unrouted or lacks_rights(error):
-        return RefusalKind.DOUBTFUL
-    return RefusalKind.FINAL
+        return HttpRefusal.DOUBTFUL
+    return HttpRefusal.FINAL
 
 
-def _server_error(error: ApiError, has_retry_after: bool) -> RefusalKind:
+def _server_error(error: ApiError, has_retry_after: bool) -> HttpRefusal:
     if _WEBHOOK.search(error.summary):
-        return RefusalKind.WEBHOOK
+        return HttpRefusal.WEBHOOK
     if error.status == 501 or _OWN_FAULT.search(error.summary):
-        return RefusalKind.FINAL
+        return HttpRefusal.FINAL
     passing = has_retry_after or error.reason in ("", "ServerTimeout")
     if error.status > 500 or passing or _SERVER_FAULT.search(error.summary):
-        return RefusalKind.UNAVAILABLE
-    return RefusalKind.TRANSIENT
+        return HttpRefusal.UNAVAILABLE
+    return HttpRefusal.TRANSIENT
 
 
-def retry_for(kind: RefusalKind, timings: Timings) -> float:
+def retry_for(kind: HttpRefusal, timings: Timings) -> float:
     """Returns how many seconds such a refusal is retried before it is raised."""
-    if kind is RefusalKind.FINAL:
+    if kind is HttpRefusal.FINAL:
         return 0.0
-    return timings.retry_webhook if kind is RefusalKind.WEBHOOK else timings.retry_refusal
+    return timings.retry_webhook if kind is HttpRefusal.WEBHOOK else timings.retry_refusal
 
 
 def retry_delay(attempts: int, retry_after: float, chance: float) -> float:

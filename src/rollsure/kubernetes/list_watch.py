@@ -19,7 +19,7 @@ from rollsure.core.kinds import is_custom
 from rollsure.core.objects import Object, dig
 from rollsure.kubernetes import failures
 from rollsure.kubernetes.discovery import resource_path
-from rollsure.kubernetes.failures import RefusalKind
+from rollsure.kubernetes.failures import HttpRefusal
 from rollsure.kubernetes.transport import NoContactError, Request, Transport, release
 
 _ONE_NAME = re.compile(r"metadata\.name==?([^,=\\]+)")
@@ -255,7 +255,7 @@ class Watch:
         if type_ == "ERROR":
             code = obj.get("code")
             error = failures.from_status(obj, code if isinstance(code, int) else 500)
-            if failures.classify(error) is RefusalKind.FINAL:
+            if failures.classify(error) is HttpRefusal.FINAL:
                 raise error
             # The version itself may be the cause.
             self._version = None if self._failures >= 2 else self._version

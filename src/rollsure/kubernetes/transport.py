@@ -22,7 +22,7 @@ from rollsure.core.objects import Object
 from rollsure.core.version import __version__
 from rollsure.kubernetes import failures, proxies
 from rollsure.kubernetes.credentials import Credentials, Identity
-from rollsure.kubernetes.failures import RefusalKind
+from rollsure.kubernetes.failures import HttpRefusal
 from rollsure.kubernetes.settings import Settings, Timings
 
 _T = TypeVar("_T")
@@ -91,7 +91,7 @@ class _Tries:
     failures: int = 0
     silences: int = 0
     renewed: bool = False
-    first: dict[RefusalKind, float] = field(default_factory=dict)
+    first: dict[HttpRefusal, float] = field(default_factory=dict)
 
 
 class Transport:
@@ -282,9 +282,9 @@ class Transport:
         kind = failures.classify(error, has_retry_after=after > 0)
         if request.once and error.status >= 500:
             return False
-        if kind is RefusalKind.UNAVAILABLE:
+        if kind is HttpRefusal.UNAVAILABLE:
             return True
-        if kind is RefusalKind.DOUBTFUL:
+        if kind is HttpRefusal.DOUBTFUL:
             if now < self._back_since + min(self.timings.server_start, self.patience / 2):
                 return now < tries.first.setdefault(kind, now) + self.timings.server_start
             if _permission(request) not in self._allowed:

@@ -1,4 +1,4 @@
-"""Manifest validation: names, API versions, and field types as core/shapes.py gives them.
+"""Manifest validation: names, API versions, and field types as core/field_schema.py gives them.
 
 Later code may rely on all of it. No message quotes a value, because any value may be a secret.
 """
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from rollsure.core import quantities, shapes, spelling, workloads
+from rollsure.core import field_schema, quantities, spelling, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import FieldPath, Manifest, format_field_path
 from rollsure.core.objects import Object, Ref, annotations, dig, labels
@@ -48,7 +48,7 @@ def release(manifests: Sequence[Manifest]) -> None:
         try:
             _check_version(manifest.object)
             _check_kind(*ref.group_kind)
-            _conform(manifest.object, shapes.type_of(ref.group_kind))
+            _conform(manifest.object, field_schema.type_of(ref.group_kind))
             _check_rendered(manifest.object)
             _check_annotations(manifest.object)
         except _MismatchError as error:
@@ -127,9 +127,9 @@ def _check_version(obj: Object) -> None:
 def _check_kind(group: str, kind: str) -> None:
     """Refuses a misspelt built-in kind, which would switch off every offline rule for it."""
     # A CRD's group has a dot, so the server may know any kind there.
-    if (group, kind) in shapes.KINDS or "." in group:
+    if (group, kind) in field_schema.KINDS or "." in group:
         return
-    homes = {known: home for home, known in shapes.KINDS}
+    homes = {known: home for home, known in field_schema.KINDS}
     if kind in homes:
         version = f"{homes[kind]}/v{2 if homes[kind] == 'autoscaling' else 1}".lstrip("/")
         raise _MismatchError(
@@ -269,7 +269,7 @@ def _conform(value: Any, type_: str) -> None:
     elif type(value) is not dict:
         fix = "Remove the dashes" if type(value) is list else "Check the indentation"
         raise _mismatch(value, "a mapping", f"{fix}, and write key: value on each line.")
-    elif shape := shapes.shape(type_):
+    elif shape := field_schema.shape(type_):
         _conform_fields(value, shape)
     elif type_ != "{any}":
         _conform_items(value, value, type_[1:-1])
@@ -286,7 +286,7 @@ def _conform_items(items: Any, steps: Any, type_: str) -> None:
             raise
 
 
-def _conform_fields(value: dict[str, Any], shape: shapes.Shape) -> None:
+def _conform_fields(value: dict[str, Any], shape: field_schema.Shape) -> None:
     for name, part in value.items():
         type_ = shape.fields.get(name)
         if type_ is None or part is None or (type_ == "str" and type(part) is str):

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from rollsure.checks import questions, run
+from rollsure.checks import live_reads, run
 from rollsure.checks.finding import Finding, Severity
-from rollsure.checks.live_reads import LiveState, Scope
+from rollsure.checks.release import LiveState, Scope
 from rollsure.cluster.protocol import ApiError, Cluster, Query
 from rollsure.core import kinds, selectors
 from rollsure.core.errors import Exit, ForbiddenError, InputError
@@ -68,7 +68,7 @@ def check(
 
 async def read_live(cluster: Cluster, manifests: Sequence[Manifest], namespace: str) -> LiveState:
     """Reads what the checks need. A refusal is noted in `unread`, and lost contact is raised."""
-    asked = questions.about(manifests, namespace)
+    asked = live_reads.needed_for(manifests, namespace)
     reader = _LiveReader(cluster)
     reads = [
         *(reader.named(scope, sorted(names)) for scope, names in asked.named.items()),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from rollsure.changes.canary import Canary
+from rollsure.changes.canary import CanarySettings
 from rollsure.changes.drift import HandEdits
 from rollsure.core.errors import InputError
 
@@ -15,7 +15,7 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
-class Probe:
+class ProbeSettings:
     """The settings for sending HTTP requests to a URL throughout a rollout."""
 
     url: str = field(repr=False)
@@ -87,6 +87,6 @@ class DeployOptions:
     fail_on_drift: bool = False
     hand_edits: HandEdits | None = None
     """Only the `rollback` command sets this, since it also removes what people added."""
-    probe: Probe | None = None
-    canary: Canary | None = None
+    probe: ProbeSettings | None = None
+    canary: CanarySettings | None = None
     origin: Origin = Origin()

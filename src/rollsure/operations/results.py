@@ -11,7 +11,7 @@ from typing import Literal, Self, TypeVar
 
 from rollsure.changes.kept import Kept
 from rollsure.changes.record import Barrier
-from rollsure.changes.restore import Change
+from rollsure.changes.rollback import Change
 from rollsure.checks.finding import Finding
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit, RollsureError

@@ -15,7 +15,7 @@ from rollsure.operations import concurrency, events, reading, resolve, select, t
 from rollsure.operations.context import Context
 from rollsure.operations.gate.gate import Gate, settings_of
 from rollsure.operations.gate.tracker import Tracker
-from rollsure.operations.options import Probe
+from rollsure.operations.options import ProbeSettings
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.report import Report
 from rollsure.operations.results import (
@@ -41,7 +41,7 @@ async def wait(
     what: Sequence[Manifest] | Selection,
     *,
     required_namespace: str | None = None,
-    probe: Probe | None = None,
+    probe: ProbeSettings | None = None,
     policy: RolloutPolicy | None = None,
     emit: events.Emit | None = None,
 ) -> Report:
@@ -52,7 +52,7 @@ async def wait(
 
 
 async def _wait_for_selection(
-    context: Context, chosen: Selection, probe: Probe | None
+    context: Context, chosen: Selection, probe: ProbeSettings | None
 ) -> RunResult:
     found = await select.select(context, chosen)
     if not found:
@@ -65,7 +65,10 @@ async def _wait_for_selection(
 
 
 async def _wait_for_manifests(
-    context: Context, manifests: Sequence[Manifest], namespace: str | None, probe: Probe | None
+    context: Context,
+    manifests: Sequence[Manifest],
+    namespace: str | None,
+    probe: ProbeSettings | None,
 ) -> RunResult:
     resolved = await resolve.resolve(context, manifests, required_namespace=namespace)
     by_ref = {
@@ -102,7 +105,7 @@ async def _await_objects(
     context: Context,
     found: Sequence[Object],
     manifests: Mapping[Ref, Manifest],
-    probe: Probe | None,
+    probe: ProbeSettings | None,
 ) -> RunResult:
     began, states, targets = context.cluster.now(), [], []
     for obj in found:

@@ -7,7 +7,7 @@ from rollsure.checks.finding import Finding, Severity
 from rollsure.core import words
 from rollsure.core.causes import Cause
 from rollsure.operations.report import Report
-from rollsure.output import closing
+from rollsure.output import run_summary
 from rollsure.output.text import plain
 
 Locate = Callable[[str], str]
@@ -21,7 +21,7 @@ _PLACE = re.compile(r"(.+?):([0-9]{1,9})[: ]")
 
 def of_report(report: Report, locate: Locate) -> list[str]:
     causes = [report.cause, report.rollback_cause] if report.cause else []
-    causes += [cause for _, cause in closing.other_causes(report)] if report.cause else []
+    causes += [cause for _, cause in run_summary.other_causes(report)] if report.cause else []
     errors = [_of_cause(cause, locate) for cause in dict.fromkeys(causes) if cause][:_MOST]
     grave = [found for found in report.findings if found.severity is not Severity.NOTE]
     # The verdict is the gate's: a finding that did not stop it is no error.
@@ -45,7 +45,7 @@ def _of_cause(cause: Cause, locate: Locate) -> str:
     if not file and (place := _PLACE.match(cause.summary)):
         file, line = place[1], int(place[2])
     # The fix goes first, so that long evidence cannot push it out.
-    lines = [closing.headline(cause), *([f"Fix: {cause.fix}"] if cause.fix else [])]
+    lines = [run_summary.headline(cause), *([f"Fix: {cause.fix}"] if cause.fix else [])]
     lines += [*(f"Changed: {text}" for text in cause.changed), *cause.evidence]
     return _command("error", cause.code, lines, locate(file), line)
 

@@ -7,17 +7,16 @@ from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit
 from rollsure.operations.report import Report
 from rollsure.operations.results import ObjectReport
-from rollsure.output import closing
-from rollsure.output.names import Names
-from rollsure.output.text import plain
+from rollsure.output import run_summary
+from rollsure.output.text import Names, plain
 from rollsure.readiness.status import State
 
 
 def render(report: Report, command: str) -> str:
-    title, seconds = plain(closing.title(report, command)), f"{report.seconds:.3f}"
+    title, seconds = plain(run_summary.title(report, command)), f"{report.seconds:.3f}"
     suite = Element("testsuite", name=title)
     whole = SubElement(suite, "testcase", classname="rollsure", name=title, time=seconds)
-    block = closing.render(report, command)
+    block = run_summary.render(report, command)
     if report.cause:
         is_verdict = report.verdict == "failed" and report.exit_code != Exit.BAD_INPUT
         _blame(whole, "failure" if is_verdict else "error", report.cause, block)
@@ -42,7 +41,7 @@ def render(report: Report, command: str) -> str:
 
 def _judge(case: Element, item: ObjectReport, report: Report) -> None:
     if item.cause and report.verdict == "failed":
-        lines = [closing.headline(item.cause), *closing.describe(item.cause)]
+        lines = [run_summary.headline(item.cause), *run_summary.describe(item.cause)]
         _blame(case, "failure", item.cause, lines)
     elif item.state is State.FAILED and report.cause:
         SubElement(case, "failure", message=plain(item.message), type=item.state.value)
@@ -51,7 +50,7 @@ def _judge(case: Element, item: ObjectReport, report: Report) -> None:
 
 
 def _blame(case: Element, tag: str, cause: Cause, lines: Iterable[str]) -> None:
-    message = plain(f"{cause.code}: {closing.headline(cause)}")
+    message = plain(f"{cause.code}: {run_summary.headline(cause)}")
     SubElement(case, tag, message=message, type=plain(cause.code)).text = _text(lines)
     if cause.file:
         case.set("file", plain(cause.file))

@@ -9,8 +9,7 @@ from rich.text import Text
 
 from rollsure.core import durations
 from rollsure.output.log import Board, Row
-from rollsure.output.names import Names
-from rollsure.output.text import plain
+from rollsure.output.text import Names, plain
 from rollsure.readiness.rollouts import Counts
 from rollsure.readiness.status import State
 

@@ -12,8 +12,7 @@ from rollsure.core.causes import Cause
 from rollsure.core.objects import Ref
 from rollsure.operations import events
 from rollsure.output import findings
-from rollsure.output.names import Names
-from rollsure.output.text import plain
+from rollsure.output.text import Names, plain
 from rollsure.readiness.status import State
 
 # Evidence shown with a cause when it is first seen. The summary has all of it.

@@ -6,24 +6,23 @@ from collections.abc import Iterable, Sequence
 from rollsure.checks.finding import Finding
 from rollsure.core import words
 from rollsure.operations.report import Report
-from rollsure.output import closing, findings
-from rollsure.output.names import Names
-from rollsure.output.text import plain
+from rollsure.output import findings, run_summary
+from rollsure.output.text import Names, plain
 
 # GitHub refuses a summary over 1 MiB.
 _ROWS, _LINES, _CELL, _LINE = 50, 200, 300, 1000
 
 
 def of_report(report: Report, command: str) -> str:
-    title = _code(closing.title(report, command))
-    lines = [f"### {title}: {closing.verdict(report)}", ""]
-    lines += _fenced(closing.render(report, command))
+    title = _code(run_summary.title(report, command))
+    lines = [f"### {title}: {run_summary.verdict(report)}", ""]
+    lines += _fenced(run_summary.render(report, command))
     if report.warnings:
         lines += ["Warnings:", "", *_fenced(report.warnings[:_ROWS])]
     if report.objects:
         name = Names.among(item.ref for item in report.objects)
         lines += ["| Object | Change | State | Detail |", "|---|---|---|---|"]
-        for item in closing.by_urgency(report)[:_ROWS]:
+        for item in run_summary.by_urgency(report)[:_ROWS]:
             detail = f"{item.cause.code}: {item.cause.summary}" if item.cause else item.message
             cells = (_cell(name(item.ref)), item.action, item.state.value, _cell(detail))
             lines.append(f"| {' | '.join(cells)} |")

@@ -1,12 +1,15 @@
-"""The output of `plan`: the diff, a chart of each rollout, and what would block the deploy."""
+"""The output of `plan` and `rehearse`.
 
-from collections.abc import Iterator, Sequence
+A plan has the diff, a chart of each rollout, and what would block the deploy. A rehearsal has a
+heading for each deploy, and notes at the end.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 
 from rollsure.core import durations, quantities, words
 from rollsure.core.objects import Ref
-from rollsure.operations.plan.result import Forecast, Moment, Peak, Plan
-from rollsure.output import closing
-from rollsure.output.rehearsal import rows
+from rollsure.operations.plan.result import Forecast, Moment, Peak, Plan, Rehearsal
+from rollsure.output import run_summary
 from rollsure.output.text import plain
 
 _SIGNS = {"created": "+", "configured": "~", "replaced": "!", "deleted": "-", "rejected": "x"}
@@ -24,6 +27,7 @@ _MARGIN = 3
 _NAMES = ("new, ready", "old", "new, not ready", "terminating")
 _BLOCKS = "\N{FULL BLOCK}\N{MEDIUM SHADE}\N{LIGHT SHADE}\N{MIDDLE DOT}"
 _ASCII = "#o+."
+CAVEAT = "This was a rehearsal on a cluster in memory: no container ran, and times are virtual."
 
 
 def render(plan: Plan, *, is_ascii: bool = False) -> list[str]:
@@ -116,8 +120,8 @@ def _bytes(count: int) -> str:
 def _verdict(plan: Plan) -> Iterator[str]:
     for cause in plan.blocks:
         yield f"WILL BLOCK: {cause.code}"
-        yield f"  {closing.headline(cause)}"
-        yield from closing.describe(cause)
+        yield f"  {run_summary.headline(cause)}"
+        yield from run_summary.describe(cause)
     if plan.blocks:
         return
     if not plan.seconds or plan.timeout is None:
@@ -173,3 +177,31 @@ def _mark(stack: Sequence[int], level: float, marks: str) -> str:
             return mark
         level -= count
     return " "
+
+
+def opening(name: str, number: int, total: int) -> list[str]:
+    position = f" ({number} of {total})" if total > 1 else ""
+    heading = plain(f"== Rehearsing {name}{position}, in virtual time")
+    return ["", heading] if number > 1 else [heading]
+
+
+def caveats(rehearsal: Rehearsal) -> list[str]:
+    kinds = words.listing(rehearsal.not_modelled, most=30)
+    lines = [
+        "",
+        CAVEAT,
+        *rows("Assumed", rehearsal.assumed),
+        *rows("Not modelled", [kinds and f"{kinds} (stored, and not awaited)"]),
+        *rows("Skipped", [words.listing(rehearsal.skipped) and _skipped(rehearsal)]),
+        *rows("Warning", [f"--assume {image} matches no image" for image in rehearsal.unused]),
+    ]
+    return [plain(line) for line in lines]
+
+
+def rows(label: str, values: Iterable[str]) -> Iterator[str]:
+    for index, value in enumerate(filter(None, values)):
+        yield f"  {'' if index else label:<13} {value}"
+
+
+def _skipped(rehearsal: Rehearsal) -> str:
+    return f"{words.listing(rehearsal.skipped)} (--keep-going deploys after a failure)"

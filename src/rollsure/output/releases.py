@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from rollsure.changes.record import Summary
 from rollsure.core import durations, objects, words
 from rollsure.operations.release.list import ReleaseHistory
-from rollsure.output.tables import columns
-from rollsure.output.text import plain
+from rollsure.output.text import columns, plain
 
 _HEADINGS = ("DEPLOY", "WHEN", "WHO", "COMMIT", "VERDICT", "TOOK", "CHANGE-CAUSE")
 _ROLLBACK_NOTES = {"done": ", rolled back", "failed": ", rollback failed"}

@@ -8,8 +8,7 @@ from rollsure.core.objects import Object, dig
 from rollsure.operations.rollout.history import Revision, WorkloadHistory
 from rollsure.output import pod_template
 from rollsure.output.printers import name_of
-from rollsure.output.tables import columns
-from rollsure.output.text import plain
+from rollsure.output.text import columns, plain
 
 _SOURCES = {
     "secretKeyRef": "secret {name}, key {key}",

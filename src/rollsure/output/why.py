@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rollsure.core import kinds, words
+from rollsure.diagnosis.object_health import Health
 from rollsure.diagnosis.owners import Branch
-from rollsure.diagnosis.triage import Health
 from rollsure.operations.why.result import Entry, Survey
-from rollsure.output import closing
-from rollsure.output.tables import columns
-from rollsure.output.text import plain
+from rollsure.output import run_summary
+from rollsure.output.text import columns, plain
 
 _MOST_ROWS, _MOST_IN_FULL = 200, 20
 _FEW = 4
@@ -61,7 +60,7 @@ def _in_full(entry: Entry) -> Iterator[str]:
         yield from (f"  {line}" for line in columns(list(_branches(entry.tree, "")), gap=2))
     label = "Cause" if entry.is_fault else "So far"
     yield f"  {label:<9} {entry.cause.code}: {entry.cause.summary}"
-    yield from closing.describe(entry.cause if entry.is_fault else replace(entry.cause, fix=""))
+    yield from run_summary.describe(entry.cause if entry.is_fault else replace(entry.cause, fix=""))
     for index, command in enumerate(entry.commands):
         yield f"  {'' if index else 'Next':<9} {command}"
 

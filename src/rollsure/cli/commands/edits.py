@@ -15,7 +15,7 @@ from rollsure.api.rollout import Done, DryRun, Workloads
 from rollsure.cli import flags, kubectl, printing, reporting, runner
 from rollsure.cli.flags import Command, Decorator
 from rollsure.core.errors import MARK_DAMAGED, InputError, refuse_damaged
-from rollsure.output import closing, revisions
+from rollsure.output import revisions, run_summary
 from rollsure.output.printers import name_of
 
 set_command = kubectl.CommandGroup(
@@ -260,7 +260,7 @@ def _run(command: str, arguments: Sequence[str], edit: WorkloadEdit, given: Edit
 def _run_with_report_on_stderr(command: str, given: EditFlags, call: runner.ApiCall[Report]) -> int:
     """Standard output is kept for kubectl's own result."""
     report = runner.ProgressListener().connected(given.connection, call, given.policy)
-    printing.write(sys.stderr, closing.render(report, command))
+    printing.write(sys.stderr, run_summary.render(report, command))
     if report.cause and given.output == "json":
         printing.write_json(report.to_json())
     reporting.of(click.get_current_context()).write(report, command)

@@ -21,7 +21,7 @@ from rollsure.core.errors import Exit
 if TYPE_CHECKING:
     from rollsure import CheckResult, RolloutPolicy
     from rollsure.events import Event
-    from rollsure.output.names import Names
+    from rollsure.output.text import Names
 
 
 @click.command("check")
@@ -49,7 +49,7 @@ def check_command(
       rollsure check -f k8s/ --live -n shop
       rollsure check -k overlays/prod -o sarif > rollsure.sarif
     """
-    from rollsure.cli import github
+    from rollsure.cli import reporting
     from rollsure.output import findings, sarif
 
     manifests = replace(files, paths=(*files.paths, *paths)).read(may_vary=True)
@@ -68,7 +68,7 @@ def check_command(
         printing.write_json(result.to_json())
     else:
         printing.write(sys.stdout, findings.render(result.findings))
-    github.annotate_findings(result.findings)
+    reporting.annotate_findings(result.findings)
     return result.exit_code
 
 
@@ -173,7 +173,7 @@ def plan_command(
       rollsure plan -f v2/ --from v1/ --assume shop/api=starts-in:20s
       helm template shop ./chart | rollsure plan -f - -o json
     """
-    from rollsure.api.assumptions import Pretence
+    from rollsure.api.assumptions import Assumptions
     from rollsure.api.inputs import load_paths
     from rollsure.api.plan import plan
     from rollsure.output.plan import render
@@ -201,7 +201,7 @@ def plan_command(
             policy=policy,
         )
     else:
-        assumptions = Pretence(assume, nodes)
+        assumptions = Assumptions(assume, nodes)
         assumptions.refuse_nodes()
         simulate = runner.connected(
             connection,
@@ -258,7 +258,7 @@ def rehearse_command(
     """
     from rollsure.api.rehearse import load_version, rehearse
     from rollsure.cli import reporting
-    from rollsure.output import closing, rehearsal
+    from rollsure.output import run_summary
 
     if paths.count("-") > 1:
         raise click.UsageError("Standard input can be read only once.")
@@ -279,13 +279,13 @@ def rehearse_command(
         on_start=lambda version: progress.start(version.name),
     )
     is_aside = output == "json" or reports.takes_stdout or result.exit_code == Exit.BAD_INPUT
-    lines = [*closing.render(result.report, "deploy"), *rehearsal.caveats(result)]
+    lines = [*run_summary.render(result.report, "deploy"), *plan.caveats(result)]
     printing.write(sys.stderr if is_aside else sys.stdout, lines)
     if output == "json":
         printing.write_json(result.to_json())
     for event in progress.events[:-1]:
         reports(event)
-    marked = replace(result.report, warnings=(rehearsal.CAVEAT, *result.report.warnings))
+    marked = replace(result.report, warnings=(plan.CAVEAT, *result.report.warnings))
     reports.write(marked, "rehearse")
     return result.exit_code
 
@@ -299,13 +299,13 @@ class _RehearsalLog:
 
     def start(self, name: str) -> None:
         from rollsure.events import Finished
-        from rollsure.output import closing, rehearsal
+        from rollsure.output import plan, run_summary
 
         if self.events and isinstance(last := self.events[-1], Finished):
-            printing.write(sys.stderr, closing.render(last.report, "deploy"))
+            printing.write(sys.stderr, run_summary.render(last.report, "deploy"))
         self._number += 1
         self.events, self._display = [], runner.Display(self._names, may_be_live=False)
-        printing.write(sys.stderr, rehearsal.opening(name, self._number, self._total))
+        printing.write(sys.stderr, plan.opening(name, self._number, self._total))
 
     def __call__(self, event: Event) -> None:
         self.events.append(event)

@@ -8,8 +8,7 @@ from rollsure.api import policy_file
 from rollsure.api.policy_file import PolicyFile, Setting
 from rollsure.cli import flags, printing
 from rollsure.core import durations
-from rollsure.output.tables import columns
-from rollsure.output.text import plain
+from rollsure.output.text import columns, plain
 
 
 @click.command("policy")

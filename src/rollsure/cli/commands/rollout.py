@@ -287,7 +287,7 @@ def _print_each(printer: Printer | None, dry_run: str) -> OnDone:
 def _print_event(event: events.Event) -> None:
     """Prints on standard error what kubectl would not have said."""
     from rollsure import events
-    from rollsure.output import closing
+    from rollsure.output import run_summary
 
     match event:
         case events.Notice(text=text, is_warning=is_warning):
@@ -295,7 +295,10 @@ def _print_event(event: events.Event) -> None:
         case events.Written(ref=ref, action=action):
             lines = [f"{ref} {action}"]
         case events.Diagnosed(cause=cause, is_fatal=False) if cause:
-            lines = [f"warning: {cause.code}: {closing.headline(cause)}", *closing.describe(cause)]
+            lines = [
+                f"warning: {cause.code}: {run_summary.headline(cause)}",
+                *run_summary.describe(cause),
+            ]
         case _:
             lines = []
     printing.write(sys.stderr, map(plain, lines))
@@ -311,8 +314,8 @@ def _finish(name: str, result: VerbResult[Any]) -> int:
     kubectl.print_errors(result.errors)
     if report := result.report:
         from rollsure.cli import reporting
-        from rollsure.output import closing
+        from rollsure.output import run_summary
 
-        printing.write(sys.stderr, closing.render(report, name))
+        printing.write(sys.stderr, run_summary.render(report, name))
         reporting.of(click.get_current_context()).write(report, name)
     return 0 if result.ok else 1

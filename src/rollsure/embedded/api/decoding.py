@@ -13,11 +13,11 @@ from functools import cache
 from typing import Any
 
 from rollsure.cluster.protocol import ApiError
-from rollsure.core import kinds, quantities, shapes
+from rollsure.core import field_schema, kinds, quantities
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, group_kind
 
-# core/shapes.py leaves these fields to the server, and here the embedded cluster is the server.
+# core/field_schema.py leaves these fields to the server, which here is the embedded cluster.
 # An entry adds to the shape of that name, if there is one. `{raw}` is a mapping that is kept as is.
 _FIELD_SOURCE = "fieldRef:FieldRef resourceFieldRef:ResourceFieldRef"
 _MORE_FIELDS = {
@@ -49,22 +49,22 @@ _MORE_FIELDS = {
     "ResourceQuotaSpec": "scopeSelector:ScopeSelector",
     "ScopeSelector": "matchExpressions:[Scope]",
     "Scope": "scopeName values:[str]",
-    "PersistentVolume": f"{shapes.OBJECT} spec:VolumeSpec status:any",
+    "PersistentVolume": f"{field_schema.OBJECT} spec:VolumeSpec status:any",
     "VolumeSpec": """accessModes:[str] capacity:{quantity} claimRef:ClaimRef storageClassName
         nodeAffinity:VolumeAffinity""",
     "ClaimRef": "name namespace uid",
     "VolumeAffinity": "required:NodeSelector",
-    "StorageClass": f"{shapes.OBJECT} provisioner",
-    "Node": f"{shapes.OBJECT} spec:NodeSpec status:NodeStatus",
+    "StorageClass": f"{field_schema.OBJECT} provisioner",
+    "Node": f"{field_schema.OBJECT} spec:NodeSpec status:NodeStatus",
     "NodeSpec": "taints:[Toleration] unschedulable:bool",
     "NodeStatus": "capacity:{quantity} allocatable:{quantity}",
-    "CustomResourceDefinition": f"{shapes.OBJECT} spec:DefinitionSpec status:any",
+    "CustomResourceDefinition": f"{field_schema.OBJECT} spec:DefinitionSpec status:any",
     "DefinitionSpec": "group scope names:DefinitionNames versions:[DefinitionVersion]",
     "DefinitionNames": "kind plural shortNames:[str]",
     "DefinitionVersion": "name schema:{raw} subresources:{raw}",
 }
 # Of any other kind, only the metadata is decoded.
-_KINDS = (shapes.KINDS - {kinds.AUTOSCALER, kinds.INGRESS}) | {
+_KINDS = (field_schema.KINDS - {kinds.AUTOSCALER, kinds.INGRESS}) | {
     kinds.CRD,
     kinds.NODE,
     kinds.STORAGE_CLASS,
@@ -180,8 +180,10 @@ def _struct(value: Object, shape: str, path: str) -> Object:
 
 @cache
 def _fields(shape: str) -> dict[str, str]:
-    shared = shapes.shape(shape)
-    return (shared.fields if shared else {}) | shapes.parse(_MORE_FIELDS.get(shape, "")).fields
+    shared = field_schema.shape(shape)
+    return (shared.fields if shared else {}) | field_schema.parse(
+        _MORE_FIELDS.get(shape, "")
+    ).fields
 
 
 def _is_mistake(name: str, fields: dict[str, str]) -> bool:

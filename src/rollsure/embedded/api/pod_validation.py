@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from rollsure.cluster.protocol import StatusCause
 from rollsure.core import pods
+from rollsure.core.field_schema import REQUIRED
 from rollsure.core.objects import Object, dig
-from rollsure.core.shapes import REQUIRED
 from rollsure.embedded.api import refusals, resources
 
 Causes = Iterator[StatusCause]

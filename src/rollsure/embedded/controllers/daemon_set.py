@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from rollsure.core import kinds, workloads
+from rollsure.core.field_schema import REQUIRED
 from rollsure.core.objects import Object, annotations, dig, labels
-from rollsure.core.shapes import REQUIRED
 from rollsure.embedded.api.defaults import TEMPLATE_GENERATION
 from rollsure.embedded.api.server import ApiServer
 from rollsure.embedded.api.store import key_of, with_metadata

@@ -1,18 +1,18 @@
 """The kubelet of every node: starts and stops pods by assumption, and reports their status."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
-from rollsure.core import kinds, workloads
-from rollsure.core.objects import Object, dig, group_kind, parse_time
+from rollsure.core import kinds, producers, workloads
+from rollsure.core.objects import Object, Ref, dig, group_kind, parse_time
 from rollsure.core.references import Reference
 from rollsure.embedded import assumptions
 from rollsure.embedded.api.server import ApiServer, has_ended
-from rollsure.embedded.api.store import Key, controller_of, key_of
+from rollsure.embedded.api.store import Key, Store, controller_of, key_of
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.controllers.pods import ready_since
-from rollsure.embedded.node import messages, placement, pod_status, producers
+from rollsure.embedded.node import messages, placement, pod_status
 from rollsure.embedded.node.container import (
     EXIT_SECONDS,
     UNTIL_CHANGE,
@@ -57,7 +57,7 @@ class Kubelet:
         if found := self.server.store.get(key):
             return found
         if key[0] not in self.server.assumed and key not in self._produced:
-            producer = producers.find(self.server.store, key, self._started.values())
+            producer = _find_producer(self.server.store, key, self._started.values())
             if not producer:
                 return None
             self._produced.add(key)
@@ -78,7 +78,7 @@ class Kubelet:
     def _on_write(self, _: float, old: Object | None, new: Object | None) -> None:
         if self.blocked and new:
             kind = group_kind(new)
-            if kind in kinds.CONFIG or kind[0] == producers.RBAC or kinds.is_custom(kind):
+            if kind in kinds.CONFIG or kind[0] == RBAC or kinds.is_custom(kind):
                 self._unblock()
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
@@ -320,3 +320,31 @@ class _Sandbox:
             self._kubelet.started(pod)
         status = pod_status.describe(pod, self._containers, phase, self.address, self.timestamp())
         self.pod = self._server.store.put_status(pod, status)
+
+
+RBAC = "rbac.authorization.k8s.io"
+
+
+def _find_producer(store: Store, wanted: Key, started: Iterable[Object]) -> str:
+    """The producer's name, or "". A pod counts if it names the object and may create it."""
+    (_, kind), space, wanted_name = wanted
+    if kind == "Secret":
+        for obj in store.everything(space):
+            if producers.declares_secret(obj, wanted_name):
+                return str(Ref.of(obj))
+    plural = f"{kind.lower()}s"
+    for pod in started:
+        if producers.mentions(pod, wanted_name) and _may_create(store, pod, plural, space):
+            return f"the service account {pod['spec']['serviceAccountName']}"
+    return ""
+
+
+def _may_create(store: Store, pod: Object, plural: str, space: str) -> bool:
+    bindings = store.all((RBAC, "RoleBinding"), space) + store.all((RBAC, "ClusterRoleBinding"))
+    for binding in bindings:
+        kind, role_name = (str(dig(binding, "roleRef", field)) for field in ("kind", "name"))
+        role = store.get(((RBAC, kind), space if kind == "Role" else "", role_name))
+        granted = producers.granted_resources(role, ["create"])
+        if producers.is_bound(pod, binding) and granted & {plural, "*"}:
+            return True
+    return False

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from rollsure.core import kinds, selectors, workloads
+from rollsure.core.field_schema import REQUIRED
 from rollsure.core.objects import Object, dig, labels
 from rollsure.core.selectors import Requirement, Selector
-from rollsure.core.shapes import REQUIRED
 from rollsure.embedded.api.server import has_ended
 from rollsure.embedded.api.store import Key, Store
 

@@ -31,7 +31,7 @@ from rollsure.operations.deploy.plan import DeployPlan
 from rollsure.operations.deploy.writer import Writer
 from rollsure.operations.gate.gate import Gate, settings_of
 from rollsure.operations.gate.stuck_pods import StuckPodRemover
-from rollsure.operations.options import Probe
+from rollsure.operations.options import ProbeSettings
 from rollsure.operations.release.barriers import BarrierList
 from rollsure.operations.release.session import Session
 from rollsure.operations.results import (
@@ -49,7 +49,9 @@ from rollsure.readiness.assess import is_awaited
 from rollsure.readiness.status import State
 
 
-async def execute(session: Session, plan: DeployPlan, probe: Probe | None = None) -> Applied:
+async def execute(
+    session: Session, plan: DeployPlan, probe: ProbeSettings | None = None
+) -> Applied:
     executor = _Executor(session, plan, probe)
     if error := await attempt(executor.begin()):
         return Applied(gate=GateResult(error=error))
@@ -61,7 +63,7 @@ async def execute(session: Session, plan: DeployPlan, probe: Probe | None = None
 
 
 class _Executor:
-    def __init__(self, session: Session, plan: DeployPlan, probe: Probe | None) -> None:
+    def __init__(self, session: Session, plan: DeployPlan, probe: ProbeSettings | None) -> None:
         context, tracker, guard = session.context, session.tracker, session.lock.write
         self._session, self._context, self._plan = session, context, plan
         self._body = plan.record_body()

@@ -1,26 +1,42 @@
 """The planner. `deploy`, `rollback` and `plan` all get their plan here, and it writes nothing."""
 
+import secrets
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from rollsure.changes import history, hooks, irreversible, order, record, rollout_steps
+from rollsure.changes import (
+    history,
+    hooks,
+    irreversible,
+    object_plan,
+    order,
+    record,
+    restarts,
+    rollout_steps,
+)
 from rollsure.changes.kept import Kept
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.record import Body, Summary
-from rollsure.changes.restore import Change
+from rollsure.changes.restarts import EarlierRuns
+from rollsure.changes.rollback import Change
 from rollsure.changes.rollout_steps import FinalStep, Prune, Step
+from rollsure.cluster.protocol import Query
 from rollsure.core import kinds, workloads
+from rollsure.core.causes import Cause
 from rollsure.core.errors import FieldConflictError, OwnedElsewhereError
 from rollsure.core.manifest import Manifest
-from rollsure.core.objects import Object, Ref
+from rollsure.core.objects import Object, Ref, dig
+from rollsure.diagnosis import conditions
 from rollsure.diagnosis.services import Backends
+from rollsure.operations import reading
 from rollsure.operations.context import Context
-from rollsure.operations.deploy import compare, endpoints, prune, reruns
+from rollsure.operations.deploy import compare, endpoints, prune
 from rollsure.operations.deploy.compare import Estimate
-from rollsure.operations.options import DeployOptions
+from rollsure.operations.options import DeployOptions, Origin
 from rollsure.operations.release.records import Records
 from rollsure.operations.resolve import Resolved
 from rollsure.operations.results import FailedError, RollbackStatus
+from rollsure.readiness.status import State
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -147,8 +163,10 @@ async def _plan(context: Context, given: PlanInput) -> DeployPlan:
         plans = [compare.with_fields_taken(planned, given.estimate) for planned in plans]
     else:
         plans = irreversible.postpone(plans)
-    earlier = reruns.earlier_runs(records, plans, record.digest(manifests))
-    plans = await reruns.complete(context, plans, earlier, options.origin, is_install=is_install)
+    earlier = _earlier_runs(records, plans, record.digest(manifests))
+    plans = await _with_restarts_and_hooks(
+        context, plans, earlier, options.origin, is_install=is_install
+    )
 
     results = [planned.result for planned in plans]
     backends = Backends(results, leaving=leaving, redirected=endpoints.redirected(plans))
@@ -184,3 +202,78 @@ async def _plan(context: Context, given: PlanInput) -> DeployPlan:
         manifests=manifests,
         unlisted=dropped.unlisted,
     )
+
+
+def _earlier_runs(records: Records, plans: Sequence[ObjectPlan], digest: str) -> EarlierRuns:
+    """Reads the runs since the last good deploy. `digest` is that of this deploy's manifests."""
+    key = next((item.digest_key for item in reversed(records.past) if item.digest_key), "")
+    if not key and any(planned.ref.group_kind == kinds.SECRET for planned in plans):
+        key = secrets.token_hex(16)
+    bodies = [body for _, body in records.readable(history.failed_since_last_deploy(records.past))]
+    return EarlierRuns(
+        digest=digest,
+        digest_key=key,
+        before=history.states_before_each(bodies),
+        resumed_since=history.resumed_since(records.past, digest),
+    )
+
+
+async def _with_restarts_and_hooks(
+    context: Context,
+    plans: Sequence[ObjectPlan],
+    earlier: EarlierRuns,
+    origin: Origin,
+    *,
+    is_install: bool,
+) -> list[ObjectPlan]:
+    mode = context.policy.restart_on_config
+    result, readers = restarts.with_restarts(plans, earlier, mode, context.cluster.now())
+    restarted = {planned.ref for planned in result if planned.restarts}
+    for reader in readers:
+        if reader.workload in restarted:
+            context.note(
+                f"{reader.workload} reads {reader.config}, which changed, so it is restarted"
+            )
+        else:
+            context.warn(restarts.warning(reader))
+    await _warn_of_other_readers(context, plans)
+    for planned in result:
+        if object_plan.is_held_by_pause(planned):
+            raise _paused(planned)
+    result = restarts.with_hooks(result, earlier, is_install=is_install)
+    return [_with_change_cause(planned, origin) if planned.rolls else planned for planned in result]
+
+
+async def _warn_of_other_readers(context: Context, plans: Sequence[ObjectPlan]) -> None:
+    edited = restarts.config_edits(plans)
+    namespaces = sorted({ref.namespace for ref, edit in edited.items() if not edit.is_new})
+    around = [
+        Query("apps/v1", kind, name) for name in namespaces for _, kind in sorted(kinds.ROLLING)
+    ]
+    members = {planned.ref for planned in plans}
+    for obj in await reading.list_all(context, around):
+        is_outside = Ref.of(obj) not in members and restarts.runs_pods(obj)
+        if is_outside and (reader := restarts.reader_of(obj, edited)):
+            context.warn(f"outside this release, {restarts.warning(reader)}")
+
+
+def _with_change_cause(planned: ObjectPlan, origin: Origin) -> ObjectPlan:
+    """Every new revision gets a change cause, or it would inherit the last one's."""
+    if dig(planned.manifest.object, *object_plan.CHANGE_CAUSE) and not origin.is_change_cause_given:
+        return planned
+    text = origin.change_cause or " by ".join(filter(None, ("rollsure deploy", origin.actor)))
+    return planned.with_value(object_plan.CHANGE_CAUSE, text)
+
+
+def _paused(planned: ObjectPlan) -> FailedError:
+    symptom, place = conditions.paused(planned.result), planned.manifest
+    cause = Cause(
+        symptom.code,
+        str(planned.ref),
+        symptom.summary,
+        symptom.evidence,
+        symptom.fix,
+        file=place.file,
+        line=place.line,
+    )
+    return FailedError.of_object(cause, planned.ref, "paused", State.SUSPENDED)

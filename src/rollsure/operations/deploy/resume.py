@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rollsure.changes import destruction, interrupted
 from rollsure.changes.object_plan import ObjectPlan
 from rollsure.changes.record import DamagedRecordError
-from rollsure.changes.restore import Change
+from rollsure.changes.rollback import Change
 from rollsure.core import kinds
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis import services

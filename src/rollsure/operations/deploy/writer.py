@@ -7,7 +7,7 @@ from functools import partial
 from rollsure.changes import claims, content, destruction, drift, fields, object_plan, ownership
 from rollsure.changes.destruction import Evidence, Update
 from rollsure.changes.object_plan import Action, ObjectPlan
-from rollsure.changes.restore import Change
+from rollsure.changes.rollback import Change
 from rollsure.cluster.protocol import FIELD_MANAGER, ApiError
 from rollsure.core import kinds, objects
 from rollsure.core.errors import SupersededError

@@ -51,7 +51,7 @@ class ProgressReporter:
             return None
         cause = await self._explain(target, result)
         self._diagnosed[ref] = symptom.code, symptom.failures
-        context.emit(events.Diagnosed(context.elapsed, ref, cause, is_fatal, symptom.hope))
+        context.emit(events.Diagnosed(context.elapsed, ref, cause, is_fatal, symptom.grace))
         return cause
 
     async def close(self, others: Iterable[tuple[Target, ObjectResult]]) -> None:

@@ -32,7 +32,7 @@ def forecast(
     stuck = {
         ref: symptom for ref, simulated in outcome.items() if (symptom := simulated.diagnose())
     }
-    blocked = {ref: symptom for ref, symptom in stuck.items() if not symptom.hope}
+    blocked = {ref: symptom for ref, symptom in stuck.items() if not symptom.grace}
     for ref in (ref for ref, simulated in outcome.items() if not simulated.is_ready):
         if ref not in blocked:
             context.warn(_doubt(ref, outcome[ref], stuck.get(ref)))
@@ -97,7 +97,7 @@ def _refuse_if_huge(plans: Sequence[ObjectPlan]) -> None:
 
 def _doubt(ref: Ref, simulated: SimulatedObject, symptom: Symptom | None) -> str:
     if symptom:
-        return f"{ref} must wait: {symptom.summary}, though {symptom.hope}"
+        return f"{ref} must wait: {symptom.summary}, though {symptom.grace}"
     return f"{ref} does not become ready in the forecast: {simulated.status.message}"
 
 

@@ -41,7 +41,7 @@ _LONGEST_START = 1800.0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class LiveState:
+class ClusterState:
     objects: Sequence[Object]
     now: float
     assumed: Collection[GroupKind] = ()
@@ -50,7 +50,7 @@ class LiveState:
     unread: Sequence[str] = ()
 
 
-async def read(context: Context, proposal: Proposal) -> LiveState:
+async def read(context: Context, proposal: Proposal) -> ClusterState:
     wanted = [item.object for item in proposal.manifests if _runs_pods(item.object)]
     spaces = sorted({objects.namespace(obj) for obj in wanted})
     queries = [_query(kind, space) for space in spaces for kind in _IN_EACH_NAMESPACE]
@@ -83,7 +83,7 @@ async def read(context: Context, proposal: Proposal) -> LiveState:
     kept += [item.object for item in proposal.hidden]
     own = [obj for obj in proposal.live.values() if _runs_pods(obj)]
     priority = max((_priority(obj, known) for obj in wanted), default=0.0)
-    return LiveState(
+    return ClusterState(
         objects=list(_relevant(kept, own, priority)),
         now=context.cluster.now(),
         assumed=denied | ignored,

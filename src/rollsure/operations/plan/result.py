@@ -1,12 +1,14 @@
 """The result of `plan`: a diff for each object, and a forecast for each workload."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit
+from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
-from rollsure.operations.report import SCHEMA
+from rollsure.operations.report import SCHEMA, Report
 from rollsure.operations.results import Verdict, ref_to_json
 
 
@@ -159,3 +161,48 @@ class Plan:
 
 def _rounded(seconds: float | None) -> float | None:
     return None if seconds is None else round(seconds, 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    """The manifests of one deploy, and what to call them."""
+
+    name: str
+    manifests: Sequence[Manifest]
+
+
+@dataclass(frozen=True, slots=True)
+class Rehearsed:
+    name: str
+    report: Report
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rehearsal:
+    deploys: tuple[Rehearsed, ...]
+    skipped: tuple[str, ...] = ()
+    """The versions that were not deployed, since an earlier one failed."""
+    assumed: tuple[str, ...] = ()
+    """One sentence for each assumption that was made."""
+    unused: tuple[str, ...] = ()
+    """The assumptions that matched no image."""
+    not_modelled: tuple[str, ...] = ()
+
+    @property
+    def report(self) -> Report:
+        return self.deploys[-1].report
+
+    @property
+    def exit_code(self) -> int:
+        return self.report.exit_code
+
+    def to_json(self) -> Object:
+        return {
+            **self.report.to_json(),
+            "containers_ran": False,
+            "assumed": list(self.assumed),
+            "unused_assumptions": list(self.unused),
+            "not_modelled": list(self.not_modelled),
+            "deploys": [{"path": item.name, **item.report.to_json()} for item in self.deploys],
+            "skipped": list(self.skipped),
+        }

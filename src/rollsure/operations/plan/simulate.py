@@ -14,7 +14,7 @@ from rollsure.core.objects import GroupKind, Object, Ref
 from rollsure.core.redaction import without_values
 from rollsure.diagnosis import diagnose
 from rollsure.diagnosis.symptom import Symptom
-from rollsure.operations.plan.live_state import LiveState
+from rollsure.operations.plan.live_state import ClusterState
 from rollsure.operations.plan.result import Course
 from rollsure.operations.plan.trace import Requests, Trace
 from rollsure.readiness import directives, revisions
@@ -54,7 +54,7 @@ Simulate = Callable[[Sequence[ObjectPlan]], SimulationResult]
 
 async def run(
     simulation: SimulatedCluster,
-    state: LiveState,
+    state: ClusterState,
     plans: Sequence[ObjectPlan],
     *,
     is_install: bool,
@@ -98,7 +98,7 @@ def _is_simulated(obj: Object) -> bool:
     return objects.group_kind(obj) not in _LEFT_OUT
 
 
-async def _write(simulation: SimulatedCluster, planned: ObjectPlan, state: LiveState) -> None:
+async def _write(simulation: SimulatedCluster, planned: ObjectPlan, state: ClusterState) -> None:
     if planned.action is Action.NONE or not _is_simulated(planned.body):
         return
     current = await simulation.get(planned.ref) if planned.live else None
@@ -164,7 +164,7 @@ def _superseded(workload: Object, snapshot: Snapshot) -> list[Object]:
 
 
 def _symptom(
-    obj: Object, status: Status, snapshot: Snapshot, now: float, state: LiveState
+    obj: Object, status: Status, snapshot: Snapshot, now: float, state: ClusterState
 ) -> Symptom | None:
     for need in diagnose.needs(obj, snapshot, now, since=0.0):
         if (

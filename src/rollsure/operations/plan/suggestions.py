@@ -14,7 +14,7 @@ from rollsure.changes.record import Summary
 from rollsure.core import durations, kinds
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref
-from rollsure.diagnosis import verdicts
+from rollsure.diagnosis import deadlines
 from rollsure.diagnosis.symptom import Certainty, Symptom
 from rollsure.operations import timeouts
 from rollsure.operations.plan.result import Course, Cure, Timeout
@@ -120,9 +120,9 @@ def exceeded_timeout(
             f"it takes {durations.to_text(seconds)}, which outlasts {deadline.clock}",
             "Raise that timeout, or replace more pods at a time.",
         )
-    if not deadline and pause > verdicts.WITHOUT_PROGRESS:
+    if not deadline and pause > deadlines.WITHOUT_PROGRESS:
         return _late(
-            f"{stalls}, and the gate allows {durations.to_text(verdicts.WITHOUT_PROGRESS)}",
+            f"{stalls}, and the gate allows {durations.to_text(deadlines.WITHOUT_PROGRESS)}",
             "Give it a --timeout, which replaces that limit.",
         )
     return None

@@ -7,7 +7,7 @@ from dataclasses import replace
 from rollsure.changes import barriers, jobs
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.record import Barrier
-from rollsure.changes.restore import Change
+from rollsure.changes.rollback import Change
 from rollsure.core.objects import Ref
 from rollsure.operations import reading
 from rollsure.operations.release.session import Session

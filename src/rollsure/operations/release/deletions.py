@@ -14,7 +14,7 @@ from rollsure.core.objects import Object, Ref
 from rollsure.operations import reading, writes
 from rollsure.operations.concurrency import each
 from rollsure.operations.context import Context
-from rollsure.operations.release import users as search
+from rollsure.operations.release import user_search
 from rollsure.operations.release.records import Records
 from rollsure.operations.writes import Guard
 
@@ -57,16 +57,16 @@ class Deletions:
         noted = [obj for obj in configs if kept.KEPT_FOR_CLAIMS in objects.annotations(obj)]
         doubtful = [request.live for request in requests if _may_be_needed(request)]
         targets = list(map(Ref.of, doubtful))
-        found = await search.find(context, targets)
+        found = await user_search.find(context, targets)
         live = users.without_dependents(found.objects, set(map(Ref.of, will_be)))
         evidence = replace(
             known,
             release=records.release,
             staying=[*known.staying, *will_be, *live],
             unsearched=found.unsearched,
-            shared_with=await search.other_releases(context, records.release, targets),
-            owned_data=await search.owned_data(context, doubtful),
-            claims=await search.claims(context, set(map(objects.namespace, noted))),
+            shared_with=await user_search.other_releases(context, records.release, targets),
+            owned_data=await user_search.owned_data(context, doubtful),
+            claims=await user_search.claims(context, set(map(objects.namespace, noted))),
             recorded=recorded,
         )
         return cls(context, requests, evidence)
@@ -155,7 +155,7 @@ async def store_reasons(
         if refusal.next_owner or not kept.reason(obj)
     ]
     with_claims = {objects.namespace(obj) for obj, refusal in due if refusal.claims_of}
-    existing = await search.claims(context, with_claims) or []
+    existing = await user_search.claims(context, with_claims) or []
 
     async def store(item: tuple[Object, Refusal]) -> None:
         obj, refusal = item

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from rollsure.changes import kept
-from rollsure.changes.restore import plan_rollback
+from rollsure.changes.rollback import plan_rollback
 from rollsure.core import kinds, words
 from rollsure.core.causes import Cause
 from rollsure.core.errors import LockHeldError, SupersededError

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from rollsure.changes import content, history, interrupted, record, restore
+from rollsure.changes import content, history, interrupted, record, rollback
 from rollsure.changes.destruction import Delete, Evidence, Purpose
 from rollsure.changes.record import Body, Summary
-from rollsure.changes.restore import Change, RollbackPlan
+from rollsure.changes.rollback import Change, RollbackPlan
 from rollsure.core import kinds
 from rollsure.core.errors import InputError, RollsureError
 from rollsure.core.objects import Object, Ref, dig
@@ -26,7 +26,7 @@ async def roll_back(session: Session, actor: str, *, dry_run: bool) -> RunResult
     recorded = [change for body in bodies for change in body.changes]
     live = await reading.read_if_served(context, {change.ref for change in recorded})
     left = interrupted.find(recorded, live, session.release)
-    plan = restore.plan_rollback([_resuming(change) for change in left.changes])
+    plan = rollback.plan_rollback([_resuming(change) for change in left.changes])
     # Without a workload to return to, this would only delete the application.
     broken = history.found_broken(plan, live)
     if left.superseded or broken or not history.found_a_workload(plan):

@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
-from rollsure.changes import claims, content, fields, restore
+from rollsure.changes import claims, content, fields, rollback
 from rollsure.changes.kept import Kept
-from rollsure.changes.restore import Change
+from rollsure.changes.rollback import Change
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, objects, words
 from rollsure.core.causes import Cause, Code
@@ -51,7 +51,7 @@ class FieldReverter:
     async def _retain_claims(self, change: Change) -> Change:
         """Undoing a scale-up must keep the claims, so the policy is Retain until the pods go."""
         live = self.live.get(change.ref)
-        if not (live and change.before and restore.scales_claims_away(change, live)):
+        if not (live and change.before and rollback.scales_claims_away(change, live)):
             return change
         patch = claims.retaining({"metadata": {"uid": objects.uid(change.after)}})
         write = partial(self._context.cluster.patch, change.ref, patch)
@@ -87,10 +87,10 @@ class FieldReverter:
         assert before is not None
         if objects.uid(live) != objects.uid(change.after):
             return False
-        if restore.is_superseded(change, live):
+        if rollback.is_superseded(change, live):
             raise SupersededError("someone changed its pod template", subject=str(ref))
-        patch, left = restore.reverting_patch(before, change.after, live)
-        patch, refusal = restore.allowed_part(patch, change, live)
+        patch, left = rollback.reverting_patch(before, change.after, live)
+        patch, refusal = rollback.allowed_part(patch, change, live)
         if patch:
             await self._patch(live, patch)
         if refusal:

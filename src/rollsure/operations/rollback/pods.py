@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rollsure.changes import destruction, restarts, stuck_pods
 from rollsure.changes.destruction import Deletable
-from rollsure.changes.restore import Change, RollbackPlan
+from rollsure.changes.rollback import Change, RollbackPlan
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, objects, pods, words
 from rollsure.core.causes import Cause, Code

@@ -3,10 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from rollsure.changes import restore
 from rollsure.changes.destruction import Delete, Evidence, Purpose
 from rollsure.changes.kept import Kept
-from rollsure.changes.restore import Change, RollbackPlan
+from rollsure.changes.rollback import Change, RollbackPlan, is_superseded
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, objects
 from rollsure.core.causes import Cause
@@ -116,7 +115,7 @@ class _Rollback:
         changes, failure = self._plan.changes, self._scope.failure
         self.fields.live = await reading.read(self._context, (change.ref for change in changes))
         for change in changes:
-            if restore.is_superseded(change, self.fields.live.get(change.ref)):
+            if is_superseded(change, self.fields.live.get(change.ref)):
                 raise SupersededError(
                     "someone changed its pod template, so nothing was rolled back",
                     subject=str(change.ref),

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from rollsure.changes import claims, object_plan, rollout_verbs
-from rollsure.changes.edits import Edit, Scale, SetEnv
-from rollsure.changes.restore import Change
+from rollsure.changes.edits import ObjectEdit, Scale, SetEnv
+from rollsure.changes.rollback import Change
 from rollsure.cluster.protocol import EDIT_MANAGER, Cluster
 from rollsure.core import kinds, objects, references, words, workloads
 from rollsure.core.errors import InputError
@@ -50,7 +50,7 @@ class EditOptions:
 async def edit(
     cluster: Cluster,
     targets: Targets,
-    change: Edit,
+    change: ObjectEdit,
     *,
     options: EditOptions | None = None,
     policy: RolloutPolicy | None = None,
@@ -72,7 +72,7 @@ async def edit(
 
     def written(result: Change) -> None:
         judged.append(not gated.why_not_gated(result))
-        if patching.is_news(result) or isinstance(change, Scale):
+        if patching.is_changed(result) or isinstance(change, Scale):
             on_done(Done(result.after, change.action))
         else:
             on_done(Done(result.after, "unchanged"))
@@ -107,7 +107,7 @@ async def read(context: Context, targets: Targets) -> list[Object]:
     return found.objects
 
 
-def editable(found: Sequence[Object], change: Edit, *, from_files: bool) -> list[Object]:
+def editable(found: Sequence[Object], change: ObjectEdit, *, from_files: bool) -> list[Object]:
     """Returns the objects to edit. Manifests may hold others, such as Services, which it skips."""
     if from_files:
         found = [obj for obj in found if workloads.template(obj)] or found
@@ -116,7 +116,7 @@ def editable(found: Sequence[Object], change: Edit, *, from_files: bool) -> list
 
 
 async def _plan(
-    context: Context, targets: Targets, change: Edit, options: EditOptions
+    context: Context, targets: Targets, change: ObjectEdit, options: EditOptions
 ) -> list[Write]:
     found = await read(context, targets)
     if isinstance(change, SetEnv):
@@ -139,7 +139,7 @@ async def _plan(
 
 
 def _revise(
-    context: Context, change: Edit, origin: Origin, running: Object | None, live: Object
+    context: Context, change: ObjectEdit, origin: Origin, running: Object | None, live: Object
 ) -> Object:
     edited = change.apply(live)
     # Without a new revision, a change cause would overwrite that of the running one.

@@ -10,7 +10,7 @@ from rollsure.changes import claims, destruction, ownership, revision_health, ro
 from rollsure.changes.destruction import Evidence, Update
 from rollsure.changes.kept import Kept
 from rollsure.changes.ownership import Release
-from rollsure.changes.restore import Change
+from rollsure.changes.rollback import Change
 from rollsure.cluster.protocol import EDIT_MANAGER, ApiError
 from rollsure.core import kinds, objects, workloads
 from rollsure.core.causes import Cause, Code
@@ -22,7 +22,7 @@ from rollsure.operations.context import Context
 from rollsure.operations.gate.gate import Gate, settings_of
 from rollsure.operations.gate.stuck_pods import StuckPodRemover
 from rollsure.operations.gate.tracker import Tracker
-from rollsure.operations.options import Probe
+from rollsure.operations.options import ProbeSettings
 from rollsure.operations.release.lock import Lock
 from rollsure.operations.results import (
     Applied,
@@ -51,7 +51,7 @@ async def write_and_gate(
     on_written: Callable[[Change], None],
     *,
     actor: str = "",
-    probe: Probe | None = None,
+    probe: ProbeSettings | None = None,
     is_undo: bool = False,
 ) -> RunResult:
     """Makes the writes and awaits them.
@@ -87,7 +87,7 @@ async def _apply(
     guard: Guard,
     writes: Sequence[Write],
     on_written: Callable[[Change], None],
-    probe: Probe | None,
+    probe: ProbeSettings | None,
 ) -> Applied:
     await tracker.follow(write.live for write in writes)
     writes = [
@@ -111,7 +111,7 @@ async def _apply(
         for write in writes:
             change = await send(context, write, guard)
             on_written(change)
-            action = "configured" if patching.is_news(change) else "unchanged"
+            action = "configured" if patching.is_changed(change) else "unchanged"
             context.wrote(write.ref, action)
             if write.rollback_state and change.before:
                 change = replace(change, before=write.rollback_state(change.before))
@@ -181,7 +181,7 @@ def _first_state(context: Context, change: Change) -> tuple[State, str]:
 
 def _target(context: Context, change: Change, began: float) -> Target:
     before, after = change.before or change.after, change.after
-    is_changed = patching.is_news(change)
+    is_changed = patching.is_changed(change)
     annotated = directives.read_leniently(after)
     is_shrinking = workloads.replicas(after) < workloads.replicas(before)
     return Target(
@@ -203,7 +203,7 @@ async def _roll_back(
     context: Context, tracker: Tracker, guard: Guard, applied: Applied, failure: FailedError
 ) -> RollbackResult:
     ruled_out = {c.ref: cause for c in applied.changes if (cause := _claims_at_stake(c))}
-    undone = tuple(c for c in applied.changes if patching.is_news(c) and c.ref not in ruled_out)
+    undone = tuple(c for c in applied.changes if patching.is_changed(c) and c.ref not in ruled_out)
     to_undo = replace(applied, changes=undone)
     result = await restore(context, tracker, guard, to_undo, failure, RollbackScope())
     if result.error:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from rollsure.changes import content
-from rollsure.changes.restore import Change
+from rollsure.changes.rollback import Change
 from rollsure.cluster.protocol import EDIT_MANAGER, ApiError
 from rollsure.core import merge_patch, objects
 from rollsure.core.errors import ForbiddenError, RollsureError, SupersededError
@@ -28,7 +28,7 @@ class Write:
         return Ref.of(self.live)
 
 
-def is_news(change: Change) -> bool:
+def is_changed(change: Change) -> bool:
     return change.before is None or content.of(change.before) != content.of(change.after)
 
 
@@ -60,7 +60,7 @@ async def send(
     return await retry_on_conflict(context, write.live, patch, require, statuses=(404, 409))
 
 
-def worded(opening: str, error: ApiError | ForbiddenError) -> RollsureError:
+def as_kubectl_error(opening: str, error: ApiError | ForbiddenError) -> RollsureError:
     """Returns a refused write as kubectl reports it."""
     message = next(iter(error.evidence), error.summary)
     result = RollsureError(f"{opening}: {message}", fix=error.fix)

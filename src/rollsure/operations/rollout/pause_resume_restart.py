@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import partial
 
 from rollsure.changes import rollout_verbs
-from rollsure.changes.restore import Change
+from rollsure.changes.rollback import Change
 from rollsure.cluster.protocol import EDIT_MANAGER, ApiError, Cluster
 from rollsure.core.errors import ForbiddenError, InputError, SupersededError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import events
 from rollsure.operations.context import Context
-from rollsure.operations.options import Probe
+from rollsure.operations.options import ProbeSettings
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.rollout import patching
 from rollsure.operations.rollout.patching import Write
@@ -60,7 +60,7 @@ async def restart(
     targets: Targets,
     *,
     wait: bool = False,
-    probe: Probe | None = None,
+    probe: ProbeSettings | None = None,
     actor: str = "",
     manager: str = EDIT_MANAGER,
     policy: RolloutPolicy | None = None,
@@ -108,13 +108,13 @@ class _Patcher:
             except InputError as error:
                 await self._refuse(write.ref, error)
             except (ApiError, ForbiddenError) as error:
-                self._result.errors.append(patching.worded("failed to patch", error))
+                self._result.errors.append(patching.as_kubectl_error("failed to patch", error))
             except SupersededError as error:
                 self._result.errors.append(error)
         return self._result
 
     async def gate(
-        self, writes: list[Write], actor: str, probe: Probe | None = None
+        self, writes: list[Write], actor: str, probe: ProbeSettings | None = None
     ) -> VerbResult[Done]:
         from rollsure.operations.rollout.gated import write_and_gate
 

@@ -3,8 +3,8 @@
 from functools import partial
 
 from rollsure.changes import revision_health, rollout_verbs
-from rollsure.changes.restore import Change
 from rollsure.changes.revision_health import Standing
+from rollsure.changes.rollback import Change
 from rollsure.cluster.protocol import ApiError, Cluster
 from rollsure.core import kinds, objects
 from rollsure.core.errors import ForbiddenError, InputError, RollsureError, UnreachableError
@@ -42,7 +42,7 @@ async def undo(
     chosen: dict[Ref, Object] = {}
 
     def written(change: Change) -> None:
-        is_changed = patching.is_news(change) or dry_run == "client"
+        is_changed = patching.is_changed(change) or dry_run == "client"
         skipped = f"skipped rollback (current template already matches revision {to_revision})"
         action = "rolled back" if is_changed else skipped
         result.results.append(Done(change.before or change.after, action, chosen[change.ref]))
@@ -82,7 +82,7 @@ async def _send(context: Context, write: Write, number: int, dry_run: DryRun) ->
     try:
         return await patching.send(context, write, dry_run=dry_run == "server")
     except (ApiError, ForbiddenError) as error:
-        raise patching.worded(f"failed restoring revision {number}", error) from None
+        raise patching.as_kubectl_error(f"failed restoring revision {number}", error) from None
 
 
 def _revise(first_read: Object, revision: Object, live: Object) -> Object:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from rollsure.core import objects
 from rollsure.core.errors import InputError, SupersededError
 from rollsure.core.objects import Object
-from rollsure.diagnosis import verdicts
+from rollsure.diagnosis import deadlines
 from rollsure.diagnosis.target import Deadline, GateSettings, ObjectResult, Outcome, Target
 from rollsure.operations import events, timeouts
 from rollsure.operations.context import Context
@@ -93,6 +93,6 @@ class Watcher:
             context.emit(events.Diagnosed(context.elapsed, self._line.ref, cause))
 
     def _has_exceeded(self, obj: Object, *, has_symptom: bool) -> Deadline | None:
-        return verdicts.found_past_progress_deadline(
+        return deadlines.found_past_progress_deadline(
             obj, self._tracker.snapshot, began=self._began, has_symptom=has_symptom
         )

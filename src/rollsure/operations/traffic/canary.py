@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from rollsure.changes import canary, destruction
-from rollsure.changes.canary import Canary
+from rollsure.changes.canary import CanarySettings
 from rollsure.changes.destruction import Evidence, Replace
 from rollsure.changes.object_plan import ObjectPlan
 from rollsure.cluster.protocol import ApiError, Query
@@ -29,7 +29,7 @@ async def run(
     gate: Gate,
     prober: Prober | None,
     plans: Sequence[ObjectPlan],
-    settings: Canary,
+    settings: CanarySettings,
 ) -> None:
     """Returns if every canary stays ready and the probe holds. Otherwise it raises the failure."""
     context, chosen = session.context, []
@@ -87,7 +87,7 @@ async def remove_leftovers(session: Session, namespaces: Iterable[str]) -> None:
         await _remove(session, left)
 
 
-async def _create(session: Session, planned: ObjectPlan, settings: Canary) -> Target:
+async def _create(session: Session, planned: ObjectPlan, settings: CanarySettings) -> Target:
     context, now = session.context, session.context.cluster.now()
     wanted = canary.deployment(planned, session.release, settings)
     await session.tracker.follow([wanted])

@@ -15,7 +15,7 @@ from rollsure.diagnosis.traffic import Phase, ProbeReport, Sample, Span
 from rollsure.operations import concurrency, events
 from rollsure.operations.context import Context
 from rollsure.operations.gate.tracker import Tracker
-from rollsure.operations.options import Probe
+from rollsure.operations.options import ProbeSettings
 from rollsure.operations.results import FailedError
 from rollsure.operations.traffic import sending
 from rollsure.readiness import revisions, rollouts
@@ -85,7 +85,7 @@ class Prober:
         self,
         context: Context,
         tracker: Tracker,
-        probe: Probe,
+        probe: ProbeSettings,
         subjects: Iterable[Object],
         *,
         is_read_only: bool = False,

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from rollsure.core.version import __version__
-from rollsure.operations.options import Probe
+from rollsure.operations.options import ProbeSettings
 
 Send = Callable[[], Awaitable[str | None]]
 """Returns "" for an answer, the fault for a failure, and None if this machine was at fault."""
@@ -20,7 +20,7 @@ _FAULTS = {
 
 
 @asynccontextmanager
-async def sender(probe: Probe) -> AsyncIterator[Send]:
+async def sender(probe: ProbeSettings) -> AsyncIterator[Send]:
     import aiohttp
 
     connector = aiohttp.TCPConnector(limit=0, force_close=True, ssl=probe.verifies_tls)

@@ -11,15 +11,15 @@ from rollsure.core.causes import Cause
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.core.redaction import Redactor
-from rollsure.diagnosis import is_fault, owners, triage
-from rollsure.diagnosis.is_fault import Moment
+from rollsure.diagnosis import is_fault, object_health, owners
+from rollsure.diagnosis.is_fault import ObservationTime
+from rollsure.diagnosis.object_health import Health, HealthResult, Observation
 from rollsure.diagnosis.services import Backends
 from rollsure.diagnosis.symptom import Symptom
-from rollsure.diagnosis.triage import Health, Scene, Triage
 from rollsure.operations import select
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.select import Selection
-from rollsure.operations.why import bundle, collect, result
+from rollsure.operations.why import bundle, live, result
 from rollsure.operations.why.result import Entry, Survey
 from rollsure.readiness import revisions
 from rollsure.readiness.status import State
@@ -55,12 +55,12 @@ def why_from(
     """If nothing is chosen, every object of the dump gets an entry."""
     chosen, rules = chosen or Selection(), (policy or RolloutPolicy()).kinds
     known = list(Snapshot(_linked(list(dump))))
-    moment = Moment(max(is_fault.newest(known), bundle.captured_at(known)), is_exact=False)
+    moment = ObservationTime(max(is_fault.newest(known), bundle.captured_at(known)), is_exact=False)
     readable = [obj for obj in known if _is_readable(obj)]
     snapshot, redactor = _snapshot(readable), Redactor()
     redactor.learn(readable)
-    heads = owners.heads(snapshot)
-    scene = Scene(snapshot, moment, rules, Backends(heads))
+    heads = owners.top_level(snapshot)
+    scene = Observation(snapshot, moment, rules, Backends(heads))
 
     asked = [obj for obj in known if not namespace or objects.namespace(obj) in (namespace, "")]
     if known and not asked:
@@ -84,14 +84,14 @@ def why_from(
     return result.conclude(entries, at=moment.now, warnings=warnings, root=bundle.root(known))
 
 
-def _entry(obj: Object, scene: Scene, redactor: Redactor) -> Entry:
-    found = triage.triage(obj, scene)
+def _entry(obj: Object, scene: Observation, redactor: Redactor) -> Entry:
+    found = object_health.health_of(obj, scene)
     cause = explain(obj, found.symptom, scene.snapshot, redactor) if found.symptom else None
     # The gate's cause is better: it could read the log, and it watched for a while.
     if recorded := bundle.recorded_cause(obj):
         health = found.health if found.is_fault else Health.STALLED
         cause = recorded
-        found = Triage(health, State.FAILED, found.message, found.symptom, is_fault=True)
+        found = HealthResult(health, State.FAILED, found.message, found.symptom, is_fault=True)
     return result.entry(obj, found, cause, scene, redactor)
 
 
@@ -137,7 +137,7 @@ def _snapshot(known: Sequence[Object]) -> Snapshot:
             snapshot.replace(Query("v1", "Pod", namespace), Listed((), ""))
     for obj in known:
         snapshot.put(obj)
-    for stand_in in list(owners.stand_ins(snapshot)):
+    for stand_in in list(owners.inferred_replica_sets(snapshot)):
         snapshot.put(stand_in)
     return snapshot
 
@@ -147,7 +147,7 @@ def _is_readable(obj: Object) -> bool:
     try:
         Backends([obj])
         Redactor().learn([obj])
-        list(owners.stand_ins(Snapshot([obj])))
+        list(owners.inferred_replica_sets(Snapshot([obj])))
         references.of(workloads.pod_spec(obj))
         objects.created(obj)
         dict(objects.labels(obj)), dict(objects.annotations(obj))
@@ -198,7 +198,7 @@ def _choose(known: list[Object], chosen: Selection, snapshot: Snapshot) -> list[
     selector = selectors.parse(chosen.selector)
     if not chosen.arguments:
         refs = set(map(Ref.of, known))
-        return [obj for obj in collect.matching(selector, snapshot) if Ref.of(obj) in refs]
+        return [obj for obj in live.matching(selector, snapshot) if Ref.of(obj) in refs]
     named = []
     for kind, name in select.parse(chosen.arguments):
         found = [o for o in known if name in ("", objects.name(o)) and _is_called(o, kind)]
@@ -208,7 +208,7 @@ def _choose(known: list[Object], chosen: Selection, snapshot: Snapshot) -> list[
                 f"the dump holds no {wanted}", fix="Leave it out to see what it holds."
             )
         named += [obj for obj in found if selectors.matches(selector, objects.labels(obj))]
-    return collect.with_related(named, snapshot)
+    return live.with_related(named, snapshot)
 
 
 def _is_called(obj: Object, text: str) -> bool:

@@ -7,15 +7,15 @@ from rollsure.core import kinds, objects, pods
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.diagnosis import owners
+from rollsure.diagnosis.object_health import Health, HealthResult, Observation
 from rollsure.diagnosis.symptom import Symptom
-from rollsure.diagnosis.triage import Health, Scene, Triage
 from rollsure.readiness import revisions
 
 # A revision that has served for more seconds than this is probably not the cause.
 _RECENT = 3600
 
 
-def commands(obj: Object, found: Triage, scene: Scene) -> tuple[str, ...]:
+def commands(obj: Object, found: HealthResult, scene: Observation) -> tuple[str, ...]:
     kind, symptom = objects.group_kind(obj), found.symptom
     if kind == kinds.DEPLOYMENT and found.health is Health.PAUSED:
         return (_on(obj, "rollsure", "resume"),)
@@ -23,7 +23,7 @@ def commands(obj: Object, found: Triage, scene: Scene) -> tuple[str, ...]:
         return (_on(obj, "rollsure", "status" if kind in kinds.ROLLING else "wait"),)
     if symptom is None:
         return ()
-    if pod := stuck_pods.pod_in_the_way(obj, scene.snapshot, lambda pod: pod is symptom.pod):
+    if pod := stuck_pods.blocking_pod(obj, scene.snapshot, lambda pod: pod is symptom.pod):
         return (_on(pod, "kubectl", "delete"),)
     rollback = _rollback_command(obj, found, scene) if kind in kinds.ROLLING else ""
     return tuple(filter(None, (rollback, _inspect_command(obj, symptom))))
@@ -37,7 +37,7 @@ def for_cluster(command: str, kubeconfig: str | None, context: str | None) -> st
     return command.replace(" && ", f"{flags} && ") + flags
 
 
-def _rollback_command(obj: Object, found: Triage, scene: Scene) -> str:
+def _rollback_command(obj: Object, found: HealthResult, scene: Observation) -> str:
     snapshot, newest = scene.snapshot, revisions.newest(obj, scene.snapshot)
     target = revisions.previous(obj, snapshot)
     if target is None:

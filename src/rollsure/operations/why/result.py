@@ -9,8 +9,8 @@ from rollsure.core.errors import Exit
 from rollsure.core.objects import Object, Ref
 from rollsure.core.redaction import Redactor
 from rollsure.diagnosis import owners
+from rollsure.diagnosis.object_health import Health, HealthResult, Observation
 from rollsure.diagnosis.owners import Branch
-from rollsure.diagnosis.triage import Health, Scene, Triage
 from rollsure.operations.report import Report
 from rollsure.operations.results import ObjectReport, Verdict
 from rollsure.operations.why import next_commands
@@ -67,7 +67,7 @@ class Survey:
 
 
 def entry(
-    obj: Object, found: Triage, cause: Cause | None, scene: Scene, redactor: Redactor
+    obj: Object, found: HealthResult, cause: Cause | None, scene: Observation, redactor: Redactor
 ) -> Entry:
     ref, is_notable = Ref.of(obj), found.health is not Health.HEALTHY
     counts = rollouts.counts(obj) if ref.group_kind in kinds.SERVING else None

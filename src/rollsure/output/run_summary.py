@@ -11,8 +11,7 @@ from rollsure.core.errors import Exit
 from rollsure.core.objects import Ref
 from rollsure.operations.report import Report
 from rollsure.operations.results import ObjectReport
-from rollsure.output.names import Names
-from rollsure.output.text import plain
+from rollsure.output.text import Names, plain
 from rollsure.readiness.status import State
 
 _MOST = 8

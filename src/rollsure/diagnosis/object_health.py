@@ -13,8 +13,8 @@ from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import durations, kinds, objects, pods, words, workloads
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref, dig
-from rollsure.diagnosis import diagnose, services, verdicts
-from rollsure.diagnosis.is_fault import Moment, has_been_ready, is_fault, may_recur, newest
+from rollsure.diagnosis import deadlines, diagnose, services
+from rollsure.diagnosis.is_fault import ObservationTime, has_been_ready, is_fault, may_recur, newest
 from rollsure.diagnosis.services import Backends
 from rollsure.diagnosis.symptom import Certainty, Symptom
 from rollsure.readiness import built_in, directives, revisions, rollouts
@@ -39,17 +39,17 @@ class Health(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Scene:
+class Observation:
     """The cluster as it was observed, and the rules to judge it by."""
 
     snapshot: Snapshot
-    moment: Moment
+    moment: ObservationTime
     rules: Sequence[KindRule] = ()
     backends: Backends = field(default_factory=Backends)
 
 
 @dataclass(frozen=True, slots=True)
-class Triage:
+class HealthResult:
     """An object's health, and the symptom that explains it."""
 
     health: Health
@@ -69,7 +69,7 @@ _WITHOUT_A_FAULT = {
 }
 
 
-def triage(obj: Object, scene: Scene, *, has_status: bool = True) -> Triage:
+def health_of(obj: Object, scene: Observation, *, has_status: bool = True) -> HealthResult:
     snapshot, moment = scene.snapshot, scene.moment
     said = directives.read_leniently(obj)
     status = assess(obj, snapshot, directives=said, rules=scene.rules, has_status=has_status)
@@ -90,7 +90,7 @@ def triage(obj: Object, scene: Scene, *, has_status: bool = True) -> Triage:
     return _without_fault(obj, status, found, scene)
 
 
-def needs(obj: Object, found: Triage, scene: Scene) -> set[Ref | Query]:
+def needs(obj: Object, found: HealthResult, scene: Observation) -> set[Ref | Query]:
     """The objects and events to read before the object's health is final."""
     if found.health is Health.HEALTHY:
         return set()
@@ -119,45 +119,49 @@ def _needs_no_diagnosis(obj: Object, status: Status, snapshot: Snapshot) -> bool
     return is_untouched and is_waiting and not objects.is_terminating(obj)
 
 
-def _with_fault(obj: Object, status: Status, fault: Symptom, snapshot: Snapshot) -> Triage:
+def _with_fault(obj: Object, status: Status, fault: Symptom, snapshot: Snapshot) -> HealthResult:
     kind = objects.group_kind(obj)
     if fault.code is Code.PAUSED:
-        return Triage(Health.PAUSED, State.SUSPENDED, status.message, fault, is_fault=True)
+        return HealthResult(Health.PAUSED, State.SUSPENDED, status.message, fault, is_fault=True)
     if status.state is State.FAILED:
         health = Health.FAILED
     elif fault.code is Code.NO_ENDPOINTS or _had_rolled_out(obj, status, snapshot):
         health = Health.DEGRADED
     else:
         health = Health.STALLED
-    if kind == kinds.STATEFUL_SET and fault.hope and fault.pod and health is Health.STALLED:
+    if kind == kinds.STATEFUL_SET and fault.grace and fault.pod and health is Health.STALLED:
         fault = replace(
             fault, fix="Delete that pod: a StatefulSet replaces none while one is down."
         )
     # A controller may still repair a custom resource, so only its own rule can call it failed.
     state = status.state if kinds.is_custom(kind) else State.FAILED
-    return Triage(health, state, status.message, replace(fault, is_recovered=False), is_fault=True)
+    return HealthResult(
+        health, state, status.message, replace(fault, is_recovered=False), is_fault=True
+    )
 
 
-def _without_fault(obj: Object, status: Status, found: list[Symptom], scene: Scene) -> Triage:
+def _without_fault(
+    obj: Object, status: Status, found: list[Symptom], scene: Observation
+) -> HealthResult:
     health, now = _WITHOUT_A_FAULT[status.state], scene.moment.now
     if status.state is State.READY:
         if doubt := next((item for item in found if may_recur(item, scene.moment)), None):
             message = f"{status.message}, but it has only just restarted"
-            return Triage(Health.ROLLING_OUT, State.PROGRESSING, message, doubt)
+            return HealthResult(Health.ROLLING_OUT, State.PROGRESSING, message, doubt)
         is_paused = objects.group_kind(obj) == kinds.DEPLOYMENT and dig(obj, "spec", "paused")
         notes = filter(None, (status.message, status.note, *_notes(obj, found, scene)))
-        return Triage(Health.PAUSED if is_paused else health, status.state, "; ".join(notes))
+        return HealthResult(Health.PAUSED if is_paused else health, status.state, "; ".join(notes))
     current = next((item for item in found if not item.is_recovered), None)
     if current is None or status.state is not State.PROGRESSING:
-        return Triage(health, status.state, status.message)
+        return HealthResult(health, status.state, status.message)
     if current.usual_until <= now:
-        return Triage(health, status.state, status.message, current)
+        return HealthResult(health, status.state, status.message, current)
     is_news = current.pod is not None and current.summary not in status.message
     message = f"{status.message}; {current.summary} yet" if is_news else status.message
-    return Triage(health, status.state, message)
+    return HealthResult(health, status.state, message)
 
 
-def _notes(obj: Object, found: list[Symptom], scene: Scene) -> list[str]:
+def _notes(obj: Object, found: list[Symptom], scene: Observation) -> list[str]:
     if behind := scene.backends.behind(obj):
         return [f"in front of {words.listing(map(Ref.of, behind), most=3)}"]
     crashed = next((item for item in found if item.failures and item.log_of), None)
@@ -208,17 +212,19 @@ def _unreachable_node(obj: Object, snapshot: Snapshot) -> Symptom | None:
     )
 
 
-def _overdue(obj: Object, status: Status, found: list[Symptom], scene: Scene) -> Symptom | None:
+def _overdue(
+    obj: Object, status: Status, found: list[Symptom], scene: Observation
+) -> Symptom | None:
     """The symptom to blame once a timeout has passed. Any symptom will do then."""
     kind, snapshot = objects.group_kind(obj), scene.snapshot
     if status.state is not State.PROGRESSING or kind not in (*kinds.SERVING, kinds.POD):
         return None
     seen = next((item for item in found if not item.is_recovered), None)
     own = revisions.pods(obj, snapshot)
-    if verdicts.found_past_progress_deadline(obj, snapshot):
+    if deadlines.found_past_progress_deadline(obj, snapshot):
         quoted = built_in.quote(objects.condition(obj, "Progressing"))
         return seen or _unexplained(f"it passed its progress deadline: {status.message}", quoted)
-    if kind == kinds.POD and scene.moment.now - objects.created(obj) < verdicts.WITHOUT_PROGRESS:
+    if kind == kinds.POD and scene.moment.now - objects.created(obj) < deadlines.WITHOUT_PROGRESS:
         return None
     available = objects.condition(obj, "Available")
     is_blind = not snapshot.has_listed(Query("v1", "Pod", objects.namespace(obj))) and not own
@@ -232,7 +238,7 @@ def _overdue(obj: Object, status: Status, found: list[Symptom], scene: Scene) ->
     )
     moved = newest([obj, *revisions.of(obj, snapshot), *own])
     idle = scene.moment.now - moved - dig(obj, "spec", "minReadySeconds", default=0)
-    if is_blind or is_working or not moved or idle < verdicts.WITHOUT_PROGRESS:
+    if is_blind or is_working or not moved or idle < deadlines.WITHOUT_PROGRESS:
         return None
     return seen or _unexplained(f"no progress for {durations.to_text(idle)}: {status.message}")
 

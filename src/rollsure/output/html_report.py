@@ -5,23 +5,70 @@ from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from importlib import resources
 from itertools import pairwise
+from typing import NamedTuple
 
 from rollsure.core import durations, words
 from rollsure.core.causes import Cause
 from rollsure.core.objects import Ref
 from rollsure.core.version import __version__
 from rollsure.diagnosis.traffic import Second
+from rollsure.operations import events
 from rollsure.operations.report import Report
-from rollsure.output import closing
-from rollsure.output.names import Names
-from rollsure.output.page.timeline import Mark, PodCounts, Timeline
-from rollsure.output.text import visible
+from rollsure.output import run_summary
+from rollsure.output.log import Log
+from rollsure.output.text import Names, visible
+from rollsure.readiness.rollouts import Counts
 
 _CHARTS, _CAUSES = 20, 10
 # The size of a chart, and the edges of its plot, in SVG units.
 _WIDTH, _HEIGHT = 900, 170
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 880, 34, 146
 _TIME_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
+
+
+class PodCounts(NamedTuple):
+    at: float
+    counts: Counts
+    """`updated` always counts the pods of the version being deployed, even in a rollback."""
+
+
+class Mark(NamedTuple):
+    at: float
+    label: str
+    ref: Ref | None = None
+    """This is None for a mark that is about the whole run."""
+
+
+class Timeline:
+    """The pod counts, marks and log lines of a run, collected from its events."""
+
+    def __init__(self, names: Names | None = None) -> None:
+        self.steps: dict[Ref, list[PodCounts]] = {}
+        self.marks: list[Mark] = []
+        self.lines: list[str] = []
+        self._log = Log(names)
+        self._causes: set[tuple[Ref, str]] = set()
+        self._is_undoing = False
+
+    def __call__(self, event: events.Event) -> None:
+        self.lines += self._log(event)
+        match event:
+            case events.Phase(name=name) if name != "apply":
+                self._is_undoing = name == "rollback" and bool(self.steps)
+                self.marks.append(Mark(event.at, name))
+            # Until its controller has seen a change, a status counts the pods the old way.
+            case events.Progress(counts=Counts() as counts) if not event.message.startswith(
+                "waiting for its controller"
+            ):
+                if self._is_undoing:
+                    counts = counts._replace(updated=counts.old, old=counts.updated)
+                steps = self.steps.setdefault(event.ref, [])
+                if not steps or steps[-1].counts != counts:
+                    steps.append(PodCounts(event.at, counts))
+            case events.Diagnosed(ref=ref, cause=cause) if cause:
+                if (ref, cause.code) not in self._causes:
+                    self._causes.add((ref, cause.code))
+                    self.marks.append(Mark(event.at, cause.code, ref))
 
 
 class Markup(str):
@@ -38,11 +85,11 @@ _HEAD = Markup(
 
 
 def render(report: Report, command: str, timeline: Timeline) -> str:
-    title, verdict = closing.title(report, command), closing.verdict(report)
+    title, verdict = run_summary.title(report, command), run_summary.verdict(report)
     name = Names.among([*(item.ref for item in report.objects), *timeline.steps])
     style = resources.files(__package__).joinpath("style.css").read_text(encoding="utf-8")
     facts = [f"deploy {report.number}"] if report.number else []
-    facts += [closing.took(report), words.count(len(report.objects), "object")]
+    facts += [run_summary.took(report), words.count(len(report.objects), "object")]
     body = tag(
         "main",
         tag(
@@ -58,7 +105,7 @@ def render(report: Report, command: str, timeline: Timeline) -> str:
         *_section("Objects", _objects(report, name)),
         *_section("Checks", _findings(report, name)),
         *_section(
-            "Log", [tag("pre", "\n".join([*timeline.lines, *closing.render(report, command)]))]
+            "Log", [tag("pre", "\n".join([*timeline.lines, *run_summary.render(report, command)]))]
         ),
         tag("footer", f"rollsure {__version__}"),
     )
@@ -84,13 +131,13 @@ def _causes(report: Report, name: Names) -> Iterator[Markup]:
     yield from _cause(report.cause)
     if report.rollback_cause and report.rollback_cause != report.cause:
         yield from _cause(report.rollback_cause, "Not rolled back: ")
-    for item, cause in closing.other_causes(report)[:_CAUSES]:
+    for item, cause in run_summary.other_causes(report)[:_CAUSES]:
         yield tag("details", tag("summary", f"Also {name(item.ref)}: {cause.code}"), *_cause(cause))
 
 
 def _cause(cause: Cause, lead: str = "") -> Iterator[Markup]:
     yield tag("h3", lead, cause.code)
-    yield tag("p", closing.headline(cause))
+    yield tag("p", run_summary.headline(cause))
     rows = {
         "Evidence": cause.evidence and tag("pre", "\n".join(cause.evidence)),
         "Changed": cause.changed and tag("pre", "\n".join(cause.changed)),
@@ -159,7 +206,7 @@ def _objects(report: Report, name: Names) -> list[Markup]:
             tag("b", item.state, class_=item.state),
             item.cause.code if item.cause else item.message,
         )
-        for item in closing.by_urgency(report)
+        for item in run_summary.by_urgency(report)
     )
     return _table(("Object", "Change", "State at the verdict", "Detail"), rows)
 

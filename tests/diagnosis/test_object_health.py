@@ -4,13 +4,13 @@ import pytest
 
 from rollsure.core.objects import condition, format_time, parse_time
 from rollsure.diagnosis import is_fault, owners
-from rollsure.diagnosis.triage import triage
+from rollsure.diagnosis.object_health import health_of
 from tests.recorded.reading import find, items, scene
 
 
 def look(name, objects=None, *, kind="Deployment", later=0):
     seen = scene(name, objects, later=later)
-    return triage(find(seen.snapshot, kind), seen)
+    return health_of(find(seen.snapshot, kind), seen)
 
 
 def verdict(found):
@@ -137,9 +137,9 @@ def test_only_a_cron_jobs_latest_result_counts():
     for hour, job in enumerate((failed, complete), 1):
         job["metadata"]["ownerReferences"] = [{"kind": "CronJob", "uid": "c", "controller": True}]
         job["metadata"]["creationTimestamp"] = format_time(hour * 3600)
-    assert owners.heads([failed, complete]) == [complete]
+    assert owners.top_level([failed, complete]) == [complete]
     failed["metadata"]["creationTimestamp"] = format_time(3 * 3600)
-    assert owners.heads([failed, complete]) == [failed]
+    assert owners.top_level([failed, complete]) == [failed]
 
 
 def test_times_that_lie_ahead_are_not_taken_for_now():
