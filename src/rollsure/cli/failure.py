@@ -10,7 +10,7 @@ import click
 
 from rollsure import Report
 from rollsure.api.client import interrupted_report
-from rollsure.cli import printing, reporting, signals
+from rollsure.cli import github, printing, signals
 from rollsure.core.errors import InputError, RollsureError
 from rollsure.output import run_summary
 from rollsure.output.text import plain
@@ -41,7 +41,7 @@ def handle(error: BaseException, arguments: list[str], command: str) -> int:
         printing.write(sys.stderr, map(plain, lines))
     if _wants_json(arguments):
         printing.write_json(report.to_json())
-    reporting.annotate(report, command)
+    github.annotate(report, command)
     return report.exit_code
 
 

@@ -15,10 +15,9 @@ from rollsure.core.objects import Object, dig
 from rollsure.core.pods import ContainerStatus
 from rollsure.diagnosis.deadlines import WITHOUT_PROGRESS
 from rollsure.diagnosis.symptom import Certainty, Symptom
-from rollsure.readiness import revisions
-from rollsure.readiness.custom import vocabulary
-from rollsure.readiness.custom.vocabulary import Tone
+from rollsure.readiness import revisions, vocabulary
 from rollsure.readiness.status import State, Status
+from rollsure.readiness.vocabulary import Tone
 
 # These fields hold past times. A deletion or a certificate's expiry can lie in the future.
 _PAST = frozenset(

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects
 from rollsure.core.objects import Object, dig
-from rollsure.readiness import built_in, rollouts
-from rollsure.readiness.custom import generations, generic, operators
+from rollsure.readiness import built_in, generations, rollouts
+from rollsure.readiness.custom import generic, operators
 from rollsure.readiness.custom.conditions import attachment_generations
 from rollsure.readiness.custom.rules import KindRule
-from rollsure.readiness.custom.vocabulary import one_line
 from rollsure.readiness.directives import NONE, Directives
 from rollsure.readiness.expressions import Expression
 from rollsure.readiness.status import State, Status
+from rollsure.readiness.vocabulary import one_line
 
 
 def is_awaited(obj: Object, directives: Directives = NONE) -> bool:

@@ -10,8 +10,8 @@ from typing import Any
 from rollsure.core import jsonpath, words
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, conditions, dig
-from rollsure.readiness.custom import generations
-from rollsure.readiness.custom.vocabulary import one_line, quote_condition, scalar
+from rollsure.readiness import generations
+from rollsure.readiness.vocabulary import one_line, quote_condition, scalar
 
 _FORMS = "Write condition=Type[=Status], jsonpath={.path}[=value], or a JSON array of them."
 _SHOWN = 5

@@ -49,7 +49,7 @@ def check_command(
       rollsure check -f k8s/ --live -n shop
       rollsure check -k overlays/prod -o sarif > rollsure.sarif
     """
-    from rollsure.cli import reporting
+    from rollsure.cli import github
     from rollsure.output import findings, sarif
 
     manifests = replace(files, paths=(*files.paths, *paths)).read(may_vary=True)
@@ -68,7 +68,7 @@ def check_command(
         printing.write_json(result.to_json())
     else:
         printing.write(sys.stdout, findings.render(result.findings))
-    reporting.annotate_findings(result.findings)
+    github.annotate_findings(result.findings)
     return result.exit_code
 
 
@@ -258,7 +258,7 @@ def rehearse_command(
     """
     from rollsure.api.rehearse import load_version, rehearse
     from rollsure.cli import reporting
-    from rollsure.output import run_summary
+    from rollsure.output import plan, run_summary
 
     if paths.count("-") > 1:
         raise click.UsageError("Standard input can be read only once.")

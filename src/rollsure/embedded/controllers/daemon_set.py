@@ -5,6 +5,7 @@ from collections import defaultdict
 from rollsure.core import kinds, workloads
 from rollsure.core.field_schema import REQUIRED
 from rollsure.core.objects import Object, annotations, dig, labels
+from rollsure.embedded import placement
 from rollsure.embedded.api.defaults import TEMPLATE_GENERATION
 from rollsure.embedded.api.server import ApiServer
 from rollsure.embedded.api.store import key_of, with_metadata
@@ -16,7 +17,6 @@ from rollsure.embedded.controllers.pods import (
     truncate_history,
     without_zeros,
 )
-from rollsure.embedded.node import placement
 
 _GENERATION_LABEL = "pod-template-generation"
 _TOLERATIONS = [

@@ -4,11 +4,11 @@ from collections import Counter
 
 from rollsure.core import kinds, selectors
 from rollsure.core.objects import Object, dig, labels
+from rollsure.embedded import placement
 from rollsure.embedded.api import resources
 from rollsure.embedded.api.defaults import CLAIM_PROTECTION
 from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, key_of
-from rollsure.embedded.node import placement
 
 PROVISIONER = "embedded.rollsure.test"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"

@@ -7,12 +7,12 @@ from functools import cache
 from rollsure.core import kinds, producers, workloads
 from rollsure.core.objects import Object, Ref, dig, group_kind, parse_time
 from rollsure.core.references import Reference
-from rollsure.embedded import assumptions
+from rollsure.embedded import assumptions, placement
 from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, Store, controller_of, key_of
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.controllers.pods import ready_since
-from rollsure.embedded.node import messages, placement, pod_status
+from rollsure.embedded.node import messages, pod_status
 from rollsure.embedded.node.container import (
     EXIT_SECONDS,
     UNTIL_CHANGE,

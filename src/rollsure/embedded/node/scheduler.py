@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 from rollsure.core import kinds
 from rollsure.core.objects import Object, condition, dig
+from rollsure.embedded import placement
 from rollsure.embedded.api import resources
 from rollsure.embedded.api.resources import Amounts
 from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, controller_of, key_of
 from rollsure.embedded.controllers.volumes import Volumes, is_bound
-from rollsure.embedded.node import placement
-from rollsure.embedded.node.placement import Filter, Topology
+from rollsure.embedded.placement import Filter, Topology
 
 _SOURCE = "default-scheduler"
 _SINGLE_POD = (

@@ -19,7 +19,7 @@ from rollsure.diagnosis.symptom import Symptom
 from rollsure.operations import select
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.select import Selection
-from rollsure.operations.why import bundle, live, result
+from rollsure.operations.why import bundle, collect, result
 from rollsure.operations.why.result import Entry, Survey
 from rollsure.readiness import revisions
 from rollsure.readiness.status import State
@@ -198,7 +198,7 @@ def _choose(known: list[Object], chosen: Selection, snapshot: Snapshot) -> list[
     selector = selectors.parse(chosen.selector)
     if not chosen.arguments:
         refs = set(map(Ref.of, known))
-        return [obj for obj in live.matching(selector, snapshot) if Ref.of(obj) in refs]
+        return [obj for obj in collect.matching(selector, snapshot) if Ref.of(obj) in refs]
     named = []
     for kind, name in select.parse(chosen.arguments):
         found = [o for o in known if name in ("", objects.name(o)) and _is_called(o, kind)]
@@ -208,7 +208,7 @@ def _choose(known: list[Object], chosen: Selection, snapshot: Snapshot) -> list[
                 f"the dump holds no {wanted}", fix="Leave it out to see what it holds."
             )
         named += [obj for obj in found if selectors.matches(selector, objects.labels(obj))]
-    return live.with_related(named, snapshot)
+    return collect.with_related(named, snapshot)
 
 
 def _is_called(obj: Object, text: str) -> bool:

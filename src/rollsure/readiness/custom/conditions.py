@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from rollsure.core.objects import Object, dig, namespace
-from rollsure.readiness.custom import generations
-from rollsure.readiness.custom.vocabulary import (
+from rollsure.readiness import generations
+from rollsure.readiness.vocabulary import (
     Says,
     Signal,
     Tone,

@@ -10,8 +10,9 @@ from typing import Any
 
 from rollsure.core.objects import Object, dig
 from rollsure.readiness.custom import conditions
-from rollsure.readiness.custom.generations import whole_number
-from rollsure.readiness.custom.vocabulary import (
+from rollsure.readiness.generations import whole_number
+from rollsure.readiness.status import State, Status
+from rollsure.readiness.vocabulary import (
     Says,
     Signal,
     Tone,
@@ -22,7 +23,6 @@ from rollsure.readiness.custom.vocabulary import (
     word_set,
     words,
 )
-from rollsure.readiness.status import State, Status
 
 _STATES = {
     Says.TERMINAL: State.FAILED,

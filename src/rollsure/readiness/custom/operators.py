@@ -10,8 +10,8 @@ from functools import cache
 
 from rollsure.core.objects import GroupKind, Object, dig
 from rollsure.readiness.custom.rules import KindRule
-from rollsure.readiness.custom.vocabulary import quote, scalar
 from rollsure.readiness.expressions import Expression, find_condition, parse, quote_dated
+from rollsure.readiness.vocabulary import quote, scalar
 
 
 @dataclass(frozen=True, slots=True)
