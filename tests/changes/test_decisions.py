@@ -19,7 +19,7 @@ from rollsure.changes import (
 )
 from rollsure.changes.object_plan import Action
 from rollsure.changes.record import Summary
-from rollsure.changes.restore import reverting_patch
+from rollsure.changes.rollback import reverting_patch
 from rollsure.cluster.protocol import ApiError
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import merge_patch
@@ -160,10 +160,10 @@ def test_a_refusal_that_names_what_is_yet_to_come_does_not_count(status, said, i
 
 
 def test_new_configuration_concerns_only_those_that_could_start_without_it():
-    edited = restarts.edits([(None, config_map(A="1"))])
+    edited = restarts.changed_keys([(None, config_map(A="1"))])
     for optional in (True, False):
         app = workload(envFrom=[{"configMapRef": {"name": "settings", "optional": optional}}])
-        assert bool(restarts.reader(app, edited)) == optional
+        assert bool(restarts.reader_of(app, edited)) == optional
 
 
 def test_pods_that_serve_are_evicted_singly_and_only_while_the_workload_is_whole():
@@ -240,5 +240,5 @@ def test_which_pod_is_in_a_stateful_sets_way(states, has_fault, expected):
         member["status"] = {"conditions": [{"type": "Ready", "status": str("!" not in state)}]}
         if state != "-":
             snapshot.put(member)
-    found = stuck_pods.pod_in_the_way(database, snapshot, lambda pod: has_fault)
+    found = stuck_pods.blocking_pod(database, snapshot, lambda pod: has_fault)
     assert (found and found["metadata"]["name"]) == expected

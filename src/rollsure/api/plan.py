@@ -1,10 +1,10 @@
-"""The diff and the forecast of a deploy, from a live cluster or from the old manifests."""
+"""Makes the diff and the forecast of a deploy, from a live cluster or from the old manifests."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from rollsure.api.assumptions import Pretence, images, make_way
+from rollsure.api.assumptions import Assumptions, add_prerequisites, images
 from rollsure.api.client import Connection
 from rollsure.changes import hooks, order, ownership
 from rollsure.changes.object_plan import ObjectPlan, at_least, autoscaled
@@ -13,7 +13,7 @@ from rollsure.core import kinds, objects, references, words, workloads
 from rollsure.core.garbage_collection import collector_paused
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Ref
-from rollsure.embedded import clock, estimate
+from rollsure.embedded import clock, loading
 from rollsure.embedded.api import resources
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.cluster import EmbeddedCluster
@@ -22,24 +22,24 @@ from rollsure.operations.context import Context
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.plan import live_state, simulate
 from rollsure.operations.plan.forecast import NEVER_READY, forecast
-from rollsure.operations.plan.live_state import World
+from rollsure.operations.plan.live_state import ClusterState
 from rollsure.operations.plan.proposal import Proposal, propose
 from rollsure.operations.plan.result import Plan
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.release.identify import identify
 
-# With no cluster to ask, whatever the manifests name and do not hold may well exist.
+# With no cluster to ask, objects of these kinds are assumed to exist if a manifest names them.
 _OUTSIDE = (*kinds.CONFIG, kinds.CLAIM, kinds.SERVICE_ACCOUNT)
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
-    """All that a forecast starts from."""
+class ForecastInput:
+    """Everything that a forecast needs, so that it does not have to read the cluster again."""
 
     context: Context
     warnings: list[str]
     proposal: Proposal
-    world: World
+    state: ClusterState
     is_live: bool
 
 
@@ -53,64 +53,67 @@ def plan(
     options: DeployOptions | None = None,
     policy: RolloutPolicy | None = None,
 ) -> Plan:
-    """With no cluster, in event loops of its own. A live plan is `survey`, then `conclude`."""
+    """Plans with no cluster, in its own event loops. For a live plan, see `survey`."""
     connection, options = connection or Connection(), options or DeployOptions()
-    pretence = Pretence(assume, nodes)
+    given = Assumptions(assume, nodes)
     cluster = EmbeddedCluster(
-        namespace=connection.namespace or "default", nodes=pretence.nodes, is_terse=True
+        namespace=connection.namespace or "default", nodes=given.nodes, is_terse=True
     )
     with collector_paused():
-        return conclude(clock.run(_imagine(cluster, old, manifests, options, policy)), pretence)
+        return simulate_plan(
+            clock.run(_read_offline(cluster, old, manifests, options, policy)), given
+        )
 
 
-async def survey(
+async def read_live(
     cluster: Cluster,
     manifests: Sequence[Manifest],
     *,
     options: DeployOptions,
     policy: RolloutPolicy | None = None,
-) -> Survey:
+) -> ForecastInput:
+    """Reads a live cluster and plans the deploy. `conclude` turns the result into a forecast."""
     context, warnings = _begin(cluster, policy)
     await context.start_clock()
-    proposal = await propose(context, manifests, options, estimate.applied)
-    return Survey(
-        context, warnings, proposal, await live_state.read(context, proposal), is_live=True
-    )
+    proposal = await propose(context, manifests, options, loading.dry_run_apply)
+    state = await live_state.read(context, proposal)
+    return ForecastInput(context, warnings, proposal, state, is_live=True)
 
 
-def conclude(found: Survey, pretence: Pretence) -> Plan:
+def simulate_plan(found: ForecastInput, given: Assumptions) -> Plan:
+    """Simulates the deploy and returns the plan. It runs event loops of its own."""
     context, proposal = found.context, found.proposal
-    measured = _start_times(found, pretence)
-    assumptions = [*pretence.assumptions, Assumption(NEVER_READY, "never-ready")]
+    measured = _start_times(found, given)
+    assumptions = [*given.assumptions, Assumption(NEVER_READY, "never-ready")]
 
-    def play(plans: Sequence[ObjectPlan]) -> simulate.Outcome:
-        sandbox = EmbeddedCluster(
+    def run_simulation(plans: Sequence[ObjectPlan]) -> simulate.SimulationResult:
+        cluster = EmbeddedCluster(
             namespace=context.cluster.namespace,
             assumptions=assumptions,
-            start=math.ceil(found.world.now),  # as timestamps have whole seconds
+            start=math.ceil(found.state.now),  # as timestamps have whole seconds
             is_terse=True,
-            start_time=lambda pod: live_state.of_pod(pod, measured) if measured else 0.0,
+            start_time=lambda pod: live_state.start_time_of(pod, measured) if measured else 0.0,
         )
-        sandbox.on_warning = context.warn
-        playing = simulate.play(
-            sandbox,
-            found.world,
+        cluster.on_warning = context.warn
+        simulation = simulate.run(
+            cluster,
+            found.state,
             plans,
             is_install=proposal.plan.summary.is_install,
             requests=resources.of_pod,
         )
-        return clock.run(playing)
+        return clock.run(simulation)
 
     with collector_paused():
-        result = forecast(context, proposal, play, measured)
+        result = forecast(context, proposal, run_simulation, measured)
     wanted = [item.object for item in proposal.manifests]
-    for image in pretence.unused(wanted):
+    for image in given.unused(wanted):
         context.warn(f"--assume {image} matches no image")
     return replace(
         result,
         is_live=found.is_live,
-        unread=(*proposal.unread, *found.world.unread),
-        assumed=tuple(_assumed(found, pretence, measured)),
+        unread=(*proposal.unread, *found.state.unread),
+        assumed=tuple(_assumed(found, given, measured)),
         warnings=tuple(found.warnings),
     )
 
@@ -125,17 +128,17 @@ def _begin(cluster: Cluster, policy: RolloutPolicy | None) -> tuple[Context, lis
     return Context(cluster, policy, note), warnings
 
 
-async def _imagine(
+async def _read_offline(
     cluster: EmbeddedCluster,
     old: Sequence[Manifest],
     new: Sequence[Manifest],
     options: DeployOptions,
     policy: RolloutPolicy | None,
-) -> Survey:
-    """Brings the old manifests up, healthy, and surveys that."""
+) -> ForecastInput:
+    """Starts the old manifests on an embedded cluster, and plans the new ones against that."""
     context, warnings = _begin(cluster, policy)
     cluster.assumed.update(_OUTSIDE)
-    await make_way(cluster, [item.object for item in old])
+    await add_prerequisites(cluster, [item.object for item in old])
     resolved = await resolve.resolve(context, old, required_namespace=options.required_namespace)
     due = {
         Ref.of(item.object): item
@@ -155,31 +158,34 @@ async def _imagine(
                 fix = "Give --from what was really deployed."
                 raise resolve.error_at(item, context.redactor.scrub(summary), fix) from None
         await cluster.settle()
-    await make_way(cluster, [item.object for item in new])
-    # No record vouches for the old manifests' Secret values, but nobody else has written here.
-    proposal = await propose(context, new, replace(options, force_conflicts=True), estimate.applied)
+    await add_prerequisites(cluster, [item.object for item in new])
+    # Conflicts are forced: no record holds the old Secret values, but nobody else wrote them.
+    proposal = await propose(
+        context, new, replace(options, force_conflicts=True), loading.dry_run_apply
+    )
     named = {Ref.of(item.object) for item in proposal.manifests}
     gone = due.keys() - named - set(map(Ref.of, proposal.plan.to_prune))
     dropped = dict.fromkeys(sorted(gone), "it stays") | dict(proposal.dropped)
     proposal = replace(proposal, dropped=dropped)
-    start = World(objects=cluster.objects(), now=cluster.now(), assumed=set(cluster.assumed))
-    return Survey(context, warnings, proposal, start, is_live=False)
+    start = ClusterState(objects=cluster.objects(), now=cluster.now(), assumed=set(cluster.assumed))
+    return ForecastInput(context, warnings, proposal, start, is_live=False)
 
 
-def _start_times(found: Survey, pretence: Pretence) -> dict[Ref, float]:
-    """What the caller says of an image beats what was measured."""
-    measured = live_state.measure(found.world.objects) if found.is_live else {}
+def _start_times(found: ForecastInput, given: Assumptions) -> dict[Ref, float]:
+    """Returns the measured start times, except where the caller has an assumption for an image."""
+    measured = live_state.start_times(found.state.objects) if found.is_live else {}
     for planned in found.proposal.objects:
-        if any(
-            one.matches(image) for one in pretence.assumptions for image in images([planned.body])
-        ):
+        its_images = images([planned.body])
+        if any(one.matches(image) for image in its_images for one in given.assumptions):
             measured.pop(planned.ref, None)
     return measured
 
 
-def _assumed(found: Survey, pretence: Pretence, measured: Mapping[Ref, float]) -> Iterator[str]:
+def _assumed(
+    found: ForecastInput, given: Assumptions, measured: Mapping[Ref, float]
+) -> Iterator[str]:
     wanted = [item.object for item in found.proposal.manifests]
-    told = pretence.about_images(wanted)
+    told = given.about_images(wanted)
     yield from told
     speed = "as fast as its live pods did" if measured else "at once"
     yield f"every {'other ' if told else ''}image works, and starts {speed} (see --assume)"
@@ -187,10 +193,10 @@ def _assumed(found: Survey, pretence: Pretence, measured: Mapping[Ref, float]) -
         yield "Jobs succeed, and their running time is not counted"
     if found.is_live:
         return
-    yield pretence.about_nodes()
+    yield given.about_nodes()
     if autoscaled(wanted):
         yield "autoscalers add no pods beyond their minimum"
-    held = {*map(Ref.of, wanted), *map(Ref.of, found.world.objects)}
+    held = {*map(Ref.of, wanted), *map(Ref.of, found.state.objects)}
     needed = {
         item.ref(objects.namespace(obj))
         for obj in wanted

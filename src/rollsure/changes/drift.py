@@ -1,25 +1,30 @@
-"""Hand edits that cannot stand beside the manifest, such as a probe's other handler.
+"""Finds drift: the changes that people made by hand to a release's objects.
 
-They are other fields than the manifest's, so an apply sees no conflict: it keeps both, and the
-result is invalid. For the manifest to win, they must first become ours to drop.
+For a deploy, this finds the edits that clash with the manifest, such as another handler on a probe,
+and the fields that someone removed.
+
+For a rollback, it tells whether an object was edited since the last good deploy. A restart, a
+pause, a rotated Secret value and a replica count other than zero do not count as edits.
 """
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from rollsure.changes import content, fields
+from rollsure.changes import content, fields, hooks, kept, object_plan, record
 from rollsure.changes.fields import Conflict
-from rollsure.changes.record import Summary
+from rollsure.changes.record import Body, Summary
 from rollsure.cluster.protocol import FIELD_MANAGER
-from rollsure.core import diff, kinds, objects, pods
-from rollsure.core.objects import Object
+from rollsure.core import diff, kinds, objects, pods, workloads
+from rollsure.core.objects import Object, Ref, dig
+from rollsure.core.redaction import LAST_APPLIED
+from rollsure.readiness import revisions
 
 _Keys = tuple[str, ...]
-
 _HANDLERS = frozenset({*pods.PROBE_HANDLERS, "sleep"})
 _HANDLED = ("livenessProbe", "readinessProbe", "startupProbe", "postStart", "preStop")
-# Under each of these fields, those of which only one may be set.
+# Under each of these fields, only one of the listed keys may be set.
 _ONE_OF = {
     **dict.fromkeys(_HANDLED, _HANDLERS),
     "env": frozenset({"value", "valueFrom"}),
@@ -27,38 +32,64 @@ _ONE_OF = {
     "spec": frozenset({"minAvailable", "maxUnavailable"}),
 }
 _KEY_DEFAULTS = {"protocol": "TCP"}
+_TEMPLATE = ("spec", "template")
+_NO_EDIT = (".spec.replicas", ".spec.paused", ".immutable", ".status")
+_NOTES = (LAST_APPLIED, "kubernetes.io/change-cause", "rollsure/", "helm.sh/")
+_METADATA = (".metadata.annotations.", ".metadata.labels.")
+_TEMPLATE_NOTES = ".spec.template.metadata.annotations."
+# Controllers take their settings for these kinds from annotations and labels.
+_SET_BY_METADATA = (kinds.SERVICE, kinds.INGRESS, kinds.SERVICE_ACCOUNT)
 
 
-def find(live: Object | None, wanted: Object) -> list[Conflict]:
+@dataclass(frozen=True, slots=True)
+class HandEdits:
+    """The hand edits that a rollback undoes, besides the fields that its manifests name."""
+
+    since: float
+    """When the last good deploy ended."""
+    scaled_to_zero: Mapping[Ref, int] = field(default_factory=dict)
+    """The earlier size of each workload that someone scaled to zero."""
+
+    def managers(self, live: Object) -> tuple[str, ...]:
+        """Returns the kubectl commands whose additions to the object will be removed."""
+        found = (*fields.left_by_hand(live), *additions(live, self.since))
+        return tuple(item.manager for item in found)
+
+
+def clashes(live: Object | None, wanted: Object) -> list[Conflict]:
+    """Returns the hand edits that would be invalid together with the manifest.
+
+    They set other fields than the manifest does, so an apply sees no conflict and keeps both. The
+    deploy must first take those fields over, so that the apply removes them.
+    """
     return [
         Conflict("".join(map(fields.path_step, keys)), fields.manager_of(entry))
         for entry in fields.entries(live)
-        for keys in _of_entry(entry, live, wanted)
+        for keys in _clashes_of(entry, live, wanted)
     ]
 
 
-def taken(live: Object, wanted: Object, predecessors: Collection[str]) -> list[Object]:
-    """managedFields with the predecessors' fields, and the clashing ones, made ours."""
+def after_takeover(live: Object, wanted: Object, predecessors: Collection[str]) -> list[Object]:
+    """Returns managedFields with rollsure owning the clashing fields and its predecessors' ones."""
     owners = []
     for entry in fields.entries(live):
         rest = entry.get("fieldsV1") or {}
-        for keys in _of_entry(entry, live, wanted):
+        for keys in _clashes_of(entry, live, wanted):
             ceded, rest = _split(rest, keys)
             owners.append(
                 {**entry, "manager": FIELD_MANAGER, "operation": "Apply", "fieldsV1": ceded}
             )
         if rest:
             owners.append({**entry, "fieldsV1": rest})
-    return fields.fold(
+    return fields.take_over(
         content.with_value(live, ("metadata", "managedFields"), owners), predecessors
     )
 
 
-def _of_entry(entry: Object, live: Object | None, wanted: Object) -> Iterator[_Keys]:
-    # Nothing says which of a custom resource's fields exclude each other.
-    if fields.is_by_hand(fields.manager_of(entry)) and not kinds.is_custom(
-        objects.group_kind(wanted)
-    ):
+def _clashes_of(entry: Object, live: Object | None, wanted: Object) -> Iterator[_Keys]:
+    # It is not known which fields of a custom resource exclude each other.
+    is_custom = kinds.is_custom(objects.group_kind(wanted))
+    if fields.is_by_hand(fields.manager_of(entry)) and not is_custom:
         yield from _walk(entry.get("fieldsV1") or {}, live, wanted, "")
 
 
@@ -72,7 +103,7 @@ def _walk(theirs: Object, live: Any, wanted: Any, field: str) -> Iterator[_Keys]
         elif now is not None and (
             _is_ruled_out(field, key[2:], now, wanted)
             if is_field
-            else _is_namesake(field, now, live, wanted)
+            else _has_same_port_name(field, now, live, wanted)
         ):
             yield (key,)
 
@@ -93,13 +124,13 @@ def _is_ruled_out(field: str, name: str, value: Any, wanted: Any) -> bool:
     named = {key for key in wanted if wanted[key] is not None}
     if field in ("strategy", "updateStrategy"):
         return name == "type" and value != "RollingUpdate" and "rollingUpdate" in named
-    # All that a volume has besides its name is its one source.
+    # A volume has only a name and one source.
     group = {name, *named} - {"name"} if field == "volumes" else _ONE_OF.get(field, frozenset())
     return name in group and not named.isdisjoint(group)
 
 
-def _is_namesake(field: str, port: Object, live: list[Object], wanted: Any) -> bool:
-    """Ports are keyed by number, so a renumbered one is a second port with the same name."""
+def _has_same_port_name(field: str, port: Object, live: list[Object], wanted: Any) -> bool:
+    """Ports are keyed by number, so a renumbered port is a second port with the same name."""
     if field != "ports" or not isinstance(wanted, list):
         return False
     # Whoever added a port to a Service had to name the first, and that name stays.
@@ -116,14 +147,14 @@ def _is_namesake(field: str, port: Object, live: list[Object], wanted: Any) -> b
 
 
 def _split(owned: Object, keys: _Keys) -> tuple[Object, Object]:
-    """What is owned at that path, and all the rest."""
+    """Splits a set of fields into the part at that path and the rest."""
     key, rest = keys[0], dict(owned)
     part, left = _split(rest.pop(key), keys[1:]) if keys[1:] else (rest.pop(key), {})
     return {key: part}, {**rest, key: left} if left else rest
 
 
-def added(live: Object, wanted: Object) -> set[str]:
-    """The paths, outside metadata, that the one has and the live object lacks."""
+def added_paths(live: Object, wanted: Object) -> set[str]:
+    """Returns the paths under `spec` and `data` that `wanted` has and the live object lacks."""
     return {
         found.path
         for part in ("spec", "data")
@@ -133,12 +164,110 @@ def added(live: Object, wanted: Object) -> set[str]:
 
 
 def last_applied(past: Sequence[Summary]) -> Summary | None:
-    """The deploy whose manifests the cluster should show, if that is known."""
+    """Returns the deploy whose manifests the cluster should show, if that is known."""
     latest = next((item for item in reversed(past) if not item.was_undone), None)
     return latest if latest and latest.verdict == "ready" else None
 
 
-def by_hand(recorded: Object, live: Object, expected: Object) -> list[Conflict]:
-    """What the last deploy applied, the live object lacks, and this deploy will put back."""
-    paths = added(live, recorded) & added(live, expected)
+def removed_by_hand(recorded: Object, live: Object, expected: Object) -> list[Conflict]:
+    """Returns the fields that the last deploy set, someone removed, and this deploy puts back."""
+    paths = added_paths(live, recorded) & added_paths(live, expected)
     return [Conflict(path, "") for path in sorted(paths)]
+
+
+def editable(body: Body) -> list[Object]:
+    """Returns the manifests that a rollback would apply."""
+    return [
+        obj
+        for obj in body.manifests
+        if not (hooks.is_hook(obj) or kept.reason(obj, deleting=False))
+    ]
+
+
+def additions(live: Object, since: float) -> list[Conflict]:
+    """Returns the fields that kubectl has set since then, if they change what the object does."""
+    kind = objects.group_kind(live)
+
+    def matters(path: str) -> bool:
+        if path.startswith(_METADATA) and kind in _SET_BY_METADATA:
+            return not any(note in path for note in _NOTES)
+        is_exempt = path.startswith((".metadata", *_NO_EDIT)) or fields.is_restart(path)
+        return not is_exempt and kind != kinds.SECRET
+
+    return [item for item in fields.set_by_hand_since(live, since) if matters(item.field)]
+
+
+def is_edited(live: Object, restored: Object, since: float, deploys: Sequence[Body]) -> bool:
+    """Returns True if someone has edited the object since the last good deploy.
+
+    `restored` is the result of applying that deploy's manifest to the live object. An edit that
+    leads back to one of the `deploys`, as `kubectl rollout undo` does, is the start of a rollback
+    and does not count.
+    """
+    ref, added = Ref.of(live), additions(live, since)
+    now, then = _comparable(live), _comparable(restored)
+    if ref.group_kind in kinds.CONFIG:
+        versions = (obj for body in deploys for obj in body.manifests if Ref.of(obj) == ref)
+        if any(content.data(obj) == content.data(live) for obj in versions):
+            return bool(now["metadata"] != then["metadata"])
+    if ref.group_kind in kinds.ROLLING:
+        known = [body.templates.get(record.object_key(ref)) for body in deploys]
+        digest = record.template_digest(live)
+        # An edit of the template's annotations leaves the digest as it is, and still counts.
+        is_undone = digest in known and digest != record.template_digest(restored)
+        if is_undone:
+            now, then = (content.with_value(obj, _TEMPLATE, None) for obj in (now, then))
+        if digest in known:
+            added = [
+                item
+                for item in added
+                if not item.field.startswith(".spec.template")
+                or (item.field.startswith(_TEMPLATE_NOTES) and not is_undone)
+            ]
+    return bool(added) or now != then
+
+
+def _comparable(obj: Object) -> Object:
+    found, kind = content.of(obj), objects.group_kind(obj)
+    notes = {
+        key: value
+        for key, value in found["metadata"]["annotations"].items()
+        if not key.startswith(_NOTES)
+    }
+    found = content.with_value(found, ("metadata", "annotations"), notes)
+    if kind == kinds.SECRET:
+        return {**found, "data": sorted(content.data(obj))}
+    if kind not in kinds.SERVING:
+        return found
+    template = revisions.template(obj)
+    notes = {k: v for k, v in objects.annotations(template).items() if not fields.is_restart(k)}
+    template = content.with_value(template, ("metadata", "annotations"), notes)
+    spec = {k: v for k, v in obj["spec"].items() if k not in ("replicas", "paused")}
+    return {**found, "spec": {**spec, "template": template}}
+
+
+def scaled_to_zero(
+    deployed: Body, live: Mapping[Ref, Object], autoscalers: Iterable[Object]
+) -> dict[Ref, int]:
+    """Returns the workloads that a person has scaled to zero, each with its deployed size."""
+    by_keda = object_plan.autoscaled(filter(_is_keda, (*deployed.manifests, *autoscalers)))
+    found = {}
+    for manifest in editable(deployed):
+        ref = Ref.of(manifest)
+        if ref.group_kind not in kinds.SERVING or ref not in live or workloads.replicas(live[ref]):
+            continue
+        # Scaling to zero leaves the field with no owner, unless a controller wrote it directly.
+        workload = live[ref]
+        owners = fields.managers(workload, *object_plan.REPLICAS)
+        is_ours = fields.entries(workload) and fields.would_drop(workload, *object_plan.REPLICAS)
+        is_by_hand = not is_ours and all(map(fields.is_by_hand, owners))
+        count = deployed.replicas.get(record.object_key(ref), dig(manifest, *object_plan.REPLICAS))
+        if count and is_by_hand and (ref.kind, ref.namespace, ref.name) not in by_keda:
+            found[ref] = count
+    return found
+
+
+def _is_keda(obj: Object) -> bool:
+    """KEDA scales an idle workload to zero, which an ordinary autoscaler never does."""
+    owners = dig(obj, "metadata", "ownerReferences", default=())
+    return any(item.get("kind") == "ScaledObject" for item in (obj, *owners))

@@ -1,5 +1,7 @@
 """Writes the report files that `--report`, `--junit` and `--events` ask for."""
 
+from __future__ import annotations
+
 import re
 import sys
 from collections.abc import Iterator
@@ -12,10 +14,10 @@ import click
 from rollsure import Report, events
 from rollsure.cli import github, printing
 from rollsure.core.errors import InputError
-from rollsure.output.names import Names
+from rollsure.output.text import Names
 
 if TYPE_CHECKING:
-    from rollsure.output.page.timeline import Timeline
+    from rollsure.output.html_report import Timeline
 
 _BY_FLAG = {"--junit": "junit", "--events": "events"}
 _BY_SUFFIX = {
@@ -75,7 +77,7 @@ class Reports:
             self._begin_timeline()
 
     def _begin_timeline(self) -> None:
-        from rollsure.output.page.timeline import Timeline
+        from rollsure.output.html_report import Timeline
 
         self._timeline = Timeline(self.names)
 
@@ -86,9 +88,9 @@ class Reports:
         if self._timeline:
             self._timeline(event)
         if self._streams:
-            from rollsure.output import stream
+            from rollsure.output import json_events
 
-            line = printing.to_json(stream.to_json(event))
+            line = printing.to_json(json_events.to_json(event))
             for file in list(self._streams):
                 try:
                     print(line, file=file, flush=True)
@@ -132,9 +134,9 @@ class Reports:
 
     def _render(self, form: str, report: Report, command: str) -> str:
         if form == "page" and self._timeline:
-            from rollsure.output.page import document
+            from rollsure.output import html_report
 
-            return document.render(report, command, self._timeline)
+            return html_report.render(report, command, self._timeline)
         if form == "junit":
             from rollsure.output import junit
 
@@ -166,3 +168,7 @@ def _refuse_manifest(flag: str, path: Path) -> None:
             raise InputError(
                 f"{flag} would overwrite the manifest {path}", fix="Name another file."
             )
+
+
+if TYPE_CHECKING:
+    from rollsure import Report

@@ -28,15 +28,18 @@ from rollsure.operations.writes import Guard
 from rollsure.readiness.status import State
 
 Consent = Callable[[Sequence[Kept]], bool]
-"""Is shown what may hold data. True deletes it, False keeps it; it may also raise InputError."""
+"""Is given the objects that may hold data. It returns True to delete them, False to keep them.
+
+It may also raise InputError.
+"""
 
 
-def refuse(holding: Sequence[Kept]) -> bool:
+def refuse(with_data: Sequence[Kept]) -> bool:
     raise InputError(
-        f"{words.listing(item.ref for item in holding)} may hold data; nothing was deleted",
+        f"{words.listing(item.ref for item in with_data)} may hold data; nothing was deleted",
         fix="Add --delete-data to delete it too, or --keep-data to delete only the rest.",
-        evidence=(f"{item.ref}: {item.reason}" for item in holding[:10]),
-        subject=str(holding[0].ref),
+        evidence=(f"{item.ref}: {item.reason}" for item in with_data[:10]),
+        subject=str(with_data[0].ref),
     )
 
 
@@ -51,7 +54,7 @@ async def delete(
     policy: RolloutPolicy | None = None,
     emit: events.Emit | None = None,
 ) -> Report:
-    """`insists` also deletes what other objects still name, as --delete-data does."""
+    """With `insists`, it also deletes what other objects still name, as --delete-data does."""
     context = Context(cluster, policy, emit)
     work = _delete(context, manifests, consent, options or DeployOptions(), insists, dry_run)
     return await context.conclude(work, is_dry_run=dry_run)
@@ -115,9 +118,9 @@ async def _plan(
     release = await identify(context, wanted, live.values(), options.release)
     records = await Records.load(context, release)
     deletions = await _review(context, records, wanted, live, options)
-    holding = deletion.needing_consent(deletions.decision)
-    if insists or (holding and consent(holding)):
-        deletions = deletions.insisting_on(live if insists else {item.ref for item in holding})
+    with_data = deletion.needing_consent(deletions.decision)
+    if insists or (with_data and consent(with_data)):
+        deletions = deletions.insisting_on(live if insists else {item.ref for item in with_data})
     for ref, user in deletions.still_named().items():
         context.warn(f"{user} still names {ref}, which is deleted as you asked")
     await writes.require_right_to_delete(context, deletions.decision.deletable)
@@ -140,7 +143,7 @@ async def _review(
     shared = deletion.shared(wanted, live, release, history.shared(records.past))
     if not options.adopt and (refused := {r: c for r, c in claims.items() if r not in shared}):
         raise ownership.refuse(refused)
-    # Someone who names no workload means these very objects, not an application and its parts.
+    # Manifests with no workload mean exactly these objects, so they go even if they are in use.
     ignores_users = not any(map(workloads.is_lasting, wanted))
     requests = [Delete(obj, Purpose.DELETE, ignores_users) for obj in live.values()]
     known = Evidence(
@@ -153,7 +156,7 @@ async def _review(
 def _needs_lock(records: Records, live: Mapping[Ref, Object]) -> bool:
     release = records.release
     home = live.get(Ref("", "Namespace", "", release.namespace))
-    # No lock can be made there any more, and the records go with the namespace.
+    # No Lease can be created in a terminating namespace, and the records go with it anyway.
     if home is not None and objects.is_terminating(home):
         return False
     if any(release.holds(obj) and ref.namespace == release.namespace for ref, obj in live.items()):
@@ -191,7 +194,7 @@ async def _execute(
             states.append(_done(ref, "gone"))
             removed.append(ref)
             context.wrote(ref, "deleted")
-        # The next wave may hold the very controller that has a finalizer to clear.
+        # Stop here, since the next wave may hold the controller that has to clear the finalizer.
         if stuck:
             raise stuck
 
@@ -204,9 +207,8 @@ async def _execute(
 
     error = await attempt(delete_all())
     kept = tuple(deletions.decision.kept)
-    return RunResult(objects=latest_states(states), kept=kept, removed=tuple(removed)).ended_by(
-        error
-    )
+    result = RunResult(objects=latest_states(states), kept=kept, removed=tuple(removed))
+    return result.ended_by(error)
 
 
 async def _delete_records_if_empty(session: Session, kept: Sequence[Kept]) -> None:
@@ -214,8 +216,8 @@ async def _delete_records_if_empty(session: Session, kept: Sequence[Kept]) -> No
     past, context = session.records.past, session.context
     if not past:
         return
-    spared = {item.ref for item in kept}
-    left, unlisted = await prune.search(context, session.release, past[-1].scopes, spared)
+    staying = {item.ref for item in kept}
+    left, unlisted = await prune.search(context, session.release, past[-1].scopes, staying)
     if left:
         context.note(
             f"the release's records stay, since it still has {words.listing(map(Ref.of, left))}"

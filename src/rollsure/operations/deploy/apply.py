@@ -31,7 +31,7 @@ from rollsure.operations.deploy.plan import DeployPlan
 from rollsure.operations.deploy.writer import Writer
 from rollsure.operations.gate.gate import Gate, settings_of
 from rollsure.operations.gate.stuck_pods import StuckPodRemover
-from rollsure.operations.options import Probe
+from rollsure.operations.options import ProbeSettings
 from rollsure.operations.release.barriers import BarrierList
 from rollsure.operations.release.session import Session
 from rollsure.operations.results import (
@@ -49,7 +49,9 @@ from rollsure.readiness.assess import is_awaited
 from rollsure.readiness.status import State
 
 
-async def execute(session: Session, plan: DeployPlan, probe: Probe | None = None) -> Applied:
+async def execute(
+    session: Session, plan: DeployPlan, probe: ProbeSettings | None = None
+) -> Applied:
     executor = _Executor(session, plan, probe)
     if error := await attempt(executor.begin()):
         return Applied(gate=GateResult(error=error))
@@ -61,7 +63,7 @@ async def execute(session: Session, plan: DeployPlan, probe: Probe | None = None
 
 
 class _Executor:
-    def __init__(self, session: Session, plan: DeployPlan, probe: Probe | None) -> None:
+    def __init__(self, session: Session, plan: DeployPlan, probe: ProbeSettings | None) -> None:
         context, tracker, guard = session.context, session.tracker, session.lock.write
         self._session, self._context, self._plan = session, context, plan
         self._body = plan.record_body()
@@ -115,7 +117,7 @@ class _Executor:
             for step in self._plan.steps:
                 await self._take_step(step)
         except InputError as error:
-            # Bad input promises that nothing was changed, and it is too late for that.
+            # An InputError means that nothing was changed, which is no longer true.
             cause = Cause(Code.REJECTED, error.subject, error.summary, fix=error.fix)
             raise FailedError(cause) from None
 
@@ -228,7 +230,7 @@ class _Executor:
             applied=written,
             role=Role.DEPENDENCY if planned.is_shared else role,
             began=began,
-            # A change to another object of the release may be the cure for an unchanged one.
+            # A change to another object of the release may fix an unchanged one.
             changed_at=began if self._has_writes else None,
             before=change.before if change else planned.live,
             config_changes=self._config_changes(planned),
@@ -246,7 +248,7 @@ class _Executor:
         named = references.of(workloads.pod_spec(planned.body))
         read = sorted({item.ref(planned.ref.namespace) for item in named})
         changes = filter(None, map(self._writer.changes.get, read))
-        edited = restarts.edits((c.before, c.after) for c in changes if c.before)
+        edited = restarts.changed_keys((c.before, c.after) for c in changes if c.before)
         return tuple(f"{ref}: {words.listing(sorted(edit.keys))}" for ref, edit in edited.items())
 
     def _watch_dependency(self, obj: Object) -> None:

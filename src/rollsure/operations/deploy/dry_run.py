@@ -26,7 +26,7 @@ class DryRun:
     def __init__(self, context: Context, *, force_conflicts: bool) -> None:
         self._context, self._cluster = context, context.cluster
         self._force_conflicts = force_conflicts
-        # Conflicts are reported before validation, so they are known even of a refused object.
+        # The server reports conflicts before it validates, so even a refused object has them.
         self._with_conflicts: dict[Ref, ObjectPlan] = {}
         self._rejections: list[ObjectReport] = []
 
@@ -40,7 +40,11 @@ class DryRun:
             raise FailedError(error.cause, error.ref, self._rejections) from None
 
     async def first(self, planned: ObjectPlan, arriving: Collection[Ref]) -> ObjectPlan:
-        """`arriving` is what the deploy may create or change. A refusal that it cures can wait."""
+        """Returns the plan with the dry run's answer.
+
+        `arriving` are the objects that the deploy may create or change. A refusal that one of them
+        may fix is not raised yet.
+        """
         try:
             return await self._try(planned)
         except ApiError as error:
@@ -53,7 +57,7 @@ class DryRun:
                 ref.group_kind == kinds.CRD and ref.name.partition(".")[2] == planned.ref.group
                 for ref in arriving
             )
-            if has_new_schema or await self._is_caused_by_leftovers(planned, error):
+            if has_new_schema or await self._is_caused_by_old_fields(planned, error):
                 return replace(unsure, is_deferred=True)
             if object_plan.awaits_another(error, (ref for ref in arriving if ref != planned.ref)):
                 return unsure
@@ -92,7 +96,7 @@ class DryRun:
                     body = object_plan.with_live_replicas(body, live, planned.predecessors)
                 expected = await self._cluster.apply(body, force=True, dry_run=True)
         except ApiError as error:
-            if live is None or not object_plan.is_cured_by_replacing(error, body):
+            if live is None or not object_plan.needs_replacing(error, body):
                 raise
             await self._try_renamed(planned.body)
             return replace(planned, action=Action.REPLACE, expected=None)
@@ -102,46 +106,51 @@ class DryRun:
         action = object_plan.action(live, expected)
         if (planned.takes_fields or planned.is_adopted) and action is Action.NONE:
             action = Action.UPDATE
-        # Only what changes is needed again, and a large release is mostly unchanged.
+        # To save memory, an unchanged object keeps no answer. A large release is mostly unchanged.
         bare = content.with_value(expected, ("metadata", "managedFields"), None)
         left = fields.left_by_hand(expected)
         expected = live if action is Action.NONE and live else bare
-        return replace(planned, action=action, expected=expected, strays=tuple(left))
+        return replace(planned, action=action, expected=expected, remaining_edits=tuple(left))
 
     def _take(self, planned: ObjectPlan, found: list[fields.Conflict]) -> ObjectPlan:
         is_forced = self._force_conflicts or (
             objects.annotations(planned.body).get(object_plan.FORCE_ANNOTATION) == "true"
         )
-        division = fields.divide(
+        conflicts = fields.sort_conflicts(
             found, planned.predecessors, may_be_autoscaled=planned.hides_autoscaler
         )
-        if division.foreign and not is_forced:
-            raise refusals.conflict(planned.ref, division.foreign)
+        if conflicts.foreign and not is_forced:
+            raise refusals.conflict(planned.ref, conflicts.foreign)
         self._with_conflicts[planned.ref] = replace(
             planned,
-            hotfixes=(*planned.hotfixes, *fields.drift(division.hotfixes, planned.live)),
-            leaves_replicas=planned.leaves_replicas or division.is_autoscaled,
+            replaced_edits=(
+                *planned.replaced_edits,
+                *fields.drift(conflicts.replaced_edits, planned.live),
+            ),
+            leaves_replicas=planned.leaves_replicas or conflicts.is_autoscaled,
         )
         return self._with_conflicts[planned.ref]
 
-    async def _is_caused_by_leftovers(self, planned: ObjectPlan, error: ApiError) -> bool:
-        """Another's field, such as a probe's old handler, may clash until it is dropped."""
+    async def _is_caused_by_old_fields(self, planned: ObjectPlan, error: ApiError) -> bool:
+        """Returns True if the error comes from another manager's field that the deploy drops.
+
+        An example is a probe's old handler.
+        """
         if not planned.takes_fields or error.status != 422 or object_plan.is_immutable(error):
             return False
         try:
             await self._try_renamed(planned.body)
         except ApiError as alone:
             # A copy cannot have the original's name, address or node ports.
-            if any(
-                c.field != "metadata.name" and "allocate" not in c.message for c in alone.causes
-            ):
+            causes = [cause for cause in alone.causes if cause.field != "metadata.name"]
+            if any("allocate" not in cause.message for cause in causes):
                 raise self._rejected(planned, alone) from None
         return True
 
     def _rejected(self, planned: ObjectPlan, error: ApiError) -> RollsureError:
         is_invalid = error.status == 422 and not object_plan.is_immutable(error)
-        strays = fields.left_by_hand(planned.live) if planned.live and is_invalid else []
-        refusal = refusals.rejected(planned.manifest, error, strays)
+        remaining_edits = fields.left_by_hand(planned.live) if planned.live and is_invalid else []
+        refusal = refusals.rejected(planned.manifest, error, remaining_edits)
         if isinstance(refusal, FailedError):
             cause = self._context.scrubbed(refusal.cause)
             self._rejections.append(
@@ -163,7 +172,10 @@ class DryRun:
                 raise
 
     async def _try_elsewhere(self, planned: ObjectPlan) -> None:
-        """Its namespace is yet to be made, but most mistakes are mistakes in any namespace."""
+        """Dry-runs the object in `default`, as its own namespace does not exist yet.
+
+        Most mistakes show in any namespace.
+        """
         moved = content.with_value(planned.body, ("metadata", "namespace"), "default")
         try:
             await self._cluster.create(moved, dry_run=True)

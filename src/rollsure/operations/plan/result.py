@@ -1,12 +1,14 @@
-"""What `plan` answers."""
+"""The result of `plan`: a diff for each object, and a forecast for each workload."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit
+from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
-from rollsure.operations.report import SCHEMA
+from rollsure.operations.report import SCHEMA, Report
 from rollsure.operations.results import Verdict, ref_to_json
 
 
@@ -14,7 +16,7 @@ from rollsure.operations.results import Verdict, ref_to_json
 class Edit:
     ref: Ref
     action: str
-    """created, configured, replaced, unchanged, deleted, dropped, rejected or unknown."""
+    """One of created, configured, replaced, unchanged, deleted, dropped, rejected and unknown."""
     lines: tuple[str, ...] = ()
 
     def to_json(self) -> Object:
@@ -22,7 +24,10 @@ class Edit:
 
 
 class Moment(NamedTuple):
-    """A workload's pods, from `at` seconds after it is applied. Only `terminating` are leaving."""
+    """A workload's pod counts, `at` seconds after its write.
+
+    Only `terminating` counts such pods.
+    """
 
     at: float
     old: int
@@ -36,7 +41,7 @@ class Moment(NamedTuple):
 class Peak:
     pods: int = 0
     extra_cpu: float = 0.0
-    """Cores requested, beyond what the workload requests now."""
+    """The cores that are requested beyond what the workload requests now."""
     extra_memory: int = 0
 
 
@@ -50,12 +55,12 @@ class Course:
     peak_with_terminating: Peak = field(default_factory=Peak)
     min_available: int = 0
     seconds: float | None = None
-    """None where it does not finish."""
+    """How long the rollout takes, or None if it does not finish."""
 
 
 @dataclass(frozen=True, slots=True)
 class Cure:
-    """A strategy under which the same forecast finishes."""
+    """A strategy with which a blocked rollout finishes in the forecast."""
 
     strategy: Object
     seconds: float
@@ -117,10 +122,10 @@ class Plan:
     edits: tuple[Edit, ...]
     workloads: tuple[Forecast, ...]
     blocks: tuple[Cause, ...] = ()
-    """All that would stop the deploy, the root cause first."""
+    """Everything that would stop the deploy, with the root cause first."""
     exit_code: int = Exit.READY
     seconds: float | None = None
-    """For the whole release, with no soak."""
+    """How long the whole release takes, without the soak."""
     timeout: Timeout | None = None
     unread: tuple[str, ...] = ()
     assumed: tuple[str, ...] = ()
@@ -156,3 +161,48 @@ class Plan:
 
 def _rounded(seconds: float | None) -> float | None:
     return None if seconds is None else round(seconds, 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    """The manifests of one deploy, and what to call them."""
+
+    name: str
+    manifests: Sequence[Manifest]
+
+
+@dataclass(frozen=True, slots=True)
+class Rehearsed:
+    name: str
+    report: Report
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rehearsal:
+    deploys: tuple[Rehearsed, ...]
+    skipped: tuple[str, ...] = ()
+    """The versions that were not deployed, since an earlier one failed."""
+    assumed: tuple[str, ...] = ()
+    """One sentence for each assumption that was made."""
+    unused: tuple[str, ...] = ()
+    """The assumptions that matched no image."""
+    not_modelled: tuple[str, ...] = ()
+
+    @property
+    def report(self) -> Report:
+        return self.deploys[-1].report
+
+    @property
+    def exit_code(self) -> int:
+        return self.report.exit_code
+
+    def to_json(self) -> Object:
+        return {
+            **self.report.to_json(),
+            "containers_ran": False,
+            "assumed": list(self.assumed),
+            "unused_assumptions": list(self.unused),
+            "not_modelled": list(self.not_modelled),
+            "deploys": [{"path": item.name, **item.report.to_json()} for item in self.deploys],
+            "skipped": list(self.skipped),
+        }

@@ -1,45 +1,64 @@
-"""Finds the change of strategy that lets a blocked rollout finish, by forecasting each."""
+"""What `plan` suggests: a strategy that lets a blocked rollout finish, and a timeout.
 
+It also finds the rollouts that would finish only after a timeout has failed them.
+"""
+
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby, pairwise
 
 from rollsure.changes import content
 from rollsure.changes.object_plan import Action, ObjectPlan
+from rollsure.changes.record import Summary
 from rollsure.core import durations, kinds
 from rollsure.core.causes import Code
 from rollsure.core.objects import Object, Ref
-from rollsure.diagnosis.symptom import Symptom
-from rollsure.operations.plan.result import Cure
-from rollsure.operations.plan.simulate import Simulate
+from rollsure.diagnosis import deadlines
+from rollsure.diagnosis.symptom import Certainty, Symptom
+from rollsure.operations import timeouts
+from rollsure.operations.plan.result import Course, Cure, Timeout
+from rollsure.operations.plan.simulate import Simulate, SimulatedObject
+from rollsure.operations.policy import RolloutPolicy
+from rollsure.readiness import directives, rollouts
 
 _ONE_OUT_FIRST = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
 _RECREATE = {"type": "Recreate"}
 _FIELD = {kinds.DEPLOYMENT: "strategy", kinds.DAEMON_SET: "updateStrategy"}
-# The blocks in which an old pod may be what stands in the way, and what is left if it is not.
+# An old pod may be the reason for these causes. Each has the fix to show if no strategy helps.
 _OTHERWISE = {
     Code.QUOTA_EXCEEDED: "Raise the quota, or lower the requests or the replicas.",
     Code.UNSCHEDULABLE: "Ask for less of what the evidence names, or add a node that fits.",
     Code.VOLUME_UNAVAILABLE: "Run one replica, or give each pod a volume of its own.",
 }
+_MARGIN = 3
+# A forecast does not count image pulls, and a very short timeout would leave no time for them.
+_LEAST_FROM_A_FORECAST = 60
 
 
-def find(
+def strategies(
     plans: Sequence[ObjectPlan], blocked: Mapping[Ref, Symptom], simulate: Simulate
 ) -> dict[Ref, Cure]:
-    """The gentlest that works for each. All that are returned were seen to work together."""
+    """Returns the least disruptive strategy that lets each blocked workload finish.
+
+    Each candidate is simulated, and those that are returned were seen to work together.
+    """
     options = {ref: _candidates(ref, symptom) for ref, symptom in blocked.items()}
     cures: dict[Ref, Cure] = {}
     for turn in range(2):
         trying = {r: found[turn] for r, found in options.items() if r not in cures and found[turn:]}
         while trying:
             chosen = {ref: cure.strategy for ref, cure in cures.items()} | trying
-            outcome = simulate([_with(planned, chosen.get(planned.ref)) for planned in plans])
+            outcome = simulate(
+                [_with_strategy(planned, chosen.get(planned.ref)) for planned in plans]
+            )
             if all(outcome[ref].is_ready for ref in trying):
                 for ref, strategy in trying.items():
                     course = outcome[ref].course
                     cures[ref] = Cure(strategy, course.seconds or 0.0, course.min_available)
                 break
-            # One that failed may have made the room in which another passed.
+            # Simulate again without those that failed, since they may have made room for the
+            # others.
             trying = {ref: strategy for ref, strategy in trying.items() if outcome[ref].is_ready}
     return cures
 
@@ -69,12 +88,64 @@ def _candidates(ref: Ref, symptom: Symptom) -> list[Object]:
     return [_RECREATE, _ONE_OUT_FIRST] if "Recreate" in symptom.fix else [_ONE_OUT_FIRST, _RECREATE]
 
 
-def _with(planned: ObjectPlan, strategy: Object | None) -> ObjectPlan:
+def _with_strategy(planned: ObjectPlan, strategy: Object | None) -> ObjectPlan:
     if strategy is None:
         return planned
-    expected = content.with_value(
-        planned.result, ("spec", _FIELD[planned.ref.group_kind]), strategy
+    path = ("spec", _FIELD[planned.ref.group_kind])
+    expected = content.with_value(planned.result, path, strategy)
+    action = Action.UPDATE if planned.live else Action.CREATE
+    return replace(planned, expected=expected, action=action)
+
+
+def exceeded_timeout(
+    planned: ObjectPlan, simulated: SimulatedObject, policy: RolloutPolicy
+) -> Symptom | None:
+    """Returns a symptom if the rollout finishes, but only after a timeout has failed it."""
+    found, seconds = directives.read(planned.body), simulated.course.seconds
+    if not seconds or found.skip_await:
+        return None
+    pause = _longest_pause(simulated.course)
+    stalls = f"it makes no progress for {durations.to_text(pause)}"
+    own = rollouts.progress_deadline(simulated.object)
+    if planned.ref.group_kind == kinds.DEPLOYMENT and planned.rolls and pause > own:
+        return _late(
+            f"{stalls}, and progressDeadlineSeconds is {own}",
+            f"Raise progressDeadlineSeconds well above {math.ceil(pause)}.",
+        )
+    deadline = timeouts.deadline(
+        found, policy, is_new=planned.live is None, written=simulated.began, began=0.0
     )
-    return replace(
-        planned, expected=expected, action=Action.UPDATE if planned.live else Action.CREATE
-    )
+    if deadline and simulated.began + seconds > deadline.at:
+        return _late(
+            f"it takes {durations.to_text(seconds)}, which outlasts {deadline.clock}",
+            "Raise that timeout, or replace more pods at a time.",
+        )
+    if not deadline and pause > deadlines.WITHOUT_PROGRESS:
+        return _late(
+            f"{stalls}, and the gate allows {durations.to_text(deadlines.WITHOUT_PROGRESS)}",
+            "Give it a --timeout, which replaces that limit.",
+        )
+    return None
+
+
+def _longest_pause(course: Course) -> float:
+    """Returns the longest time with no progress. A terminating pod's exit is not progress."""
+    states = groupby(course.timeline, key=lambda m: (m.old, m.new, m.new_ready, m.available))
+    times = [next(same).at for _, same in states]
+    return max((later - earlier for earlier, later in pairwise(times)), default=0.0)
+
+
+def _late(summary: str, fix: str) -> Symptom:
+    return Symptom(Code.TIMEOUT, Certainty.AT_DEADLINE, summary, fix=fix)
+
+
+def timeout(past: Sequence[Summary], forecast: float) -> Timeout:
+    """Returns the timeout to suggest, from the last healthy deploy or else from the forecast."""
+    healthy = [one for one in past if (one.verdict, one.action) == ("ready", "deploy")]
+    took = (healthy[-1].seconds or 0.0) if healthy else 0.0
+    if took and took >= forecast:
+        last = f"deploy {healthy[-1].number}, {durations.to_text(took)}"
+        return Timeout(math.ceil(_MARGIN * took), f"three times the last healthy rollout ({last})")
+    why = "the last healthy deploy was shorter" if took else "no healthy rollout is on record"
+    seconds = max(_LEAST_FROM_A_FORECAST, math.ceil(_MARGIN * forecast))
+    return Timeout(seconds, f"three times the forecast, and at least a minute; {why}")

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Self
 
 from rollsure.changes import claims, destruction, kept, users
-from rollsure.changes.destruction import Deletable, Delete, Evidence, Ground, Purpose, Refusal
+from rollsure.changes.destruction import Deletable, Delete, Evidence, Purpose, Refusal, RefusalKind
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, objects, workloads
 from rollsure.core.errors import ForbiddenError, RollsureError
@@ -14,7 +14,7 @@ from rollsure.core.objects import Object, Ref
 from rollsure.operations import reading, writes
 from rollsure.operations.concurrency import each
 from rollsure.operations.context import Context
-from rollsure.operations.release import users as search
+from rollsure.operations.release import user_search
 from rollsure.operations.release.records import Records
 from rollsure.operations.writes import Guard
 
@@ -41,9 +41,10 @@ class Deletions:
         *,
         will_be: Collection[Object] = (),
     ) -> Self:
-        """Adds to what is `known` all that the records and the cluster show.
+        """Gathers evidence from the records and the cluster, adds it to `known`, and decides.
 
-        `will_be` are objects as this run is yet to write them. They stand in for the live ones.
+        `will_be` are objects in the form in which this run will write them. They stand in for the
+        live ones.
         """
         if not requests:
             return cls(context, requests, known)
@@ -56,22 +57,22 @@ class Deletions:
         noted = [obj for obj in configs if kept.KEPT_FOR_CLAIMS in objects.annotations(obj)]
         doubtful = [request.live for request in requests if _may_be_needed(request)]
         targets = list(map(Ref.of, doubtful))
-        found = await search.find(context, targets)
+        found = await user_search.find(context, targets)
         live = users.without_dependents(found.objects, set(map(Ref.of, will_be)))
         evidence = replace(
             known,
             release=records.release,
             staying=[*known.staying, *will_be, *live],
             unsearched=found.unsearched,
-            shared_with=await search.other_releases(context, records.release, targets),
-            owned_data=await search.owned_data(context, doubtful),
-            claims=await search.claims(context, set(map(objects.namespace, noted))),
+            shared_with=await user_search.other_releases(context, records.release, targets),
+            owned_data=await user_search.owned_data(context, doubtful),
+            claims=await user_search.claims(context, set(map(objects.namespace, noted))),
             recorded=recorded,
         )
         return cls(context, requests, evidence)
 
     def insisting_on(self, refs: Collection[Ref]) -> "Deletions":
-        """The same, once someone has agreed to lose the data of those objects."""
+        """Decides again, now that someone has agreed to lose the data of those objects."""
         requests = (
             request._replace(purpose=Purpose.DELETE_DATA) if ref in refs else request
             for ref, request in self._requests.items()
@@ -79,7 +80,7 @@ class Deletions:
         return Deletions(self._context, requests, self._evidence)
 
     def still_named(self) -> dict[Ref, Ref]:
-        """Each object that is to be deleted although another names it, with that other."""
+        """Maps each object that will be deleted although it is in use to one of its users."""
         going = set(map(Ref.of, self.decision.deletable))
         staying = filter(users.is_active, users.without_dependents(self._evidence.staying, going))
         index = users.Index(going)
@@ -119,7 +120,7 @@ class Deletions:
     async def _delete_one(
         self, guard: Guard, on_error: OnError | None, obj: Deletable
     ) -> bool | None:
-        """False where the object has changed or is gone; None where the server refused."""
+        """Returns False if the object has changed or is gone, and None if the server refused."""
         try:
             return bool(await writes.delete(self._context, guard, [obj]))
         except (ApiError, ForbiddenError) as error:
@@ -134,7 +135,7 @@ class Deletions:
 
 
 def _may_be_needed(request: Delete) -> bool:
-    """False where no search could change the decision."""
+    """Returns False if no search for users could change the decision."""
     if request.purpose in (Purpose.PRUNE, Purpose.UNDO) and kept.reason(request.live):
         return False
     return request.purpose is not Purpose.UNDO or not workloads.template(request.live)
@@ -150,11 +151,11 @@ async def store_reasons(
     due = [
         (obj, refusal)
         for obj in candidates
-        if (refusal := refusals.get(Ref.of(obj))) and refusal.ground is not Ground.NOT_OURS
+        if (refusal := refusals.get(Ref.of(obj))) and refusal.kind is not RefusalKind.NOT_OURS
         if refusal.next_owner or not kept.reason(obj)
     ]
     with_claims = {objects.namespace(obj) for obj, refusal in due if refusal.claims_of}
-    existing = await search.claims(context, with_claims) or []
+    existing = await user_search.claims(context, with_claims) or []
 
     async def store(item: tuple[Object, Refusal]) -> None:
         obj, refusal = item

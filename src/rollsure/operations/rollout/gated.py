@@ -10,7 +10,7 @@ from rollsure.changes import claims, destruction, ownership, revision_health, ro
 from rollsure.changes.destruction import Evidence, Update
 from rollsure.changes.kept import Kept
 from rollsure.changes.ownership import Release
-from rollsure.changes.restore import Change
+from rollsure.changes.rollback import Change
 from rollsure.cluster.protocol import EDIT_MANAGER, ApiError
 from rollsure.core import kinds, objects, workloads
 from rollsure.core.causes import Cause, Code
@@ -22,7 +22,7 @@ from rollsure.operations.context import Context
 from rollsure.operations.gate.gate import Gate, settings_of
 from rollsure.operations.gate.stuck_pods import StuckPodRemover
 from rollsure.operations.gate.tracker import Tracker
-from rollsure.operations.options import Probe
+from rollsure.operations.options import ProbeSettings
 from rollsure.operations.release.lock import Lock
 from rollsure.operations.results import (
     Applied,
@@ -51,10 +51,14 @@ async def write_and_gate(
     on_written: Callable[[Change], None],
     *,
     actor: str = "",
-    probe: Probe | None = None,
+    probe: ProbeSettings | None = None,
     is_undo: bool = False,
 ) -> RunResult:
-    """An undo is never rolled back. It takes no lock, since the holder may be what it undoes."""
+    """Makes the writes and awaits them.
+
+    An undo is never rolled back. It also takes no lock, since the lock's holder may be the very
+    deploy that it undoes.
+    """
     found = {release for write in writes if (release := ownership.release_of(write.live))}
     # Locks are taken in one order, so that two runs cannot each hold what the other waits for.
     releases = [] if is_undo else sorted(found, key=lambda one: (one.namespace, one.name))
@@ -83,7 +87,7 @@ async def _apply(
     guard: Guard,
     writes: Sequence[Write],
     on_written: Callable[[Change], None],
-    probe: Probe | None,
+    probe: ProbeSettings | None,
 ) -> Applied:
     await tracker.follow(write.live for write in writes)
     writes = [
@@ -94,21 +98,20 @@ async def _apply(
         for write in writes:
             await send(context, write, guard, dry_run=True)
     began, changes, written = context.cluster.now(), list[Change](), list[ObjectReport]()
+    subjects = (write.live for write in writes)
     gate = Gate(
         context,
         tracker,
         settings_of(context.policy),
         after_judging=StuckPodRemover(context, tracker, guard),
-        monitor=Prober(context, tracker, probe, (write.live for write in writes))
-        if probe
-        else None,
+        monitor=Prober(context, tracker, probe, subjects) if probe else None,
     )
 
     async def write_all() -> None:
         for write in writes:
             change = await send(context, write, guard)
             on_written(change)
-            action = "configured" if patching.is_news(change) else "unchanged"
+            action = "configured" if patching.is_changed(change) else "unchanged"
             context.wrote(write.ref, action)
             if write.rollback_state and change.before:
                 change = replace(change, before=write.rollback_state(change.before))
@@ -123,7 +126,7 @@ async def _apply(
 
 
 async def send(context: Context, write: Write, guard: Guard, *, dry_run: bool = False) -> Change:
-    """The server's refusal becomes the cause Rejected."""
+    """Makes one write. If the server refuses it, the failure has the cause Rejected."""
     try:
         return await patching.send(context, write, guard, dry_run=dry_run)
     except ApiError as error:
@@ -177,11 +180,8 @@ def _first_state(context: Context, change: Change) -> tuple[State, str]:
 
 
 def _target(context: Context, change: Change, began: float) -> Target:
-    before, after, is_changed = (
-        change.before or change.after,
-        change.after,
-        patching.is_news(change),
-    )
+    before, after = change.before or change.after, change.after
+    is_changed = patching.is_changed(change)
     annotated = directives.read_leniently(after)
     is_shrinking = workloads.replicas(after) < workloads.replicas(before)
     return Target(
@@ -194,7 +194,7 @@ def _target(context: Context, change: Change, began: float) -> Target:
         deadline=timeouts.deadline(
             annotated, context.policy, is_new=False, written=change.at, began=began
         ),
-        # Fewer pods of something broken is what was asked for, and is no new fault.
+        # Scaling down a broken workload is what the user asked for, and is not a new fault.
         was_unhealthy=is_shrinking and rollouts.rollout(before).state is not State.READY,
     )
 
@@ -203,7 +203,7 @@ async def _roll_back(
     context: Context, tracker: Tracker, guard: Guard, applied: Applied, failure: FailedError
 ) -> RollbackResult:
     ruled_out = {c.ref: cause for c in applied.changes if (cause := _claims_at_stake(c))}
-    undone = tuple(c for c in applied.changes if patching.is_news(c) and c.ref not in ruled_out)
+    undone = tuple(c for c in applied.changes if patching.is_changed(c) and c.ref not in ruled_out)
     to_undo = replace(applied, changes=undone)
     result = await restore(context, tracker, guard, to_undo, failure, RollbackScope())
     if result.error:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from rollsure.changes import content
-from rollsure.changes.restore import Change
+from rollsure.changes.rollback import Change
 from rollsure.cluster.protocol import EDIT_MANAGER, ApiError
 from rollsure.core import merge_patch, objects
 from rollsure.core.errors import ForbiddenError, RollsureError, SupersededError
@@ -18,7 +18,7 @@ from rollsure.operations.writes import Guard, at_version_of, retry_on_conflict, 
 class Write:
     live: Object
     revise: Callable[[Object], Object]
-    """Gives the wanted object, or refuses. It is asked again if the object has moved on."""
+    """Returns the wanted object, or raises. It is called again if the live object has changed."""
     manager: str = EDIT_MANAGER
     rollback_state: Callable[[Object], Object] | None = None
     """Turns the object from before the write into the one that a rollback returns to."""
@@ -28,7 +28,7 @@ class Write:
         return Ref.of(self.live)
 
 
-def is_news(change: Change) -> bool:
+def is_changed(change: Change) -> bool:
     return change.before is None or content.of(change.before) != content.of(change.after)
 
 
@@ -60,10 +60,10 @@ async def send(
     return await retry_on_conflict(context, write.live, patch, require, statuses=(404, 409))
 
 
-def worded(opening: str, error: ApiError | ForbiddenError) -> RollsureError:
+def as_kubectl_error(opening: str, error: ApiError | ForbiddenError) -> RollsureError:
     """Returns a refused write as kubectl reports it."""
-    said = next(iter(error.evidence), error.summary)
-    result = RollsureError(f"{opening}: {said}", fix=error.fix)
+    message = next(iter(error.evidence), error.summary)
+    result = RollsureError(f"{opening}: {message}", fix=error.fix)
     result.code = error.code
     return result
 

@@ -1,4 +1,7 @@
-"""Follows an unfinished rollout for `status`: kubectl says when it is done, the gate when not."""
+"""Follows an unfinished rollout for `status`.
+
+kubectl's rule decides when the rollout is done, and the gate decides when it has failed.
+"""
 
 import math
 from collections.abc import Callable
@@ -8,7 +11,7 @@ from dataclasses import replace
 from rollsure.core import objects
 from rollsure.core.errors import InputError, SupersededError
 from rollsure.core.objects import Object
-from rollsure.diagnosis import verdicts
+from rollsure.diagnosis import deadlines
 from rollsure.diagnosis.target import Deadline, GateSettings, ObjectResult, Outcome, Target
 from rollsure.operations import events, timeouts
 from rollsure.operations.context import Context
@@ -39,7 +42,7 @@ class Watcher:
         self._has_answer = False
 
     async def follow(self, obj: Object, timeout: float | None) -> Line:
-        """A failure's summary is kubectl's error line, where kubectl has one."""
+        """Returns the last status line. A failure has kubectl's error text, if kubectl has one."""
         deadline = timeouts.after(self._began, timeout, _TIMEOUT) or Deadline(math.inf, "")
         async with self._tracker as tracker:
             await tracker.follow([obj])
@@ -90,6 +93,6 @@ class Watcher:
             context.emit(events.Diagnosed(context.elapsed, self._line.ref, cause))
 
     def _has_exceeded(self, obj: Object, *, has_symptom: bool) -> Deadline | None:
-        return verdicts.found_past_progress_deadline(
+        return deadlines.found_past_progress_deadline(
             obj, self._tracker.snapshot, began=self._began, has_symptom=has_symptom
         )

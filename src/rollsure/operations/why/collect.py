@@ -44,7 +44,7 @@ class ObjectCollector:
             await self._read_everything("" if chosen.all_namespaces else context.cluster.namespace)
         else:
             await self._read_around(named)
-        for stand_in in list(owners.stand_ins(snapshot)):
+        for stand_in in list(owners.inferred_replica_sets(snapshot)):
             snapshot.put(stand_in)
         if self._forbidden:
             unread = words.listing(sorted(self._forbidden), most=12)
@@ -119,7 +119,7 @@ class ObjectCollector:
 
 def matching(selector: selectors.Selector, snapshot: Snapshot) -> list[Object]:
     """Labels are often on the pods alone, so a workload also matches through what it owns."""
-    heads = [obj for obj in owners.heads(snapshot) if is_awaited(obj)]
+    heads = [obj for obj in owners.top_level(snapshot) if is_awaited(obj)]
     if not selector:
         return heads
     marked = [obj for obj in snapshot if selectors.matches(selector, objects.labels(obj))]
@@ -129,7 +129,7 @@ def matching(selector: selectors.Selector, snapshot: Snapshot) -> list[Object]:
 
 def with_related(named: Sequence[Object], snapshot: Snapshot) -> list[Object]:
     """Adds the workloads behind a Service, and those that a CronJob or an operator made."""
-    heads = [obj for obj in owners.heads(snapshot) if is_awaited(obj)]
+    heads = [obj for obj in owners.top_level(snapshot) if is_awaited(obj)]
     backends, uids = Backends(heads), {objects.uid(obj) for obj in named}
     related: Iterable[Object] = (
         *(obj for service in named for obj in backends.behind(service)),

@@ -7,10 +7,10 @@ from rollsure.cluster.protocol import Cluster, Query
 from rollsure.core import kinds
 from rollsure.core.causes import Cause
 from rollsure.core.objects import Object, Ref
-from rollsure.diagnosis import owners, triage
-from rollsure.diagnosis.is_fault import Moment
+from rollsure.diagnosis import object_health, owners
+from rollsure.diagnosis.is_fault import ObservationTime
+from rollsure.diagnosis.object_health import HealthResult, Observation
 from rollsure.diagnosis.services import Backends
-from rollsure.diagnosis.triage import Scene, Triage
 from rollsure.operations import events
 from rollsure.operations.concurrency import each
 from rollsure.operations.context import Context
@@ -48,23 +48,27 @@ async def why(
     await context.start_clock()
     async with Tracker(context) as tracker:
         subjects = await ObjectCollector(context, tracker.snapshot).read(selection or Selection())
-        backends = Backends(owners.heads(tracker.snapshot))
-        scene = Scene(tracker.snapshot, Moment(cluster.now()), context.policy.kinds, backends)
+        backends = Backends(owners.top_level(tracker.snapshot))
+        scene = Observation(
+            tracker.snapshot, ObservationTime(cluster.now()), context.policy.kinds, backends
+        )
         entries = await _examine(context, tracker, scene, subjects)
     return result.conclude(entries, at=scene.moment.now, seconds=context.elapsed, warnings=warnings)
 
 
 async def _examine(
-    context: Context, tracker: Tracker, scene: Scene, subjects: Sequence[Object]
+    context: Context, tracker: Tracker, scene: Observation, subjects: Sequence[Object]
 ) -> list[Entry]:
     by_ref = {Ref.of(obj): obj for obj in subjects}
     silent = await _without_status(context, by_ref)
 
-    def judge(refs: Iterable[Ref]) -> dict[Ref, Triage]:
-        return {r: triage.triage(by_ref[r], scene, has_status=r not in silent) for r in refs}
+    def judge(refs: Iterable[Ref]) -> dict[Ref, HealthResult]:
+        return {
+            r: object_health.health_of(by_ref[r], scene, has_status=r not in silent) for r in refs
+        }
 
     found = judge(by_ref)
-    unhealthy = [ref for ref in found if found[ref].health is not triage.Health.HEALTHY]
+    unhealthy = [ref for ref in found if found[ref].health is not object_health.Health.HEALTHY]
     unhealthy.sort(
         key=lambda r: (r.group_kind == kinds.POD, not found[r].is_fault, r.namespace, r.name)
     )
@@ -72,7 +76,9 @@ async def _examine(
     asked: set[Ref | Query] = set()
     # Events name what to look up, and a claim that was looked up names a class.
     for _ in range(3):
-        needs = {need for ref in close for need in triage.needs(by_ref[ref], found[ref], scene)}
+        needs = {
+            need for ref in close for need in object_health.needs(by_ref[ref], found[ref], scene)
+        }
         if await tracker.look_up(_fewer(needs - asked, scene), max_age=0):
             found |= judge(close)
         asked |= needs
@@ -101,7 +107,7 @@ async def _without_status(context: Context, refs: Iterable[Ref]) -> set[Ref]:
     return {ref for ref in custom if (ref.api_version, ref.kind) not in with_status}
 
 
-def _fewer(needs: set[Ref | Query], scene: Scene) -> list[Ref | Query]:
+def _fewer(needs: set[Ref | Query], scene: Observation) -> list[Ref | Query]:
     """Drops what is already known, and replaces many queries for events with one list."""
     kept: list[Ref | Query] = []
     of_events: defaultdict[str, list[Ref | Query]] = defaultdict(list)
