@@ -67,9 +67,9 @@ def _as_kubectl(verb):
 status = _as_kubectl(Workloads.status)
 history = _as_kubectl(Workloads.history)
 undo = _as_kubectl(Workloads.undo)
-pause = _as_kubectl(Workloads.pause)
-resume = _as_kubectl(Workloads.resume)
-restart = _as_kubectl(Workloads.restart)
+pause = _as_kubectl(functools.partial(Workloads.patch, verb="pause"))
+resume = _as_kubectl(functools.partial(Workloads.patch, verb="resume"))
+restart = _as_kubectl(functools.partial(Workloads.patch, verb="restart"))
 
 
 async def edit(cluster, workloads, change):

@@ -32,8 +32,9 @@ def rolling(replicas, surge, unavailable):
     return {"replicas": replicas, "strategy": {"rollingUpdate": limits}}
 
 
-def offline(old, new, **options):
-    return planning.plan(manifests(new), old=manifests(old), **options)
+def offline(old, new, *, assume=(), nodes=(), options=None, policy=None):
+    options, given = options or DeployOptions(), Assumptions(assume, nodes)
+    return planning.plan_offline(manifests(new), manifests(old), None, options, given, policy)
 
 
 def running(*versions, nodes=("1",), assume=()):

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from rollsure.core.errors import InputError
 
 if TYPE_CHECKING:
     from rollsure.cluster.protocol import Cluster
+    from rollsure.operations.context import Context
     from rollsure.operations.events import Event
     from rollsure.operations.options import DeployOptions
     from rollsure.operations.policy import RolloutPolicy
@@ -44,13 +45,7 @@ class Connection:
     def open(self) -> AbstractAsyncContextManager[Cluster]:
         from rollsure.kubernetes.client import connect
 
-        return connect(
-            kubeconfig=self.kubeconfig,
-            context=self.context,
-            namespace=self.namespace,
-            as_user=self.as_user,
-            as_groups=self.as_groups,
-        )
+        return connect(**asdict(self))
 
     def common_options(
         self,
@@ -100,6 +95,12 @@ class Client:
         from rollsure.api import policy_file
 
         return self._common.get("policy") or policy_file.load()
+
+    def context(self, cluster: Cluster, *, needs_policy: bool = True) -> Context:
+        """Without `needs_policy` the policy file is not read, so an error in it does no harm."""
+        from rollsure.operations.context import Context
+
+        return Context(cluster, self.policy() if needs_policy else None, self.emit)
 
     def emit(self, event: Event) -> None:
         if (listener := self._common.get("on_event")) is not None:

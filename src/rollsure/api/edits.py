@@ -90,13 +90,7 @@ class WorkloadEdit:
         policy = client.policy()
         async with client.open() as cluster:
             return await edit(
-                cluster,
-                workloads,
-                self.change,
-                options=options,
-                policy=policy,
-                emit=client.emit,
-                on_done=on_done,
+                cluster, workloads, self.change, options, policy, client.emit, on_done
             )
 
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Unpack
 
-from rollsure.api.client import Client, CommonOptions, arguments, pairs, several
+from rollsure.api.client import Client, CommonOptions, arguments, pairs
 
 if TYPE_CHECKING:
     from rollsure.api.assumptions import Assumptions
@@ -75,8 +75,8 @@ async def why(
     client, chosen = Client(common), Selection(named, selector, all_namespaces)
     policy, connection = client.policy(), client.connection
     async with client.open() as cluster:
-        read_live = await live.why(cluster, chosen, policy=policy, emit=client.emit)
-    return result.for_cluster(read_live, connection.kubeconfig, connection.context)
+        survey = await live.why(cluster, chosen, policy=policy, emit=client.emit)
+    return result.for_cluster(survey, connection.kubeconfig, connection.context)
 
 
 def why_from_dump(
@@ -93,8 +93,8 @@ def why_from_dump(
     client, chosen = Client(common), Selection(objects, selector, all_namespaces)
     policy, connection = client.policy(), client.connection
     namespace = connection.required_namespace(all_namespaces)
-    read_live = dump.why_from(read_dump(paths), chosen, namespace=namespace, policy=policy)
-    return result.for_cluster(read_live, connection.kubeconfig, connection.context)
+    survey = dump.why_from(read_dump(paths), chosen, namespace=namespace, policy=policy)
+    return result.for_cluster(survey, connection.kubeconfig, connection.context)
 
 
 async def plan(
@@ -117,7 +117,7 @@ async def plan(
     """
     from rollsure.api import inputs
     from rollsure.api.assumptions import Assumptions
-    from rollsure.api.plan import plan
+    from rollsure.api.plan import plan_offline
 
     client, wanted = Client(common), await inputs.load_in_thread(manifests, recursive=recursive)
     policy, assumed = client.policy(), pairs(assume or {}, "assume")
@@ -128,18 +128,13 @@ async def plan(
         adopt=adopt,
         force_conflicts=force_conflicts,
     )
-    if old is not None:
+    deployed = None if old is None else await inputs.load_in_thread(old, recursive=recursive)
+    assumptions = Assumptions(assumed, nodes)
+    if deployed is not None:
+        namespace = client.connection.namespace
         return await asyncio.to_thread(
-            plan,
-            wanted,
-            old=await inputs.load_in_thread(old, recursive=recursive),
-            connection=client.connection,
-            assume=assumed,
-            nodes=several(nodes),
-            options=options,
-            policy=policy,
+            plan_offline, wanted, deployed, namespace, options, assumptions, policy
         )
-    assumptions = Assumptions(assumed, several(nodes))
     assumptions.refuse_nodes()
     common["policy"] = policy
     return await asyncio.to_thread(await prepare_live_plan(wanted, options, assumptions, **common))
@@ -198,7 +193,7 @@ async def rehearse(
         named,
         namespace=client.connection.namespace,
         assume=pairs(assume or {}, "assume"),
-        nodes=several(nodes),
+        nodes=nodes,
         keep_going=keep_going,
         options=options,
         policy=client.policy(),

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rollsure.api.assumptions import Assumptions, add_prerequisites, images
-from rollsure.api.client import Connection
 from rollsure.changes import hooks, order, ownership
 from rollsure.changes.object_plan import ObjectPlan, at_least, autoscaled
 from rollsure.cluster.protocol import ApiError, Cluster
@@ -43,26 +42,19 @@ class ForecastInput:
     is_live: bool
 
 
-def plan(
+def plan_offline(
     manifests: Sequence[Manifest],
-    *,
     old: Sequence[Manifest],
-    connection: Connection | None = None,
-    assume: Sequence[str] = (),
-    nodes: Sequence[str] = (),
-    options: DeployOptions | None = None,
-    policy: RolloutPolicy | None = None,
+    namespace: str | None,
+    options: DeployOptions,
+    given: Assumptions,
+    policy: RolloutPolicy | None,
 ) -> Plan:
-    """Plans with no cluster, in its own event loops. For a live plan, see `survey`."""
-    connection, options = connection or Connection(), options or DeployOptions()
-    given = Assumptions(assume, nodes)
-    cluster = EmbeddedCluster(
-        namespace=connection.namespace or "default", nodes=given.nodes, is_terse=True
-    )
+    """Plans against the old manifests, with no cluster. It runs event loops of its own."""
+    cluster = EmbeddedCluster(namespace=namespace or "default", nodes=given.nodes, is_terse=True)
     with collector_paused():
-        return simulate_plan(
-            clock.run(_read_offline(cluster, old, manifests, options, policy)), given
-        )
+        found = clock.run(_read_offline(cluster, old, manifests, options, policy))
+        return simulate_plan(found, given)
 
 
 async def read_live(
@@ -72,7 +64,7 @@ async def read_live(
     options: DeployOptions,
     policy: RolloutPolicy | None = None,
 ) -> ForecastInput:
-    """Reads a live cluster and plans the deploy. `conclude` turns the result into a forecast."""
+    """Reads a live cluster and plans the deploy. `simulate_plan` makes the forecast from this."""
     context, warnings = _begin(cluster, policy)
     await context.start_clock()
     proposal = await propose(context, manifests, options, loading.dry_run_apply)

@@ -203,10 +203,7 @@ async def delete(
         return _ask([f"{item.ref}: {item.reason}" for item in holding])
 
     options = client.connection.deploy_options(
-        allow_other_namespaces,
-        release=release,
-        adopt=adopt,
-        origin=await origin.detect_in_thread(),
+        allow_other_namespaces, release=release, adopt=adopt, origin=await origin.detect_in_thread()
     )
     async with client.open() as cluster:
         return await delete(

@@ -15,7 +15,7 @@ from rollsure.api.client import Client, CommonOptions, arguments
 from rollsure.cluster.protocol import EDIT_MANAGER, ApiError
 from rollsure.core.errors import RollsureError
 from rollsure.core.objects import Object
-from rollsure.operations.rollout.result import Done, DryRun, OnDone, VerbResult, ignore, to_report
+from rollsure.operations.rollout.result import Done, DryRun, OnDone, PatchVerb, VerbResult, ignore
 from rollsure.operations.rollout.targets import Targets
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from rollsure.operations.rollout.status_lines import Line
 
 # A caller of `Workloads` needs these for its arguments and results.
-__all__ = ["EDIT_MANAGER", "Done", "DryRun", "OnDone", "VerbResult", "Workloads"]
+__all__ = ["EDIT_MANAGER", "Done", "DryRun", "PatchVerb", "VerbResult", "Workloads"]
 
 
 class Workloads(Targets):
@@ -55,16 +55,7 @@ class Workloads(Targets):
 
         client = Client(common)
         async with client.open() as cluster:
-            return await status(
-                cluster,
-                self,
-                watch=watch,
-                revision=revision,
-                timeout=timeout,
-                policy=client.policy,
-                emit=client.emit,
-                on_line=on_line,
-            )
+            return await status(cluster, self, client.context, watch, revision, timeout, on_line)
 
     async def history(
         self, *, revision: int = 0, rated: bool = False, **common: Unpack[CommonOptions]
@@ -73,7 +64,8 @@ class Workloads(Targets):
 
         client = Client(common)
         async with client.open() as cluster:
-            return await history(cluster, self, revision=revision, rated=rated, emit=client.emit)
+            context = client.context(cluster, needs_policy=False)
+            return await history(context, self, revision=revision, rated=rated)
 
     async def undo(
         self,
@@ -89,56 +81,12 @@ class Workloads(Targets):
 
         client = Client(common)
         async with client.open() as cluster:
-            return await undo(
-                cluster,
-                self,
-                to_revision=to_revision,
-                last_good=last_good,
-                dry_run=dry_run,
-                wait=wait,
-                policy=client.policy(),
-                emit=client.emit,
-                on_done=on_done,
-            )
+            context = client.context(cluster)
+            return await undo(context, self, to_revision, last_good, dry_run, wait, on_done)
 
-    async def pause(
+    async def patch(
         self,
-        *,
-        manager: str = EDIT_MANAGER,
-        on_done: OnDone = ignore,
-        **common: Unpack[CommonOptions],
-    ) -> VerbResult[Done]:
-        from rollsure.operations.rollout.pause_resume_restart import pause
-
-        client = Client(common)
-        async with client.open() as cluster:
-            return await pause(cluster, self, manager=manager, emit=client.emit, on_done=on_done)
-
-    async def resume(
-        self,
-        *,
-        wait: bool = False,
-        manager: str = EDIT_MANAGER,
-        on_done: OnDone = ignore,
-        **common: Unpack[CommonOptions],
-    ) -> VerbResult[Done]:
-        from rollsure.operations.rollout.pause_resume_restart import resume
-
-        client = Client(common)
-        async with client.open() as cluster:
-            return await resume(
-                cluster,
-                self,
-                wait=wait,
-                actor=await _actor() if wait else "",
-                manager=manager,
-                policy=client.policy(),
-                emit=client.emit,
-                on_done=on_done,
-            )
-
-    async def restart(
-        self,
+        verb: PatchVerb,
         *,
         wait: bool = False,
         probe: Probe | None = None,
@@ -146,21 +94,14 @@ class Workloads(Targets):
         on_done: OnDone = ignore,
         **common: Unpack[CommonOptions],
     ) -> VerbResult[Done]:
-        from rollsure.operations.rollout.pause_resume_restart import restart
+        """Pauses, resumes or restarts the workloads. A probe implies `wait`."""
+        from rollsure.operations.rollout.pause_resume_restart import patch
 
-        client = Client(common)
+        client, wait = Client(common), wait or probe is not None
         async with client.open() as cluster:
-            return await restart(
-                cluster,
-                self,
-                wait=wait,
-                probe=probe,
-                actor=await _actor() if wait or probe else "",
-                manager=manager,
-                policy=client.policy(),
-                emit=client.emit,
-                on_done=on_done,
-            )
+            actor = await _actor() if wait else ""
+            context = client.context(cluster, needs_policy=verb != "pause")
+            return await patch(context, self, verb, wait, probe, actor, manager, on_done)
 
 
 async def _actor() -> str:
@@ -225,7 +166,7 @@ async def pause(
     objects: str | Sequence[str], *, selector: str = "", **common: Unpack[CommonOptions]
 ) -> Report:
     """Pause a Deployment, so that several edits make one rollout when it is resumed."""
-    return await _report(Workloads.pause, objects, selector, common)
+    return await _report(partial(Workloads.patch, verb="pause"), objects, selector, common)
 
 
 async def resume(
@@ -237,7 +178,8 @@ async def resume(
 ) -> Report:
     """Resume a Deployment. With `wait`, a failure takes the staged edits back."""
     common["policy"] = Client(common).policy()
-    return await _report(partial(Workloads.resume, wait=wait), objects, selector, common)
+    verb = partial(Workloads.patch, verb="resume", wait=wait)
+    return await _report(verb, objects, selector, common)
 
 
 async def restart(
@@ -250,7 +192,7 @@ async def restart(
 ) -> Report:
     """Replace a workload's pods. With `wait` or `probe`, it is taken back if the new ones fail."""
     common["policy"] = Client(common).policy()
-    verb = partial(Workloads.restart, wait=wait, probe=probe)
+    verb = partial(Workloads.patch, verb="restart", wait=wait, probe=probe)
     return await _report(verb, objects, selector, common)
 
 
@@ -265,6 +207,7 @@ async def _report(
     """Runs a method of `Workloads`. The last event is one Finished, with the returned report."""
     from rollsure.operations import events
     from rollsure.operations.context import Context
+    from rollsure.operations.rollout.result import to_report
 
     client, workloads = Client(common), Workloads(arguments(objects), selector)
     warnings: list[str] = []

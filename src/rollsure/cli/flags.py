@@ -25,7 +25,7 @@ Command = Callable[..., int]
 Decorator = Callable[[Command], Command]
 
 # This type only helps the shell's completion. The code that opens the file reports any error.
-_PATH = click.Path(allow_dash=True, readable=False)
+PATH = click.Path(allow_dash=True, readable=False)
 
 
 class DurationType(click.ParamType[float]):
@@ -40,6 +40,13 @@ class DurationType(click.ParamType[float]):
             self.fail(f"{error.summary}. {error.fix}", param, ctx)
 
 
+def decorated(command: Command, *decorators: Decorator) -> Command:
+    """Applies the decorators as if they were written above the command, in this order."""
+    for decorator in reversed(decorators):
+        command = decorator(command)
+    return command
+
+
 def grouped(name: str, build: Callable[..., object], options: dict[str, Decorator]) -> Decorator:
     """Adds the options, and passes `build` of their values as the argument `name`."""
 
@@ -49,10 +56,7 @@ def grouped(name: str, build: Callable[..., object], options: dict[str, Decorato
             built = build(**{key: values.pop(key) for key in options})
             return command(**values, **{name: built})
 
-        decorated: Command = gathering
-        for option in reversed(options.values()):
-            decorated = option(decorated)
-        return decorated
+        return decorated(gathering, *options.values())
 
     return decorate
 
@@ -64,7 +68,7 @@ connection = grouped(
         "namespace": click.option("-n", "--namespace", help="Default: the context's."),
         "context": click.option("--context", help="The kubeconfig context to use."),
         "kubeconfig": click.option(
-            "--kubeconfig", type=_PATH, metavar="FILE", help="Default: as kubectl."
+            "--kubeconfig", type=PATH, metavar="FILE", help="Default: as kubectl."
         ),
         "as_user": click.option("--as", "as_user", metavar="USER", help="Impersonate this user."),
         "as_groups": click.option(
@@ -99,7 +103,7 @@ files = grouped(
             "-f",
             "--filename",
             "filenames",
-            type=_PATH,
+            type=PATH,
             multiple=True,
             help="A file or folder of manifests, or - for standard input. Repeatable.",
         ),
@@ -107,7 +111,7 @@ files = grouped(
         "kustomize": click.option(
             "-k",
             "--kustomize",
-            type=_PATH,
+            type=PATH,
             metavar="FOLDER",
             multiple=True,
             help="Build this kustomization.",
@@ -186,10 +190,12 @@ _POLICY: dict[str, Decorator] = {
     ),
 }
 GATE = ("timeout", "soak", "patience", "strict")
+ROLLBACK = ("rollback", "rollback_timeout", "lock_wait")
+DEPLOY = (*GATE, *ROLLBACK, "restart_on_config", "ignore_checks", "ci_limit")
 _POLICY_FILE = click.option(
     "--policy",
     "policy_path",
-    type=_PATH,
+    type=PATH,
     metavar="FILE",
     help="Default: $ROLLSURE_POLICY, or the nearest rollsure.toml.",
 )
@@ -233,7 +239,7 @@ def _sources(policy_path: str | None, **given: Any) -> tuple[PolicyFile, list[Se
 
 
 def reports(command: Command) -> Command:
-    """Adds the flags that ask for report files. `reporting.of` finds them on the click context."""
+    """Adds the flags that ask for report files. `reporting.current` returns those reports."""
     for flag, text in (
         ("--events", "Write each event as a line of JSON; - for standard output."),
         ("--junit", "Write the result as JUnit XML."),
@@ -241,7 +247,7 @@ def reports(command: Command) -> Command:
     ):
         command = click.option(
             flag,
-            type=_PATH,
+            type=PATH,
             metavar="FILE",
             multiple=True,
             expose_value=False,
@@ -266,7 +272,7 @@ class _ReportOption(click.Option):
             if "-" in paths and opts.get("output") == "json":
                 ctx.fail(f"-o json takes standard output: give {self.opts[0]} a file.")
             for path in paths:
-                reporting.of(ctx).ask(self.opts[0], path)
+                reporting.current().ask(self.opts[0], path)
         return super().handle_parse_result(ctx, opts, args)
 
 

@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from rollsure.api.client import Connection
-from rollsure.api.rollout import EDIT_MANAGER, Workloads, server_reason
+from rollsure.api.rollout import EDIT_MANAGER, Done, DryRun, Workloads, server_reason
 from rollsure.cli import flags, printing
 from rollsure.cli.flags import Decorator
 from rollsure.core.errors import ForbiddenError, InputError, RollsureError
@@ -21,7 +22,7 @@ _BOOLEANS = {
     **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True),
     **dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False),
 }
-DRY_RUN_ENDINGS = {"none": "", "client": " (dry run)", "server": " (server dry run)"}
+_DRY_RUN_ENDINGS = {"none": "", "client": " (dry run)", "server": " (server dry run)"}
 
 
 class GoFlagsCommand(click.Command):
@@ -52,16 +53,11 @@ class GoFlagsCommand(click.Command):
                 yield "--dry-run=client"
             elif not option.is_flag:
                 yield name
-                yield from [value] if equals else _first(args)
+                yield from [value] if equals else islice(args, 1)
             elif not equals or value not in _BOOLEANS:
                 yield word
             else:
                 yield from [name] if _BOOLEANS[value] else option.secondary_opts[:1]
-
-
-def _first(args: Iterator[str]) -> list[str]:
-    word = next(args, None)
-    return [] if word is None else [word]
 
 
 class _ExitsWithOne(click.Command):
@@ -148,12 +144,19 @@ def _lines(error: RollsureError) -> Iterator[str]:
         yield from run_summary.describe(cause)
 
 
-def print_result(text: str) -> None:
+def print_done(printer: "Printer | None", dry_run: DryRun, done: Done) -> None:
     """Prints kubectl's own result, on standard output unless `--events -` has taken that."""
     from rollsure.cli import reporting
+    from rollsure.output.printers import name_of
 
-    is_taken = reporting.of(click.get_current_context()).takes_stdout
-    printing.send(sys.stderr if is_taken else sys.stdout, text)
+    action = done.action
+    if dry_run == "client" and done.revision:
+        from rollsure.output import revisions
+
+        action = revisions.undo_preview(done.object, done.revision)
+    line = f"{name_of(done.object)} {action}{_DRY_RUN_ENDINGS[dry_run]}\n"
+    stream = sys.stderr if reporting.current().takes_stdout else sys.stdout
+    printing.send(stream, printer(done.object) if printer else line)
 
 
 def workloads(
@@ -167,7 +170,7 @@ selector = click.option("-l", "--selector", default="", help="Only the objects w
 
 def _dry_run(ctx: click.Context, param: click.Parameter, value: str) -> str:
     mode = {True: "client", False: "none", None: value}[_BOOLEANS.get(value)]
-    if mode not in DRY_RUN_ENDINGS:
+    if mode not in _DRY_RUN_ENDINGS:
         raise InputError(f'Invalid dry-run value ({value}). Must be "none", "server", or "client".')
     return mode
 

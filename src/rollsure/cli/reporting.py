@@ -148,10 +148,9 @@ class Reports:
         return printing.to_json(report.to_json(), indent=2) + "\n"
 
 
-def of(ctx: click.Context | None) -> Reports:
+def current() -> Reports:
     """Returns the reports of the running command, which are kept on its click context."""
-    if ctx is None:
-        return Reports()
+    ctx = click.get_current_context()
     if __name__ not in ctx.meta:
         ctx.meta[__name__] = Reports()
         # The outermost context is closed even when a later flag cannot be read.
@@ -168,7 +167,3 @@ def _refuse_manifest(flag: str, path: Path) -> None:
             raise InputError(
                 f"{flag} would overwrite the manifest {path}", fix="Name another file."
             )
-
-
-if TYPE_CHECKING:
-    from rollsure import Report

@@ -12,9 +12,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
-import click
-
-from rollsure.api.client import CommonOptions, Connection
+from rollsure.api.client import Connection
 from rollsure.cli import printing, signals
 from rollsure.core.errors import Exit
 
@@ -24,8 +22,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-ApiCall = Callable[[CommonOptions], Awaitable[T]]
-"""A function of the API, with all its arguments but the common options."""
+ApiCall = Callable[..., Awaitable[T]]
+"""A function of the API, with its own arguments bound. It gets the common options as keywords."""
 
 _TICK = 0.2
 _BOLD_GREEN, _BOLD_RED, _BOLD_YELLOW, _RESET = "\x1b[1;32m", "\x1b[1;31m", "\x1b[1;33m", "\x1b[0m"
@@ -39,7 +37,7 @@ def connected(
 ) -> T:
     async def work() -> T:
         async with connection.open() as cluster:
-            return await call(connection.common_options(cluster, policy, on_event))
+            return await call(**connection.common_options(cluster, policy, on_event))
 
     return signals.run(work)
 
@@ -64,7 +62,7 @@ def _show(report: Report, command: str, output: str) -> None:
     from rollsure.cli import reporting
     from rollsure.output import run_summary
 
-    reports = reporting.of(click.get_current_context(silent=True))
+    reports = reporting.current()
     is_aside = output == "json" or reports.takes_stdout or report.exit_code == Exit.BAD_INPUT
     stream = sys.stderr if is_aside else sys.stdout
     first, *rest = run_summary.render(report, command)
@@ -84,7 +82,7 @@ class ProgressListener:
         from rollsure.cli import reporting
 
         self.report: Report | None = None
-        self._reports = reporting.of(click.get_current_context(silent=True))
+        self._reports = reporting.current()
         # A stream of events in the same terminal would run through the live view.
         is_shared = self._reports.takes_stdout and printing.is_terminal(sys.stdout)
         self._display = Display(self._reports.names, may_be_live=may_be_live and not is_shared)
@@ -107,7 +105,7 @@ class ProgressListener:
                 self._reports.names.home = cluster.namespace
                 ticker = asyncio.create_task(self._tick())
                 try:
-                    return await call(connection.common_options(cluster, policy, self))
+                    return await call(**connection.common_options(cluster, policy, self))
                 finally:
                     ticker.cancel()
                     self._display.close()

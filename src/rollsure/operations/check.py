@@ -13,6 +13,7 @@ from rollsure.core import kinds, selectors
 from rollsure.core.errors import Exit, ForbiddenError, InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import GroupKind, Object, Ref
+from rollsure.operations import concurrency
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.report import SCHEMA
 
@@ -83,9 +84,7 @@ async def read_live(cluster: Cluster, manifests: Sequence[Manifest], namespace: 
     try:
         await asyncio.gather(*tasks)
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await concurrency.cancel(tasks)
     return LiveState(dict(sorted(reader.objects.items())), dict(sorted(reader.unread.items())))
 
 

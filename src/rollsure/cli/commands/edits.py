@@ -2,21 +2,21 @@
 
 import json
 import sys
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import click
 
-from rollsure import Report, RolloutPolicy
-from rollsure.api.client import CommonOptions, Connection
+from rollsure import RolloutPolicy
+from rollsure.api.client import Connection
 from rollsure.api.edits import WorkloadEdit
 from rollsure.api.rollout import Done, DryRun, Workloads
 from rollsure.cli import flags, kubectl, printing, reporting, runner
 from rollsure.cli.flags import Command, Decorator
 from rollsure.core.errors import MARK_DAMAGED, InputError, refuse_damaged
 from rollsure.output import revisions, run_summary
-from rollsure.output.printers import name_of
 
 set_command = kubectl.CommandGroup(
     "set", help="Set an image, env or resources, gated like a deploy."
@@ -57,7 +57,7 @@ _COMMON: tuple[Decorator, ...] = (
     kubectl.dry_run,
     click.option("--change-cause", metavar="TEXT", help="Default: the command, and who ran it."),
     kubectl.field_manager,
-    flags.policy("timeout", "soak", "patience", "rollback", "rollback_timeout", "lock_wait"),
+    flags.policy("timeout", "soak", "patience", *flags.ROLLBACK),
     flags.connection,
     *kubectl.PRINT_OPTIONS.values(),
     flags.reports,
@@ -73,9 +73,8 @@ def _edit(name: str, usage: str, *own: Decorator) -> Callable[[Command], click.C
             given = EditFlags(**{key: values.pop(key) for key in EditFlags.__slots__})
             return function(arguments, given, **values)
 
-        decorated: Command = command
-        for add in reversed((click.argument("arguments", nargs=-1, metavar=usage), *own, *_COMMON)):
-            decorated = add(decorated)
+        argument = click.argument("arguments", nargs=-1, metavar=usage)
+        decorated = flags.decorated(command, argument, *own, *_COMMON)
         return click.command(name, cls=kubectl.GoFlagsCommand, help=function.__doc__)(decorated)
 
     return decorate
@@ -216,8 +215,7 @@ def _preview(arguments: Sequence[str], edit: WorkloadEdit, given: EditFlags) -> 
             raise click.UsageError("--local takes only -f or -k, and no --dry-run=server.")
         found = [manifest.object for manifest in given.files.read()]
     else:
-        workloads = given.workloads(arguments)
-        found = runner.connected(given.connection, lambda common: workloads.read(**common))
+        found = runner.connected(given.connection, given.workloads(arguments).read)
     return edit.preview(found, from_files=bool(given.files))
 
 
@@ -226,12 +224,10 @@ def _run(command: str, arguments: Sequence[str], edit: WorkloadEdit, given: Edit
     wants_report = given.output == "json" and not is_dry
     form = "" if wants_report else given.output
     printer = kubectl.printer(form, given.template, given.show_managed_fields)
-    ending = kubectl.DRY_RUN_ENDINGS[given.dry_run]
 
     def show(done: Done) -> None:
-        line = f"{name_of(done.object)} {done.action}{ending}\n"
         if not wants_report:
-            kubectl.print_result(printer(done.object) if printer else line)
+            kubectl.print_done(printer, given.dry_run, done)
 
     if given.local:
         if edit.env_source:
@@ -240,28 +236,20 @@ def _run(command: str, arguments: Sequence[str], edit: WorkloadEdit, given: Edit
         for done in list(_preview(arguments, edit, given)):
             show(done)
         return 0
-    workloads = given.workloads(arguments)
-
-    def call(common: CommonOptions) -> Awaitable[Report]:
-        return edit.apply(
-            workloads,
-            dry_run=given.dry_run,
-            change_cause=given.change_cause,
-            manager=given.manager,
-            on_done=show,
-            **common,
-        )
-
+    call = partial(
+        edit.apply,
+        given.workloads(arguments),
+        dry_run=given.dry_run,
+        change_cause=given.change_cause,
+        manager=given.manager,
+        on_done=show,
+    )
     if not printer and not is_dry:
         return runner.gated(command, given.connection, given.policy, given.output or "text", call)
-    return _run_with_report_on_stderr(command, given, call)
-
-
-def _run_with_report_on_stderr(command: str, given: EditFlags, call: runner.ApiCall[Report]) -> int:
-    """Standard output is kept for kubectl's own result."""
+    # Standard output is kept for kubectl's own result.
     report = runner.ProgressListener().connected(given.connection, call, given.policy)
     printing.write(sys.stderr, run_summary.render(report, command))
     if report.cause and given.output == "json":
         printing.write_json(report.to_json())
-    reporting.of(click.get_current_context()).write(report, command)
+    reporting.current().write(report, command)
     return report.exit_code

@@ -9,17 +9,18 @@ import asyncio
 import gc
 import sys
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from rollsure.api import inspect
-from rollsure.api.client import CommonOptions, Connection
+from rollsure.api.client import Connection
 from rollsure.cli import flags, printing, runner
 from rollsure.core.errors import Exit
 
 if TYPE_CHECKING:
-    from rollsure import CheckResult, RolloutPolicy
+    from rollsure import RolloutPolicy
     from rollsure.events import Event
     from rollsure.output.text import Names
 
@@ -53,14 +54,11 @@ def check_command(
     from rollsure.output import findings, sarif
 
     manifests = replace(files, paths=(*files.paths, *paths)).read(may_vary=True)
-
-    async def call(common: CommonOptions) -> CheckResult:
-        return await inspect.check(manifests, live=live, **common)
-
+    call = partial(inspect.check, manifests, live=live)
     if live:
         result = runner.connected(connection, call, policy)
     else:
-        result = asyncio.run(call(connection.common_options(None, policy)))
+        result = asyncio.run(call(**connection.common_options(None, policy)))
     printing.warn(result.warnings)
     if output == "sarif":
         printing.write_json(sarif.to_sarif(result.findings))
@@ -80,7 +78,7 @@ def check_command(
     "--from",
     "dumps",
     metavar="DUMP",
-    type=click.Path(allow_dash=True, readable=False),
+    type=flags.PATH,
     multiple=True,
     help="Read saved `kubectl get -o yaml` or JSON output, or a bundle, and no cluster: a file, "
     "a folder, or - for standard input. Repeatable.",
@@ -115,13 +113,8 @@ def why_command(
         offline = connection.common_options(None, policy)
         survey = inspect.why_from_dump(dumps, objects, selector, all_namespaces, **offline)
     else:
-        survey = runner.connected(
-            connection,
-            lambda common: inspect.why(
-                objects, selector=selector, all_namespaces=all_namespaces, **common
-            ),
-            policy,
-        )
+        call = partial(inspect.why, objects, selector=selector, all_namespaces=all_namespaces)
+        survey = runner.connected(connection, call, policy)
     printing.warn(survey.report.warnings)
     if output == "json":
         printing.write_json(survey.to_json())
@@ -135,7 +128,7 @@ def why_command(
 @click.option(
     "--from",
     "old_paths",
-    type=click.Path(allow_dash=True, readable=False),
+    type=flags.PATH,
     multiple=True,
     help="The manifests that are deployed now. No cluster is read. Repeatable.",
 )
@@ -154,14 +147,10 @@ def plan_command(
     old_paths: tuple[str, ...],
     assume: tuple[str, ...],
     nodes: tuple[str, ...],
-    release: str | None,
-    prune: bool,
-    adopt: bool,
-    force_conflicts: bool,
     policy: RolloutPolicy,
     connection: Connection,
-    allow_other_namespaces: bool,
     output: str,
+    **deploy_flags: Any,
 ) -> int:
     """Show what a deploy would change, and forecast its rollout. Nothing is written.
 
@@ -175,7 +164,7 @@ def plan_command(
     """
     from rollsure.api.assumptions import Assumptions
     from rollsure.api.inputs import load_paths
-    from rollsure.api.plan import plan
+    from rollsure.api.plan import plan_offline
     from rollsure.output.plan import render
 
     if "-" in old_paths and "-" in files.paths:
@@ -183,31 +172,15 @@ def plan_command(
     # The process ends with the plan, and garbage collection would add a fifth to its time.
     gc.disable()
     manifests = files.read()
-    options = connection.deploy_options(
-        allow_other_namespaces,
-        release=release,
-        prune=prune,
-        adopt=adopt,
-        force_conflicts=force_conflicts,
-    )
-    if old_paths:
-        result = plan(
-            manifests,
-            old=load_paths(old_paths, recursive=files.recursive),
-            connection=connection,
-            assume=assume,
-            nodes=nodes,
-            options=options,
-            policy=policy,
-        )
+    options = connection.deploy_options(**deploy_flags)
+    old = load_paths(old_paths, recursive=files.recursive) if old_paths else None
+    assumptions = Assumptions(assume, nodes)
+    if old is not None:
+        result = plan_offline(manifests, old, connection.namespace, options, assumptions, policy)
     else:
-        assumptions = Assumptions(assume, nodes)
         assumptions.refuse_nodes()
-        simulate = runner.connected(
-            connection,
-            lambda common: inspect.prepare_live_plan(manifests, options, assumptions, **common),
-            policy,
-        )
+        call = partial(inspect.prepare_live_plan, manifests, options, assumptions)
+        simulate = runner.connected(connection, call, policy)
         result = simulate()
     gc.freeze()
     stream = sys.stderr if output == "json" else sys.stdout
@@ -239,12 +212,10 @@ def rehearse_command(
     assume: tuple[str, ...],
     nodes: tuple[str, ...],
     keep_going: bool,
-    release: str | None,
-    prune: bool,
     policy: RolloutPolicy,
     namespace: str | None,
-    allow_other_namespaces: bool,
     output: str,
+    **deploy_flags: Any,
 ) -> int:
     """Deploy each PATH in turn on a cluster in memory. No container runs, and time is virtual.
 
@@ -263,17 +234,16 @@ def rehearse_command(
     if paths.count("-") > 1:
         raise click.UsageError("Standard input can be read only once.")
     versions = [load_version(path, recursive=recursive) for path in paths]
-    reports = reporting.of(click.get_current_context())
+    reports = reporting.current()
     reports.names.home = namespace or "default"
     progress = _RehearsalLog(reports.names, len(versions))
-    connection = Connection(namespace=namespace)
     result = rehearse(
         versions,
         namespace=namespace,
         assume=assume,
         nodes=nodes,
         keep_going=keep_going,
-        options=connection.deploy_options(allow_other_namespaces, release=release, prune=prune),
+        options=Connection(namespace=namespace).deploy_options(**deploy_flags),
         policy=policy,
         emit=progress,
         on_start=lambda version: progress.start(version.name),

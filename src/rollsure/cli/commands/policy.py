@@ -12,11 +12,7 @@ from rollsure.output.text import columns, plain
 
 
 @click.command("policy")
-@flags.policy_sources(
-    *flags.GATE,
-    *("rollback", "rollback_timeout", "lock_wait", "restart_on_config"),
-    *("ignore_checks", "ci_limit"),
-)
+@flags.policy_sources(*flags.DEPLOY)
 @flags.output()
 def policy_command(sources: tuple[PolicyFile, list[Setting]], output: str) -> int:
     """Show the settings in force, and where each came from.

@@ -1,25 +1,27 @@
-"""The commands for a whole release: deploy, wait, releases, rollback and delete."""
+"""The commands for a whole release: deploy, wait, releases, rollback and delete.
+
+A command's `options` are the flags that go to the API function unchanged, under the same names.
+"""
 
 import signal
 import sys
+from functools import partial
+from typing import Any
 
 import click
 
-from rollsure import RolloutPolicy
+from rollsure import Canary, RolloutPolicy
+from rollsure.api import release
 from rollsure.api.client import Connection
-from rollsure.api.release import (
-    Canary,
-    Probe,
-    delete,
-    deploy,
-    releases,
-    releases_to_json,
-    rollback,
-    wait,
-)
 from rollsure.cli import flags, printing, runner
 from rollsure.core.errors import InputError
 from rollsure.output.text import plain
+
+_force_conflicts = click.option(
+    "--force-conflicts",
+    is_flag=True,
+    help="Take a controller's fields, and replace Secret values that others wrote.",
+)
 
 
 @click.command("deploy")
@@ -36,22 +38,10 @@ from rollsure.output.text import plain
 @click.option(
     "--adopt", is_flag=True, help="Take over from Helm, Argo CD, Flux or another release."
 )
-@click.option(
-    "--force-conflicts",
-    is_flag=True,
-    help="Take a controller's fields, and replace Secret values that others wrote.",
-)
+@_force_conflicts
 @click.option("--fail-on-drift", is_flag=True, help="Stop if someone changed a field by hand.")
 @click.option("--change-cause", metavar="TEXT", help="Default: the commit and its subject.")
-@flags.policy(
-    *flags.GATE,
-    "rollback",
-    "rollback_timeout",
-    "lock_wait",
-    "restart_on_config",
-    "ignore_checks",
-    "ci_limit",
-)
+@flags.policy(*flags.DEPLOY)
 @flags.probe
 @click.option("--canary", type=click.IntRange(min=0), metavar="N", help="First run N new pods.")
 @click.option(
@@ -67,18 +57,10 @@ def deploy_command(
     policy: RolloutPolicy,
     connection: Connection,
     output: str,
-    release: str | None,
-    change_cause: str | None,
     images: tuple[str, ...],
-    bundle: str | None,
-    probe: Probe | None,
     canary: int | None,
     canary_for: float | None,
-    prune: bool,
-    adopt: bool,
-    force_conflicts: bool,
-    fail_on_drift: bool,
-    allow_other_namespaces: bool,
+    **options: Any,
 ) -> int:
     """Apply manifests, await them, name the cause if they fail, and put back what was there.
 
@@ -95,29 +77,10 @@ def deploy_command(
     if canary is None and canary_for is not None:
         raise click.UsageError("--canary-for needs --canary N.")
     seconds = Canary().seconds if canary_for is None else canary_for
-    manifests, chosen = files.read(), parse_images(images)
-    canary_settings = Canary(pods=canary, seconds=seconds) if canary else None
-    return runner.gated(
-        "deploy",
-        connection,
-        policy,
-        output,
-        lambda common: deploy(
-            manifests,
-            release=release,
-            images=chosen,
-            prune=prune,
-            adopt=adopt,
-            force_conflicts=force_conflicts,
-            fail_on_drift=fail_on_drift,
-            allow_other_namespaces=allow_other_namespaces,
-            change_cause=change_cause,
-            probe=probe,
-            canary=canary_settings,
-            bundle=bundle,
-            **common,
-        ),
-    )
+    manifests, options["images"] = files.read(), parse_images(images)
+    options["canary"] = Canary(pods=canary, seconds=seconds) if canary else None
+    call = partial(release.deploy, manifests, **options)
+    return runner.gated("deploy", connection, policy, output, call)
 
 
 @click.command("wait")
@@ -132,15 +95,7 @@ def deploy_command(
 @flags.output()
 @flags.reports
 def wait_command(
-    objects: tuple[str, ...],
-    files: flags.Files,
-    selector: str,
-    all_namespaces: bool,
-    policy: RolloutPolicy,
-    probe: Probe | None,
-    connection: Connection,
-    allow_other_namespaces: bool,
-    output: str,
+    files: flags.Files, policy: RolloutPolicy, connection: Connection, output: str, **options: Any
 ) -> int:
     """Await what Helm, Pulumi, Argo CD or kubectl applied, and name the cause if it fails.
 
@@ -152,24 +107,10 @@ def wait_command(
       rollsure wait -l app.kubernetes.io/instance=shop
       helm get manifest shop | rollsure wait -f -
     """
-    if bool(files) == bool(objects or selector):
+    if bool(files) == bool(options["objects"] or options["selector"]):
         raise click.UsageError("Give either manifests (-f, -k), or KIND/NAME or -l.")
-    manifests = files.read() if files else None
-    return runner.gated(
-        "wait",
-        connection,
-        policy,
-        output,
-        lambda common: wait(
-            objects,
-            selector=selector,
-            all_namespaces=all_namespaces,
-            manifests=manifests,
-            allow_other_namespaces=allow_other_namespaces,
-            probe=probe,
-            **common,
-        ),
-    )
+    call = partial(release.wait, manifests=files.read() if files else None, **options)
+    return runner.gated("wait", connection, policy, output, call)
 
 
 @click.command("releases")
@@ -177,9 +118,7 @@ def wait_command(
 @click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
 @flags.connection
 @flags.output()
-def releases_command(
-    name: str | None, all_namespaces: bool, connection: Connection, output: str
-) -> int:
+def releases_command(connection: Connection, output: str, **options: Any) -> int:
     """List each deploy of a release: when, who, which commit, and how it ended.
 
     \b
@@ -189,13 +128,10 @@ def releases_command(
     """
     from rollsure.output.releases import render
 
-    found = runner.connected(
-        connection,
-        lambda common: releases(name, all_namespaces=all_namespaces, **common),
-        on_event=runner.ProgressListener(),
-    )
+    call = partial(release.releases, **options)
+    found = runner.connected(connection, call, on_event=runner.ProgressListener())
     if output == "json":
-        printing.write_json(releases_to_json(found))
+        printing.write_json(release.releases_to_json(found))
     elif found:
         printing.write(sys.stdout, render(found))
     else:
@@ -208,24 +144,13 @@ def releases_command(
 @click.option("--release", metavar="NAME", help="As `rollsure releases` lists it.")
 @click.option("--to", type=click.IntRange(min=1), metavar="N", help="Go to this deploy instead.")
 @click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
-@click.option(
-    "--force-conflicts",
-    is_flag=True,
-    help="Take a controller's fields, and replace Secret values that others wrote.",
-)
+@_force_conflicts
 @flags.policy("timeout", "rollback_timeout", "patience", "lock_wait")
 @flags.connection
 @flags.output()
 @flags.reports
 def rollback_command(
-    name: str | None,
-    release: str | None,
-    to: int | None,
-    dry_run: bool,
-    force_conflicts: bool,
-    policy: RolloutPolicy,
-    connection: Connection,
-    output: str,
+    name: str | None, policy: RolloutPolicy, connection: Connection, output: str, **options: Any
 ) -> int:
     """Take a whole release back to its last good state, skipping failed deploys, and await it.
 
@@ -236,22 +161,11 @@ def rollback_command(
       rollsure rollback --release shop --dry-run
       rollsure rollback shop --to 7
     """
-    chosen = release or name
+    chosen = options.pop("release") or name
     if not chosen or name not in (None, chosen):
         raise click.UsageError("Name one release, as in --release NAME.")
-    return runner.gated(
-        "rollback",
-        connection,
-        policy,
-        output,
-        lambda common: rollback(
-            chosen,
-            to=to,
-            dry_run=dry_run,
-            force_conflicts=force_conflicts,
-            **common,
-        ),
-    )
+    call = partial(release.rollback, chosen, **options)
+    return runner.gated("rollback", connection, policy, output, call)
 
 
 @click.command("delete")
@@ -271,15 +185,7 @@ def rollback_command(
 @flags.output()
 @flags.reports
 def delete_command(
-    files: flags.Files,
-    delete_data: bool | None,
-    release: str | None,
-    adopt: bool,
-    dry_run: bool,
-    policy: RolloutPolicy,
-    connection: Connection,
-    allow_other_namespaces: bool,
-    output: str,
+    files: flags.Files, policy: RolloutPolicy, connection: Connection, output: str, **options: Any
 ) -> int:
     """Delete what manifests name, in reverse order, and wait until it is gone.
 
@@ -292,22 +198,8 @@ def delete_command(
     """
     manifests = files.read()
     can_ask = "-" not in files.paths and sys.stdin is not None and sys.stdin.isatty()
-    return runner.gated(
-        "delete",
-        connection,
-        policy,
-        output,
-        lambda common: delete(
-            manifests,
-            delete_data=delete_data,
-            release=release,
-            adopt=adopt,
-            dry_run=dry_run,
-            allow_other_namespaces=allow_other_namespaces,
-            _ask=_ask if can_ask else None,
-            **common,
-        ),
-    )
+    call = partial(release.delete, manifests, _ask=_ask if can_ask else None, **options)
+    return runner.gated("delete", connection, policy, output, call)
 
 
 def _ask(with_data: list[str]) -> bool:

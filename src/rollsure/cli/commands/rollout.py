@@ -6,13 +6,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from rollsure.api.client import Connection
-from rollsure.api.rollout import Done, DryRun, OnDone, VerbResult, Workloads
+from rollsure.api.rollout import Done, PatchVerb, VerbResult, Workloads
 from rollsure.cli import flags, kubectl, printing, runner
 from rollsure.cli.flags import Command, Decorator
 from rollsure.core import durations
@@ -20,7 +21,7 @@ from rollsure.core.errors import InputError
 from rollsure.output.text import plain
 
 if TYPE_CHECKING:
-    from rollsure import Probe, RolloutPolicy, events
+    from rollsure import RolloutPolicy, events
     from rollsure.output.printers import Printer
 
 rollout_command = kubectl.VerbGroup(
@@ -35,17 +36,13 @@ def _verb(name: str, *more: Decorator) -> Callable[[Command], click.Command]:
         def command(
             objects: Sequence[str], selector: str, files: flags.Files, **values: Any
         ) -> int:
-            return function(
-                kubectl.workloads(objects, selector, files, values["connection"]), **values
-            )
+            workloads = kubectl.workloads(objects, selector, files, values["connection"])
+            return function(workloads, **values)
 
         argument = click.argument("objects", nargs=-1, metavar="(KIND/NAME... | KIND [NAME]...)")
-        decorated: Command = command
-        for add in reversed((argument, flags.files, kubectl.selector, *more, flags.connection)):
-            decorated = add(decorated)
-        made = click.command(name, cls=kubectl.Verb, help=function.__doc__)(decorated)
-        rollout_command.add_command(made)
-        return made
+        options = (flags.files, kubectl.selector, *more, flags.connection)
+        register = rollout_command.command(name, cls=kubectl.Verb, help=function.__doc__)
+        return register(flags.decorated(command, argument, *options))
 
     return decorate
 
@@ -53,9 +50,6 @@ def _verb(name: str, *more: Decorator) -> Callable[[Command], click.Command]:
 def _wait(text: str, *fields: str) -> tuple[Decorator, ...]:
     policy = flags.policy("timeout", "soak", "patience", *fields)
     return click.option("--wait", is_flag=True, help=text), policy, flags.reports
-
-
-_ROLLBACK = ("rollback", "rollback_timeout", "lock_wait")
 
 
 def _timeout(ctx: click.Context, param: click.Parameter, text: str) -> float | None:
@@ -73,7 +67,6 @@ def _timeout(ctx: click.Context, param: click.Parameter, text: str) -> float | N
     click.option("--revision", default=0, help="Fail if the Deployment is at another revision."),
     click.option(
         "--timeout",
-        "limit",
         default="0",
         metavar="DURATION",
         callback=_timeout,
@@ -87,12 +80,7 @@ def _timeout(ctx: click.Context, param: click.Parameter, text: str) -> float | N
     ),
 )
 def status_command(
-    workloads: Workloads,
-    connection: Connection,
-    patience: Sequence[str],
-    watch: bool,
-    revision: int,
-    limit: float | None,
+    workloads: Workloads, connection: Connection, patience: Sequence[str], **options: Any
 ) -> int:
     """Watch a rollout until it is done, and fail as soon as it is sure to fail.
 
@@ -106,18 +94,12 @@ def status_command(
         from rollsure.api import policy_file
 
         policy = policy_file.load_with_patience(patience)
-    result = runner.connected(
-        connection,
-        lambda common: workloads.status(
-            watch=watch,
-            revision=revision,
-            timeout=limit,
-            on_line=lambda line: printing.write(sys.stdout, [plain(line.text)]),
-            **common,
-        ),
-        policy,
-        _print_event,
+    call = partial(
+        workloads.status,
+        on_line=lambda line: printing.write(sys.stdout, [plain(line.text)]),
+        **options,
     )
+    result = runner.connected(connection, call, policy, _print_event)
     _print_if_empty(result)
     return _finish("status", result)
 
@@ -142,11 +124,8 @@ def history_command(
 
     if diff and printer:
         raise click.UsageError("--diff cannot be given together with --output")
-    result = runner.connected(
-        connection,
-        lambda common: workloads.history(revision=revision, rated=diff, **common),
-        on_event=_print_event,
-    )
+    call = partial(workloads.history, revision=revision, rated=diff)
+    result = runner.connected(connection, call, on_event=_print_event)
     for found in result.results:
         if printer is None:
             printing.write(sys.stdout, revisions.history(found, revision=revision, diff=diff))
@@ -164,16 +143,7 @@ def history_command(
     *_wait("Await the result, and name the cause if it fails."),
     kubectl.print_flags,
 )
-def undo_command(
-    workloads: Workloads,
-    connection: Connection,
-    policy: RolloutPolicy,
-    printer: Printer | None,
-    to_revision: int,
-    last_good: bool,
-    dry_run: DryRun,
-    wait: bool,
-) -> int:
+def undo_command(workloads: Workloads, **given: Any) -> int:
     """Go back to an earlier revision, and free a StatefulSet that a broken pod holds.
 
     \b
@@ -181,79 +151,55 @@ def undo_command(
       rollsure undo deploy/api --last-good --wait
       rollsure undo sts/db --to-revision 3 --dry-run=server
     """
-    result = _run(
-        connection,
-        lambda common: workloads.undo(
-            to_revision=to_revision,
-            last_good=last_good,
-            dry_run=dry_run,
-            wait=wait,
-            on_done=_print_each(printer, dry_run),
-            **common,
-        ),
-        policy,
-        wait=wait,
-    )
-    return _finish("undo", result)
+    return _finish("undo", _write(workloads.undo, **given))
 
 
 @_verb("pause", kubectl.field_manager, kubectl.print_flags)
 def pause_command(workloads: Workloads, **given: Any) -> int:
     """Pause a Deployment, so that several edits make one rollout when it is resumed."""
-    return _patch("pause", workloads.pause, **given)
+    return _patch("pause", workloads, **given)
 
 
 @_verb(
     "resume",
-    *_wait("Gate the rollout, and take the staged edits back if it fails.", *_ROLLBACK),
+    *_wait("Gate the rollout, and take the staged edits back if it fails.", *flags.ROLLBACK),
     kubectl.field_manager,
     kubectl.print_flags,
 )
 def resume_command(workloads: Workloads, **given: Any) -> int:
     """Resume a paused Deployment."""
-    return _patch("resume", workloads.resume, **given)
+    return _patch("resume", workloads, **given)
 
 
 @_verb(
     "restart",
-    *_wait("Gate the rollout, and take it back if the new pods fail.", *_ROLLBACK),
+    *_wait("Gate the rollout, and take it back if the new pods fail.", *flags.ROLLBACK),
     flags.probe,
     kubectl.field_manager,
     kubectl.print_flags,
 )
-def restart_command(workloads: Workloads, wait: bool, probe: Probe | None, **given: Any) -> int:
+def restart_command(workloads: Workloads, **given: Any) -> int:
     """Replace a workload's pods, by its own update strategy."""
-    wait = wait or probe is not None
-    return _patch("restart", workloads.restart, wait=wait, probe=probe, **given)
+    return _patch("restart", workloads, **given)
 
 
-def _patch(
-    name: str,
-    verb: Callable[..., Awaitable[VerbResult[Done]]],
-    connection: Connection,
-    printer: Printer | None,
-    policy: RolloutPolicy | None = None,
-    **given: Any,
-) -> int:
-    """Runs `pause`, `resume` or `restart`."""
-    result = _run(
-        connection,
-        lambda common: verb(on_done=_print_each(printer, "none"), **given, **common),
-        policy,
-        wait=given.get("wait", False),
-    )
+def _patch(name: PatchVerb, workloads: Workloads, **given: Any) -> int:
+    result = _write(partial(workloads.patch, name), **given)
     _print_if_empty(result)
     return _finish(name, result)
 
 
-def _run(
+def _write(
+    verb: runner.ApiCall[VerbResult[Done]],
     connection: Connection,
-    call: runner.ApiCall[VerbResult[Done]],
-    policy: RolloutPolicy | None,
-    *,
-    wait: bool,
+    printer: Printer | None,
+    policy: RolloutPolicy | None = None,
+    **options: Any,
 ) -> VerbResult[Done]:
-    if wait:
+    """Runs a verb that writes. `options` are its own flags, named as the method's arguments."""
+    on_done = partial(kubectl.print_done, printer, options.get("dry_run", "none"))
+    call = partial(verb, on_done=on_done, **options)
+    if options.get("wait") or options.get("probe"):
         return runner.ProgressListener().connected(connection, call, policy)
     _refuse_gate_flags()
     return runner.connected(connection, call, policy, _print_event)
@@ -267,21 +213,6 @@ def _refuse_gate_flags() -> None:
         source = ctx.get_parameter_source(param.name or "")
         if is_for_gate and source is click.core.ParameterSource.COMMANDLINE:
             raise click.UsageError(f"{param.opts[0]} needs --wait")
-
-
-def _print_each(printer: Printer | None, dry_run: str) -> OnDone:
-    from rollsure.output.printers import name_of
-
-    def show(done: Done) -> None:
-        action = done.action
-        if dry_run == "client" and done.revision:
-            from rollsure.output import revisions
-
-            action = revisions.undo_preview(done.object, done.revision)
-        line = f"{name_of(done.object)} {action}{kubectl.DRY_RUN_ENDINGS[dry_run]}\n"
-        kubectl.print_result(printer(done.object) if printer else line)
-
-    return show
 
 
 def _print_event(event: events.Event) -> None:
@@ -317,5 +248,5 @@ def _finish(name: str, result: VerbResult[Any]) -> int:
         from rollsure.output import run_summary
 
         printing.write(sys.stderr, run_summary.render(report, name))
-        reporting.of(click.get_current_context()).write(report, name)
+        reporting.current().write(report, name)
     return 0 if result.ok else 1

@@ -13,11 +13,7 @@ from rollsure.cluster.protocol import Cluster, Listed, Query
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, words
 from rollsure.core.causes import Cause
-from rollsure.core.errors import (
-    ForbiddenError,
-    InputError,
-    RollsureError,
-)
+from rollsure.core.errors import ForbiddenError, InputError, RollsureError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis import services

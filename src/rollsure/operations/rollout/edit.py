@@ -1,13 +1,13 @@
 """`set image`, `set env`, `set resources` and `scale`: edits that are gated like a deploy."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from rollsure.changes import claims, object_plan, rollout_verbs
 from rollsure.changes.edits import ObjectEdit, Scale, SetEnv
 from rollsure.changes.rollback import Change
-from rollsure.cluster.protocol import EDIT_MANAGER, Cluster
+from rollsure.cluster.protocol import Cluster
 from rollsure.core import kinds, objects, references, words, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object, Ref
@@ -20,7 +20,7 @@ from rollsure.operations.report import Report
 from rollsure.operations.results import RunResult
 from rollsure.operations.rollout import gated, history, patching
 from rollsure.operations.rollout.patching import Write
-from rollsure.operations.rollout.result import Done, DryRun, OnDone, ignore
+from rollsure.operations.rollout.result import Done, DryRun, OnDone
 from rollsure.operations.rollout.targets import MissingError, Targets, find
 from rollsure.operations.select import NotFoundError
 from rollsure.operations.writes import unguarded
@@ -41,24 +41,22 @@ class EnvSource:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class EditOptions:
-    dry_run: DryRun = "none"
-    origin: Origin = field(default_factory=Origin)
-    manager: str = EDIT_MANAGER
-    env_source: EnvSource | None = None
+    dry_run: DryRun
+    origin: Origin
+    manager: str
+    env_source: EnvSource | None
 
 
 async def edit(
     cluster: Cluster,
     targets: Targets,
     change: ObjectEdit,
-    *,
-    options: EditOptions | None = None,
-    policy: RolloutPolicy | None = None,
-    emit: events.Emit | None = None,
-    on_done: OnDone = ignore,
+    options: EditOptions,
+    policy: RolloutPolicy,
+    emit: events.Emit,
+    on_done: OnDone,
 ) -> Report:
     """The verdict is unknown if an edit cannot be gated, as on a paused Deployment."""
-    options = options or EditOptions()
     judged: list[bool] = []
 
     def amended(report: Report) -> Report:
@@ -68,14 +66,12 @@ async def edit(
     def pass_on(event: events.Event) -> None:
         if isinstance(event, events.Finished):
             event = replace(event, report=amended(event.report))
-        (emit or ignore)(event)
+        emit(event)
 
     def written(result: Change) -> None:
         judged.append(not gated.why_not_gated(result))
-        if patching.is_changed(result) or isinstance(change, Scale):
-            on_done(Done(result.after, change.action))
-        else:
-            on_done(Done(result.after, "unchanged"))
+        is_done = patching.is_changed(result) or isinstance(change, Scale)
+        on_done(Done(result.after, change.action if is_done else "unchanged"))
 
     async def work() -> RunResult:
         writes = await _plan(context, targets, change, options)

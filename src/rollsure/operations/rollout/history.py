@@ -7,14 +7,14 @@ from rollsure.changes import ownership, record, revision_health, rollout_verbs
 from rollsure.changes.record import RecordError, Summary
 from rollsure.changes.revision_health import Reputation
 from rollsure.cluster import queries
-from rollsure.cluster.protocol import ApiError, Cluster, Query
+from rollsure.cluster.protocol import ApiError
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import diff, kinds, objects, pods, workloads
 from rollsure.core.causes import Code
 from rollsure.core.errors import ForbiddenError, InputError
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis import diagnose
-from rollsure.operations import events, reading
+from rollsure.operations import reading
 from rollsure.operations.concurrency import both
 from rollsure.operations.context import Context
 from rollsure.operations.release.records import Records
@@ -47,19 +47,13 @@ class WorkloadHistory:
 
 
 async def history(
-    cluster: Cluster,
-    targets: Targets,
-    *,
-    revision: int = 0,
-    rated: bool = False,
-    emit: events.Emit | None = None,
+    context: Context, targets: Targets, *, revision: int, rated: bool
 ) -> VerbResult[WorkloadHistory]:
     """With `rated`, the pods and the release's records are read to tell which revisions worked."""
     if revision < 0:
         raise InputError(f"revision must be a positive integer: {revision}")
-    context = Context(cluster, None, emit)
-    found = await find(cluster, targets)
-    result = VerbResult[WorkloadHistory](cluster.namespace, errors=found.errors)
+    found = await find(context.cluster, targets)
+    result = VerbResult[WorkloadHistory](context.cluster.namespace, errors=found.errors)
     for workload in found.objects:
         try:
             require_rolling(workload, "history")
@@ -141,7 +135,7 @@ async def rate(
     context: Context, workload: Object, known: list[Object]
 ) -> list[tuple[Object, Reputation]]:
     """Tells whether each revision worked. What the user may not read is left out."""
-    query: Query = next(q for q in queries.for_children([workload]) if q.group_kind == kinds.POD)
+    query = next(q for q in queries.for_children([workload]) if q.group_kind == kinds.POD)
     found, deploys = await both(reading.list_all(context, [query]), _deploys(context, workload))
     snapshot, now = Snapshot([workload, *known, *found]), context.cluster.now()
     faults = {

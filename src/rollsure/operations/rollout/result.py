@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 DryRun = Literal["none", "client", "server"]
+PatchVerb = Literal["pause", "resume", "restart"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,29 +12,26 @@ from rollsure.cluster.protocol import Cluster
 from rollsure.core.errors import InputError, RollsureError, UnreachableError
 from rollsure.core.objects import Ref
 from rollsure.operations.rollout import status_lines
-from rollsure.operations.rollout.result import VerbResult, ignore
+from rollsure.operations.rollout.result import VerbResult
 from rollsure.operations.rollout.status_lines import Line
 from rollsure.operations.rollout.targets import Targets, find
 
 if TYPE_CHECKING:
-    from rollsure.operations.events import Emit
-    from rollsure.operations.policy import RolloutPolicy
+    from rollsure.operations.context import Context
 
 
 async def status(
     cluster: Cluster,
     targets: Targets,
-    *,
-    watch: bool = True,
-    revision: int = 0,
-    timeout: float | None = None,
-    policy: RolloutPolicy | Callable[[], RolloutPolicy] | None = None,
-    emit: Emit | None = None,
-    on_line: Callable[[Line], None] = ignore,
+    new_context: Callable[[Cluster], Context],
+    watch: bool,
+    revision: int,
+    timeout: float | None,
+    on_line: Callable[[Line], None],
 ) -> VerbResult[Line]:
     """Returns the last line for each object. Each object gets the whole `timeout`.
 
-    Only the policy's patience is used. If `policy` is a function, it is called only when needed.
+    `new_context` is called only if a rollout is unfinished. Of its policy, only patience is used.
     """
     if revision < 0:
         raise InputError(f"revision must be a positive integer: {revision}")
@@ -48,15 +45,11 @@ async def status(
                 raise InputError("object has been deleted")
             on_line(line := status_lines.of(current, revision))
             if not line.is_done:
-                from rollsure.operations.context import Context
                 from rollsure.operations.rollout.watch import Watcher
 
-                context = context or Context(
-                    cluster, policy() if callable(policy) else policy, emit
-                )
-                line = await Watcher(context, line, on_line, revision, watch).follow(
-                    current, timeout
-                )
+                context = context or new_context(cluster)
+                watcher = Watcher(context, line, on_line, revision, watch)
+                line = await watcher.follow(current, timeout)
             result.results.append(line)
         except RollsureError as error:
             result.errors.append(error)

@@ -5,37 +5,32 @@ from functools import partial
 from rollsure.changes import revision_health, rollout_verbs
 from rollsure.changes.revision_health import Standing
 from rollsure.changes.rollback import Change
-from rollsure.cluster.protocol import ApiError, Cluster
+from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, objects
 from rollsure.core.errors import ForbiddenError, InputError, RollsureError, UnreachableError
 from rollsure.core.objects import Object, Ref
-from rollsure.operations import events
 from rollsure.operations.context import Context
 from rollsure.operations.gate import stuck_pods
-from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.rollout import gated, history, patching
 from rollsure.operations.rollout.patching import Write
-from rollsure.operations.rollout.result import Done, DryRun, OnDone, VerbResult, ignore
+from rollsure.operations.rollout.result import Done, DryRun, OnDone, VerbResult
 from rollsure.operations.rollout.targets import Targets, find
 from rollsure.readiness import revisions
 
 
 async def undo(
-    cluster: Cluster,
+    context: Context,
     targets: Targets,
-    *,
-    to_revision: int = 0,
-    last_good: bool = False,
-    dry_run: DryRun = "none",
-    wait: bool = False,
-    policy: RolloutPolicy | None = None,
-    emit: events.Emit | None = None,
-    on_done: OnDone = ignore,
+    to_revision: int,
+    last_good: bool,
+    dry_run: DryRun,
+    wait: bool,
+    on_done: OnDone,
 ) -> VerbResult[Done]:
     """Each result holds the object as it was before, as kubectl's does."""
     if last_good and to_revision:
         raise InputError("--last-good cannot be given together with --to-revision")
-    context = Context(cluster, policy, emit)
+    cluster = context.cluster
     found = await find(cluster, targets)
     context.started = cluster.now()
     result = VerbResult[Done](cluster.namespace, errors=found.errors)

@@ -29,11 +29,7 @@ _MOST_EVENT_QUERIES = 4
 
 
 async def why(
-    cluster: Cluster,
-    selection: Selection | None = None,
-    *,
-    policy: RolloutPolicy | None = None,
-    emit: events.Emit | None = None,
+    cluster: Cluster, selection: Selection, *, policy: RolloutPolicy, emit: events.Emit
 ) -> Survey:
     """It changes nothing. It raises on bad input, on no contact, and with no rights at all."""
     warnings: list[str] = []
@@ -41,13 +37,12 @@ async def why(
     def note(event: events.Event) -> None:
         if isinstance(event, events.Notice) and event.is_warning:
             warnings.append(event.text)
-        if emit:
-            emit(event)
+        emit(event)
 
     context = Context(cluster, policy, note)
     await context.start_clock()
     async with Tracker(context) as tracker:
-        subjects = await ObjectCollector(context, tracker.snapshot).read(selection or Selection())
+        subjects = await ObjectCollector(context, tracker.snapshot).read(selection)
         backends = Backends(owners.top_level(tracker.snapshot))
         scene = Observation(
             tracker.snapshot, ObservationTime(cluster.now()), context.policy.kinds, backends
@@ -113,7 +108,8 @@ def _fewer(needs: set[Ref | Query], scene: Observation) -> list[Ref | Query]:
     of_events: defaultdict[str, list[Ref | Query]] = defaultdict(list)
     for need in needs:
         if isinstance(need, Ref):
-            kept += [] if scene.snapshot.knows(need) else [need]
+            if not scene.snapshot.knows(need):
+                kept.append(need)
         elif not scene.snapshot.has_listed(need):
             is_events = need.group_kind == kinds.EVENT
             (of_events[need.namespace] if is_events else kept).append(need)
