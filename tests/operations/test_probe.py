@@ -7,7 +7,7 @@ import pytest
 from rollsure import Probe
 from rollsure.embedded import clock
 from rollsure.embedded.cluster import EmbeddedCluster
-from rollsure.operations.traffic import sending
+from rollsure.operations.traffic import probe
 from tests.builders import workload
 from tests.harness import deploy
 
@@ -20,14 +20,14 @@ def probed(monkeypatch):
         cluster, sent = EmbeddedCluster(), []
 
         @asynccontextmanager
-        async def sender(probe):
+        async def sender(_settings):
             async def send():
                 sent.append(cluster.now())
                 return await answer(cluster, len(sent))
 
             yield send
 
-        monkeypatch.setattr(sending, "sender", sender)
+        monkeypatch.setattr(probe, "sender", sender)
         await deploy(cluster, workload(tag=1))
         return await deploy(cluster, workload(), probe=Probe("http://shop.test", **settings))
 

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from rollsure.operations.options import ProbeSettings
-from rollsure.operations.traffic.sending import sender
+from rollsure.operations.traffic.probe import sender
 
 
 @pytest.mark.parametrize(

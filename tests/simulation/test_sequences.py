@@ -19,7 +19,7 @@ from rollsure.changes import (
 )
 from rollsure.embedded import clock
 from rollsure.operations.release import barriers
-from rollsure.operations.rollback import hand_edits
+from rollsure.operations.rollback import command
 from tests.simulation import promises, seeds
 from tests.simulation.sequence import BrokenPromiseError, Sequence
 
@@ -103,7 +103,7 @@ WITHOUT = {
         39,
     ),
     "looking for hand edits": (
-        [(hand_edits, "find", mock.AsyncMock(return_value=[]))],
+        [(command, "_edited_by_hand", mock.AsyncMock(return_value=[]))],
         promises.a_rollback_of_an_edit_keeps_the_version,
         21,
     ),

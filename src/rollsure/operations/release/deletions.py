@@ -1,20 +1,23 @@
 """Deletes a release's objects: gathers the evidence, has it reviewed, and stores why some stay."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
-from rollsure.changes import claims, destruction, kept, users
+from rollsure.changes import claims, destruction, history, kept, record, users
 from rollsure.changes.destruction import Deletable, Delete, Evidence, Purpose, Refusal, RefusalKind
-from rollsure.cluster.protocol import ApiError
-from rollsure.core import kinds, objects, workloads
-from rollsure.core.errors import ForbiddenError, RollsureError
+from rollsure.changes.ownership import Release
+from rollsure.changes.record import RecordError
+from rollsure.changes.users import Search
+from rollsure.cluster.protocol import ApiError, Query
+from rollsure.core import kinds, objects, words, workloads
+from rollsure.core.errors import ForbiddenError, InputError, RollsureError
 from rollsure.core.objects import Object, Ref
-from rollsure.operations import reading, writes
+from rollsure.operations import concurrency, reading, writes
 from rollsure.operations.concurrency import each
 from rollsure.operations.context import Context
-from rollsure.operations.release import user_search
 from rollsure.operations.release.records import Records
 from rollsure.operations.writes import Guard
 
@@ -57,16 +60,16 @@ class Deletions:
         noted = [obj for obj in configs if kept.KEPT_FOR_CLAIMS in objects.annotations(obj)]
         doubtful = [request.live for request in requests if _may_be_needed(request)]
         targets = list(map(Ref.of, doubtful))
-        found = await user_search.find(context, targets)
+        found = await _find_users(context, targets)
         live = users.without_dependents(found.objects, set(map(Ref.of, will_be)))
         evidence = replace(
             known,
             release=records.release,
             staying=[*known.staying, *will_be, *live],
             unsearched=found.unsearched,
-            shared_with=await user_search.other_releases(context, records.release, targets),
-            owned_data=await user_search.owned_data(context, doubtful),
-            claims=await user_search.claims(context, set(map(objects.namespace, noted))),
+            shared_with=await _other_releases(context, records.release, targets),
+            owned_data=await _owned_data(context, doubtful),
+            claims=await _claims_in(context, set(map(objects.namespace, noted))),
             recorded=recorded,
         )
         return cls(context, requests, evidence)
@@ -155,7 +158,7 @@ async def store_reasons(
         if refusal.next_owner or not kept.reason(obj)
     ]
     with_claims = {objects.namespace(obj) for obj, refusal in due if refusal.claims_of}
-    existing = await user_search.claims(context, with_claims) or []
+    existing = await _claims_in(context, with_claims) or []
 
     async def store(item: tuple[Object, Refusal]) -> None:
         obj, refusal = item
@@ -173,3 +176,127 @@ async def store_reasons(
             context.warn(f"the reason to keep {Ref.of(obj)} was not stored on it: {error.summary}")
 
     await each(due, store)
+
+
+# A custom kind whose conversion webhook is down would otherwise hold up a rollback for minutes.
+_CUSTOM_KIND_TIMEOUT = 20.0
+
+
+@dataclass(frozen=True, slots=True)
+class _FoundUsers:
+    objects: list[Object] = field(default_factory=list)
+    unsearched: dict[Ref, str] = field(default_factory=dict)
+    """For each object whose users are not all known, the reason."""
+
+
+async def _find_users(context: Context, targets: Collection[Ref]) -> _FoundUsers:
+    found = _FoundUsers()
+    if not targets:
+        return found
+    searches = users.searches(targets, await context.cluster.resources(refresh=True))
+    index = users.Index(targets)
+
+    async def one(search: Search) -> tuple[list[Object], list[Query]] | None:
+        if not kinds.is_custom(_query(search).group_kind):
+            return await _list(context, search)
+        try:
+            listing = _list(context, search)
+            listed, forbidden = await concurrency.within(
+                context.cluster, _CUSTOM_KIND_TIMEOUT, listing
+            )
+        except (ApiError, TimeoutError):
+            return None
+        return [obj for obj in listed if any(index.uses(obj))], forbidden
+
+    skipped, missing = [], dict[Ref, list[str]]()
+    for search, result in zip(searches, await concurrency.each(searches, one), strict=True):
+        name = words.plural(search.resource.kind)
+        if result is None:
+            found.unsearched.update(dict.fromkeys(search.targets, f"{name} could not be listed"))
+            continue
+        found.objects.extend(result[0])
+        places = {query.namespace for query in result[1]}
+        for ref in search.targets:
+            if search.is_required and places & {ref.namespace, ""}:
+                missing.setdefault(ref, []).append(name)
+        if places and not search.is_required:
+            skipped.append(name)
+    for ref, names in missing.items():
+        found.unsearched[ref] = f"there is no right to list {words.listing(names, most=10)}"
+    if skipped:
+        context.note(
+            f"this account cannot list {words.listing(skipped)}, "
+            "so they were not searched for references to what is deleted"
+        )
+    return found
+
+
+def _query(search: Search, namespace: str = "") -> Query:
+    return Query(search.resource.api_version, search.resource.kind, namespace)
+
+
+async def _list(context: Context, search: Search) -> tuple[list[Object], list[Query]]:
+    namespaces = sorted({ref.namespace for ref in search.targets})
+    if not search.resource.namespaced or "" in namespaces:
+        return await reading.list_with_refusals(context, [_query(search)])
+    if search.is_required and _query(search).group_kind != kinds.INGRESS:
+        return await reading.list_with_refusals(
+            context, (_query(search, name) for name in namespaces)
+        )
+    # A Gateway, an Ingress or a RoleBinding can name an object in another namespace.
+    return await _everywhere_or_in(context, _query(search), namespaces)
+
+
+async def _everywhere_or_in(
+    context: Context, query: Query, namespaces: Sequence[str]
+) -> tuple[list[Object], list[Query]]:
+    listed, forbidden = await reading.list_with_refusals(context, [query])
+    if not forbidden:
+        return listed, forbidden
+    return await reading.list_with_refusals(
+        context, (replace(query, namespace=name) for name in namespaces)
+    )
+
+
+async def _other_releases(
+    context: Context, release: Release, targets: Collection[Ref]
+) -> dict[Ref, Release]:
+    """Maps each object that another release's manifests also hold to that release."""
+    if not targets:
+        return {}
+    namespaces = sorted({release.namespace, *(ref.namespace for ref in targets)} - {""})
+    query = Query("v1", "Secret", labels=record.SHARES_LABEL)
+    heads, _ = await _everywhere_or_in(context, query, namespaces)
+    names = {(objects.labels(s).get(record.RELEASE_LABEL, ""), objects.namespace(s)) for s in heads}
+    found = {}
+    for name, namespace in sorted(names - {(release.name, release.namespace)}):
+        with suppress(InputError, ForbiddenError, RecordError):
+            records = await Records.load(context, Release(name, namespace), is_required=True)
+            shared = history.shared(records.past)
+            found.update(
+                {ref: records.release for ref in targets if record.object_key(ref) in shared}
+            )
+    return found
+
+
+async def _owned_data(context: Context, candidates: Sequence[Object]) -> dict[Ref, Ref]:
+    """Maps each object that owns a claim or a Secret in its namespace to one of those."""
+    owners = list(filter(users.may_own_data, candidates))
+    queries = [
+        query
+        for name in sorted(set(map(objects.namespace, owners)) - {""})
+        for query in (
+            Query("v1", kinds.CLAIM[1], name),
+            # Records are large, and have no owner.
+            Query("v1", "Secret", name, labels=f"!{record.RELEASE_LABEL}"),
+        )
+    ]
+    listed, _ = await reading.list_with_refusals(context, queries)
+    return users.owned_data(owners, listed)
+
+
+async def _claims_in(context: Context, namespaces: Collection[str]) -> list[Ref] | None:
+    """Returns the claims in those namespaces, or None if listing them is forbidden."""
+    queries = (Query("v1", kinds.CLAIM[1], name) for name in sorted(namespaces))
+    listed, forbidden = await reading.list_with_refusals(context, queries)
+    return None if forbidden else list(map(Ref.of, listed))

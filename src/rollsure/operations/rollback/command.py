@@ -8,6 +8,7 @@ from rollsure.changes import (
     barriers,
     claims,
     content,
+    drift,
     history,
     hooks,
     kept,
@@ -20,11 +21,12 @@ from rollsure.changes.kept import Kept
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.ownership import Release
 from rollsure.changes.record import Summary
-from rollsure.cluster.protocol import Cluster
-from rollsure.core import kinds, objects, words
+from rollsure.cluster.protocol import ApiError, Cluster
+from rollsure.core import kinds, objects, words, workloads
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.operations import events, reading, resolve
+from rollsure.operations.concurrency import each
 from rollsure.operations.context import Context
 from rollsure.operations.deploy.apply import execute
 from rollsure.operations.deploy.plan import Blocked, DeployPlan
@@ -36,7 +38,7 @@ from rollsure.operations.release.session import Session, run_locked, run_unlocke
 from rollsure.operations.report import Report
 from rollsure.operations.resolve import Resolved
 from rollsure.operations.results import FailedError, ObjectReport, RollbackResult, RunResult
-from rollsure.operations.rollback import before_first, hand_edits
+from rollsure.operations.rollback import before_first
 
 
 async def rollback(
@@ -73,7 +75,7 @@ async def _rollback(
     release, past = session.release, session.records.past
     if not past:
         raise no_such_release(release.name, release.namespace, [])
-    edited = await hand_edits.find(session) if to is None else []
+    edited = await _edited_by_hand(session) if to is None else []
     target = history.rollback_target(past, to=to, has_drifted=bool(edited))
     if edited:
         session.context.warn(_about_edits(release.name, release.namespace, past, edited))
@@ -176,7 +178,7 @@ async def _plan(session: Session, target: Summary, options: DeployOptions) -> De
         good = (s for s in records.past if s.number < target.number and s.verdict == "ready")
         earlier = [body for _, body in records.readable(good)]
         recorded = [*recorded, *history.as_manifests(outside, earlier)]
-    edits = await hand_edits.to_undo(session, target)
+    edits = await _hand_edits_to_undo(session, target)
     as_live = [history.with_rotated_values(obj, since) for obj in recorded]
     resolved, staying, shared = await _to_apply(session, as_live, f"deploy {target.number}", edits)
     added = {change.ref for body in later for change in body.changes if not change.before}
@@ -207,3 +209,64 @@ def _restores(planned: ObjectPlan) -> bool:
         return planned.action is Action.UPDATE
     now, then = ({**content.of(obj), "metadata": None} for obj in (planned.live, planned.result))
     return now != then
+
+
+def _ended(deploy: Summary) -> float:
+    return deploy.ended or deploy.started + (deploy.seconds or 0.0)
+
+
+async def _hand_edits_to_undo(session: Session, target: Summary) -> HandEdits:
+    """Returns the hand edits that a rollback to that deploy undoes, beyond its manifests."""
+    body = session.records.body(target)
+    refs = [ref for ref in map(Ref.of, body.manifests) if ref.group_kind in kinds.SERVING]
+    live = await reading.read(session.context, refs)
+    idle = (ref.namespace for ref, obj in live.items() if not workloads.replicas(obj))
+    autoscalers, _ = await reading.autoscalers(session.context, idle)
+    stopped = drift.scaled_to_zero(body, live, autoscalers)
+    return HandEdits(_ended(history.last_good(session.records.past) or target), stopped)
+
+
+async def _edited_by_hand(session: Session) -> list[Ref]:
+    """Returns the edited objects. It finds none unless the latest run was a good deploy."""
+    context, past = session.context, session.records.past
+    if past[-1].verdict != "ready":
+        return []
+    latest = session.records.body(past[-1])
+    if not (manifests := [Manifest(obj) for obj in drift.editable(latest)]):
+        return []
+    resolved = await resolve.resolve(context, manifests, skip_unserved=True)
+    live = await reading.read(context, resolved.served_refs)
+    good = [body for _, body in session.records.readable(s for s in past if s.verdict == "ready")]
+    stopped = (await _hand_edits_to_undo(session, past[-1])).scaled_to_zero
+
+    async def is_edited(manifest: Manifest) -> bool:
+        ref = Ref.of(manifest.object)
+        if ref not in live or ref in stopped:
+            return True
+        if not session.release.holds(live[ref]) or kept.reason(live[ref], deleting=False):
+            return False
+        restored = await _if_applied(session, manifest.object, live[ref])
+        return not restored or drift.is_edited(live[ref], restored, _ended(past[-1]), good)
+
+    answers = await each(resolved.manifests, is_edited)
+    return [Ref.of(m.object) for m, yes in zip(resolved.manifests, answers, strict=True) if yes]
+
+
+async def _if_applied(session: Session, manifest: Object, live: Object) -> Object | None:
+    """Returns the manifest's dry run, or None if the manifest clashes with the live object."""
+    body = ownership.marked_for(
+        history.for_rollback(manifest, live), live, session.release, adopt=False
+    )
+    body = object_plan.carry_over(body, live, ())
+    if objects.group_kind(live) in kinds.SERVING:
+        body = object_plan.with_live_replicas(body, live)
+    if objects.group_kind(live) == kinds.SECRET:
+        body = content.with_value(body, ("data",), content.data(body) | content.data(live) or None)
+    try:
+        return await session.context.cluster.apply(body, force=True, dry_run=True)
+    except ApiError as error:
+        if error.status >= 500 or error.status == 429:
+            raise
+        # A policy that now refuses the manifest says nothing of the live object.
+        is_clash = error.status == 422 and "denied" not in error.summary
+        return None if is_clash else live

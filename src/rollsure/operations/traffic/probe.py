@@ -1,7 +1,8 @@
 """The probe sends requests at a steady rate during a rollout, and fails it if too many fail."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+import errno
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 
 from rollsure.changes import canary
@@ -10,6 +11,7 @@ from rollsure.core import kinds, objects, pods
 from rollsure.core.causes import Cause, Code
 from rollsure.core.errors import RollsureError
 from rollsure.core.objects import Object, Ref, dig
+from rollsure.core.version import __version__
 from rollsure.diagnosis import traffic
 from rollsure.diagnosis.traffic import Phase, ProbeReport, Sample, Span
 from rollsure.operations import concurrency, events
@@ -17,7 +19,6 @@ from rollsure.operations.context import Context
 from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.options import ProbeSettings
 from rollsure.operations.results import FailedError
-from rollsure.operations.traffic import sending
 from rollsure.readiness import revisions, rollouts
 
 _BASELINE, _TROUBLED_BASELINE, _AT_THE_END = 1.0, 3.0, 2.0
@@ -110,7 +111,7 @@ class Prober:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """If no pod serves yet, nothing is sent until `finish`."""
-        async with sending.sender(self._probe) as self._send:
+        async with sender(self._probe) as self._send:
             try:
                 if self._is_served:
                     await self._begin()
@@ -244,3 +245,52 @@ class Prober:
             traffic.advice(report.bursts),
         )
         return FailedError(cause, blamed)
+
+
+Send = Callable[[], Awaitable[str | None]]
+"""Returns "" for an answer, the fault for a failure, and None if this machine was at fault."""
+
+_OURS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS)
+_FAULTS = {
+    errno.ECONNREFUSED: "connection refused",
+    errno.ECONNRESET: "connection reset",
+    errno.EHOSTUNREACH: "no route to host",
+    errno.ENETUNREACH: "no route to host",
+}
+
+
+@asynccontextmanager
+async def sender(probe: ProbeSettings) -> AsyncIterator[Send]:
+    import aiohttp
+
+    connector = aiohttp.TCPConnector(limit=0, force_close=True, ssl=probe.verifies_tls)
+    async with aiohttp.ClientSession(
+        connector=connector,
+        timeout=aiohttp.ClientTimeout(total=probe.timeout, ceil_threshold=float("inf")),
+        headers={"User-Agent": f"rollsure/{__version__}", **probe.headers},
+        cookie_jar=aiohttp.DummyCookieJar(),
+        auto_decompress=False,
+    ) as client:
+        # aiohttp repeats a GET when its connection drops, which would hide the failure.
+        client._retry_connection = False
+
+        async def send() -> str | None:
+            try:
+                async with client.get(probe.url, allow_redirects=False) as response:
+                    async for _ in response.content.iter_any():
+                        pass
+                    return f"HTTP {response.status}" if response.status >= 500 else ""
+            except TimeoutError:
+                return "timed out"
+            except aiohttp.ClientSSLError:
+                return "TLS failed"
+            except (aiohttp.ServerDisconnectedError, aiohttp.ClientPayloadError):
+                return "connection closed early"
+            except OSError as error:
+                if error.errno in _OURS:
+                    return None
+                return _FAULTS.get(error.errno or 0, "no connection")
+            except (aiohttp.ClientError, ValueError):
+                return "no valid reply"
+
+        yield send
