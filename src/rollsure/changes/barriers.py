@@ -48,14 +48,12 @@ def as_seen(barrier: Barrier, job: Object, *, has_started: bool) -> Barrier:
 def has_started(job: Object, snapshot: Snapshot, now: float, *, has_failed: bool) -> bool:
     """A Job that is about to start counts as started, since a rollback would not stop it."""
     is_stuck = has_failed or jobs.is_stuck(job, snapshot, now)
-    return (jobs.is_unfinished(job) and not is_stuck) or has_run(job, revisions.pods(job, snapshot))
-
-
-def has_run(job: Object, its_pods: Sequence[Object]) -> bool:
-    """If the Job's pods are unknown, any count in its status is taken to mean that it ran."""
-    has_counts = any(dig(job, "status", key) for key in ("active", "succeeded", "failed"))
-    has_ended = bool(dig(job, "status", "succeeded"))
-    return has_ended or (any(map(pods.has_run, its_pods)) if its_pods else has_counts)
+    if (jobs.is_unfinished(job) and not is_stuck) or dig(job, "status", "succeeded"):
+        return True
+    if its_pods := revisions.pods(job, snapshot):
+        return any(map(pods.has_run, its_pods))
+    # Its pods are unknown, so any count in its status is taken to mean that it ran.
+    return any(dig(job, "status", key) for key in ("active", "failed"))
 
 
 def ruling_out(known: Iterable[Barrier], undone: Sequence[Change], since: float) -> Barrier | None:

@@ -217,9 +217,8 @@ def _of_delete_command(request: Delete, evidence: Evidence) -> Refusal | None:
 def _of_data(live: Object, copies: Sequence[Object], evidence: Evidence) -> Refusal | None:
     """Keeps a ConfigMap or Secret if no record holds its data, or if it was kept for claims."""
     if keys := foreign_keys(live, copies):
-        return Refusal(
-            RefusalKind.UNRECORDED, f"no record holds its data under {words.listing(keys)}"
-        )
+        reason = f"no record holds its data under {words.listing(keys)}"
+        return Refusal(RefusalKind.UNRECORDED, reason)
     reason = kept.stored_reason(live, evidence.claims)
     return Refusal(RefusalKind.CLAIMS, reason) if reason else None
 
@@ -344,9 +343,8 @@ def _of_secret_values(request: Update, evidence: Evidence) -> Refusal | None:
         or new.get(key) in (None, "", old.get(key))
     ]
     reason = f"someone else wrote its value for {words.listing(keys)}, so that stays"
-    return (
-        Refusal(RefusalKind.UNRECORDED, reason, tuple(("data", k) for k in keys)) if keys else None
-    )
+    paths = tuple(("data", key) for key in keys)
+    return Refusal(RefusalKind.UNRECORDED, reason, paths) if keys else None
 
 
 def _others_keys(request: Update, evidence: Evidence) -> list[str]:

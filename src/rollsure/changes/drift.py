@@ -175,13 +175,9 @@ def removed_by_hand(recorded: Object, live: Object, expected: Object) -> list[Co
     return [Conflict(path, "") for path in sorted(paths)]
 
 
-def editable(body: Body) -> list[Object]:
-    """Returns the manifests that a rollback would apply."""
-    return [
-        obj
-        for obj in body.manifests
-        if not (hooks.is_hook(obj) or kept.reason(obj, deleting=False))
-    ]
+def is_editable(manifest: Object) -> bool:
+    """Returns False for a hook or a kept object, which a run may record and not apply."""
+    return not (hooks.is_hook(manifest) or kept.reason(manifest, deleting=False))
 
 
 def additions(live: Object, since: float) -> list[Conflict]:
@@ -252,7 +248,7 @@ def scaled_to_zero(
     """Returns the workloads that a person has scaled to zero, each with its deployed size."""
     by_keda = object_plan.autoscaled(filter(_is_keda, (*deployed.manifests, *autoscalers)))
     found = {}
-    for manifest in editable(deployed):
+    for manifest in filter(is_editable, deployed.manifests):
         ref = Ref.of(manifest)
         if ref.group_kind not in kinds.SERVING or ref not in live or workloads.replicas(live[ref]):
             continue

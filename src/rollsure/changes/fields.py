@@ -108,6 +108,10 @@ def _owns(entry: Object, *path: str) -> bool:
     return dig(entry, "fieldsV1", *(f"f:{key}" for key in path)) is not None
 
 
+def _owners(live: Object, *path: str) -> set[str]:
+    return {manager_of(entry) for entry in entries(live) if _owns(entry, *path)}
+
+
 def managers(live: Object, *path: str) -> set[str]:
     """Returns the managers that own something under the path, except through a subresource."""
     return {manager_of(e) for e in entries(live) if _owns(e, *path) and not e.get("subresource")}
@@ -116,14 +120,13 @@ def managers(live: Object, *path: str) -> set[str]:
 def is_from_manifest(live: Object, *path: str) -> bool:
     """Returns True if a manifest set the field, and not a hand edit or a controller."""
     appliers = {FIELD_MANAGER, "helm", *predecessors(live)}
-    owners = {manager_of(entry) for entry in entries(live) if _owns(entry, *path)}
+    owners = _owners(live, *path)
     return not entries(live) or (bool(owners) and owners <= appliers)
 
 
 def hand_editors(live: Object, *path: str) -> list[str]:
     """Returns the kubectl commands that own the field."""
-    owners = (manager_of(entry) for entry in entries(live) if _owns(entry, *path))
-    return sorted(set(filter(is_by_hand, owners)))
+    return sorted(filter(is_by_hand, _owners(live, *path)))
 
 
 def would_drop(live: Object, *path: str, taken_over: Collection[str] = ()) -> bool:

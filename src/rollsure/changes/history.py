@@ -133,9 +133,8 @@ def _lineage(past: Sequence[Summary]) -> list[Summary]:
 def found_a_workload(plan: rollback.RollbackPlan) -> bool:
     """Returns True if undoing every deploy leaves a workload that was there before the first."""
     if not any(change.ref.group_kind in kinds.SERVING for change in plan.created):
-        return any(
-            change.ref.group_kind in {*kinds.SERVING, kinds.CRON_JOB} for change in plan.rest
-        )
+        lasting = {*kinds.SERVING, kinds.CRON_JOB}
+        return any(change.ref.group_kind in lasting for change in plan.rest)
     # A workload that was taken over unchanged, such as a cache, is not an earlier version.
     return any(
         revisions.template(change.before) != revisions.template(change.after)

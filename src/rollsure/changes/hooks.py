@@ -9,11 +9,8 @@ from rollsure.readiness import directives
 
 _HOOK = "helm.sh/hook"
 _EVENTS = (
-    *(
-        f"{when}-{event}"
-        for when in ("pre", "post")
-        for event in ("install", "upgrade", "delete", "rollback")
-    ),
+    *("pre-install", "pre-upgrade", "pre-delete", "pre-rollback"),
+    *("post-install", "post-upgrade", "post-delete", "post-rollback"),
     *("test", "test-success", "test-failure", "crd-install"),
 )
 
@@ -24,9 +21,8 @@ def is_hook(obj: Object) -> bool:
 
 def events(obj: Object) -> list[str]:
     def parse(text: str) -> list[str]:
-        return [
-            directives.one_of(*_EVENTS)(part.strip()) for part in text.split(",") if part.strip()
-        ]
+        read_event = directives.one_of(*_EVENTS)
+        return [read_event(part.strip()) for part in text.split(",") if part.strip()]
 
     return directives.annotation(obj, parse, _HOOK) or []
 

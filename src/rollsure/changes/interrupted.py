@@ -128,12 +128,9 @@ def _selects(service: Object, workload: Object) -> bool:
     if objects.group_kind(service) != kinds.SERVICE:
         return False
     selector = objects.dig(service, "spec", "selector", default={}).items()
+    labels = objects.labels(workloads.template(workload)).items()
     is_near = objects.namespace(service) == objects.namespace(workload)
-    return (
-        is_near
-        and bool(selector)
-        and selector <= objects.labels(workloads.template(workload)).items()
-    )
+    return is_near and bool(selector) and selector <= labels
 
 
 def _is_superseded(writes: Sequence[Change], current: Object) -> bool:

@@ -18,7 +18,7 @@ RESTARTED_AT = ("spec", "template", "metadata", "annotations", "rollsure/restart
 CONFIG_DIGEST = ("spec", "template", "metadata", "annotations", "rollsure/config-digest")
 RELEASE_DIGEST = ("metadata", "annotations", "rollsure/release-digest")
 REPLICAS = ("spec", "replicas")
-FORCE_ANNOTATION = "pulumi.com/patchForce"
+_FORCE_ANNOTATION = "pulumi.com/patchForce"
 
 
 class Action(StrEnum):
@@ -77,6 +77,11 @@ class ObjectPlan:
         return self.expected or self.body
 
     @property
+    def forces_conflicts(self) -> bool:
+        """True if an annotation asks for what --force-conflicts does."""
+        return objects.annotations(self.body).get(_FORCE_ANNOTATION) == "true"
+
+    @property
     def takes_fields(self) -> bool:
         """True if rollsure must take over other managers' fields before the apply."""
         return bool(self.predecessors) or self.has_clash
@@ -133,7 +138,7 @@ def destructive_update(planned: ObjectPlan, *, is_rollback: bool, is_forced: boo
         return None
     if planned.leaves_replicas:
         body = content.with_value(body, REPLICAS, dig(live, *REPLICAS))
-    is_forced = is_forced or objects.annotations(body).get(FORCE_ANNOTATION) == "true"
+    is_forced = is_forced or planned.forces_conflicts
     replaced = ownership.replaced_secret_keys(live, body, planned.predecessors)
     is_at_stake = replaced or claims.scaled_away(live, body)
     return Update(live, body, is_rollback, is_forced) if is_at_stake else None
@@ -231,6 +236,11 @@ def runs_once(obj: Object) -> bool:
     """Returns True for a Job or a hook Pod. Only replacing it can change it or run it again."""
     kind = objects.group_kind(obj)
     return kind == kinds.JOB or (kind == kinds.POD and hooks.is_hook(obj))
+
+
+def is_hook_run(obj: Object) -> bool:
+    """Returns True for a hook that is a Job or a Pod."""
+    return hooks.is_hook(obj) and runs_once(obj)
 
 
 def is_immutable(error: ApiError) -> bool:

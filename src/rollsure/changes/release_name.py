@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import astuple
 
 from rollsure.changes import ownership
 from rollsure.changes.ownership import Release
@@ -16,7 +17,7 @@ def named(name: str, wanted: Sequence[Object], live: Iterable[Object], namespace
     """Returns the release that --release names. Its live objects show its namespace."""
     marks = _marks(wanted, live, namespace, name)
     first = Ref.of(_first(wanted))
-    found = marks.get(first) or min(marks.values(), key=_order, default=None)
+    found = marks.get(first) or min(marks.values(), key=astuple, default=None)
     if found and (found.namespace == namespace or first in marks):
         return found
     return Release(name, _home(wanted, namespace))
@@ -49,7 +50,7 @@ def is_decided_by_workloads(
 
 def candidates(wanted: Sequence[Object], live: Iterable[Object], namespace: str) -> list[Release]:
     """Returns the releases whose records to read when `joined` finds none."""
-    marked = sorted(set(_marks(wanted, live, namespace).values()), key=_order)
+    marked = sorted(set(_marks(wanted, live, namespace).values()), key=astuple)
     return list(dict.fromkeys([*_new_names(wanted, namespace), *marked]))
 
 
@@ -151,10 +152,6 @@ def _rank(obj: Object) -> tuple[bool, bool, bool, str, str]:
         objects.name(obj),
         objects.namespace(obj),
     )
-
-
-def _order(release: Release) -> tuple[str, str]:
-    return release.name, release.namespace
 
 
 def _home(wanted: Sequence[Object], namespace: str) -> str:

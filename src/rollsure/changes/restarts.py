@@ -181,9 +181,8 @@ def outdated_readers(live: Object, wanted: ConfigDigests) -> list[ConfigReader]:
 
 
 def _annotation_text(wanted: ConfigDigests) -> str | None:
-    return (
-        ",".join(sorted(f"{_annotation_key(reader)}={wanted[reader]}" for reader in wanted)) or None
-    )
+    entries = (f"{_annotation_key(reader)}={digest}" for reader, digest in wanted.items())
+    return ",".join(sorted(entries)) or None
 
 
 def _annotation_key(reader: ConfigReader) -> str:
@@ -207,7 +206,7 @@ def with_restarts(
     own = config_edits(plans)
     # Earlier runs' edits matter if a pod template has no digest, or a file was changed and then
     # changed back.
-    owed = [
+    earlier_edits = [
         (before, edits)
         for before in earlier.before
         if (edits := changed_keys((before[p.ref], p.result) for p in plans if p.ref in before))
@@ -221,7 +220,7 @@ def with_restarts(
             due = [reader, *outdated_readers(planned.live, wanted)]
             due += [
                 reader_of(planned.result, edits)
-                for before, edits in owed
+                for before, edits in earlier_edits
                 if not _has_rolled_since(planned.live, before)
             ]
             cause = next((r for r in due if r and should_restart(r, mode)), None)
@@ -264,7 +263,7 @@ def with_hooks(
     plans: Sequence[ObjectPlan], earlier: EarlierRuns, *, is_install: bool
 ) -> list[ObjectPlan]:
     """Replaces each hook Job or Pod that has not run for this release, and writes its digest."""
-    due = {p.ref for p in plans if hooks.is_hook(p.body) and object_plan.runs_once(p.body)}
+    due = {p.ref for p in plans if object_plan.is_hook_run(p.body)}
     if not due:
         return list(plans)
     digest = keyed_digest([earlier.digest], earlier.digest_key)

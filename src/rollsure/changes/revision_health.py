@@ -102,9 +102,8 @@ def _from_other_revisions(workload: Object, revision: Object, snapshot: Snapshot
 
 
 def _serving(workload: Object, revision: Object, snapshot: Snapshot) -> int:
-    counted = dig(revision, "status", "availableReplicas", default=0)
     if rollout_verbs.is_deployment(workload):
-        return int(counted)
+        return int(dig(revision, "status", "availableReplicas", default=0))
     return sum(map(pods.is_ready, pods_of(workload, revision, snapshot)))
 
 

@@ -119,9 +119,8 @@ def before_staging(resumed: Object, running: Object) -> Object:
     if is_current(resumed, running):
         return resumed
     back = with_change_cause(with_template(resumed, running), change_cause(running))
-    return content.with_value(
-        back, ("status", "updatedReplicas"), dig(running, "status", "replicas")
-    )
+    count = dig(running, "status", "replicas")
+    return content.with_value(back, ("status", "updatedReplicas"), count)
 
 
 def staged_cause(paused: Object, edited: Object, running: Object, text: str) -> str:

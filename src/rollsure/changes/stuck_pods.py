@@ -111,14 +111,10 @@ def failed_replica_set(deployment: Object, failed: Object, snapshot: Snapshot) -
     The controller removes those pods only as the restored revision becomes available. If that
     revision was already unhealthy, it never does.
     """
-    return next(
-        (
-            revision
-            for revision in _failed_revisions(deployment, failed, snapshot)
-            if dig(revision, "spec", "replicas") and not dig(revision, "status", "readyReplicas")
-        ),
-        None,
-    )
+    for revision in _failed_revisions(deployment, failed, snapshot):
+        if dig(revision, "spec", "replicas") and not dig(revision, "status", "readyReplicas"):
+            return revision
+    return None
 
 
 def dead_pods(deployment: Object, failed: Object, since: float, snapshot: Snapshot) -> list[Object]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from rollsure.changes import order
-from rollsure.cluster.protocol import Resource
+from rollsure.cluster.protocol import Query, Resource
 from rollsure.core import kinds, objects, pods, references, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.objects import GroupKind, Object, Ref, dig
@@ -56,7 +56,8 @@ _REPORTING_GROUPS = (
 class Search(NamedTuple):
     """One kind to list, in order to find the users of some objects."""
 
-    resource: Resource
+    query: Query
+    is_namespaced: bool
     targets: list[Ref]
     is_required: bool
     """If this kind cannot be listed, there is no proof that the targets are unused."""
@@ -72,14 +73,15 @@ def searches(targets: Collection[Ref], served: Iterable[Resource]) -> list[Searc
     """Returns the kinds to list. `served` has the preferred version of each kind first."""
     found: dict[GroupKind, Search] = {}
     for resource in served:
-        kind = (resource.api_version.rpartition("/")[0], resource.kind)
+        query = Query(resource.api_version, resource.kind)
+        kind = query.group_kind
         if kind in found:
             continue
         if kinds.is_custom(kind):
             named = [] if kind[0].endswith(_REPORTING_GROUPS) else list(targets)
         else:
             named = [ref for ref in targets if kind in _BUILT_IN_USERS.get(ref.group_kind, ())]
-        found[kind] = Search(resource, named, kind in _REQUIRED)
+        found[kind] = Search(query, resource.namespaced, named, kind in _REQUIRED)
     return [search for search in found.values() if search.targets]
 
 

@@ -19,8 +19,7 @@ _BALANCER = re.compile(r"metallb|kube-vip|purelb|openelb|loxilb|cilium|cloud-(co
 
 @rule("no-storage-class", Severity.ERROR, "Nothing in the cluster will bind a claim.")
 def no_storage_class(release: CheckedRelease) -> Iterator[Fault]:
-    live = release.live
-    if not live or not live.knows(kinds.STORAGE_CLASS) or not live.knows(kinds.VOLUME):
+    if not release.knows(kinds.STORAGE_CLASS) or not release.knows(kinds.VOLUME):
         return
     classes = {ref.name: obj for ref, obj in release.after_deploy(kinds.STORAGE_CLASS)}
     default = next((name for name, obj in classes.items() if _is_default(obj)), None)
@@ -31,7 +30,7 @@ def no_storage_class(release: CheckedRelease) -> Iterator[Fault]:
     }
     doubt = release.possible_producer(Ref(*kinds.STORAGE_CLASS, "", ""))
     for subject, path, ref, claim in claims(release):
-        if not live.knows(kinds.CLAIM, ref.namespace) or dig(claim, "spec", "volumeName"):
+        if not release.knows(kinds.CLAIM, ref.namespace) or dig(claim, "spec", "volumeName"):
             continue
         stated = _class_of(claim)
         name = (default or "") if stated is None else stated
@@ -86,7 +85,7 @@ def _why_not(stated: str | None, name: str, exists: bool) -> str:
 @rule("no-load-balancer", Severity.WARNING, "The cluster shows no sign of a load balancer.")
 def no_load_balancer(release: CheckedRelease) -> Iterator[Fault]:
     live, wanted = release.live, balancers(release)
-    if not live or not wanted or not live.knows(kinds.SERVICE) or not live.knows(kinds.NODE):
+    if not live or not wanted or not release.knows(kinds.SERVICE) or not release.knows(kinds.NODE):
         return
     images = (one.spec.get("image") for each in release.running for one in each.containers)
     groups = (ref.name for ref, _ in release.after_deploy(kinds.API_SERVICE))

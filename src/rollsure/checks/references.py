@@ -37,7 +37,7 @@ def missing_reference(release: CheckedRelease) -> Iterator[Fault]:
         for need in needs_of(workload):
             first.setdefault(need.ref, need)
         for ref, need in first.items():
-            if release.find(ref) or not release.live.knows(ref.group_kind, ref.namespace):
+            if release.find(ref) or not release.knows(ref.group_kind, ref.namespace):
                 continue
             if (ref.kind, ref.name) not in _BUILT_IN and not release.will_create(ref):
                 what = f"{ref} is neither in these manifests nor in namespace {ref.namespace}"
@@ -56,12 +56,10 @@ def missing_key(release: CheckedRelease) -> Iterator[Fault]:
             if _is_kept_by_apply(live, need.reference.key) or release.will_create(need.ref):
                 continue
             doubt = release.possible_producer(need.ref)
-            if not (release.live and release.live.knows(need.ref.group_kind, need.ref.namespace)):
+            if not release.knows(need.ref.group_kind, need.ref.namespace):
                 doubt = doubt or "something else"
             what = f"{need.ref} has no key {need.reference.key!r}"
-            yield _fault(
-                workload, need, what, _key_fix(need.ref, need.reference.key, source), doubt
-            )
+            yield _fault(workload, need, what, _key_fix(need, source), doubt)
 
 
 def _fault(workload: Workload, need: Need, what: str, fix: str, doubt: str) -> Fault:
@@ -88,11 +86,11 @@ def _is_kept_by_apply(live: Object | None, key: str) -> bool:
     )
 
 
-def _key_fix(ref: Ref, key: str, source: Object) -> str:
-    parts = ("data", "binaryData", "stringData")
+def _key_fix(need: Need, source: Object) -> str:
+    key, parts = need.reference.key, ("data", "binaryData", "stringData")
     if near := words.nearest(key, (name for part in parts for name in source.get(part) or ())):
         return f"Did you mean {near!r}?"
-    return f"Add the key to the {ref.kind}, or mark the reference optional: true."
+    return f"Add the key to the {need.ref.kind}, or mark the reference optional: true."
 
 
 def needs_of(workload: Workload) -> list[Need]:
@@ -101,8 +99,7 @@ def needs_of(workload: Workload) -> list[Need]:
         for reference in references.of(part):
             ref = reference.ref(workload.ref.namespace)
             if not reference.optional:
-                need = Need(ref, reference, path)
-                found.setdefault((ref, reference.key), need)
+                found.setdefault((ref, reference.key), Need(ref, reference, path))
     return list(found.values())
 
 

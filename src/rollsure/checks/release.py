@@ -96,10 +96,6 @@ class LiveState:
     # Each scope that could not be read, with the server's reason.
     unread: Mapping[Scope, str] = field(default_factory=dict)
 
-    def knows(self, kind: GroupKind, namespace: str = "") -> bool:
-        """Whether an object's absence from `objects` means that the cluster lacks it."""
-        return (kind, namespace) not in self.unread
-
 
 class CheckedRelease:
     """The manifests to check. They are indexed once, so that every check runs in linear time."""
@@ -127,6 +123,10 @@ class CheckedRelease:
 
     def of_kind(self, kind: GroupKind) -> list[Subject]:
         return self._by_kind.get(kind, [])
+
+    def knows(self, kind: GroupKind, namespace: str = "") -> bool:
+        """Whether that scope was read, so that an object which is not found is not live."""
+        return self.live is not None and (kind, namespace) not in self.live.unread
 
     def live_object(self, ref: Ref) -> Object | None:
         return self.live.objects.get(ref) if self.live else None

@@ -21,8 +21,6 @@ from rollsure.core import objects, words
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 
-__all__ = ["RULES", "CheckSettings", "LiveState", "check", "require_known"]
-
 _IGNORE = "rollsure/ignore-checks"
 _TOPICS = (
     traffic,

@@ -154,7 +154,7 @@ def _is_live_pod_of(release: CheckedRelease, workload: Workload, pod: Object) ->
 
 
 def _unserved(release: CheckedRelease, route: Route, service: Subject, doubt: str) -> Fault:
-    is_known = release.live is not None and release.live.knows(kinds.POD, route.namespace)
+    is_known = release.knows(kinds.POD, route.namespace)
     where = "in these manifests or the cluster" if is_known else "in these manifests"
     unless = f" unless {doubt or 'something else'} runs one" if doubt or not is_known else ""
     fix = "Make the selector match the labels of a pod template in its namespace."

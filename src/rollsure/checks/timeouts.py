@@ -96,10 +96,9 @@ def startup_exceeds_timeout(release: CheckedRelease) -> Iterator[Fault]:
         if timeout is None:
             # Turning ready is progress, and a Deployment's own deadline has its own rule.
             needed = max(allowed.seconds, steady)
-            is_told = workload.kind == kinds.DEPLOYMENT and needed > progress_deadline(
-                workload.object
-            )
-            if needed <= _WITHOUT_PROGRESS or is_told:
+            is_deployment = workload.kind == kinds.DEPLOYMENT
+            has_other_finding = is_deployment and needed > progress_deadline(workload.object)
+            if needed <= _WITHOUT_PROGRESS or has_other_finding:
                 continue
             what = f"One pod may show no progress for {to_text(needed)}"
         elif rounds > 1 and rounds * each > timeout.seconds:
@@ -235,11 +234,10 @@ def _timeout(release: CheckedRelease, workload: Workload) -> _Duration | None:
 
 def _longest_wait(release: CheckedRelease, workload: Workload) -> _Duration:
     """How long the gate waits on a rollout that is stuck from the start."""
-    own = (
-        progress_deadline(workload.object)
-        if workload.kind == kinds.DEPLOYMENT
-        else _WITHOUT_PROGRESS
-    )
+    if timeout := _timeout(release, workload):
+        return timeout
     if workload.kind == kinds.JOB and (deadline := workload.spec.get("activeDeadlineSeconds")):
-        return _timeout(release, workload) or _Duration(deadline, ("spec", "activeDeadlineSeconds"))
-    return _timeout(release, workload) or _Duration(min(own, _WITHOUT_PROGRESS), ())
+        return _Duration(deadline, ("spec", "activeDeadlineSeconds"))
+    if workload.kind == kinds.DEPLOYMENT:
+        return _Duration(min(progress_deadline(workload.object), _WITHOUT_PROGRESS), ())
+    return _Duration(_WITHOUT_PROGRESS, ())

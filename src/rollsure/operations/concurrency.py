@@ -2,16 +2,18 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
+from itertools import compress
 from typing import Any, TypeVar
 
 from rollsure.cluster.protocol import Cluster
+from rollsure.core.errors import RollsureError
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-AT_ONCE = 32
+_AT_ONCE = 32
 
 
 async def each(items: Iterable[T], action: Callable[[T], Awaitable[R]]) -> list[R]:
@@ -28,10 +30,15 @@ async def each(items: Iterable[T], action: Callable[[T], Awaitable[R]]) -> list[
             except Exception as error:
                 errors[index] = error
 
-    await asyncio.gather(*(work() for _ in range(min(AT_ONCE, len(queue)))))
+    await asyncio.gather(*(work() for _ in range(min(_AT_ONCE, len(queue)))))
     if errors:
         raise errors[min(errors)]
     return [results[index] for index in sorted(results)]
+
+
+async def those_where(items: Sequence[T], action: Callable[[T], Awaitable[bool]]) -> list[T]:
+    """Like `each`, but returns the items for which the action returns True."""
+    return list(compress(items, await each(items, action)))
 
 
 @asynccontextmanager
@@ -61,6 +68,12 @@ async def within(cluster: Cluster, seconds: float, awaitable: Awaitable[T]) -> T
         return work.result()
     finally:
         await cancel([work, timer])
+
+
+async def try_within(cluster: Cluster, seconds: float, awaitable: Awaitable[object]) -> None:
+    """Like `within`, for work whose failure or timeout is ignored."""
+    with suppress(RollsureError, TimeoutError):
+        await within(cluster, seconds, awaitable)
 
 
 async def wait_until(

@@ -71,7 +71,7 @@ async def _delete(
     resolved = await resolve.resolve(
         context, manifests, required_namespace=options.required_namespace, skip_unserved=True
     )
-    wanted = [item.object for item in resolved.manifests]
+    wanted = resolved.objects
     live = await reading.read(context, resolved.served_refs)
     if not wanted:
         return RunResult()
@@ -117,28 +117,6 @@ async def _plan(
     """Decides what is deleted. This comes before the lock, since a person may be slow to answer."""
     release = await identify(context, wanted, live.values(), options.release)
     records = await Records.load(context, release)
-    deletions = await _review(context, records, wanted, live, options)
-    with_data = deletion.needing_consent(deletions.decision)
-    if insists or (with_data and consent(with_data)):
-        deletions = deletions.insisting_on(live if insists else {item.ref for item in with_data})
-    for ref, user in deletions.still_named().items():
-        context.warn(f"{user} still names {ref}, which is deleted as you asked")
-    await writes.require_right_to_delete(context, deletions.decision.deletable)
-    for ref in deletion.leaving_claims(deletions.decision.deletable):
-        context.warn(
-            f"the claims that {ref} made stay; delete them yourself once their data may go"
-        )
-    return records, deletions
-
-
-async def _review(
-    context: Context,
-    records: Records,
-    wanted: Sequence[Object],
-    live: Mapping[Ref, Object],
-    options: DeployOptions,
-) -> Deletions:
-    release = records.release
     claims = {ref: c for ref, obj in live.items() if (c := deletion.claim(obj, release))}
     shared = deletion.shared(wanted, live, release, history.shared(records.past))
     if not options.adopt and (refused := {r: c for r, c in claims.items() if r not in shared}):
@@ -150,7 +128,19 @@ async def _review(
         members=live.keys() if options.adopt else live.keys() - claims.keys(),
         recorded={Ref.of(obj): [obj] for obj in wanted},
     )
-    return await Deletions.review(context, records, requests, known)
+    deletions = await Deletions.review(context, records, requests, known)
+
+    with_data = deletion.needing_consent(deletions.decision)
+    if insists or (with_data and consent(with_data)):
+        deletions = deletions.insisting_on(live if insists else {item.ref for item in with_data})
+    for ref, user in deletions.still_named().items():
+        context.warn(f"{user} still names {ref}, which is deleted as you asked")
+    await writes.require_right_to_delete(context, deletions.decision.deletable)
+    for ref in deletion.leaving_claims(deletions.decision.deletable):
+        context.warn(
+            f"the claims that {ref} made stay; delete them yourself once their data may go"
+        )
+    return records, deletions
 
 
 def _needs_lock(records: Records, live: Mapping[Ref, Object]) -> bool:

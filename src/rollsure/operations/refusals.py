@@ -35,16 +35,12 @@ def rejected(
     ref = Ref.of(manifest.object)
     if error.is_namespace_missing:
         return missing_namespace(ref.namespace)
-    if (
-        error.status >= 500
-        and not _FIELD.search(error.summary)
-        and "typed patch" not in error.summary
-    ):
+    named = _FIELD.search(error.summary)
+    if error.status >= 500 and not named and "typed patch" not in error.summary:
         error.subject = str(ref)
         return error
     if error.status == 429:
         return error
-    named = _FIELD.search(error.summary)
     field = next((cause.field for cause in error.causes if cause.field), "")
     field = (named[1] or named[2]) if named else field
     path = parse_field_path(field)

@@ -32,8 +32,12 @@ class Resolved:
         return found is None or found.has_status
 
     @property
+    def objects(self) -> list[Object]:
+        return [item.object for item in self.manifests]
+
+    @property
     def served_refs(self) -> list[Ref]:
-        return [Ref.of(item.object) for item in self.manifests if self.is_served(item.object)]
+        return [Ref.of(obj) for obj in self.objects if self.is_served(obj)]
 
 
 def validate(manifests: Sequence[Manifest]) -> None:
@@ -97,7 +101,7 @@ def warn_if_split(context: Context, given: Sequence[Manifest], resolved: Resolve
     """Warns if some manifests name a namespace and others fall to the default one."""
     default = context.cluster.namespace
     named = {objects.namespace(item.object) for item in given} - {""}
-    used = {objects.namespace(item.object) for item in resolved.manifests}
+    used = set(map(objects.namespace, resolved.objects))
     unnamed = [
         Ref.of(after.object)
         for before, after in zip(given, resolved.manifests, strict=True)
@@ -113,13 +117,9 @@ def warn_if_split(context: Context, given: Sequence[Manifest], resolved: Resolve
 def _namespace(manifest: Manifest, resource: Resource, default: str, required: str | None) -> str:
     named = objects.namespace(manifest.object)
     if resource.namespaced and required and named not in ("", required):
-        raise error_at(
-            manifest,
-            f"{Ref.of(manifest.object)} names the namespace {named}, but -n gives {required}",
-            "Make them agree, leave out -n, or add --allow-other-namespaces.",
-            "metadata",
-            "namespace",
-        )
+        summary = f"{Ref.of(manifest.object)} names the namespace {named}, but -n gives {required}"
+        fix = "Make them agree, leave out -n, or add --allow-other-namespaces."
+        raise error_at(manifest, summary, fix, "metadata", "namespace")
     return (named or default) if resource.namespaced else ""
 
 
@@ -151,6 +151,5 @@ async def _unknown_kind(context: Context, manifest: Manifest) -> InputError:
         fix, field = words.did_you_mean(kind, beside), "kind"
     else:
         fix, field = "Install its CRD first, or add the CRD to these manifests.", "kind"
-    return error_at(
-        manifest, f"the cluster does not serve the kind {kind} in {version}", fix, field
-    )
+    summary = f"the cluster does not serve the kind {kind} in {version}"
+    return error_at(manifest, summary, fix, field)

@@ -167,17 +167,15 @@ def _other_image(wanted: Object, live: Object) -> str:
     for container in workloads.containers(workloads.pod_spec(wanted)):
         image, found = container.get("image") or "", running.get(container.get("name")) or ""
         # Admission may move an image to a mirror, or pin it to a digest.
-        is_pinned = "@" in found and "@" not in image and ":" not in _last(found).partition("@")[0]
-        if (
-            image
-            and _last(image) not in (_last(found), _last(found).partition("@")[0])
-            and not is_pinned
-        ):
+        without_digest = _without_path(found).partition("@")[0]
+        is_same = _without_path(image) in (_without_path(found), without_digest)
+        is_pinned = "@" in found and "@" not in image and ":" not in without_digest
+        if image and not (is_same or is_pinned):
             return f"{objects.name(live)} runs {found or 'no such container'}, not {image}"
     return ""
 
 
-def _last(image: str) -> str:
+def _without_path(image: str) -> str:
     return image.rpartition("/")[2]
 
 

@@ -10,7 +10,7 @@ from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, objects
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis import finalizers
-from rollsure.operations.concurrency import each
+from rollsure.operations.concurrency import each, those_where
 from rollsure.operations.context import Context
 
 T = TypeVar("T")
@@ -74,7 +74,7 @@ async def delete(context: Context, guard: Guard, allowed: Sequence[Deletable]) -
             request = partial(request, propagation="Foreground")
         return await guard(request)
 
-    return [obj for obj, was in zip(allowed, await each(allowed, one), strict=True) if was]
+    return await those_where(allowed, one)
 
 
 async def require_right_to_delete(context: Context, allowed: Sequence[Object]) -> None:

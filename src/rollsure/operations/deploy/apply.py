@@ -69,7 +69,7 @@ class _Executor:
         self._body = plan.record_body()
         self._objects = dict(plan.objects)
         """The plan's objects, with the answers of the dry runs that had to be repeated."""
-        self._writer = Writer(context, tracker, guard, plan.inherited)
+        self._writer = Writer(session, plan.inherited)
         self._barriers = BarrierList(session, plan.summary.barriers or (), self._body.changes)
         self._written: list[ObjectReport] = []
         self._has_writes = bool(plan.writes)
@@ -255,20 +255,16 @@ class _Executor:
         annotated, now = directives.read_leniently(obj), self._context.cluster.now()
         if not is_awaited(obj, annotated):
             return
-        policy = self._context.policy
-        deadline = timeouts.deadline(
-            annotated, policy, is_new=False, written=now, began=self._began
+        policy, began = self._context.policy, self._began
+        target = Target(
+            applied=obj,
+            role=Role.DEPENDENCY,
+            began=now,
+            directives=annotated,
+            deadline=timeouts.deadline(annotated, policy, is_new=False, written=now, began=began),
+            was_served=Ref.of(obj) in self._plan.services_at_risk,
         )
-        self.gate.add(
-            Target(
-                applied=obj,
-                role=Role.DEPENDENCY,
-                began=now,
-                directives=annotated,
-                deadline=deadline,
-                was_served=Ref.of(obj) in self._plan.services_at_risk,
-            )
-        )
+        self.gate.add(target)
 
 
 def _refuse_without_record(writes: Sequence[ObjectPlan]) -> None:

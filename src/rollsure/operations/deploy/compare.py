@@ -8,7 +8,6 @@ from rollsure.changes import (
     destruction,
     drift,
     fields,
-    hooks,
     kept,
     object_plan,
     ownership,
@@ -20,7 +19,6 @@ from rollsure.changes.ownership import Claim, Release
 from rollsure.changes.record import DamagedRecordError
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, objects, words
-from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.operations import reading, refusals
 from rollsure.operations.context import Context
@@ -48,11 +46,11 @@ async def plan_objects(
 
     Any refusal is raised here, so that none comes after a write.
     """
-    release, wanted = records.release, [item.object for item in resolved.manifests]
+    release, wanted = records.release, resolved.objects
     shared = {} if options.adopt else ownership.may_share(wanted, live, release)
     unshared = [obj for obj in wanted if Ref.of(obj) not in shared]
     claims = _adopted(context, release, unshared, live, options)
-    autoscaled, hidden = await _autoscaled(context, resolved.manifests, live, leaving)
+    autoscaled, hidden = await _autoscaled(context, wanted, live, leaving)
     stopped = options.hand_edits.scaled_to_zero if options.hand_edits else {}
     drafts = []
     for manifest in resolved.manifests:
@@ -191,13 +189,9 @@ def _sharing(context: Context, release: Release, plans: Sequence[ObjectPlan]) ->
 
 
 async def _autoscaled(
-    context: Context,
-    manifests: Sequence[Manifest],
-    live: Mapping[Ref, Object],
-    leaving: Collection[Ref],
+    context: Context, wanted: Sequence[Object], live: Mapping[Ref, Object], leaving: Collection[Ref]
 ) -> tuple[set[tuple[str, str, str]], set[str]]:
     """Returns what autoscalers target, and the namespaces where they could not be listed."""
-    wanted = [item.object for item in manifests]
     sized = [obj for obj in wanted if object_plan.sets_replicas(obj, live.get(Ref.of(obj)))]
     listed, hidden = await reading.autoscalers(context, map(objects.namespace, sized))
     replaced = {*leaving, *map(Ref.of, wanted)}
@@ -212,9 +206,7 @@ def _with_removals(records: Records, plans: list[ObjectPlan]) -> list[ObjectPlan
         planned.ref
         for planned in plans
         if planned.action is Action.UPDATE and planned.live and release.holds(planned.live)
-        # A record may list a hook or a kept object that its run did not apply.
-        if not (hooks.is_hook(planned.body) or kept.reason(planned.body, deleting=False))
-        if drift.added_paths(planned.live, planned.result)
+        if drift.is_editable(planned.body) and drift.added_paths(planned.live, planned.result)
     }
     # Most deploys add no field, so they need not read the record.
     if not growing or not (last := drift.last_applied(records.past)):

@@ -49,7 +49,7 @@ class DryRun:
             return await self._try(planned)
         except ApiError as error:
             planned = self._with_conflicts.get(planned.ref, planned)
-            unsure = replace(planned, action=Action.UPDATE if planned.live else Action.CREATE)
+            unsure = planned.with_action(Action.UPDATE if planned.live else Action.CREATE)
             if error.is_namespace_missing and _namespace_of(planned) in arriving:
                 await self._try_elsewhere(planned)
                 return replace(unsure, is_deferred=True)
@@ -91,7 +91,7 @@ class DryRun:
             except ApiError as error:
                 if not (found := fields.conflicts(error)):
                     raise
-                planned = self._take(planned, found)
+                planned = self._accept_conflicts(planned, found)
                 if planned.leaves_replicas and live is not None:
                     body = object_plan.with_live_replicas(body, live, planned.predecessors)
                 expected = await self._cluster.apply(body, force=True, dry_run=True)
@@ -112,21 +112,17 @@ class DryRun:
         expected = live if action is Action.NONE and live else bare
         return replace(planned, action=action, expected=expected, remaining_edits=tuple(left))
 
-    def _take(self, planned: ObjectPlan, found: list[fields.Conflict]) -> ObjectPlan:
-        is_forced = self._force_conflicts or (
-            objects.annotations(planned.body).get(object_plan.FORCE_ANNOTATION) == "true"
-        )
+    def _accept_conflicts(self, planned: ObjectPlan, found: list[fields.Conflict]) -> ObjectPlan:
+        is_forced = self._force_conflicts or planned.forces_conflicts
         conflicts = fields.sort_conflicts(
             found, planned.predecessors, may_be_autoscaled=planned.hides_autoscaler
         )
         if conflicts.foreign and not is_forced:
             raise refusals.conflict(planned.ref, conflicts.foreign)
+        drift = fields.drift(conflicts.replaced_edits, planned.live)
         self._with_conflicts[planned.ref] = replace(
             planned,
-            replaced_edits=(
-                *planned.replaced_edits,
-                *fields.drift(conflicts.replaced_edits, planned.live),
-            ),
+            replaced_edits=(*planned.replaced_edits, *drift),
             leaves_replicas=planned.leaves_replicas or conflicts.is_autoscaled,
         )
         return self._with_conflicts[planned.ref]
@@ -153,17 +149,15 @@ class DryRun:
         refusal = refusals.rejected(planned.manifest, error, remaining_edits)
         if isinstance(refusal, FailedError):
             cause = self._context.scrubbed(refusal.cause)
-            self._rejections.append(
-                ObjectReport(planned.ref, State.FAILED, "rejected", cause=cause)
-            )
+            state = ObjectReport(planned.ref, State.FAILED, "rejected", cause=cause)
+            self._rejections.append(state)
         return refusal
 
     async def _try_renamed(self, body: Object) -> None:
         name = f"{objects.name(body)[:52].rstrip('-.')}-dry-run"
+        renamed = content.with_value(body, ("metadata", "name"), name)
         try:
-            await self._cluster.apply(
-                content.with_value(body, ("metadata", "name"), name), dry_run=True
-            )
+            await self._cluster.apply(renamed, dry_run=True)
         except ForbiddenError:
             return
         except ApiError as error:

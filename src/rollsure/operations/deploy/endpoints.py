@@ -11,7 +11,7 @@ from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis import services
 from rollsure.diagnosis.services import Backends
 from rollsure.operations import reading
-from rollsure.operations.concurrency import each
+from rollsure.operations.concurrency import those_where
 from rollsure.operations.context import Context
 from rollsure.operations.release.records import Records
 
@@ -76,12 +76,7 @@ async def at_risk(
             behind = [pod for pod in listed if not pods.is_finished(pod)]
         return services.is_worse(planned.live, behind, planned.result, after.behind(planned.result))
 
-    answers = await each(own, was_served)
-    risked = {
-        planned.ref: planned.live
-        for planned, was in zip(own, answers, strict=True)
-        if was and planned.live
-    }
+    risked = {p.ref: p.live for p in await those_where(own, was_served) if p.live}
 
     staying = Backends(running)
     members = {planned.ref for planned in plans} | set(map(Ref.of, leaving))

@@ -144,11 +144,11 @@ async def plan_deploy(context: Context, given: PlanInput) -> DeployPlan | Blocke
 
 async def _plan(context: Context, given: PlanInput) -> DeployPlan:
     records, options, is_install = given.records, given.options, given.is_install
-    manifests = [item.object for item in given.resolved.manifests]
+    manifests = given.resolved.objects
     due = given.due_manifests()
     wanted = [item for item in due if Ref.of(item.object) not in given.skipped]
     resolved = replace(given.resolved, manifests=wanted)
-    waves = order.waves([item.object for item in wanted], is_install=is_install)
+    waves = order.waves(resolved.objects, is_install=is_install)
 
     dropped = prune.Dropped([], "")
     if options.prune:
@@ -164,9 +164,9 @@ async def _plan(context: Context, given: PlanInput) -> DeployPlan:
     else:
         plans = irreversible.postpone(plans)
     earlier = _earlier_runs(records, plans, record.digest(manifests))
-    plans = await _with_restarts_and_hooks(
-        context, plans, earlier, options.origin, is_install=is_install
-    )
+    plans = await _with_restarts(context, plans, earlier)
+    plans = restarts.with_hooks(plans, earlier, is_install=is_install)
+    plans = [_with_change_cause(p, options.origin) if p.rolls else p for p in plans]
 
     results = [planned.result for planned in plans]
     backends = Backends(results, leaving=leaving, redirected=endpoints.redirected(plans))
@@ -218,13 +218,8 @@ def _earlier_runs(records: Records, plans: Sequence[ObjectPlan], digest: str) ->
     )
 
 
-async def _with_restarts_and_hooks(
-    context: Context,
-    plans: Sequence[ObjectPlan],
-    earlier: EarlierRuns,
-    origin: Origin,
-    *,
-    is_install: bool,
+async def _with_restarts(
+    context: Context, plans: Sequence[ObjectPlan], earlier: EarlierRuns
 ) -> list[ObjectPlan]:
     mode = context.policy.restart_on_config
     result, readers = restarts.with_restarts(plans, earlier, mode, context.cluster.now())
@@ -240,8 +235,7 @@ async def _with_restarts_and_hooks(
     for planned in result:
         if object_plan.is_held_by_pause(planned):
             raise _paused(planned)
-    result = restarts.with_hooks(result, earlier, is_install=is_install)
-    return [_with_change_cause(planned, origin) if planned.rolls else planned for planned in result]
+    return result
 
 
 async def _warn_of_other_readers(context: Context, plans: Sequence[ObjectPlan]) -> None:

@@ -83,7 +83,7 @@ async def _read_after_deletions(
 
 async def _read_dependencies(context: Context, given: PlanInput) -> list[Object]:
     """Returns the objects that `depends-on` names and the manifests do not hold."""
-    named = {Ref.of(item.object) for item in given.resolved.manifests}
+    named = set(map(Ref.of, given.resolved.objects))
     found: dict[Ref, Object] = {}
     for manifest in given.due_manifests():
         dependent = Ref.of(manifest.object)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from rollsure.changes import deletion, hooks, object_plan, ownership
+from rollsure.changes import deletion, object_plan, ownership
 from rollsure.changes.destruction import Delete, Evidence, Purpose
 from rollsure.changes.kept import Kept
 from rollsure.changes.ownership import Release
@@ -98,7 +98,7 @@ async def plan(
     """Decides which of the dropped objects can go once those manifests have been applied."""
     requests = [Delete(obj, Purpose.PRUNE) for obj in dropped]
     # A hook Job will have finished by then.
-    lasting = [obj for obj in manifests if not (hooks.is_hook(obj) and object_plan.runs_once(obj))]
+    lasting = [obj for obj in manifests if not object_plan.is_hook_run(obj)]
     deletions = await Deletions.review(context, records, requests, Evidence(), will_be=lasting)
     return Prune(dropped, deletions.decision)
 

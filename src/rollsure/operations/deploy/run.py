@@ -82,12 +82,10 @@ async def _deploy(
     if isinstance(found, RollsureError):
         return checked.ended_by(found)
     release, created = found
+    states = (ObjectReport(Ref.of(obj), State.READY, action="created") for obj in created)
     before = replace(
         checked,
-        objects=latest_states(
-            checked.objects,
-            (ObjectReport(Ref.of(o), State.READY, action="created") for o in created),
-        ),
+        objects=latest_states(checked.objects, states),
         kept=tuple(Kept(Ref.of(obj), kept.reason(obj)) for obj in created),
     )
 
@@ -106,7 +104,7 @@ async def _deploy_locked(
 ) -> RunResult:
     plan = await prepare(session, resolved, options)
     if isinstance(plan, Blocked):
-        return await _tell_failure(session, before.ended_by(plan.error), on_failure)
+        return await _call_on_failure(session, before.ended_by(plan.error), on_failure)
 
     applied = await execute(session, plan, options.probe)
     result = replace(
@@ -115,19 +113,19 @@ async def _deploy_locked(
         kept=before.kept if applied.gate.error else tuple(plan.kept),
         applied=applied,
     )
-    result = await _tell_failure(session, result.ended_by(applied.error), on_failure)
+    result = await _call_on_failure(session, result.ended_by(applied.error), on_failure)
     if not isinstance(result.error, FailedError):
         return result
     return result.with_rollback(await _roll_back(session, plan, applied, result.error))
 
 
-async def _tell_failure(
+async def _call_on_failure(
     session: Session, result: RunResult, on_failure: OnFailure | None
 ) -> RunResult:
     if not on_failure or not result.failure:
         return result
-    telling = on_failure(session.context, session.tracker, result.failure, result.latest_objects)
-    return result.ended_by(await attempt(telling))
+    call = on_failure(session.context, session.tracker, result.failure, result.latest_objects)
+    return result.ended_by(await attempt(call))
 
 
 async def _roll_back(
@@ -150,8 +148,7 @@ def _check(context: Context, manifests: Sequence[Manifest], resolved: Resolved) 
     """Runs the checks. What they find is a warning, or a failure under --strict."""
     settings = context.policy.check_settings
     findings = tuple(check(manifests, namespace=context.cluster.namespace, settings=settings))
-    refs = (Ref.of(item.object) for item in resolved.manifests)
-    states = tuple(ObjectReport(ref, State.UNKNOWN, "not applied") for ref in refs)
+    states = tuple(ObjectReport(Ref.of(o), State.UNKNOWN, "not applied") for o in resolved.objects)
     result = RunResult(findings=findings, objects=states)
     serious = [found for found in findings if found.severity is not Severity.NOTE]
     if not serious:
@@ -183,7 +180,7 @@ async def _find_release(
     context: Context, resolved: Resolved, options: DeployOptions
 ) -> tuple[Release, list[Object]]:
     """Names the release. Its lock needs its namespace, so that is created and returned if new."""
-    wanted, served = [item.object for item in resolved.manifests], set(resolved.served_refs)
+    wanted, served = resolved.objects, set(resolved.served_refs)
     # A circle of dependencies is bad input, and that error should not wait for the lock.
     order.waves(wanted, is_install=True)
     # Everything is read under the lock. Before it, the workloads alone usually name the release.

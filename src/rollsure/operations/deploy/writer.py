@@ -13,19 +13,15 @@ from rollsure.core import kinds, objects
 from rollsure.core.errors import SupersededError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import refusals, writes
-from rollsure.operations.context import Context
 from rollsure.operations.gate import termination
-from rollsure.operations.gate.tracker import Tracker
-from rollsure.operations.writes import Guard
+from rollsure.operations.release.session import Session
 from rollsure.readiness import revisions
 
 
 class Writer:
-    def __init__(
-        self, context: Context, tracker: Tracker, guard: Guard, inherited: Sequence[Change] = ()
-    ) -> None:
-        self._context, self._cluster = context, context.cluster
-        self._tracker, self._guard = tracker, guard
+    def __init__(self, session: Session, inherited: Sequence[Change]) -> None:
+        self._context, self._cluster = session.context, session.context.cluster
+        self._tracker, self._guard = session.tracker, session.lock.write
         self.changes: dict[Ref, Change] = {change.ref: change for change in inherited}
 
     async def take_fields(self, planned: ObjectPlan) -> ObjectPlan:
@@ -102,7 +98,9 @@ class Writer:
             left = self._paths_to_leave(planned, live)
             body = object_plan.with_live_values(planned.body, live, left)
             body = content.with_value(body, ("metadata", "uid"), objects.uid(live))
-            written = await self._apply(writes.at_version_of(live, body) if is_guarded else body)
+            sent = writes.at_version_of(live, body) if is_guarded else body
+            # Each conflict was decided on at the dry run.
+            written = await self._guard(lambda: self._cluster.apply(sent, force=True))
             return written, [*left, *_keys_not_sent(written, body)]
 
         if is_guarded:
@@ -131,10 +129,6 @@ class Writer:
                 self._context.warn(f"{planned.ref}: {refusal.reason}")
                 paths += refusal.paths
         return paths
-
-    async def _apply(self, body: Object) -> Object:
-        # Each conflict was decided on at the dry run.
-        return await self._guard(lambda: self._cluster.apply(body, force=True))
 
     async def _patch(self, ref: Ref, patch: Object) -> Object:
         return await self._guard(lambda: self._cluster.patch(ref, patch))

@@ -31,17 +31,16 @@ class EvidenceCollector:
             # A Job that restarts in place deletes its pod when it gives up.
             output_lines = self._last_log.get(ref, [])
         where = symptom.where if symptom.pod is not None and ref.group_kind != kinds.POD else ""
-        return self._context.scrubbed(
-            Cause(
-                code=symptom.code,
-                object=str(ref),
-                summary=symptom.summary,
-                evidence=tuple(filter(None, (*symptom.evidence, where, *output_lines))),
-                fix=symptom.fix,
-                changed=self._changed(obj, before),
-                clock=timeout,
-            )
+        cause = Cause(
+            code=symptom.code,
+            object=str(ref),
+            summary=symptom.summary,
+            evidence=tuple(filter(None, (*symptom.evidence, where, *output_lines))),
+            fix=symptom.fix,
+            changed=self._changed(obj, before),
+            clock=timeout,
         )
+        return self._context.scrubbed(cause)
 
     def _changed(self, obj: Object, before: Object | None) -> tuple[str, ...]:
         if before is None or revisions.template(before) == revisions.template(obj):

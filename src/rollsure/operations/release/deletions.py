@@ -1,8 +1,12 @@
-"""Deletes a release's objects: gathers the evidence, has it reviewed, and stores why some stay."""
+"""Deletes a release's objects, and stores on each kept one why it stays.
+
+It searches the records and the cluster for whatever may still need an object. With that evidence,
+`changes/destruction.py` decides.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -15,13 +19,16 @@ from rollsure.cluster.protocol import ApiError, Query
 from rollsure.core import kinds, objects, words, workloads
 from rollsure.core.errors import ForbiddenError, InputError, RollsureError
 from rollsure.core.objects import Object, Ref
-from rollsure.operations import concurrency, reading, writes
-from rollsure.operations.concurrency import each
+from rollsure.operations import reading, writes
+from rollsure.operations.concurrency import each, within
 from rollsure.operations.context import Context
 from rollsure.operations.release.records import Records
 from rollsure.operations.writes import Guard
 
 _ATTEMPTS = 5
+# A custom kind whose conversion webhook is down would otherwise hold up a rollback for minutes.
+_CUSTOM_KIND_TIMEOUT = 20.0
+
 
 OnError = Callable[[RollsureError], None]
 
@@ -60,13 +67,13 @@ class Deletions:
         noted = [obj for obj in configs if kept.KEPT_FOR_CLAIMS in objects.annotations(obj)]
         doubtful = [request.live for request in requests if _may_be_needed(request)]
         targets = list(map(Ref.of, doubtful))
-        found = await _find_users(context, targets)
-        live = users.without_dependents(found.objects, set(map(Ref.of, will_be)))
+        found, unsearched = await _find_users(context, targets)
+        live = users.without_dependents(found, set(map(Ref.of, will_be)))
         evidence = replace(
             known,
             release=records.release,
             staying=[*known.staying, *will_be, *live],
-            unsearched=found.unsearched,
+            unsearched=unsearched,
             shared_with=await _other_releases(context, records.release, targets),
             owned_data=await _owned_data(context, doubtful),
             claims=await _claims_in(context, set(map(objects.namespace, noted))),
@@ -110,11 +117,10 @@ class Deletions:
                 self._requests[ref] = self._requests[ref]._replace(live=obj)
             self.decision = destruction.review(list(self._requests.values()), self._evidence)
             allowed = [obj for obj in self.decision.deletable if Ref.of(obj) in same]
-            results = await each(allowed, partial(self._delete_one, guard, on_error))
-            deleted += [obj for obj, result in zip(allowed, results, strict=True) if result]
-            pending = {
-                Ref.of(o): o for o, result in zip(allowed, results, strict=True) if result is False
-            }
+            answers = await each(allowed, partial(self._delete_one, guard, on_error))
+            results = list(zip(allowed, answers, strict=True))
+            deleted += [obj for obj, is_deleted in results if is_deleted]
+            pending = {Ref.of(obj): obj for obj, is_deleted in results if is_deleted is False}
             tried = set(pending)
         for ref in pending:
             self._context.warn(f"{ref} is not deleted, since someone keeps writing to it")
@@ -178,84 +184,72 @@ async def store_reasons(
     await each(due, store)
 
 
-# A custom kind whose conversion webhook is down would otherwise hold up a rollback for minutes.
-_CUSTOM_KIND_TIMEOUT = 20.0
-
-
-@dataclass(frozen=True, slots=True)
-class _FoundUsers:
-    objects: list[Object] = field(default_factory=list)
-    unsearched: dict[Ref, str] = field(default_factory=dict)
-    """For each object whose users are not all known, the reason."""
-
-
-async def _find_users(context: Context, targets: Collection[Ref]) -> _FoundUsers:
-    found = _FoundUsers()
+async def _find_users(
+    context: Context, targets: Collection[Ref]
+) -> tuple[list[Object], dict[Ref, str]]:
+    """Returns what may name the targets, and the reason for each whose users are not all known."""
     if not targets:
-        return found
+        return [], {}
     searches = users.searches(targets, await context.cluster.resources(refresh=True))
     index = users.Index(targets)
 
     async def one(search: Search) -> tuple[list[Object], list[Query]] | None:
-        if not kinds.is_custom(_query(search).group_kind):
+        if not kinds.is_custom(search.query.group_kind):
             return await _list(context, search)
         try:
             listing = _list(context, search)
-            listed, forbidden = await concurrency.within(
-                context.cluster, _CUSTOM_KIND_TIMEOUT, listing
-            )
+            listed, forbidden = await within(context.cluster, _CUSTOM_KIND_TIMEOUT, listing)
         except (ApiError, TimeoutError):
             return None
         return [obj for obj in listed if any(index.uses(obj))], forbidden
 
+    found, unsearched = list[Object](), dict[Ref, str]()
     skipped, missing = [], dict[Ref, list[str]]()
-    for search, result in zip(searches, await concurrency.each(searches, one), strict=True):
-        name = words.plural(search.resource.kind)
+    for search, result in zip(searches, await each(searches, one), strict=True):
+        name = words.plural(search.query.kind)
         if result is None:
-            found.unsearched.update(dict.fromkeys(search.targets, f"{name} could not be listed"))
+            unsearched.update(dict.fromkeys(search.targets, f"{name} could not be listed"))
             continue
-        found.objects.extend(result[0])
-        places = {query.namespace for query in result[1]}
+        listed, forbidden = result
+        found += listed
+        places = {query.namespace for query in forbidden}
         for ref in search.targets:
             if search.is_required and places & {ref.namespace, ""}:
                 missing.setdefault(ref, []).append(name)
         if places and not search.is_required:
             skipped.append(name)
     for ref, names in missing.items():
-        found.unsearched[ref] = f"there is no right to list {words.listing(names, most=10)}"
+        unsearched[ref] = f"there is no right to list {words.listing(names, most=10)}"
     if skipped:
         context.note(
             f"this account cannot list {words.listing(skipped)}, "
             "so they were not searched for references to what is deleted"
         )
-    return found
-
-
-def _query(search: Search, namespace: str = "") -> Query:
-    return Query(search.resource.api_version, search.resource.kind, namespace)
+    return found, unsearched
 
 
 async def _list(context: Context, search: Search) -> tuple[list[Object], list[Query]]:
-    namespaces = sorted({ref.namespace for ref in search.targets})
-    if not search.resource.namespaced or "" in namespaces:
-        return await reading.list_with_refusals(context, [_query(search)])
-    if search.is_required and _query(search).group_kind != kinds.INGRESS:
-        return await reading.list_with_refusals(
-            context, (_query(search, name) for name in namespaces)
-        )
+    query, namespaces = search.query, sorted({ref.namespace for ref in search.targets})
+    if not search.is_namespaced or "" in namespaces:
+        return await reading.list_with_refusals(context, [query])
+    if search.is_required and query.group_kind != kinds.INGRESS:
+        return await _list_in(context, query, namespaces)
     # A Gateway, an Ingress or a RoleBinding can name an object in another namespace.
-    return await _everywhere_or_in(context, _query(search), namespaces)
+    return await _list_everywhere_or_in(context, query, namespaces)
 
 
-async def _everywhere_or_in(
-    context: Context, query: Query, namespaces: Sequence[str]
+async def _list_everywhere_or_in(
+    context: Context, query: Query, namespaces: Iterable[str]
 ) -> tuple[list[Object], list[Query]]:
     listed, forbidden = await reading.list_with_refusals(context, [query])
-    if not forbidden:
-        return listed, forbidden
-    return await reading.list_with_refusals(
-        context, (replace(query, namespace=name) for name in namespaces)
-    )
+    return await _list_in(context, query, namespaces) if forbidden else (listed, forbidden)
+
+
+async def _list_in(
+    context: Context, query: Query, namespaces: Iterable[str]
+) -> tuple[list[Object], list[Query]]:
+    queries = (replace(query, namespace=name) for name in namespaces)
+    return await reading.list_with_refusals(context, queries)
 
 
 async def _other_releases(
@@ -266,16 +260,14 @@ async def _other_releases(
         return {}
     namespaces = sorted({release.namespace, *(ref.namespace for ref in targets)} - {""})
     query = Query("v1", "Secret", labels=record.SHARES_LABEL)
-    heads, _ = await _everywhere_or_in(context, query, namespaces)
+    heads, _ = await _list_everywhere_or_in(context, query, namespaces)
     names = {(objects.labels(s).get(record.RELEASE_LABEL, ""), objects.namespace(s)) for s in heads}
-    found = {}
+    found: dict[Ref, Release] = {}
     for name, namespace in sorted(names - {(release.name, release.namespace)}):
         with suppress(InputError, ForbiddenError, RecordError):
             records = await Records.load(context, Release(name, namespace), is_required=True)
             shared = history.shared(records.past)
-            found.update(
-                {ref: records.release for ref in targets if record.object_key(ref) in shared}
-            )
+            found |= {ref: records.release for ref in targets if record.object_key(ref) in shared}
     return found
 
 
@@ -291,12 +283,10 @@ async def _owned_data(context: Context, candidates: Sequence[Object]) -> dict[Re
             Query("v1", "Secret", name, labels=f"!{record.RELEASE_LABEL}"),
         )
     ]
-    listed, _ = await reading.list_with_refusals(context, queries)
-    return users.owned_data(owners, listed)
+    return users.owned_data(owners, await reading.list_all(context, queries))
 
 
 async def _claims_in(context: Context, namespaces: Collection[str]) -> list[Ref] | None:
     """Returns the claims in those namespaces, or None if listing them is forbidden."""
-    queries = (Query("v1", kinds.CLAIM[1], name) for name in sorted(namespaces))
-    listed, forbidden = await reading.list_with_refusals(context, queries)
+    listed, forbidden = await _list_in(context, Query("v1", kinds.CLAIM[1]), sorted(namespaces))
     return None if forbidden else list(map(Ref.of, listed))

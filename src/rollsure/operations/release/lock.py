@@ -9,7 +9,7 @@ from typing import NamedTuple, Self, TypeVar
 from rollsure.changes.ownership import Release
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import objects
-from rollsure.core.errors import ForbiddenError, InputError, LockHeldError, RollsureError
+from rollsure.core.errors import ForbiddenError, InputError, LockHeldError
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.operations import concurrency
 from rollsure.operations.context import Context
@@ -82,8 +82,7 @@ class Lock:
     async def _leave(self) -> None:
         await concurrency.cancel(self._tasks)
         # If the Lease cannot be given up, it expires by itself.
-        with suppress(RollsureError, TimeoutError):
-            await concurrency.within(self._cluster, CLEANUP_TIMEOUT, self._give_up())
+        await concurrency.try_within(self._cluster, CLEANUP_TIMEOUT, self._give_up())
 
     def _go_without(self, reason: str) -> None:
         self._lease = None
@@ -173,8 +172,7 @@ class Lock:
         while True:
             await self._cluster.sleep(_RENEW_EVERY)
             # An error is ignored here. The next write tries to renew too, and reports it.
-            with suppress(RollsureError, TimeoutError):
-                await concurrency.within(self._cluster, _RENEW_EVERY, self._renew())
+            await concurrency.try_within(self._cluster, _RENEW_EVERY, self._renew())
 
     async def _renew(self) -> None:
         async with self._renewing:

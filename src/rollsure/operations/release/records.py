@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from rollsure.changes import destruction, history, record
@@ -149,13 +150,12 @@ class Records:
         old = [s for number, found in self._secrets.items() if number not in keep for s in found]
         self.past = [item for item in self.past if item.number in keep]
         try:
-            await each(old, lambda secret: self._delete(lock, secret))
+            await self._delete(lock, old)
         except RollsureError as error:
             self._context.warn(f"old records are not removed: {error.summary}")
 
     async def erase(self, lock: Lock) -> None:
-        every = [secret for found in self._secrets.values() for secret in found]
-        await each(every, lambda secret: self._delete(lock, secret))
+        await self._delete(lock, [secret for found in self._secrets.values() for secret in found])
 
     async def _create(self, lock: Lock, secret: Object) -> None:
         try:
@@ -170,12 +170,12 @@ class Records:
         """Deletes the parts of a refused record, as they may use quota that the release needs."""
         with suppress(ForbiddenError, ApiError):
             found = await each(map(Ref.of, parts), self._context.cluster.get)
-            await each(filter(None, found), lambda secret: self._delete(lock, secret))
+            await self._delete(lock, filter(None, found))
 
-    async def _delete(self, lock: Lock, secret: Object) -> None:
-        await lock.write(
-            lambda: self._context.cluster.delete(Ref.of(secret), uid=objects.uid(secret))
-        )
+    async def _delete(self, lock: Lock, secrets: Iterable[Object]) -> None:
+        delete = self._context.cluster.delete
+        requests = (partial(delete, Ref.of(secret), uid=objects.uid(secret)) for secret in secrets)
+        await each(requests, lock.write)
 
 
 def _brief(error: ApiError) -> str:

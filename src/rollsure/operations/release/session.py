@@ -1,7 +1,6 @@
 """Runs an operation on a release: it takes the lock, reads the records, and stores the verdict."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from rollsure.changes.ownership import Release
@@ -71,9 +70,8 @@ async def run_unlocked(
     async def unlocked() -> RunResult:
         async with Tracker(context) as tracker:
             records = await Records.load(context, release, is_required=True)
-            return await work(
-                Session(context, release, Lock(context, release, ""), records, tracker)
-            )
+            untaken = Lock(context, release, "")
+            return await work(Session(context, release, untaken, records, tracker))
 
     outcome = await attempt(unlocked())
     result = outcome if isinstance(outcome, RunResult) else RunResult().ended_by(outcome)
@@ -84,8 +82,7 @@ async def _try_to_store_verdict(session: Session, result: RunResult) -> None:
     """The verdict stands whether or not it can be stored."""
     storing = session.store_verdict(result.error, result.rollback.status)
     if result.error and verdict_of(result.error) == "unknown":
-        with suppress(RollsureError, TimeoutError):
-            await concurrency.within(session.context.cluster, CLEANUP_TIMEOUT, storing)
+        await concurrency.try_within(session.context.cluster, CLEANUP_TIMEOUT, storing)
         return
     try:
         await storing

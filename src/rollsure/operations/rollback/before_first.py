@@ -1,6 +1,5 @@
 """With no earlier good deploy, a rollback goes to what was live before the first one."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,9 +9,8 @@ from rollsure.changes.record import Body, Summary
 from rollsure.changes.rollback import Change, RollbackPlan
 from rollsure.core import kinds
 from rollsure.core.errors import InputError, RollsureError
-from rollsure.core.objects import Object, Ref, dig
+from rollsure.core.objects import Ref, dig
 from rollsure.operations import reading
-from rollsure.operations.context import Context
 from rollsure.operations.release import deletions
 from rollsure.operations.release.deletions import Deletions
 from rollsure.operations.release.session import Session
@@ -61,8 +59,10 @@ async def roll_back(session: Session, actor: str, *, dry_run: bool) -> RunResult
             context.wrote(Ref.of(obj), "created")
         created = [change.after for change in left.changes if change.is_creation]
         await deletions.store_reasons(context, guard, created, plan.refusals)
-        workloads = await _live_workloads(context, bodies)
-        scope = RollbackScope(records=session.records, workloads=workloads)
+        named = {Ref.of(obj) for body in bodies for obj in body.manifests}
+        serving = sorted(ref for ref in named if ref.group_kind in kinds.SERVING)
+        workloads = await reading.read(context, serving)
+        scope = RollbackScope(records=session.records, workloads=list(workloads.values()))
         return await revert(context, session.tracker, guard, plan, scope)
 
     result = await attempt(recreate_and_revert())
@@ -88,11 +88,3 @@ def _resuming(change: Change) -> Change:
     if change.before is None or not dig(change.after, "spec", "paused"):
         return change
     return replace(change, before=content.with_value(change.before, ("spec", "paused"), None))
-
-
-async def _live_workloads(context: Context, bodies: Sequence[Body]) -> list[Object]:
-    refs = {Ref.of(obj) for body in bodies for obj in body.manifests}
-    live = await reading.read(
-        context, sorted(ref for ref in refs if ref.group_kind in kinds.SERVING)
-    )
-    return list(live.values())

@@ -1,4 +1,7 @@
-"""`rollsure rollback`: takes a release back to an earlier state, by deploying that state again."""
+"""`rollsure rollback`: takes a release back to an earlier deploy, by deploying that again.
+
+If someone has edited the release by hand since its last good deploy, it returns to that deploy.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +13,6 @@ from rollsure.changes import (
     content,
     drift,
     history,
-    hooks,
     kept,
     object_plan,
     ownership,
@@ -26,7 +28,7 @@ from rollsure.core import kinds, objects, words, workloads
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.operations import events, reading, resolve
-from rollsure.operations.concurrency import each
+from rollsure.operations.concurrency import those_where
 from rollsure.operations.context import Context
 from rollsure.operations.deploy.apply import execute
 from rollsure.operations.deploy.plan import Blocked, DeployPlan
@@ -78,7 +80,7 @@ async def _rollback(
     edited = await _edited_by_hand(session) if to is None else []
     target = history.rollback_target(past, to=to, has_drifted=bool(edited))
     if edited:
-        session.context.warn(_about_edits(release.name, release.namespace, past, edited))
+        session.context.warn(_about_edits(release, past, edited))
     if target is None or target.restores == 0:
         result = await before_first.roll_back(session, options.origin.actor, dry_run=dry_run)
     else:
@@ -88,7 +90,7 @@ async def _rollback(
     return result
 
 
-def _about_edits(name: str, namespace: str, past: Sequence[Summary], edited: Sequence[Ref]) -> str:
+def _about_edits(release: Release, past: Sequence[Summary], edited: Sequence[Ref]) -> str:
     text = (
         f"since deploy {past[-1].number}, someone has changed {words.listing(edited)} by hand, "
         "so this rollback returns to that deploy"
@@ -96,8 +98,8 @@ def _about_edits(name: str, namespace: str, past: Sequence[Summary], edited: Seq
     further = history.rollback_target(past, to=None, has_drifted=False)
     if further is None:
         return text
-    command = f"rollsure rollback --release {name} -n {namespace} --to {further.number}"
-    return f"{text}. To go further back, run `{command}`"
+    command = f"rollsure rollback --release {release.name} -n {release.namespace}"
+    return f"{text}. To go further back, run `{command} --to {further.number}`"
 
 
 async def _to_apply(
@@ -105,16 +107,10 @@ async def _to_apply(
 ) -> tuple[Resolved, list[Kept], list[Ref]]:
     """Returns what to apply, what is left as it is, and which of that is another release's."""
     context = session.context
-    manifests = [
-        Manifest(obj, name)
-        for obj in recorded
-        if not (hooks.is_hook(obj) and object_plan.runs_once(obj))
-    ]
+    manifests = [Manifest(obj, name) for obj in recorded if not object_plan.is_hook_run(obj)]
     resolved = await resolve.resolve(context, manifests, skip_unserved=True)
     live = await reading.read(context, resolved.served_refs)
-    shared = list(
-        ownership.may_share([item.object for item in resolved.manifests], live, session.release)
-    )
+    shared = list(ownership.may_share(resolved.objects, live, session.release))
     due, staying = [], []
     for manifest in resolved.manifests:
         ref = Ref.of(manifest.object)
@@ -211,10 +207,6 @@ def _restores(planned: ObjectPlan) -> bool:
     return now != then
 
 
-def _ended(deploy: Summary) -> float:
-    return deploy.ended or deploy.started + (deploy.seconds or 0.0)
-
-
 async def _hand_edits_to_undo(session: Session, target: Summary) -> HandEdits:
     """Returns the hand edits that a rollback to that deploy undoes, beyond its manifests."""
     body = session.records.body(target)
@@ -232,31 +224,29 @@ async def _edited_by_hand(session: Session) -> list[Ref]:
     if past[-1].verdict != "ready":
         return []
     latest = session.records.body(past[-1])
-    if not (manifests := [Manifest(obj) for obj in drift.editable(latest)]):
+    if not (manifests := [Manifest(obj) for obj in latest.manifests if drift.is_editable(obj)]):
         return []
     resolved = await resolve.resolve(context, manifests, skip_unserved=True)
     live = await reading.read(context, resolved.served_refs)
     good = [body for _, body in session.records.readable(s for s in past if s.verdict == "ready")]
     stopped = (await _hand_edits_to_undo(session, past[-1])).scaled_to_zero
 
-    async def is_edited(manifest: Manifest) -> bool:
-        ref = Ref.of(manifest.object)
+    async def is_edited(manifest: Object) -> bool:
+        ref = Ref.of(manifest)
         if ref not in live or ref in stopped:
             return True
         if not session.release.holds(live[ref]) or kept.reason(live[ref], deleting=False):
             return False
-        restored = await _if_applied(session, manifest.object, live[ref])
+        restored = await _if_applied(session, manifest, live[ref])
         return not restored or drift.is_edited(live[ref], restored, _ended(past[-1]), good)
 
-    answers = await each(resolved.manifests, is_edited)
-    return [Ref.of(m.object) for m, yes in zip(resolved.manifests, answers, strict=True) if yes]
+    return list(map(Ref.of, await those_where(resolved.objects, is_edited)))
 
 
 async def _if_applied(session: Session, manifest: Object, live: Object) -> Object | None:
     """Returns the manifest's dry run, or None if the manifest clashes with the live object."""
-    body = ownership.marked_for(
-        history.for_rollback(manifest, live), live, session.release, adopt=False
-    )
+    body = history.for_rollback(manifest, live)
+    body = ownership.marked_for(body, live, session.release, adopt=False)
     body = object_plan.carry_over(body, live, ())
     if objects.group_kind(live) in kinds.SERVING:
         body = object_plan.with_live_replicas(body, live)
@@ -270,3 +260,7 @@ async def _if_applied(session: Session, manifest: Object, live: Object) -> Objec
         # A policy that now refuses the manifest says nothing of the live object.
         is_clash = error.status == 422 and "denied" not in error.summary
         return None if is_clash else live
+
+
+def _ended(deploy: Summary) -> float:
+    return deploy.ended or deploy.started + (deploy.seconds or 0.0)

@@ -1,4 +1,7 @@
-"""The order of a rollback: configuration first, then workloads, then deleting what was new."""
+"""Undoes a run's changes: configuration first, then workloads, then deleting what was new.
+
+`_Rollback` holds that order. `_FieldReverter` patches one object back to its earlier values.
+"""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +10,7 @@ from functools import partial
 from rollsure.changes import claims, content, fields, rollback
 from rollsure.changes.destruction import Delete, Evidence, Purpose
 from rollsure.changes.kept import Kept
-from rollsure.changes.rollback import Change, RollbackPlan, is_superseded
+from rollsure.changes.rollback import Change, RollbackPlan
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, objects, words
 from rollsure.core.causes import Cause, Code
@@ -50,13 +53,13 @@ async def revert(
     context: Context, tracker: Tracker, guard: Guard, plan: RollbackPlan, scope: RollbackScope
 ) -> RollbackResult:
     """Takes the changes back and awaits the result. One refused object does not stop the others."""
-    rollback = _Rollback(context, tracker, guard, plan, scope)
-    error = await attempt(rollback.run())
+    run = _Rollback(context, tracker, guard, plan, scope)
+    error = await attempt(run.take_steps())
     return RollbackResult(
         status="failed" if error else "done",
-        restored=tuple(rollback.fields.restored),
-        removed=tuple(rollback.removed),
-        kept=(*plan.kept, *rollback.fields.kept, *rollback.kept),
+        restored=tuple(run.reverter.restored),
+        removed=tuple(run.removed),
+        kept=(*plan.kept, *run.reverter.kept, *run.kept),
         error=error,
     )
 
@@ -74,30 +77,32 @@ class _Rollback:
         self._plan, self._scope = plan, scope
         self._began = context.cluster.now()
         self._errors: list[RollsureError] = []
-        self.fields = _FieldReverter(context, tracker, guard, on_error=self._errors.append)
+        self.reverter = _FieldReverter(context, tracker, guard, on_error=self._errors.append)
         self.removed: list[Ref] = []
         self.kept: list[Kept] = []
 
-    async def run(self) -> None:
+    async def take_steps(self) -> None:
         """After a failure, new workloads are deleted first, to make room.
 
         If they may be serving, they are deleted only once the old ones are ready, and whatever is
         ready now must be ready again.
         """
-        context, tracker, plan, fields = self._context, self._tracker, self._plan, self.fields
+        context, tracker, plan, reverter = self._context, self._tracker, self._plan, self.reverter
         may_be_serving = self._scope.failure is None
         await self._read()
-        was_ready = {r for r, obj in fields.live.items() if may_be_serving and self._is_ready(obj)}
-        await each(plan.configuration, fields.revert)
+        was_ready = {
+            r for r, obj in reverter.live.items() if may_be_serving and self._is_ready(obj)
+        }
+        await each(plan.configuration, reverter.revert)
         readers = await pods.find_config_readers(tracker, plan, self._scope.workloads)
         first = [*([] if may_be_serving else plan.created), *readers.new_configuration]
         deleted = await self._delete(first, self._objects_after())
-        await each(plan.rest, fields.revert)
+        await each(plan.rest, reverter.revert)
 
         await self._await(self._targets(readers.workloads, was_ready), readers.pod_uids)
         await each(plan.rest, lambda c: pods.scale_down_failed(context, tracker, self._guard, c))
         await each(plan.rest, lambda c: pods.delete_dead(context, tracker, self._guard, c))
-        await fields.restore_retention_policies()
+        await reverter.restore_retention_policies()
 
         if may_be_serving:
             self._raise_first_error()
@@ -114,9 +119,9 @@ class _Rollback:
 
     async def _read(self) -> None:
         changes, failure = self._plan.changes, self._scope.failure
-        self.fields.live = await reading.read(self._context, (change.ref for change in changes))
+        self.reverter.live = await reading.read(self._context, (change.ref for change in changes))
         for change in changes:
-            if is_superseded(change, self.fields.live.get(change.ref)):
+            if rollback.is_superseded(change, self.reverter.live.get(change.ref)):
                 raise SupersededError(
                     "someone changed its pod template, so nothing was rolled back",
                     subject=str(change.ref),
@@ -136,11 +141,11 @@ class _Rollback:
 
     def _targets(self, readers: Sequence[Object], was_ready: Collection[Ref]) -> list[Target]:
         """Each object need only become as healthy as it was before the changes."""
-        context, restored = self._context, set(self.fields.restored)
+        context, restored = self._context, set(self.reverter.restored)
         awaited = {Ref.of(obj): (self._tracker.snapshot.get(Ref.of(obj)), obj) for obj in readers}
         for change in self._plan.rest:
             if change.ref in restored and change.before:
-                awaited[change.ref] = self.fields.live[change.ref], change.before
+                awaited[change.ref] = self.reverter.live[change.ref], change.before
         deadline = timeouts.after(
             self._began, context.policy.rollback_timeout, "--rollback-timeout"
         )
@@ -178,7 +183,7 @@ class _Rollback:
         self, changes: Sequence[Change], will_be: Mapping[Ref, Object]
     ) -> list[Object]:
         """Deletes what the run created, where that is allowed, and returns it."""
-        context, plan, live = self._context, self._plan, self.fields.live
+        context, plan, live = self._context, self._plan, self.reverter.live
         if not changes or self._scope.records is None:
             return []
         created = [change.after for change in changes]
@@ -208,6 +213,8 @@ class _Rollback:
 
 
 class _FieldReverter:
+    """Patches the fields that a run changed back to their earlier values."""
+
     def __init__(
         self,
         context: Context,
@@ -225,7 +232,11 @@ class _FieldReverter:
 
     async def revert(self, change: Change) -> None:
         try:
-            await self._revert(await self._retain_claims(change))
+            change = await self._retain_claims(change)
+            if not await self._retrying(change.ref, partial(self._revert_values, change)):
+                self._context.warn(f"{change.ref} was deleted by someone else, and is not put back")
+            elif change.before and fields.entries(change.before):
+                await self._revert_managers(change.before)
         except (ApiError, ForbiddenError) as error:
             summary = f"{change.ref} could not be put back"
             fix = "Put it back by hand, or deploy the last good version from its files."
@@ -261,12 +272,6 @@ class _FieldReverter:
             await self.revert(replace(change, after=claims.retaining(change.before)))
         else:
             context.warn(f"{change.ref} keeps whenScaled: Retain, as its pods have not gone")
-
-    async def _revert(self, change: Change) -> None:
-        if not await self._retrying(change.ref, partial(self._revert_values, change)):
-            self._context.warn(f"{change.ref} was deleted by someone else, and is not put back")
-        elif change.before and fields.entries(change.before):
-            await self._revert_managers(change.before)
 
     async def _revert_values(self, change: Change, live: Object) -> bool:
         """Returns False if the object is gone, or is another one of the same name."""

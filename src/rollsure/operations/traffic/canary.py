@@ -60,9 +60,8 @@ async def run(
             prober.judge()
             await gate.wait(())
     except asyncio.CancelledError:
-        with suppress(RollsureError, TimeoutError):
-            deleting = _delete(session, list(running.values()))
-            await concurrency.within(context.cluster, CLEANUP_TIMEOUT, deleting)
+        deleting = _delete(session, list(running.values()))
+        await concurrency.try_within(context.cluster, CLEANUP_TIMEOUT, deleting)
         raise
     except RollsureError as error:
         with suppress(RollsureError):

@@ -23,10 +23,20 @@ from rollsure.readiness import revisions, rollouts
 
 _BASELINE, _TROUBLED_BASELINE, _AT_THE_END = 1.0, 3.0, 2.0
 _FEWEST = 5
-_LOOK_EVERY = 0.1
+_POLL_EVERY = 0.1
 # This is long enough for a burst to show its shape, and short enough to limit the damage.
 _BEFORE_FAILING = 1.5
 _ROUTING_TAKES = 15.0
+_LOCAL_FAULTS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS)
+_FAULTS = {
+    errno.ECONNREFUSED: "connection refused",
+    errno.ECONNRESET: "connection reset",
+    errno.EHOSTUNREACH: "no route to host",
+    errno.ENETUNREACH: "no route to host",
+}
+
+Send = Callable[[], Awaitable[str | None]]
+"""Returns "" for an answer, the fault for a failure, and None if this machine was at fault."""
 
 
 class PodPhases:
@@ -145,21 +155,20 @@ class Prober:
         while cluster.now() < least or any(map(self._is_still_due, self._phases.stopping)):
             if not self._probe.is_share and self._is_over_budget():
                 break
-            await cluster.sleep(_LOOK_EVERY)
+            await cluster.sleep(_POLL_EVERY)
         await concurrency.cancel(self._loops)
         await asyncio.gather(*self._requests)
         self.judge()
-        if self._samples and all(sample.fault for sample in sorted(self._samples)[-_FEWEST:]):
-            self._never_answered()
+        last = sorted(self._samples)[-_FEWEST:]
+        if self._usual_share and last and all(sample.fault for sample in last):
+            self._report_never_answered()
 
     def judge(self) -> None:
         """Sets `failure` if too many requests have failed. The gate's next `wait` raises it."""
         if self._is_over_budget():
             self.failure = self._failure()
 
-    def _never_answered(self) -> None:
-        if not self._usual_share:
-            return
+    def _report_never_answered(self) -> None:
         summary = f"{self._probe.shown} failed from the start and still does, so it proves nothing"
         if self._is_read_only or self._context.policy.strict:
             raise AlreadyFailingError(summary, fix="Check the URL, and what serves it.")
@@ -202,7 +211,7 @@ class Prober:
     async def _supervise(self) -> None:
         context, told_at, over_since = self._context, 0, None
         while True:
-            await context.cluster.sleep(_LOOK_EVERY)
+            await context.cluster.sleep(_POLL_EVERY)
             self._phases.update(context.elapsed)
             if int(context.elapsed) > told_at:
                 told_at = int(context.elapsed)
@@ -247,20 +256,9 @@ class Prober:
         return FailedError(cause, blamed)
 
 
-Send = Callable[[], Awaitable[str | None]]
-"""Returns "" for an answer, the fault for a failure, and None if this machine was at fault."""
-
-_OURS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS)
-_FAULTS = {
-    errno.ECONNREFUSED: "connection refused",
-    errno.ECONNRESET: "connection reset",
-    errno.EHOSTUNREACH: "no route to host",
-    errno.ENETUNREACH: "no route to host",
-}
-
-
 @asynccontextmanager
 async def sender(probe: ProbeSettings) -> AsyncIterator[Send]:
+    """Sends each request on a new connection, and with no proxy, which would hide faults."""
     import aiohttp
 
     connector = aiohttp.TCPConnector(limit=0, force_close=True, ssl=probe.verifies_tls)
@@ -287,7 +285,7 @@ async def sender(probe: ProbeSettings) -> AsyncIterator[Send]:
             except (aiohttp.ServerDisconnectedError, aiohttp.ClientPayloadError):
                 return "connection closed early"
             except OSError as error:
-                if error.errno in _OURS:
+                if error.errno in _LOCAL_FAULTS:
                     return None
                 return _FAULTS.get(error.errno or 0, "no connection")
             except (aiohttp.ClientError, ValueError):
