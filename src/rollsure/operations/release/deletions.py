@@ -1,24 +1,34 @@
-"""Deletes a release's objects: gathers the evidence, has it reviewed, and stores why some stay."""
+"""Deletes a release's objects, and stores on each kept one why it stays.
+
+It searches the records and the cluster for whatever may still need an object. With that evidence,
+`changes/destruction.py` decides.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Self
 
-from rollsure.changes import claims, destruction, kept, users
+from rollsure.changes import claims, destruction, history, kept, record, users
 from rollsure.changes.destruction import Deletable, Delete, Evidence, Purpose, Refusal, RefusalKind
-from rollsure.cluster.protocol import ApiError
-from rollsure.core import kinds, objects, workloads
-from rollsure.core.errors import ForbiddenError, RollsureError
+from rollsure.changes.ownership import Release
+from rollsure.changes.record import RecordError
+from rollsure.changes.users import Search
+from rollsure.cluster.protocol import ApiError, Query
+from rollsure.core import kinds, objects, words, workloads
+from rollsure.core.errors import ForbiddenError, InputError, RollsureError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import reading, writes
-from rollsure.operations.concurrency import each
+from rollsure.operations.concurrency import each, within
 from rollsure.operations.context import Context
-from rollsure.operations.release import user_search
 from rollsure.operations.release.records import Records
 from rollsure.operations.writes import Guard
 
 _ATTEMPTS = 5
+# A custom kind whose conversion webhook is down would otherwise hold up a rollback for minutes.
+_CUSTOM_KIND_TIMEOUT = 20.0
+
 
 OnError = Callable[[RollsureError], None]
 
@@ -57,16 +67,16 @@ class Deletions:
         noted = [obj for obj in configs if kept.KEPT_FOR_CLAIMS in objects.annotations(obj)]
         doubtful = [request.live for request in requests if _may_be_needed(request)]
         targets = list(map(Ref.of, doubtful))
-        found = await user_search.find(context, targets)
-        live = users.without_dependents(found.objects, set(map(Ref.of, will_be)))
+        found, unsearched = await _find_users(context, targets)
+        live = users.without_dependents(found, set(map(Ref.of, will_be)))
         evidence = replace(
             known,
             release=records.release,
             staying=[*known.staying, *will_be, *live],
-            unsearched=found.unsearched,
-            shared_with=await user_search.other_releases(context, records.release, targets),
-            owned_data=await user_search.owned_data(context, doubtful),
-            claims=await user_search.claims(context, set(map(objects.namespace, noted))),
+            unsearched=unsearched,
+            shared_with=await _other_releases(context, records.release, targets),
+            owned_data=await _owned_data(context, doubtful),
+            claims=await _claims_in(context, set(map(objects.namespace, noted))),
             recorded=recorded,
         )
         return cls(context, requests, evidence)
@@ -107,11 +117,10 @@ class Deletions:
                 self._requests[ref] = self._requests[ref]._replace(live=obj)
             self.decision = destruction.review(list(self._requests.values()), self._evidence)
             allowed = [obj for obj in self.decision.deletable if Ref.of(obj) in same]
-            results = await each(allowed, partial(self._delete_one, guard, on_error))
-            deleted += [obj for obj, result in zip(allowed, results, strict=True) if result]
-            pending = {
-                Ref.of(o): o for o, result in zip(allowed, results, strict=True) if result is False
-            }
+            answers = await each(allowed, partial(self._delete_one, guard, on_error))
+            results = list(zip(allowed, answers, strict=True))
+            deleted += [obj for obj, is_deleted in results if is_deleted]
+            pending = {Ref.of(obj): obj for obj, is_deleted in results if is_deleted is False}
             tried = set(pending)
         for ref in pending:
             self._context.warn(f"{ref} is not deleted, since someone keeps writing to it")
@@ -155,7 +164,7 @@ async def store_reasons(
         if refusal.next_owner or not kept.reason(obj)
     ]
     with_claims = {objects.namespace(obj) for obj, refusal in due if refusal.claims_of}
-    existing = await user_search.claims(context, with_claims) or []
+    existing = await _claims_in(context, with_claims) or []
 
     async def store(item: tuple[Object, Refusal]) -> None:
         obj, refusal = item
@@ -173,3 +182,111 @@ async def store_reasons(
             context.warn(f"the reason to keep {Ref.of(obj)} was not stored on it: {error.summary}")
 
     await each(due, store)
+
+
+async def _find_users(
+    context: Context, targets: Collection[Ref]
+) -> tuple[list[Object], dict[Ref, str]]:
+    """Returns what may name the targets, and the reason for each whose users are not all known."""
+    if not targets:
+        return [], {}
+    searches = users.searches(targets, await context.cluster.resources(refresh=True))
+    index = users.Index(targets)
+
+    async def one(search: Search) -> tuple[list[Object], list[Query]] | None:
+        if not kinds.is_custom(search.query.group_kind):
+            return await _list(context, search)
+        try:
+            listing = _list(context, search)
+            listed, forbidden = await within(context.cluster, _CUSTOM_KIND_TIMEOUT, listing)
+        except (ApiError, TimeoutError):
+            return None
+        return [obj for obj in listed if any(index.uses(obj))], forbidden
+
+    found, unsearched = list[Object](), dict[Ref, str]()
+    skipped, missing = [], dict[Ref, list[str]]()
+    for search, result in zip(searches, await each(searches, one), strict=True):
+        name = words.plural(search.query.kind)
+        if result is None:
+            unsearched.update(dict.fromkeys(search.targets, f"{name} could not be listed"))
+            continue
+        listed, forbidden = result
+        found += listed
+        places = {query.namespace for query in forbidden}
+        for ref in search.targets:
+            if search.is_required and places & {ref.namespace, ""}:
+                missing.setdefault(ref, []).append(name)
+        if places and not search.is_required:
+            skipped.append(name)
+    for ref, names in missing.items():
+        unsearched[ref] = f"there is no right to list {words.listing(names, most=10)}"
+    if skipped:
+        context.note(
+            f"this account cannot list {words.listing(skipped)}, "
+            "so they were not searched for references to what is deleted"
+        )
+    return found, unsearched
+
+
+async def _list(context: Context, search: Search) -> tuple[list[Object], list[Query]]:
+    query, namespaces = search.query, sorted({ref.namespace for ref in search.targets})
+    if not search.is_namespaced or "" in namespaces:
+        return await reading.list_with_refusals(context, [query])
+    if search.is_required and query.group_kind != kinds.INGRESS:
+        return await _list_in(context, query, namespaces)
+    # A Gateway, an Ingress or a RoleBinding can name an object in another namespace.
+    return await _list_everywhere_or_in(context, query, namespaces)
+
+
+async def _list_everywhere_or_in(
+    context: Context, query: Query, namespaces: Iterable[str]
+) -> tuple[list[Object], list[Query]]:
+    listed, forbidden = await reading.list_with_refusals(context, [query])
+    return await _list_in(context, query, namespaces) if forbidden else (listed, forbidden)
+
+
+async def _list_in(
+    context: Context, query: Query, namespaces: Iterable[str]
+) -> tuple[list[Object], list[Query]]:
+    queries = (replace(query, namespace=name) for name in namespaces)
+    return await reading.list_with_refusals(context, queries)
+
+
+async def _other_releases(
+    context: Context, release: Release, targets: Collection[Ref]
+) -> dict[Ref, Release]:
+    """Maps each object that another release's manifests also hold to that release."""
+    if not targets:
+        return {}
+    namespaces = sorted({release.namespace, *(ref.namespace for ref in targets)} - {""})
+    query = Query("v1", "Secret", labels=record.SHARES_LABEL)
+    heads, _ = await _list_everywhere_or_in(context, query, namespaces)
+    names = {(objects.labels(s).get(record.RELEASE_LABEL, ""), objects.namespace(s)) for s in heads}
+    found: dict[Ref, Release] = {}
+    for name, namespace in sorted(names - {(release.name, release.namespace)}):
+        with suppress(InputError, ForbiddenError, RecordError):
+            records = await Records.load(context, Release(name, namespace), is_required=True)
+            shared = history.shared(records.past)
+            found |= {ref: records.release for ref in targets if record.object_key(ref) in shared}
+    return found
+
+
+async def _owned_data(context: Context, candidates: Sequence[Object]) -> dict[Ref, Ref]:
+    """Maps each object that owns a claim or a Secret in its namespace to one of those."""
+    owners = list(filter(users.may_own_data, candidates))
+    queries = [
+        query
+        for name in sorted(set(map(objects.namespace, owners)) - {""})
+        for query in (
+            Query("v1", kinds.CLAIM[1], name),
+            # Records are large, and have no owner.
+            Query("v1", "Secret", name, labels=f"!{record.RELEASE_LABEL}"),
+        )
+    ]
+    return users.owned_data(owners, await reading.list_all(context, queries))
+
+
+async def _claims_in(context: Context, namespaces: Collection[str]) -> list[Ref] | None:
+    """Returns the claims in those namespaces, or None if listing them is forbidden."""
+    listed, forbidden = await _list_in(context, Query("v1", kinds.CLAIM[1]), sorted(namespaces))
+    return None if forbidden else list(map(Ref.of, listed))

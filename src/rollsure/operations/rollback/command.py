@@ -1,4 +1,7 @@
-"""`rollsure rollback`: takes a release back to an earlier state, by deploying that state again."""
+"""`rollsure rollback`: takes a release back to an earlier deploy, by deploying that again.
+
+If someone has edited the release by hand since its last good deploy, it returns to that deploy.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,8 +11,8 @@ from rollsure.changes import (
     barriers,
     claims,
     content,
+    drift,
     history,
-    hooks,
     kept,
     object_plan,
     ownership,
@@ -20,11 +23,12 @@ from rollsure.changes.kept import Kept
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.ownership import Release
 from rollsure.changes.record import Summary
-from rollsure.cluster.protocol import Cluster
-from rollsure.core import kinds, objects, words
+from rollsure.cluster.protocol import ApiError, Cluster
+from rollsure.core import kinds, objects, words, workloads
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.operations import events, reading, resolve
+from rollsure.operations.concurrency import those_where
 from rollsure.operations.context import Context
 from rollsure.operations.deploy.apply import execute
 from rollsure.operations.deploy.plan import Blocked, DeployPlan
@@ -36,7 +40,7 @@ from rollsure.operations.release.session import Session, run_locked, run_unlocke
 from rollsure.operations.report import Report
 from rollsure.operations.resolve import Resolved
 from rollsure.operations.results import FailedError, ObjectReport, RollbackResult, RunResult
-from rollsure.operations.rollback import before_first, hand_edits
+from rollsure.operations.rollback import before_first
 
 
 async def rollback(
@@ -73,10 +77,10 @@ async def _rollback(
     release, past = session.release, session.records.past
     if not past:
         raise no_such_release(release.name, release.namespace, [])
-    edited = await hand_edits.find(session) if to is None else []
+    edited = await _edited_by_hand(session) if to is None else []
     target = history.rollback_target(past, to=to, has_drifted=bool(edited))
     if edited:
-        session.context.warn(_about_edits(release.name, release.namespace, past, edited))
+        session.context.warn(_about_edits(release, past, edited))
     if target is None or target.restores == 0:
         result = await before_first.roll_back(session, options.origin.actor, dry_run=dry_run)
     else:
@@ -86,7 +90,7 @@ async def _rollback(
     return result
 
 
-def _about_edits(name: str, namespace: str, past: Sequence[Summary], edited: Sequence[Ref]) -> str:
+def _about_edits(release: Release, past: Sequence[Summary], edited: Sequence[Ref]) -> str:
     text = (
         f"since deploy {past[-1].number}, someone has changed {words.listing(edited)} by hand, "
         "so this rollback returns to that deploy"
@@ -94,8 +98,8 @@ def _about_edits(name: str, namespace: str, past: Sequence[Summary], edited: Seq
     further = history.rollback_target(past, to=None, has_drifted=False)
     if further is None:
         return text
-    command = f"rollsure rollback --release {name} -n {namespace} --to {further.number}"
-    return f"{text}. To go further back, run `{command}`"
+    command = f"rollsure rollback --release {release.name} -n {release.namespace}"
+    return f"{text}. To go further back, run `{command} --to {further.number}`"
 
 
 async def _to_apply(
@@ -103,16 +107,10 @@ async def _to_apply(
 ) -> tuple[Resolved, list[Kept], list[Ref]]:
     """Returns what to apply, what is left as it is, and which of that is another release's."""
     context = session.context
-    manifests = [
-        Manifest(obj, name)
-        for obj in recorded
-        if not (hooks.is_hook(obj) and object_plan.runs_once(obj))
-    ]
+    manifests = [Manifest(obj, name) for obj in recorded if not object_plan.is_hook_run(obj)]
     resolved = await resolve.resolve(context, manifests, skip_unserved=True)
     live = await reading.read(context, resolved.served_refs)
-    shared = list(
-        ownership.may_share([item.object for item in resolved.manifests], live, session.release)
-    )
+    shared = list(ownership.may_share(resolved.objects, live, session.release))
     due, staying = [], []
     for manifest in resolved.manifests:
         ref = Ref.of(manifest.object)
@@ -176,7 +174,7 @@ async def _plan(session: Session, target: Summary, options: DeployOptions) -> De
         good = (s for s in records.past if s.number < target.number and s.verdict == "ready")
         earlier = [body for _, body in records.readable(good)]
         recorded = [*recorded, *history.as_manifests(outside, earlier)]
-    edits = await hand_edits.to_undo(session, target)
+    edits = await _hand_edits_to_undo(session, target)
     as_live = [history.with_rotated_values(obj, since) for obj in recorded]
     resolved, staying, shared = await _to_apply(session, as_live, f"deploy {target.number}", edits)
     added = {change.ref for body in later for change in body.changes if not change.before}
@@ -207,3 +205,62 @@ def _restores(planned: ObjectPlan) -> bool:
         return planned.action is Action.UPDATE
     now, then = ({**content.of(obj), "metadata": None} for obj in (planned.live, planned.result))
     return now != then
+
+
+async def _hand_edits_to_undo(session: Session, target: Summary) -> HandEdits:
+    """Returns the hand edits that a rollback to that deploy undoes, beyond its manifests."""
+    body = session.records.body(target)
+    refs = [ref for ref in map(Ref.of, body.manifests) if ref.group_kind in kinds.SERVING]
+    live = await reading.read(session.context, refs)
+    idle = (ref.namespace for ref, obj in live.items() if not workloads.replicas(obj))
+    autoscalers, _ = await reading.autoscalers(session.context, idle)
+    stopped = drift.scaled_to_zero(body, live, autoscalers)
+    return HandEdits(_ended(history.last_good(session.records.past) or target), stopped)
+
+
+async def _edited_by_hand(session: Session) -> list[Ref]:
+    """Returns the edited objects. It finds none unless the latest run was a good deploy."""
+    context, past = session.context, session.records.past
+    if past[-1].verdict != "ready":
+        return []
+    latest = session.records.body(past[-1])
+    if not (manifests := [Manifest(obj) for obj in latest.manifests if drift.is_editable(obj)]):
+        return []
+    resolved = await resolve.resolve(context, manifests, skip_unserved=True)
+    live = await reading.read(context, resolved.served_refs)
+    good = [body for _, body in session.records.readable(s for s in past if s.verdict == "ready")]
+    stopped = (await _hand_edits_to_undo(session, past[-1])).scaled_to_zero
+
+    async def is_edited(manifest: Object) -> bool:
+        ref = Ref.of(manifest)
+        if ref not in live or ref in stopped:
+            return True
+        if not session.release.holds(live[ref]) or kept.reason(live[ref], deleting=False):
+            return False
+        restored = await _if_applied(session, manifest, live[ref])
+        return not restored or drift.is_edited(live[ref], restored, _ended(past[-1]), good)
+
+    return list(map(Ref.of, await those_where(resolved.objects, is_edited)))
+
+
+async def _if_applied(session: Session, manifest: Object, live: Object) -> Object | None:
+    """Returns the manifest's dry run, or None if the manifest clashes with the live object."""
+    body = history.for_rollback(manifest, live)
+    body = ownership.marked_for(body, live, session.release, adopt=False)
+    body = object_plan.carry_over(body, live, ())
+    if objects.group_kind(live) in kinds.SERVING:
+        body = object_plan.with_live_replicas(body, live)
+    if objects.group_kind(live) == kinds.SECRET:
+        body = content.with_value(body, ("data",), content.data(body) | content.data(live) or None)
+    try:
+        return await session.context.cluster.apply(body, force=True, dry_run=True)
+    except ApiError as error:
+        if error.status >= 500 or error.status == 429:
+            raise
+        # A policy that now refuses the manifest says nothing of the live object.
+        is_clash = error.status == 422 and "denied" not in error.summary
+        return None if is_clash else live
+
+
+def _ended(deploy: Summary) -> float:
+    return deploy.ended or deploy.started + (deploy.seconds or 0.0)

@@ -1,18 +1,23 @@
-"""The order of a rollback: configuration first, then workloads, then deleting what was new."""
+"""Undoes a run's changes: configuration first, then workloads, then deleting what was new.
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+`_Rollback` holds that order. `_FieldReverter` patches one object back to its earlier values.
+"""
 
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from rollsure.changes import claims, content, fields, rollback
 from rollsure.changes.destruction import Delete, Evidence, Purpose
 from rollsure.changes.kept import Kept
-from rollsure.changes.rollback import Change, RollbackPlan, is_superseded
+from rollsure.changes.rollback import Change, RollbackPlan
 from rollsure.cluster.protocol import ApiError
-from rollsure.core import kinds, objects
-from rollsure.core.causes import Cause
-from rollsure.core.errors import RollsureError, SupersededError
+from rollsure.core import kinds, objects, words
+from rollsure.core.causes import Cause, Code
+from rollsure.core.errors import ForbiddenError, RollsureError, SupersededError
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis.target import GateSettings, Role, Target
-from rollsure.operations import reading, timeouts
+from rollsure.operations import reading, timeouts, writes
 from rollsure.operations.concurrency import each
 from rollsure.operations.context import Context
 from rollsure.operations.gate import termination
@@ -20,9 +25,8 @@ from rollsure.operations.gate.gate import Gate
 from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.release.deletions import Deletions
 from rollsure.operations.release.records import Records
-from rollsure.operations.results import RollbackResult, attempt
+from rollsure.operations.results import FailedError, RollbackResult, attempt
 from rollsure.operations.rollback import pods
-from rollsure.operations.rollback.fields import FieldReverter
 from rollsure.operations.writes import Guard
 from rollsure.readiness import directives
 from rollsure.readiness.assess import assess, is_awaited
@@ -49,13 +53,13 @@ async def revert(
     context: Context, tracker: Tracker, guard: Guard, plan: RollbackPlan, scope: RollbackScope
 ) -> RollbackResult:
     """Takes the changes back and awaits the result. One refused object does not stop the others."""
-    rollback = _Rollback(context, tracker, guard, plan, scope)
-    error = await attempt(rollback.run())
+    run = _Rollback(context, tracker, guard, plan, scope)
+    error = await attempt(run.take_steps())
     return RollbackResult(
         status="failed" if error else "done",
-        restored=tuple(rollback.fields.restored),
-        removed=tuple(rollback.removed),
-        kept=(*plan.kept, *rollback.fields.kept, *rollback.kept),
+        restored=tuple(run.reverter.restored),
+        removed=tuple(run.removed),
+        kept=(*plan.kept, *run.reverter.kept, *run.kept),
         error=error,
     )
 
@@ -73,30 +77,32 @@ class _Rollback:
         self._plan, self._scope = plan, scope
         self._began = context.cluster.now()
         self._errors: list[RollsureError] = []
-        self.fields = FieldReverter(context, tracker, guard, on_error=self._errors.append)
+        self.reverter = _FieldReverter(context, tracker, guard, on_error=self._errors.append)
         self.removed: list[Ref] = []
         self.kept: list[Kept] = []
 
-    async def run(self) -> None:
+    async def take_steps(self) -> None:
         """After a failure, new workloads are deleted first, to make room.
 
         If they may be serving, they are deleted only once the old ones are ready, and whatever is
         ready now must be ready again.
         """
-        context, tracker, plan, fields = self._context, self._tracker, self._plan, self.fields
+        context, tracker, plan, reverter = self._context, self._tracker, self._plan, self.reverter
         may_be_serving = self._scope.failure is None
         await self._read()
-        was_ready = {r for r, obj in fields.live.items() if may_be_serving and self._is_ready(obj)}
-        await each(plan.configuration, fields.revert)
+        was_ready = {
+            r for r, obj in reverter.live.items() if may_be_serving and self._is_ready(obj)
+        }
+        await each(plan.configuration, reverter.revert)
         readers = await pods.find_config_readers(tracker, plan, self._scope.workloads)
         first = [*([] if may_be_serving else plan.created), *readers.new_configuration]
         deleted = await self._delete(first, self._objects_after())
-        await each(plan.rest, fields.revert)
+        await each(plan.rest, reverter.revert)
 
         await self._await(self._targets(readers.workloads, was_ready), readers.pod_uids)
         await each(plan.rest, lambda c: pods.scale_down_failed(context, tracker, self._guard, c))
         await each(plan.rest, lambda c: pods.delete_dead(context, tracker, self._guard, c))
-        await fields.restore_retention_policies()
+        await reverter.restore_retention_policies()
 
         if may_be_serving:
             self._raise_first_error()
@@ -113,9 +119,9 @@ class _Rollback:
 
     async def _read(self) -> None:
         changes, failure = self._plan.changes, self._scope.failure
-        self.fields.live = await reading.read(self._context, (change.ref for change in changes))
+        self.reverter.live = await reading.read(self._context, (change.ref for change in changes))
         for change in changes:
-            if is_superseded(change, self.fields.live.get(change.ref)):
+            if rollback.is_superseded(change, self.reverter.live.get(change.ref)):
                 raise SupersededError(
                     "someone changed its pod template, so nothing was rolled back",
                     subject=str(change.ref),
@@ -135,11 +141,11 @@ class _Rollback:
 
     def _targets(self, readers: Sequence[Object], was_ready: Collection[Ref]) -> list[Target]:
         """Each object need only become as healthy as it was before the changes."""
-        context, restored = self._context, set(self.fields.restored)
+        context, restored = self._context, set(self.reverter.restored)
         awaited = {Ref.of(obj): (self._tracker.snapshot.get(Ref.of(obj)), obj) for obj in readers}
         for change in self._plan.rest:
             if change.ref in restored and change.before:
-                awaited[change.ref] = self.fields.live[change.ref], change.before
+                awaited[change.ref] = self.reverter.live[change.ref], change.before
         deadline = timeouts.after(
             self._began, context.policy.rollback_timeout, "--rollback-timeout"
         )
@@ -177,7 +183,7 @@ class _Rollback:
         self, changes: Sequence[Change], will_be: Mapping[Ref, Object]
     ) -> list[Object]:
         """Deletes what the run created, where that is allowed, and returns it."""
-        context, plan, live = self._context, self._plan, self.fields.live
+        context, plan, live = self._context, self._plan, self.reverter.live
         if not changes or self._scope.records is None:
             return []
         created = [change.after for change in changes]
@@ -204,3 +210,112 @@ class _Rollback:
         self.kept += deletions.decision.kept
         await deletions.store_reasons(self._guard)
         return deleted
+
+
+class _FieldReverter:
+    """Patches the fields that a run changed back to their earlier values."""
+
+    def __init__(
+        self,
+        context: Context,
+        tracker: Tracker,
+        guard: Guard,
+        on_error: Callable[[RollsureError], None],
+    ) -> None:
+        self._context, self._tracker, self._guard = context, tracker, guard
+        self._on_error = on_error
+        self._retaining: list[Change] = []
+        self.live: dict[Ref, Object] = {}
+        """Each object as it was last read or written."""
+        self.restored: dict[Ref, None] = {}
+        self.kept: list[Kept] = []
+
+    async def revert(self, change: Change) -> None:
+        try:
+            change = await self._retain_claims(change)
+            if not await self._retrying(change.ref, partial(self._revert_values, change)):
+                self._context.warn(f"{change.ref} was deleted by someone else, and is not put back")
+            elif change.before and fields.entries(change.before):
+                await self._revert_managers(change.before)
+        except (ApiError, ForbiddenError) as error:
+            summary = f"{change.ref} could not be put back"
+            fix = "Put it back by hand, or deploy the last good version from its files."
+            cause = Cause(Code.REJECTED, str(change.ref), summary, (error.summary,), fix)
+            self._on_error(FailedError(cause, change.ref))
+
+    async def restore_retention_policies(self) -> None:
+        await each(self._retaining, self._restore_retention_policy)
+
+    async def _retain_claims(self, change: Change) -> Change:
+        """Undoing a scale-up must keep the claims, so the policy is Retain until the pods go."""
+        live = self.live.get(change.ref)
+        if not (live and change.before and rollback.scales_claims_away(change, live)):
+            return change
+        patch = claims.retaining({"metadata": {"uid": objects.uid(change.after)}})
+        write = partial(self._context.cluster.patch, change.ref, patch)
+        self.live[change.ref] = await self._guard(write)
+        self._retaining.append(change)
+        self._context.warn(
+            f"{change.ref} is scaled down again, and keeps the claims of the other pods"
+        )
+        return replace(change, before=claims.retaining(change.before))
+
+    async def _restore_retention_policy(self, change: Change) -> None:
+        assert change.before is not None
+        context, live = self._context, self.live[change.ref]
+
+        async def are_pods_gone() -> bool:
+            return not claims.surplus_pods(live, self._tracker.snapshot.children(live, kinds.POD))
+
+        ends = context.cluster.now() + context.policy.delete_timeout
+        if await self._tracker.wait_until(are_pods_gone, ends):
+            await self.revert(replace(change, after=claims.retaining(change.before)))
+        else:
+            context.warn(f"{change.ref} keeps whenScaled: Retain, as its pods have not gone")
+
+    async def _revert_values(self, change: Change, live: Object) -> bool:
+        """Returns False if the object is gone, or is another one of the same name."""
+        context, ref, before = self._context, change.ref, change.before
+        assert before is not None
+        if objects.uid(live) != objects.uid(change.after):
+            return False
+        if rollback.is_superseded(change, live):
+            raise SupersededError("someone changed its pod template", subject=str(ref))
+        patch, left = rollback.reverting_patch(before, change.after, live)
+        patch, refusal = rollback.allowed_part(patch, change, live)
+        if patch:
+            await self._patch(live, patch)
+        if refusal:
+            self.kept.append(Kept(ref, refusal.reason))
+        if left:
+            context.warn(f"{ref}: {words.listing(left)} is left as it is now, not put back")
+        is_undone = content.of(before) != content.of(change.after) and (patch or not refusal)
+        if is_undone and ref not in self.restored:
+            self.restored[ref] = None
+            context.wrote(ref, "restored")
+        return True
+
+    async def _revert_managers(self, before: Object) -> None:
+        async def write(live: Object) -> bool:
+            await self._patch(live, {"metadata": {"managedFields": fields.as_before(before, live)}})
+            return True
+
+        try:
+            await self._retrying(Ref.of(before), write)
+        except ApiError as error:
+            # The next deploy copes without this, so endless conflicts are no failure.
+            if error.status != 409:
+                raise
+
+    async def _retrying(self, ref: Ref, write: Callable[[Object], Awaitable[bool]]) -> bool:
+        def remember(fresh: Object | None) -> Object:
+            self.live[ref] = fresh or self.live[ref]
+            return self.live[ref]
+
+        live = self.live.get(ref)
+        return bool(live and await writes.retry_on_conflict(self._context, live, write, remember))
+
+    async def _patch(self, live: Object, patch: Object) -> None:
+        ref = Ref.of(live)
+        request = partial(self._context.cluster.patch, ref, writes.at_version_of(live, patch))
+        self.live[ref] = await self._guard(request)
