@@ -150,6 +150,35 @@ async def test_a_socks_proxy_that_fails_is_named_without_its_password(api, repli
     assert "s3cr3t" not in "".join(traceback.format_exception(caught.value))
 
 
+@pytest.mark.parametrize(
+    ("login", "expected"),
+    [
+        ("me@", [b"\5\2\0\2", b"\1\2me\0"]),
+        ("me:@", [b"\5\2\0\2", b"\1\2me\0"]),
+        ("", [b"\5\1\0"]),
+    ],
+)
+async def test_a_socks_user_without_a_password_sends_an_empty_one(api, login, expected):
+    received = []
+
+    async def handle(reader, writer):
+        with contextlib.closing(writer):
+            received.append(await reader.read(100))
+            if 2 not in received[0][2:]:
+                writer.write(b"\5\xff")
+                return
+            writer.write(b"\5\2")
+            received.append(await reader.read(100))
+            writer.write(b"\1\1")
+
+    async with await asyncio.start_server(handle, "127.0.0.1") as server:
+        url = f"socks5://{login}127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        async with connect(api.kubeconfig(proxy_url=url)) as cluster:
+            with pytest.raises(UnauthorizedError, match="refused the login"):
+                await cluster.get(MAP)
+    assert received == expected
+
+
 async def test_a_socks_login_that_cannot_be_sent_is_not_quoted(api):
     config = api.kubeconfig(proxy_url=f"socks5://me:s3cr3t%C3%A9@127.0.0.1:{api.port}")
     with pytest.raises(InputError, match="ASCII") as caught:

@@ -16,6 +16,13 @@ _SCHEMES = ("http", "https", "socks5", "socks5h")
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
+class _EmptyPassword(str):
+    """An empty password that counts as given. aiohttp-socks offers no login without a password."""
+
+    def __bool__(self) -> bool:
+        return True
+
+
 def choose(server: ServerSettings, environment: Mapping[str, str]) -> str:
     """Returns the proxy's URL, or an empty string for a direct connection."""
     if server.proxy_url:
@@ -99,7 +106,7 @@ def socks_connector(proxy: URL, **options: Any) -> aiohttp.BaseConnector:
         host=proxy.raw_host or "",
         port=proxy.port or 1080,
         username=proxy.user,
-        password=proxy.password,
+        password=proxy.password or _EmptyPassword(),
         rdns=True,
         **options,
     )
