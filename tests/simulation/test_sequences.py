@@ -75,37 +75,37 @@ WITHOUT = {
     "the check that a record holds the data": (
         [(destruction, "_of_data", returning(None))],
         promises.no_secret_data_is_gone,
-        11,
+        88,
     ),
     "keeping a rotated value": (
         [(destruction, "_of_secret_values", returning(None))],
         promises.no_secret_data_is_gone,
-        13,
+        2,
     ),
     "refusing a scale-down": (
         [(destruction, "_of_scale_down", returning(None))],
         promises.no_claim_is_gone,
-        29,
+        50,
     ),
     "scaling down last": (
         [(irreversible, "postpone", list)],
         promises.no_claim_is_gone,
-        21,
+        2,
     ),
     "stopping at the first deploy": (
         [(history, "found_a_workload", lambda plan: bool(plan.configuration or plan.rest))],
         promises.what_served_still_serves,
-        106,
+        12,
     ),
     "judging an interrupted run object by object": (
         [(interrupted, "unproven", all_of_a_troubled_run)],
         promises.what_served_still_serves,
-        39,
+        23,
     ),
     "looking for hand edits": (
         [(command, "_edited_by_hand", mock.AsyncMock(return_value=[]))],
         promises.a_rollback_of_an_edit_keeps_the_version,
-        21,
+        45,
     ),
     "joining through workloads": (
         [(release_name, "joined", any_release_on_an_object)],
@@ -119,12 +119,12 @@ WITHOUT = {
             (history, "resumed_since", returning(None)),
         ],
         promises.a_broken_release_fails,
-        577,
+        47,
     ),
     "barriers in the record": (
         [(barriers, "carried_over", mock.AsyncMock(return_value=()))],
         promises.no_automatic_rollback_crosses_a_barrier,
-        1409,
+        151,
     ),
 }
 
