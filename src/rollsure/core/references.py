@@ -42,6 +42,15 @@ def of(spec: Object) -> list[Reference]:
     return [reference for reference in dict.fromkeys(found) if reference.name]
 
 
+def readable_secrets(pod: Object, namespace: str) -> set[Ref]:
+    """Returns the Secrets that a pod's or a template's containers can read, and so may print."""
+    return {
+        item.ref(namespace)
+        for item in of(pod.get("spec") or {})
+        if item.kind == "Secret" and item.via != "imagePullSecrets"
+    }
+
+
 def _from_environment(spec: Object) -> Iterator[Reference]:
     for container in workloads.containers(spec):
         for kind, prefix in (("ConfigMap", "configMap"), ("Secret", "secret")):

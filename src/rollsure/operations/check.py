@@ -60,10 +60,11 @@ def check(
     )
     found = tuple(dict.fromkeys(finding for listed in each for finding in listed))
     failing = (Severity.ERROR, Severity.WARNING) if policy.strict else (Severity.ERROR,)
+    unread = live.unread if live else {}
     return CheckResult(
         verdict="failed" if any(finding.severity in failing for finding in found) else "ready",
         findings=found,
-        warnings=tuple(f"not checked: {why}" for why in live.unread.values()) if live else (),
+        warnings=tuple(f"not checked: {why}" for why in unread.values()),
     )
 
 

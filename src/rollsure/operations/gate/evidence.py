@@ -53,11 +53,7 @@ class EvidenceCollector:
     async def _container_output(self, symptom: Symptom) -> list[str]:
         if symptom.pod is None:
             return []
-        secrets = {
-            item.ref(objects.namespace(symptom.pod))
-            for item in references.of(symptom.pod.get("spec") or {})
-            if item.kind == "Secret" and item.via != "imagePullSecrets"
-        }
+        secrets = references.readable_secrets(symptom.pod, objects.namespace(symptom.pod))
         # They are read so that the redactor knows their values.
         await self._tracker.look_up(secrets, max_age=5)
         unread = sorted(ref.name for ref in secrets if not self._tracker.snapshot.knows(ref))

@@ -91,7 +91,7 @@ async def propose(
     resolved = await resolve.resolve(context, manifests, required_namespace=required)
     resolve.warn_if_split(context, manifests, resolved)
     live, hidden = await _read(context, resolved.served_refs)
-    wanted = [item.object for item in resolved.manifests]
+    wanted = resolved.objects
     release = await identify(context, wanted, live.values(), options.release)
     unread = []
     if hidden:

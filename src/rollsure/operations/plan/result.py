@@ -1,4 +1,4 @@
-"""The result of `plan`: a diff for each object, and a forecast for each workload."""
+"""The results of `plan` (diffs and forecasts) and of `rehearse` (a report for each deploy)."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -26,7 +26,7 @@ class Edit:
 class Moment(NamedTuple):
     """A workload's pod counts, `at` seconds after its write.
 
-    Only `terminating` counts such pods.
+    A pod that is being deleted counts only as `terminating`.
     """
 
     at: float

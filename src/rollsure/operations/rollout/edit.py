@@ -156,12 +156,9 @@ async def _learn_secrets(context: Context, change: SetEnv, found: Sequence[Objec
     """Gives the redactor the credentials that a change cause or a quoted log could repeat."""
     given = dict(enumerate(change.sensitive_values))
     context.redactor.learn([{"apiVersion": "v1", "kind": "Secret", "stringData": given}])
-    secrets = [
-        item.ref(objects.namespace(obj))
-        for obj in found
-        for item in references.of(workloads.pod_spec(obj))
-        if item.kind == "Secret" and item.via != "imagePullSecrets"
-    ]
+    secrets = set[Ref]()
+    for obj in found:
+        secrets |= references.readable_secrets(workloads.template(obj), objects.namespace(obj))
     await Tracker(context).look_up(secrets, max_age=0)
 
 

@@ -112,8 +112,7 @@ async def _of_manifests(cluster: Cluster, targets: Targets) -> list[Ref]:
     namespace = targets.required_namespace
     resolved = await resolve(context, targets.manifests, required_namespace=namespace)
     selector = selectors.parse(targets.selector)
-    given = (item.object for item in resolved.manifests)
-    return [Ref.of(obj) for obj in given if selectors.matches(selector, objects.labels(obj))]
+    return [Ref.of(o) for o in resolved.objects if selectors.matches(selector, objects.labels(o))]
 
 
 async def _read(cluster: Cluster, refs: Sequence[Ref]) -> Matches:

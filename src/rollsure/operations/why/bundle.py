@@ -35,7 +35,7 @@ async def capture(
     snapshot = tracker.snapshot
     known = {Ref.of(obj): obj for obj in snapshot}
     quoting = {ref: obj for ref, obj in known.items() if _may_quote_output(obj, tracker)}
-    secrets = {ref: _secrets(pod) for ref, pod in quoting.items()}
+    secrets = {ref: references.readable_secrets(pod, ref.namespace) for ref, pod in quoting.items()}
     # They are read so that the redactor knows their values.
     await tracker.look_up({ref for found in secrets.values() for ref in found}, max_age=60)
     context.redactor.learn(snapshot)
@@ -133,14 +133,6 @@ def _subject_is_gone(event: Object, known: dict[Ref, Object]) -> bool:
     name = dig(event, "involvedObject", "name", default="")
     pod = known.get(Ref("", "Pod", objects.namespace(event), name))
     return pod is None or objects.uid(pod) != dig(event, "involvedObject", "uid")
-
-
-def _secrets(pod: Object) -> set[Ref]:
-    return {
-        item.ref(objects.namespace(pod))
-        for item in references.of(pod.get("spec") or {})
-        if item.kind == "Secret" and item.via != "imagePullSecrets"
-    }
 
 
 def _pruned(obj: Object) -> Object:

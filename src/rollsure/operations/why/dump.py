@@ -98,12 +98,8 @@ def _entry(obj: Object, scene: Observation, redactor: Redactor) -> Entry:
 def explain(obj: Object, symptom: Symptom, snapshot: Snapshot, redactor: Redactor) -> Cause:
     """Builds a cause from the snapshot alone, with no log."""
     pod, scrub = symptom.pod or {}, redactor.scrub
-    secrets = [i for i in references.of(pod.get("spec") or {}) if i.kind == "Secret"]
-    is_safe = all(
-        item.via == "imagePullSecrets"
-        or any(dig(snapshot.get(item.ref(objects.namespace(pod))), "data", default={}).values())
-        for item in secrets
-    )
+    secrets = map(snapshot.get, references.readable_secrets(pod, objects.namespace(pod)))
+    is_safe = all(any(dig(secret, "data", default={}).values()) for secret in secrets)
     said = [text for text in symptom.output if is_safe or _NETWORK_PROBE.match(text)]
     evidence = list(map(scrub, symptom.evidence))
     if pod and pod is not obj:
