@@ -284,6 +284,25 @@ async def test_broken_configuration_fails_each_time_it_is_deployed(scenario):
 
 
 @with_scenario
+async def test_broken_configuration_fails_though_its_pod_started_in_a_killed_rollback(scenario):
+    def version(tag):
+        return workload(tag=tag, spec={"replicas": 1}, **MODE)
+
+    await scenario.deploy(version(8), config_map(m="1"), rollback=False, exits=3)
+    broken = [version(2), config_map(renamed="1")]
+    await killed(scenario, *broken, after="Deployment/app")
+    # As in a rollback, the ConfigMap goes back first, which lets the new pod start.
+    await scenario.cluster.apply(config_map(m="1"))
+    await scenario.cluster.sleep(120)
+    # That pod then stays, since the earlier version never becomes ready.
+    await scenario.cluster.apply(version(8))
+    await scenario.cluster.sleep(120)
+    assert (await scenario.get("Deployment/app"))["status"]["readyReplicas"] == 1
+    report = await scenario.deploy(*broken, exits=1)
+    assert report.cause.summary == "ConfigMap settings has no key m"
+
+
+@with_scenario
 async def test_broken_configuration_that_is_kept_still_fails_after_a_rollback(scenario):
     keep = {"helm.sh/resource-policy": "keep"}
     good = [workload(**MODE), config_map(annotations=keep, m="1")]
