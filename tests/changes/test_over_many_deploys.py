@@ -154,6 +154,14 @@ async def test_a_password_rotated_after_a_killed_first_deploy_stays(scenario):
 
 
 @with_scenario
+async def test_a_failed_deploy_puts_back_a_password_rotated_after_a_killed_first_deploy(scenario):
+    await killed(scenario, workload(), secret(key="first"), after="Secret/credentials")
+    await rotate(scenario)
+    await scenario.deploy(workload(tag=9), secret(key="second"), exits=1)
+    assert await password(scenario) == "rotated"
+
+
+@with_scenario
 async def test_the_rotated_password_to_kept_claims_outlives_a_delete_and_a_new_deploy(scenario):
     release = [database(1, envFrom=[{"secretRef": {"name": "credentials"}}]), secret(key="first")]
     await scenario.deploy(*release)
