@@ -247,6 +247,18 @@ async def test_a_rollback_never_passes_on_what_was_broken_before_the_first_deplo
     assert serving <= scenario.pods()
 
 
+@with_scenario
+async def test_a_rollback_that_cannot_put_something_back_deletes_no_serving_workload(scenario):
+    for found in (workload(tag=1), config_map(m="1")):
+        await scenario.cluster.apply(found)
+    sealed = config_map(m="2") | {"immutable": True}
+    await scenario.deploy(workload(tag=2), workload(name="added"), sealed, release="app")
+    report = await scenario.rollback(exits=3)
+    assert report.cause.summary == "ConfigMap/settings could not be put back"
+    assert report.removed == ()
+    assert (await scenario.get("Deployment/added"))["status"]["readyReplicas"] == 2
+
+
 @pytest.mark.parametrize(
     ("target", "patch", "goes_to"),
     [
