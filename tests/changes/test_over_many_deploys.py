@@ -336,6 +336,19 @@ async def test_broken_configuration_that_is_kept_still_fails_after_a_rollback(sc
 
 
 @with_scenario
+async def test_a_rollback_to_configuration_that_starts_no_pod_keeps_the_ready_ones(scenario):
+    await scenario.deploy(workload(**MODE), config_map(m="1"))
+    await scenario.deploy(workload(**MODE), config_map(renamed="1"), rollback=False, exits=3)
+    # The stuck rollout finishes with the mended ConfigMap, while the Deployment waits for the Job.
+    after = {"config.kubernetes.io/depends-on": "batch/Job/migrate"}
+    mended = [workload(annotations=after, **MODE), config_map(m="1")]
+    report = await scenario.deploy(*mended, job("", tag=7), timeout=40, exits=1)
+    assert names(report.restored) == {"ConfigMap/settings"}
+    await scenario.cluster.sleep(60)
+    assert (await scenario.get("Deployment/app"))["status"]["readyReplicas"] == 2
+
+
+@with_scenario
 async def test_a_service_that_is_emptied_fails_each_time_whatever_runs_came_between(scenario):
     await scenario.deploy(workload(), service())
     await scenario.patch("Service/app", NOWHERE)
