@@ -172,6 +172,21 @@ async def test_the_rotated_password_to_kept_claims_outlives_a_delete_and_a_new_d
 
 
 @with_scenario
+async def test_a_rotated_password_outlives_a_rollback_to_before_the_release_and_a_delete(scenario):
+    for found in (workload(tag=1), secret(key="first")):
+        await scenario.cluster.apply(found)
+    release = [workload(tag=2), secret(key="first")]
+    await scenario.deploy(*release)
+    # This takes the release's label off the Secret, and the delete then takes the records.
+    await scenario.rollback()
+    await rotate(scenario)
+    report = await scenario.delete(*release, delete_data=False)
+    assert names(report.kept) == {"Secret/credentials"}
+    await scenario.deploy(*release)
+    assert await password(scenario) == "rotated"
+
+
+@with_scenario
 async def test_a_killed_first_deploy_that_went_on_to_serve_is_not_deleted_later(scenario):
     await killed(scenario, workload(tag=1), service(), job("", tag=9), after="Job/migrate")
     report = await scenario.deploy(workload(tag=9), service(), exits=1)
