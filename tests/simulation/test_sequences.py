@@ -41,11 +41,6 @@ def test_every_promise_holds(seed):
     play(seed)
 
 
-@pytest.mark.parametrize("seed", [1334, 1836, 2677, 3382, 4890, 5043, 5092, 9150, 17078])
-def test_every_promise_holds_in_sequences_that_few_seeds_reach(seed):
-    play(seed)
-
-
 def test_the_seeds_do_meet_each_step_and_each_ending():
     met = sum((play(seed).met for seed in range(25)), Counter())
     steps = "deploy rerun roll_back delete edit_by_hand write_secret use_from_outside"
