@@ -154,11 +154,34 @@ async def test_a_password_rotated_after_a_killed_first_deploy_stays(scenario):
 
 
 @with_scenario
+async def test_a_failed_deploy_puts_back_a_password_rotated_after_a_killed_first_deploy(scenario):
+    await killed(scenario, workload(), secret(key="first"), after="Secret/credentials")
+    await rotate(scenario)
+    await scenario.deploy(workload(tag=9), secret(key="second"), exits=1)
+    assert await password(scenario) == "rotated"
+
+
+@with_scenario
 async def test_the_rotated_password_to_kept_claims_outlives_a_delete_and_a_new_deploy(scenario):
     release = [database(1, envFrom=[{"secretRef": {"name": "credentials"}}]), secret(key="first")]
     await scenario.deploy(*release)
     await rotate(scenario)
     await scenario.delete(*release, delete_data=False)
+    await scenario.deploy(*release)
+    assert await password(scenario) == "rotated"
+
+
+@with_scenario
+async def test_a_rotated_password_outlives_a_rollback_to_before_the_release_and_a_delete(scenario):
+    for found in (workload(tag=1), secret(key="first")):
+        await scenario.cluster.apply(found)
+    release = [workload(tag=2), secret(key="first")]
+    await scenario.deploy(*release)
+    # This takes the release's label off the Secret, and the delete then takes the records.
+    await scenario.rollback()
+    await rotate(scenario)
+    report = await scenario.delete(*release, delete_data=False)
+    assert names(report.kept) == {"Secret/credentials"}
     await scenario.deploy(*release)
     assert await password(scenario) == "rotated"
 
@@ -239,6 +262,18 @@ async def test_a_rollback_never_passes_on_what_was_broken_before_the_first_deplo
     assert serving <= scenario.pods()
 
 
+@with_scenario
+async def test_a_rollback_that_cannot_put_something_back_deletes_no_serving_workload(scenario):
+    for found in (workload(tag=1), config_map(m="1")):
+        await scenario.cluster.apply(found)
+    sealed = config_map(m="2") | {"immutable": True}
+    await scenario.deploy(workload(tag=2), workload(name="added"), sealed, release="app")
+    report = await scenario.rollback(exits=3)
+    assert report.cause.summary == "ConfigMap/settings could not be put back"
+    assert report.removed == ()
+    assert (await scenario.get("Deployment/added"))["status"]["readyReplicas"] == 2
+
+
 @pytest.mark.parametrize(
     ("target", "patch", "goes_to"),
     [
@@ -284,6 +319,25 @@ async def test_broken_configuration_fails_each_time_it_is_deployed(scenario):
 
 
 @with_scenario
+async def test_broken_configuration_fails_though_its_pod_started_in_a_killed_rollback(scenario):
+    def version(tag):
+        return workload(tag=tag, spec={"replicas": 1}, **MODE)
+
+    await scenario.deploy(version(8), config_map(m="1"), rollback=False, exits=3)
+    broken = [version(2), config_map(renamed="1")]
+    await killed(scenario, *broken, after="Deployment/app")
+    # As in a rollback, the ConfigMap goes back first, which lets the new pod start.
+    await scenario.cluster.apply(config_map(m="1"))
+    await scenario.cluster.sleep(120)
+    # That pod then stays, since the earlier version never becomes ready.
+    await scenario.cluster.apply(version(8))
+    await scenario.cluster.sleep(120)
+    assert (await scenario.get("Deployment/app"))["status"]["readyReplicas"] == 1
+    report = await scenario.deploy(*broken, exits=1)
+    assert report.cause.summary == "ConfigMap settings has no key m"
+
+
+@with_scenario
 async def test_broken_configuration_that_is_kept_still_fails_after_a_rollback(scenario):
     keep = {"helm.sh/resource-policy": "keep"}
     good = [workload(**MODE), config_map(annotations=keep, m="1")]
@@ -294,6 +348,19 @@ async def test_broken_configuration_that_is_kept_still_fails_after_a_rollback(sc
     await scenario.deploy(*broken, exits=1)
     await scenario.rollback()
     await scenario.deploy(*broken, exits=1)
+
+
+@with_scenario
+async def test_a_rollback_to_configuration_that_starts_no_pod_keeps_the_ready_ones(scenario):
+    await scenario.deploy(workload(**MODE), config_map(m="1"))
+    await scenario.deploy(workload(**MODE), config_map(renamed="1"), rollback=False, exits=3)
+    # The stuck rollout finishes with the mended ConfigMap, while the Deployment waits for the Job.
+    after = {"config.kubernetes.io/depends-on": "batch/Job/migrate"}
+    mended = [workload(annotations=after, **MODE), config_map(m="1")]
+    report = await scenario.deploy(*mended, job("", tag=7), timeout=40, exits=1)
+    assert names(report.restored) == {"ConfigMap/settings"}
+    await scenario.cluster.sleep(60)
+    assert (await scenario.get("Deployment/app"))["status"]["readyReplicas"] == 2
 
 
 @with_scenario
