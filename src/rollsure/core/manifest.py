@@ -28,9 +28,12 @@ class Manifest:
         return self.locate(_resolve(self.object, path)) if path and self.locate else self.line
 
     def place(self, *path: str | int) -> str:
-        """`file:line`, or as much of it as is known."""
-        line = self.line_of(*path)
-        return f"{self.file}:{line}" if self.file and line else self.file
+        return format_place(self.file, self.line_of(*path))
+
+
+def format_place(file: str, line: int) -> str:
+    """Returns `file:line`, or as much of it as is known."""
+    return f"{file}:{line}" if file and line else file
 
 
 def parse_field_path(text: str) -> FieldPath:

@@ -50,6 +50,11 @@ def dig(value: Any, *path: str, default: Any = None) -> Any:
     return default if value is None else value
 
 
+def mappings(value: Any) -> list[Object]:
+    """Returns the mappings in a list. A value that is not a list has none."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
 def group_kind(obj: Object) -> GroupKind:
     return obj["apiVersion"].rpartition("/")[0], obj["kind"]
 
@@ -86,8 +91,7 @@ def controller_uid(obj: Object) -> str:
 
 
 def conditions(obj: Object | None) -> list[Object]:
-    found = dig(obj, "status", "conditions")
-    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+    return mappings(dig(obj, "status", "conditions"))
 
 
 def condition(obj: Object | None, type_: str) -> Object:

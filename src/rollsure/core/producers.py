@@ -68,10 +68,7 @@ def has_own_account(job: Object) -> bool:
 
 def mentions(pod: Object, name: str) -> bool:
     """Whether the name is a word in a pod's commands, arguments or environment values."""
-    texts = []
-    for container in workloads.containers(pod["spec"]):
-        texts += [*container.get("command", ()), *container.get("args", ())]
-        texts += [variable.get("value", "") for variable in container.get("env", ())]
+    texts = map(workloads.command_and_environment, workloads.containers(pod["spec"]))
     return name in re.findall(r"[\w.-]+", " ".join(texts))
 
 
@@ -79,8 +76,8 @@ def is_bound(pod: Object, binding: Object) -> bool:
     """Whether a RoleBinding or ClusterRoleBinding names the pod's service account."""
     account = "ServiceAccount", objects.namespace(pod), pod["spec"]["serviceAccountName"]
     return account in (
-        (dig(one, "kind"), dig(one, "namespace") or objects.namespace(binding), dig(one, "name"))
-        for one in _items(binding, "subjects")
+        (one.get("kind"), one.get("namespace") or objects.namespace(binding), one.get("name"))
+        for one in objects.mappings(binding.get("subjects"))
     )
 
 
@@ -88,15 +85,10 @@ def granted_resources(role: Object | None, verbs: Collection[str]) -> set[str]:
     """The resources on which a role allows any of the verbs. "*" stands for all of them."""
     return {
         resource
-        for rule in _items(role, "rules")
+        for rule in objects.mappings(dig(role, "rules"))
         if any(verb == "*" or verb in verbs for verb in _strings(dig(rule, "verbs")))
         for resource in _strings(dig(rule, "resources"))
     }
-
-
-def _items(holder: Object | None, field: str) -> list[object]:
-    found = dig(holder, field)
-    return found if isinstance(found, list) else []
 
 
 def _strings(value: object) -> Iterator[str]:

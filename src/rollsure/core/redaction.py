@@ -1,7 +1,6 @@
 """Redaction: keeps the values of Secrets out of text."""
 
 import base64
-import binascii
 import json
 import re
 from collections import defaultdict
@@ -84,7 +83,9 @@ class Redactor:
             (self._by_head[form[:_HEAD]] if len(form) >= _HEAD else self._tiny).add(form)
 
     def _whole(self, text: str) -> Iterator[Span]:
-        for start in range(len(text) - _HEAD + 1 if self._by_head else 0):
+        if not self._by_head:
+            return
+        for start in range(len(text) - _HEAD + 1):
             for value in self._by_head.get(text[start : start + _HEAD], ()):
                 span = start, start + len(value)
                 if text.startswith(value, start) and (len(value) >= _LONG or _is_alone(text, span)):
@@ -175,7 +176,7 @@ def _values(secret: Object) -> Iterator[str]:
     for encoded in filter(None, (secret.get("data") or {}).values()):
         try:
             raw = base64.b64decode(encoded)
-        except (binascii.Error, TypeError, ValueError):
+        except (TypeError, ValueError):
             yield str(encoded)
         else:
             yield raw.decode(errors="replace")
@@ -212,9 +213,10 @@ def _encodings(value: str) -> Iterator[str]:
         padded = base64.b64encode(raw + ending).decode()
         yield from (padded, padded.rstrip("="))
     # Inside longer encoded text, as in a Basic header, it may begin at any of three offsets.
-    for skip in range(3 if len(raw) >= _FRAGMENT else 0):
-        inner = raw[skip : len(raw) - (len(raw) - skip) % 3]
-        yield from (base64.b64encode(inner).decode(), base64.urlsafe_b64encode(inner).decode())
+    if len(raw) >= _FRAGMENT:
+        for skip in range(3):
+            inner = raw[skip : len(raw) - (len(raw) - skip) % 3]
+            yield from (base64.b64encode(inner).decode(), base64.urlsafe_b64encode(inner).decode())
     # Go prints a value's bytes like this when the API server or a policy refuses it.
     yield from (", ".join(map(hex, raw)), " ".join(map(str, raw)))
 

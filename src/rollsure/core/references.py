@@ -140,7 +140,8 @@ def _in_mapping(mapping: Object, parent: str, names: Container[str]) -> Iterator
     for key, value in mapping.items():
         if key in _LABELS or (key == "name" and parent in _NAMED_ITEMS):
             continue
-        for item in value if isinstance(value, list) else [value]:
+        items = value if isinstance(value, list) else [value]
+        for item in items:
             if isinstance(item, dict):
                 yield from _in_mapping(item, key, names)
             elif isinstance(item, str) and item.rpartition("/")[2] in names:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rollsure.core import kinds, selectors
-from rollsure.core.objects import GroupKind, Object, dig, group_kind
+from rollsure.core.objects import GroupKind, Object, dig, group_kind, mappings
 from rollsure.core.selectors import Selector
 
 _TEMPLATE_PATHS: dict[GroupKind, tuple[str, ...]] = {
@@ -38,6 +38,13 @@ def pod_spec(obj: Object | None) -> Object:
 def containers(spec: Object) -> list[Object]:
     """A pod spec's containers in the order they start, init containers first."""
     return [*(spec.get("initContainers") or ()), *(spec.get("containers") or ())]
+
+
+def command_and_environment(container: Object) -> str:
+    """Returns a container's command, arguments and environment values as one text to search."""
+    words = [*(container.get("command") or ()), *(container.get("args") or ())]
+    words += [variable.get("value", "") for variable in mappings(container.get("env"))]
+    return " ".join(map(str, words))
 
 
 def short_image(image: str) -> str:
