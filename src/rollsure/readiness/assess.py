@@ -81,9 +81,8 @@ def _by_wait_for(obj: Object, directives: Directives, by_kind: Status) -> Status
 
 def _lags(obj: Object) -> bool:
     observed = dig(obj, "status", "observedGeneration")
-    return isinstance(observed, int) and 0 < observed < dig(
-        obj, "metadata", "generation", default=0
-    )
+    generation = dig(obj, "metadata", "generation", default=0)
+    return isinstance(observed, int) and 0 < observed < generation
 
 
 def assess_custom(obj: Object, *, rules: Sequence[KindRule] = (), built_in: bool = True) -> Status:
@@ -109,10 +108,7 @@ def has_generation_marker(obj: Object) -> bool:
 
     If it does not, the status just after an update may be about the earlier spec.
     """
-    marks = (
-        *map(generations.of_condition, objects.conditions(obj)),
-        *attachment_generations(obj),
-    )
+    marks = (*map(generations.of_condition, objects.conditions(obj)), *attachment_generations(obj))
     return any(marks) or generations.of_status(obj) is not None
 
 

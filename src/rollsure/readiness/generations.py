@@ -1,7 +1,6 @@
 """`observedGeneration` and its variants: which generation of the spec a status describes."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from rollsure.core.objects import Object, dig
@@ -33,18 +32,16 @@ def whole_number(value: Any) -> int | None:
 
 
 def of_status(obj: Object) -> int | None:
-    return next((found for found in _marks(obj) if found is not None), None)
-
-
-def _marks(obj: Object) -> Iterator[int | None]:
     for key in _MARKERS:
-        yield whole_number(dig(obj, "status", key))
+        if (found := whole_number(dig(obj, "status", key))) is not None:
+            return found
     # External Secrets writes GENERATION-HASH at each sync; a secret that syncs once never moves on.
     version = dig(obj, "status", "syncedResourceVersion")
     never = dig(obj, "spec", "refreshInterval") in ("0", "0s", "0m", "0h")
     once = never or dig(obj, "spec", "refreshPolicy") == "CreatedOnce"
     if isinstance(version, str) and "-" in version and not once:
-        yield whole_number(version.partition("-")[0])
+        return whole_number(version.partition("-")[0])
+    return None
 
 
 def of_condition(condition: Object) -> int | None:

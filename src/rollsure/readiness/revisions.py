@@ -24,7 +24,7 @@ def number(revision: Object) -> int:
 
 def template(obj: Object) -> Object:
     """The pod template of a workload or a revision, without what a controller adds to it."""
-    found = _stored(obj)
+    found = stored_template(obj)
     metadata = {
         key: value
         for key, value in (found.get("metadata") or {}).items()
@@ -52,11 +52,11 @@ def previous(workload: Object, snapshot: Snapshot) -> Object | None:
 
 def _has_template_of(workload: Object, revision: Object) -> bool:
     # Most differ in the spec, which can be compared without copying.
-    spec = _stored(revision).get("spec")
-    return spec == _stored(workload).get("spec") and template(revision) == template(workload)
+    has_spec = stored_template(revision).get("spec") == stored_template(workload).get("spec")
+    return has_spec and template(revision) == template(workload)
 
 
-def _stored(obj: Object) -> Object:
+def stored_template(obj: Object) -> Object:
     return workloads.template(obj) or dig(obj, "data", "spec", "template", default={})
 
 

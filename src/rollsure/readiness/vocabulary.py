@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from rollsure.core.objects import Object
+from rollsure.core.words import shorten
 
 
 class Tone(Enum):
@@ -185,8 +186,7 @@ def scalar(value: Any) -> str:
 
 
 def one_line(text: str, limit: int = _LINE) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= limit else line[: limit - 3] + "..."
+    return shorten(" ".join(text.split()), limit)
 
 
 def quote(subject: str, holder: Object) -> str:

@@ -8,7 +8,7 @@ object attaches to.
 from collections.abc import Iterator
 from typing import Any
 
-from rollsure.core.objects import Object, dig, namespace
+from rollsure.core.objects import Object, dig, mappings, namespace
 from rollsure.readiness import generations
 from rollsure.readiness.vocabulary import (
     Says,
@@ -53,7 +53,7 @@ def entries(value: Any) -> list[Object]:
         by_type = [{"type": k, **v} for k, v in value.items() if isinstance(v, dict)]
         value = [value] if "type" in value else by_type
     grouped: dict[str, list[Object]] = {}
-    for item in _mappings(value):
+    for item in mappings(value):
         if type_ := scalar(item.get("type")):
             grouped.setdefault(type_, []).append(item)
     return [generations.latest(group) for group in grouped.values()]
@@ -163,10 +163,10 @@ def _when_not_true(condition: Object, summaries: list[Object]) -> Says | None:
 def read_attachments(obj: Object) -> Iterator[Signal]:
     """The signals in the conditions for each parent or ancestor."""
     for key, ref_key in ATTACHMENT_KEYS.items():
-        attached = [e for e in _mappings(dig(obj, "status", key)) if ref_key in e]
+        attached = [e for e in mappings(dig(obj, "status", key)) if ref_key in e]
         if not attached:
             continue
-        wanted = _mappings(dig(obj, "spec", "parentRefs")) if key == "parents" else []
+        wanted = mappings(dig(obj, "spec", "parentRefs")) if key == "parents" else []
         for ref in wanted:
             if not any(_names(obj, entry[ref_key], ref) for entry in attached):
                 yield Signal(Says.WORKING, f"{_label(ref)} has not accepted it")
@@ -177,7 +177,7 @@ def read_attachments(obj: Object) -> Iterator[Signal]:
 
 def attachment_generations(obj: Object) -> Iterator[int | None]:
     for key in ATTACHMENT_KEYS:
-        for entry in _mappings(dig(obj, "status", key)):
+        for entry in mappings(dig(obj, "status", key)):
             yield from _marks(entry)
 
 
@@ -220,7 +220,3 @@ def _names(obj: Object, reported: Any, wanted: Object) -> bool:
 def _label(ref: Any) -> str:
     kind, name, section = (scalar(dig(ref, key)) for key in ("kind", "name", "sectionName"))
     return f"{kind or 'Gateway'}/{name}" + (f" listener {section}" if section else "")
-
-
-def _mappings(value: Any) -> list[Object]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

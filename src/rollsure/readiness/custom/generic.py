@@ -174,9 +174,7 @@ def _parts(value: Any, where: str = "", depth: int = _DEPTH) -> Iterator[tuple[s
                 yield from _parts(item, f"{where}.{key}" if where else key, depth - 1)
 
 
-def _read_fields(
-    holder: Object, where: str = "", *, runs_to_completion: bool = False
-) -> Iterator[Signal]:
+def _read_fields(holder: Object, where: str, *, runs_to_completion: bool) -> Iterator[Signal]:
     """The signals in phases, flags and errors. `where` is their path, or "" for the top."""
     for key, value in holder.items():
         name = words(key)
@@ -245,7 +243,7 @@ def _error(name: tuple[str, ...], value: Any) -> str:
     return one_line(first, 1000)
 
 
-def _read_counts(status: Object, spec: Object, where: str = "") -> Iterator[Signal]:
+def _read_counts(status: Object, spec: Object, where: str) -> Iterator[Signal]:
     """The signals in replica counts and revisions. For a nested part, `spec` is empty."""
     for says, text in (*_replicas(status, spec), *_ratios(status), *_revisions(status, spec)):
         yield Signal(says.of_a_detail(), f"{where}: {text}") if where else Signal(says, text)
@@ -282,10 +280,8 @@ def _replicas(status: Object, spec: Object) -> Iterator[tuple[Says, str]]:
 def _ratios(status: Object) -> Iterator[tuple[Says, str]]:
     for key, value in status.items():
         if isinstance(value, str) and (ratio := _RATIO.fullmatch(value)) and _role(key) in _ROLES:
-            yield (
-                Says.WORKING if int(ratio[1]) < int(ratio[2]) else Says.FINE,
-                f"{key} is {value}",
-            )
+            says = Says.WORKING if int(ratio[1]) < int(ratio[2]) else Says.FINE
+            yield says, f"{key} is {value}"
 
 
 def _revisions(status: Object, spec: Object) -> Iterator[tuple[Says, str]]:

@@ -75,36 +75,6 @@ def _rule(group: str, kinds: str, **tests: _Tests) -> list[KindRule]:
 _READY = _true("Ready")
 _AT_ONCE: _Tests = ()
 
-_CERT_MANAGER = [
-    *_rule("cert-manager.io", "Certificate Issuer ClusterIssuer", requires=_READY),
-    *_rule(
-        "cert-manager.io",
-        "CertificateRequest",
-        ready=_READY,
-        failed=_true("Denied", "InvalidRequest") + _reason("Ready", "Failed", "Denied"),
-    ),
-    *_rule(
-        "acme.cert-manager.io",
-        "Order Challenge",
-        ready=_field("state", "valid"),
-        failed=_field("state", "invalid", "expired", "errored"),
-    ),
-]
-
-_GATEWAY_API = [
-    *_rule("gateway.networking.k8s.io", "GatewayClass", requires=_true("Accepted")),
-    *_rule(
-        "gateway.networking.*k8s.io",
-        "Gateway *ListenerSet",
-        requires=_true("Accepted", "Programmed"),
-    ),
-    *_rule(
-        "gateway.networking.k8s.io",
-        "*Route",
-        progressing=_where("@.parentRefs[0] && !$.status.parents[0]", "no parent has accepted it"),
-    ),
-]
-
 _WORKLOAD_GENERATION = "$.metadata.annotations['rollout.argoproj.io/workload-generation']"
 _WORKLOAD_UNSEEN = _where(
     f"@.workloadObservedGeneration && {_WORKLOAD_GENERATION}"
@@ -129,7 +99,37 @@ _AWAITS_A_PERSON = (
         "paused before the cutover, until someone promotes it",
     ),
 )
-_ARGO_ROLLOUTS = [
+_UNPROMOTED = "@.proposed && (!@.active.dry.sha || @.active.dry.sha != @.proposed.dry.sha)"
+_CNPG_NOTE = r".metadata.annotations.cnpg\.io/"
+
+_RULES = (
+    # cert-manager
+    *_rule("cert-manager.io", "Certificate Issuer ClusterIssuer", requires=_READY),
+    *_rule(
+        "cert-manager.io",
+        "CertificateRequest",
+        ready=_READY,
+        failed=_true("Denied", "InvalidRequest") + _reason("Ready", "Failed", "Denied"),
+    ),
+    *_rule(
+        "acme.cert-manager.io",
+        "Order Challenge",
+        ready=_field("state", "valid"),
+        failed=_field("state", "invalid", "expired", "errored"),
+    ),
+    # Gateway API
+    *_rule("gateway.networking.k8s.io", "GatewayClass", requires=_true("Accepted")),
+    *_rule(
+        "gateway.networking.*k8s.io",
+        "Gateway *ListenerSet",
+        requires=_true("Accepted", "Programmed"),
+    ),
+    *_rule(
+        "gateway.networking.k8s.io",
+        "*Route",
+        progressing=_where("@.parentRefs[0] && !$.status.parents[0]", "no parent has accepted it"),
+    ),
+    # Argo Rollouts
     *_rule(
         "argoproj.io",
         "Rollout",
@@ -156,11 +156,8 @@ _ARGO_ROLLOUTS = [
         failed=_field("phase", "Failed", "Error"),
         suspended=_field("phase", "Inconclusive"),
     ),
-]
-
-# Ready says only that the controller ran. A CommitStatus's phase is its payload.
-_UNPROMOTED = "@.proposed && (!@.active.dry.sha || @.active.dry.sha != @.proposed.dry.sha)"
-_PROMOTER = [
+    # GitOps Promoter
+    # Ready says only that the controller ran. A CommitStatus's phase is its payload.
     *_rule("promoter.argoproj.io", "CommitStatus", ready=_READY),
     *_rule(
         "promoter.argoproj.io",
@@ -184,9 +181,7 @@ _PROMOTER = [
         "PromotionStrategy *CommitStatus *ScmProvider GitRepository PullRequest",
         requires=_READY,
     ),
-]
-
-_FLUX = [
+    # Flux
     # An OCI repository is only an address, and its status keeps the schema's default.
     *_rule(
         "source.toolkit.fluxcd.io",
@@ -199,9 +194,7 @@ _FLUX = [
         "Kustomization HelmRelease HelmChart *Repository Bucket Receiver ImagePolicy *Automation",
         requires=_READY,
     ),
-]
-
-_EXTERNAL_SECRETS = [
+    # External Secrets
     *_rule("external-secrets.io", "ExternalSecret PushSecret *SecretStore", requires=_READY),
     *_rule(
         "external-secrets.io",
@@ -209,10 +202,8 @@ _EXTERNAL_SECRETS = [
         ready=_READY,
         progressing=_path(".status.failedNamespaces[0]", "it failed in some namespaces"),
     ),
-]
-
-# Ready sums up all that matters: a revision scaled to zero is inactive, and ready.
-_KNATIVE = [
+    # Knative
+    # Ready sums up all that matters: a revision scaled to zero is inactive, and ready.
     *_rule("serving.knative.dev", "Revision", failed=_reason("Ready", "ProgressDeadlineExceeded")),
     *_rule(
         "serving.knative.dev", "Service Configuration Revision Route DomainMapping", ready=_READY
@@ -221,10 +212,8 @@ _KNATIVE = [
     *_rule("messaging.knative.dev", "*Channel Subscription", ready=_READY),
     *_rule("sources.knative.dev", "*Source SinkBinding", ready=_READY),
     *_rule("operator.knative.dev", "Knative*", ready=_READY),
-]
-
-# Active says only whether there is work to scale for.
-_KEDA = [
+    # KEDA
+    # Active says only whether there is work to scale for.
     *_rule(
         "keda.sh",
         "ScaledObject ScaledJob",
@@ -233,9 +222,7 @@ _KEDA = [
         suspended=_true("Paused"),
     ),
     *_rule("keda.sh", "*TriggerAuthentication", ready=_AT_ONCE),
-]
-
-_CROSSPLANE = [
+    # Crossplane
     *_rule(
         "pkg.crossplane.io",
         "Provider Configuration Function",
@@ -249,9 +236,7 @@ _CROSSPLANE = [
     # Managed and composite resources are in any group, and are known by their fields.
     *_rule("*", "*", when=_path(".spec.forProvider"), requires=_true("Synced", "Ready")),
     *_rule("*", "*", when=_path(".spec['compositionRef','crossplane']"), requires=_READY),
-]
-
-_PROMETHEUS = [
+    # Prometheus
     *_rule(
         "monitoring.coreos.com",
         "Prometheus PrometheusAgent Alertmanager ThanosRuler",
@@ -268,10 +253,7 @@ _PROMETHEUS = [
             value="False",
         ),
     ),
-]
-
-_CNPG_NOTE = r".metadata.annotations.cnpg\.io/"
-_CLOUDNATIVE_PG = [
+    # CloudNativePG
     *_rule(
         "postgresql.cnpg.io",
         "Cluster",
@@ -292,9 +274,7 @@ _CLOUDNATIVE_PG = [
         "Database Publication Subscription",
         requires=_field("applied", "true"),
     ),
-]
-
-_STRIMZI = [
+    # Strimzi
     # A rebalance waits for a person once its proposal is ready.
     *_rule(
         "kafka.strimzi.io",
@@ -307,21 +287,6 @@ _STRIMZI = [
         "Kafka KafkaTopic KafkaUser KafkaConnect KafkaConnector KafkaBridge KafkaMirrorMaker*",
         requires=_READY,
     ),
-]
-
-_RULES = (
-    *_CERT_MANAGER,
-    *_GATEWAY_API,
-    *_ARGO_ROLLOUTS,
-    *_PROMOTER,
-    *_FLUX,
-    *_EXTERNAL_SECRETS,
-    *_KNATIVE,
-    *_KEDA,
-    *_CROSSPLANE,
-    *_PROMETHEUS,
-    *_CLOUDNATIVE_PG,
-    *_STRIMZI,
 )
 
 
