@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from rollsure.checks.finding import Finding, Severity
 from rollsure.checks.run import RULES
 from rollsure.core import words
+from rollsure.core.manifest import format_place
 from rollsure.output.text import plain
 
 _WIDTH = 100
@@ -33,10 +34,10 @@ def summarise(findings: Sequence[Finding]) -> list[str]:
         by_rule[group[0].rule] += group
     lines = []
     for first, *rest in by_rule.values():
-        others = len({finding.object for finding in rest} - {first.object})
-        more = words.and_more(others)
+        place = f" ({format_place(first.file, first.line)})" if first.file else ""
+        more = words.and_more(len({finding.object for finding in rest} - {first.object}))
         text = summaries[first.rule] if first.severity == Severity.NOTE else first.message
-        lines.append(plain(f"{first.severity} {first.rule}: {_name(first)}{more}: {text}"))
+        lines.append(plain(f"{first.severity} {first.rule}: {first.object}{place}{more}: {text}"))
     return lines
 
 
@@ -54,7 +55,8 @@ def _block(group: list[Finding]) -> Iterator[str]:
     # Each error needs its own fix, while one example serves for a repeated warning.
     shown = most if first.severity == Severity.ERROR or len(group) <= most else 1
     for finding, following in zip(group[:shown], [*group[1:shown], None], strict=False):
-        yield plain("  " + " ".join(filter(None, (_place(finding), str(finding.object)))))
+        place = format_place(finding.file, finding.line)
+        yield plain("  " + " ".join(filter(None, (place, str(finding.object)))))
         yield from _wrapped(finding.message, "    ")
         if following is None or following.fix != finding.fix:
             yield from _wrapped(f"Fix: {finding.fix}", "    ")
@@ -84,11 +86,3 @@ def _wrapped(text: str, indent: str) -> list[str]:
     )
     # A break can move a CI runner's command to the start of a line, where it is obeyed.
     return [plain(line) for line in lines]
-
-
-def _place(finding: Finding) -> str:
-    return f"{finding.file}:{finding.line}" if finding.file and finding.line else finding.file
-
-
-def _name(finding: Finding) -> str:
-    return f"{finding.object} ({_place(finding)})" if finding.file else str(finding.object)

@@ -20,16 +20,16 @@ _PLACE = re.compile(r"(.+?):([0-9]{1,9})[: ]")
 
 
 def of_report(report: Report, locate: Locate) -> list[str]:
-    causes = [report.cause, report.rollback_cause] if report.cause else []
-    causes += [cause for _, cause in run_summary.other_causes(report)] if report.cause else []
+    others = [cause for _, cause in run_summary.other_causes(report)]
+    causes = [report.cause, report.rollback_cause, *others] if report.cause else []
     errors = [_of_cause(cause, locate) for cause in dict.fromkeys(causes) if cause][:_MOST]
     grave = [found for found in report.findings if found.severity is not Severity.NOTE]
     # The verdict is the gate's: a finding that did not stop it is no error.
     warnings = [_of_finding(found, "warning", locate) for found in grave[:_MOST]]
     said = tuple(f"{found.rule}: " for found in grave)
     rest = [text for text in report.warnings if not text.startswith(said)][:_MOST]
-    others = [_command("warning", "rollsure", [text]) for text in rest]
-    return [*errors, *[*others, *warnings][:_MOST]]
+    general = [_command("warning", "rollsure", [text]) for text in rest]
+    return [*errors, *[*general, *warnings][:_MOST]]
 
 
 def of_findings(findings: Sequence[Finding], locate: Locate) -> list[str]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from rollsure.core import durations, words
 from rollsure.core.causes import Cause
+from rollsure.core.manifest import format_place
 from rollsure.core.objects import Ref
 from rollsure.core.version import __version__
 from rollsure.diagnosis.traffic import Second
@@ -142,7 +143,7 @@ def _cause(cause: Cause, lead: str = "") -> Iterator[Markup]:
         "Evidence": cause.evidence and tag("pre", "\n".join(cause.evidence)),
         "Changed": cause.changed and tag("pre", "\n".join(cause.changed)),
         "Clock": cause.clock,
-        "Manifest": cause.file and tag("code", _place(cause.file, cause.line)),
+        "Manifest": cause.file and tag("code", format_place(cause.file, cause.line)),
         "Fix": cause.fix,
     }
     pairs = [(tag("dt", label), tag("dd", value)) for label, value in rows.items() if value]
@@ -215,7 +216,7 @@ def _findings(report: Report, name: Names) -> list[Markup]:
     rows = (
         (
             f"{found.severity} {found.rule}",
-            f"{name(found.object)} {_place(found.file, found.line)}",
+            f"{name(found.object)} {format_place(found.file, found.line)}",
             f"{found.message} Fix: {found.fix}",
         )
         for found in report.findings
@@ -223,10 +224,6 @@ def _findings(report: Report, name: Names) -> list[Markup]:
     table = _table(("Check", "Object", "Finding"), rows)
     summary = tag("summary", words.count(len(report.findings), "finding"))
     return [tag("details", summary, *table)] if table else []
-
-
-def _place(file: str, line: int) -> str:
-    return f"{file}:{line}" if file and line else file
 
 
 class _Axes:

@@ -29,10 +29,9 @@ def render(report: Report, command: str) -> str:
         place = plain(f"rollsure.{item.ref.namespace or 'cluster'}")
         case = SubElement(suite, "testcase", classname=place, name=plain(name(item.ref)), time="0")
         _judge(case, item, report)
-    totals = {"tests": str(len(suite)), "time": seconds}
     for tag, total in (("failure", "failures"), ("error", "errors"), ("skipped", "skipped")):
         suite.set(total, str(len(suite.findall(f"testcase/{tag}"))))
-    suite.attrib |= totals
+    suite.attrib |= {"tests": str(len(suite)), "time": seconds}
     root = Element("testsuites", {k: v for k, v in suite.attrib.items() if k != "skipped"})
     root.append(suite)
     indent(root)

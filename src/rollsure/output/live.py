@@ -124,10 +124,8 @@ def _heading(board: Board, now: float, glyphs: str, width: int) -> Text:
         line.append(f"  {board.requests}", "bold red" if board.probed.failed else "green")
     legend = Text("  ")
     for glyph, (meaning, colour) in zip(glyphs[:3], _SEGMENTS, strict=False):
-        is_undone = meaning == "old" and board.phase == "rollback"
-        legend.append(f"  {glyph}", colour).append(
-            " to undo" if is_undone else f" {meaning}", "dim"
-        )
+        label = "to undo" if meaning == "old" and board.phase == "rollback" else meaning
+        legend.append(f"  {glyph}", colour).append(f" {label}", "dim")
     return line + legend if line.cell_len + legend.cell_len <= width else line
 
 

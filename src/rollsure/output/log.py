@@ -114,7 +114,8 @@ class Log:
         if is_crowded and is_stale and now - self._tallied_at >= _TALLY_EVERY:
             self._tallied_at, self._tally = now, self.board.tally
             lines += self._counted()
-            lines += [self._standing(now)] if self.board.waiting and self._tells_progress else []
+            if self.board.waiting and self._tells_progress:
+                lines.append(self._standing(now))
         is_shown = rows and not self._tells_progress
         if not lines and not is_shown and now - self._spoke_at >= _HEARTBEAT:
             lines = [self._standing(now)]

@@ -10,7 +10,7 @@ from rollsure.core import durations, quantities, words
 from rollsure.core.objects import Ref
 from rollsure.operations.plan.result import Forecast, Moment, Peak, Plan, Rehearsal
 from rollsure.output import run_summary
-from rollsure.output.text import plain
+from rollsure.output.text import labelled, plain
 
 _SIGNS = {"created": "+", "configured": "~", "replaced": "!", "deleted": "-", "rejected": "x"}
 _ACTIONS = {
@@ -43,12 +43,8 @@ def render(plan: Plan, *, is_ascii: bool = False) -> list[str]:
     for reason in dict.fromkeys(one.reason for one in still):
         names = [_name(one.ref, plan) for one in still if one.reason == reason]
         lines.append(f"Will not roll ({reason}): {words.listing(names, most=20)}")
-    lines += [
-        "",
-        *_verdict(plan),
-        "",
-        "This is a forecast: nothing was changed, and no container ran.",
-    ]
+    lines += ["", *_verdict(plan), ""]
+    lines.append("This is a forecast: nothing was changed, and no container ran.")
     lines += rows("Assumed", plan.assumed)
     lines += rows("Not read", plan.unread)
     lines += rows("Notes", plan.warnings)
@@ -84,13 +80,11 @@ def _rollout(one: Forecast, name: str, is_ascii: bool) -> Iterator[str]:
     if course.peak_with_terminating != course.peak:
         peaks.append(f"{_peak(course.peak_with_terminating)}, counting those that are terminating")
     is_outage = not course.min_available and total and course.timeline[0].available
+    outage = ": AN OUTAGE" if is_outage else ""
     yield from rows("Old, new", [_steps(course.steps)])
     yield from rows("Duration", [took])
     yield from rows("Peak", peaks)
-    yield from rows(
-        "Available",
-        [f"at least {course.min_available} of {total}{': AN OUTAGE' if is_outage else ''}"],
-    )
+    yield from rows("Available", [f"at least {course.min_available} of {total}{outage}"])
     if one.rolls:
         serving = f"{one.serving_if_broken} of {total} keep serving"
         yield from rows("If broken", [f"{serving} if the new version never becomes ready"])
@@ -187,21 +181,17 @@ def opening(name: str, number: int, total: int) -> list[str]:
 
 def caveats(rehearsal: Rehearsal) -> list[str]:
     kinds = words.listing(rehearsal.not_modelled, most=30)
+    skipped = words.listing(rehearsal.skipped)
     lines = [
         "",
         CAVEAT,
         *rows("Assumed", rehearsal.assumed),
         *rows("Not modelled", [kinds and f"{kinds} (stored, and not awaited)"]),
-        *rows("Skipped", [words.listing(rehearsal.skipped) and _skipped(rehearsal)]),
+        *rows("Skipped", [skipped and f"{skipped} (--keep-going deploys after a failure)"]),
         *rows("Warning", [f"--assume {image} matches no image" for image in rehearsal.unused]),
     ]
     return [plain(line) for line in lines]
 
 
 def rows(label: str, values: Iterable[str]) -> Iterator[str]:
-    for index, value in enumerate(filter(None, values)):
-        yield f"  {'' if index else label:<13} {value}"
-
-
-def _skipped(rehearsal: Rehearsal) -> str:
-    return f"{words.listing(rehearsal.skipped)} (--keep-going deploys after a failure)"
+    return labelled(label, values, 13)

@@ -98,8 +98,8 @@ def _list(title: str, items: Sequence[str]) -> str:
     return f"  {title}:\t" + ("\n\t".join(items) or "<none>")
 
 
-def _pairs(mapping: Mapping[str, str]) -> list[str]:
-    return [f"{key}={text}" for key, text in sorted(mapping.items())]
+def _pairs(mapping: Mapping[str, str], between: str = "=") -> list[str]:
+    return [f"{key}{between}{text}" for key, text in sorted(mapping.items())]
 
 
 def _annotations(annotations: Mapping[str, str]) -> Iterator[str]:
@@ -211,9 +211,8 @@ def _variable(variable: Object, container: Object) -> str | None:
         return f" ({field.get('apiVersion', '')}:{field['fieldPath']})"
     if field := origin.get("resourceFieldRef"):
         amount = dig(container, "resources", *field["resource"].split(".", 1), default=0)
-        count = math.ceil(
-            quantities.parse(amount) / (quantities.parse(field.get("divisor", 0)) or 1)
-        )
+        divisor = quantities.parse(field.get("divisor", 0)) or 1
+        count = math.ceil(quantities.parse(amount) / divisor)
         is_open = not count and field["resource"] in ("limits.cpu", "limits.memory")
         return f"{'node allocatable' if is_open else count} ({field['resource']})"
     for name, place in (("secretKeyRef", "in secret"), ("configMapKeyRef", "of config map")):
@@ -263,8 +262,7 @@ def _rows(source: Object, rows: tuple[_Row, ...]) -> Iterator[str]:
 
 
 def _mapping(title: str, mapping: Mapping[str, str], between: str = "=") -> str:
-    pairs = [f"{key}{between}{text}" for key, text in sorted(mapping.items())]
-    return f"    {title}:\t    " + ("\n        \t    ".join(pairs) or "<none>")
+    return f"    {title}:\t    " + ("\n        \t    ".join(_pairs(mapping, between)) or "<none>")
 
 
 def _claim(claim: Object) -> Iterator[str]:

@@ -10,7 +10,6 @@ from rollsure.core.errors import InputError
 from rollsure.core.objects import Object
 from rollsure.output.text import plain
 
-FORMATS = ("json", "jsonpath", "jsonpath-as-json", "jsonpath-file", "name", "yaml")
 # Kubernetes reads these as booleans or numbers, though PyYAML would leave them unquoted.
 _AMBIGUOUS = re.compile(r"[yYnN]|[-+]?(0[oOxXbB]\w+|[0-9_]*\.?[0-9_]+\.?([eE][-+]?[0-9]+)?)")
 _STRING = "tag:yaml.org,2002:str"
@@ -38,7 +37,7 @@ class Printer:
         if form not in forms:
             raise InputError(
                 f'unable to match a printer suitable for the output format "{form}", '
-                f"allowed formats are: {','.join(FORMATS)}"
+                f"allowed formats are: {','.join(sorted(forms))}"
             )
         self._print, self._template = forms[form], template
         self._managed_fields, self._count = managed_fields, 0

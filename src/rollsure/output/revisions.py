@@ -8,7 +8,8 @@ from rollsure.core.objects import Object, dig
 from rollsure.operations.rollout.history import Revision, WorkloadHistory
 from rollsure.output import pod_template
 from rollsure.output.printers import name_of
-from rollsure.output.text import columns, plain
+from rollsure.output.text import columns, labelled, plain
+from rollsure.readiness.revisions import stored_template
 
 _SOURCES = {
     "secretKeyRef": "secret {name}, key {key}",
@@ -40,7 +41,8 @@ def as_object(workload: Object, revision: Revision) -> Object:
 def undo_preview(workload: Object, revision: Object) -> str:
     """The text that a client-side dry run prints in place of "rolled back"."""
     opening = "" if rollout_verbs.is_deployment(workload) else "will roll back to "
-    return opening + "".join(f"{line}\n" for line in pod_template.describe(_template(revision)))
+    lines = pod_template.describe(stored_template(revision))
+    return opening + "".join(f"{line}\n" for line in lines)
 
 
 def environment(obj: Object, containers: str) -> Iterator[str]:
@@ -56,12 +58,8 @@ def environment(obj: Object, containers: str) -> Iterator[str]:
             yield from map(plain, text.split("\n"))
 
 
-def _template(revision: Object) -> Object:
-    return workloads.template(revision) or dig(revision, "data", "spec", "template", default={})
-
-
 def _with_cause(revision: Revision) -> Object:
-    template = _template(revision.object)
+    template = stored_template(revision.object)
     if revision.change_cause and revision.object["kind"] == "ReplicaSet":
         path = ("metadata", "annotations", rollout_verbs.CHANGE_CAUSE)
         return content.with_value(template, path, revision.change_cause)
@@ -79,11 +77,10 @@ def _difference(revision: Revision) -> Iterator[str]:
     if revision.reputation and revision.reputation.reason:
         yield f"  Verdict  {revision.reputation.standing}: {revision.reputation.reason}"
     if revision.follows is None:
-        spec = _template(revision.object).get("spec") or {}
+        spec = stored_template(revision.object).get("spec") or {}
         images = (f"{item['name']}={item.get('image')}" for item in workloads.containers(spec))
         yield f"  Images   {' '.join(images)}"
         return
     is_adjacent = revision.follows == revision.number - 1
     gap = [] if is_adjacent else [f"since revision {revision.follows}, the last one kept:"]
-    for index, line in enumerate((*gap, *revision.changes)):
-        yield f"  {'' if index else 'Changed':<8} {line}"
+    yield from labelled("Changed", (*gap, *revision.changes), 8)

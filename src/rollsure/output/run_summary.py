@@ -11,7 +11,7 @@ from rollsure.core.errors import Exit
 from rollsure.core.objects import Ref
 from rollsure.operations.report import Report
 from rollsure.operations.results import ObjectReport
-from rollsure.output.text import Names, plain
+from rollsure.output.text import Names, labelled, plain
 from rollsure.readiness.status import State
 
 _MOST = 8
@@ -65,13 +65,8 @@ def took(report: Report) -> str:
 
 def by_urgency(report: Report) -> list[ObjectReport]:
     def urgency(item: ObjectReport) -> tuple[bool, ...]:
-        is_unchanged = item.action in ("", "unchanged")
-        return (
-            item.state is not State.FAILED,
-            not item.cause,
-            item.state is State.READY,
-            is_unchanged,
-        )
+        is_failed, is_ready = item.state is State.FAILED, item.state is State.READY
+        return not is_failed, not item.cause, is_ready, item.action in ("", "unchanged")
 
     return sorted(report.objects, key=urgency)
 
@@ -127,12 +122,9 @@ def _failure(report: Report, cause: Cause, command: str) -> Iterator[str]:
         yield f"{word} after {took(report)}: {cause.code}"
         yield f"  {headline(cause)}"
     yield from describe(cause)
-    others = [
-        item.cause for item in report.objects if item.cause and item.cause.object != cause.object
-    ]
-    yield from _rows(
-        "Also", words.capped([f"{other.code}: {headline(other)}" for other in others], _MOST)
-    )
+    others = [other for _, other in other_causes(report) if other.object != cause.object]
+    also = [f"{other.code}: {headline(other)}" for other in others]
+    yield from _rows("Also", words.capped(also, _MOST))
     yield from _rows("Restored", [_listing(report, report.restored)])
     yield from _rows("Deleted", [_listing(report, report.removed)])
     yield from _kept(report)
@@ -183,5 +175,4 @@ def _listing(report: Report, refs: Iterable[Ref]) -> str:
 
 def _rows(label: str, values: Iterable[str]) -> Iterator[str]:
     lines = [line for value in values for line in value.split("\n") if line.strip()]
-    for index, line in enumerate(lines):
-        yield f"  {'' if index else label:<9} {line}"
+    return labelled(label, lines, 9)

@@ -4,7 +4,7 @@ Text from a cluster or a manifest must never act as a command when it is printed
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rollsure.core.objects import Ref
 
@@ -23,11 +23,8 @@ def plain(text: str) -> str:
 
 def visible(text: str) -> str:
     """One line, with each control character spelled out."""
-    return _UNSAFE.sub(_escape, text.replace("\t", "  "))
-
-
-def _escape(found: re.Match[str]) -> str:
-    return found[0].encode("unicode_escape").decode()
+    spaced = text.replace("\t", "  ")
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), spaced)
 
 
 class Names:
@@ -49,6 +46,12 @@ class Names:
         kind = ref.kind if is_usual else f"{ref.kind}.{ref.group or 'core'}"
         where = "" if ref.namespace in ("", self.home) else f" in {ref.namespace}"
         return f"{kind}/{ref.name}{where}"
+
+
+def labelled(label: str, values: Iterable[str], width: int) -> Iterator[str]:
+    """Yields a row for each value that is not empty. Only the first row shows the label."""
+    for index, value in enumerate(filter(None, values)):
+        yield f"  {'' if index else label:<{width}} {value}"
 
 
 def columns(rows: Sequence[Sequence[object]], *, gap: int = 3) -> list[str]:

@@ -9,7 +9,7 @@ from rollsure.diagnosis.object_health import Health
 from rollsure.diagnosis.owners import Branch
 from rollsure.operations.why.result import Entry, Survey
 from rollsure.output import run_summary
-from rollsure.output.text import columns, plain
+from rollsure.output.text import columns, labelled, plain
 
 _MOST_ROWS, _MOST_IN_FULL = 200, 20
 _FEW = 4
@@ -26,7 +26,8 @@ def render(survey: Survey) -> list[str]:
     has_namespaces = len({entry.ref.namespace for entry in heads} - {""}) > 1
     lines = _table(rows, has_namespaces)
     if rest := Counter(e.health for e in heads) - Counter(e.health for e in rows):
-        lines.append(f"Not shown: {_tally(rest)}.")
+        tally = ", ".join(f"{rest[health]} {health}" for health in Health if rest[health])
+        lines.append(f"Not shown: {tally}.")
     troubled = [entry for entry in heads if entry.cause]
     for entry in troubled[:_MOST_IN_FULL]:
         lines += ["", *_in_full(entry)]
@@ -45,10 +46,6 @@ def _table(entries: Sequence[Entry], has_namespaces: bool) -> list[str]:
     return columns([row if has_namespaces else row[1:] for row in rows])
 
 
-def _tally(counts: Counter[Health]) -> str:
-    return ", ".join(f"{counts[health]} {health}" for health in Health if counts[health])
-
-
 def _in_full(entry: Entry) -> Iterator[str]:
     assert entry.cause is not None
     where = f" in {entry.ref.namespace}" if entry.ref.namespace else ""
@@ -61,8 +58,7 @@ def _in_full(entry: Entry) -> Iterator[str]:
     label = "Cause" if entry.is_fault else "So far"
     yield f"  {label:<9} {entry.cause.code}: {entry.cause.summary}"
     yield from run_summary.describe(entry.cause if entry.is_fault else replace(entry.cause, fix=""))
-    for index, command in enumerate(entry.commands):
-        yield f"  {'' if index else 'Next':<9} {command}"
+    yield from labelled("Next", entry.commands, 9)
 
 
 def _branches(branches: Sequence[Branch], indent: str) -> Iterator[tuple[str, str]]:
