@@ -43,9 +43,10 @@ def _pods_refused(workload: Object, snapshot: Snapshot, now: float) -> Symptom |
         return None
     namespace = objects.namespace(workload)
     if quota := _QUOTA.search(message):
-        found = snapshot.get(Ref("", "ResourceQuota", namespace, quota[1]))
-        is_gone = not found and snapshot.knows(Ref("", "ResourceQuota", namespace, quota[1]))
-        has_room = is_gone or (found is not None and _has_room(found, quota[2]))
+        ref = Ref("", "ResourceQuota", namespace, quota[1])
+        found = snapshot.get(ref)
+        # A quota that was read and is gone refuses nothing.
+        has_room = _has_room(found, quota[2]) if found else snapshot.knows(ref)
         return Symptom(
             Code.QUOTA_EXCEEDED,
             Certainty.UNCHANGED,
@@ -87,8 +88,7 @@ def _refusal(workload: Object, snapshot: Snapshot) -> tuple[str, float | None]:
         if failure.get("status") != "True" or failure.get("reason") != "FailedCreate":
             return "", None
         # The condition keeps its first message, though the reason may have changed since.
-        latest = events[-1] if events else failure
-        return _words(latest), at
+        return _words(events[-1] if events else failure), at
     newest_pod = max(map(objects.created, revisions.pods(creator, snapshot)), default=0.0)
     if not events or at < newest_pod or not lacks_pods(creator, snapshot):
         return "", None
@@ -130,9 +130,8 @@ def _has_room(quota: Object, requested: str) -> bool:
 def _room_to_come(workload: Object, snapshot: Snapshot, now: float) -> str:
     """Why the quota may soon have room, or "" if nothing will free it."""
     warm_up = dig(workload, "spec", "minReadySeconds", default=0) + 2
-    around = [
-        p for p in snapshot.all(kinds.POD, objects.namespace(workload)) if not pods.is_finished(p)
-    ]
+    namespace = objects.namespace(workload)
+    around = [pod for pod in snapshot.all(kinds.POD, namespace) if not pods.is_finished(pod)]
     revisions_of = Counter(owner for owner, _ in set(map(_owner_and_revision, around)))
     for pod in around:
         name = objects.name(pod)

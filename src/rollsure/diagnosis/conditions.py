@@ -47,21 +47,17 @@ def _unmet(obj: Object, status: Status, snapshot: Snapshot, now: float) -> Sympt
     is_only_waiting = status.state is State.PROGRESSING and not status.evidence
     if is_only_waiting and not kinds.is_custom(objects.group_kind(obj)):
         return None
-    has_failed = status.state is State.FAILED
+    has_failed, ref = status.state is State.FAILED, Ref.of(obj)
+    kind = ".".join(filter(None, (ref.kind.lower(), ref.group)))
+    namespace = f" -n {ref.namespace}" if ref.namespace else ""
     return Symptom(
         Code.CONDITION_NOT_MET,
         Certainty.AT_ONCE if has_failed else Certainty.AT_DEADLINE,
         words.shorten(status.message, 400) or "it is not ready",
         status.evidence,
-        f"See what its controller says: kubectl describe {_for_kubectl(obj)}",
+        f"See what its controller says: kubectl describe {kind}/{ref.name}{namespace}",
         usual_until=0.0 if has_failed else objects.created(obj) + 10,
     )
-
-
-def _for_kubectl(obj: Object) -> str:
-    ref = Ref.of(obj)
-    kind = ".".join(filter(None, (ref.kind.lower(), ref.group)))
-    return f"{kind}/{ref.name}" + (f" -n {ref.namespace}" if ref.namespace else "")
 
 
 def with_job_limits(obj: Object, status: Status, found: list[Symptom]) -> list[Symptom]:

@@ -41,9 +41,8 @@ _EXIT_CODES = {
 
 
 def _no_sandbox(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
-    failures = last_messages(
-        snapshot.events(pod, "FailedCreatePodSandBox", "NetworkNotReady"), most=1
-    )
+    events = snapshot.events(pod, "FailedCreatePodSandBox", "NetworkNotReady")
+    failures = last_messages(events, most=1)
     if not failures or objects.is_true(pod, "PodReadyToStartContainers") or pods.has_run(pod):
         return None
     fix = "Check the node's network plugin and free addresses, and the pod's runtimeClassName."

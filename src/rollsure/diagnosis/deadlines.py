@@ -63,9 +63,8 @@ def deadline(target: Target, history: ObjectHistory) -> Deadline:
     """The object's deadline: its own timeout, or else ten minutes without progress."""
     if target.deadline is None:
         timeout = f"{durations.to_text(WITHOUT_PROGRESS)} without progress"
-        return Deadline(
-            max((history.progressed_at, *history.grace_starts)) + WITHOUT_PROGRESS, timeout
-        )
+        since = max((history.progressed_at, *history.grace_starts))
+        return Deadline(since + WITHOUT_PROGRESS, timeout)
     if not history.grace_starts:
         return target.deadline
     return replace(target.deadline, at=history.grace_starts[-1] + target.deadline.at - target.began)
@@ -167,14 +166,9 @@ def _called(
     """The first starting workload that is behind a Service which this workload names."""
     spec, namespace = workloads.pod_spec(workload), objects.namespace(workload)
     read = [release.get(item.ref(namespace)) for item in references.of(spec)]
-    settings = [
-        *(obj.get("data") for obj in read if obj and obj["kind"] == "ConfigMap"),
-        *(
-            item.get(key)
-            for item in workloads.containers(spec)
-            for key in ("command", "args", "env")
-        ),
-    ]
+    settings = [obj.get("data") for obj in read if obj and obj["kind"] == "ConfigMap"]
+    for container in workloads.containers(spec):
+        settings += [container.get(key) for key in ("command", "args", "env")]
     text = json.dumps(settings).lower().replace("_", "-")
     for ref, service in release.items():
         if ref.group_kind == kinds.SERVICE and re.search(rf"\b{re.escape(ref.name)}\b", text):

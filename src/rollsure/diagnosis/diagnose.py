@@ -7,6 +7,7 @@ what they find.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 from rollsure.cluster import queries
 from rollsure.cluster.protocol import Query
@@ -94,9 +95,10 @@ def needs(obj: Object, snapshot: Snapshot, now: float, *, since: float) -> set[R
             found.update(need(obj, snapshot, now))
         subjects += filter(None, [revisions.newest(obj, snapshot)])
         unready = [pod for pod in revisions.active_pods(obj, snapshot) if not pods.is_ready(pod)]
+        pod_needs = [need for topic in _TOPICS for need in topic.pod_needs]
         for pod in unready[:_SAMPLE]:
             subjects.append(pod)
-            refs = _pod_needs(pod, snapshot, now)
+            refs = [ref for need in pod_needs for ref in need(pod, snapshot, now)]
             found.update(refs)
             claim_refs = [ref for ref in refs if ref.group_kind == kinds.CLAIM]
             claims += filter(None, map(snapshot.get, claim_refs))
@@ -106,11 +108,6 @@ def needs(obj: Object, snapshot: Snapshot, now: float, *, since: float) -> set[R
     told = [item for item in older if _needs_events(item, snapshot, is_stalled=is_stalled)]
     found.update(map(queries.for_events_of, told))
     return found
-
-
-def _pod_needs(pod: Object, snapshot: Snapshot, now: float) -> list[Ref]:
-    functions = (need for topic in _TOPICS for need in topic.pod_needs)
-    return [ref for need in functions for ref in need(pod, snapshot, now)]
 
 
 def _needs_events(obj: Object, snapshot: Snapshot, *, is_stalled: bool) -> bool:
@@ -128,10 +125,7 @@ def _of_object(obj: Object, status: Status, snapshot: Snapshot, now: float) -> l
 
 
 def _first(results: Iterable[Symptom | None]) -> list[Symptom]:
-    for symptom in results:
-        if symptom:
-            return [symptom]
-    return []
+    return list(islice(filter(None, results), 1))
 
 
 def _of_workload(
@@ -152,11 +146,11 @@ def _of_workload(
     signs = (sign for topic in _TOPICS for sign in topic.of_workload)
     found += filter(None, (sign(obj, snapshot, now) for sign in signs))
     if not found and kind != kinds.JOB:
-        found = _merge(list(_of_old_pods(obj, new, snapshot, now)))
+        found = _merge(_of_old_pods(obj, new, snapshot, now))
     return [*found, *own]
 
 
-def _merge(found: list[Symptom]) -> list[Symptom]:
+def _merge(found: Iterable[Symptom]) -> list[Symptom]:
     groups = defaultdict(list)
     for symptom in found:
         groups[symptom.code, symptom.certainty, symptom.log_of].append(symptom)
@@ -165,13 +159,9 @@ def _merge(found: list[Symptom]) -> list[Symptom]:
         worst = max(group, key=lambda s: (s.failures, not s.is_recovered, s.at or 0, len(s.output)))
         # An evicted pod is replaced, not restarted, so its failures add up across pods.
         is_eviction = dig(worst.pod, "status", "reason") == "Evicted"
-        merged.append(
-            replace(
-                worst,
-                pods=len({objects.uid(symptom.pod or {}) for symptom in group}),
-                failures=len(group) if is_eviction and worst.failures else worst.failures,
-            )
-        )
+        failures = len(group) if is_eviction and worst.failures else worst.failures
+        uids = {objects.uid(symptom.pod or {}) for symptom in group}
+        merged.append(replace(worst, pods=len(uids), failures=failures))
     return merged
 
 

@@ -9,16 +9,8 @@ from rollsure.core.causes import Code
 from rollsure.core.objects import Object, dig
 from rollsure.diagnosis import deadlines, diagnose, services, soak
 from rollsure.diagnosis.containers import MAY_BE_MEMORY
-from rollsure.diagnosis.deadlines import MAY_GET_GRACE
 from rollsure.diagnosis.symptom import Certainty, Symptom
-from rollsure.diagnosis.target import (
-    Deadline,
-    GateSettings,
-    ObjectHistory,
-    ObjectResult,
-    Outcome,
-    Target,
-)
+from rollsure.diagnosis.target import GateSettings, ObjectHistory, ObjectResult, Outcome, Target
 from rollsure.readiness import revisions, rollouts
 from rollsure.readiness.assess import assess
 from rollsure.readiness.status import State, Status
@@ -48,7 +40,7 @@ def judge(
     found = diagnose.symptoms(obj, status, snapshot, now)
     if not target.directives.wait_for and services.needs(obj, terms.backends):
         status, found = _with_endpoints(obj, status, found, target, snapshot, terms)
-    grace = find_grace() if any(item.code in MAY_GET_GRACE for item in found) else {}
+    grace = find_grace() if any(item.code in deadlines.MAY_GET_GRACE for item in found) else {}
     found = [_with_history(symptom, history, grace) for symptom in found]
     if soak.soak_seconds(target, terms):
         history = soak.with_lag(history, obj, target, snapshot, now)
@@ -74,26 +66,18 @@ def judge(
     if history.has_passed or (is_added_to and history.ready_since is not None):
         history = deadlines.grant_grace(history, now)
     history = replace(history, has_passed=False, ready_since=None)
-    if status.state in (State.UNKNOWN, State.SUSPENDED) and not _is_deployment(obj):
-        return _without_signal(obj, status, shown, target, history, terms, now)
+    is_deployment = objects.group_kind(obj) == kinds.DEPLOYMENT
+    if status.state in (State.UNKNOWN, State.SUSPENDED) and not is_deployment:
+        return _without_signal(status, shown, target, history, terms, now)
 
-    revision = revisions.newest(obj, snapshot) if _is_deployment(obj) else None
+    revision = revisions.newest(obj, snapshot) if is_deployment else None
     end = deadlines.exceeded_progress_deadline(obj, target, revision, has_symptom=bool(shown))
-    due = min(
-        [end or deadlines.deadline(target, history), *(d for d, _ in symptom_deadlines)], key=_at
-    )
+    candidates = [end or deadlines.deadline(target, history), *(d for d, _ in symptom_deadlines)]
+    due = min(candidates, key=lambda deadline: deadline.at)
     if due.at <= now:
         symptom = next(iter(found), None) or _timeout(status, diagnose.pod_activity(obj, snapshot))
         return ObjectResult(Outcome.FAILED, status, history, symptom, clock=due.clock)
     return ObjectResult(Outcome.WAITING, status, history, shown, due.at, due.clock)
-
-
-def _at(deadline: Deadline) -> float:
-    return deadline.at
-
-
-def _is_deployment(obj: Object) -> bool:
-    return objects.group_kind(obj) == kinds.DEPLOYMENT
 
 
 def _status(obj: Object, target: Target, snapshot: Snapshot, settings: GateSettings) -> Status:
@@ -136,7 +120,6 @@ def _with_endpoints(
 
 
 def _without_signal(
-    obj: Object,
     status: Status,
     symptom: Symptom | None,
     target: Target,
@@ -147,19 +130,18 @@ def _without_signal(
     """Judges an object that is suspended or gives no signal. It gets a short time to give one."""
     if status.state is State.SUSPENDED and dig(target.applied, "spec", "suspend") is True:
         return ObjectResult(Outcome.PASSED, status, history, warning="it is suspended")
-    since = target.began if history.silent_since is None else history.silent_since
-    if history.silent_since is None and len(history.messages) > 1:
-        since = now
+    since = history.silent_since
+    if since is None:
+        since = now if len(history.messages) > 1 else target.began
     history = replace(history, silent_since=since)
     due = min(since + _SIGNAL_TIMEOUT, deadlines.deadline(target, history).at)
     timeout = f"{_SIGNAL_TIMEOUT:.0f}s without a signal"
     if now < due:
         return ObjectResult(Outcome.WAITING, status, history, due=due, clock=timeout)
     if settings.strict:
+        cause = symptom or _timeout(status)
         timeout = f"{timeout}, under --strict"
-        return ObjectResult(
-            Outcome.FAILED, status, history, symptom or _timeout(status), clock=timeout
-        )
+        return ObjectResult(Outcome.FAILED, status, history, cause, clock=timeout)
     warning = f"passed without proof that it works: {status.message or 'it shows no status'}"
     return ObjectResult(Outcome.PASSED, status, history, warning=warning)
 
@@ -168,16 +150,15 @@ def _judge_unhealthy_rollback(
     obj: Object, status: Status, target: Target, history: ObjectHistory, now: float
 ) -> ObjectResult:
     """Judges a rollback to an unhealthy state. It needs only to be as healthy as that was."""
-    is_back = status.state is State.READY or objects.group_kind(obj) not in kinds.SERVING
+    if status.state is State.READY:
+        return ObjectResult(Outcome.PASSED, status, history)
+    is_back = objects.group_kind(obj) not in kinds.SERVING
     if not is_back and target.before is not None:
         counts, earlier = rollouts.counts(obj), rollouts.counts(target.before)
-        is_back = rollouts.is_observed(obj) and counts.available >= min(
-            earlier.available, counts.desired
-        )
+        enough = min(earlier.available, counts.desired)
+        is_back = rollouts.is_observed(obj) and counts.available >= enough
     if is_back:
-        note = (
-            "" if status.state is State.READY else "it was not healthy before, and is no worse now"
-        )
+        note = "it was not healthy before, and is no worse now"
         return ObjectResult(Outcome.PASSED, status, history, warning=note)
     due = deadlines.deadline(target, history)
     if due.at <= now:
@@ -248,11 +229,10 @@ def _changed_by_others(obj: Object, status: Status, target: Target, snapshot: Sn
     """How someone else changed the object since it was applied, or "" if nobody did."""
     kind, applied = objects.group_kind(obj), target.applied
     has_ended = kind in (kinds.JOB, kinds.POD) and status.state in (State.READY, State.FAILED)
-    is_gone = snapshot.get(target.ref) is None or objects.uid(obj) != objects.uid(applied)
+    is_replaced = objects.uid(obj) != objects.uid(applied)
+    is_gone = is_replaced or snapshot.get(target.ref) is None
     if is_gone or (objects.is_terminating(obj) and not objects.is_terminating(applied)):
-        return (
-            "" if has_ended and objects.uid(obj) == objects.uid(applied) else "someone deleted it"
-        )
+        return "" if has_ended and not is_replaced else "someone deleted it"
     if kind in kinds.SERVING and revisions.template(obj) != revisions.template(applied):
         return "someone changed its pod template"
     is_newly_paused = dig(obj, "spec", "paused") and not dig(applied, "spec", "paused")

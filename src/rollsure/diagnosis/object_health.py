@@ -130,14 +130,12 @@ def _with_fault(obj: Object, status: Status, fault: Symptom, snapshot: Snapshot)
     else:
         health = Health.STALLED
     if kind == kinds.STATEFUL_SET and fault.grace and fault.pod and health is Health.STALLED:
-        fault = replace(
-            fault, fix="Delete that pod: a StatefulSet replaces none while one is down."
-        )
+        fix = "Delete that pod: a StatefulSet replaces none while one is down."
+        fault = replace(fault, fix=fix)
     # A controller may still repair a custom resource, so only its own rule can call it failed.
     state = status.state if kinds.is_custom(kind) else State.FAILED
-    return HealthResult(
-        health, state, status.message, replace(fault, is_recovered=False), is_fault=True
-    )
+    fault = replace(fault, is_recovered=False)
+    return HealthResult(health, state, status.message, fault, is_fault=True)
 
 
 def _without_fault(

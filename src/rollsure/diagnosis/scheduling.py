@@ -31,9 +31,8 @@ def _unscheduled(pod: Object, snapshot: Snapshot, now: float) -> Symptom | None:
     message = str(scheduled.get("message") or scheduled.get("reason"))
     message = re.sub(r"\s*(no new claims to deallocate, )?preemption: .*", "", message)
     message = message.removesuffix(". not found")
-    if re.search(r"persistent ?volume|volume node affinity", message, re.I) and (
-        "ReadWriteOncePod" not in message
-    ):
+    is_about_volume = re.search(r"persistent ?volume|volume node affinity", message, re.I)
+    if is_about_volume and "ReadWriteOncePod" not in message:
         return volumes.unbound(pod, message, snapshot)
     fix = next((fix for pattern, fix in _FIXES.items() if re.search(pattern, message)), None)
     requests = [

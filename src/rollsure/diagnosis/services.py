@@ -59,10 +59,8 @@ class Backends:
 
 
 def selector_of(service: Object) -> dict[str, str]:
-    if (
-        objects.group_kind(service) != kinds.SERVICE
-        or dig(service, "spec", "type") == "ExternalName"
-    ):
+    is_service = objects.group_kind(service) == kinds.SERVICE
+    if not is_service or dig(service, "spec", "type") == "ExternalName":
         return {}
     return dict(dig(service, "spec", "selector", default={}))
 
@@ -88,11 +86,8 @@ def diagnose(service: Object, backends: Backends, snapshot: Snapshot) -> Symptom
     ]
     selected = [pod for pod in around if selectors.matches(selector, objects.labels(pod))]
     lasting = [pod for pod in selected if backends.will_keep(pod, snapshot)]
-    is_redirected = Ref.of(service) in backends.redirected
-    behind = [
-        *backends.behind(service),
-        *(filter(pods.is_ready, lasting) if is_redirected else lasting),
-    ]
+    behind = backends.behind(service)
+    behind += filter(pods.is_ready, lasting) if Ref.of(service) in backends.redirected else lasting
     if not behind:
         seen = {
             f"{item.key}={value}"
@@ -110,9 +105,10 @@ def diagnose(service: Object, backends: Backends, snapshot: Snapshot) -> Symptom
             "Make the Service's selector and the pod template's labels agree.",
         )
     if missing := _unnamed_ports(service, behind):
+        has_no_port = len(missing) == len(dig(service, "spec", "ports", default=()))
         return Symptom(
             Code.NO_ENDPOINTS,
-            Certainty.UNCHANGED if _has_no_port(service, missing) else Certainty.AT_DEADLINE,
+            Certainty.UNCHANGED if has_no_port else Certainty.AT_DEADLINE,
             f"no pod that it selects has a port named {words.listing(missing)}",
             (f"their named ports: {words.listing(sorted(port_names(behind))) or 'none'}",),
             "Make the Service's targetPort and the container port's name agree.",
@@ -128,10 +124,6 @@ def is_worse(old: Object, was: Sequence[Object], new: Object, behind: Sequence[O
     """Whether a Service that had pods behind it loses them, or a port that it had."""
     lost = set(_unnamed_ports(new, behind)) - set(_unnamed_ports(old, was))
     return bool(was) and (not behind or bool(lost))
-
-
-def _has_no_port(service: Object, missing: Sequence[str]) -> bool:
-    return len(missing) == len(dig(service, "spec", "ports", default=()))
 
 
 def _unnamed_ports(service: Object, behind: Sequence[Object]) -> list[str]:

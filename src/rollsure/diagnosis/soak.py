@@ -1,6 +1,6 @@
 """The soak: how long a ready object must stay ready before it passes the gate."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rollsure.cluster.snapshot import Snapshot, event_time
@@ -37,7 +37,8 @@ def soaked(
     else:
         is_due = (is_serving_pod and not target.directives.wait_for) or may_be_stale(obj, target)
     history = replace(history, ready_pods=frozenset(map(objects.uid, new)))
-    restarts, seconds = _restart_count(new), soak_seconds(target, settings)
+    restarts = sum(item.restarts for pod in new for item in pods.containers(pod))
+    seconds = soak_seconds(target, settings)
     if not seconds or not is_due or (history.has_passed and restarts <= history.restarts):
         history = replace(history, has_passed=True, restarts=restarts)
         return ObjectResult(Outcome.PASSED, status, history, warning=status.note)
@@ -70,7 +71,8 @@ def with_lag(
     news = (at for _, at in found if at > target.began)
     # After a gap, all that is known is that the status had not come by the last look.
     came = now if now - history.looked_at <= _LONGEST_USUAL_GAP else history.looked_at
-    lag = max(history.lag, _status_lag(news, came))
+    delay = max((came - at for at in news), default=0.0)
+    lag = max(history.lag, min(delay, _LONGEST)) if delay > _USUAL_LAG else history.lag
     return replace(history, looked_at=now, reported=history.reported | found, lag=lag)
 
 
@@ -121,16 +123,6 @@ def _last_ready_at(new_pods: Sequence[Object]) -> float:
     moments = [pods.readiness_changed(pod) for pod in new_pods]
     moments += [item.started for pod in new_pods for item in pods.containers(pod)]
     return max(moments, default=0.0) + 1
-
-
-def _status_lag(moments: Iterable[float], came: float) -> float:
-    """How long after those times their status came. This is 0 if it came as soon as usual."""
-    seconds = max((came - moment for moment in moments), default=0.0)
-    return min(seconds, _LONGEST) if seconds > _USUAL_LAG else 0.0
-
-
-def _restart_count(new_pods: Sequence[Object]) -> int:
-    return sum(item.restarts for pod in new_pods for item in pods.containers(pod))
 
 
 def _in_doubt_until(new_pods: Sequence[Object], snapshot: Snapshot) -> float:

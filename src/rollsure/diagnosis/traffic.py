@@ -83,13 +83,10 @@ def _explain(group: list[Sample], spans: Sequence[Span]) -> Burst:
     # A request may be sent well before the pod that holds it is stopped.
     ended = max(sample.at + sample.latency for sample in group)
     near = [span for span in spans if span.start - _SLACK <= ended and start <= span.end + _SLACK]
-    suspects = [
-        (found, span)
-        for span in near
-        if (found := _suspect(span, start, is_error_reply=faults[0] == "HTTP 500"))
-    ]
-    if not suspects:
+    if not near:
         return Burst(start, end, len(group), faults)
+    is_error_reply = faults[0] == "HTTP 500"
+    suspects = [(_suspect(span, start, is_error_reply=is_error_reply), span) for span in near]
     suspects.sort(key=lambda item: (item[0][0], abs(item[1].start - start)))
     (likeliest, phase, _), span = suspects[0]
     safeguards = dict.fromkeys(name for (rank, _, name), _ in suspects if rank == likeliest)
@@ -97,7 +94,7 @@ def _explain(group: list[Sample], spans: Sequence[Span]) -> Burst:
     return Burst(start, end, len(group), faults, phase, name, tuple(safeguards))
 
 
-def _suspect(span: Span, start: float, *, is_error_reply: bool) -> tuple[int, Phase, str] | None:
+def _suspect(span: Span, start: float, *, is_error_reply: bool) -> tuple[int, Phase, str]:
     """A span's rank as the cause (lower is likelier), its phase, and the missing safeguard."""
     containers = dig(span.subject, "spec", "containers", default=[])
     if span.phase == "outage":
@@ -173,9 +170,8 @@ class ProbeReport:
 
     @property
     def summary(self) -> str:
-        share = (
-            f" ({100 * self.failed / self.sent:.2g}%)" if 0 < self.failed < self.sent * 0.99 else ""
-        )
+        is_partial = 0 < self.failed < self.sent * 0.99
+        share = f" ({100 * self.failed / self.sent:.2g}%)" if is_partial else ""
         return f"{self.failed} of {self.sent} requests to {self.url} failed{share}"
 
     @property
