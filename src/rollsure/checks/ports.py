@@ -10,6 +10,7 @@ from rollsure.checks.rule import Fault, rule
 from rollsure.checks.workloads import ContainerSpec, Port, Subject, Workload, entries
 from rollsure.core.manifest import FieldPath
 from rollsure.core.objects import dig
+from rollsure.core.workloads import command_and_environment
 
 _PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 
@@ -46,11 +47,12 @@ def undeclared_probe_port(release: CheckedRelease) -> Iterator[Fault]:
             if port not in _mentioned(workload) and first.container.ports:
                 is_liveness = first.probe == "livenessProbe"
                 result = "is restarted over and over" if is_liveness else "never turns ready"
+                listed = ", ".join(map(str, declared))
                 yield Fault(
                     workload,
                     first.path,
                     f"The {first.probe} uses port {port}, but the pod declares only "
-                    f"{_listed(declared)}. If nothing listens there, {workload.pods} {result}.",
+                    f"{listed}. If nothing listens there, {workload.pods} {result}.",
                     f"Correct the port, or declare {port} under the container's ports.",
                     # Probes that agree suggest a health port of its own.
                     Severity.NOTE if others else None,
@@ -97,7 +99,7 @@ def undeclared_target_port(release: CheckedRelease) -> Iterator[Fault]:
                     service,
                     ("spec", "ports", at, "targetPort"),
                     f"Port {port.get('port')} goes to {number}/{protocol}, but {backends[0].ref} "
-                    f"declares only {_listed(shown)}. If nothing listens there, the rollout "
+                    f"declares only {', '.join(shown)}. If nothing listens there, the rollout "
                     "passes and every request fails.",
                     f"Correct targetPort, or declare {number} under the container's ports.",
                 )
@@ -131,24 +133,12 @@ def _targets(release: CheckedRelease) -> Iterator[tuple[Subject, list[Workload],
 
 def _mentioned(workload: Workload) -> set[int]:
     """The numbers in a workload's arguments and variables. Any of them may be a port."""
-    words = [
-        word
-        for container in workload.containers
-        for word in (
-            *(container.spec.get("command") or ()),
-            *(container.spec.get("args") or ()),
-            *(variable.get("value") for _, variable in entries(container.spec, "env")),
-        )
-    ]
-    return {int(number) for word in words for number in re.findall(r"\b[0-9]{2,5}\b", str(word))}
+    text = " ".join(command_and_environment(container.spec) for container in workload.containers)
+    return {int(number) for number in re.findall(r"\b[0-9]{2,5}\b", text)}
 
 
 def _numbers(ports: Iterable[Port]) -> list[int]:
     return sorted({port for port, _ in ports if isinstance(port, int)})
-
-
-def _listed(items: Iterable[object]) -> str:
-    return ", ".join(map(str, items))
 
 
 def _use_instead(port: str, names: list[str]) -> str:

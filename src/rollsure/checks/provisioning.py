@@ -95,7 +95,7 @@ def no_load_balancer(release: CheckedRelease) -> Iterator[Fault]:
     if any(cloud and not cloud.startswith("kind://") for cloud in clouds):
         return
     others = [obj for ref, obj in live.objects.items() if ref.group_kind == kinds.SERVICE]
-    if any(map(has_address, others)):
+    if any(map(_has_address, others)):
         return
     for service in wanted:
         yield Fault(
@@ -114,9 +114,9 @@ def balancers(release: CheckedRelease) -> list[Subject]:
         for service in release.of_kind(kinds.SERVICE)
         if service.spec.get("type") == "LoadBalancer"
         and not any(map(service.spec.get, ("loadBalancerClass", "externalIPs")))
-        and not has_address(release.live_object(service.ref))
+        and not _has_address(release.live_object(service.ref))
     ]
 
 
-def has_address(service: Object | None) -> bool:
+def _has_address(service: Object | None) -> bool:
     return bool(dig(service, "status", "loadBalancer", "ingress"))

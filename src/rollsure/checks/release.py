@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from rollsure.checks.finding import CheckSettings
 from rollsure.checks.workloads import Port, Subject, Workload, entries
-from rollsure.core import kinds, producers, selectors, workloads
+from rollsure.core import kinds, producers, selectors, words, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import GroupKind, Object, Ref, dig
@@ -204,7 +204,7 @@ class CheckedRelease:
 
     def possible_producer(self, ref: Ref) -> str:
         """What in the release might create that object, in words, or "" if nothing can."""
-        plural = ref.kind.lower() + ("es" if ref.kind.endswith("s") else "s")
+        plural = words.plural(ref.kind).lower()
         if role := self._writing_roles.get(plural) or self._writing_roles.get("*"):
             return f"a pod that holds {role}"
         if custom := self._custom_producers.get(ref.namespace):
@@ -234,13 +234,12 @@ class CheckedRelease:
     @cached_property
     def _writing_roles(self) -> dict[str, Ref]:
         """For each resource, a role of the release that may write it."""
+        verbs = ("create", "update", "patch")
         return {
             resource: subject.ref
             for subject in self.subjects
             if subject.kind in _ROLES
-            for resource in producers.granted_resources(
-                subject.object, ("create", "update", "patch")
-            )
+            for resource in producers.granted_resources(subject.object, verbs)
         }
 
     @cached_property

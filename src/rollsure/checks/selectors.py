@@ -8,7 +8,7 @@ from rollsure.checks.release import CheckedRelease, LabelIndex, Route
 from rollsure.checks.rule import Fault, rule
 from rollsure.checks.workloads import Subject, Workload
 from rollsure.core import kinds, objects, selectors, workloads
-from rollsure.core.objects import Object, Ref, dig
+from rollsure.core.objects import Ref, dig
 from rollsure.core.selectors import Requirement
 
 _VERSION_KEY = re.compile(
@@ -123,7 +123,7 @@ def service_selects_nothing(release: CheckedRelease) -> Iterator[Fault]:
         (ref.namespace, objects.labels(pod), pod) for ref, pod in release.after_deploy(kinds.POD)
     )
     before = LabelIndex(
-        (one.ref.namespace, objects.labels(workloads.template(live)), one)
+        (one.ref.namespace, objects.labels(workloads.template(live)), live)
         for one in release.workloads
         if (live := release.live_object(one.ref))
     )
@@ -135,7 +135,7 @@ def service_selects_nothing(release: CheckedRelease) -> Iterator[Fault]:
         staying = (
             pod
             for pod in pods.matching(route.namespace, route.selector)
-            if not (leaving and _is_live_pod_of(release, leaving, pod))
+            if not (leaving and selectors.matches(workloads.selector(leaving), objects.labels(pod)))
         )
         if not any(staying):
             doubt = release.possible_producer(Ref(*kinds.POD, route.namespace, ""))
@@ -146,11 +146,6 @@ def _text_labels(template: object) -> dict[str, str]:
     """A custom resource's template labels, as text. Its schema is not known here."""
     labels = dig(template, "metadata", "labels")
     return {key: str(labels[key]) for key in labels} if isinstance(labels, dict) else {}
-
-
-def _is_live_pod_of(release: CheckedRelease, workload: Workload, pod: Object) -> bool:
-    live = release.live_object(workload.ref) or workload.object
-    return selectors.matches(workloads.selector(live), objects.labels(pod))
 
 
 def _unserved(release: CheckedRelease, route: Route, service: Subject, doubt: str) -> Fault:

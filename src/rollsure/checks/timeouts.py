@@ -51,10 +51,10 @@ def liveness_before_readiness(release: CheckedRelease) -> Iterator[Fault]:
 @rule("min-ready-exceeds-deadline", Severity.ERROR, "minReadySeconds outlasts the deadline.")
 def min_ready_exceeds_deadline(release: CheckedRelease) -> Iterator[Fault]:
     for workload in release.workloads:
+        if workload.kind != kinds.DEPLOYMENT:
+            continue
         steady = workload.spec.get("minReadySeconds") or 0
-        if workload.kind == kinds.DEPLOYMENT and steady >= (
-            deadline := progress_deadline(workload.object)
-        ):
+        if steady >= (deadline := progress_deadline(workload.object)):
             stated = "progressDeadlineSeconds" in workload.spec
             yield Fault(
                 workload,

@@ -87,12 +87,8 @@ class Workload(Subject):
     floor: int | None = None  # an autoscaler's minimum size
 
     @cached_property
-    def template_path(self) -> FieldPath:
-        return workloads.template_path(self.object) or ()
-
-    @property
     def pod_path(self) -> FieldPath:
-        return (*self.template_path, "spec")
+        return (*(workloads.template_path(self.object) or ()), "spec")
 
     @cached_property
     def pod(self) -> Object:
