@@ -27,9 +27,8 @@ class Assumption:
         image, _, behaviour = (part.strip() for part in text.rpartition("="))
         if not image:
             raise InputError(f"the assumption {text!r} is not IMAGE=BEHAVIOUR", fix=_FIX)
-        for fault in _FAULTS:
-            if behaviour == fault:
-                return cls(image, fault)
+        if behaviour in _FAULTS:
+            return cls(image, behaviour)
         verb, _, duration = behaviour.partition(":")
         if verb != "starts-in" or not duration:
             raise InputError(f"unknown behaviour {behaviour!r} in {text!r}", fix=_FIX)

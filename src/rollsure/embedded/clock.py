@@ -17,10 +17,8 @@ from rollsure.core.garbage_collection import collector_paused
 from rollsure.core.objects import format_time
 
 _T = TypeVar("_T")
-_MONTH = 30 * 24 * 3600.0
-
-_K = TypeVar("_K")
 _Item = tuple[Callable[[Any], None], Any]
+_MONTH = 30 * 24 * 3600.0
 
 
 class DeadlockError(RuntimeError):
@@ -123,7 +121,7 @@ class WorkQueue:
             self._stamp = int(self.now), format_time(int(self.now))
         return self._stamp[1]
 
-    def add(self, work: Callable[[_K], None], key: _K, *, last: bool = False) -> None:
+    def add(self, work: Callable[[_T], None], key: _T, *, last: bool = False) -> None:
         """Queues work to run once, however often it is added.
 
         With `last`, it runs after the other work.
@@ -134,7 +132,7 @@ class WorkQueue:
             (self._last if last else self._first).append(item)
 
     def add_at(
-        self, when: float, work: Callable[[_K], None], key: _K, *, repeats_failure: bool = False
+        self, when: float, work: Callable[[_T], None], key: _T, *, repeats_failure: bool = False
     ) -> None:
         """Replaces this work's timer. `settle` does not wait for one that repeats a failure."""
         item = work, key
@@ -143,7 +141,7 @@ class WorkQueue:
             heapq.heappush(self._heap, (when, next(self._order), item))
         (self._awaited.discard if repeats_failure else self._awaited.add)(item)
 
-    def cancel(self, work: Callable[[_K], None], key: _K) -> None:
+    def cancel(self, work: Callable[[_T], None], key: _T) -> None:
         if self._timers.pop((work, key), None) is not None:
             self._awaited.discard((work, key))
 

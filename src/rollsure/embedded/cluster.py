@@ -18,8 +18,9 @@ from rollsure.core.errors import InputError
 from rollsure.core.objects import GroupKind, Object, Ref, dig, group_kind
 from rollsure.embedded import loading
 from rollsure.embedded.api import refusals
+from rollsure.embedded.api.admission import DISRUPTION_BUDGET, may_evict
 from rollsure.embedded.api.defaults import DEFAULT_CLASS
-from rollsure.embedded.api.server import DISRUPTION_BUDGET, ApiServer, may_evict
+from rollsure.embedded.api.server import ApiServer
 from rollsure.embedded.api.store import Observer, QueryView, in_version, key_of
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.clock import WorkQueue
@@ -33,7 +34,7 @@ from rollsure.embedded.controllers.stateful_set import StatefulSets
 from rollsure.embedded.controllers.volumes import PROVISIONER, Volumes
 from rollsure.embedded.node.kubelet import Kubelet
 from rollsure.embedded.node.scheduler import Scheduler
-from rollsure.embedded.nodes import default_nodes
+from rollsure.embedded.nodes import parse as parse_nodes
 
 START = 1_767_225_600.0  # 2026-01-01T00:00:00Z
 
@@ -97,7 +98,7 @@ class EmbeddedCluster:
         try:
             for name in (namespace, "default", "kube-system"):
                 loading.ensure_namespace(server, name)
-            self._default_objects += map(server.create, nodes or default_nodes())
+            self._default_objects += map(server.create, nodes or parse_nodes("3"))
         except ApiError as error:
             raise InputError(error.summary) from None
         self._queue.drain()
@@ -166,10 +167,9 @@ class EmbeddedCluster:
         await self._turn()
         return self._find(ref)
 
-    def watch(self, query: Query, *, from_now: bool = False) -> AsyncGenerator[WatchItem, None]:
-        return self._watch(query, from_now)
-
-    async def _watch(self, query: Query, from_now: bool) -> AsyncGenerator[WatchItem, None]:
+    async def watch(
+        self, query: Query, *, from_now: bool = False
+    ) -> AsyncGenerator[WatchItem, None]:
         await self._turn()
         async with aclosing(self._view(query).watch(from_now=from_now)) as items:
             async for item in items:
@@ -184,12 +184,7 @@ class EmbeddedCluster:
         return self._written(self._server.create(self._placed(obj), dry_run=dry_run))
 
     async def patch(
-        self,
-        ref: Ref,
-        patch: Object,
-        *,
-        manager: str = FIELD_MANAGER,
-        dry_run: bool = False,
+        self, ref: Ref, patch: Object, *, manager: str = FIELD_MANAGER, dry_run: bool = False
     ) -> Object:
         await self._turn()
         if not (old := self._find(ref)):
@@ -228,10 +223,8 @@ class EmbeddedCluster:
 
     async def logs(self, pod: Ref, container: str, *, previous: bool, lines: int) -> str:
         for one in workloads.containers(workloads.pod_spec(await self.get(pod))):
-            if (
-                one["name"] == container
-                and self._kubelet.about(one["image"]).behaviour == "crashes"
-            ):
+            is_named = one["name"] == container
+            if is_named and self._kubelet.about(one["image"]).behaviour == "crashes":
                 return f"(no container ran: {one['image']} is assumed to crash)\n"
         return ""
 
@@ -262,6 +255,5 @@ class EmbeddedCluster:
         return found and in_version(found, ref.api_version)
 
     def _view(self, query: Query) -> QueryView:
-        return QueryView(
-            self._store, self._server.discovery.find(query.api_version, query.kind), query
-        )
+        resource = self._server.discovery.find(query.api_version, query.kind)
+        return QueryView(self._store, resource, query)

@@ -1,4 +1,4 @@
-"""Loading: fills the store with objects that were read from another cluster."""
+"""Loads objects that were read from another cluster, and dry-runs an apply against one."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,9 +20,9 @@ _JOB_TRACKING = "batch.kubernetes.io/job-tracking"  # Nothing here would remove 
 _ORDER = {kinds.NAMESPACE: 0, kinds.CRD: 0, kinds.NODE: 1, kinds.POD: 3, kinds.QUOTA: 4}
 
 
-def load(server: ApiServer, objects: Iterable[Object]) -> None:
+def load(server: ApiServer, live: Iterable[Object]) -> None:
     store = server.store
-    unique = {key_of(obj): obj for obj in objects if group_kind(obj) != ENDPOINT_SLICE}
+    unique = {key_of(obj): obj for obj in live if group_kind(obj) != ENDPOINT_SLICE}
     for obj in unique.values():
         version = obj["metadata"].get("resourceVersion", "")
         store.version = max(store.version, int(version) if version.isdecimal() else 0)
@@ -39,6 +39,20 @@ def load(server: ApiServer, objects: Iterable[Object]) -> None:
                 identity = {"apiVersion": obj["apiVersion"], "kind": obj["kind"]}
                 server.last_applied[stored["metadata"]["uid"]] = decoding.decode(applied | identity)
         (store.seed if "resourceVersion" in stored["metadata"] else store.put)(stored)
+
+
+def dry_run_apply(body: Object, live: Object | None) -> Object:
+    """Returns the object after an apply, or raises the ApiError that the server would send."""
+    server = ApiServer(WorkQueue(0.0), lambda text: None)
+    server.assumed.add(kinds.SERVICE_ACCOUNT)
+    version, kind, namespace = body["apiVersion"], body["kind"], objects.namespace(body)
+    if all(known.kind != kind for known in server.discovery.resources(version)):
+        plural = discovery.plural(kind)
+        server.discovery.serve(Resource(version, kind, plural, namespaced=bool(namespace)))
+    if namespace:
+        ensure_namespace(server, namespace)
+    load(server, [live] if live else [])
+    return server.apply(body, dry_run=True)
 
 
 def ensure_namespace(server: ApiServer, name: str) -> None:
@@ -61,9 +75,8 @@ def _as_stored(obj: Object) -> Object:
         # Only its keys were read, so any value would look like a change.
         obj.pop("immutable", None)
     if _JOB_TRACKING in metadata.get("finalizers", ()):
-        obj = with_metadata(
-            obj, finalizers=[f for f in metadata["finalizers"] if f != _JOB_TRACKING]
-        )
+        others = [one for one in metadata["finalizers"] if one != _JOB_TRACKING]
+        obj = with_metadata(obj, finalizers=others)
     if kind in kinds.SERVING | {kinds.JOB}:
         obj["spec"] = _as_applied(obj)["spec"]
     if kind == kinds.CONTROLLER_REVISION and (template := pods.revision_template(obj)):
@@ -75,23 +88,8 @@ def _as_stored(obj: Object) -> Object:
 
 def _as_applied(obj: Object) -> Object:
     """Normalizes a spec, so that an older server's `creationTimestamp: null` is not a change."""
+    bare = {key: obj[key] for key in ("apiVersion", "kind", "spec")}
     try:
-        return defaults.fill(
-            decoding.decode({key: obj[key] for key in ("apiVersion", "kind", "spec")})
-        )
+        return defaults.fill(decoding.decode(bare))
     except ApiError:
         return obj
-
-
-def dry_run_apply(body: Object, live: Object | None) -> Object:
-    """Returns the object after an apply, or raises the ApiError that the server would send."""
-    server = ApiServer(WorkQueue(0.0), lambda text: None)
-    server.assumed.add(kinds.SERVICE_ACCOUNT)
-    version, kind, namespace = body["apiVersion"], body["kind"], objects.namespace(body)
-    if all(known.kind != kind for known in server.discovery.resources(version)):
-        plural = discovery.plural(kind)
-        server.discovery.serve(Resource(version, kind, plural, namespaced=bool(namespace)))
-    if namespace:
-        ensure_namespace(server, namespace)
-    load(server, [live] if live else [])
-    return server.apply(body, dry_run=True)

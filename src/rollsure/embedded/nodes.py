@@ -1,7 +1,6 @@
 """Node objects from a short description: `3`, or `count=3,cpu=4,memory=16Gi,label=pool=a`."""
 
 import re
-from collections.abc import Iterable
 
 from rollsure.core import quantities
 from rollsure.core.errors import InputError
@@ -32,10 +31,6 @@ def parse(*descriptions: str) -> list[Object]:
     return nodes
 
 
-def default_nodes() -> list[Object]:
-    return parse("3")
-
-
 def complete(node: Object) -> Object:
     """Adds what a kubelet would report to a Node manifest that lacks it."""
     metadata, status = node["metadata"], node.get("status") or {}
@@ -62,7 +57,10 @@ def complete(node: Object) -> Object:
 
 def _pool(text: str) -> tuple[int, dict[str, str], dict[str, str], list[Object]]:
     count, capacity, labels, taints = 1, {}, {}, []
-    for key, value in _settings(text):
+    for setting in text.split(","):
+        key, has_value, value = (piece.strip() for piece in setting.partition("="))
+        if not has_value:
+            key, value = "count", key
         if key == "count":
             if not re.fullmatch("[0-9]{1,9}", value) or not 1 <= int(value) <= _MOST:
                 raise InputError(f"the count must be from 1 to {_MOST}, not {value!r}")
@@ -84,9 +82,3 @@ def _pool(text: str) -> tuple[int, dict[str, str], dict[str, str], list[Object]]
         else:
             raise InputError(f"unknown setting {key!r}")
     return count, capacity, labels, taints
-
-
-def _settings(text: str) -> Iterable[tuple[str, str]]:
-    for part in text.split(","):
-        key, has_value, value = (piece.strip() for piece in part.partition("="))
-        yield (key, value) if has_value else ("count", key)

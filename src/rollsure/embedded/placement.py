@@ -16,12 +16,16 @@ from rollsure.embedded.api.server import has_ended
 from rollsure.embedded.api.store import Key, Store
 
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+_SPREAD = "node(s) didn't match pod topology spread constraints"
+
 HostPort = tuple[int, str, str]
 
 Filter = Callable[[Object], str]
 """A filter returns why a node does not fit, or an empty string."""
 
-_SPREAD = "node(s) didn't match pod topology spread constraints"
+
+def takes_room(pod: Object | None) -> bool:
+    return pod is not None and "nodeName" in pod["spec"] and not has_ended(pod)
 
 
 def why_unsuitable(spec: Object, node: Object) -> str:
@@ -154,7 +158,7 @@ class Topology:
     def recount(self) -> None:
         """Counts the pods again, after a node's labels changed."""
         self._matching, self._repelling = {}, {}
-        for pod in self._placed():
+        for pod in filter(takes_room, self._store.all(kinds.POD)):
             self.count(pod, 1)
 
     def filters(self, pod: Object, nodes: list[Object]) -> list[Filter]:
@@ -207,13 +211,9 @@ class Topology:
     def _counts(self, term: _Term) -> Counter[str]:
         if term not in self._matching:
             counts = self._matching[term] = Counter()
-            for pod in self._placed():
+            for pod in filter(takes_room, self._store.all(kinds.POD)):
                 self._tally(counts, term, pod, self._selects(term, pod))
         return self._matching[term]
-
-    def _placed(self) -> list[Object]:
-        pods = self._store.all(kinds.POD)
-        return [pod for pod in pods if "nodeName" in pod["spec"] and not has_ended(pod)]
 
     def _tally(self, counts: Counter[str], term: _Term, pod: Object, step: int) -> None:
         node = self._store.get((kinds.NODE, "", pod["spec"]["nodeName"])) if step else None

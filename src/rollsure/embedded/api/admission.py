@@ -1,15 +1,17 @@
-"""Admission: applies LimitRanges, Pod Security and ResourceQuotas to new and changed objects."""
+"""Admission: LimitRanges, Pod Security and ResourceQuotas, and the budgets for evictions."""
 
 from collections.abc import Callable, Iterator, Sequence
 
-from rollsure.core import kinds, workloads
-from rollsure.core.objects import Object, dig, group_kind, labels
+from rollsure.core import kinds, objects, selectors, workloads
+from rollsure.core.objects import Object, dig, group_kind, is_terminating, is_true, labels
 from rollsure.core.pods import is_finished
 from rollsure.core.selectors import Requirement
 from rollsure.embedded.api import discovery, resources
 from rollsure.embedded.api.resources import Amounts
 from rollsure.embedded.api.store import Key, Store, key_of
 from rollsure.embedded.clock import WorkQueue
+
+DISRUPTION_BUDGET = ("policy", "PodDisruptionBudget")
 
 _ENFORCE = "pod-security.kubernetes.io/enforce"
 _BASELINE_CAPABILITIES = frozenset(
@@ -87,7 +89,7 @@ def out_of_range(spec: Object, ranges: Sequence[Object]) -> Iterator[str]:
                 yield from _broken_bounds(item, "max", "limit", resources.of_pod(part, "limits"))
 
 
-def _broken_bounds(item: Object, bound: str, noun: str, has: resources.Amounts) -> Iterator[str]:
+def _broken_bounds(item: Object, bound: str, noun: str, has: Amounts) -> Iterator[str]:
     for name, text in item.get(bound, {}).items():
         rule = f"{bound}imum {name} usage per {item['type']} is {text}"
         if name not in has:
@@ -124,6 +126,28 @@ def pod_security_violation(spec: Object, namespace: Object | None) -> str:
 def _named(noun: str, names: list[str]) -> str:
     quoted = ", ".join(f'"{name}"' for name in names)
     return f"{noun}s {quoted}" if len(names) > 1 else f"{noun} {quoted}"
+
+
+def may_evict(pod: Object, store: Store) -> bool:
+    if is_terminating(pod) or pod["status"].get("phase") != "Running":
+        return True
+    for budget in store.all(DISRUPTION_BUDGET, objects.namespace(pod)):
+        spec = budget.get("spec", {})
+        selector = workloads.selector(budget)
+        if "selector" not in spec or not selectors.matches(selector, labels(pod)):
+            continue
+        pods = store.all(kinds.POD, objects.namespace(pod))
+        pods = [one for one in pods if selectors.matches(selector, labels(one))]
+        staying = [one for one in pods if not is_terminating(one)]
+        healthy = sum(is_true(one, "Ready") for one in staying)
+        needed = workloads.scaled(spec.get("minAvailable", 0), len(staying), round_up=True)
+        if (most := spec.get("maxUnavailable")) is not None:
+            needed = len(staying) - workloads.scaled(most, len(staying), round_up=True)
+        is_ready = is_true(pod, "Ready")
+        is_exempt = not is_ready and dig(spec, "unhealthyPodEvictionPolicy") == "AlwaysAllow"
+        if healthy - is_ready < needed and not is_exempt:
+            return False
+    return True
 
 
 class Quotas:

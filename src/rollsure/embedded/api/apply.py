@@ -6,8 +6,8 @@ from typing import Any
 from rollsure.cluster.protocol import FIELD_MANAGER
 from rollsure.core import merge_patch
 from rollsure.core.objects import Object, annotations
+from rollsure.core.redaction import LAST_APPLIED
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # A deploy takes over the fields of these managers.
 _APPLIERS = frozenset(
     {FIELD_MANAGER, "kubectl", "kubectl-client-side-apply", "kubectl-create", "helm"}
@@ -83,7 +83,7 @@ def last_applied(obj: Object) -> Object:
     if found:
         return dict(_projected(obj, found))
     try:
-        noted = json.loads(annotations(obj).get(_LAST_APPLIED, "{}"))
+        noted = json.loads(annotations(obj).get(LAST_APPLIED, "{}"))
     except ValueError:
         return {}
     return noted if isinstance(noted, dict) else {}

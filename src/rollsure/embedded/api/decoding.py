@@ -181,9 +181,8 @@ def _struct(value: Object, shape: str, path: str) -> Object:
 @cache
 def _fields(shape: str) -> dict[str, str]:
     shared = field_schema.shape(shape)
-    return (shared.fields if shared else {}) | field_schema.parse(
-        _MORE_FIELDS.get(shape, "")
-    ).fields
+    more = field_schema.parse(_MORE_FIELDS.get(shape, "")).fields
+    return shared.fields | more if shared else more
 
 
 def _is_mistake(name: str, fields: dict[str, str]) -> bool:

@@ -296,9 +296,8 @@ def _allocated(obj: Object, old: Object | None, store: Store) -> Object:
     if group_kind(obj) == kinds.DAEMON_SET:
         number = int(annotations(old).get(TEMPLATE_GENERATION, 0))
         number += workloads.template(obj) != workloads.template(old)
-        return with_metadata(
-            obj, annotations={**annotations(obj), TEMPLATE_GENERATION: f"{number}"}
-        )
+        notes = {**annotations(obj), TEMPLATE_GENERATION: str(number)}
+        return with_metadata(obj, annotations=notes)
     if group_kind(obj) == kinds.SERVICE:
         return {**obj, "spec": _with_addresses(obj["spec"], dig(old, "spec") or {}, store.version)}
     return obj

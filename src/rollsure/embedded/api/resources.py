@@ -53,8 +53,8 @@ def of_pod(spec: Object, part: str = "requests") -> Amounts:
 
 
 def qos_class(spec: Object) -> str:
-    found = [one["resources"] for one in workloads.containers(spec) if one.get("resources")]
-    if not found:
+    found = [one.get("resources") or {} for one in workloads.containers(spec)]
+    if not any(found):
         return "BestEffort"
     pairs = [
         (one.get("requests", {}).get(name), one.get("limits", {}).get(name))
@@ -64,9 +64,7 @@ def qos_class(spec: Object) -> str:
     if not any(map(any, pairs)):
         return "BestEffort"
     is_fixed = all(limit and request == limit for request, limit in pairs)
-    return (
-        "Guaranteed" if is_fixed and len(found) == len(workloads.containers(spec)) else "Burstable"
-    )
+    return "Guaranteed" if is_fixed else "Burstable"
 
 
 def _of(holder: Object, part: str) -> Amounts:

@@ -1,20 +1,10 @@
-"""The API server's writes: create, apply, patch, delete and evict. Controllers use them too."""
+"""The API server's writes: create, apply, patch and delete. Controllers use them too."""
 
 from collections.abc import Callable
 
 from rollsure.cluster.protocol import ApiError, Propagation, Resource
-from rollsure.core import kinds, merge_patch, selectors, workloads
-from rollsure.core.objects import (
-    GroupKind,
-    Object,
-    dig,
-    format_time,
-    group_kind,
-    is_terminating,
-    is_true,
-    labels,
-    namespace,
-)
+from rollsure.core import kinds, merge_patch
+from rollsure.core.objects import GroupKind, Object, dig, format_time, group_kind
 from rollsure.embedded import nodes
 from rollsure.embedded.api import (
     admission,
@@ -26,7 +16,6 @@ from rollsure.embedded.api import (
     resources,
     validation,
 )
-from rollsure.embedded.api.admission import Quotas
 from rollsure.embedded.api.discovery import ServedKinds
 from rollsure.embedded.api.events import Recorder
 from rollsure.embedded.api.store import Handler, Key, Store, key_of, with_metadata
@@ -34,8 +23,6 @@ from rollsure.embedded.clock import WorkQueue
 
 FOREGROUND, ORPHAN = "foregroundDeletion", "orphan"
 _MODIFIED = "the object has been modified; please apply your changes to the latest version"
-
-DISRUPTION_BUDGET = ("policy", "PodDisruptionBudget")
 
 
 def has_ended(pod: Object) -> bool:
@@ -52,7 +39,7 @@ class ApiServer:
         self.assumed: set[GroupKind] = set()
         self.last_applied: dict[str, Object] = {}
         self.pod_owners: dict[str, Handler] = {}
-        self._quotas = Quotas(self.store, queue)
+        self._quotas = admission.Quotas(self.store, queue)
         self._pods = self.discovery.find("v1", "Pod")
         self._names = 0
 
@@ -207,7 +194,7 @@ class ApiServer:
             raise refusals.forbidden(resource, obj["metadata"]["name"], why)
 
     def _admitted_pod(self, pod: Object, shown: str) -> Object:
-        spec, namespace = pod["spec"], pod["metadata"]["namespace"]
+        spec, namespace, name = pod["spec"], pod["metadata"]["namespace"], pod["metadata"]["name"]
         account = spec["serviceAccountName"]
         is_there = account == "default" or kinds.SERVICE_ACCOUNT in self.assumed
         if not (is_there or self.store.get((kinds.SERVICE_ACCOUNT, namespace, account))):
@@ -218,33 +205,10 @@ class ApiServer:
             spec = admission.with_default_resources(spec, ranges)
             if causes := list(pod_validation.pod_spec("spec", spec)):
                 raise refusals.invalid(pod, causes)
-        broken = list(admission.out_of_range(spec, ranges)) if ranges else []
-        why = refusals.joined(broken) if broken else ""
-        if why := why or admission.pod_security_violation(
-            spec, self.store.get((kinds.NAMESPACE, "", namespace))
-        ):
-            raise refusals.forbidden(self._pods, pod["metadata"]["name"], why)
+            if broken := list(admission.out_of_range(spec, ranges)):
+                raise refusals.forbidden(self._pods, name, refusals.joined(broken))
+        namespace_object = self.store.get((kinds.NAMESPACE, "", namespace))
+        if why := admission.pod_security_violation(spec, namespace_object):
+            raise refusals.forbidden(self._pods, name, why)
         status = {"phase": "Pending", "qosClass": resources.qos_class(spec)}
         return {**pod, "spec": spec, "status": status}
-
-
-def may_evict(pod: Object, store: Store) -> bool:
-    if is_terminating(pod) or pod["status"].get("phase") != "Running":
-        return True
-    for budget in store.all(DISRUPTION_BUDGET, namespace(pod)):
-        spec = budget.get("spec", {})
-        selector = workloads.selector(budget)
-        if "selector" not in spec or not selectors.matches(selector, labels(pod)):
-            continue
-        pods = store.all(kinds.POD, namespace(pod))
-        pods = [one for one in pods if selectors.matches(selector, labels(one))]
-        staying = [one for one in pods if not is_terminating(one)]
-        healthy = sum(is_true(one, "Ready") for one in staying)
-        needed = workloads.scaled(spec.get("minAvailable", 0), len(staying), round_up=True)
-        if (most := spec.get("maxUnavailable")) is not None:
-            needed = len(staying) - workloads.scaled(most, len(staying), round_up=True)
-        is_ready = is_true(pod, "Ready")
-        is_exempt = not is_ready and dig(spec, "unhealthyPodEvictionPolicy") == "AlwaysAllow"
-        if healthy - is_ready < needed and not is_exempt:
-            return False
-    return True

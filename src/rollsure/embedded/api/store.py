@@ -76,6 +76,10 @@ class Store:
     def dependents(self, uid: str) -> Collection[Key]:
         return self._dependents.get(uid, ())
 
+    def children(self, owner: Object, kind: GroupKind) -> Iterator[Object]:
+        keys = self.dependents(owner["metadata"]["uid"])
+        return filter(None, (self.get(key) for key in keys if key[0] == kind))
+
     def orphans(self, kind: GroupKind, namespace: str) -> list[Object]:
         """Returns the objects that have no controller."""
         names = self._orphans.get((kind, namespace))
@@ -197,7 +201,6 @@ class QueryView:
 def _field_selector(text: str, kind: str) -> tuple[list[str], bool, str]:
     found = re.fullmatch(r"([\w.]+)(!=|==|=)(.*)", text.strip())
     if not found or found[1] not in (*_EVERY_KIND, *_SELECTABLE_FIELDS.get(kind, ())):
-        raise ApiError(
-            400, "BadRequest", f"field label not supported: {found[1] if found else text}"
-        )
+        label = found[1] if found else text
+        raise ApiError(400, "BadRequest", f"field label not supported: {label}")
     return found[1].split("."), found[2] != "!=", found[3]

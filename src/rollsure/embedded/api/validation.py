@@ -7,7 +7,10 @@ from rollsure.core import kinds, selectors, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.objects import GroupKind, Object, Ref, dig, group_kind, labels
 from rollsure.embedded.api import pod_validation, refusals, resources
+from rollsure.embedded.api.admission import DISRUPTION_BUDGET
 from rollsure.embedded.api.pod_validation import Causes
+
+RBAC = "rbac.authorization.k8s.io"
 
 _COUNTS = (
     *("replicas", "minReadySeconds", "revisionHistoryLimit", "parallelism", "completions"),
@@ -15,10 +18,9 @@ _COUNTS = (
 )
 _MOST_CONFIG_BYTES = 1024 * 1024
 _MOST_PODS = 50_000
-_RBAC = "rbac.authorization.k8s.io"
 _IMMUTABLE: dict[GroupKind, tuple[str, ...]] = {
     **dict.fromkeys((kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.DAEMON_SET), ("spec.selector",)),
-    **dict.fromkeys(((_RBAC, "RoleBinding"), (_RBAC, "ClusterRoleBinding")), ("roleRef.name",)),
+    **dict.fromkeys(((RBAC, "RoleBinding"), (RBAC, "ClusterRoleBinding")), ("roleRef.name",)),
     kinds.JOB: ("spec.completions", "spec.selector", "spec.template", "spec.completionMode"),
     kinds.SECRET: ("type",),
     kinds.STORAGE_CLASS: ("parameters", "provisioner", "reclaimPolicy", "volumeBindingMode"),
@@ -52,7 +54,7 @@ def check(obj: Object, old: Object | None) -> None:
 
 def _metadata(obj: Object) -> Causes:
     kind, metadata = group_kind(obj), obj["metadata"]
-    if kind[0] != _RBAC and kind != kinds.API_SERVICE:
+    if kind[0] != RBAC and kind != kinds.API_SERVICE:
         form = "label" if kind in (kinds.NAMESPACE, kinds.SERVICE) else "subdomain"
         yield from pod_validation.name("metadata.name", metadata["name"], form)
     yield from pod_validation.labels("metadata.labels", labels(obj))
@@ -244,7 +246,7 @@ _RULES: dict[GroupKind, Callable[[Object], Causes]] = {
     kinds.DEPLOYMENT: _deployment,
     kinds.SERVICE: _service,
     kinds.STATEFUL_SET: _stateful_set,
-    ("policy", "PodDisruptionBudget"): _budget,
+    DISRUPTION_BUDGET: _budget,
 }
 _UPDATE_RULES: dict[GroupKind, Callable[[Object, Object], Causes]] = {
     **dict.fromkeys(kinds.CONFIG, _config_update),

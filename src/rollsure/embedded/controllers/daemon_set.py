@@ -68,7 +68,7 @@ def _node(pod: Object) -> str:
     return pod["spec"].get("nodeName") or placement.pinned_node(pod["spec"])
 
 
-class DaemonSets(PodOwner):
+class DaemonSets(PodOwner[_Daemons]):
     kind = kinds.DAEMON_SET
     source = "daemonset-controller"
     pod_set = _Daemons
@@ -83,10 +83,10 @@ class DaemonSets(PodOwner):
         for owner in self.store.all(self.kind):
             self.queue.add(self.reconcile, key_of(owner))
 
-    def sync(self, owner: Object) -> None:
-        pods = self.pods[owner["metadata"]["uid"]]
-        assert isinstance(pods, _Daemons)
-        if pods.survey != (owner["metadata"]["generation"], self._node_changes):
+    def sync(self, owner: Object, pods: _Daemons) -> None:
+        survey = owner["metadata"]["generation"], self._node_changes
+        if pods.survey != survey:
+            pods.survey, pods.is_truncated = survey, False
             self._survey(owner, pods)
         if "deletionTimestamp" not in owner["metadata"]:
             self._visit(owner, pods)
@@ -98,10 +98,6 @@ class DaemonSets(PodOwner):
         self.store.put_status(owner, self._status(owner, pods))
 
     def _survey(self, owner: Object, pods: _Daemons) -> None:
-        pods.survey, pods.is_truncated = (
-            (owner["metadata"]["generation"], self._node_changes),
-            False,
-        )
         pods.hash = labels(current_revision(self.server, owner)).get(REVISION_LABEL, "")
         pods.generation = annotations(owner).get(TEMPLATE_GENERATION, "")
         pods.old = {name: None for name, pod in pods.active.items() if pods.is_old(pod)}
@@ -165,11 +161,7 @@ class DaemonSets(PodOwner):
         spec = _tolerant(template["spec"])
         affinity = {"nodeAffinity": {REQUIRED: placement.pin(node)}}
         spec["affinity"] = {**spec.get("affinity", {}), **affinity}
-        own = {
-            **labels(template),
-            REVISION_LABEL: pods.hash,
-            _GENERATION_LABEL: pods.generation,
-        }
+        own = {**labels(template), REVISION_LABEL: pods.hash, _GENERATION_LABEL: pods.generation}
         return not self.create_pod(owner, with_metadata({**template, "spec": spec}, labels=own))
 
     def _status(self, owner: Object, pods: _Daemons) -> Object:

@@ -10,7 +10,7 @@ from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, controller_of, key_of, with_metadata
 from rollsure.embedded.controllers import progress, revisions
 from rollsure.embedded.controllers.pods import adopt
-from rollsure.embedded.controllers.revisions import ReplicaLimits
+from rollsure.embedded.controllers.revisions import REVISION, ReplicaLimits, ReplicaSetSize
 
 
 class _Cached(NamedTuple):
@@ -75,10 +75,9 @@ class Deployments:
     def _read(self, deployment: Object) -> _Cached:
         adopt(self._server, deployment, kinds.REPLICA_SET)
         uid, sets = deployment["metadata"]["uid"], []
-        for key in list(self._store.dependents(uid)):
-            one = self._store.get(key) if key[0] == kinds.REPLICA_SET else None
-            owner = one and controller_of(one)
-            if not (one and owner and owner["uid"] == uid):
+        for one in list(self._store.children(deployment, kinds.REPLICA_SET)):
+            owner = controller_of(one)
+            if not owner or owner["uid"] != uid:
                 continue
             if selectors.matches(workloads.selector(deployment), labels(one)):
                 sets.append(one)
@@ -86,9 +85,8 @@ class Deployments:
                 others = [ref for ref in one["metadata"]["ownerReferences"] if ref is not owner]
                 self._store.put(with_metadata(one, ownerReferences=others))
         new = revisions.newest(deployment, sets)
-        target = ReplicaLimits(
-            deployment["spec"]["replicas"], *workloads.rolling_limits(deployment)
-        )
+        limits = workloads.rolling_limits(deployment)
+        target = ReplicaLimits(deployment["spec"]["replicas"], *limits)
         return _Cached(target, list(map(key_of, sets)), key_of(new) if new else None)
 
     def _sync(self, key: Key) -> None:
@@ -150,9 +148,8 @@ class _Sync:
         new = revisions.size_of(found) if (found := self._new) else None
         if is_paused or revisions.is_scaling_event(self._target, [*old, new] if new else old):
             pods = self._deployment["status"].get("replicas", 0)
-            self._resize(
-                revisions.scale(self._target, new, old, rolling=self._is_rolling, pods=pods)
-            )
+            steps = revisions.scale(self._target, new, old, rolling=self._is_rolling, pods=pods)
+            self._resize(steps)
             if is_paused:
                 self._clean_up()
             self._save(self._counted())
@@ -160,16 +157,12 @@ class _Sync:
         (self._roll if self._is_rolling else self._recreate)(new, old)
         return None if self.is_refused else self._report()
 
-    def _roll(
-        self, new: revisions.ReplicaSetSize | None, old: list[revisions.ReplicaSetSize]
-    ) -> None:
+    def _roll(self, new: ReplicaSetSize | None, old: list[ReplicaSetSize]) -> None:
         total = sum(group.size for group in old)
         if new := new or self._create(revisions.new_size(self._target, 0, total)):
             self._resize(revisions.roll(self._target, new, old))
 
-    def _recreate(
-        self, new: revisions.ReplicaSetSize | None, old: list[revisions.ReplicaSetSize]
-    ) -> None:
+    def _recreate(self, new: ReplicaSetSize | None, old: list[ReplicaSetSize]) -> None:
         self._resize((group.name, 0) for group in old if group.size)
         self.draining = [one["metadata"]["uid"] for one in self._old if self._has_pods(one)]
         if self.draining or any(group.size for group in old):
@@ -180,9 +173,7 @@ class _Sync:
             self._resize([(new.name, self._target.replicas)])
 
     def _has_pods(self, replica_set: Object) -> bool:
-        keys = self._store.dependents(replica_set["metadata"]["uid"])
-        pods = (self._store.get(key) for key in keys if key[0] == kinds.POD)
-        return any(pod and not has_ended(pod) for pod in pods)
+        return not all(map(has_ended, self._store.children(replica_set, kinds.POD)))
 
     def _report(self) -> float | None:
         deployment, new = self._deployment, self._new
@@ -213,20 +204,17 @@ class _Sync:
             self._sets[self._new_name] = self._store.put(promoted)
         self._mirror_revision(promoted)
         if not progress.find(self._deployment["status"], "Progressing"):
-            self._announce(
-                "True", "FoundNewReplicaSet", f'Found new replica set "{self._new_name}"'
-            )
+            message = f'Found new replica set "{self._new_name}"'
+            self._announce("True", "FoundNewReplicaSet", message)
 
     def _mirror_revision(self, new: Object) -> None:
-        revision, notes = (
-            revisions.annotations_of(new)[revisions.REVISION],
-            revisions.annotations_of(self._deployment),
-        )
-        if notes.get(revisions.REVISION) != revision:
-            notes = {**notes, revisions.REVISION: revision}
+        revision = revisions.annotations_of(new)[REVISION]
+        notes = revisions.annotations_of(self._deployment)
+        if notes.get(REVISION) != revision:
+            notes = {**notes, REVISION: revision}
             self._deployment = self._store.put(with_metadata(self._deployment, annotations=notes))
 
-    def _create(self, size: int) -> revisions.ReplicaSetSize | None:
+    def _create(self, size: int) -> ReplicaSetSize | None:
         new = revisions.new_replica_set(self._deployment, self._old, size, self._target)
         while self._store.get(key_of(new)):
             status = self._deployment["status"]

@@ -52,17 +52,15 @@ class _Attempts(PodSet):
         super().discard(pod)
 
 
-class Jobs(PodOwner):
+class Jobs(PodOwner[_Attempts]):
     kind = kinds.JOB
     source = "job-controller"
     pod_set = _Attempts
 
-    def sync(self, owner: Object) -> None:
+    def sync(self, owner: Object, pods: _Attempts) -> None:
         if is_true(owner, "Complete") or is_true(owner, "Failed"):
             self._expire(owner)
             return
-        pods = self.pods[owner["metadata"]["uid"]]
-        assert isinstance(pods, _Attempts)
         self.queue.cancel(self.reconcile, key_of(owner))
         status = self._started(owner, self._tallied(owner["status"], pods))
         reason = self._outcome(owner, status, pods)
@@ -114,9 +112,8 @@ class Jobs(PodOwner):
             for field in ("initContainerStatuses", "containerStatuses")
             for one in pod["status"].get(field, ())
         )
-        if status.get("failed", 0) > spec["backoffLimit"] or restarts >= max(
-            1, spec["backoffLimit"]
-        ):
+        limit = spec["backoffLimit"]
+        if status.get("failed", 0) > limit or restarts >= max(1, limit):
             return "BackoffLimitExceeded"
         if (due := _deadline(job, status)) is not None and self.queue.now >= due:
             return "DeadlineExceeded"
@@ -142,16 +139,12 @@ class Jobs(PodOwner):
         status = self._with(status, "SuccessCriteriaMet" if is_good else "FailureTarget", reason)
         if status["terminating"]:
             return status
-        if is_good:
-            self.server.events.record(
-                job, self.source, "Completed", "Job completed", type_="Normal"
-            )
-            return {
-                **self._with(status, "Complete", reason),
-                "completionTime": self.queue.timestamp,
-            }
-        self.server.events.record(job, self.source, reason, _MESSAGES.get(reason, reason))
-        return self._with(status, "Failed", reason)
+        record = self.server.events.record
+        if not is_good:
+            record(job, self.source, reason, _MESSAGES.get(reason, reason))
+            return self._with(status, "Failed", reason)
+        record(job, self.source, "Completed", "Job completed", type_="Normal")
+        return {**self._with(status, "Complete", reason), "completionTime": self.queue.timestamp}
 
     def _with(self, status: Object, type_: str, reason: str, value: str = "True") -> Object:
         old = progress.find(status, type_)

@@ -8,7 +8,7 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from functools import lru_cache, partial
-from typing import ClassVar
+from typing import ClassVar, Generic, TypeVar
 
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds, selectors, workloads
@@ -106,16 +106,19 @@ class PodSet:
         return [*self.unready, *(name for _, name in self.ready[self.available(ready_by) :])]
 
 
-class PodOwner:
+_P = TypeVar("_P", bound=PodSet)
+
+
+class PodOwner(Generic[_P]):
     kind: ClassVar[GroupKind]
     source: ClassVar[str]
-    pod_set: ClassVar[type[PodSet]] = PodSet
+    pod_set: type[_P]
 
     def __init__(self, server: ApiServer) -> None:
         self.server = server
         self.store = server.store
         self.queue = server.queue
-        self.pods: defaultdict[str, PodSet] = defaultdict(self.pod_set)
+        self.pods: defaultdict[str, _P] = defaultdict(self.pod_set)
         self._refused_since: dict[Key, float] = {}
         self.store.handlers[self.kind].append(self._on_owner)
         if not server.pod_owners:
@@ -124,7 +127,7 @@ class PodOwner:
         for kind in _ADMISSION_INPUTS:
             self.store.handlers[kind].append(self._on_admission_input)
 
-    def sync(self, owner: Object) -> None:
+    def sync(self, owner: Object, pods: _P) -> None:
         raise NotImplementedError
 
     def ready_by(self, owner: Object) -> float:
@@ -164,9 +167,8 @@ class PodOwner:
 
     def refused(self, owner: Object, name: str, why: str) -> None:
         self._refused_since.setdefault(key_of(owner), self.queue.now)
-        self.server.events.record(
-            owner, self.source, "FailedCreate", self.wording(owner, name, why)
-        )
+        message = self.wording(owner, name, why)
+        self.server.events.record(owner, self.source, "FailedCreate", message)
 
     def wording(self, owner: Object, name: str, why: str) -> str:
         return f"Error creating: {why}"
@@ -174,7 +176,7 @@ class PodOwner:
     def reconcile(self, key: Key) -> None:
         if owner := self.store.get(key):
             adopt(self.server, owner, kinds.POD)
-            self.sync(owner)
+            self.sync(owner, self.pods[owner["metadata"]["uid"]])
 
     def _on_owner(self, old: Object | None, new: Object | None) -> None:
         if old and not new:
@@ -218,19 +220,15 @@ def revision_template(revision: Object) -> Object:
     return {key: value for key, value in found.items() if key != "$patch"}
 
 
-def list_revisions(server: ApiServer, owner: Object) -> list[Object]:
-    keys = server.store.dependents(owner["metadata"]["uid"])
-    found = (server.store.get(key) for key in keys if key[0] == kinds.CONTROLLER_REVISION)
-    return sorted(filter(None, found), key=lambda one: one["revision"])
+def _revisions(server: ApiServer, owner: Object) -> list[Object]:
+    found = server.store.children(owner, kinds.CONTROLLER_REVISION)
+    return sorted(found, key=lambda one: one["revision"])
 
 
 def current_revision(server: ApiServer, owner: Object, name: str = "") -> Object:
-    """Returns the revision with the owner's template.
-
-    It is created if need be, and gets the highest number.
-    """
+    """Finds or creates the revision with the owner's template, and gives it the highest number."""
     adopt(server, owner, kinds.CONTROLLER_REVISION)
-    template, known = owner["spec"]["template"], list_revisions(server, owner)
+    template, known = owner["spec"]["template"], _revisions(server, owner)
     number = known[-1]["revision"] + 1 if known else 1
     for one in reversed(known):
         if revision_template(one) == template:
@@ -248,16 +246,15 @@ def current_revision(server: ApiServer, owner: Object, name: str = "") -> Object
         "data": {"spec": {"template": {"$patch": "replace", **template}}},
         "revision": number,
     }
-    return server.store.put(
-        server.store.with_uid(with_metadata(revision, annotations=annotations(owner)))
-    )
+    revision = with_metadata(revision, annotations=annotations(owner))
+    return server.store.put(server.store.with_uid(revision))
 
 
 def truncate_history(server: ApiServer, owner: Object, in_use: Collection[str]) -> None:
     """Deletes unused revisions beyond the history limit. `in_use` holds names or hashes."""
     unused = [
         one
-        for one in list_revisions(server, owner)
+        for one in _revisions(server, owner)
         if one["metadata"]["name"] not in in_use and labels(one).get(REVISION_LABEL) not in in_use
     ]
     for one in unused[: max(0, len(unused) - owner["spec"]["revisionHistoryLimit"])]:

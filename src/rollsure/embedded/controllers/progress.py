@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from rollsure.core.objects import Object, parse_time
+from rollsure.embedded.controllers.pods import without_zeros
 
 NEVER = 2**31 - 1
 _COMPLETE, _TIMED_OUT = "NewReplicaSetAvailable", "ProgressDeadlineExceeded"
@@ -88,8 +89,7 @@ def counted(
         "unavailableReplicas": max(0, size - available),
         "updatedReplicas": new and new["status"].get("replicas"),
     }
-    status = {name: value for name, value in fields.items() if value}
-    return with_condition(status, "Available", _AVAILABLE[available >= least], now)
+    return with_condition(without_zeros(fields), "Available", _AVAILABLE[available >= least], now)
 
 
 def is_complete(deployment: Object, status: Object) -> bool:
@@ -128,10 +128,9 @@ def _has_progressed(before: Object, after: Object) -> bool:
     for name in ("updatedReplicas", "readyReplicas", "availableReplicas"):
         if after.get(name, 0) > before.get(name, 0):
             return True
-    was, is_now = (
-        one.get("replicas", 0) - one.get("updatedReplicas", 0) for one in (before, after)
-    )
-    return bool(is_now < was)
+    old_before = before.get("replicas", 0) - before.get("updatedReplicas", 0)
+    old_after = after.get("replicas", 0) - after.get("updatedReplicas", 0)
+    return bool(old_after < old_before)
 
 
 def deadline(deployment: Object, status: Object) -> float | None:

@@ -63,14 +63,12 @@ class _Replicas(PodSet):
                 return pod
 
 
-class ReplicaSets(PodOwner):
+class ReplicaSets(PodOwner[_Replicas]):
     kind = kinds.REPLICA_SET
     source = "replicaset-controller"
     pod_set = _Replicas
 
-    def sync(self, owner: Object) -> None:
-        pods = self.pods[owner["metadata"]["uid"]]
-        assert isinstance(pods, _Replicas)
+    def sync(self, owner: Object, pods: _Replicas) -> None:
         refusal = ""
         if "deletionTimestamp" not in owner["metadata"]:
             size = owner["spec"]["replicas"]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rollsure.core.objects import Object, labels
+from rollsure.core.redaction import LAST_APPLIED
 from rollsure.embedded.api import defaults
 from rollsure.embedded.api.store import with_metadata
 from rollsure.embedded.controllers.pods import owned_by
@@ -18,8 +19,7 @@ ROLLBACK_TO = "deprecated.deployment.rollback.to"
 _HISTORY = "deployment.kubernetes.io/revision-history"
 _DESIRED = "deployment.kubernetes.io/desired-replicas"
 _MOST = "deployment.kubernetes.io/max-replicas"
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-_NOT_COPIED = frozenset({REVISION, ROLLBACK_TO, _HISTORY, _DESIRED, _MOST, _LAST_APPLIED})
+_NOT_COPIED = frozenset({REVISION, ROLLBACK_TO, _HISTORY, _DESIRED, _MOST, LAST_APPLIED})
 _HASH = "pod-template-hash"
 _LONGEST_HISTORY = 2000
 
@@ -87,10 +87,7 @@ def scale(
     rolling: bool,
     pods: int,
 ) -> list[Resize]:
-    """Returns the sizes after a change of replicas.
-
-    `pods` is the Deployment's `status.replicas`.
-    """
+    """Returns the sizes after a change of replicas. `pods` is the Deployment's status.replicas."""
     groups = [*old, new] if new else list(old)
     active = [group for group in groups if group.size]
     if len(active) <= 1:
@@ -171,7 +168,7 @@ def promoted(replica_set: Object, deployment: Object, old: Sequence[Object]) -> 
     revision = max(map(revision_number, old), default=0) + 1
     if revision_number(replica_set) < revision:
         if REVISION in found:
-            history = [*found[_HISTORY].split(",")] if found.get(_HISTORY) else []
+            history = found[_HISTORY].split(",") if found.get(_HISTORY) else []
             history.append(found[REVISION])
             while len(",".join(history)) > _LONGEST_HISTORY:
                 del history[0]
@@ -211,9 +208,8 @@ def new_replica_set(
         },
         "status": {"replicas": 0},
     }
-    return with_metadata(
-        promoted(resized(replica_set, size, target), deployment, old), generation=1
-    )
+    replica_set = promoted(resized(replica_set, size, target), deployment, old)
+    return with_metadata(replica_set, generation=1)
 
 
 def expired(deployment: Object, old: Sequence[Object]) -> list[Object]:

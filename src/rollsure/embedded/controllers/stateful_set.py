@@ -59,7 +59,7 @@ class _Members(PodSet):
         )
 
 
-class StatefulSets(PodOwner):
+class StatefulSets(PodOwner[_Members]):
     kind = kinds.STATEFUL_SET
     source = "statefulset-controller"
     pod_set = _Members
@@ -67,13 +67,10 @@ class StatefulSets(PodOwner):
     def wording(self, owner: Object, name: str, why: str) -> str:
         return f"create Pod {name} in StatefulSet {owner['metadata']['name']} failed error: {why}"
 
-    def sync(self, owner: Object) -> None:
-        pods, generation = self.pods[owner["metadata"]["uid"]], owner["metadata"]["generation"]
-        assert isinstance(pods, _Members)
-        status = owner["status"]
+    def sync(self, owner: Object, pods: _Members) -> None:
+        status, generation = owner["status"], owner["metadata"]["generation"]
         if pods.generation != generation:
-            # A StatefulSet that was loaded without its revisions keeps the name that its pods
-            # carry.
+            # One that was loaded without its revisions keeps the name that its pods carry.
             is_observed = status.get("observedGeneration") == generation
             known = status.get("updateRevision", "") if is_observed else ""
             pods.update_revision = current_revision(self.server, owner, known)["metadata"]["name"]

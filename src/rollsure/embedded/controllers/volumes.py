@@ -7,7 +7,7 @@ from rollsure.core.objects import Object, dig, labels
 from rollsure.embedded import placement
 from rollsure.embedded.api import resources
 from rollsure.embedded.api.defaults import CLAIM_PROTECTION
-from rollsure.embedded.api.server import ApiServer, has_ended
+from rollsure.embedded.api.server import ApiServer
 from rollsure.embedded.api.store import Key, key_of
 
 PROVISIONER = "embedded.rollsure.test"
@@ -54,12 +54,7 @@ class Volumes:
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
         for pod, step in ((old, -1), (new, 1)):
-            if (
-                pod
-                and "volumes" in pod["spec"]
-                and "nodeName" in pod["spec"]
-                and not has_ended(pod)
-            ):
+            if pod and "volumes" in pod["spec"] and placement.takes_room(pod):
                 for key in placement.claims(pod):
                     self._users[key] += step
                     if not self._users[key]:

@@ -17,12 +17,11 @@ from rollsure.embedded.node import messages
 UNTIL_CHANGE = math.inf
 """A wait for configuration to appear or a volume to come free."""
 
-_CRASH_SECONDS = 0.5
-_FAILURES_TO_SETTLE = 3
-
 CREATION_SECONDS = 1.0
 EXIT_SECONDS = 1.0
 RETRY_SECONDS = 12.0  # The kubelet tries a failed pod again after this long.
+_CRASH_SECONDS = 0.5
+_FAILURES_TO_SETTLE = 3
 _FIRST_BACK_OFF, _LONGEST_BACK_OFF = 10, 300
 _SLEEP = re.compile(r"\bsleep\s+([0-9]{1,9}(?:\.[0-9]+)?)")
 
@@ -184,9 +183,8 @@ class SimulatedContainer:
         yield pause(CREATION_SECONDS)
         shown = f"{seconds // 60}m{seconds % 60}s" if seconds >= 60 else f"{seconds}s"
         self._set(lastState=self.status["state"])
-        self._wait(
-            "CrashLoopBackOff", f"back-off {shown} restarting failed container={name} pod={pod}"
-        )
+        message = f"back-off {shown} restarting failed container={name} pod={pod}"
+        self._wait("CrashLoopBackOff", message)
         self._event("BackOff", f"Back-off restarting failed container {name} in pod {pod}")
         yield pause(seconds)
 

@@ -1,4 +1,7 @@
-"""The kubelet of every node: starts and stops pods by assumption, and reports their status."""
+"""The kubelet of every node: starts and stops pods by assumption, and reports their status.
+
+It also decides whether a missing Secret or ConfigMap has a producer, and so is taken to exist.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -10,6 +13,7 @@ from rollsure.core.references import Reference
 from rollsure.embedded import assumptions, placement
 from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, Store, controller_of, key_of
+from rollsure.embedded.api.validation import RBAC
 from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.controllers.pods import ready_since
 from rollsure.embedded.node import messages, pod_status
@@ -70,6 +74,11 @@ class Kubelet:
             self._started[owner["uid"]] = pod
             self._unblock()
 
+    def detach(self, pod: Object) -> None:
+        for claim in placement.claims(pod):
+            if self.attached[claim].pop(key_of(pod), None):
+                self._unblock()
+
     def report(self) -> None:
         """Writes the status of each pod that a terse kubelet has not reported yet."""
         while self.unreported:
@@ -86,14 +95,9 @@ class Kubelet:
             self._forget(old)
         if not new or "nodeName" not in new["spec"]:
             return
-        is_new = not old or "nodeName" not in old["spec"]
-        if (
-            not is_new
-            and old
-            and old["spec"] is new["spec"]
-            and _is_terminating(old) == _is_terminating(new)
-        ):
+        if old and old["spec"] is new["spec"] and _is_terminating(old) == _is_terminating(new):
             return
+        is_new = not old or "nodeName" not in old["spec"]
         key = key_of(new)
         if is_new and "containerStatuses" in new["status"] and not has_ended(new):
             for claim in placement.claims(new):
@@ -104,21 +108,16 @@ class Kubelet:
             self._queue.add(self._start, key)
 
     def _should_start(self, pod: Object) -> bool:
-        """Whether to start a pod.
-
-        A loaded pod stays as it is, healthy or broken, unless it was still starting.
-        """
-        if has_ended(pod) or "containerStatuses" not in pod["status"]:
+        """A loaded pod stays as it is, healthy or broken, unless it was still starting."""
+        status = pod["status"]
+        if has_ended(pod) or "containerStatuses" not in status:
             return not has_ended(pod) and ready_since(pod) is None
         owner = controller_of(pod) or {}
         job = self.server.store.get((kinds.JOB, key_of(pod)[1], owner.get("name", "")))
         if pod["spec"]["restartPolicy"] != "Always" and not job:
             return False
-        age = self._queue.now - parse_time(pod["status"].get("startTime"))
-        statuses = (
-            *pod["status"].get("initContainerStatuses", ()),
-            *pod["status"]["containerStatuses"],
-        )
+        age = self._queue.now - parse_time(status.get("startTime"))
+        statuses = *status.get("initContainerStatuses", ()), *status["containerStatuses"]
         reasons = [dig(one, "state", "waiting", "reason") for one in statuses]
         return (
             (bool(job) or ready_since(pod) is None)
@@ -164,11 +163,6 @@ class Kubelet:
             sandbox.halt()
         self.detach(pod)
 
-    def detach(self, pod: Object) -> None:
-        for claim in placement.claims(pod):
-            if self.attached[claim].pop(key_of(pod), None):
-                self._unblock()
-
     def _unblock(self) -> None:
         while self.blocked:
             life, (sandbox, since) = self.blocked.popitem()
@@ -182,6 +176,31 @@ def _is_terminating(pod: Object) -> bool:
 
 def _images(pod: Object) -> list[str]:
     return [container["image"] for container in workloads.containers(pod["spec"])]
+
+
+def _find_producer(store: Store, wanted: Key, started: Iterable[Object]) -> str:
+    """Returns the producer's name, or "". A pod counts if it names the object and may create it."""
+    (_, kind), space, wanted_name = wanted
+    if kind == "Secret":
+        for obj in store.everything(space):
+            if producers.declares_secret(obj, wanted_name):
+                return str(Ref.of(obj))
+    plural = f"{kind.lower()}s"
+    for pod in started:
+        if producers.mentions(pod, wanted_name) and _may_create(store, pod, plural, space):
+            return f"the service account {pod['spec']['serviceAccountName']}"
+    return ""
+
+
+def _may_create(store: Store, pod: Object, plural: str, space: str) -> bool:
+    bindings = store.all((RBAC, "RoleBinding"), space) + store.all((RBAC, "ClusterRoleBinding"))
+    for binding in bindings:
+        kind, role_name = (str(dig(binding, "roleRef", field)) for field in ("kind", "name"))
+        role = store.get(((RBAC, kind), space if kind == "Role" else "", role_name))
+        granted = producers.granted_resources(role, ["create"])
+        if producers.is_bound(pod, binding) and granted & {plural, "*"}:
+            return True
+    return False
 
 
 class _Sandbox:
@@ -226,15 +245,13 @@ class _Sandbox:
         return messages.missing_environment(container, self._key[1], self._lookup)
 
     def step(self, life: Waits) -> None:
-        wait = next(life, None)
+        wait, now = next(life, None), self._queue.now
         if wait == UNTIL_CHANGE:
-            self._kubelet.blocked[life] = self, self._queue.now
+            self._kubelet.blocked[life] = self, now
         elif isinstance(wait, FailureWait):
-            self._queue.add_at(
-                self._queue.now + wait.seconds, self.step, life, repeats_failure=True
-            )
+            self._queue.add_at(now + wait.seconds, self.step, life, repeats_failure=True)
         elif wait is not None:
-            self._queue.add_at(self._queue.now + wait, self.step, life)
+            self._queue.add_at(now + wait, self.step, life)
         self._start_next()
 
     def halt(self) -> None:
@@ -249,6 +266,22 @@ class _Sandbox:
         for container in self._containers:
             container.stop()
         self.publish()
+
+    def publish(self) -> None:
+        self._kubelet.unreported.pop(self._key, None)
+        pod = self._server.store.get(self._key)
+        if not pod or pod["metadata"]["uid"] != self.pod["metadata"]["uid"]:
+            return
+        phase = pod_status.phase(self._containers)
+        if phase in ("Succeeded", "Failed"):
+            self.halt()
+            self._kubelet.detach(pod)
+            for sidecar in self._containers:
+                sidecar.stop()
+        if phase == "Running":
+            self._kubelet.started(pod)
+        status = pod_status.describe(pod, self._containers, phase, self.address, self.timestamp())
+        self.pod = self._server.store.put_status(pod, status)
 
     def _begin(self, life: Waits) -> None:
         self._lives.append(life)
@@ -304,47 +337,3 @@ class _Sandbox:
                 kubelet.started(self.pod)
         else:
             self.publish()
-
-    def publish(self) -> None:
-        self._kubelet.unreported.pop(self._key, None)
-        pod = self._server.store.get(self._key)
-        if not pod or pod["metadata"]["uid"] != self.pod["metadata"]["uid"]:
-            return
-        phase = pod_status.phase(self._containers)
-        if phase in ("Succeeded", "Failed"):
-            self.halt()
-            self._kubelet.detach(pod)
-            for sidecar in self._containers:
-                sidecar.stop()
-        if phase == "Running":
-            self._kubelet.started(pod)
-        status = pod_status.describe(pod, self._containers, phase, self.address, self.timestamp())
-        self.pod = self._server.store.put_status(pod, status)
-
-
-RBAC = "rbac.authorization.k8s.io"
-
-
-def _find_producer(store: Store, wanted: Key, started: Iterable[Object]) -> str:
-    """The producer's name, or "". A pod counts if it names the object and may create it."""
-    (_, kind), space, wanted_name = wanted
-    if kind == "Secret":
-        for obj in store.everything(space):
-            if producers.declares_secret(obj, wanted_name):
-                return str(Ref.of(obj))
-    plural = f"{kind.lower()}s"
-    for pod in started:
-        if producers.mentions(pod, wanted_name) and _may_create(store, pod, plural, space):
-            return f"the service account {pod['spec']['serviceAccountName']}"
-    return ""
-
-
-def _may_create(store: Store, pod: Object, plural: str, space: str) -> bool:
-    bindings = store.all((RBAC, "RoleBinding"), space) + store.all((RBAC, "ClusterRoleBinding"))
-    for binding in bindings:
-        kind, role_name = (str(dig(binding, "roleRef", field)) for field in ("kind", "name"))
-        role = store.get(((RBAC, kind), space if kind == "Role" else "", role_name))
-        granted = producers.granted_resources(role, ["create"])
-        if producers.is_bound(pod, binding) and granted & {plural, "*"}:
-            return True
-    return False

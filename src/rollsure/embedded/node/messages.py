@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from rollsure.core import references
+from rollsure.core import references, workloads
 from rollsure.core.objects import Object
 from rollsure.core.references import Reference
 
@@ -72,10 +72,8 @@ def missing_mount(spec: Object, lookup: Lookup) -> str:
 
 
 def _is_mounted(volume: str, spec: Object) -> bool:
-    containers = (*spec.get("initContainers", ()), *spec["containers"])
-    return any(
-        mount["name"] == volume for one in containers for mount in one.get("volumeMounts", ())
-    )
+    mounts = (mount for one in workloads.containers(spec) for mount in one.get("volumeMounts", ()))
+    return any(mount["name"] == volume for mount in mounts)
 
 
 def _unmet(spec: Object, lookup: Lookup) -> list[tuple[Reference, Object | None]]:

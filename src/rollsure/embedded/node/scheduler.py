@@ -12,7 +12,7 @@ from rollsure.embedded.api.resources import Amounts
 from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, controller_of, key_of
 from rollsure.embedded.controllers.volumes import Volumes, is_bound
-from rollsure.embedded.placement import Filter, Topology
+from rollsure.embedded.placement import Filter, Topology, takes_room
 
 _SOURCE = "default-scheduler"
 _SINGLE_POD = (
@@ -57,7 +57,7 @@ class Scheduler:
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
         if old and new and _only_status_moved(old, new):
             return
-        was, is_now = _takes_room(old), _takes_room(new)
+        was, is_now = takes_room(old), takes_room(new)
         if old and was and not self._are_nodes_stale:
             if new and is_now and _looks_the_same(old, new):
                 return
@@ -221,10 +221,8 @@ class Scheduler:
 
         def check(node: Object) -> str:
             described = self._unless_assumed(node)
-            if (
-                "ReadWriteOncePod" in claim["spec"]["accessModes"]
-                and self._claim_nodes[key_of(claim)]
-            ):
+            is_exclusive = "ReadWriteOncePod" in claim["spec"]["accessModes"]
+            if is_exclusive and self._claim_nodes[key_of(claim)]:
                 return _SINGLE_POD
             if not is_bound(claim) and not self._volumes.can_bind(claim, described):
                 return "node(s) didn't find available persistent volumes to bind"
@@ -233,10 +231,6 @@ class Scheduler:
             return ""
 
         return check
-
-
-def _takes_room(pod: Object | None) -> bool:
-    return pod is not None and "nodeName" in pod["spec"] and not has_ended(pod)
 
 
 def _only_status_moved(old: Object, new: Object) -> bool:
