@@ -144,12 +144,7 @@ class Cluster(Protocol):
         """Creates an object. A retry after a lost reply can raise AlreadyExists for it."""
 
     async def patch(
-        self,
-        ref: Ref,
-        patch: Object,
-        *,
-        manager: str = FIELD_MANAGER,
-        dry_run: bool = False,
+        self, ref: Ref, patch: Object, *, manager: str = FIELD_MANAGER, dry_run: bool = False
     ) -> Object:
         """Sends a JSON merge patch. A `metadata.resourceVersion` in it is a precondition."""
 
@@ -162,16 +157,10 @@ class Cluster(Protocol):
         propagation: Propagation = "Background",
         dry_run: bool = False,
     ) -> bool:
-        """Deletes an object.
-
-        Returns False if it is already gone, or no longer has that UID or version.
-        """
+        """Returns False if the object is already gone, or no longer has that UID or version."""
 
     async def evict(self, pod: Ref, *, uid: str) -> bool:
-        """Evicts a pod.
-
-        Returns False if a disruption budget refuses for now. A pod that is gone counts as evicted.
-        """
+        """Returns False if a disruption budget refuses for now. An absent pod counts as evicted."""
 
     async def logs(self, pod: Ref, container: str, *, previous: bool, lines: int) -> str:
         """Returns the last lines of a container's log, or nothing if the kubelet has none."""

@@ -26,15 +26,13 @@ def for_refs(refs: Iterable[Ref]) -> list[Query]:
     names = defaultdict(set)
     for ref in refs:
         names[ref.api_version, ref.kind, ref.namespace].add(ref.name)
-    return [
-        Query(*scope, fields=fields)
-        for scope, found in names.items()
-        for fields in (
-            [f"metadata.name={name}" for name in sorted(found)]
-            if len(found) <= _MOST_BY_NAME
-            else [""]
-        )
-    ]
+    queries = []
+    for scope, found in names.items():
+        if len(found) <= _MOST_BY_NAME:
+            queries += [Query(*scope, fields=f"metadata.name={name}") for name in sorted(found)]
+        else:
+            queries.append(Query(*scope))
+    return queries
 
 
 def for_children(parents: Iterable[Object]) -> list[Query]:

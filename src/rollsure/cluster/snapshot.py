@@ -25,8 +25,8 @@ class Snapshot:
 
     def knows(self, ref: Ref) -> bool:
         """Whether `get` giving None means that the object is absent, not just unread."""
-        whole = Query(ref.api_version, ref.kind, ref.namespace), Query(ref.api_version, ref.kind)
-        return self.get(ref) is not None or ref in self._gone or not self._listed.isdisjoint(whole)
+        whole = Query(ref.api_version, ref.kind, ref.namespace)
+        return self.get(ref) is not None or ref in self._gone or self.has_listed(whole)
 
     def has_listed(self, query: Query) -> bool:
         whole = Query(query.api_version, query.kind, query.namespace)
@@ -59,7 +59,7 @@ class Snapshot:
         return chain
 
     def put(self, obj: Object) -> bool:
-        """False where this state, or a later one, is known already."""
+        """Stores the object. Returns False if this state, or a later one, is already known."""
         ref = Ref.of(obj)
         known = self.last_seen(ref)
         if known is not None and 0 < _version(obj) <= _version(known):
@@ -112,7 +112,7 @@ class Snapshot:
 
 
 def event_time(event: Object) -> float:
-    """When it last happened, whichever of the two recorders wrote it."""
+    """Returns when the event last happened, whichever of the two recorders wrote it."""
     return objects.parse_time(
         dig(event, "series", "lastObservedTime")
         or event.get("lastTimestamp")
@@ -122,7 +122,7 @@ def event_time(event: Object) -> float:
 
 
 def _version(obj: Object) -> int:
-    """0 where versions are not numbers, so that the latest to arrive wins."""
+    """Returns 0 where versions are not numbers, so that the latest to arrive wins."""
     version = str(dig(obj, "metadata", "resourceVersion", default=""))
     return int(version) if version.isdigit() else 0
 

@@ -93,12 +93,7 @@ class HttpCluster:
         return await self._put(obj, Request("POST", where, params, _encode(obj), _JSON))
 
     async def patch(
-        self,
-        ref: Ref,
-        patch: Object,
-        *,
-        manager: str = FIELD_MANAGER,
-        dry_run: bool = False,
+        self, ref: Ref, patch: Object, *, manager: str = FIELD_MANAGER, dry_run: bool = False
     ) -> Object:
         _, where = await self._locate(ref)
         request = Request("PATCH", where, _write(dry_run, manager), _encode(patch), _MERGE_PATCH)
@@ -202,10 +197,7 @@ def _escape(match: re.Match[str]) -> str:
 
 
 def _tail(log: bytes) -> bytes:
-    """Returns the end of a log.
-
-    It starts at a whole line, because half a secret cannot be redacted.
-    """
+    """Returns the end of a log from a whole line, because half a secret cannot be redacted."""
     if len(log) <= LOG_BYTES:
         return log
     tail = log[-LOG_BYTES:]

@@ -38,6 +38,10 @@ class Identity:
     context: ssl.SSLContext
     expires: float
 
+    def expire(self) -> None:
+        """Makes the next request renew this identity, unless it was already replaced."""
+        self.expires = -math.inf
+
     def hide(self, text: bytes) -> bytes:
         """Removes the secret from an error page, which may repeat the request."""
         secret = self.headers.get("Authorization", "").partition(" ")[2]
@@ -57,10 +61,6 @@ class Credentials:
             return self._identity
         return await self._renewal.run(None, self._renew)
 
-    def refuse(self, identity: Identity) -> None:
-        """Marks the identity as expired. If it was already replaced, nothing is renewed."""
-        identity.expires = -math.inf
-
     async def close(self) -> None:
         await self._renewal.close()
 
@@ -76,10 +76,7 @@ class Credentials:
         return self._identity
 
     async def _fetch_with_retries(self) -> Credential:
-        """Retries a source that has worked before.
-
-        A file may be half rotated, or a login service busy.
-        """
+        """Retries a source that has worked: a file may be half rotated, or a login service busy."""
         if self._identity is None:
             return await self._fetch()
         for pause in _RENEWAL_PAUSES:

@@ -13,14 +13,10 @@ from rollsure.kubernetes.shared_tasks import SharedTasks
 from rollsure.kubernetes.transport import Request, Transport
 
 _API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9][a-z0-9-]*")
-_AGGREGATED = ",".join(
-    [
-        *(
-            f"application/json;g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList"
-            for version in ("v2", "v2beta1")
-        ),
-        "application/json",
-    ]
+_AGGREGATED = (
+    "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,"
+    "application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,"
+    "application/json"
 )
 _BROKEN_AFTER = 5.0
 # Discovery lags behind a new definition, even an established one.
@@ -42,11 +38,7 @@ def resource_path(resource: Resource, namespace: str, name: str | None = None) -
 
 
 def _segment(text: str, what: str) -> str:
-    """Quotes a name for a URL.
-
-    It refuses a name that would address something else, as an empty name addresses the whole
-    collection.
-    """
+    # Such a name would address something else, as an empty one addresses the whole collection.
     if text in ("", ".", "..") or "/" in text or "%" in text:
         raise InputError(f'"{text}" is not a valid {what}')
     return quote(text, safe=":@", errors="replace")
@@ -65,8 +57,7 @@ class DiscoveryClient:
         return await self._fetches.run(api_version, lambda: self._fetch(api_version))
 
     async def find(self, api_version: str, kind: str) -> Resource:
-        served = self._known.get(api_version, ())
-        if found := _of_kind(served, kind):
+        if found := _of_kind(self._known.get(api_version, ()), kind):
             return found
         is_expected = (api_version.rpartition("/")[0], kind) in self._expected
         deadline = time.monotonic() + _NEW_KIND_WITHIN

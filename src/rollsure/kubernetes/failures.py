@@ -17,7 +17,6 @@ import aiohttp
 from rollsure.cluster.protocol import ApiError, StatusCause
 from rollsure.core.errors import ForbiddenError, RollsureError, UnauthorizedError
 from rollsure.core.objects import dig
-from rollsure.kubernetes.settings import Timings
 
 _DENIED = re.compile(
     r'User "(?P<who>.*?)" cannot (?P<verb>\S+) (?:path "(?P<path>.*?)"|resource "(?P<resource>.*?)"'
@@ -46,10 +45,7 @@ _NOT_YET = re.compile(
 
 
 def from_reply(code: int, body: bytes) -> ApiError:
-    """Reads an error reply.
-
-    If it is not a Status, such as a load balancer's page, its `reason` is empty.
-    """
+    """Reads an error reply. One that is no Status, such as a gateway's page, has no `reason`."""
     try:
         status = json.loads(body)
     except (ValueError, RecursionError):
@@ -238,13 +234,6 @@ def _server_error(error: ApiError, has_retry_after: bool) -> HttpRefusal:
     if error.status > 500 or passing or _SERVER_FAULT.search(error.summary):
         return HttpRefusal.UNAVAILABLE
     return HttpRefusal.TRANSIENT
-
-
-def retry_for(kind: HttpRefusal, timings: Timings) -> float:
-    """Returns how many seconds such a refusal is retried before it is raised."""
-    if kind is HttpRefusal.FINAL:
-        return 0.0
-    return timings.retry_webhook if kind is HttpRefusal.WEBHOOK else timings.retry_refusal
 
 
 def retry_delay(attempts: int, retry_after: float, chance: float) -> float:

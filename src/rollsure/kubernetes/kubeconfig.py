@@ -228,9 +228,8 @@ def _in_cluster() -> tuple[ServerSettings, User]:
     url = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     path = SERVICE_ACCOUNT / "ca.crt"
     authority = read_file(path, "the service account's authority") if path.exists() else b""
-    return ServerSettings(url, authority), User(
-        "service account", token_file=SERVICE_ACCOUNT / "token"
-    )
+    user = User("service account", token_file=SERVICE_ACCOUNT / "token")
+    return ServerSettings(url, authority), user
 
 
 def _own_namespace() -> str:

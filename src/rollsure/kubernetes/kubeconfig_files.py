@@ -96,10 +96,7 @@ def search_path(explicit: str | None) -> list[Path]:
 
 
 def merge(explicit: str | None) -> Merged:
-    """Merges the files.
-
-    The first to give a name or a current context wins, with its whole entry.
-    """
+    """The first file to give a name or a current context wins, with its whole entry."""
     merged = Merged()
     for path in search_path(explicit):
         if not explicit and not os.path.exists(path):  # noqa: PTH110 - never raises

@@ -22,11 +22,10 @@ from rollsure.kubernetes.discovery import resource_path
 from rollsure.kubernetes.failures import HttpRefusal
 from rollsure.kubernetes.transport import NoContactError, Request, Transport, release
 
-_ONE_NAME = re.compile(r"metadata\.name==?([^,=\\]+)")
-
 _T = TypeVar("_T")
 _Items = AsyncGenerator[WatchItem, None]
 
+_ONE_NAME = re.compile(r"metadata\.name==?([^,=\\]+)")
 _OPEN_TIMEOUT = 5.0
 
 
@@ -175,11 +174,7 @@ class Watch:
         return [Contact(lost=False)] if was_lost else []
 
     async def _ask(self, request: Callable[[float], Awaitable[_T]]) -> _T:
-        """Sends a request.
-
-        It tries briefly at first, so that a loss is reported, and then for all the time that is
-        left.
-        """
+        """Tries briefly at first, so that a loss is reported, and then for all the time left."""
         patience, asked = self._transport.patience, time.monotonic()
         since = asked if self._failing_since is None else self._failing_since
         if self._is_lost or not self._has_listed:
@@ -226,9 +221,8 @@ class Watch:
         opened, partial, is_sound = time.monotonic(), bytearray(), False
         longest_silence = self._timings.watch_span + self._timings.watch_grace
         while True:
-            chunk = await _chunk(
-                response, longest_silence if is_sound else self._timings.watch_settled
-            )
+            silence = longest_silence if is_sound else self._timings.watch_settled
+            chunk = await _chunk(response, silence)
             if chunk is None and is_sound:
                 return  # The connection is silent.
             if chunk == b"":

@@ -106,10 +106,7 @@ def _load_client_certificate(made: ssl.SSLContext, certificate: bytes, key: byte
 
 @contextlib.contextmanager
 def _temporary_file(content: bytes) -> Iterator[str]:
-    """Yields a path, because the ssl module reads keys only from files.
-
-    On Linux, the file is in memory.
-    """
+    """Yields a path, since the ssl module reads keys only from files. On Linux it is in memory."""
     descriptor = None
     if hasattr(os, "memfd_create") and Path("/proc/self/fd").is_dir():
         with contextlib.suppress(OSError):

@@ -119,13 +119,11 @@ class Transport:
 
     def _open_session(self) -> aiohttp.ClientSession:
         server = self._settings.server
-        connector: aiohttp.BaseConnector
+        pool: dict[str, Any] = {"limit": 0, "keepalive_timeout": self.timings.keep_idle}
         if self._proxy and self._proxy.scheme.startswith("socks"):
-            connector = proxies.socks_connector(
-                self._proxy, limit=0, keepalive_timeout=self.timings.keep_idle
-            )
+            connector = proxies.socks_connector(self._proxy, **pool)
         else:
-            connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=self.timings.keep_idle)
+            connector = aiohttp.TCPConnector(**pool)
             self._options["proxy"] = self._proxy
         if server.tls_name and self.url.startswith("https:"):
             self._options["server_hostname"] = server.tls_name
@@ -182,12 +180,11 @@ class Transport:
     async def read(self, response: aiohttp.ClientResponse, limit: float = math.inf) -> bytes:
         """Reads the body, however slowly it comes, as long as it keeps coming."""
         chunks, size = [], 0
+        silence = min(self.timings.silence, max(self.patience, _SHORTEST_TRY))
         try:
             while size < limit and not response.content.at_eof():
                 if not (chunk := response.content.read_nowait()):
-                    async with asyncio.timeout(
-                        min(self.timings.silence, max(self.patience, _SHORTEST_TRY))
-                    ):
+                    async with asyncio.timeout(silence):
                         chunk = await response.content.readany()
                 chunks.append(chunk)
                 size += len(chunk)
@@ -254,16 +251,11 @@ class Transport:
         )
 
     def _silence(self, request: Request, tries: _Tries) -> float:
-        limit = (
-            self.patience if self._has_answered else min(self.patience, self.timings.first_silence)
-        )
+        timings = self.timings
+        limit = self.patience if self._has_answered else min(self.patience, timings.first_silence)
         left = max(tries.started + limit - time.monotonic(), _SHORTEST_TRY)
-        return min(
-            left,
-            self.timings.silence_again
-            if tries.silences
-            else request.silence or self.timings.silence,
-        )
+        allowed = timings.silence_again if tries.silences else request.silence or timings.silence
+        return min(left, allowed)
 
     def _note_no_reply(self, error: BaseException, tries: _Tries) -> None:
         tries.silences += isinstance(error, TimeoutError)
@@ -275,12 +267,12 @@ class Transport:
     ) -> bool:
         now = time.monotonic()
         if error.status == 401 and not tries.renewed:
-            self._credentials.refuse(identity)
+            identity.expire()
             tries.renewed = True
             return True
         tries.renewed = error.status == 401
         kind = failures.classify(error, has_retry_after=after > 0)
-        if request.once and error.status >= 500:
+        if kind is HttpRefusal.FINAL or (request.once and error.status >= 500):
             return False
         if kind is HttpRefusal.UNAVAILABLE:
             return True
@@ -290,22 +282,22 @@ class Transport:
             if _permission(request) not in self._allowed:
                 return False
         # These must end as the server's own refusal, so they stop before patience runs out.
-        last = tries.first.setdefault(kind, now) + failures.retry_for(kind, self.timings)
+        is_webhook = kind is HttpRefusal.WEBHOOK
+        seconds = self.timings.retry_webhook if is_webhook else self.timings.retry_refusal
+        last = tries.first.setdefault(kind, now) + seconds
         return now < min(last, tries.started + self.patience - max(after * 1.1, 1.0))
 
     async def _pause(self, tries: _Tries, within: float, retry_after: float, reason: str) -> None:
         if not self._has_answered:
-            within = min(
-                within, self.timings.first_silence if tries.silences else self.timings.first_refusal
-            )
+            first = self.timings.first_silence if tries.silences else self.timings.first_refusal
+            within = min(within, first)
         tries.failures += 1
         left = tries.started + within - time.monotonic()
         is_last = left <= 0 or retry_after > left
         if is_last and not (tries.renewed and tries.failures == 1):
             raise self.unreachable(reason, retry_after)
-        await asyncio.sleep(
-            min(failures.retry_delay(tries.failures, retry_after, random.random()), left)
-        )
+        delay = failures.retry_delay(tries.failures, retry_after, random.random())
+        await asyncio.sleep(min(delay, left))
 
     def _final(self, error: ApiError) -> RollsureError:
         if error.status == 401:

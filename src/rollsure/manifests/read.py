@@ -74,10 +74,7 @@ def _by_folder(manifests: Sequence[Manifest]) -> list[list[Manifest]]:
 def read_dump(
     paths: Sequence[str | os.PathLike[str]], stdin: BinaryIO | None = None
 ) -> list[Object]:
-    """Reads saved `kubectl get -o yaml` or `-o json` output.
-
-    An object may repeat, and a List may be empty.
-    """
+    """Reads saved `kubectl get` output. An object may repeat, and a List may be empty."""
     budget = limits.Budget()
     loaded = sources.load(paths, budget, recursive=True, kustomize=(), stdin=stdin)
     documents = _documents(loaded, budget, yaml_text.split_appended)
@@ -160,10 +157,7 @@ def _copy(value: Any) -> Any:
 
 
 def _refuse_empty(loaded: list[Source], with_objects: set[str]) -> None:
-    """Refuses empty input.
-
-    A failed render must not look like a smaller release, or the rest would be pruned.
-    """
+    """A failed render must not look like a smaller release, or the rest would be pruned."""
     for source in loaded:
         is_blank = source.is_named and (not source.text or source.text.isspace())
         if source.name not in with_objects and (source.is_piped or is_blank):

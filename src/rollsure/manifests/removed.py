@@ -1,13 +1,5 @@
 """Removed API versions, which no supported Kubernetes serves."""
 
-from typing import NamedTuple
-
-
-class Removal(NamedTuple):
-    release: str
-    advice: str
-
-
 _WORKLOADS = "Deployment DaemonSet ReplicaSet StatefulSet ControllerRevision"
 _SELECTOR = "Use apps/v1, which requires spec.selector."
 _INGRESS = (
@@ -51,8 +43,9 @@ _TABLE = (
     ("flowcontrol.apiserver.k8s.io/v1beta2", _FLOW, "1.29", ""),
 )
 
+# The value is the release that removed the kind, and what to use in its place.
 REMOVED = {
-    (version, kind): Removal(release, advice or f"Use {version.partition('/')[0]}/v1.")
+    (version, kind): (release, advice or f"Use {version.partition('/')[0]}/v1.")
     for version, kinds, release, advice in _TABLE
     for kind in kinds.split()
 }

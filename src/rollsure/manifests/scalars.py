@@ -89,10 +89,7 @@ def replace_surrogates(text: str) -> str:
 
 
 def to_json(number: int | float) -> int | float:
-    """Returns the number as Go's JSON gives it back.
-
-    A whole number that fits 64 bits is an integer.
-    """
+    """Returns the number as Go's JSON does, where a whole number that fits 64 bits is an int."""
     if isinstance(number, int):
         return number if -(2**63) <= number < 2**63 else float(number)
     if not math.isfinite(number):

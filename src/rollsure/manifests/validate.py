@@ -31,6 +31,15 @@ _DIRECTIVES = {
         "wait-for",
     ]
 }
+_BASE64 = re.compile(r"[A-Za-z0-9+/]*+={0,2}")
+_FOUND = {
+    str: "a string",
+    int: "a number",
+    float: "a fraction",
+    bool: "a boolean",
+    list: "a list",
+    dict: "a mapping",
+}
 
 
 class _MismatchError(Exception):
@@ -87,10 +96,7 @@ def identity(manifest: Manifest) -> None:
 def _require_text(mapping: Object, field: str) -> None:
     if mapping.get(field) in (None, ""):
         raise _missing(field, [key for key in mapping if key != field])
-    try:
-        _conform(mapping[field], "str")
-    except _MismatchError as error:
-        raise _MismatchError(error.cause, error.fix, (field,)) from None
+    _conform_items(mapping, [field], "str")
     if "{{" in mapping[field]:
         raise _unrendered(field)
 
@@ -119,8 +125,9 @@ def _check_version(obj: Object) -> None:
         fix = "Write it like v1 or apps/v1."
         raise _MismatchError("is not a version, or a group/version", fix, ("apiVersion",))
     if removal := REMOVED.get((version, obj["kind"])):
-        cause = f"{version} was removed in Kubernetes {removal.release}"
-        raise _MismatchError(cause, removal.advice, ("apiVersion",))
+        removed_in, advice = removal
+        cause = f"{version} was removed in Kubernetes {removed_in}"
+        raise _MismatchError(cause, advice, ("apiVersion",))
 
 
 @lru_cache(maxsize=256)
@@ -132,9 +139,8 @@ def _check_kind(group: str, kind: str) -> None:
     homes = {known: home for home, known in field_schema.KINDS}
     if kind in homes:
         version = f"{homes[kind]}/v{2 if homes[kind] == 'autoscaling' else 1}".lstrip("/")
-        raise _MismatchError(
-            f"has no kind {kind} in {group or 'v1'}", f"Use {version}.", ("apiVersion",)
-        )
+        cause = f"has no kind {kind} in {group or 'v1'}"
+        raise _MismatchError(cause, f"Use {version}.", ("apiVersion",))
     if group in homes.values() and (meant := spelling.nearest(kind, homes)):
         raise _MismatchError(f"{kind!r} is unknown", f"Did you mean {meant}?", ("kind",))
 
@@ -160,10 +166,7 @@ def _check_rendered(obj: Object) -> None:
 
 
 def _never_templates(obj: Object) -> Iterator[tuple[FieldPath, str]]:
-    """Yields the strings that cannot work with braces.
-
-    Annotations, data and arguments often hold braces on purpose.
-    """
+    """Yields the strings that cannot hold braces. Annotations, data and arguments often do."""
     for key, value in labels(obj).items():
         yield ("metadata", "labels", key), value
     if (path := workloads.template_path(obj)) is None:
@@ -180,17 +183,6 @@ def _located(manifest: Manifest, error: _MismatchError, subject: str) -> InputEr
     field = format_field_path(error.path)
     parts = (manifest.place(*error.path), subject, f"{field} {error.cause}")
     return InputError(": ".join(filter(None, parts)), fix=error.fix, subject=subject)
-
-
-_BASE64 = re.compile(r"[A-Za-z0-9+/]*+={0,2}")
-_FOUND = {
-    str: "a string",
-    int: "a number",
-    float: "a fraction",
-    bool: "a boolean",
-    list: "a list",
-    dict: "a mapping",
-}
 
 
 class _Scalar(NamedTuple):

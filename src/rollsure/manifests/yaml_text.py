@@ -60,10 +60,7 @@ class Chunk(NamedTuple):
 
 
 def split(text: str, file: str, line: int) -> Iterator[Chunk]:
-    """Yields the documents that are not empty.
-
-    kubectl ends each with a newline, which `|` keeps.
-    """
+    """Yields non-empty documents. kubectl ends each with a newline, which `|` keeps."""
     if not text.endswith("\n"):
         text += "\n"
     end = 0
