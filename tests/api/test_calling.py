@@ -63,10 +63,10 @@ def test_an_interrupt_releases_the_lock_and_undoes_nothing(stored, interrupt):
 async def test_cancelling_releases_the_lock_and_undoes_nothing(stored):
     def listen(event):
         if isinstance(event, events.Progress) and not task.cancelling():
-            task.cancel()
+            task.cancel("shutting down")
 
     task = asyncio.create_task(rollsure.aio.deploy(workload(tag=8), on_event=listen))
-    with pytest.raises(asyncio.CancelledError):
+    with pytest.raises(asyncio.CancelledError, match="shutting down"):
         await task
     assert stored.of("Deployment")
     assert not holders(stored)

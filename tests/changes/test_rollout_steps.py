@@ -1,7 +1,5 @@
 """The steps that the planner gives a rollout."""
 
-from dataclasses import replace
-
 from rollsure import Canary
 from rollsure.changes import order, rollout_steps
 from rollsure.changes.destruction import Decision
@@ -19,13 +17,10 @@ def planned(wanted, live=None, **fields):
 
 def steps(*plans, canary=None):
     """The steps that write or wait, each as a line."""
-    found = rollout_steps.before_verdict(
-        {one.ref: one for one in plans},
-        order.waves([one.body for one in plans], is_install=False),
-        dependencies=[],
-        services_at_risk={},
-        canary_settings=canary,
-    )
+    by_ref = {one.ref: one for one in plans}
+    waves = order.waves([one.body for one in plans], is_install=False)
+    found = rollout_steps.before_waves(by_ref, waves, dependencies=[])
+    found += rollout_steps.of_waves(by_ref, waves, {}, canary)
     lines = []
     for step in found:
         match step:
@@ -58,11 +53,13 @@ def test_a_service_with_a_new_selector_waits_for_the_canary():
     ]
 
 
-def test_a_workload_that_may_lose_another_managers_fields_gets_a_canary():
-    same = planned(workload(), workload())
-    assert steps(same, canary=Canary()) == ["Apply Deployment/app"]
-    taken_over = replace(same, predecessors=frozenset({"helm"}))
-    assert steps(taken_over, canary=Canary())[0] == "RunCanary Deployment/app"
+def test_a_service_that_is_only_taken_over_is_written_before_the_canary():
+    taken_over = planned(service(), service(), predecessors=frozenset({"helm"}))
+    assert steps(planned(workload(tag=2), workload(tag=1)), taken_over, canary=Canary()) == [
+        "Apply Service/app",
+        "RunCanary Deployment/app",
+        "Apply Deployment/app",
+    ]
 
 
 def test_what_cannot_be_undone_is_written_after_the_verdict_and_before_the_prune():

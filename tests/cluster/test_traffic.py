@@ -102,6 +102,21 @@ def test_a_killed_runs_canary_is_removed_by_the_next_which_then_rolls_out(rollsu
     assert image(kubectl).endswith(":2")
 
 
+def test_dropping_a_field_that_kubectl_had_set_starts_a_canary(rollsure, kubectl):
+    def needing_a_mode(**container):
+        command = sh(f'[ "$MODE" ] || exit 3; {SERVE}')
+        return workload(spec={"replicas": 1}, command=command, **container)
+
+    working = rollsure.write(needing_a_mode(env=[{"name": "MODE", "value": "on"}]))
+    kubectl("apply", "--validate=false", "-f", working)
+    kubectl.rolled_out()
+    flags = ["--canary", "1", "-o", "json"]
+    run = rollsure.start("deploy", "-f", rollsure.write(needing_a_mode()), *flags).wait()
+    assert (run.returncode, run.report["cause"]["code"]) == (1, "CrashLoop")
+    assert "in its canary" in run.report["cause"]["summary"]
+    assert kubectl.get("deploy/app")["metadata"]["generation"] == 1
+
+
 def test_an_endpoint_that_is_failing_already_is_not_blamed_on_the_release(rollsure, kubectl):
     kubectl.apply(workload(tag=1, spec={"replicas": 1}))
     kubectl.rolled_out()

@@ -1,5 +1,7 @@
 """The verdict and the exit code follow from a run's values alone."""
 
+import asyncio
+
 import pytest
 
 from rollsure import Cause, FailedError, InputError, Report, UnreachableError
@@ -18,6 +20,7 @@ from rollsure.operations.results import (
 from rollsure.readiness.status import State
 
 APP, CANARY = (Ref("apps", "Deployment", "shop", name) for name in ("app", "app-canary"))
+INTERRUPT = InterruptError(asyncio.CancelledError())
 CRASH = FailedError(Cause("CrashLoop", str(APP), "it crashes"), APP)
 RULED_OUT = Cause("RollbackRuledOut", "", "rollback is turned off")
 
@@ -32,11 +35,11 @@ def report(result):
         (None, {}, ("ready", 0, None, None)),
         (InputError("bad"), {}, ("failed", 2, "InvalidInput", None)),
         (UnreachableError("lost"), {}, ("unknown", 4, "Unreachable", None)),
-        (InterruptError(), {}, ("unknown", 130, "Interrupted", None)),
+        (INTERRUPT, {}, ("unknown", 130, "Interrupted", None)),
         (CRASH, {"status": "done"}, ("failed", 1, "CrashLoop", None)),
         (CRASH, {"cause": RULED_OUT}, ("failed", 3, "CrashLoop", "RollbackRuledOut")),
         (CRASH, {"error": SupersededError("theirs")}, ("unknown", 5, "Superseded", None)),
-        (CRASH, {"error": InterruptError()}, ("failed", 130, "CrashLoop", "Interrupted")),
+        (CRASH, {"error": INTERRUPT}, ("failed", 130, "CrashLoop", "Interrupted")),
     ],
 )
 def test_each_ending(error, rollback, ending):

@@ -30,25 +30,14 @@ def replaces_pods(planned: ObjectPlan) -> bool:
     return planned.rolls and planned.live is not None and workloads.replicas(planned.live) > 0
 
 
-def may_replace_pods(planned: ObjectPlan) -> bool:
-    """Like `replaces_pods`, but also True for a workload whose fields are taken over.
-
-    Taking over another manager's fields may remove some from the pod template, and the dry run does
-    not show that.
-    """
-    is_unsure = planned.takes_fields and planned.ref.group_kind in kinds.ROLLING
-    return replaces_pods(planned) or (is_unsure and workloads.replicas(planned.live or {}) > 0)
-
-
 def rerouted(ordered: Sequence[ObjectPlan]) -> set[Ref]:
     """Returns the Services to write after the canary, as their change cuts off the stable pods."""
-    first = next((index for index, planned in enumerate(ordered) if may_replace_pods(planned)), 0)
+    first = next((index for index, planned in enumerate(ordered) if replaces_pods(planned)), 0)
     return {
         planned.ref
         for planned in ordered[:first]
         if planned.ref.group_kind == kinds.SERVICE and planned.live
-        if planned.takes_fields
-        or any(
+        if any(
             dig(planned.live, "spec", key) != dig(planned.result, "spec", key)
             for key in ("selector", "ports")
         )

@@ -68,41 +68,35 @@ Step = Apply | Await | WatchDependencies | RepeatDryRun | RunCanary
 FinalStep = ApplyIrreversible | Prune
 
 
-def before_verdict(
-    plans: Mapping[Ref, ObjectPlan],
-    waves: Sequence[Wave],
-    *,
-    dependencies: Sequence[Object],
-    services_at_risk: Mapping[Ref, Object],
-    canary_settings: CanarySettings | None,
+def before_waves(
+    plans: Mapping[Ref, ObjectPlan], waves: Sequence[Wave], dependencies: Sequence[Object]
 ) -> list[Step]:
-    """Returns the steps that a failure rolls back. The gate gives its verdict after the last."""
-    first = waves[0].members if waves and waves[0].stage is Stage.FOUNDATION else []
+    """Returns the steps that make the namespaces and CRDs, and complete the dry runs."""
+    first = _foundation(waves)
     unsure = [
         ref
         for ref, planned in plans.items()
         if planned.is_deferred or planned.takes_fields
         if order.stage_of(ref.group_kind) is not Stage.FOUNDATION
     ]
-    return [
-        WatchDependencies(dependencies),
-        Apply(first),
-        RepeatDryRun(unsure, after=frozenset(first)),
-        *_wave_steps(plans, waves[1:] if first else waves, canary_settings),
-        WatchDependencies([obj for ref, obj in services_at_risk.items() if ref not in plans]),
-    ]
+    return [WatchDependencies(dependencies), Apply(first), RepeatDryRun(unsure, frozenset(first))]
 
 
-def _wave_steps(
-    plans: Mapping[Ref, ObjectPlan], waves: Sequence[Wave], settings: CanarySettings | None
+def of_waves(
+    plans: Mapping[Ref, ObjectPlan],
+    waves: Sequence[Wave],
+    services_at_risk: Mapping[Ref, Object],
+    settings: CanarySettings | None,
 ) -> Iterator[Step]:
+    """Yields the steps that write the other objects. The gate gives its verdict after the last."""
+    waves = waves[1:] if _foundation(waves) else waves
     ordered = [plans[ref] for wave in waves for ref in wave.members]
     held_back = canary.rerouted(ordered) if settings else set()
     for wave in waves:
         if wave.awaits:
             yield Await(frozenset(wave.awaits))
         members = [ref for ref in wave.members if ref not in held_back]
-        tested = [ref for ref in members if settings and canary.may_replace_pods(plans[ref])]
+        tested = [ref for ref in members if settings and canary.replaces_pods(plans[ref])]
         # The other objects go first, since a canary may need what is new in the release.
         yield Apply([ref for ref in members if ref not in tested])
         if settings and tested:
@@ -110,6 +104,11 @@ def _wave_steps(
             yield Apply(sorted(held_back))
             yield Apply(tested)
             held_back = set()
+    yield WatchDependencies([obj for ref, obj in services_at_risk.items() if ref not in plans])
+
+
+def _foundation(waves: Sequence[Wave]) -> list[Ref]:
+    return waves[0].members if waves and waves[0].stage is Stage.FOUNDATION else []
 
 
 def after_verdict(plans: Mapping[Ref, ObjectPlan], prune: Prune) -> list[FinalStep]:

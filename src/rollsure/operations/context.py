@@ -1,6 +1,5 @@
 """The context of an operation: its cluster, its policy, and a way to report progress."""
 
-import asyncio
 from collections.abc import Awaitable, Coroutine
 from contextlib import closing
 from dataclasses import replace
@@ -91,7 +90,7 @@ class Context:
         report = self._without_secrets(report)
         self.emit(events.Finished(self.elapsed, report))
         if isinstance(result.error, InterruptError):
-            raise asyncio.CancelledError
+            raise result.error.cancellation
         return report
 
     async def _started(self, work: Awaitable[RunResult]) -> RunResult:

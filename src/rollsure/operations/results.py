@@ -79,8 +79,10 @@ class InterruptError(RollsureError):
     code = INTERRUPTED.code
     exit_code = Exit.TRY_AGAIN
 
-    def __init__(self) -> None:
+    def __init__(self, cancellation: asyncio.CancelledError) -> None:
         super().__init__(INTERRUPTED.summary)
+        self.cancellation = cancellation
+        """The caller may know its own cancellation by this exception's message, as anyio does."""
 
 
 async def attempt(work: Awaitable[T]) -> T | RollsureError:
@@ -89,8 +91,8 @@ async def attempt(work: Awaitable[T]) -> T | RollsureError:
         return await work
     except RollsureError as error:
         return error
-    except asyncio.CancelledError:
-        return InterruptError()
+    except asyncio.CancelledError as cancellation:
+        return InterruptError(cancellation)
 
 
 def cause_of(error: RollsureError) -> Cause:
@@ -131,6 +133,8 @@ class Applied:
     """Each object before and after its write. A rollback undoes these."""
     written: tuple[ObjectReport, ...] = ()
     """Each object as it stood right after its write."""
+    unanswered: tuple[ObjectReport, ...] = ()
+    """The objects whose last write got no reply, so that no earlier state of theirs holds."""
     barriers: tuple[Barrier, ...] = ()
     gate: GateResult = GateResult()
     pruned: Pruned = Pruned()
@@ -147,6 +151,7 @@ class Applied:
             failure.objects if isinstance(failure, FailedError) else (),
             self.written,
             (item.report for item in self.gate.objects if item.role is not Role.CANARY),
+            self.unanswered,
         )
 
 

@@ -72,6 +72,7 @@ class _Executor:
         self._writer = Writer(session, plan.inherited)
         self._barriers = BarrierList(session, plan.summary.barriers or (), self._body.changes)
         self._written: list[ObjectReport] = []
+        self._unanswered: list[ObjectReport] = []
         self._has_writes = bool(plan.writes)
         self._began = context.cluster.now()
         self._is_stale = False
@@ -91,6 +92,7 @@ class _Executor:
         return Applied(
             changes=tuple(self._writer.changes.values()),
             written=latest_states(self._written),
+            unanswered=tuple(self._unanswered),
             barriers=self._barriers.known,
             gate=gate,
         )
@@ -114,7 +116,10 @@ class _Executor:
     async def take_steps(self) -> None:
         self._began = self._context.cluster.now()
         try:
-            for step in self._plan.steps:
+            for step in self._plan.first_steps:
+                await self._take_step(step)
+            # The repeated dry runs may have shown that a workload rolls, or a Service changes.
+            for step in replace(self._plan, objects=self._objects).wave_steps:
                 await self._take_step(step)
         except InputError as error:
             # An InputError means that nothing was changed, which is no longer true.
@@ -137,7 +142,8 @@ class _Executor:
                 await self._repeat_dry_run(step)
             case RunCanary(workloads, settings):
                 plans = [self._objects[ref] for ref in workloads]
-                await canary.run(self._session, self.gate, self._prober, plans, settings)
+                session, on_failure = self._session, self._written.extend
+                await canary.run(session, self.gate, self._prober, plans, settings, on_failure)
                 # The canary's time does not count against --timeout.
                 self._began += cluster.now() - started
                 self._is_stale = True
@@ -216,7 +222,8 @@ class _Executor:
             self._written.append(failed)
             raise
         except (asyncio.CancelledError, UnreachableError):
-            self._set_state(planned, State.UNKNOWN, "sent, with no reply")
+            sent = ObjectReport(planned.ref, State.UNKNOWN, "sent, with no reply", planned.action)
+            self._unanswered.append(sent)
             raise
 
     def _set_state(self, planned: ObjectPlan, state: State, message: str) -> None:

@@ -14,8 +14,10 @@ from rollsure.changes import (
     restarts,
     rollout_steps,
 )
+from rollsure.changes.canary import CanarySettings
 from rollsure.changes.kept import Kept
 from rollsure.changes.object_plan import Action, ObjectPlan
+from rollsure.changes.order import Wave
 from rollsure.changes.record import Body, Summary
 from rollsure.changes.restarts import EarlierRuns
 from rollsure.changes.rollback import Change
@@ -72,7 +74,9 @@ class DeployPlan:
 
     resolved: Resolved
     objects: Mapping[Ref, ObjectPlan]
-    steps: Sequence[Step]
+    waves: Sequence[Wave]
+    dependencies: Sequence[Object]
+    canary: CanarySettings | None
     prune: Prune
     kept: Sequence[Kept]
     backends: Backends
@@ -86,6 +90,15 @@ class DeployPlan:
     """The writes of an interrupted run that a failure of this one would roll back too."""
     unlisted: str = ""
     """Names the kinds that could not be searched for objects to prune."""
+
+    @property
+    def first_steps(self) -> list[Step]:
+        return rollout_steps.before_waves(self.objects, self.waves, self.dependencies)
+
+    @property
+    def wave_steps(self) -> list[Step]:
+        at_risk = self.services_at_risk
+        return list(rollout_steps.of_waves(self.objects, self.waves, at_risk, self.canary))
 
     @property
     def final_steps(self) -> list[FinalStep]:
@@ -171,18 +184,13 @@ async def _plan(context: Context, given: PlanInput) -> DeployPlan:
     results = [planned.result for planned in plans]
     backends = Backends(results, leaving=leaving, redirected=endpoints.redirected(plans))
     at_risk = await endpoints.at_risk_since_last_good(context, records, plans, to_prune, backends)
-    by_ref = {planned.ref: planned for planned in plans}
     refused = [Kept(planned.ref, planned.refusal.reason) for planned in plans if planned.refusal]
     return DeployPlan(
         resolved=resolved,
-        objects=by_ref,
-        steps=rollout_steps.before_verdict(
-            by_ref,
-            waves,
-            dependencies=given.dependencies,
-            services_at_risk=at_risk,
-            canary_settings=options.canary,
-        ),
+        objects={planned.ref: planned for planned in plans},
+        waves=waves,
+        dependencies=given.dependencies,
+        canary=options.canary,
         prune=pruning,
         kept=[*refused, *pruning.decision.kept],
         backends=backends,

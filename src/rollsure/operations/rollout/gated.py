@@ -70,7 +70,7 @@ async def write_and_gate(
             guard = await _lock(context, stack, releases, actor)
             tracker = await stack.enter_async_context(Tracker(context))
             applied = await _apply(context, tracker, guard, writes, on_written, probe)
-            result = RunResult(applied=applied).ended_by(applied.error)
+            result = RunResult(objects=applied.written, applied=applied).ended_by(applied.error)
             if result.failure and not is_undo:
                 rollback = await _roll_back(context, tracker, guard, applied, result.failure)
                 result = result.with_rollback(rollback)

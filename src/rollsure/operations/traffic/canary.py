@@ -1,7 +1,7 @@
 """Runs the canaries before a rollout, and always removes them afterwards."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,7 +19,7 @@ from rollsure.operations.gate import termination
 from rollsure.operations.gate.gate import Gate
 from rollsure.operations.release.lock import CLEANUP_TIMEOUT
 from rollsure.operations.release.session import Session
-from rollsure.operations.results import FailedError
+from rollsure.operations.results import FailedError, ObjectReport
 from rollsure.operations.traffic.probe import Prober
 from rollsure.readiness import directives
 
@@ -30,10 +30,14 @@ async def run(
     prober: Prober | None,
     plans: Sequence[ObjectPlan],
     settings: CanarySettings,
+    on_failure: Callable[[Sequence[ObjectReport]], None],
 ) -> None:
-    """Returns if every canary stays ready and the probe holds. Otherwise it raises the failure."""
+    """Returns if every canary stays ready and the probe holds. Otherwise it raises the failure.
+
+    `on_failure` gets the failed object first, since an interrupt may come during the removal.
+    """
     context, chosen = session.context, []
-    for planned in filter(canary.replaces_pods, plans):
+    for planned in plans:
         if obstacle := canary.obstacle(planned):
             context.warn(f"{planned.ref} has no canary: {obstacle}")
         else:
@@ -64,11 +68,12 @@ async def run(
         await concurrency.try_within(context.cluster, CLEANUP_TIMEOUT, deleting)
         raise
     except RollsureError as error:
+        if isinstance(error, FailedError) and error.ref in stable:
+            error = _blaming(stable[error.ref], error)
+            on_failure(error.objects)
         with suppress(RollsureError):
             await _remove(session, list(running.values()))
-        if isinstance(error, FailedError) and error.ref in stable:
-            raise _blaming(stable[error.ref], error) from None
-        raise
+        raise error from None
     finally:
         for ref in running:
             gate.discard(ref)
