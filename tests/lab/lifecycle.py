@@ -73,6 +73,8 @@ def _start_keeper(lab, programs, owner):
         "HOME": lab.state,
         "PYTHONPATH": _ROOT,
         "GOGC": "400",  # the cluster's programs spend memory to save processor time
+        # On a busy machine, a thread for every core only adds wake-ups.
+        "GOMAXPROCS": str(max(1, len(os.sched_getaffinity(0)) // 2)),
     }
     with (lab.state / "log/cluster.log").open("w") as log:
         streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
