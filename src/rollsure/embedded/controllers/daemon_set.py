@@ -5,7 +5,7 @@ from collections import defaultdict
 from rollsure.core import kinds, workloads
 from rollsure.core.field_schema import REQUIRED
 from rollsure.core.objects import Object, annotations, dig, labels
-from rollsure.embedded import placement
+from rollsure.embedded import scheduler_filters
 from rollsure.embedded.api.defaults import TEMPLATE_GENERATION
 from rollsure.embedded.api.server import ApiServer
 from rollsure.embedded.api.store import key_of, with_metadata
@@ -65,7 +65,7 @@ class _Daemons(PodSet):
 
 
 def _node(pod: Object) -> str:
-    return pod["spec"].get("nodeName") or placement.pinned_node(pod["spec"])
+    return pod["spec"].get("nodeName") or scheduler_filters.pinned_node(pod["spec"])
 
 
 class DaemonSets(PodOwner[_Daemons]):
@@ -105,7 +105,7 @@ class DaemonSets(PodOwner[_Daemons]):
         pods.eligible = {
             node["metadata"]["name"]: None
             for node in self.store.all(kinds.NODE)
-            if kinds.NODE in self.server.assumed or not placement.why_unsuitable(spec, node)
+            if kinds.NODE in self.server.assumed or not scheduler_filters.why_unsuitable(spec, node)
         }
         if kinds.NODE in self.server.assumed and pods.on_node.keys() - pods.eligible.keys():
             pods.eligible = dict.fromkeys(pods.on_node)  # It was loaded, but its nodes were not.
@@ -159,7 +159,7 @@ class DaemonSets(PodOwner[_Daemons]):
     def _create(self, owner: Object, pods: _Daemons, node: str) -> bool:
         template = owner["spec"]["template"]
         spec = _tolerant(template["spec"])
-        affinity = {"nodeAffinity": {REQUIRED: placement.pin(node)}}
+        affinity = {"nodeAffinity": {REQUIRED: scheduler_filters.pin(node)}}
         spec["affinity"] = {**spec.get("affinity", {}), **affinity}
         own = {**labels(template), REVISION_LABEL: pods.hash, _GENERATION_LABEL: pods.generation}
         return not self.create_pod(owner, with_metadata({**template, "spec": spec}, labels=own))

@@ -4,7 +4,7 @@ from collections import Counter
 
 from rollsure.core import kinds, selectors
 from rollsure.core.objects import Object, dig, labels
-from rollsure.embedded import placement
+from rollsure.embedded import scheduler_filters
 from rollsure.embedded.api import resources
 from rollsure.embedded.api.defaults import CLAIM_PROTECTION
 from rollsure.embedded.api.server import ApiServer
@@ -54,8 +54,8 @@ class Volumes:
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
         for pod, step in ((old, -1), (new, 1)):
-            if pod and "volumes" in pod["spec"] and placement.takes_room(pod):
-                for key in placement.claims(pod):
+            if pod and "volumes" in pod["spec"] and scheduler_filters.takes_room(pod):
+                for key in scheduler_filters.claims(pod):
                     self._users[key] += step
                     if not self._users[key]:
                         self._server.queue.add(self._sync, key)
@@ -130,7 +130,7 @@ class Volumes:
         volume_name = f"pvc-{claim['metadata']['uid']}"
         if node and any(word in class_["provisioner"] for word in ("local", "hostpath")):
             spec["hostPath"] = {"path": f"/{volume_name}"}
-            spec["nodeAffinity"] = {"required": placement.pin(node["metadata"]["name"])}
+            spec["nodeAffinity"] = {"required": scheduler_filters.pin(node["metadata"]["name"])}
         else:
             spec["csi"] = {"driver": class_["provisioner"], "volumeHandle": volume_name}
         kind = {"apiVersion": "v1", "kind": "PersistentVolume"}
@@ -160,5 +160,5 @@ def _fits(volume: Object, claim: Object, node: Object | None) -> bool:
         and set(wants["accessModes"]) <= set(has.get("accessModes", ()))
         and _size(volume) >= resources.milli(wants["resources"]["requests"]["storage"])
         and selectors.matches(selectors.from_object(wants.get("selector", {})), labels(volume))
-        and not (node and affinity and not placement.matches_terms(affinity, node))
+        and not (node and affinity and not scheduler_filters.matches_terms(affinity, node))
     )

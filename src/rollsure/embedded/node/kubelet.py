@@ -10,7 +10,7 @@ from functools import cache
 from rollsure.core import kinds, producers, workloads
 from rollsure.core.objects import Object, Ref, dig, group_kind, parse_time
 from rollsure.core.references import Reference
-from rollsure.embedded import assumptions, placement
+from rollsure.embedded import assumptions, scheduler_filters
 from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, Store, controller_of, key_of
 from rollsure.embedded.api.validation import RBAC
@@ -75,7 +75,7 @@ class Kubelet:
             self._unblock()
 
     def detach(self, pod: Object) -> None:
-        for claim in placement.claims(pod):
+        for claim in scheduler_filters.claims(pod):
             if self.attached[claim].pop(key_of(pod), None):
                 self._unblock()
 
@@ -100,7 +100,7 @@ class Kubelet:
         is_new = not old or "nodeName" not in old["spec"]
         key = key_of(new)
         if is_new and "containerStatuses" in new["status"] and not has_ended(new):
-            for claim in placement.claims(new):
+            for claim in scheduler_filters.claims(new):
                 self.attached[claim][key] = new["spec"]["nodeName"]
         if _is_terminating(new):
             self._stop_soon(key, new)
@@ -308,7 +308,7 @@ class _Sandbox:
 
     def _obstacle(self) -> tuple[str, str, str] | None:
         node, store = self.pod["spec"]["nodeName"], self._server.store
-        for key in placement.claims(self.pod):
+        for key in scheduler_filters.claims(self.pod):
             name = dig(store.get(key), "spec", "volumeName", default="")
             volume = dig(store.get((kinds.VOLUME, "", name)), "spec", default={})
             users = self._kubelet.attached[key]

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 from rollsure.core import kinds
 from rollsure.core.objects import Object, condition, dig
-from rollsure.embedded import placement
+from rollsure.embedded import scheduler_filters
 from rollsure.embedded.api import resources
 from rollsure.embedded.api.resources import Amounts
 from rollsure.embedded.api.server import ApiServer, has_ended
 from rollsure.embedded.api.store import Key, controller_of, key_of
 from rollsure.embedded.controllers.volumes import Volumes, is_bound
-from rollsure.embedded.placement import Filter, Topology, takes_room
+from rollsure.embedded.scheduler_filters import Filter, Topology, takes_room
 
 _SOURCE = "default-scheduler"
 _SINGLE_POD = (
@@ -23,7 +23,7 @@ _SINGLE_POD = (
 @dataclass(slots=True)
 class _Load:
     requested: Amounts = field(default_factory=dict)
-    ports: list[placement.HostPort] = field(default_factory=list)
+    ports: list[scheduler_filters.HostPort] = field(default_factory=list)
 
 
 class _UnschedulableError(Exception):
@@ -77,9 +77,9 @@ class Scheduler:
         spec = pod["spec"]
         load = self._loads[spec["nodeName"]]
         resources.add(load.requested, _needs(spec), step)
-        for port in placement.host_ports(spec):
+        for port in scheduler_filters.host_ports(spec):
             (load.ports.append if step > 0 else load.ports.remove)(port)
-        for key in placement.claims(pod):
+        for key in scheduler_filters.claims(pod):
             nodes = self._claim_nodes[key]
             (nodes.append if step > 0 else nodes.remove)(spec["nodeName"])
 
@@ -149,7 +149,7 @@ class Scheduler:
 
     def _claims(self, pod: Object) -> list[Object]:
         found = []
-        for key in dict.fromkeys(placement.claims(pod)):
+        for key in dict.fromkeys(scheduler_filters.claims(pod)):
             claim = self._store.get(key)
             if not claim and kinds.CLAIM in self._server.assumed:
                 continue
@@ -166,7 +166,7 @@ class Scheduler:
         filters = [self._claim_filter(claim) for claim in claims]
         if not is_assumed:
             filters += self._topology.filters(pod, self._nodes)
-        needs, ports = _needs(pod["spec"]), placement.host_ports(pod["spec"])
+        needs, ports = _needs(pod["spec"]), scheduler_filters.host_ports(pod["spec"])
         holders = {name for claim in claims for name in self._claim_nodes[key_of(claim)]}
         reasons: list[str] = []
         fallback = None
@@ -187,7 +187,7 @@ class Scheduler:
         raise _UnschedulableError(", ".join(counted) or "no nodes available to schedule pods")
 
     def _candidates(self, pod: Object, reasons: list[str]) -> Iterator[Object]:
-        pinned = "affinity" in pod["spec"] and placement.pinned_node(pod["spec"])
+        pinned = "affinity" in pod["spec"] and scheduler_filters.pinned_node(pod["spec"])
         if pinned and kinds.NODE in self._server.assumed:
             yield {"metadata": {"name": pinned}}
             return
@@ -200,13 +200,13 @@ class Scheduler:
             yield self._nodes[(self._turn - 1) % len(self._nodes)]
 
     def _objections(
-        self, spec: Object, node: Object, needs: Amounts, ports: list[placement.HostPort]
+        self, spec: Object, node: Object, needs: Amounts, ports: list[scheduler_filters.HostPort]
     ) -> list[str]:
-        if why := placement.why_unsuitable(spec, node):
+        if why := scheduler_filters.why_unsuitable(spec, node):
             return [why]
         load, room = self._loads[node["metadata"]["name"]], self._room[node["metadata"]["name"]]
         if ports and any(
-            placement.ports_conflict(one, other) for one in ports for other in load.ports
+            scheduler_filters.ports_conflict(one, other) for one in ports for other in load.ports
         ):
             return ["node(s) didn't have free ports for the requested pod ports"]
         return [
@@ -226,7 +226,7 @@ class Scheduler:
                 return _SINGLE_POD
             if not is_bound(claim) and not self._volumes.can_bind(claim, described):
                 return "node(s) didn't find available persistent volumes to bind"
-            if affinity and described and not placement.matches_terms(affinity, node):
+            if affinity and described and not scheduler_filters.matches_terms(affinity, node):
                 return "node(s) didn't match PersistentVolume's node affinity"
             return ""
 
