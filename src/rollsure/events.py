@@ -2,6 +2,7 @@
 
 from rollsure.operations.events import (
     Checked,
+    Compared,
     Diagnosed,
     Event,
     Finished,
@@ -14,6 +15,7 @@ from rollsure.operations.events import (
 
 __all__ = [
     "Checked",
+    "Compared",
     "Diagnosed",
     "Event",
     "Finished",

@@ -93,7 +93,7 @@ async def deploy(
         adopt=adopt,
         force_conflicts=force_conflicts,
         fail_on_drift=fail_on_drift,
-        probe=probe,
+        probes=[probe] if probe else [],
         canary=canary,
         origin=await origin.detect_in_thread(near=wanted[0].file, change_cause=change_cause),
     )
@@ -139,7 +139,7 @@ async def wait(
             cluster,
             what,
             required_namespace=client.connection.required_namespace(allow_other_namespaces),
-            probe=probe,
+            probes=[probe] if probe else [],
             policy=client.policy(),
             emit=client.emit,
         )

@@ -101,7 +101,9 @@ class Workloads(Targets):
         async with client.open() as cluster:
             actor = await _actor() if wait else ""
             context = client.context(cluster, needs_policy=verb != "pause")
-            return await patch(context, self, verb, wait, probe, actor, manager, on_done)
+            return await patch(
+                context, self, verb, wait, [probe] if probe else [], actor, manager, on_done
+            )
 
 
 async def _actor() -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from rollsure.cluster.pods import ContainerRun
+from rollsure.cluster.proxy import ProxyReply, ProxyRequest
 from rollsure.core.errors import RollsureError
 from rollsure.core.objects import GroupKind, Object, Ref
 
@@ -176,6 +177,17 @@ class Cluster(Protocol):
 
     async def logs(self, pod: Ref, container: str, *, previous: bool, lines: int) -> str:
         """Returns the last lines of a container's log, or nothing if the kubelet has none."""
+
+    async def recent_log(
+        self, pod: Ref, container: str, *, since: float, lines: int
+    ) -> bytes | None:
+        """Returns the last lines since that time, each after the kubelet's timestamp.
+
+        It returns None if the log cannot be had just now.
+        """
+
+    async def proxy_get(self, request: ProxyRequest) -> ProxyReply:
+        """Sends the request. Only a missing right is raised, as ForbiddenError."""
 
     async def container_run(self, pod: Ref, container: str, *, restarts: int) -> ContainerRun:
         """Asks the kubelet whether the container still runs. `restarts` is from the status."""

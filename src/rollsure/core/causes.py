@@ -37,6 +37,11 @@ class Code(StrEnum):
     CONDITION_NOT_MET = "ConditionNotMet"
     NO_LOAD_BALANCER = "NoLoadBalancer"
     PROBE_FAILED = "ProbeFailed"
+    ERROR_RATE_UP = "ErrorRateUp"
+    LATENCY_UP = "LatencyUp"
+    ERROR_LOGS_UP = "ErrorLogsUp"
+    METRIC_FAILED = "MetricFailed"
+    SMOKE_TEST_FAILED = "SmokeTestFailed"
     TIMEOUT = "Timeout"
 
 

@@ -14,6 +14,7 @@ from rollsure.cluster.protocol import (
     Resource,
     WatchItem,
 )
+from rollsure.cluster.proxy import ProxyReply, ProxyRequest
 from rollsure.core import kinds, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.objects import GroupKind, Object, Ref, dig, group_kind
@@ -230,6 +231,14 @@ class EmbeddedCluster:
             if is_named and self._kubelet.about(one["image"]).behaviour == "crashes":
                 return f"(no container ran: {one['image']} is assumed to crash)\n"
         return ""
+
+    async def recent_log(
+        self, pod: Ref, container: str, *, since: float, lines: int
+    ) -> bytes | None:
+        return b""
+
+    async def proxy_get(self, request: ProxyRequest) -> ProxyReply:
+        return ProxyReply(fault="no container runs in a rehearsal")
 
     async def container_run(self, pod: Ref, container: str, *, restarts: int) -> ContainerRun:
         """The embedded kubelet never reports late, so there is nothing to add to the status."""

@@ -17,12 +17,14 @@ from rollsure.cluster.protocol import (
     Resource,
     WatchItem,
 )
+from rollsure.cluster.proxy import ProxyReply, ProxyRequest
 from rollsure.core import kinds, objects
 from rollsure.core.errors import InputError, UnreachableError
 from rollsure.core.objects import Object, Ref
-from rollsure.kubernetes import failures, pods
+from rollsure.kubernetes import failures, logs, pods
 from rollsure.kubernetes.discovery import DiscoveryClient, resource_path
 from rollsure.kubernetes.list_watch import Collection, Watch, is_absent
+from rollsure.kubernetes.pod_proxy import PodProxy
 from rollsure.kubernetes.settings import Settings, Timings
 from rollsure.kubernetes.transport import Request, Transport
 
@@ -46,6 +48,7 @@ class HttpCluster:
         self._warned: set[str] = set()
         self._transport = Transport(settings, patience, timings, self._warn)
         self._discovery = DiscoveryClient(self._transport)
+        self._proxy = PodProxy(self._transport)
 
     async def close(self) -> None:
         await self._discovery.close()
@@ -161,6 +164,15 @@ class HttpCluster:
         except (ApiError, UnreachableError, TimeoutError):
             return ""
         return "" if log.startswith(_NO_LOG) else _tail(log).decode(errors="replace")
+
+    async def recent_log(
+        self, pod: Ref, container: str, *, since: float, lines: int
+    ) -> bytes | None:
+        path = resource_path(_PODS, pod.namespace or self.namespace, pod.name)
+        return await logs.recent(self._transport, path, container, since=since, lines=lines)
+
+    async def proxy_get(self, request: ProxyRequest) -> ProxyReply:
+        return await self._proxy.get(request)
 
     async def container_run(self, pod: Ref, container: str, *, restarts: int) -> ContainerRun:
         path = resource_path(_PODS, pod.namespace or self.namespace, pod.name)

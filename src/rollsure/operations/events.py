@@ -9,6 +9,7 @@ from rollsure.core.objects import Ref
 from rollsure.operations.report import Report
 from rollsure.readiness.rollouts import Counts
 from rollsure.readiness.status import State
+from rollsure.verification.result import WorkloadVerification
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +29,7 @@ class Checked:
 class Phase:
     at: float
     name: str
-    """One of apply, canary, rollback, prune and delete."""
+    """One of apply, canary, verify, smoke-test, rollback, prune and delete."""
     text: str
 
 
@@ -73,10 +74,25 @@ class Probed:
 
 
 @dataclass(frozen=True, slots=True)
+class Compared:
+    """A workload's verification so far. It is emitted every few seconds, and when a step ends."""
+
+    at: float
+    verification: WorkloadVerification
+    """Its last step is the one that is being watched."""
+    due: float | None = None
+    """When the step ends at the latest, if that is known yet."""
+    warming: int = 0
+    """How many new pods do not count yet."""
+    is_final: bool = False
+    """The step has ended."""
+
+
+@dataclass(frozen=True, slots=True)
 class Finished:
     at: float
     report: Report
 
 
-Event = Notice | Checked | Phase | Written | Progress | Diagnosed | Probed | Finished
+Event = Notice | Checked | Phase | Written | Progress | Diagnosed | Probed | Compared | Finished
 Emit = Callable[[Event], None]

@@ -1,7 +1,7 @@
 """The options of one deploy, such as its probe and who runs it. Timeouts are in `policy.py`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -87,6 +87,8 @@ class DeployOptions:
     fail_on_drift: bool = False
     hand_edits: HandEdits | None = None
     """Only the `rollback` command sets this, since it also removes what people added."""
-    probe: ProbeSettings | None = None
+    probes: Sequence[ProbeSettings] = ()
     canary: CanarySettings | None = None
     origin: Origin = Origin()
+    is_rehearsal: bool = False
+    """No container runs, so the canary takes its steps and nothing is measured."""

@@ -16,6 +16,7 @@ from rollsure.core.errors import InputError
 if TYPE_CHECKING:
     from rollsure.changes.restarts import Mode
     from rollsure.readiness.custom.rules import KindRule
+    from rollsure.verification.queries import Metric
 
 Duration = float | str | timedelta
 """Seconds, a Go duration such as "1m30s", or a timedelta."""
@@ -53,6 +54,19 @@ class RolloutPolicy:
     """The CI job's time limit. A check warns if the deploy could take longer."""
     kinds: Sequence[KindRule] = ()
     """Readiness rules for custom resources."""
+    verify: bool = False
+    """Compare the new pods of each changed workload with its old ones."""
+    verify_for: float = 120.0
+    """The longest time that one step is watched, after its warm-up."""
+    warm_up: float = 15.0
+    """How much of each new pod's first traffic is not counted."""
+    steps: Sequence[str] = ()
+    """The sizes of the canary in turn, each a count of pods or a share such as "25%"."""
+    smoke_test: str | None = None
+    """A shell command to run once the release is ready. The release fails if it does."""
+    prometheus: str | None = field(default=None, repr=False)
+    """Where `metrics` are asked: a URL, or service/NAME[:PORT]."""
+    metrics: Sequence[Metric] = ()
 
     if TYPE_CHECKING:
         # The constructor accepts more types than the fields keep.
@@ -73,6 +87,13 @@ class RolloutPolicy:
             ignore_checks: Iterable[str] = ...,
             ci_limit: Duration | None = ...,
             kinds: Iterable[KindRule | Mapping[str, Any]] = ...,
+            verify: bool = ...,
+            verify_for: Duration = ...,
+            warm_up: Duration = ...,
+            steps: str | Iterable[int | str] = ...,
+            smoke_test: str | None = ...,
+            prometheus: str | None = ...,
+            metrics: Iterable[Metric | Mapping[str, Any]] = ...,
         ) -> None: ...
 
     def __post_init__(self) -> None:
@@ -166,6 +187,32 @@ def _kinds(value: object) -> tuple[KindRule, ...]:
     return tuple(one if isinstance(one, KindRule) else KindRule.from_table(one) for one in value)
 
 
+def _steps(value: object) -> tuple[str, ...]:
+    if value == ():
+        return ()
+    from rollsure.changes import canary_sizes
+
+    if isinstance(value, Mapping) or not isinstance(value, str | int | Iterable):
+        raise _wrong(value, "a list of steps", '[1, "25%", "50%"]')
+    return canary_sizes.parse(map(str, [value] if isinstance(value, str | int) else value))
+
+
+def _text(value: object) -> str | None:
+    if value is not None and not isinstance(value, str):
+        raise _wrong(value, "a string", "a value in double quotes")
+    return value or None
+
+
+def _metrics(value: object) -> tuple[Metric, ...]:
+    if value == ():
+        return ()
+    from rollsure.verification.queries import Metric
+
+    if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
+        raise _wrong(value, "a list of queries", "[[metrics]], in double brackets, above each")
+    return tuple(one if isinstance(one, Metric) else Metric.from_table(one) for one in value)
+
+
 # Each reader checks the value that was given for a field, and returns the value to keep.
 READERS: dict[str, Callable[[object], Any]] = {
     "timeout": _limit,
@@ -182,5 +229,12 @@ READERS: dict[str, Callable[[object], Any]] = {
     "ignore_checks": _checks,
     "ci_limit": _limit,
     "kinds": _kinds,
+    "verify": _switch,
+    "verify_for": _seconds,
+    "warm_up": _seconds,
+    "steps": _steps,
+    "smoke_test": _text,
+    "prometheus": _text,
+    "metrics": _metrics,
 }
 TIMES = frozenset(name for name, read in READERS.items() if read in (_limit, _seconds))

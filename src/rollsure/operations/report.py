@@ -20,6 +20,7 @@ from rollsure.operations.results import (
     ref_to_json,
     verdict_of,
 )
+from rollsure.verification.result import WorkloadVerification
 
 SCHEMA = 1
 _SIGINT_EXIT = 130
@@ -46,6 +47,10 @@ class Report:
     warnings: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     probe: ProbeReport | None = None
+    """Of several probes, the one with the most failures."""
+    probes: tuple[ProbeReport, ...] = ()
+    verification: tuple[WorkloadVerification, ...] = ()
+    """What `verify` found, for each workload whose pods were replaced."""
     release: str = ""
     number: int | None = None
     """The number of this run's record."""
@@ -73,7 +78,9 @@ class Report:
             removed=(*result.removed, *applied.pruned.removed, *rollback.removed),
             warnings=warnings,
             findings=result.findings,
-            probe=applied.gate.probe,
+            probe=max(applied.gate.probes, key=lambda probe: probe.failed, default=None),
+            probes=applied.gate.probes,
+            verification=applied.gate.verification,
             release=result.release,
             number=result.number,
             is_dry_run=is_dry_run,
@@ -121,6 +128,8 @@ class Report:
             "removed": [ref_to_json(ref) for ref in self.removed],
             "warnings": list(self.warnings),
             "probe": self.probe.to_json() if self.probe else None,
+            "probes": [probe.to_json() for probe in self.probes],
+            "verification": [workload.to_json() for workload in self.verification],
             "findings": [finding.to_json() for finding in self.findings],
         }
 

@@ -19,6 +19,7 @@ from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis.target import Role
 from rollsure.diagnosis.traffic import ProbeReport
 from rollsure.readiness.status import State
+from rollsure.verification.result import WorkloadVerification
 
 T = TypeVar("T")
 
@@ -116,7 +117,8 @@ class GateResult:
     """What the gate saw. It has passed if there is no error."""
 
     objects: tuple[GatedObject, ...] = ()
-    probe: ProbeReport | None = None
+    probes: tuple[ProbeReport, ...] = ()
+    verification: tuple[WorkloadVerification, ...] = ()
     error: RollsureError | None = None
 
 

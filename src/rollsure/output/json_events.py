@@ -41,6 +41,13 @@ def _fields(event: events.Event) -> Object:
             }
         case events.Probed():
             return {"sent": event.sent, "failed": event.failed}
+        case events.Compared():
+            return {
+                "verification": event.verification.to_json(),
+                "due": None if event.due is None else round(event.due, 2),
+                "warming": event.warming,
+                "final": event.is_final,
+            }
         case events.Finished():
             return {"report": event.report.to_json()}
     assert_never(event)

@@ -58,9 +58,9 @@ from rollsure.readiness.status import State
 
 
 async def execute(
-    session: Session, plan: DeployPlan, probe: ProbeSettings | None = None
+    session: Session, plan: DeployPlan, probes: Sequence[ProbeSettings] = ()
 ) -> Applied:
-    executor = _Executor(session, plan, probe)
+    executor = _Executor(session, plan, probes)
     if error := await attempt(executor.begin()):
         return Applied(gate=GateResult(error=error))
     applied = executor.applied(await executor.gate.run(executor.take_steps, executor.read_back))
@@ -71,7 +71,7 @@ async def execute(
 
 
 class _Executor:
-    def __init__(self, session: Session, plan: DeployPlan, probe: ProbeSettings | None) -> None:
+    def __init__(self, session: Session, plan: DeployPlan, probes: Sequence[ProbeSettings]) -> None:
         context, tracker, guard = session.context, session.tracker, session.lock.write
         self._session, self._context, self._plan = session, context, plan
         self._body = plan.record_body()
@@ -91,14 +91,14 @@ class _Executor:
         self._is_stale = False
         """Whether the run has waited since it read the live objects."""
         subjects = (planned.live or planned.body for planned in plan.objects.values())
-        self._prober = Prober(context, tracker, probe, subjects) if probe else None
+        self._prober = Prober(context, tracker, probes, subjects) if probes else None
         self.gate = Gate(
             context,
             tracker,
             settings_of(context.policy, plan.backends),
             release={ref: planned.result for ref, planned in plan.objects.items()},
             after_judging=StuckPodRemover(context, tracker, guard),
-            monitor=self._prober,
+            monitors=[self._prober] if self._prober else [],
         )
 
     def applied(self, gate: GateResult) -> Applied:

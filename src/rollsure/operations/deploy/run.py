@@ -106,7 +106,7 @@ async def _deploy_locked(
     if isinstance(plan, Blocked):
         return await _call_on_failure(session, before.ended_by(plan.error), on_failure)
 
-    applied = await execute(session, plan, options.probe)
+    applied = await execute(session, plan, options.probes)
     result = replace(
         before,
         objects=tuple(item for item in before.objects if item.ref in plan.objects),

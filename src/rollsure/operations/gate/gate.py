@@ -5,8 +5,8 @@ Every command that awaits objects does so here.
 """
 
 import math
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NoReturn, Protocol
@@ -21,7 +21,6 @@ from rollsure.diagnosis.judge import judge
 from rollsure.diagnosis.services import Backends
 from rollsure.diagnosis.symptom import Symptom
 from rollsure.diagnosis.target import GateSettings, ObjectHistory, ObjectResult, Outcome, Target
-from rollsure.diagnosis.traffic import ProbeReport
 from rollsure.operations import concurrency
 from rollsure.operations.context import Context
 from rollsure.operations.gate import kubelets
@@ -58,14 +57,14 @@ class Monitor(Protocol):
     @property
     def failure(self) -> FailedError | None: ...
 
-    @property
-    def report(self) -> ProbeReport | None: ...
+    def added_to(self, result: GateResult) -> GateResult:
+        """Returns the result with what this monitor has measured."""
 
     def running(self) -> AbstractAsyncContextManager[None]:
         """Is entered before the first write, and left after the verdict."""
 
     async def finish(self) -> None:
-        """Is called once every target has passed."""
+        """Is called once every target has passed. The last monitor is finished first."""
 
 
 def settings_of(policy: RolloutPolicy, backends: Backends | None = None) -> GateSettings:
@@ -101,11 +100,11 @@ class Gate:
         *,
         release: Mapping[Ref, Object] | None = None,
         after_judging: AfterJudging | None = None,
-        monitor: Monitor | None = None,
+        monitors: Sequence[Monitor] = (),
     ) -> None:
         self._context, self._tracker, self._settings = context, tracker, settings
         self._release = grace.ReleaseIndex(release or {}, settings.backends)
-        self._after_judging, self._monitor = after_judging, monitor
+        self._after_judging, self._monitors = after_judging, monitors
         self._progress = ProgressReporter(context, tracker)
         self._entries: dict[Ref, _Entry] = {}
         self._contact_lost_at = -math.inf
@@ -131,16 +130,20 @@ class Gate:
         return self.result(await attempt(self._run(write, read_back)))
 
     def result(self, error: RollsureError | None = None) -> GateResult:
-        probe = self._monitor.report if self._monitor else None
-        return GateResult(objects=self._progress.objects, probe=probe, error=error)
+        result = GateResult(objects=self._progress.objects, error=error)
+        for monitor in self._monitors:
+            result = monitor.added_to(result)
+        return result
 
     async def _run(self, write: _Action | None, read_back: _Action | None) -> None:
-        async with self._monitor.running() if self._monitor else nullcontext():
+        async with AsyncExitStack() as stack:
+            for monitor in self._monitors:
+                await stack.enter_async_context(monitor.running())
             if write:
                 await write()
-            if self._monitor:
+            for monitor in reversed(self._monitors):
                 await self.settle()
-                await self._monitor.finish()
+                await monitor.finish()
             if read_back:
                 await self.settle()
                 await read_back()
@@ -173,7 +176,7 @@ class Gate:
     async def settle(self, refs: Collection[Ref] | None = None) -> None:
         """Like `wait`, but a failure that this run cannot have caused is not raised."""
         cluster, tracker, entries = self._context.cluster, self._tracker, self._entries
-        longest_sleep = _MONITOR_INTERVAL if self._monitor else _WAITING_INTERVAL
+        longest_sleep = _MONITOR_INTERVAL if self._monitors else _WAITING_INTERVAL
         while True:
             for ref in tracker.take_touched() & entries.keys():
                 if not (entries[ref].has_passed and entries[ref].target.is_judged_until_passed):
@@ -184,8 +187,8 @@ class Gate:
                 continue
             now = cluster.now()
             await self._check([ref for ref, entry in entries.items() if entry.due <= now])
-            if self._monitor and self._monitor.failure:
-                raise await self._cause_behind(self._monitor.failure)
+            if failure := next((one.failure for one in self._monitors if one.failure), None):
+                raise await self._cause_behind(failure)
             if waiting := self._waiting() if refs is None else self._waiting().intersection(refs):
                 due = min(entry.due for entry in entries.values())
                 await tracker.wait(min(due - cluster.now(), longest_sleep))

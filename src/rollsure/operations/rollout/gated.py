@@ -51,7 +51,7 @@ async def write_and_gate(
     on_written: Callable[[Change], None],
     *,
     actor: str = "",
-    probe: ProbeSettings | None = None,
+    probes: Sequence[ProbeSettings] = (),
     is_undo: bool = False,
 ) -> RunResult:
     """Makes the writes and awaits them.
@@ -69,7 +69,7 @@ async def write_and_gate(
         async with AsyncExitStack() as stack:
             guard = await _lock(context, stack, releases, actor)
             tracker = await stack.enter_async_context(Tracker(context))
-            applied = await _apply(context, tracker, guard, writes, on_written, probe)
+            applied = await _apply(context, tracker, guard, writes, on_written, probes)
             result = RunResult(objects=applied.written, applied=applied).ended_by(applied.error)
             if result.failure and not is_undo:
                 rollback = await _roll_back(context, tracker, guard, applied, result.failure)
@@ -87,7 +87,7 @@ async def _apply(
     guard: Guard,
     writes: Sequence[Write],
     on_written: Callable[[Change], None],
-    probe: ProbeSettings | None,
+    probes: Sequence[ProbeSettings],
 ) -> Applied:
     await tracker.follow(write.live for write in writes)
     writes = [
@@ -104,7 +104,7 @@ async def _apply(
         tracker,
         settings_of(context.policy),
         after_judging=StuckPodRemover(context, tracker, guard),
-        monitor=Prober(context, tracker, probe, subjects) if probe else None,
+        monitors=[Prober(context, tracker, probes, subjects)] if probes else [],
     )
 
     async def write_all() -> None:

@@ -1,5 +1,6 @@
 """`pause`, `resume` and `restart`: each patches one field, and the last two can be gated."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -23,7 +24,7 @@ async def patch(
     targets: Targets,
     verb: PatchVerb,
     wait: bool,
-    probe: ProbeSettings | None,
+    probes: Sequence[ProbeSettings],
     actor: str,
     manager: str,
     on_done: OnDone,
@@ -58,7 +59,7 @@ async def patch(
 
         if verb == "resume":
             writes = [await _with_rollback_state(context, write) for write in writes]
-        work = write_and_gate(context, writes, written, actor=actor, probe=probe)
+        work = write_and_gate(context, writes, written, actor=actor, probes=probes)
         result.report = await context.conclude(work)
     return result
 

@@ -2,8 +2,9 @@
 
 import asyncio
 import errno
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 from rollsure.changes import canary
 from rollsure.cluster.snapshot import Snapshot
@@ -18,7 +19,7 @@ from rollsure.operations import concurrency, events
 from rollsure.operations.context import Context
 from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.options import ProbeSettings
-from rollsure.operations.results import FailedError
+from rollsure.operations.results import FailedError, GateResult
 from rollsure.readiness import revisions, rollouts
 
 _BASELINE, _TROUBLED_BASELINE, _AT_THE_END = 1.0, 3.0, 2.0
@@ -96,13 +97,13 @@ class Prober:
         self,
         context: Context,
         tracker: Tracker,
-        probe: ProbeSettings,
+        probes: Sequence[ProbeSettings],
         subjects: Iterable[Object],
         *,
         is_read_only: bool = False,
     ) -> None:
         """`subjects` are the live objects, and the manifests of those that are new."""
-        self._context, self._probe, self._is_read_only = context, probe, is_read_only
+        self._context, self._probe, self._is_read_only = context, probes[0], is_read_only
         workloads = [obj for obj in subjects if objects.group_kind(obj) in kinds.SERVING]
         self._is_served = not workloads or any(rollouts.counts(obj).available for obj in workloads)
         self._phases = PodPhases(tracker.snapshot, map(Ref.of, workloads))
@@ -114,6 +115,9 @@ class Prober:
         self._requests: set[asyncio.Task[None]] = set()
         self.failure: FailedError | None = None
         self.report: ProbeReport | None = None
+
+    def added_to(self, result: GateResult) -> GateResult:
+        return replace(result, probes=(self.report,) if self.report else ())
 
     def add_workload(self, ref: Ref) -> None:
         self._phases.workloads.append(ref)

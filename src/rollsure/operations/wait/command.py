@@ -40,18 +40,18 @@ async def wait(
     what: Sequence[Manifest] | Selection,
     *,
     required_namespace: str | None = None,
-    probe: ProbeSettings | None = None,
+    probes: Sequence[ProbeSettings] = (),
     policy: RolloutPolicy | None = None,
     emit: events.Emit | None = None,
 ) -> Report:
     context = Context(cluster, policy, emit)
     if isinstance(what, Selection):
-        return await context.conclude(_wait_for_selection(context, what, probe))
-    return await context.conclude(_wait_for_manifests(context, what, required_namespace, probe))
+        return await context.conclude(_wait_for_selection(context, what, probes))
+    return await context.conclude(_wait_for_manifests(context, what, required_namespace, probes))
 
 
 async def _wait_for_selection(
-    context: Context, chosen: Selection, probe: ProbeSettings | None
+    context: Context, chosen: Selection, probes: Sequence[ProbeSettings]
 ) -> RunResult:
     found = await select.select(context, chosen)
     if not found:
@@ -60,25 +60,25 @@ async def _wait_for_selection(
         )
         what = f"matches {chosen.selector}" if chosen.selector else "of that kind is"
         raise InputError(f"nothing {what} in {where}", fix="Check the selector, -n and --context.")
-    return await _await_objects(context, found, {}, probe, since=context.cluster.now())
+    return await _await_objects(context, found, {}, probes, since=context.cluster.now())
 
 
 async def _wait_for_manifests(
     context: Context,
     manifests: Sequence[Manifest],
     namespace: str | None,
-    probe: ProbeSettings | None,
+    probes: Sequence[ProbeSettings],
 ) -> RunResult:
     resolved = await resolve.resolve(context, manifests, required_namespace=namespace)
     expected, began = ExpectedObjects(context, resolved), context.cluster.now()
     found = await expected.until_applied(began)
     gated = context.cluster.now()
-    result = await _await_objects(context, found, expected.manifests, probe, since=began)
+    result = await _await_objects(context, found, expected.manifests, probes, since=began)
     if result.error or context.cluster.now() - gated < _STAYS_CURRENT_FOR:
         return result
     # The objects are healthy, but they may no longer be the version that was asked about.
     if error := await attempt(expected.require_still_applied()):
-        judged = Applied(gate=GateResult(probe=result.applied.gate.probe))
+        judged = Applied(gate=GateResult(probes=result.applied.gate.probes))
         failed = {item.ref for item in error.objects} if isinstance(error, FailedError) else ()
         states = tuple(item for item in result.latest_objects if item.ref not in failed)
         return RunResult(objects=states, applied=judged).ended_by(error)
@@ -89,7 +89,7 @@ async def _await_objects(
     context: Context,
     found: Sequence[Object],
     manifests: Mapping[Ref, Manifest],
-    probe: ProbeSettings | None,
+    probes: Sequence[ProbeSettings],
     *,
     since: float,
 ) -> RunResult:
@@ -113,7 +113,7 @@ async def _await_objects(
             tracker,
             settings_of(context.policy, Backends(found)),
             release={Ref.of(obj): obj for obj in found},
-            monitor=Prober(context, tracker, probe, found, is_read_only=True) if probe else None,
+            monitors=[Prober(context, tracker, probes, found, is_read_only=True)] if probes else [],
         )
         error = await attempt(tracker.follow(target.applied for target in targets))
         for target in targets:

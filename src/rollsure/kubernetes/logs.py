@@ -1,0 +1,30 @@
+"""Reads the newest lines of a container's log."""
+
+import asyncio
+from functools import partial
+
+from rollsure.cluster.protocol import ApiError
+from rollsure.core import objects
+from rollsure.core.errors import UnreachableError
+from rollsure.kubernetes.transport import Request, Transport
+
+_MOST_BYTES = 1 << 20
+_TIMEOUT = 4.0
+
+
+async def recent(
+    transport: Transport, pod_path: str, container: str, *, since: float, lines: int
+) -> bytes | None:
+    params = {
+        "container": container,
+        "timestamps": "true",
+        "sinceTime": objects.format_time(since),
+        "tailLines": str(lines),
+        "limitBytes": str(_MOST_BYTES),
+    }
+    request = Request("GET", f"{pod_path}/log", params, headers={"Accept": "*/*"}, once=True)
+    try:
+        async with asyncio.timeout(_TIMEOUT):
+            return await transport.send(request, partial(transport.read, limit=_MOST_BYTES))
+    except (ApiError, UnreachableError, TimeoutError):
+        return None

@@ -1,0 +1,1 @@
+"""Tries a new version on a few pods before the rollout."""
