@@ -36,16 +36,17 @@ class Probe(options.ProbeSettings):
         self,
         url: str,
         *,
-        rate: float = 50.0,
+        rate: float | None = None,
         max_failed: int | str = 0,
         timeout: Duration = 5.0,
         headers: Mapping[str, str] | None = None,
         verifies_tls: bool = True,
+        expect: int | str | None = None,
     ) -> None:
         if not isinstance(verifies_tls, bool):
             raise InputError("verifies_tls must be True or False")
         super().__init__(
-            url, rate, max_failed, _seconds(timeout), dict(headers or {}), verifies_tls
+            url, rate, max_failed, _seconds(timeout), dict(headers or {}), verifies_tls, expect
         )
 
 

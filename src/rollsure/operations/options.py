@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from typing import NamedTuple
+from urllib.parse import quote, unquote, urlsplit
 
 from rollsure.changes.canary import CanarySettings
 from rollsure.changes.drift import HandEdits
@@ -12,35 +13,61 @@ from rollsure.core.errors import InputError
 _MOST_PER_SECOND = 1000
 _COUNT_OR_PERCENTAGE = re.compile(r"[0-9]{1,9}|(100|[0-9]{1,2}|[0-9]{0,2}\.[0-9]+)%")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_SERVICE = re.compile(
+    r"(?:service|svc)/(?P<name>[a-z0-9-]{1,63})(?::(?P<port>[a-z0-9-]{1,63}))?(?P<path>/.*)?"
+)
+_STATUS = re.compile(r"[1-5]([0-9]{2}|xx)")
+# The API server has other work, so it gets fewer requests than a URL does.
+_URL_RATE, _SERVICE_RATE = 50.0, 20.0
+
+
+class ServiceAddress(NamedTuple):
+    """The parts of service/NAME[:PORT]/PATH."""
+
+    name: str
+    port: str
+    """A name or a number. Empty if it was left out."""
+    path: str
+    """It is URL-encoded, and may have a query."""
 
 
 @dataclass(frozen=True, slots=True)
 class ProbeSettings:
-    """The settings for sending HTTP requests to a URL throughout a rollout."""
+    """The settings for sending HTTP requests to a URL or a Service throughout a rollout."""
 
     url: str = field(repr=False)
-    rate: float = 50.0
-    """Requests per second."""
+    """A URL, or service/NAME[:PORT]/PATH, which is reached through the API server."""
+    rate: float | None = None
+    """Requests per second. None becomes 50 for a URL, and 20 for a Service."""
     max_failed: int | str = 0
     """How many requests may fail: a count, or a percentage such as "0.5%"."""
     timeout: float = 5.0
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     verifies_tls: bool = True
+    expect: int | str | None = None
+    """The statuses that succeed, such as 200, "2xx" or "200,3xx". None goes by the baseline."""
 
     def __post_init__(self) -> None:
-        try:
-            parts = urlsplit(self.url)
-            is_usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            is_usable = False
-        if not is_usable:
+        if not (self.service or _is_url(self.url)):
             raise InputError(
-                "the probe's URL cannot be used", fix="Write it as http://HOST[:PORT]/PATH."
+                "the probe's URL cannot be used",
+                fix="Write it as http://HOST[:PORT]/PATH, or as service/NAME[:PORT]/PATH.",
             )
-        if not 0 < self.rate <= _MOST_PER_SECOND or self.timeout <= 0:
+        # The API server would resolve these, and could so be led away from the Service.
+        if self.service and {".", ".."} & set(unquote(self.service.path).split("?")[0].split("/")):
+            raise InputError(
+                "the probe's path has a . or .. in it", fix="Write the path that it leads to."
+            )
+        object.__setattr__(self, "rate", self.per_second)
+        if not 0 < self.per_second <= _MOST_PER_SECOND or not self.timeout > 0:
             raise InputError(
                 "the probe's rate or timeout is out of range",
                 fix=f"Give a rate above 0 and up to {_MOST_PER_SECOND}, and a timeout above 0.",
+            )
+        if not all(map(_STATUS.fullmatch, self.expected)):
+            raise InputError(
+                f"cannot read {self.expect!r} as the status that the probe expects",
+                fix="Give a status such as 200, a class such as 2xx, or a list such as 200,3xx.",
             )
         if not _COUNT_OR_PERCENTAGE.fullmatch(str(self.max_failed)):
             raise InputError(
@@ -49,6 +76,26 @@ class ProbeSettings:
             )
         if not all(_HEADER_NAME.fullmatch(k) and v.isprintable() for k, v in self.headers.items()):
             raise InputError("a probe header is malformed", fix="Write it as 'Name: value'.")
+
+    @property
+    def service(self) -> ServiceAddress | None:
+        """The Service to reach through the API server, or None if the probe has a URL."""
+        if not (found := _SERVICE.fullmatch(self.url.partition("#")[0])):
+            return None
+        path = quote(found["path"] or "/", safe="%/?&=+:;,@!$'()*", errors="replace")
+        return ServiceAddress(found["name"], found["port"] or "", path)
+
+    @property
+    def per_second(self) -> float:
+        if self.rate is None:
+            return _SERVICE_RATE if self.service else _URL_RATE
+        return self.rate
+
+    @property
+    def expected(self) -> tuple[str, ...]:
+        """The statuses and classes of status that `expect` lists."""
+        listed = () if self.expect is None else str(self.expect).lower().split(",")
+        return tuple(status.strip() for status in listed)
 
     @property
     def is_share(self) -> bool:
@@ -61,8 +108,19 @@ class ProbeSettings:
     @property
     def shown(self) -> str:
         """The URL to print. It omits the credentials and the query, which may hold a token."""
+        if service := self.service:
+            port = f":{service.port}" if service.port else ""
+            return f"service/{service.name}{port}{service.path.partition('?')[0]}"
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def _is_url(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        return bool(parts.scheme in ("http", "https") and parts.hostname and parts.port != 0)
+    except ValueError:
+        return False
 
 
 @dataclass(frozen=True, slots=True)

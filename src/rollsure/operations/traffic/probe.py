@@ -20,6 +20,7 @@ from rollsure.operations.context import Context
 from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.options import ProbeSettings
 from rollsure.operations.results import FailedError, GateResult
+from rollsure.operations.traffic.signal import Signal
 from rollsure.readiness import revisions, rollouts
 
 _BASELINE, _TROUBLED_BASELINE, _AT_THE_END = 1.0, 3.0, 2.0
@@ -101,6 +102,7 @@ class Prober:
         subjects: Iterable[Object],
         *,
         is_read_only: bool = False,
+        verified: Sequence[Object] = (),
     ) -> None:
         """`subjects` are the live objects, and the manifests of those that are new."""
         self._context, self._probe, self._is_read_only = context, probes[0], is_read_only
@@ -110,6 +112,7 @@ class Prober:
         self._samples: list[Sample] = []
         self._baseline: list[Sample] = []
         self._failed = 0
+        self._changes: dict[Ref, tuple[str, ...]] = {}
         self._usual_share = 0.0
         self._loops: list[asyncio.Task[None]] = []
         self._requests: set[asyncio.Task[None]] = set()
@@ -121,6 +124,14 @@ class Prober:
 
     def add_workload(self, ref: Ref) -> None:
         self._phases.workloads.append(ref)
+
+    def note_changes(self, ref: Ref, changed: Sequence[str], *, canary: Ref | None = None) -> None:
+        """Adds changes outside the template, such as a ConfigMap's, to a failure of `ref`."""
+        self._changes[canary or ref] = tuple(changed)
+
+    def signals(self, workload: Object) -> list[Signal]:
+        """Returns a signal for each probe of a Service that this verified workload is behind."""
+        return []
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -192,7 +203,7 @@ class Prober:
             await self._context.cluster.sleep(0.25)
 
     async def _send_for(self, seconds: float) -> None:
-        cluster, gap = self._context.cluster, 1 / self._probe.rate
+        cluster, gap = self._context.cluster, 1 / self._probe.per_second
         due = began = cluster.now()
         while due - began < max(seconds, min(_FEWEST * gap, 5 * seconds)):
             request = asyncio.create_task(self._request())
