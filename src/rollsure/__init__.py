@@ -16,6 +16,7 @@ __all__ = [
     "Finding",
     "InputError",
     "LockHeldError",
+    "Metric",
     "Plan",
     "Probe",
     "Rehearsal",
@@ -25,7 +26,11 @@ __all__ = [
     "RollsureError",
     "Survey",
     "UnreachableError",
+    "VerificationResult",
+    "VerificationSignal",
+    "VerificationStep",
     "WorkloadHistory",
+    "WorkloadVerification",
     "__version__",
     "aio",
     "check",
@@ -60,6 +65,7 @@ _HOMES = {
     "Finding": "checks.finding:Finding",
     "InputError": "core.errors:InputError",
     "LockHeldError": "core.errors:LockHeldError",
+    "Metric": "verification.queries:Metric",
     "Plan": "operations.plan.result:Plan",
     "Probe": "api.release:Probe",
     "Rehearsal": "operations.plan.result:Rehearsal",
@@ -69,7 +75,11 @@ _HOMES = {
     "RollsureError": "core.errors:RollsureError",
     "Survey": "operations.why.result:Survey",
     "UnreachableError": "core.errors:UnreachableError",
+    "VerificationResult": "verification.result:Result",
+    "VerificationSignal": "verification.result:SignalResult",
+    "VerificationStep": "verification.result:StepResult",
     "WorkloadHistory": "operations.rollout.history:WorkloadHistory",
+    "WorkloadVerification": "verification.result:WorkloadVerification",
     "__version__": "core.version:__version__",
     "load_policy": "api.policy_file:load",
 }
@@ -111,6 +121,11 @@ if TYPE_CHECKING:
     from rollsure.operations.results import FailedError
     from rollsure.operations.rollout.history import WorkloadHistory
     from rollsure.operations.why.result import Survey
+    from rollsure.verification.queries import Metric
+    from rollsure.verification.result import Result as VerificationResult
+    from rollsure.verification.result import SignalResult as VerificationSignal
+    from rollsure.verification.result import StepResult as VerificationStep
+    from rollsure.verification.result import WorkloadVerification
 else:
 
     def __getattr__(name):

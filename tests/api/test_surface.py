@@ -18,8 +18,9 @@ FUNCTIONS = """check delete deploy history pause plan rehearse releases restart 
     scale set_env set_image set_resources status undo wait why"""
 OTHERS = """Canary Cause CheckResult FailedError Finding InputError LockHeldError Plan Probe
     Rehearsal ReleaseHistory Report RollsureError RolloutPolicy Survey UnreachableError
-    WorkloadHistory __version__ aio events load_policy"""
-EVENTS = "Checked Diagnosed Event Finished Notice Phase Probed Progress Written"
+    WorkloadHistory __version__ aio events load_policy
+    Metric VerificationResult VerificationSignal VerificationStep WorkloadVerification"""
+EVENTS = "Checked Compared Diagnosed Event Finished Notice Phase Probed Progress Written"
 
 
 def test_these_names_are_public_and_no_others():
@@ -44,7 +45,7 @@ def test_both_forms_take_the_documented_arguments(name):
 
 def test_the_results_have_the_documented_fields():
     rows = re.findall(r"^\| `([A-Z]\w+)` \| (`.*) \|$", PAGE, re.M)
-    assert len(rows) == 9
+    assert len(rows) == 12
     for name, fields in rows:
         result = getattr(rollsure, name)
         assert dataclasses.is_dataclass(result)

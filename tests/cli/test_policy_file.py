@@ -19,6 +19,14 @@ rollback = false
 lock-wait = "1m"
 restart-on-config = "never"
 ci-limit = "1h"
+verify = true
+verify-for = "3m"
+warm-up = "30s"
+steps = [1, "25%"]
+smoke-test = "make smoke"
+prometheus = "service/prometheus:9090"
+probe = "service/api/healthz"
+probe-expect = 204
 
 [timeouts]
 create = "10m"
@@ -38,6 +46,11 @@ ignore = [
 group = "example.com"
 kind = "Database"
 ready = "condition=Synced"
+
+[[metrics]]
+name = "queue"
+query = "sum(queue_length)"
+max = 100
 """
 KIND = {"group": "example.com", "kind": "Database", "ready": "condition=Synced"}
 EXPECTED = RolloutPolicy(
@@ -55,6 +68,15 @@ EXPECTED = RolloutPolicy(
     ignore_checks=["no-prestop"],
     ci_limit=3600,
     kinds=[KIND],
+    verify=True,
+    verify_for=180,
+    warm_up=30,
+    steps="1,25%",
+    smoke_test="make smoke",
+    prometheus="service/prometheus:9090",
+    metrics=[{"name": "queue", "query": "sum(queue_length)", "max": 100}],
+    probe=["service/api/healthz"],
+    probe_expect="204",
 )
 
 

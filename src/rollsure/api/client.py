@@ -92,6 +92,10 @@ class Client:
         return self.connection.open() if cluster is None else nullcontext(cluster)
 
     def policy(self) -> RolloutPolicy:
+        """The policy for a call that brings no new version, and so verifies nothing."""
+        return self.whole_policy().without_verification()
+
+    def whole_policy(self) -> RolloutPolicy:
         from rollsure.api import policy_file
 
         return self._common.get("policy") or policy_file.load()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Self, Unpack
 
 from rollsure.api.client import Client, CommonOptions, arguments, pairs, several
 from rollsure.api.rollout import Workloads
+from rollsure.api.verify import Probes, chosen_policy, chosen_probes
 from rollsure.changes import images
 from rollsure.changes.edits import ObjectEdit, Scale, SetEnv, SetImage, SetResources
 from rollsure.cluster.protocol import EDIT_MANAGER
@@ -73,6 +74,8 @@ class WorkloadEdit:
         *,
         dry_run: DryRun = "none",
         change_cause: str | None = None,
+        verify: bool | None = None,
+        probe: Probes | None = None,
         manager: str = EDIT_MANAGER,
         on_done: OnDone = ignore,
         **common: Unpack[CommonOptions],
@@ -80,14 +83,18 @@ class WorkloadEdit:
         from rollsure.api import origin
         from rollsure.operations.rollout.edit import EditOptions, edit
 
+        client = Client(common)
+        if isinstance(self.change, Scale):
+            policy = client.policy()
+        else:
+            policy = chosen_policy(client.whole_policy(), verify)
         options = EditOptions(
             dry_run=dry_run,
             origin=await origin.detect_in_thread(change_cause=change_cause),
             manager=manager,
             env_source=self.env_source,
+            probes=chosen_probes(probe, policy),
         )
-        client = Client(common)
-        policy = client.policy()
         async with client.open() as cluster:
             return await edit(
                 cluster, workloads, self.change, options, policy, client.emit, on_done
@@ -101,13 +108,15 @@ async def set_image(
     selector: str = "",
     dry_run: bool = False,
     change_cause: str | None = None,
+    verify: bool | None = None,
+    probe: Probes | None = None,
     **common: Unpack[CommonOptions],
 ) -> Report:
     """Set images by container name, await the rollout, and put the old ones back if it fails."""
     if not (items := pairs(images, "images")):
         raise InputError("images is empty", fix='Give one, as in {"api": "registry/api:1.2"}.')
     edit = WorkloadEdit.of_images(items)
-    return await _apply(edit, objects, selector, dry_run, change_cause, common)
+    return await _apply(edit, objects, selector, dry_run, common, change_cause, verify, probe)
 
 
 async def set_env(
@@ -119,6 +128,8 @@ async def set_env(
     selector: str = "",
     dry_run: bool = False,
     change_cause: str | None = None,
+    verify: bool | None = None,
+    probe: Probes | None = None,
     **common: Unpack[CommonOptions],
 ) -> Report:
     """Set or remove variables, await the rollout, and put the old ones back if it fails."""
@@ -127,7 +138,7 @@ async def set_env(
     if not (items := [*pairs(env or {}, "env"), *(f"{name}-" for name in several(remove))]):
         raise InputError("there is no variable to set or remove", fix="Give env or remove.")
     edit = WorkloadEdit.of_env(items, containers)
-    return await _apply(edit, objects, selector, dry_run, change_cause, common)
+    return await _apply(edit, objects, selector, dry_run, common, change_cause, verify, probe)
 
 
 async def set_resources(
@@ -139,12 +150,14 @@ async def set_resources(
     selector: str = "",
     dry_run: bool = False,
     change_cause: str | None = None,
+    verify: bool | None = None,
+    probe: Probes | None = None,
     **common: Unpack[CommonOptions],
 ) -> Report:
     """Set requests and limits, await the rollout, and put the old ones back if it fails."""
     amounts = pairs(limits or {}, "limits"), pairs(requests or {}, "requests")
     edit = WorkloadEdit.of_resources(",".join(amounts[0]), ",".join(amounts[1]), containers)
-    return await _apply(edit, objects, selector, dry_run, change_cause, common)
+    return await _apply(edit, objects, selector, dry_run, common, change_cause, verify, probe)
 
 
 async def scale(
@@ -158,7 +171,7 @@ async def scale(
 ) -> Report:
     """Set the number of replicas, await them, and go back to the old number if they fail."""
     edit = WorkloadEdit.of_replicas(replicas, current_replicas)
-    return await _apply(edit, objects, selector, dry_run, None, common)
+    return await _apply(edit, objects, selector, dry_run, common)
 
 
 async def _apply(
@@ -166,12 +179,16 @@ async def _apply(
     objects: str | Sequence[str],
     selector: str,
     dry_run: bool,
-    change_cause: str | None,
     common: CommonOptions,
+    change_cause: str | None = None,
+    verify: bool | None = None,
+    probe: Probes | None = None,
 ) -> Report:
     workloads = Workloads(arguments(objects), selector)
     if workloads.has_only_kinds and not selector:
         kind = workloads.arguments[0]
         raise InputError(f"{kind!r} names no object", fix="Write KIND/NAME, or add a selector.")
     mode: DryRun = "server" if dry_run else "none"
-    return await edit.apply(workloads, dry_run=mode, change_cause=change_cause, **common)
+    return await edit.apply(
+        workloads, dry_run=mode, change_cause=change_cause, verify=verify, probe=probe, **common
+    )

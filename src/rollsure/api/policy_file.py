@@ -88,12 +88,12 @@ def overlay(settings: Iterable[Setting], flags: Iterable[Setting]) -> list[Setti
 
 
 def combine(settings: Iterable[Setting]) -> RolloutPolicy:
-    """A later setting replaces an earlier one, or adds to it where the field is a collection."""
+    """A later setting replaces an earlier one, or adds to it if it holds rules."""
     values: dict[str, Any] = {}
     for name, value, _ in settings:
         if name in values and isinstance(value, Mapping | frozenset):
             value = values[name] | value
-        elif name in values and isinstance(value, tuple):
+        elif name in values and name in ("kinds", "metrics"):
             value = values[name] + value
         values[name] = value
     return RolloutPolicy(**values)
@@ -113,9 +113,26 @@ def in_force(settings: Sequence[Setting]) -> Iterator[tuple[str, Any, str]]:
         elif field == "kinds":
             rules = [(rule, one.source) for one in own for rule in one.value]
             rows = [(name, f"{rule.kind}.{rule.group}", source) for rule, source in rules]
+        elif field == "metrics":
+            rows = [(name, metric.name, one.source) for one in own for metric in one.value]
         else:
-            rows = [(name, getattr(policy, field), own[-1].source if own else "default")]
+            values = _shown(field, getattr(policy, field))
+            rows = [(name, value, own[-1].source if own else "default") for value in values]
         yield from rows or [(name, None, "default")]
+
+
+def _shown(field: str, value: Any) -> list[Any]:
+    """Returns the value of each row for that field. An address is shown without credentials."""
+    if field == "probe":
+        return [_without_credentials(address) for address in value]
+    if field == "prometheus" and value:
+        return [_without_credentials(value)]
+    return [",".join(value) or None] if field == "steps" else [value]
+
+
+def _without_credentials(address: str) -> str:
+    """The query goes too, since it may hold a token."""
+    return re.split("[?#]", re.sub("(?<=//).*@", "", address))[0]
 
 
 def to_json(file: PolicyFile, settings: Sequence[Setting]) -> Object:

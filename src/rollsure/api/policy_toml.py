@@ -41,11 +41,12 @@ _FIELDS = {name.replace("_", "-"): name for name in READERS} | {
     "timeouts.soak": "soak",
     "timeouts.lock-wait": "lock_wait",
 }
+_MAY_REPEAT = ("kinds", "metrics", "ignore_checks")
 _TABLES = {key.partition(".")[0] for key in _FIELDS if "." in key}
 _TABLE_NAMES = {"timeout": "timeouts", "custom-timeouts": "timeouts", "check": "checks"}
 _ONLY_FLAGS = (
     *("namespace", "context", "kubeconfig", "release", "prune", "adopt", "force-conflicts"),
-    *("fail-on-drift", "probe", "probe-rate", "max-failed", "canary", "canary-for", "report"),
+    *("fail-on-drift", "probe-rate", "max-failed", "canary", "canary-for", "report"),
 )
 _HINTS = {
     **{key: f"It is no part of the policy: give --{key} to the command." for key in _ONLY_FLAGS},
@@ -108,7 +109,7 @@ class _KeyReader:
         elif field == "patience" and isinstance(value, dict):
             value = {code: _with_unit(duration) for code, duration in value.items()}
         found = READERS[field](_with_unit(value) if field in TIMES else value)
-        for what in {"patience": found, "kinds": (), "ignore_checks": ()}.get(field, [field]):
+        for what in {"patience": found, **dict.fromkeys(_MAY_REPEAT, ())}.get(field, [field]):
             if what in self._seen:
                 raise InputError(f"already set at {self._seen[what]}", fix="Keep one of the two.")
             self._seen[what] = self.place(path)
@@ -122,7 +123,7 @@ class _KeyReader:
             quoted = re.search(r"(?:unknown key |^)'([^']*)'|: (\w+)[: ]", error.summary)
             culprit = (quoted[1] or quoted[2] or "") if quoted else ""
             is_stray = quoted and quoted[1] and _is_ours(culprit)
-            label = "" if "[[kinds]]" in error.summary else f"{key}: "
+            label = "" if f"[[{key}]]" in error.summary else f"{key}: "
             raise InputError(
                 f"{self.place((*path, culprit))}: {label}{error.summary}",
                 fix=_move_up(culprit) if is_stray else error.fix,
@@ -135,7 +136,7 @@ def _parts(field: str, value: Any, path: KeyPath) -> list[tuple[KeyPath, Any]]:
         return [((*path, code), {code: duration}) for code, duration in value.items()]
     if field == "patience" and isinstance(value, list):
         return [(path, item) for item in value]
-    if field == "kinds" and isinstance(value, list):
+    if field in ("kinds", "metrics") and isinstance(value, list):
         return [((*path, index), [item]) for index, item in enumerate(value)]
     return [(path, value)]
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Unpack
 
 from rollsure.api.client import Client, CommonOptions, arguments, pairs
+from rollsure.api.verify import Probes, chosen_policy, chosen_probes
 from rollsure.changes import canary
 from rollsure.core.errors import InputError
 from rollsure.operations import options
@@ -73,7 +74,8 @@ async def deploy(
     fail_on_drift: bool = False,
     allow_other_namespaces: bool = False,
     change_cause: str | None = None,
-    probe: Probe | None = None,
+    verify: bool | None = None,
+    probe: Probes | None = None,
     canary: Canary | None = None,
     bundle: str | os.PathLike[str] | None = None,
     **common: Unpack[CommonOptions],
@@ -84,6 +86,7 @@ async def deploy(
     from rollsure.operations.deploy.run import deploy
 
     client = Client(common)
+    policy = chosen_policy(client.whole_policy(), verify)
     found = await inputs.load_in_thread(manifests, recursive=recursive)
     wanted = override(found, pairs(images or {}, "images"))
     on_failure = bundle_file.saver(bundle, wanted) if bundle else None
@@ -94,7 +97,7 @@ async def deploy(
         adopt=adopt,
         force_conflicts=force_conflicts,
         fail_on_drift=fail_on_drift,
-        probes=[probe] if probe else [],
+        probes=chosen_probes(probe, policy),
         canary=canary,
         origin=await origin.detect_in_thread(near=wanted[0].file, change_cause=change_cause),
     )
@@ -103,7 +106,7 @@ async def deploy(
             cluster,
             wanted,
             options=options,
-            policy=client.policy(),
+            policy=policy,
             emit=client.emit,
             on_failure=on_failure,
         )
@@ -117,7 +120,7 @@ async def wait(
     manifests: Manifests | None = None,
     recursive: bool = False,
     allow_other_namespaces: bool = False,
-    probe: Probe | None = None,
+    probe: Probes | None = None,
     **common: Unpack[CommonOptions],
 ) -> Report:
     """Await what something else applied, and name the cause if it fails. It changes nothing."""
@@ -130,6 +133,8 @@ async def wait(
             "give either manifests, or objects or a selector",
             fix='For example: wait("deploy/api"), or wait(manifests="k8s/").',
         )
+    policy = client.policy()
+    probes = chosen_probes(probe, policy)
     what: Selection | list[Manifest] = chosen
     if manifests is not None:
         from rollsure.api import inputs
@@ -140,8 +145,8 @@ async def wait(
             cluster,
             what,
             required_namespace=client.connection.required_namespace(allow_other_namespaces),
-            probes=[probe] if probe else [],
-            policy=client.policy(),
+            probes=probes,
+            policy=policy,
             emit=client.emit,
         )
 

@@ -19,7 +19,7 @@ from rollsure.operations.rollout.result import Done, DryRun, OnDone, PatchVerb, 
 from rollsure.operations.rollout.targets import Targets
 
 if TYPE_CHECKING:
-    from rollsure.api.release import Probe
+    from rollsure.api.verify import Probes
     from rollsure.operations.report import Report
     from rollsure.operations.rollout.history import WorkloadHistory
     from rollsure.operations.rollout.result import Reportable
@@ -89,21 +89,27 @@ class Workloads(Targets):
         verb: PatchVerb,
         *,
         wait: bool = False,
-        probe: Probe | None = None,
+        verify: bool | None = None,
+        probe: Probes | None = None,
         manager: str = EDIT_MANAGER,
         on_done: OnDone = ignore,
         **common: Unpack[CommonOptions],
     ) -> VerbResult[Done]:
-        """Pauses, resumes or restarts the workloads. A probe implies `wait`."""
+        """Pauses, resumes or restarts the workloads. `verify` or a probe implies `wait`."""
+        from rollsure.operations.context import Context
         from rollsure.operations.rollout.pause_resume_restart import patch
 
-        client, wait = Client(common), wait or probe is not None
+        client, wait = Client(common), bool(wait or verify or probe)
+        policy, probes = None if verb == "pause" else client.policy(), []
+        if wait and verb == "restart":
+            from rollsure.api.verify import chosen_policy, chosen_probes
+
+            policy = chosen_policy(client.whole_policy(), verify)
+            probes = chosen_probes(probe, policy)
         async with client.open() as cluster:
             actor = await _actor() if wait else ""
-            context = client.context(cluster, needs_policy=verb != "pause")
-            return await patch(
-                context, self, verb, wait, [probe] if probe else [], actor, manager, on_done
-            )
+            context = Context(cluster, policy, client.emit)
+            return await patch(context, self, verb, wait, probes, actor, manager, on_done)
 
 
 async def _actor() -> str:
@@ -189,12 +195,13 @@ async def restart(
     *,
     selector: str = "",
     wait: bool = False,
-    probe: Probe | None = None,
+    verify: bool | None = None,
+    probe: Probes | None = None,
     **common: Unpack[CommonOptions],
 ) -> Report:
-    """Replace a workload's pods. With `wait` or `probe`, it is taken back if the new ones fail."""
-    common["policy"] = Client(common).policy()
-    verb = partial(Workloads.patch, verb="restart", wait=wait, probe=probe)
+    """Replace a workload's pods. With `wait`, `verify` or `probe`, a failure is taken back."""
+    common["policy"] = Client(common).whole_policy()
+    verb = partial(Workloads.patch, verb="restart", wait=wait, verify=verify, probe=probe)
     return await _report(verb, objects, selector, common)
 
 

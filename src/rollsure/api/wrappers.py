@@ -25,7 +25,6 @@ from rollsure.changes import canary
 from rollsure.core import words
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit, InputError, LockHeldError, RollsureError, UnreachableError
-from rollsure.operations import options
 from rollsure.operations.events import Event
 from rollsure.operations.policy import READERS, RolloutPolicy
 from rollsure.operations.report import Report
@@ -41,7 +40,6 @@ _TYPES: dict[str, type] = {
     "int": int,
     "str": str,
     "None": type(None),
-    "Probe": options.ProbeSettings,
     "Canary": canary.CanarySettings,
     "RolloutPolicy": RolloutPolicy,
 }

@@ -17,7 +17,7 @@ from rollsure.core import durations
 from rollsure.core.errors import InputError
 
 if TYPE_CHECKING:
-    from rollsure import Probe, RolloutPolicy
+    from rollsure import RolloutPolicy
     from rollsure.api.policy_file import PolicyFile, Setting
     from rollsure.core.manifest import Manifest
 
@@ -147,6 +147,27 @@ def _complete_check(ctx: click.Context, param: click.Parameter, typed: str) -> l
     return [name for name in check_names() if name.startswith(typed)]
 
 
+def probe_option(name: str) -> Decorator:
+    return click.option(
+        "--probe",
+        name,
+        metavar="ADDRESS",
+        multiple=True,
+        help="Send requests to this URL or service/NAME[:PORT]/PATH during the rollout, and count "
+        "those that fail. Repeatable.",
+    )
+
+
+def probe_expect_option(name: str) -> Decorator:
+    return click.option(
+        "--probe-expect",
+        name,
+        metavar="STATUS",
+        help="The status that the probe must get, such as 200 or 2xx. Default: the class of "
+        "status that it got before the rollout.",
+    )
+
+
 # The key is the field of RolloutPolicy that the flag sets.
 _POLICY: dict[str, Decorator] = {
     "timeout": _duration("--timeout", "timeout", "Bound the wait. Default: 10m without progress."),
@@ -188,10 +209,47 @@ _POLICY: dict[str, Decorator] = {
     "ci_limit": _duration(
         "--ci-limit", "ci_limit", "When the CI job is killed, to check the clocks."
     ),
+    "verify": click.option(
+        "--verify/--no-verify",
+        default=None,
+        help="Compare the errors, latency and error logs of the new pods with those of the old "
+        "pods, and fail if they are worse.",
+    ),
+    "verify_for": _duration(
+        "--verify-for",
+        "verify_for",
+        "Watch each step for at most this long. Implies --verify. Default: 2m.",
+    ),
+    "warm_up": _duration(
+        "--warm-up",
+        "warm_up",
+        "Do not count this much of each new pod's first traffic. Implies --verify. Default: 15s.",
+    ),
+    "steps": click.option(
+        "--steps",
+        metavar="SIZE,...",
+        help="The canary's sizes in turn, as pods or as shares of all pods, such as 1,25%,50%. "
+        "Implies --verify. Default: one step of two pods.",
+    ),
+    "prometheus": click.option(
+        "--prometheus",
+        metavar="ADDRESS",
+        help="Send the policy's [[metrics]] queries to this URL or service/NAME[:PORT]. "
+        "Implies --verify.",
+    ),
+    "smoke_test": click.option(
+        "--smoke-test",
+        metavar="COMMAND",
+        help="Run this shell command once the release is ready. The release fails if it does.",
+    ),
+    "probe": probe_option("probe"),
+    "probe_expect": probe_expect_option("probe_expect"),
 }
 GATE = ("timeout", "soak", "patience", "strict")
 ROLLBACK = ("rollback", "rollback_timeout", "lock_wait")
 DEPLOY = (*GATE, *ROLLBACK, "restart_on_config", "ignore_checks", "ci_limit")
+IMPLY_VERIFY = ("verify_for", "warm_up", "steps", "prometheus")
+VERIFY = ("verify", *IMPLY_VERIFY, "smoke_test")
 _POLICY_FILE = click.option(
     "--policy",
     "policy_path",
@@ -234,8 +292,16 @@ def _sources(policy_path: str | None, **given: Any) -> tuple[PolicyFile, list[Se
         if name == "timeout" and command.name == "rollback" and "rollback_timeout" not in chosen:
             # For `rollback` these are the same timeout, and the file must not beat the flag.
             flags.append(policy_file.flag_setting("rollback_timeout", value, flag))
+        if name in IMPLY_VERIFY and "verify" not in chosen:
+            flags.append(policy_file.flag_setting("verify", True, flag))
     file = policy_file.find(policy_path)
     return file, policy_file.overlay(file.settings, flags)
+
+
+def is_given(name: str) -> bool:
+    """Whether the command line has the flag for that parameter."""
+    source = click.get_current_context().get_parameter_source(name)
+    return source is click.core.ParameterSource.COMMANDLINE
 
 
 def reports(command: Command) -> Command:
@@ -288,43 +354,4 @@ nodes = click.option(
     multiple=True,
     help="A count, or count=3,cpu=4,memory=16Gi,label=pool=a,taint=k=v:NoSchedule. Repeatable. "
     "Default: room for every pod.",
-)
-
-
-def _probe(url: str | None, headers: tuple[str, ...], insecure: bool, **given: Any) -> Probe | None:
-    chosen = {name: value for name, value in given.items() if value is not None}
-    if "probe_timeout" in chosen:
-        chosen["timeout"] = chosen.pop("probe_timeout")
-    if url is None:
-        if chosen or headers or insecure:
-            raise click.UsageError("The probe's flags need --probe URL.")
-        return None
-    from rollsure import Probe
-
-    pairs = [header.partition(":") for header in headers]
-    named = {name if colon else "": value.strip() for name, colon, value in pairs}
-    return Probe(url, headers=named, verifies_tls=not insecure, **chosen)
-
-
-probe = grouped(
-    "probe",
-    _probe,
-    {
-        "url": click.option(
-            "--probe", "url", metavar="URL", help="Count the requests that fail during the rollout."
-        ),
-        "rate": click.option("--probe-rate", "rate", type=float, help="A second. Default: 50."),
-        "max_failed": click.option(
-            "--max-failed", metavar="N|N%", help="More fails the gate. Default: 0."
-        ),
-        "probe_timeout": click.option(
-            "--probe-timeout", type=DurationType(), help="A slower reply is a failure. Default: 5s."
-        ),
-        "headers": click.option(
-            "--probe-header", "headers", metavar="'NAME: VALUE'", multiple=True, help="Repeatable."
-        ),
-        "insecure": click.option(
-            "--probe-insecure", "insecure", is_flag=True, help="Do not verify its certificate."
-        ),
-    },
 )

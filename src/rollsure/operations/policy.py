@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -67,6 +67,10 @@ class RolloutPolicy:
     prometheus: str | None = field(default=None, repr=False)
     """Where `metrics` are asked: a URL, or service/NAME[:PORT]."""
     metrics: Sequence[Metric] = ()
+    probe: Sequence[str] = field(default=(), repr=False)
+    """The addresses to probe where the call gives none."""
+    probe_expect: str | None = None
+    """The status that a probe must get, unless the probe names its own."""
 
     if TYPE_CHECKING:
         # The constructor accepts more types than the fields keep.
@@ -94,6 +98,8 @@ class RolloutPolicy:
             smoke_test: str | None = ...,
             prometheus: str | None = ...,
             metrics: Iterable[Metric | Mapping[str, Any]] = ...,
+            probe: str | Iterable[str] = ...,
+            probe_expect: int | str | None = ...,
         ) -> None: ...
 
     def __post_init__(self) -> None:
@@ -102,6 +108,10 @@ class RolloutPolicy:
                 object.__setattr__(self, name, read(getattr(self, name)))
             except InputError as error:
                 raise InputError(f"{name}: {error.summary}", fix=error.fix) from None
+
+    def without_verification(self) -> RolloutPolicy:
+        """Returns the policy for a command that brings no new version, such as a rollback."""
+        return replace(self, verify=False, smoke_test=None, probe=(), probe_expect=None)
 
     @property
     def prune_timeout(self) -> float:
@@ -138,6 +148,12 @@ def _seconds(value: object) -> float:
 
 def _limit(value: object) -> float | None:
     return None if value is None else _seconds(value)
+
+
+def _positive(value: object) -> float:
+    if not (seconds := _seconds(value)):
+        raise _wrong(value, "a duration above zero", '"90s" or "5m"')
+    return seconds
 
 
 def _switch(value: object) -> bool:
@@ -203,6 +219,31 @@ def _text(value: object) -> str | None:
     return value or None
 
 
+def _addresses(value: object) -> tuple[str, ...]:
+    texts = tuple(value) if isinstance(value, list | tuple) else (value,)
+    for text in texts:
+        # The value is not quoted, since a URL may hold a password.
+        if not isinstance(text, str):
+            raise InputError(
+                f"expected an address or a list of addresses, not {type(text).__name__}",
+                fix='For example: "service/api/healthz".',
+            )
+        from rollsure.operations.options import ProbeSettings
+
+        ProbeSettings(text)
+    return texts
+
+
+def _status(value: object) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, int | str):
+        raise _wrong(value, "an HTTP status", '200 or "2xx"')
+    from rollsure.operations.options import ProbeSettings
+
+    return ",".join(ProbeSettings("service/any", expect=value).expected)
+
+
 def _metrics(value: object) -> tuple[Metric, ...]:
     if value == ():
         return ()
@@ -230,11 +271,13 @@ READERS: dict[str, Callable[[object], Any]] = {
     "ci_limit": _limit,
     "kinds": _kinds,
     "verify": _switch,
-    "verify_for": _seconds,
+    "verify_for": _positive,
     "warm_up": _seconds,
     "steps": _steps,
     "smoke_test": _text,
     "prometheus": _text,
     "metrics": _metrics,
+    "probe": _addresses,
+    "probe_expect": _status,
 }
-TIMES = frozenset(name for name, read in READERS.items() if read in (_limit, _seconds))
+TIMES = frozenset(name for name, read in READERS.items() if read in (_limit, _seconds, _positive))

@@ -11,15 +11,17 @@ from rollsure.core import durations, words
 from rollsure.core.causes import Cause
 from rollsure.core.objects import Ref
 from rollsure.operations import events
-from rollsure.output import findings
-from rollsure.output.text import Names, plain
+from rollsure.output import comparison, findings
+from rollsure.output.text import Names, columns, plain
 from rollsure.readiness.status import State
+from rollsure.verification.result import Result
 
 # Evidence shown with a cause when it is first seen. The summary has all of it.
 _EARLY_EVIDENCE = 3
 # How many objects in each phase get a line of one sort. The rest are counted.
 _NAMED, _FOLLOWED, _BLAMED = 20, 10, 5
 _PROGRESS_EVERY, _TALLY_EVERY, _HEARTBEAT = 5.0, 10.0, 30.0
+_COMPARISON_EVERY = 20.0
 
 
 @dataclass(slots=True)
@@ -55,18 +57,24 @@ class Board:
         self.rows: dict[Ref, Row] = {}
         self.phase = ""
         self.probed: events.Probed | None = None
+        self.compared: dict[Ref, events.Compared] = {}
 
     def __call__(self, event: events.Event) -> None:
         match event:
             case events.Phase(name=name):
                 self.phase = name
                 self.rows.clear()
+                # The gate goes on comparing until it ends, whichever of its phases it is in.
+                if name not in ("canary", "apply", "verify"):
+                    self.compared.clear()
             case events.Progress(ref=ref):
                 self.rows.setdefault(ref, Row(event)).latest = event
             case events.Diagnosed(ref=ref) if ref in self.rows:
                 self.rows[ref].cause = event.cause
             case events.Probed():
                 self.probed = event
+            case events.Compared(verification=workload) if workload.steps:
+                self.compared[workload.ref] = event
 
     @property
     def waiting(self) -> list[Row]:
@@ -98,6 +106,7 @@ class Log:
         self._spoke_at = self._tallied_at = 0.0
         self._tally = ""
         self._lost_told = (-math.inf, 0)
+        self._comparison_told: dict[Ref, float] = {}
 
     def __call__(self, event: events.Event) -> list[str]:
         is_ending = isinstance(event, events.Phase | events.Finished)
@@ -146,6 +155,8 @@ class Log:
                 return self._diagnosed(event)
             case events.Probed():
                 return self._probed(event)
+            case events.Compared(verification=workload) if workload.steps:
+                return self._step_ended(event) if event.is_final else self._comparing(event)
         return []
 
     def _has_room(self, sort: str, ref: Ref, most: int) -> bool:
@@ -212,6 +223,34 @@ class Log:
             return []
         self._lost_told = event.at, event.failed
         return [f"probe: {self.board.requests}"]
+
+    def _comparing(self, event: events.Compared) -> list[str]:
+        ref, step = event.verification.ref, event.verification.steps[-1]
+        told_at = self._comparison_told.get(ref, -math.inf)
+        if not self._tells_progress or event.at - told_at < _COMPARISON_EVERY:
+            return []
+        if ref not in self._comparison_told and len(self._comparison_told) >= _FOLLOWED:
+            return []
+        self._comparison_told[ref] = event.at
+        figures = [comparison.both_sides(one) for one in comparison.measured(step) if one.new]
+        parts = figures[:_EARLY_EVIDENCE]
+        if event.warming:
+            parts.append(f"{words.count(event.warming, 'pod')} warming up")
+        parts = parts or ["no data yet"]
+        if event.due is not None:
+            parts.append(f"at most {durations.to_text(max(0, round(event.due - event.at)))} left")
+        return [f"{self._name(ref)}: {comparison.step_name(step)}: {'; '.join(parts)}"]
+
+    def _step_ended(self, event: events.Compared) -> list[str]:
+        ref, step = event.verification.ref, event.verification.steps[-1]
+        self._comparison_told.pop(ref, None)
+        if step.result is not Result.WORSE and not self._has_room("compared", ref, _NAMED):
+            return []
+        heading = f"{self._name(ref)}: {comparison.step_outcome(step)}"
+        if not (rows := comparison.signal_rows(step)):
+            return [heading]
+        old = "OLD (BEFORE)" if step.compared_with == "before" else "OLD"
+        return [heading, *(f"  {line}" for line in columns([("", "NEW", old, ""), *rows]))]
 
     def _standing(self, now: float) -> str:
         waiting = self.board.waiting

@@ -9,8 +9,10 @@ from rollsure.core import durations, words
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit
 from rollsure.core.objects import Ref
+from rollsure.diagnosis.traffic import ProbeReport
 from rollsure.operations.report import Report
 from rollsure.operations.results import ObjectReport
+from rollsure.output import comparison
 from rollsure.output.text import Names, labelled, plain
 from rollsure.readiness.status import State
 
@@ -71,6 +73,10 @@ def by_urgency(report: Report) -> list[ObjectReport]:
     return sorted(report.objects, key=urgency)
 
 
+def probes(report: Report) -> tuple[ProbeReport, ...]:
+    return report.probes or ((report.probe,) if report.probe else ())
+
+
 def other_causes(report: Report) -> list[tuple[ObjectReport, Cause]]:
     """The causes of the failed objects, without the root cause."""
     causes = [(item, item.cause) for item in report.objects if item.cause]
@@ -97,7 +103,8 @@ def _success(report: Report, command: str) -> Iterator[str]:
         yield from _rows("Recreated", [_listing(report, report.recreated)])
         yield from _rows("Deleted", [_listing(report, report.removed)])
     yield from _kept(report)
-    if probe := report.probe:
+    yield from _verification(report)
+    for probe in probes(report):
         latencies = ", ".join(f"{name} {value:g} ms" for name, value in probe.latency_ms.items())
         yield from _rows("Probe", [probe.summary, latencies, probe.advice])
     if report.restored or report.recreated:
@@ -125,6 +132,7 @@ def _failure(report: Report, cause: Cause, command: str) -> Iterator[str]:
     others = [other for _, other in other_causes(report) if other.object != cause.object]
     also = [f"{other.code}: {headline(other)}" for other in others]
     yield from _rows("Also", words.capped(also, _MOST))
+    yield from _verification(report)
     yield from _rows("Restored", [_listing(report, report.restored)])
     yield from _rows("Recreated", [_listing(report, report.recreated)])
     yield from _rows("Deleted", [_listing(report, report.removed)])
@@ -158,6 +166,17 @@ def _state(report: Report, command: str) -> list[str]:
         f"Left as it is, with no rollback. Written so far: {_listing(report, written)}.",
         "Running the same command again picks up from here." if command in _RESUMABLE else "",
     ]
+
+
+def _verification(report: Report) -> Iterator[str]:
+    name, lines = _names(report), []
+    workloads = comparison.by_urgency(report.verification)
+    for workload in workloads[:_MOST]:
+        lines.append(f"{name(workload.ref)}: {comparison.outcome(workload)}")
+        lines += (f"  {remark}" for remark in comparison.remarks(workload))
+    if len(workloads) > _MOST:
+        lines.append(f"and {len(workloads) - _MOST} more")
+    yield from _rows("Verify", lines)
 
 
 def _kept(report: Report) -> Iterator[str]:

@@ -13,7 +13,7 @@ from rollsure import RolloutPolicy
 from rollsure.api.client import Connection
 from rollsure.api.edits import WorkloadEdit
 from rollsure.api.rollout import Done, DryRun, Workloads
-from rollsure.cli import flags, kubectl, printing, reporting, runner
+from rollsure.cli import flags, kubectl, printing, probe_flags, reporting, runner
 from rollsure.cli.flags import Command, Decorator
 from rollsure.core.errors import MARK_DAMAGED, InputError, refuse_damaged
 from rollsure.output import revisions, run_summary
@@ -39,6 +39,8 @@ class EditFlags:
     output: str
     template: str
     show_managed_fields: bool
+    probe: probe_flags.ProbeFlags | None = None
+    """`scale` has none."""
 
     def workloads(self, arguments: Sequence[str]) -> Workloads:
         if Workloads(arguments).has_only_kinds and not (self.every or self.selector):
@@ -57,24 +59,27 @@ _COMMON: tuple[Decorator, ...] = (
     kubectl.dry_run,
     click.option("--change-cause", metavar="TEXT", help="Default: the command, and who ran it."),
     kubectl.field_manager,
-    flags.policy("timeout", "soak", "patience", *flags.ROLLBACK),
     flags.connection,
     *kubectl.PRINT_OPTIONS.values(),
     flags.reports,
 )
+_SET_GATE = (flags.policy(*flags.GATE, *flags.ROLLBACK, *flags.VERIFY), probe_flags.probe)
+_SCALE_GATE = (flags.policy("timeout", "soak", "patience", *flags.ROLLBACK),)
 _containers = click.option(
     "-c", "--containers", default="*", metavar="NAME", help="May hold wildcards. Default: all."
 )
 
 
-def _edit(name: str, usage: str, *own: Decorator) -> Callable[[Command], click.Command]:
+def _edit(
+    name: str, usage: str, *own: Decorator, gate: Sequence[Decorator] = _SET_GATE
+) -> Callable[[Command], click.Command]:
     def decorate(function: Command) -> click.Command:
         def command(arguments: Sequence[str], **values: Any) -> int:
-            given = EditFlags(**{key: values.pop(key) for key in EditFlags.__slots__})
+            given = EditFlags(**{key: values.pop(key, None) for key in EditFlags.__slots__})
             return function(arguments, given, **values)
 
         argument = click.argument("arguments", nargs=-1, metavar=usage)
-        decorated = flags.decorated(command, argument, *own, *_COMMON)
+        decorated = flags.decorated(command, argument, *own, *gate, *_COMMON)
         return click.command(name, cls=kubectl.GoFlagsCommand, help=function.__doc__)(decorated)
 
     return decorate
@@ -166,6 +171,7 @@ def resources_command(arguments: Sequence[str], given: EditFlags, **amounts: str
     click.option("--replicas", type=int, required=True, help="The new size."),
     click.option("--current-replicas", default=-1, help="Only if this is the size now."),
     click.option("--resource-version", default="", help="Only if this is the object's version."),
+    gate=_SCALE_GATE,
 )
 def scale_command(
     arguments: Sequence[str],
@@ -241,6 +247,7 @@ def _run(command: str, arguments: Sequence[str], edit: WorkloadEdit, given: Edit
         given.workloads(arguments),
         dry_run=given.dry_run,
         change_cause=given.change_cause,
+        probe=given.probe.probes(given.policy) if given.probe else None,
         manager=given.manager,
         on_done=show,
     )

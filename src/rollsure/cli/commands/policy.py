@@ -12,7 +12,7 @@ from rollsure.output.text import columns, plain
 
 
 @click.command("policy")
-@flags.policy_sources(*flags.DEPLOY)
+@flags.policy_sources(*flags.DEPLOY, *flags.VERIFY, "probe", "probe_expect")
 @flags.output()
 def policy_command(sources: tuple[PolicyFile, list[Setting]], output: str) -> int:
     """Show the settings in force, and where each came from.

@@ -13,7 +13,7 @@ import click
 from rollsure import Canary, RolloutPolicy
 from rollsure.api import release
 from rollsure.api.client import Connection
-from rollsure.cli import flags, printing, runner
+from rollsure.cli import flags, printing, probe_flags, runner
 from rollsure.core.errors import InputError
 from rollsure.output.text import plain
 
@@ -41,8 +41,8 @@ _force_conflicts = click.option(
 @_force_conflicts
 @click.option("--fail-on-drift", is_flag=True, help="Stop if someone changed a field by hand.")
 @click.option("--change-cause", metavar="TEXT", help="Default: the commit and its subject.")
-@flags.policy(*flags.DEPLOY)
-@flags.probe
+@flags.policy(*flags.DEPLOY, *flags.VERIFY)
+@probe_flags.probe
 @click.option("--canary", type=click.IntRange(min=0), metavar="N", help="First run N new pods.")
 @click.option(
     "--canary-for", type=flags.DurationType(), help="How long they must hold. Default: 30s."
@@ -69,6 +69,7 @@ def deploy_command(
     \b
     Examples:
       rollsure deploy -f k8s/ -n shop
+      rollsure deploy -f k8s/ --verify --steps 1,25%
       rollsure deploy -k overlays/prod --release shop --prune --timeout 5m
       helm template shop ./chart -n shop | rollsure deploy -f - -n shop -o json
     """
@@ -76,6 +77,11 @@ def deploy_command(
 
     if canary is None and canary_for is not None:
         raise click.UsageError("--canary-for needs --canary N.")
+    if canary and flags.is_given("steps"):
+        raise click.UsageError(
+            "--canary and --steps both give the canary's size. Give only one of them."
+        )
+    options["probe"] = options["probe"].probes(policy)
     seconds = Canary().seconds if canary_for is None else canary_for
     manifests, options["images"] = files.read(), parse_images(images)
     options["canary"] = Canary(pods=canary, seconds=seconds) if canary else None
@@ -89,7 +95,7 @@ def deploy_command(
 @click.option("-l", "--selector", default="", help="Await the objects with these labels.")
 @click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
 @flags.policy(*flags.GATE)
-@flags.probe
+@probe_flags.probe
 @flags.connection
 @flags.other_namespaces
 @flags.output()
@@ -109,6 +115,7 @@ def wait_command(
     """
     if bool(files) == bool(options["objects"] or options["selector"]):
         raise click.UsageError("Give either manifests (-f, -k), or KIND/NAME or -l.")
+    options["probe"] = options["probe"].probes()
     call = partial(release.wait, manifests=files.read() if files else None, **options)
     return runner.gated("wait", connection, policy, output, call)
 

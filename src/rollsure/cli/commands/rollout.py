@@ -14,7 +14,7 @@ import click
 
 from rollsure.api.client import Connection
 from rollsure.api.rollout import Done, PatchVerb, VerbResult, Workloads
-from rollsure.cli import flags, kubectl, printing, runner
+from rollsure.cli import flags, kubectl, printing, probe_flags, runner
 from rollsure.cli.flags import Command, Decorator
 from rollsure.core import durations
 from rollsure.core.errors import InputError
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 rollout_command = kubectl.VerbGroup(
     "rollout", help="kubectl's rollout verbs, with its lines and codes."
 )
+_GATE_FLAGS = (*flags.GATE, "report", "junit", "events")
 
 
 def _verb(name: str, *more: Decorator) -> Callable[[Command], click.Command]:
@@ -173,14 +174,33 @@ def resume_command(workloads: Workloads, **given: Any) -> int:
 
 @_verb(
     "restart",
-    *_wait("Gate the rollout, and take it back if the new pods fail.", *flags.ROLLBACK),
-    flags.probe,
+    *_wait(
+        "Gate the rollout, and take it back if the new pods fail.",
+        *flags.ROLLBACK,
+        *flags.VERIFY,
+        "strict",
+    ),
+    probe_flags.probe,
     kubectl.field_manager,
     kubectl.print_flags,
 )
-def restart_command(workloads: Workloads, **given: Any) -> int:
-    """Replace a workload's pods, by its own update strategy."""
-    return _patch("restart", workloads, **given)
+def restart_command(
+    workloads: Workloads,
+    policy: RolloutPolicy,
+    probe: probe_flags.ProbeFlags,
+    wait: bool,
+    **given: Any,
+) -> int:
+    """Replace a workload's pods, by its own update strategy.
+
+    --verify, --smoke-test and --probe imply --wait.
+    """
+    # A key of the policy file does not make it wait, since a script may count on kubectl's way.
+    is_verifying = policy.verify and any(map(flags.is_given, ("verify", *flags.IMPLY_VERIFY)))
+    is_testing = policy.smoke_test and flags.is_given("smoke_test")
+    wait = bool(wait or is_verifying or is_testing or probe.addresses)
+    probes = probe.probes(policy if wait else None)
+    return _patch("restart", workloads, policy=policy, wait=wait, probe=probes, **given)
 
 
 def _patch(name: PatchVerb, workloads: Workloads, **given: Any) -> int:
@@ -199,7 +219,7 @@ def _write(
     """Runs a verb that writes. `options` are its own flags, named as the method's arguments."""
     on_done = partial(kubectl.print_done, printer, options.get("dry_run", "none"))
     call = partial(verb, on_done=on_done, **options)
-    if options.get("wait") or options.get("probe"):
+    if options.get("wait"):
         return runner.ProgressListener().connected(connection, call, policy)
     _refuse_gate_flags()
     return runner.connected(connection, call, policy, _print_event)
@@ -207,11 +227,8 @@ def _write(
 
 def _refuse_gate_flags() -> None:
     """Refuses flags that need --wait. Otherwise a script could believe that it had waited."""
-    ctx = click.get_current_context()
-    for param in ctx.command.params:
-        is_for_gate = param.name in ("timeout", "soak", "patience", "report", "junit", "events")
-        source = ctx.get_parameter_source(param.name or "")
-        if is_for_gate and source is click.core.ParameterSource.COMMANDLINE:
+    for param in click.get_current_context().command.params:
+        if param.name in _GATE_FLAGS and flags.is_given(param.name):
             raise click.UsageError(f"{param.opts[0]} needs --wait")
 
 

@@ -14,7 +14,7 @@ from rollsure.core.objects import Object, Ref
 from rollsure.operations import events, reading
 from rollsure.operations.context import Context
 from rollsure.operations.gate.tracker import Tracker
-from rollsure.operations.options import Origin
+from rollsure.operations.options import Origin, ProbeSettings
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.report import Report
 from rollsure.operations.results import RunResult
@@ -45,6 +45,7 @@ class EditOptions:
     origin: Origin
     manager: str
     env_source: EnvSource | None
+    probes: Sequence[ProbeSettings] = ()
 
 
 async def edit(
@@ -76,7 +77,9 @@ async def edit(
     async def work() -> RunResult:
         writes = await _plan(context, targets, change, options)
         if options.dry_run == "none":
-            return await gated.write_and_gate(context, writes, written, actor=options.origin.actor)
+            return await gated.write_and_gate(
+                context, writes, written, actor=options.origin.actor, probes=options.probes
+            )
         if options.dry_run == "server":
             for result in [await gated.send(context, w, unguarded, dry_run=True) for w in writes]:
                 written(result)
