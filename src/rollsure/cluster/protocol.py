@@ -45,6 +45,9 @@ FIELD_MANAGER = "rollsure"
 EDIT_MANAGER = "kubectl-rollsure"
 """The field manager of one-off edits. A later deploy treats them as it treats kubectl's."""
 
+MOST_LOG_BYTES = 1 << 20
+"""`recent_log` cuts its reply after this many bytes."""
+
 Propagation = Literal["Background", "Foreground", "Orphan"]
 
 
@@ -183,7 +186,8 @@ class Cluster(Protocol):
     ) -> bytes | None:
         """Returns the last lines since that time, each after the kubelet's timestamp.
 
-        It returns None if the log cannot be had just now.
+        `since` is on the node's clock, and 0 sets no limit. It returns None if the log cannot be
+        had just now.
         """
 
     async def proxy_get(self, request: ProxyRequest) -> ProxyReply:

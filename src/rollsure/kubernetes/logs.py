@@ -3,12 +3,11 @@
 import asyncio
 from functools import partial
 
-from rollsure.cluster.protocol import ApiError
+from rollsure.cluster.protocol import MOST_LOG_BYTES, ApiError
 from rollsure.core import objects
 from rollsure.core.errors import UnreachableError
 from rollsure.kubernetes.transport import Request, Transport
 
-_MOST_BYTES = 1 << 20
 _TIMEOUT = 4.0
 
 
@@ -18,13 +17,13 @@ async def recent(
     params = {
         "container": container,
         "timestamps": "true",
-        "sinceTime": objects.format_time(since),
+        "sinceTime": objects.format_time(since) if since else "",
         "tailLines": str(lines),
-        "limitBytes": str(_MOST_BYTES),
+        "limitBytes": str(MOST_LOG_BYTES),
     }
     request = Request("GET", f"{pod_path}/log", params, headers={"Accept": "*/*"}, once=True)
     try:
         async with asyncio.timeout(_TIMEOUT):
-            return await transport.send(request, partial(transport.read, limit=_MOST_BYTES))
+            return await transport.send(request, partial(transport.read, limit=MOST_LOG_BYTES))
     except (ApiError, UnreachableError, TimeoutError):
         return None

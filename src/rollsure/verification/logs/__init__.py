@@ -1,0 +1,1 @@
+"""Turns the lines of a container's log into errors and requests."""

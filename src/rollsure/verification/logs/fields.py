@@ -1,0 +1,188 @@
+"""Reads the level, the message and the request from the fields of a JSON or logfmt line."""
+
+import json
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from rollsure.verification.logs import access, levels
+from rollsure.verification.logs.access import Request
+from rollsure.verification.logs.levels import Level
+
+Fields = Mapping[str, Any]
+"""The values of a line by their role, such as level or status."""
+
+_HTTP = r"(?:http|req|request|httprequest|res|resp|response|httpresponse|access|upstream){0,2}"
+_TIME = r"(?:duration|latency|elapsed|took|responsetime|requesttime|timetaken|dur)"
+# Each name is matched in lower case, with its parents' names before it and without punctuation.
+_ROLES = {
+    "level": r"(?:log|record)?(?:level|lvl|severity)(?:name|text)?|l|s",
+    "otel_level": r"severitynumber",
+    "python_level": r"levelno|(?:record)?levelno",
+    "syslog_level": r"priority|(?:log)?syslogseverity(?:code)?",
+    "message": r"(?:fields|record|short|rendered)?(?:msg|message)|m|mt|messagetemplate|event|body",
+    "error": r"(?:err|error|exception|exc)(?:message|msg)?|x",
+    "stack": r"(?:err|error|exception)?(?:stack|stacktrace|traceback)|excinfo",
+    "foreign": r"(?:http)?(?:upstream|backend|origin)(?:status|statuscode|responsetime)",
+    "status": rf"{_HTTP}(?:status|statuscode)|(?:http|response)code|downstreamstatus|code",
+    "route": rf"{_HTTP}(?:route|routepattern)",
+    "path": rf"{_HTTP}(?:path|uri|url|urlpath|urloriginal|originalurl|target|endpoint)",
+    "request_line": r"request|requestline",
+    "method": rf"{_HTTP}(?:method|verb)",
+    "agent": rf"{_HTTP}(?:headers)?useragent(?:original)?|ua",
+    "direction": r"direction|(?:span)?kind|upstreamcluster|logger(?:name)?|component|category",
+    "request_id": r"reqid|requestid",
+    "milliseconds": rf"{_HTTP}{_TIME}(?:in)?(?:ms|millis|milliseconds)",
+    "microseconds": rf"{_HTTP}{_TIME}(?:us|micros|microseconds)",
+    "nanoseconds": rf"{_HTTP}{_TIME}(?:ns|nanos|nanoseconds)|eventduration",
+    "seconds": rf"{_HTTP}{_TIME}(?:s|sec|secs|seconds)",
+    "duration": rf"{_HTTP}{_TIME}(?:human)?",
+}
+_ROLE = re.compile("|".join(f"(?P<{role}>{names})" for role, names in _ROLES.items()))
+_PUNCTUATION = re.compile(r"[^a-z0-9]")
+_WRAPPERS = re.compile(r"^(?:attributes|properties|context|extra|fields|state|data|span|mdc)+(?=.)")
+_UNITS = {"milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9, "seconds": 1.0}
+_LONGEST_NAME = 64
+_DEEPEST = 3
+
+_PAIR = re.compile(r'(?<!\S)([\w.@-]++)=(?:"((?:[^"\\]++|\\.)*+)"|(\S*+))')
+_OUTBOUND = re.compile(
+    r"outbound|outgoing|egress|http.?client|^client$|PassthroughCluster|BlackHoleCluster", re.I
+)
+_CALL = re.compile(r"\b(?:outbound|outgoing|upstream|downstream|call(?:ing|ed)?|client)\b", re.I)
+_decode = json.JSONDecoder(strict=False).raw_decode
+
+
+def of_json(line: str) -> Fields | None:
+    try:
+        document, _ = _decode(line)
+    except (ValueError, RecursionError):
+        return None
+    found: dict[str, Any] = {}
+    _collect(document, "", found, _DEEPEST)
+    if "level" in found and not isinstance(found["level"], str):
+        found["is_python"] = any(key in document for key in ("lineno", "funcName", "pathname"))
+        found["is_pino"] = "pid" in document or "hostname" in document
+    return found
+
+
+def of_logfmt(line: str) -> Fields:
+    found: dict[str, Any] = {}
+    for name, quoted, bare in _PAIR.findall(line):
+        if len(name) <= _LONGEST_NAME and (role := _role(name)) and role not in found:
+            found[role] = quoted or bare
+    return found
+
+
+def _collect(document: Mapping[str, Any], parents: str, found: dict[str, Any], depth: int) -> None:
+    nested = []
+    for key, value in document.items():
+        if len(key) > _LONGEST_NAME:
+            continue
+        if type(value) is dict:
+            nested.append((f"{parents}{key}.", value))
+        elif (role := _role(parents + key)) and value is not None:
+            known = found.get(role)
+            # Of two levels or two statuses, a word is the surer level and a number the status.
+            if known is None or _is_surer(role, value, known):
+                found[role] = value
+    for name, value in nested if depth > 1 else ():
+        inner: dict[str, Any] = {}
+        _collect(value, name, inner, depth - 1)
+        found.update({role: inner[role] for role in inner.keys() - found.keys()})
+
+
+def _is_surer(role: str, value: object, known: object) -> bool:
+    if role == "level":
+        return _named_level(known) is None and _named_level(value) is not None
+    if role == "duration":
+        return isinstance(value, str)
+    return role == "status" and _status(known) is None
+
+
+@lru_cache(maxsize=2048)
+def _role(name: str) -> str | None:
+    if name in ("request_time", "responseTime"):
+        # These are nginx's and pino's, whose units are fixed.
+        return "seconds" if name == "request_time" else "milliseconds"
+    plain = _PUNCTUATION.sub("", name.lower())
+    found = _ROLE.fullmatch(plain)
+    if found is None and (found := _ROLE.fullmatch(_WRAPPERS.sub("", plain))):
+        # A level among the program's own data may be that of anything.
+        return None if "level" in str(found.lastgroup) else found.lastgroup
+    return found and found.lastgroup
+
+
+def level(fields: Fields) -> Level | None:
+    value = fields.get("level")
+    if named := _named_level(value):
+        return named
+    if (number := _number(fields.get("otel_level"))) is not None:
+        return levels.on_scale(number, warning=13, error=17)
+    if (number := _number(fields.get("python_level"))) is not None:
+        return levels.on_scale(number, warning=30, error=40)
+    if (number := _number(value)) is None:
+        return None
+    if number >= 100:
+        # Monolog's errors begin at 400, and Google Cloud's at 500.
+        return levels.on_scale(number, warning=300, error=400)
+    if number >= 10:
+        if fields.get("is_python"):
+            return levels.on_scale(number, warning=30, error=40)
+        return levels.on_scale(number, warning=40, error=50)
+    return levels.of_syslog(number)
+
+
+def _named_level(value: object) -> Level | None:
+    if type(value) is not str or len(value) > 16:
+        return None
+    return levels.of_word(value) or levels.of_letter(value)
+
+
+def text(fields: Fields, role: str) -> str:
+    value = fields.get(role)
+    return value if type(value) is str else ""
+
+
+def request(fields: Fields) -> Request | None:
+    """Returns the request that the container served, and None for one that it sent."""
+    status = _status(fields.get("status"))
+    if status is None or _OUTBOUND.search(text(fields, "direction"), 0, 200):
+        return None
+    target = target_of(fields)
+    seconds = _seconds(fields)
+    if not (target or "method" in fields or (seconds is not None and "request_id" in fields)):
+        return None
+    has_agent = "agent" in fields
+    is_url = target.startswith(("http://", "https://"))
+    if not has_agent and (is_url or _CALL.search(text(fields, "message"), 0, 200)):
+        return None
+    return Request(status, target, seconds, has_agent)
+
+
+def target_of(fields: Fields) -> str:
+    return (
+        text(fields, "route")
+        or text(fields, "path")
+        or access.target_in(text(fields, "request_line"))
+    )
+
+
+def _status(value: object) -> int | None:
+    number = _number(value)
+    return int(number) if number is not None and 100 <= number <= 599 else None
+
+
+def _seconds(fields: Fields) -> float | None:
+    for role, unit in _UNITS.items():
+        if role in fields and (number := _number(fields[role])) is not None:
+            return number * unit
+    value = fields.get("duration")
+    return access.duration(value) if type(value) is str else None
+
+
+def _number(value: Any) -> float | None:
+    if type(value) is str and len(value) < 24 and value.replace(".", "", 1).isdecimal():
+        return float(value)
+    return value if type(value) in (int, float) and 0 <= value < 1e15 else None

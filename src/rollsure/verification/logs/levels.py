@@ -1,0 +1,78 @@
+"""The level of a log line, from a field's value or from the start of plain text."""
+
+import re
+from enum import Enum, auto
+
+
+class Level(Enum):
+    INFO = auto()
+    """This includes debug and trace."""
+    WARNING = auto()
+    ERROR = auto()
+    """This includes everything worse."""
+
+
+_WORDS = {
+    Level.INFO: "trace trce trc debug debu dbug dbg verbose vrb fine finer finest info inf "
+    "information informational notice",
+    Level.WARNING: "warn warning wrn",
+    Level.ERROR: "error erro eror err fail severe crit critical crt fatal fata ftl panic pani pnc "
+    "dpanic alert emerg emergency",
+}
+_BY_WORD = {word: level for level, words in _WORDS.items() for word in words.split()}
+_BY_LETTER = {
+    **dict.fromkeys("DI", Level.INFO),
+    "W": Level.WARNING,
+    **dict.fromkeys("EF", Level.ERROR),
+}
+
+_HEADER = 160
+_KLOG = re.compile(r"[IWEF]\d{4} \d\d:\d\d:\d\d|[DIWEF], \[\d{4}-")
+_ANY_CASE = "|".join(_BY_WORD)
+_CANDIDATE = re.compile(
+    rf"""(?<![\w/=%'"-])(?:{_ANY_CASE.upper()})(?![\w/='"]|\.\w)"""
+    rf"|(?<=[\[<|\t:(])\ ?(?i:{_ANY_CASE})(?=\ {{0,8}}[\]>|\t])"
+    rf"|(?<![^\s])(?i:{_ANY_CASE})(?=:|\ {{2}}|\ \[|\ -\ )"
+    r"|PHP\ (?:Fatal|Parse|Recoverable\ fatal)\ error|PHP\ (?:Warning|Notice|Deprecated)"
+)
+_BRACKETED = re.compile(r"\[[^\[\]]*+\]|\([^()]*+\)")
+_WORD = re.compile(r"(?<!\S)[A-Za-z][a-z]++:?(?!\S)")
+_DATE_WORD = re.compile(
+    r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?!\S)"
+)
+
+
+def of_word(word: str) -> Level | None:
+    # slog writes ERROR+2, and OpenTelemetry writes ERROR2.
+    return _BY_WORD.get(word.lower()) or _BY_WORD.get(word.lower().strip().rstrip("+-0123456789"))
+
+
+def of_letter(letter: str) -> Level | None:
+    return _BY_LETTER.get(letter)
+
+
+def of_syslog(number: float) -> Level:
+    return Level.ERROR if number <= 3 else Level.WARNING if number == 4 else Level.INFO
+
+
+def on_scale(number: float, *, warning: int, error: int) -> Level:
+    return Level.ERROR if number >= error else Level.WARNING if number >= warning else Level.INFO
+
+
+def of_text(line: str) -> Level | None:
+    """Returns the level that comes before the message. A word inside the message is no level."""
+    if _KLOG.match(line):
+        return _BY_LETTER[line[0]]
+    found = _CANDIDATE.search(line, 0, _HEADER)
+    if found is None:
+        return None
+    word = found[0].strip()
+    if word.startswith("PHP "):
+        return Level.ERROR if word.endswith("error") else Level.WARNING
+    level = _BY_WORD.get(word.lower())
+    if level is not Level.ERROR:
+        return level
+    before = _DATE_WORD.sub("", _BRACKETED.sub("", line[: found.start()]))
+    # One word before the level may be the name of a logger or a thread. More are a sentence.
+    is_marked = word.isupper() or before.rstrip(" ").endswith(("[", "<", "|", "\t"))
+    return level if len(_WORD.findall(before)) <= is_marked else None
