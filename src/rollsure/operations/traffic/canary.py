@@ -171,7 +171,7 @@ class _Canaries:
             self._gate.add(target)
         await self._gate.wait({target.ref for target in self._running.values()})
         if self._prober:
-            self._prober.judge()
+            await self._prober.judge()
             await self._gate.wait(())
         self.has_held = True
 

@@ -103,8 +103,12 @@ class Prober:
         *,
         is_read_only: bool = False,
         verified: Sequence[Object] = (),
+        planned: Iterable[Object] = (),
     ) -> None:
-        """`subjects` are the live objects, and the manifests of those that are new."""
+        """`subjects` are the live objects, and the manifests of those that are new.
+
+        `planned` are the objects as the run will leave them, since it may change a Service's ports.
+        """
         self._context, self._probe, self._is_read_only = context, probes[0], is_read_only
         workloads = [obj for obj in subjects if objects.group_kind(obj) in kinds.SERVING]
         self._is_served = not workloads or any(rollouts.counts(obj).available for obj in workloads)
@@ -173,12 +177,12 @@ class Prober:
             await cluster.sleep(_POLL_EVERY)
         await concurrency.cancel(self._loops)
         await asyncio.gather(*self._requests)
-        self.judge()
+        await self.judge()
         last = sorted(self._samples)[-_FEWEST:]
         if self._usual_share and last and all(sample.fault for sample in last):
             self._report_never_answered()
 
-    def judge(self) -> None:
+    async def judge(self) -> None:
         """Sets `failure` if too many requests have failed. The gate's next `wait` raises it."""
         if self._is_over_budget():
             self.failure = self._failure()
