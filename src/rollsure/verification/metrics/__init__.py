@@ -1,0 +1,1 @@
+"""Turns a pod's own Prometheus metrics into readings."""
