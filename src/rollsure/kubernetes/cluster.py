@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 
 from rollsure.cluster.pods import ContainerRun
@@ -24,7 +25,7 @@ from rollsure.core.objects import Object, Ref
 from rollsure.kubernetes import failures, logs, pods
 from rollsure.kubernetes.discovery import DiscoveryClient, resource_path
 from rollsure.kubernetes.list_watch import Collection, Watch, is_absent
-from rollsure.kubernetes.pod_proxy import PodProxy
+from rollsure.kubernetes.pod_requests import PodRequests
 from rollsure.kubernetes.settings import Settings, Timings
 from rollsure.kubernetes.transport import Request, Transport
 
@@ -48,9 +49,10 @@ class HttpCluster:
         self._warned: set[str] = set()
         self._transport = Transport(settings, patience, timings, self._warn)
         self._discovery = DiscoveryClient(self._transport)
-        self._proxy = PodProxy(self._transport)
+        self._pod_requests = PodRequests(self._transport)
 
     async def close(self) -> None:
+        await self._pod_requests.close()
         await self._discovery.close()
         await self._transport.close()
 
@@ -172,7 +174,8 @@ class HttpCluster:
         return await logs.recent(self._transport, path, container, since=since, lines=lines)
 
     async def proxy_get(self, request: ProxyRequest) -> ProxyReply:
-        return await self._proxy.get(request)
+        to = replace(request.to, namespace=request.to.namespace or self.namespace)
+        return await self._pod_requests.get(replace(request, to=to))
 
     async def container_run(self, pod: Ref, container: str, *, restarts: int) -> ContainerRun:
         path = resource_path(_PODS, pod.namespace or self.namespace, pod.name)

@@ -114,6 +114,8 @@ class Transport:
             raise InputError(f"{self.url}, or its proxy, is not a valid URL") from None
         self._options: dict[str, Any] = {"allow_redirects": False}
         self._session = self._open_session()
+        # Requests to pods are many and may hang, so they never take the others' open connections.
+        self._pod_session = self._open_session()
         self._has_answered = False
         self._is_down = False
         self._back_since = -math.inf
@@ -152,6 +154,7 @@ class Transport:
     async def close(self) -> None:
         await self._credentials.close()
         await self._session.close()
+        await self._pod_session.close()
 
     async def json(self, request: Request, *, within: float | None = None) -> Object:
         return await self.send(request, self._read_json, within=within)
@@ -196,6 +199,24 @@ class Transport:
         identity = await self._credentials.current()
         silence = request.silence or self.timings.silence
         return await read(await self._try(request, identity, silence))
+
+    async def identity(self) -> Identity:
+        return await self._credentials.current()
+
+    async def get_from_pod(
+        self, target: str, headers: Mapping[str, str], identity: Identity
+    ) -> aiohttp.ClientResponse:
+        """Makes one try, with no time limit, and leaves the body compressed.
+
+        The reply may be a pod's, so nothing in it is taken as news of the API server.
+        """
+        return await self._pod_session.get(
+            URL(self._base + target, encoded=True),
+            headers=[*headers.items(), *identity.headers.items(), *self._settings.impersonation],
+            ssl=identity.context,
+            auto_decompress=False,
+            **self._options,
+        )
 
     async def read(self, response: aiohttp.ClientResponse, limit: float = math.inf) -> bytes:
         """Reads the body, however slowly it comes, as long as it keeps coming."""
