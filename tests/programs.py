@@ -9,7 +9,7 @@ import pytest
 
 from tests.lab import sharing, tools
 
-_NEEDED = ("chromium", "fish", "zsh")
+_NEEDED = ("chromium", "fish", "prometheus", "zsh")
 
 
 def require(name):
