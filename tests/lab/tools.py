@@ -26,6 +26,7 @@ _PACKAGES = (
     "docker-registry",
     "iproute2",
     "iptables",
+    "nginx",
     "procps",
     "socat",
 )

@@ -37,6 +37,7 @@ class Durations:
 
 class ErrorLines(NamedTuple):
     lines: float
+    """0 if this is only a sample of a 5xx in an access log, which counts among the requests."""
     sample: str
     """One of them as it was logged, without Secret values. Empty if it has to be withheld."""
 
