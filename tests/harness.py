@@ -22,7 +22,8 @@ from rollsure.embedded.cluster import EmbeddedCluster
 
 _IMAGES = {9: "missing", 8: "crashes", 7: "starts-in:60s", 6: "never-ready"}
 _VERSIONS = {"Deployment": "apps/v1", "StatefulSet": "apps/v1", "Job": "batch/v1"}
-_POLICY_FIELDS = {field.name for field in dataclasses.fields(RolloutPolicy)}
+# `probe` is an argument too, and only the argument takes a Probe.
+_POLICY_FIELDS = {field.name for field in dataclasses.fields(RolloutPolicy)} - {"probe"}
 
 
 def _on_a_given_cluster(function):

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.builders import HANG, SERVE, service, sh, workload
+from tests.builders import HANG, SERVE, rule, say, service, sh, workload
 
 SAFE = {
     "pod": {"terminationGracePeriodSeconds": 12},
@@ -121,17 +121,17 @@ def test_dropping_a_field_that_kubectl_had_set_starts_a_canary(rollsure, kubectl
     assert kubectl.get("deploy/app")["metadata"]["generation"] == 1
 
 
-def test_an_endpoint_that_is_failing_already_is_not_blamed_on_the_release(rollsure, kubectl):
+def test_an_endpoint_that_never_answers_gives_no_verdict_and_no_rollback(rollsure, kubectl):
     kubectl.apply(workload(tag=1, spec={"replicas": 1}))
     kubectl.rolled_out()
     flags = ["--probe", "http://127.0.0.1:9/?token=hunter2", "--soak", "0s", "-o", "json"]
     path = rollsure.write(workload(spec={"replicas": 1}))
     run = rollsure("deploy", "-f", path, *flags, inside=True)
-    assert (run.returncode, run.report["rollback"]) == (0, "none")
+    assert (run.returncode, run.report["rollback"]) == (5, "none")
+    assert image(kubectl).endswith(":2")
     assert any("failing already" in warning for warning in run.report["warnings"])
     assert "hunter2" not in run.stdout + run.stderr
-    run = rollsure("wait", "deploy/app", *flags, inside=True)
-    assert (run.returncode, run.report["cause"]["code"]) == (5, "EndpointFailing")
+    assert run.report["cause"]["code"] == "EndpointFailing"
 
 
 @pytest.mark.lengthy
@@ -146,3 +146,85 @@ def test_a_restart_under_a_probe_names_the_outage_of_recreate(rollsure, kubectl)
     run = rollsure("restart", "deploy/app", "--probe", url, "--probe-timeout", "2s", inside=True)
     assert run.returncode == 1
     assert "ProbeFailed" in run.stderr and "maxUnavailable: 0" in run.stderr
+
+
+def store(tag, status, first="", replicas=1, **container):
+    """It stops at once, so only a probe that avoids terminating pods can expect no failure."""
+    script = f"{first}{SCRIPT.format(status)}{SERVE}"
+    return workload(tag=tag, spec={"replicas": replicas}, command=sh(script), **container)
+
+
+@pytest.fixture
+def upgrade(rollsure, kubectl):
+    """Deploys over a running version, from outside the cluster's network."""
+
+    def run(old, new, *flags, **options):
+        kubectl.apply(*old)
+        kubectl.rolled_out()
+        arguments = ["-f", rollsure.write(new), "--soak", "0s", "-o", "json", *flags]
+        return rollsure("deploy", *arguments, **options)
+
+    return run
+
+
+BUY = ("--probe", "service/app/cgi-bin/buy", "--probe-timeout", "20s")
+
+
+def test_a_canary_that_lost_a_route_fails_through_the_api_server_with_its_log(upgrade, kubectl):
+    new = store(2, 404, first=f"{say('no route for buy')}; ")
+    flags = ["--probe", "service/app:80/", *BUY, "--canary", "1", "--canary-for", "60s"]
+    run = upgrade([store(1, 200), service()], new, *flags)
+    cause, probes = run.report["cause"], run.report["probes"]
+    assert (run.returncode, cause["code"], cause["object"]) == (1, "ProbeFailed", "Deployment/app")
+    assert "in its canary" in cause["summary"] and "HTTP 404" in cause["evidence"][0]
+    assert "log: no route for buy" in cause["evidence"]
+    assert any("app:2" in change for change in cause["changed"])
+    assert [bool(probe["failed"]) for probe in probes] == [False, True]
+    assert kubectl.get("deploy/app")["metadata"]["generation"] == 1
+
+
+@pytest.mark.extended
+def test_a_probe_that_only_gets_403_stops_the_run_at_its_canary(upgrade, kubectl):
+    flags = [*BUY, "--canary", "1", "--canary-for", "2s"]
+    run = upgrade([store(1, 403), service()], store(2, 403), *flags)
+    assert (run.returncode, run.report["cause"]["code"]) == (5, "EndpointFailing")
+    assert "HTTP 403" in run.report["cause"]["evidence"][0]
+    assert [item["metadata"]["generation"] for item in kubectl.items("deploy")] == [1]
+
+
+@pytest.mark.extended
+def test_a_release_may_mend_an_endpoint_that_was_down(upgrade):
+    run = upgrade([store(1, 500), service()], store(2, 200), *BUY)
+    assert run.returncode == 0
+    assert run.report["probe"]["baseline"]["failed"] > 0
+
+
+@pytest.mark.extended
+def test_a_slow_start_does_not_hide_a_version_that_only_answers_500(upgrade):
+    new = store(2, 500, first="sleep 45; ")
+    run = upgrade([store(1, 200), service()], new, *BUY, "--max-failed", "10%")
+    assert (run.returncode, run.report["cause"]["code"]) == (1, "ProbeFailed")
+    assert run.report["rollback"] == "done"
+
+
+@pytest.mark.extended
+def test_the_deploy_may_create_the_service_that_is_probed(rollsure):
+    run = rollsure("deploy", "-f", rollsure.write(store(1, 200), service()), *BUY, "-o", "json")
+    assert (run.returncode, run.report["probe"]["failed"]) == (0, 0)
+    assert run.report["probe"]["sent"] > 0
+
+
+@pytest.mark.extended
+def test_a_probe_that_cannot_work_is_refused_before_any_write(upgrade, account, kubectl):
+    old, new = [store(1, 200), service()], store(2, 200)
+    kinds = "deployments replicasets pods events services secrets configmaps leases"
+    groups = ("", "apps", "coordination.k8s.io")
+    no_proxy = account([rule("get list watch create patch update delete", kinds, groups)])
+    for address, kubeconfig, exit_code, said in [
+        ("service/ap/", None, 2, "there is no Service/ap"),
+        ("service/app:81/", None, 2, "has no TCP port 81"),
+        ("service/app/", no_proxy, 5, "no right to services/proxy"),
+    ]:
+        run = upgrade(old, new, "--probe", address, kubeconfig=kubeconfig)
+        assert run.returncode == exit_code and said in run.report["cause"]["summary"]
+    assert kubectl.get("deploy/app")["metadata"]["generation"] == 1

@@ -80,6 +80,13 @@ def test_the_budget_is_a_count_or_a_share(budget, allowed):
         {"rate": float("nan")},
         {"max_failed": "101%"},
         {"max_failed": -1},
+        {"expect": "ok"},
+        {"expect": "200,"},
+        {"expect": 600},
+        {"url": "service/"},
+        {"url": "service/app:/"},
+        {"url": "service/app/%2e%2e/secrets"},
+        {"url": "service/app/", "headers": {"Authorization": "Bearer x"}},
         {"headers": {"Host": "a\r\nb"}},
     ],
 )

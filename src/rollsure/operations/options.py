@@ -16,6 +16,7 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _SERVICE = re.compile(
     r"(?:service|svc)/(?P<name>[a-z0-9-]{1,63})(?::(?P<port>[a-z0-9-]{1,63}))?(?P<path>/.*)?"
 )
+_API_SERVER_HEADER = re.compile(r"authorization|impersonate-.*", re.IGNORECASE)
 _STATUS = re.compile(r"[1-5]([0-9]{2}|xx)")
 # The API server has other work, so it gets fewer requests than a URL does.
 _URL_RATE, _SERVICE_RATE = 50.0, 20.0
@@ -76,6 +77,11 @@ class ProbeSettings:
             )
         if not all(_HEADER_NAME.fullmatch(k) and v.isprintable() for k, v in self.headers.items()):
             raise InputError("a probe header is malformed", fix="Write it as 'Name: value'.")
+        if self.service and (taken := list(filter(_API_SERVER_HEADER.fullmatch, self.headers))):
+            raise InputError(
+                f"the header {taken[0]} cannot be sent to {self.shown}: the API server takes it",
+                fix="Leave the header out, or give the probe a URL.",
+            )
 
     @property
     def service(self) -> ServiceAddress | None:

@@ -1,98 +1,36 @@
-"""The probe sends requests at a steady rate during a rollout, and fails it if too many fail."""
+"""The probes send requests at a steady rate during a rollout, and fail it if too many fail."""
 
 import asyncio
-import errno
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
-from rollsure.changes import canary
-from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, pods
-from rollsure.core.causes import Cause, Code
 from rollsure.core.errors import RollsureError
 from rollsure.core.objects import Object, Ref, dig
-from rollsure.core.version import __version__
-from rollsure.diagnosis import traffic
-from rollsure.diagnosis.traffic import Phase, ProbeReport, Sample, Span
+from rollsure.diagnosis.traffic import ProbeReport
 from rollsure.operations import concurrency, events
 from rollsure.operations.context import Context
 from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.options import ProbeSettings
 from rollsure.operations.results import FailedError, GateResult
+from rollsure.operations.traffic import probe_url
+from rollsure.operations.traffic.probe_failure import FailureBuilder
+from rollsure.operations.traffic.probe_phases import PodPhases
+from rollsure.operations.traffic.probe_run import AT_THE_END, AlreadyFailingError, ProbeRun
+from rollsure.operations.traffic.probe_service import ProbedService
+from rollsure.operations.traffic.probe_signal import ProbeSignal
 from rollsure.operations.traffic.signal import Signal
 from rollsure.readiness import revisions, rollouts
 
-_BASELINE, _TROUBLED_BASELINE, _AT_THE_END = 1.0, 3.0, 2.0
-_FEWEST = 5
 _POLL_EVERY = 0.1
 # This is long enough for a burst to show its shape, and short enough to limit the damage.
 _BEFORE_FAILING = 1.5
-_ROUTING_TAKES = 15.0
-_LOCAL_FAULTS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS)
-_FAULTS = {
-    errno.ECONNREFUSED: "connection refused",
-    errno.ECONNRESET: "connection reset",
-    errno.EHOSTUNREACH: "no route to host",
-    errno.ENETUNREACH: "no route to host",
-}
-
-Send = Callable[[], Awaitable[str | None]]
-"""Returns "" for an answer, the fault for a failure, and None if this machine was at fault."""
-
-
-class PodPhases:
-    """Notes when each pod starts and stops serving, so that failed requests can be explained."""
-
-    def __init__(self, snapshot: Snapshot, workloads: Iterable[Ref]) -> None:
-        self._snapshot = snapshot
-        self.workloads = list(workloads)
-        self._closed: list[Span] = []
-        self._open: dict[tuple[Phase, str], Span] = {}
-        self._ready_at_first: set[str] | None = None
-        self._has_served: set[Ref] = set()
-
-    @property
-    def all(self) -> list[Span]:
-        return [*self._closed, *self._open.values()]
-
-    @property
-    def stopping(self) -> list[Object]:
-        return [span.subject for span in self._open.values() if span.phase == "stopping"]
-
-    def update(self, at: float) -> None:
-        now: dict[tuple[Phase, str], Object] = {}
-        for ref in self.workloads:
-            workload = self._snapshot.last_seen(ref)
-            owned = revisions.pods(workload, self._snapshot) if workload else []
-            serving = [
-                pod for pod in owned if pods.is_ready(pod) and not objects.is_terminating(pod)
-            ]
-            now |= {("starting", objects.uid(pod)): pod for pod in serving}
-            now |= {("stopping", objects.uid(p)): p for p in owned if objects.is_terminating(p)}
-            if serving:
-                self._has_served.add(ref)
-            elif (
-                workload
-                and ref in self._has_served
-                and canary.LABEL not in objects.labels(workload)
-            ):
-                now["outage", str(ref)] = workload
-        if self._ready_at_first is None:
-            self._ready_at_first = {uid for phase, uid in now if phase == "starting"}
-        for key in self._open.keys() - now.keys():
-            self._closed.append(self._open.pop(key)._replace(end=at))
-        for (phase, uid), subject in now.items():
-            if phase != "starting" or uid not in self._ready_at_first:
-                self._open.setdefault((phase, uid), Span(phase, subject, at))
-
-
-class AlreadyFailingError(RollsureError):
-    code = "EndpointFailing"
 
 
 class Prober:
-    """The gate's `Monitor` for --probe."""
+    """The gate's `Monitor` for every --probe."""
 
     def __init__(
         self,
@@ -108,206 +46,198 @@ class Prober:
         """`subjects` are the live objects, and the manifests of those that are new.
 
         `planned` are the objects as the run will leave them, since it may change a Service's ports.
+        `verified` are the live workloads whose new and old pods are compared.
         """
-        self._context, self._probe, self._is_read_only = context, probes[0], is_read_only
-        workloads = [obj for obj in subjects if objects.group_kind(obj) in kinds.SERVING]
-        self._is_served = not workloads or any(rollouts.counts(obj).available for obj in workloads)
-        self._phases = PodPhases(tracker.snapshot, map(Ref.of, workloads))
-        self._samples: list[Sample] = []
-        self._baseline: list[Sample] = []
-        self._failed = 0
-        self._changes: dict[Ref, tuple[str, ...]] = {}
-        self._usual_share = 0.0
-        self._loops: list[asyncio.Task[None]] = []
-        self._requests: set[asyncio.Task[None]] = set()
+        self._context, self._snapshot, self._probes = context, tracker.snapshot, probes
+        self._is_read_only, self._verified = is_read_only, verified
+        subjects = list(subjects)
+        self._release = [*subjects, *planned]
+        self._workloads = [obj for obj in subjects if objects.group_kind(obj) in kinds.SERVING]
+        self._phases = PodPhases(tracker.snapshot, map(Ref.of, self._workloads))
+        self._failures = FailureBuilder(context, tracker, self._workloads)
+        self._runs: list[ProbeRun] = []
+        self._signals = defaultdict[ProbeRun, list[ProbeSignal]](list)
+        self._supervising: list[asyncio.Task[None]] = []
+        self._reports: tuple[ProbeReport, ...] = ()
+        self._no_verdict: RollsureError | None = None
         self.failure: FailedError | None = None
-        self.report: ProbeReport | None = None
 
     def added_to(self, result: GateResult) -> GateResult:
-        return replace(result, probes=(self.report,) if self.report else ())
+        return replace(result, probes=self._reports)
 
     def add_workload(self, ref: Ref) -> None:
-        self._phases.workloads.append(ref)
+        """Adds a canary."""
+        if ref not in self._phases.workloads:
+            self._phases.workloads.append(ref)
 
     def note_changes(self, ref: Ref, changed: Sequence[str], *, canary: Ref | None = None) -> None:
         """Adds changes outside the template, such as a ConfigMap's, to a failure of `ref`."""
-        self._changes[canary or ref] = tuple(changed)
+        self._failures.changes |= dict.fromkeys((ref, canary or ref), tuple(changed))
 
     def signals(self, workload: Object) -> list[Signal]:
         """Returns a signal for each probe of a Service that this verified workload is behind."""
-        return []
+        return [
+            self._new_signal(run)
+            for run in self._runs
+            if run.is_compared and run.service and run.service.selects(workload)
+        ]
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """If no pod serves yet, nothing is sent until `finish`."""
-        async with sender(self._probe) as self._send:
+        """Takes the baselines first. A probe that nothing serves yet is not sent until `finish`."""
+        async with AsyncExitStack() as stack:
+            self._runs = [await self._open(probe, stack) for probe in self._probes]
             try:
-                if self._is_served:
-                    await self._begin()
+                await concurrency.each(self._runs, self._begin)
+                self._phases.update(self._context.elapsed)
+                for run in self._runs:
+                    if self._is_served(run) and not run.is_compared:
+                        run.start()
+                self._supervising = [asyncio.create_task(self._supervise())]
                 yield
             finally:
-                await concurrency.cancel([*self._loops, *self._requests])
-                self.report = self.report or self._report()
+                await concurrency.cancel(self._supervising)
+                await self._close_signals()
+                await concurrency.each(self._runs, ProbeRun.cancel)
+                self._fix_reports()
+        # This comes last, since any failure that the gate has found since says more.
+        if self._no_verdict:
+            raise self._no_verdict
 
-    async def _begin(self) -> None:
-        """Takes the baseline, then goes on sending until `finish`."""
-        await self._send_for(_BASELINE)
-        if self._failed:
-            await self._send_for(_TROUBLED_BASELINE - _BASELINE)
-        self._baseline, self._samples, failed, self._failed = self._samples, [], self._failed, 0
-        self._usual_share = traffic.usual_share(self._baseline)
-        if failed:
-            fault = next(sample.fault for sample in self._baseline if sample.fault)
-            self._context.warn(
-                f"{self._probe.shown} is failing already ({failed} of {len(self._baseline)}: "
-                f"{fault}); failures at that rate are not held against this release"
-            )
-        self._start()
+    async def judge(self) -> None:
+        """Judges a canary's step. It raises an error if a probe has never succeeded.
+
+        If too many requests have failed, it sets `failure`, which the gate's next `wait` raises.
+        """
+        runs = [run for run in self._runs if self._can_reach_a_canary(run)]
+        await self._fail_if_over_budget()
+        if self.failure:
+            return
+        await concurrency.each(runs, ProbeRun.await_success)
+        if error := next(filter(None, map(ProbeRun.why_no_verdict, runs)), None):
+            error.fix += " The run stopped at its canary, before the rollout."
+            raise error
 
     async def finish(self) -> None:
         """Goes on until the last old pod has exited, then judges."""
-        cluster = self._context.cluster
-        if not self._loops:
-            await self._await_first_answer()
-            self._start()
-        least = cluster.now() + _AT_THE_END
-        while cluster.now() < least or any(map(self._is_still_due, self._phases.stopping)):
-            if not self._probe.is_share and self._is_over_budget():
+        context = self._context
+        await concurrency.each(self._runs, self._await_routing)
+        least = context.elapsed + AT_THE_END * any(run.is_sending for run in self._runs)
+        while context.elapsed < least or self._is_any_pod_stopping():
+            if any(run.is_over_budget() for run in self._runs):
                 break
-            await cluster.sleep(_POLL_EVERY)
-        await concurrency.cancel(self._loops)
-        await asyncio.gather(*self._requests)
-        await self.judge()
-        last = sorted(self._samples)[-_FEWEST:]
-        if self._usual_share and last and all(sample.fault for sample in last):
-            self._report_never_answered()
+            await context.cluster.sleep(_POLL_EVERY)
+        last_from = context.elapsed - AT_THE_END
+        if not any(run.is_over_budget() for run in self._runs):
+            await concurrency.each(self._runs, lambda run: run.stop(last_from))
+        await concurrency.cancel(self._supervising)
+        await self._fail_if_over_budget()
+        self._no_verdict = next(filter(None, map(self._why_no_verdict, self._runs)), None)
 
-    async def judge(self) -> None:
-        """Sets `failure` if too many requests have failed. The gate's next `wait` raises it."""
-        if self._is_over_budget():
-            self.failure = self._failure()
+    async def _open(self, probe: ProbeSettings, stack: AsyncExitStack) -> ProbeRun:
+        context = self._context
+        if probe.service:
+            service = await ProbedService.find(context, self._snapshot, probe, self._release)
+            return ProbeRun(context, probe, service.send, service)
+        return ProbeRun(
+            context, probe, await stack.enter_async_context(probe_url.sender(probe)), None
+        )
 
-    def _report_never_answered(self) -> None:
-        summary = f"{self._probe.shown} failed from the start and still does, so it proves nothing"
+    async def _begin(self, run: ProbeRun) -> None:
+        run.is_compared = await self._can_compare(run)
+        if self._is_served(run):
+            await run.take_baseline()
+
+    def _is_served(self, run: ProbeRun) -> bool:
+        """Whether anything can answer the probe before the run has written."""
+        service, behind = run.service, self._workloads
+        if service and (service.is_new or service.has_answered):
+            return not service.is_new
+        if service:
+            behind = list(filter(service.selects, behind))
+        return not behind or any(rollouts.counts(obj).available for obj in behind)
+
+    async def _can_compare(self, run: ProbeRun) -> bool:
+        if not (service := run.service):
+            return False
+        behind = filter(service.selects, self._verified)
+        owned = (pod for obj in behind for pod in revisions.pods(obj, self._snapshot))
+        old = next((p for p in owned if pods.is_ready(p) and not objects.is_terminating(p)), None)
+        if old and not await service.may_send_to(old):
+            self._context.warn(
+                f"no right to pods/proxy: {run.settings.shown} goes through the Service, "
+                "and not to new and old pods apart"
+            )
+            return False
+        return old is not None
+
+    def _new_signal(self, run: ProbeRun) -> ProbeSignal:
+        signals = self._signals[run]
+
+        def rate() -> float:
+            return run.settings.per_second / max(1, sum(one.is_sending for one in signals))
+
+        signals.append(ProbeSignal(self._context, self._snapshot, run, rate))
+        return signals[-1]
+
+    async def _close_signals(self) -> None:
+        for signals in self._signals.values():
+            await concurrency.each(signals, ProbeSignal.close)
+
+    def _can_reach_a_canary(self, run: ProbeRun) -> bool:
+        """A Service that gets its port or its first pods later in the run cannot answer yet."""
+        if self._is_served(run) or not run.service:
+            return True
+        added = map(self._snapshot.get, self._phases.workloads[len(self._workloads) :])
+        return run.service.is_written and any(map(run.service.selects, filter(None, added)))
+
+    async def _await_routing(self, run: ProbeRun) -> None:
+        # If no pod was asked directly, nothing was compared, so the budget has to judge.
+        run.is_compared &= bool(run.tally.samples)
+        await run.await_success()
+        if not run.is_compared:
+            run.start()
+
+    def _is_any_pod_stopping(self) -> bool:
+        if not any(run.is_sending for run in self._runs):
+            return False
+        due = (dig(pod, "metadata", "deletionTimestamp") for pod in self._phases.stopping)
+        return any(self._context.cluster.now() < objects.parse_time(time) + 5 for time in due)
+
+    def _why_no_verdict(self, run: ProbeRun) -> RollsureError | None:
+        if (error := run.why_no_verdict()) or run.is_compared or not run.is_still_failing:
+            return error
+        summary = f"{run.settings.shown} failed from the start and still does, so it proves nothing"
         if self._is_read_only or self._context.policy.strict:
-            raise AlreadyFailingError(summary, fix="Check the URL, and what serves it.")
+            return AlreadyFailingError(summary, fix="Check the URL, and what serves it.")
         self._context.warn(summary)
-
-    def _start(self) -> None:
-        self._phases.update(self._context.elapsed)
-        self._loops = [
-            asyncio.create_task(self._send_for(float("inf"))),
-            asyncio.create_task(self._supervise()),
-        ]
-
-    async def _await_first_answer(self) -> None:
-        """Waits for an answer, as a new Service is routed a moment after its pods are ready."""
-        ends = self._context.cluster.now() + _ROUTING_TAKES
-        while await self._send() != "" and self._context.cluster.now() < ends:
-            await self._context.cluster.sleep(0.25)
-
-    async def _send_for(self, seconds: float) -> None:
-        cluster, gap = self._context.cluster, 1 / self._probe.per_second
-        due = began = cluster.now()
-        while due - began < max(seconds, min(_FEWEST * gap, 5 * seconds)):
-            request = asyncio.create_task(self._request())
-            self._requests.add(request)
-            request.add_done_callback(self._requests.discard)
-            # After a stall, go on from now: catching up would be a flood.
-            due = max(due + gap, cluster.now() - 0.25)
-            await cluster.sleep(max(0.0, due - cluster.now()))
-        await asyncio.gather(*self._requests)
-
-    async def _request(self) -> None:
-        at = self._context.elapsed
-        fault = await self._send()
-        if fault is None:
-            self._context.warn("this machine ran out of connections: lower --probe-rate")
-            return
-        self._samples.append(Sample(at, self._context.elapsed - at, fault))
-        self._failed += bool(fault)
+        return None
 
     async def _supervise(self) -> None:
         context, told_at, over_since = self._context, 0, None
-        while True:
+        while not self.failure:
             await context.cluster.sleep(_POLL_EVERY)
             self._phases.update(context.elapsed)
-            if int(context.elapsed) > told_at:
+            totals = [run.tally.total for run in self._runs]
+            sent, failed = sum(one.sent for one in totals), sum(one.failed for one in totals)
+            if sent and int(context.elapsed) > told_at:
                 told_at = int(context.elapsed)
-                context.emit(events.Probed(context.elapsed, len(self._samples), self._failed))
-            # A percentage can be judged only at the end.
-            is_over = not self._probe.is_share and self._is_over_budget()
-            over_since = (over_since or context.elapsed) if is_over else None
-            if over_since and context.elapsed - over_since >= _BEFORE_FAILING:
-                self.failure = self._failure()
-                return
+                context.emit(events.Probed(context.elapsed, sent, failed))
+            over = next((run for run in self._runs if run.is_over_budget()), None)
+            over_since = (over_since or context.elapsed) if over else None
+            if over and over_since and context.elapsed - over_since >= _BEFORE_FAILING:
+                await self._fail(over)
 
-    def _is_over_budget(self) -> bool:
-        sent = len(self._samples)
-        # Early on, a flaky endpoint may fail several in a row by chance.
-        usual = self._usual_share * max(sent, len(self._baseline))
-        return self._failed > self._probe.allowed(sent) + usual
+    async def _fail_if_over_budget(self) -> None:
+        if over := next((run for run in self._runs if run.is_over_budget(is_final=True)), None):
+            await self._fail(over)
 
-    def _is_still_due(self, pod: Object) -> bool:
-        due = objects.parse_time(dig(pod, "metadata", "deletionTimestamp"))
-        return self._context.cluster.now() < due + 5
+    async def _fail(self, run: ProbeRun) -> None:
+        # The reports show what the verdict rests on, and not what was still in flight.
+        self._fix_reports()
+        if not self.failure:
+            report = self._reports[self._runs.index(run)]
+            self.failure = await self._failures.build(run, report, self._phases.workloads)
 
-    def _report(self) -> ProbeReport:
-        return ProbeReport.of(self._probe.shown, self._samples, self._baseline, self._phases.all)
-
-    def _failure(self) -> FailedError:
-        # The report shows what the verdict rests on, not what was still in flight.
-        report = self.report = self.report or self._report()
-        blamed = next(iter(self._phases.workloads), None)
-        largest = sorted(report.bursts, key=lambda burst: -burst.failed)[:5]
-        if largest and largest[0].subject:
-            owners = [
-                ref for ref in self._phases.workloads if largest[0].subject.startswith(ref.name)
-            ]
-            blamed = max(owners, key=lambda ref: len(ref.name), default=blamed)
-        cause = Cause(
-            Code.PROBE_FAILED,
-            str(blamed or ""),
-            f"{report.summary}; --max-failed is {self._probe.max_failed}",
-            tuple(str(burst) for burst in report.bursts if burst in largest),
-            traffic.advice(report.bursts),
-        )
-        return FailedError(cause, blamed)
-
-
-@asynccontextmanager
-async def sender(probe: ProbeSettings) -> AsyncIterator[Send]:
-    """Sends each request on a new connection, and with no proxy, which would hide faults."""
-    import aiohttp
-
-    connector = aiohttp.TCPConnector(limit=0, force_close=True, ssl=probe.verifies_tls)
-    async with aiohttp.ClientSession(
-        connector=connector,
-        timeout=aiohttp.ClientTimeout(total=probe.timeout, ceil_threshold=float("inf")),
-        headers={"User-Agent": f"rollsure/{__version__}", **probe.headers},
-        cookie_jar=aiohttp.DummyCookieJar(),
-        auto_decompress=False,
-    ) as client:
-        # aiohttp repeats a GET when its connection drops, which would hide the failure.
-        client._retry_connection = False
-
-        async def send() -> str | None:
-            try:
-                async with client.get(probe.url, allow_redirects=False) as response:
-                    async for _ in response.content.iter_any():
-                        pass
-                    return f"HTTP {response.status}" if response.status >= 500 else ""
-            except TimeoutError:
-                return "timed out"
-            except aiohttp.ClientSSLError:
-                return "TLS failed"
-            except (aiohttp.ServerDisconnectedError, aiohttp.ClientPayloadError):
-                return "connection closed early"
-            except OSError as error:
-                if error.errno in _LOCAL_FAULTS:
-                    return None
-                return _FAULTS.get(error.errno or 0, "no connection")
-            except (aiohttp.ClientError, ValueError):
-                return "no valid reply"
-
-        yield send
+    def _fix_reports(self) -> None:
+        self._reports = self._reports or tuple(run.report(self._phases.all) for run in self._runs)
