@@ -22,6 +22,14 @@ inputs:
     description: By default, what the live objects carry.
   timeout:
     description: Bounds the wait, as in 5m.
+  verify:
+    description: true compares the new pods with the old ones. By default, the policy file decides.
+  steps:
+    description: The canary's sizes in turn, as in 1,25%,50%. It implies verify.
+  probes:
+    description: Addresses to probe during the rollout, one a line. Each is a URL or service/NAME[:PORT]/PATH.
+  smoke-test:
+    description: A shell command to run once the release is ready. The release fails if it does.
   args:
     description: Any other arguments, split and quoted as in a shell. Nothing is expanded.
   working-directory:
@@ -74,6 +82,10 @@ runs:
         INPUT_CONTEXT: ${{ inputs.context }}
         INPUT_RELEASE: ${{ inputs.release }}
         INPUT_TIMEOUT: ${{ inputs.timeout }}
+        INPUT_VERIFY: ${{ inputs.verify }}
+        INPUT_STEPS: ${{ inputs.steps }}
+        INPUT_PROBE: ${{ inputs.probes }}
+        INPUT_SMOKE_TEST: ${{ inputs.smoke-test }}
         INPUT_ARGS: ${{ inputs.args }}
       # A cancelled job signals only the step's own process, so rollsure must become that process.
       run: |
@@ -85,9 +97,17 @@ runs:
         except ValueError as error:
             print(f"::error::cannot read the input args: {error}")
             sys.exit(2)
-        for flag in "filename kustomize image namespace context release timeout".split():
+        for flag in "filename kustomize image namespace context release timeout steps probe".split():
             lines = map(str.strip, os.environ[f"INPUT_{flag.upper()}"].splitlines())
             words += [f"--{flag}={line}" for line in lines if line]
+        verify = os.environ["INPUT_VERIFY"].strip().lower()
+        if verify not in ("", "true", "false"):
+            print("::error::the input verify must be true or false")
+            sys.exit(2)
+        if verify:
+            words.append("--verify" if verify == "true" else "--no-verify")
+        if smoke_test := os.environ["INPUT_SMOKE_TEST"].strip():
+            words.append(f"--smoke-test={smoke_test}")
         folder = tempfile.mkdtemp(prefix="rollsure-reports.", dir=os.environ["RUNNER_TEMP"])
         words += [f"--report={folder}/report.{ending}" for ending in ("json", "html")]
         with open(os.environ["GITHUB_OUTPUT"], "a") as outputs:

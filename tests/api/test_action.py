@@ -24,6 +24,19 @@ def test_a_file_name_stays_text_and_bad_input_has_outputs(repository):
     assert not (repository / "made").exists()
 
 
+def test_the_inputs_of_a_verification_become_its_flags(repository):
+    for inputs, said in (
+        ({"verify": "maybe"}, "the input verify must be true or false"),
+        ({"steps": "50%,25%"}, "--steps: the step 25% is no larger than 50%"),
+        (
+            {"probes": "service/api/\nnowhere", "smoke-test": "a\nb"},
+            "the probe's URL cannot be used",
+        ),
+    ):
+        code, _, log = run_action(inputs, repository, dict(os.environ), python=sys.executable)
+        assert (code, said in log) == (2, True), log
+
+
 def test_an_open_quote_in_args_is_named(repository):
     inputs = {"args": "--change-cause 'oops"}
     code, _, log = run_action(inputs, repository, dict(os.environ), python=sys.executable)

@@ -1,5 +1,7 @@
 """A failed run, in which every text from outside is the one given."""
 
+from dataclasses import replace
+
 from rollsure.changes.kept import Kept
 from rollsure.checks.finding import Finding, Severity
 from rollsure.core.causes import Cause
@@ -10,6 +12,14 @@ from rollsure.operations.report import Report
 from rollsure.operations.results import ObjectReport
 from rollsure.readiness.rollouts import Counts
 from rollsure.readiness.status import State
+from rollsure.verification.result import (
+    Point,
+    Result,
+    Side,
+    SignalResult,
+    StepResult,
+    WorkloadVerification,
+)
 
 # What a container might log, and each format would obey.
 AWKWARD = (
@@ -27,6 +37,53 @@ def ref(name="api", namespace="shop", kind="Deployment"):
 def progress(at, which=None, updated=1, old=3, available=3, state=State.PROGRESSING, desired=3):
     counts = Counts(desired, updated, old, available)
     return events.Progress(at, which or ref(), state, str(counts), counts, "--timeout 5m", 300)
+
+
+def signal(name, new, old, *, unit="share", source="metrics", result="no-worse", began=0):
+    """`new` and `old` are the figures of each interval."""
+
+    def side(values, pods):
+        known = [value for value in values if value is not None]
+        return Side(sum(known) / len(known), 100 * pods * len(known), pods) if known else None
+
+    points = [Point(began + 5 * n, *pair) for n, pair in enumerate(zip(new, old, strict=True), 1)]
+    return SignalResult(
+        name=name,
+        source=source,
+        unit=unit,
+        result=Result(result),
+        new=side(new, 2),
+        old=side(old, 4),
+        timeline=tuple(points),
+    )
+
+
+def step(*signals, name="canary", pods=2, began=0, seconds=20, **others):
+    result = Result.of_all(one.result for one in signals)
+    return StepResult(
+        name=name, pods=pods, began=began, seconds=seconds, result=result, signals=signals, **others
+    )
+
+
+def verified(*steps, which=None, note=""):
+    return WorkloadVerification(ref=which or ref(), steps=steps, note=note)
+
+
+def verified_run(text="the queue", name="api"):
+    """A failed run in which the second step of the canary was worse."""
+    quiet, slow = [0, 0.01, 0, 0], [0.02, 0.03, 0.02, 0.02]
+    first = step(signal("errors", quiet, quiet), pods=1)
+    second = step(
+        signal("latency", slow, slow, unit="seconds", began=25),
+        signal("errors", [0.1, None, 0.2, 0.3], quiet, result="worse", began=25),
+        signal(text, [1, 2, 3, 4], [None] * 4, unit="number", source=text, began=25),
+        began=25,
+    )
+    workload = verified(first, second, which=ref(name), note=text)
+    unseen = verified(step(name="rollout"), which=ref("web"), note="no pod served a request")
+    *run, finished = failed_run(text, name)
+    report = replace(finished.report, verification=(unseen, workload), seconds=50)
+    return [*run, events.Compared(45, workload, is_final=True), events.Finished(50, report)]
 
 
 def failed_run(text="the database refused", name="api"):

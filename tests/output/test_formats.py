@@ -11,7 +11,7 @@ from rollsure.operations.report import Report
 from rollsure.operations.results import ObjectReport
 from rollsure.output import github, json_events, junit, markdown
 from tests.output import schema
-from tests.output.samples import AWKWARD, failed_run, ref
+from tests.output.samples import AWKWARD, failed_run, ref, verified_run
 
 REPORT, AWKWARD_REPORT = failed_run()[-1].report, failed_run(AWKWARD, AWKWARD)[-1].report
 
@@ -77,7 +77,7 @@ def test_text_from_the_cluster_leaves_junit_well_formed():
 
 
 def test_every_event_has_a_json_form_and_the_last_holds_a_valid_report():
-    run = failed_run(AWKWARD)
+    run = verified_run(AWKWARD)
     assert {type(event) for event in run} == set(get_args(events.Event))
     lines = json.loads(json.dumps([json_events.to_json(event) for event in run]))
     assert lines[4]["pods"] == {"desired": 3, "updated": 1, "old": 3, "available": 3}

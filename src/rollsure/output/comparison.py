@@ -1,8 +1,11 @@
 """The words and figures of a verification, which every form of output shares."""
 
+import re
 from collections.abc import Iterable, Iterator
+from typing import TypeGuard
 
 from rollsure.core import durations, words
+from rollsure.output.text import columns
 from rollsure.verification.result import (
     Result,
     Side,
@@ -13,9 +16,12 @@ from rollsure.verification.result import (
 )
 
 RESULTS = {Result.WORSE: "worse", Result.NO_WORSE: "no worse", Result.NO_DATA: "no data"}
-BEFORE = "compared with the old pods' figures from before the first write"
+_BEFORE = "It was compared with the old pods' figures from before the first write."
 _LABELS = {"client-errors": "client errors", "error-logs": "error logs"}
-_USUAL_SOURCES = ("metrics", "logs", "prometheus")
+_USUAL_SOURCES = {
+    "error-logs": "logs",
+    **dict.fromkeys(("errors", "client-errors", "latency", "memory"), "metrics"),
+}
 
 
 def figure(value: float, unit: Unit) -> str:
@@ -34,8 +40,15 @@ def figure(value: float, unit: Unit) -> str:
 
 
 def _number(value: float) -> str:
-    """Three significant digits. Only a very large or very small number has an exponent."""
+    """Two or three significant digits. Only a very large or very small number has an exponent."""
+    if abs(value) < 1:
+        return f"{value:.2g}" if abs(value) < 0.1 else f"{value:.3g}"
     return f"{value:.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def is_plottable(value: float | None) -> TypeGuard[float]:
+    """A query may answer with any number, and sums of the largest would overflow."""
+    return value is not None and abs(value) < 1e300
 
 
 def side_figure(side: Side | None, unit: Unit) -> str:
@@ -46,10 +59,14 @@ def label(signal: SignalResult) -> str:
     return _LABELS.get(signal.name, signal.name)
 
 
+def source(signal: SignalResult) -> str:
+    """Where the figures come from. It is empty if the signal's name implies that."""
+    is_implied = _USUAL_SOURCES.get(signal.name, "prometheus") == signal.source.lower()
+    return "" if is_implied else signal.source
+
+
 def full_label(signal: SignalResult) -> str:
-    """The signal's name, and its source unless the name implies it."""
-    is_implied = signal.source in _USUAL_SOURCES or not signal.source
-    return label(signal) if is_implied else f"{label(signal)} ({signal.source})"
+    return f"{label(signal)} ({source(signal)})" if source(signal) else label(signal)
 
 
 def measured(step: StepResult) -> list[SignalResult]:
@@ -58,11 +75,10 @@ def measured(step: StepResult) -> list[SignalResult]:
     return sorted(signals, key=lambda signal: signal.result is not Result.WORSE)
 
 
-def both_sides(signal: SignalResult) -> str:
-    """Such as `errors 20% new, 0.1% old`."""
+def figures(signal: SignalResult) -> str:
+    """Such as `20% new, 0.1% old`."""
     sides = ((signal.new, "new"), (signal.old, "old"))
-    figures = [f"{figure(side.value, signal.unit)} {name}" for side, name in sides if side]
-    return f"{full_label(signal)} {', '.join(figures)}"
+    return ", ".join(f"{figure(side.value, signal.unit)} {name}" for side, name in sides if side)
 
 
 def step_name(step: StepResult) -> str:
@@ -80,6 +96,14 @@ def signal_rows(step: StepResult) -> list[tuple[str, ...]]:
         (full_label(one), _sampled(one.new, one), _sampled(one.old, one), RESULTS[one.result])
         for one in measured(step)
     ]
+
+
+def signal_table(step: StepResult) -> list[str]:
+    """The same as indented lines of text, or no lines if the step has no figures."""
+    if not (rows := signal_rows(step)):
+        return []
+    old = "OLD (BEFORE)" if step.compared_with == "before" else "OLD"
+    return [f"  {line}" for line in columns([("SIGNAL", "NEW", old, "RESULT"), *rows])]
 
 
 def _sampled(side: Side | None, signal: SignalResult) -> str:
@@ -103,9 +127,8 @@ def outcome(workload: WorkloadVerification) -> str:
 
 
 def remarks(workload: WorkloadVerification) -> Iterator[str]:
-    """Says why there was no canary or no data, and if the old figures are from earlier."""
+    """Yields a sentence at a time: why it had no canary or no data, and with what it compared."""
+    yield from filter(None, re.split(r"(?<=\.) (?=[A-Z])", workload.note))
     step = workload.deciding_step
     if step and step.compared_with == "before" and step.result is not Result.NO_DATA:
-        yield BEFORE
-    if workload.note:
-        yield workload.note
+        yield _BEFORE

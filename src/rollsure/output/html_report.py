@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from html import escape
 from importlib import resources
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,19 +11,19 @@ from rollsure.core.causes import Cause
 from rollsure.core.manifest import format_place
 from rollsure.core.objects import Ref
 from rollsure.core.version import __version__
-from rollsure.diagnosis.traffic import Second
+from rollsure.diagnosis.traffic import ProbeReport, Second
 from rollsure.operations import events
 from rollsure.operations.report import Report
-from rollsure.output import run_summary
+from rollsure.output import html_comparison, run_summary
 from rollsure.output.log import Log
-from rollsure.output.text import Names, visible
+from rollsure.output.markup import Markup, table, tag, time_step
+from rollsure.output.text import Names
 from rollsure.readiness.rollouts import Counts
 
 _CHARTS, _CAUSES = 20, 10
 # The size of a chart, and the edges of its plot, in SVG units.
 _WIDTH, _HEIGHT = 900, 170
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 880, 34, 146
-_TIME_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
 
 
 class PodCounts(NamedTuple):
@@ -72,12 +71,6 @@ class Timeline:
                     self.marks.append(Mark(event.at, cause.code, ref))
 
 
-class Markup(str):
-    """HTML that `tag` built. Any other text is escaped, so it cannot become markup."""
-
-    __slots__ = ()
-
-
 _HEAD = Markup(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
     '<meta http-equiv="Content-Security-Policy" '
@@ -100,6 +93,7 @@ def render(report: Report, command: str, timeline: Timeline) -> str:
             class_=report.verdict,
         ),
         *_section("Cause", _causes(report, name)),
+        *_section("Verification", html_comparison.render(report.verification, name)),
         *_section("Timeline", [*_pods(report, timeline, name), *_requests(report, timeline)]),
         *_section("Changes undone or kept", _undone_or_kept(report, name)),
         *_section("Warnings", (tag("p", text) for text in report.warnings)),
@@ -118,12 +112,6 @@ def _section(heading: str, parts: Iterable[Markup]) -> list[Markup]:
     parts = list(parts)
     anchor = heading.split()[0].lower()
     return [tag("section", tag("h2", heading), *parts, id=anchor)] if parts else []
-
-
-def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[Markup]:
-    body = [tag("tr", *(tag("td", cell) for cell in row)) for row in rows]
-    head = tag("thead", tag("tr", *(tag("th", heading) for heading in headings)))
-    return [tag("div", tag("table", head, tag("tbody", *body)), class_="wide")] if body else []
 
 
 def _causes(report: Report, name: Names) -> Iterator[Markup]:
@@ -171,12 +159,16 @@ def _pods(report: Report, timeline: Timeline, name: Names) -> Iterator[Markup]:
 
 
 def _requests(report: Report, timeline: Timeline) -> Iterator[Markup]:
-    probe = report.probe
-    if probe is None or not probe.timeline:
-        return
+    probes = [probe for probe in run_summary.probes(report) if probe.timeline]
+    if probes:
+        yield _legend(answered="answered, each second", lost="failed")
+    for probe in probes[:_CHARTS]:
+        yield from _probe(probe, report, timeline)
+
+
+def _probe(probe: ProbeReport, report: Report, timeline: Timeline) -> Iterator[Markup]:
     marks = [mark for mark in timeline.marks if mark.ref is None]
     latency = ", ".join(f"{name} {value:g} ms" for name, value in probe.latency_ms.items())
-    yield _legend(answered="answered, each second", lost="failed")
     caption = tag("figcaption", probe.summary, tag("span", f" {latency}"))
     yield tag("figure", caption, _requests_chart(probe.timeline, marks, report.seconds))
     if probe.bursts:
@@ -196,7 +188,7 @@ def _undone_or_kept(report: Report, name: Names) -> list[Markup]:
     rows += [(name(ref), f"{tense}recreated") for ref in report.recreated]
     rows += [(name(ref), f"{tense}deleted") for ref in report.removed]
     rows += [(name(item.ref), f"kept: {item.reason}") for item in report.kept]
-    return _table(("Object", "Outcome"), rows)
+    return table(("Object", "Outcome"), rows)
 
 
 def _objects(report: Report, name: Names) -> list[Markup]:
@@ -209,7 +201,7 @@ def _objects(report: Report, name: Names) -> list[Markup]:
         )
         for item in run_summary.by_urgency(report)
     )
-    return _table(("Object", "Change", "State at the verdict", "Detail"), rows)
+    return table(("Object", "Change", "State at the verdict", "Detail"), rows)
 
 
 def _findings(report: Report, name: Names) -> list[Markup]:
@@ -221,9 +213,9 @@ def _findings(report: Report, name: Names) -> list[Markup]:
         )
         for found in report.findings
     )
-    table = _table(("Check", "Object", "Finding"), rows)
+    listed = table(("Check", "Object", "Finding"), rows)
     summary = tag("summary", words.count(len(report.findings), "finding"))
-    return [tag("details", summary, *table)] if table else []
+    return [tag("details", summary, *listed)] if listed else []
 
 
 class _Axes:
@@ -256,8 +248,7 @@ class _Axes:
             y = self.y(count)
             yield tag("path", class_="grid", d=f"M{_LEFT} {y}H{_RIGHT}")
             yield tag("text", count, x=_LEFT - 8, y=y + 4, text_anchor="end")
-        wanted = self.seconds / 10
-        step = next((s for s in _TIME_STEPS if s >= wanted), 3600 * math.ceil(wanted / 3600))
+        step = time_step(self.seconds / 10)
         for at in range(0, int(self.seconds) + 1, step):
             yield tag("text", durations.to_text(at), x=self.x(at), y=164, text_anchor="middle")
 
@@ -297,17 +288,3 @@ def _requests_chart(timeline: Sequence[Second], marks: Sequence[Mark], seconds: 
         if failed:
             shapes.append(axes.box((at, at + 1), 0, failed, "lost", tip))
     return axes.chart("Requests each second", shapes, marks)
-
-
-def tag(name: str, /, *children: object, **attributes: object) -> Markup:
-    """An HTML element. In an attribute's name, `_` stands for `-`, and a last `_` is dropped."""
-    listed = "".join(
-        f' {key.rstrip("_").replace("_", "-")}="{_text(value)}"'
-        for key, value in attributes.items()
-    )
-    inner = "".join(child if isinstance(child, Markup) else _text(child) for child in children)
-    return Markup(f"<{name}{listed}>{inner}</{name}>")
-
-
-def _text(value: object) -> str:
-    return escape("\n".join(map(visible, str(value).split("\n"))))

@@ -1,11 +1,13 @@
 """Events as JSON, for a program that follows a run."""
 
+from dataclasses import replace
 from typing import assert_never
 
 from rollsure.core.objects import Object
 from rollsure.operations import events
 from rollsure.operations.report import SCHEMA
 from rollsure.operations.results import ref_to_json
+from rollsure.verification.result import StepResult
 
 
 def to_json(event: events.Event) -> Object:
@@ -42,8 +44,12 @@ def _fields(event: events.Event) -> Object:
         case events.Probed():
             return {"sent": event.sent, "failed": event.failed}
         case events.Compared():
+            steps = event.verification.steps
             return {
-                "verification": event.verification.to_json(),
+                "object": ref_to_json(event.verification.ref),
+                "number": len(steps),
+                "step": _step(steps[-1]) if steps else None,
+                "note": event.verification.note or None,
                 "due": None if event.due is None else round(event.due, 2),
                 "warming": event.warming,
                 "final": event.is_final,
@@ -51,3 +57,9 @@ def _fields(event: events.Event) -> Object:
         case events.Finished():
             return {"report": event.report.to_json()}
     assert_never(event)
+
+
+def _step(step: StepResult) -> Object:
+    """Each timeline is cut to its newest point. The report has all of them."""
+    signals = tuple(replace(signal, timeline=signal.timeline[-1:]) for signal in step.signals)
+    return replace(step, signals=signals).to_json()

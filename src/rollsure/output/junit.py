@@ -1,15 +1,17 @@
-"""The JUnit XML report. It has one test case for the whole run, and one for each object."""
+"""The JUnit XML report. It has a test case for the run, each object and each verification."""
 
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit
+from rollsure.core.objects import Ref
 from rollsure.operations.report import Report
 from rollsure.operations.results import ObjectReport
-from rollsure.output import run_summary
+from rollsure.output import comparison, run_summary
 from rollsure.output.text import Names, plain
 from rollsure.readiness.status import State
+from rollsure.verification.result import Result, WorkloadVerification
 
 
 def render(report: Report, command: str) -> str:
@@ -24,11 +26,19 @@ def render(report: Report, command: str) -> str:
     SubElement(whole, "system-out").text = _text([*warnings, *([] if report.cause else block)])
     # The class holds the namespace, so that a case keeps its name from run to run.
     name = Names()
+
+    def case_of(ref: Ref, ending: str = "", time: str = "0") -> Element:
+        name.home = ref.namespace
+        place = plain(f"rollsure.{ref.namespace or 'cluster'}")
+        return SubElement(
+            suite, "testcase", classname=place, name=plain(name(ref) + ending), time=time
+        )
+
     for item in report.objects:
-        name.home = item.ref.namespace
-        place = plain(f"rollsure.{item.ref.namespace or 'cluster'}")
-        case = SubElement(suite, "testcase", classname=place, name=plain(name(item.ref)), time="0")
-        _judge(case, item, report)
+        _judge(case_of(item.ref), item, report)
+    for workload in report.verification:
+        watched = sum(step.seconds for step in workload.steps)
+        _compare(case_of(workload.ref, " verification", f"{watched:.3f}"), workload)
     for tag, total in (("failure", "failures"), ("error", "errors"), ("skipped", "skipped")):
         suite.set(total, str(len(suite.findall(f"testcase/{tag}"))))
     suite.attrib |= {"tests": str(len(suite)), "time": seconds}
@@ -46,6 +56,19 @@ def _judge(case: Element, item: ObjectReport, report: Report) -> None:
         SubElement(case, "failure", message=plain(item.message), type=item.state.value)
     elif item.state is not State.READY:
         SubElement(case, "skipped", message=plain(f"{item.state}: {item.message}".rstrip(": ")))
+
+
+def _compare(case: Element, workload: WorkloadVerification) -> None:
+    lines = list(comparison.remarks(workload))
+    for step in workload.steps:
+        lines += [comparison.step_outcome(step), *comparison.signal_table(step)]
+    message = plain(comparison.outcome(workload))
+    if workload.result is Result.WORSE:
+        SubElement(case, "failure", message=message, type=workload.result.value).text = _text(lines)
+        return
+    if workload.result is Result.NO_DATA:
+        SubElement(case, "skipped", message=message)
+    SubElement(case, "system-out").text = _text(lines)
 
 
 def _blame(case: Element, tag: str, cause: Cause, lines: Iterable[str]) -> None:

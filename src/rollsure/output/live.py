@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from rollsure.core import durations
+from rollsure.output import live_comparison
 from rollsure.output.log import Board, Row
 from rollsure.output.text import Names, plain
 from rollsure.readiness.rollouts import Counts
@@ -17,7 +18,14 @@ _SEGMENTS = (("available", "green"), ("starting", "yellow"), ("old", "blue"), ("
 _BLOCKS, _ASCII = "█▒░·", "#+o."
 _MARKS = {State.READY: ("✓", "+", "green"), State.FAILED: ("✗", "x", "bold red")}
 _TROUBLED, _MOVING = ("!", "!", "bold yellow"), ("•", "*", "cyan")
-_PHASES = {"rollback": "Rolling back", "prune": "Pruning", "delete": "Deleting", "canary": "Canary"}
+_PHASES = {
+    "rollback": "Rolling back",
+    "prune": "Pruning",
+    "delete": "Deleting",
+    "canary": "Canary",
+    "verify": "Verifying",
+    "smoke-test": "Smoke test",
+}
 _WIDEST_BAR, _MOST_ROWS = 20, 30
 # From the second column: tmux takes an erasure from the top left as a screen worth keeping.
 _ERASE_BELOW = "\r\x1b[K\x1b[C\x1b[J\r"
@@ -71,9 +79,42 @@ def frame(
     board: Board, names: Names, now: float, size: tuple[int, int], *, is_ascii: bool = False
 ) -> list[Text]:
     """The view's lines, cut to the size. If the rows do not fit, the most urgent are kept."""
-    if not board.rows:
+    if not board.rows and not board.compared:
         return []
     width, height = max(size[0], 1), max(size[1], 1)
+    # The rows keep a third of the height, if they need it.
+    room = height - 1 - min(len(board.rows), height // 3)
+    compared = _comparisons(board, names, now, (width, room), is_ascii)
+    lines = [*_rows(board, names, now, (width, height - len(compared)), is_ascii), *compared]
+    for line in lines:
+        line.rstrip()
+        line.truncate(width, overflow="crop" if is_ascii else "ellipsis")
+    return lines[:height]
+
+
+def _comparisons(
+    board: Board, names: Names, now: float, size: tuple[int, int], is_ascii: bool
+) -> list[Text]:
+    """The plots of as many workloads as fit. One that has failed comes first."""
+    width, room = size
+    shown = sorted(board.compared.values(), key=lambda event: not event.is_final)
+    lines: list[Text] = []
+    for index, event in enumerate(shown):
+        name = plain(names(event.verification.ref))
+        name = _fitted(name, min(cell_len(name), max(width - 50, 12))).plain
+        block = [Text(), *live_comparison.block(event, name, now, width, is_ascii=is_ascii)]
+        # One line is kept for the count of those that follow.
+        free = max(room - len(lines) - (index + 1 < len(shown)), 0)
+        if len(block) > free and lines:
+            return [*lines, Text(f"and {len(shown) - index} more being compared", "dim")]
+        lines += block[:free]
+    return lines
+
+
+def _rows(
+    board: Board, names: Names, now: float, size: tuple[int, int], is_ascii: bool
+) -> list[Text]:
+    width, height = size
     rows = [row for row in board.rows.values() if row.latest.counts or not row.is_ready]
     shown = _fitting(rows, min(height - 1, _MOST_ROWS))
     labels = [plain(names(row.latest.ref)) for row in shown]
@@ -99,9 +140,6 @@ def frame(
     if hidden := len(rows) - len(shown):
         waiting = sum(not row.is_ready for row in rows) - sum(not row.is_ready for row in shown)
         lines.append(Text(f"  and {hidden} more, {waiting} of them not ready", "dim"))
-    for line in lines:
-        line.rstrip()
-        line.truncate(width, overflow="crop" if is_ascii else "ellipsis")
     return lines[:height]
 
 
@@ -119,7 +157,8 @@ def _fitting(rows: list[Row], room: int) -> list[Row]:
 
 def _heading(board: Board, now: float, glyphs: str, width: int) -> Text:
     doing = _PHASES.get(board.phase, "Waiting")
-    line = Text.assemble((doing, "bold"), f"  {board.tally}  {durations.to_text(int(now))}")
+    tally = f"  {board.tally}" if board.rows else ""
+    line = Text.assemble((doing, "bold"), f"{tally}  {durations.to_text(int(now))}")
     if board.probed:
         line.append(f"  {board.requests}", "bold red" if board.probed.failed else "green")
     legend = Text("  ")

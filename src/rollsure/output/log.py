@@ -12,7 +12,7 @@ from rollsure.core.causes import Cause
 from rollsure.core.objects import Ref
 from rollsure.operations import events
 from rollsure.output import comparison, findings
-from rollsure.output.text import Names, columns, plain
+from rollsure.output.text import Names, plain
 from rollsure.readiness.status import State
 from rollsure.verification.result import Result
 
@@ -21,7 +21,8 @@ _EARLY_EVIDENCE = 3
 # How many objects in each phase get a line of one sort. The rest are counted.
 _NAMED, _FOLLOWED, _BLAMED = 20, 10, 5
 _PROGRESS_EVERY, _TALLY_EVERY, _HEARTBEAT = 5.0, 10.0, 30.0
-_COMPARISON_EVERY = 20.0
+# A step that is being watched gets a line this often, with its first few signals.
+_COMPARISON_EVERY, _EARLY_SIGNALS = 20.0, 3
 
 
 @dataclass(slots=True)
@@ -58,6 +59,7 @@ class Board:
         self.phase = ""
         self.probed: events.Probed | None = None
         self.compared: dict[Ref, events.Compared] = {}
+        """The steps that are being watched, and those that have just failed."""
 
     def __call__(self, event: events.Event) -> None:
         match event:
@@ -75,6 +77,9 @@ class Board:
                 self.probed = event
             case events.Compared(verification=workload) if workload.steps:
                 self.compared[workload.ref] = event
+                # The log has the figures of a step that passed, so they need no more room.
+                if event.is_final and workload.steps[-1].result is not Result.WORSE:
+                    del self.compared[workload.ref]
 
     @property
     def waiting(self) -> list[Row]:
@@ -125,7 +130,7 @@ class Log:
             lines += self._counted()
             if self.board.waiting and self._tells_progress:
                 lines.append(self._standing(now))
-        is_shown = rows and not self._tells_progress
+        is_shown = (rows or self.board.compared) and not self._tells_progress
         if not lines and not is_shown and now - self._spoke_at >= _HEARTBEAT:
             lines = [self._standing(now)]
         return self._stamped(now, lines)
@@ -232,8 +237,8 @@ class Log:
         if ref not in self._comparison_told and len(self._comparison_told) >= _FOLLOWED:
             return []
         self._comparison_told[ref] = event.at
-        figures = [comparison.both_sides(one) for one in comparison.measured(step) if one.new]
-        parts = figures[:_EARLY_EVIDENCE]
+        signals = [one for one in comparison.measured(step) if one.new][:_EARLY_SIGNALS]
+        parts = [f"{comparison.full_label(one)} {comparison.figures(one)}" for one in signals]
         if event.warming:
             parts.append(f"{words.count(event.warming, 'pod')} warming up")
         parts = parts or ["no data yet"]
@@ -246,11 +251,10 @@ class Log:
         self._comparison_told.pop(ref, None)
         if step.result is not Result.WORSE and not self._has_room("compared", ref, _NAMED):
             return []
-        heading = f"{self._name(ref)}: {comparison.step_outcome(step)}"
-        if not (rows := comparison.signal_rows(step)):
-            return [heading]
-        old = "OLD (BEFORE)" if step.compared_with == "before" else "OLD"
-        return [heading, *(f"  {line}" for line in columns([("", "NEW", old, ""), *rows]))]
+        return [
+            f"{self._name(ref)}: {comparison.step_outcome(step)}",
+            *comparison.signal_table(step),
+        ]
 
     def _standing(self, now: float) -> str:
         waiting = self.board.waiting

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from rollsure.checks.finding import Finding
 from rollsure.core import words
 from rollsure.operations.report import Report
-from rollsure.output import findings, run_summary
+from rollsure.output import comparison, findings, run_summary
 from rollsure.output.text import Names, plain
+from rollsure.verification.result import Result
 
 # GitHub refuses a summary over 1 MiB.
 _ROWS, _LINES, _CELL, _LINE = 50, 200, 300, 1000
@@ -19,6 +20,7 @@ def of_report(report: Report, command: str) -> str:
     lines += _fenced(run_summary.render(report, command))
     if report.warnings:
         lines += ["Warnings:", "", *_fenced(report.warnings[:_ROWS])]
+    lines += _comparisons(report)
     if report.objects:
         name = Names.among(item.ref for item in report.objects)
         lines += ["| Object | Change | State | Detail |", "|---|---|---|---|"]
@@ -29,6 +31,27 @@ def of_report(report: Report, command: str) -> str:
         if (more := len(report.objects) - _ROWS) > 0:
             lines.append(f"| and {more} more | | | |")
     return "\n".join([*lines, "", ""])
+
+
+def _comparisons(report: Report) -> list[str]:
+    """A table of the figures from the step that gave each workload's result."""
+    name, rows = Names.among(one.ref for one in report.verification), []
+    for workload in comparison.by_urgency(report.verification):
+        step = workload.deciding_step
+        for signal, new, old, result in comparison.signal_rows(step) if step else ():
+            is_earlier = step and step.compared_with == "before"
+            cells = (
+                _cell(name(workload.ref)),
+                _cell(signal),
+                new,
+                f"{old} (before)" if is_earlier else old,
+            )
+            shown = f"**{result}**" if result == comparison.RESULTS[Result.WORSE] else result
+            rows.append(f"| {' | '.join(cells)} | {shown} |")
+    if (more := len(rows) - _ROWS) > 0:
+        rows[_ROWS:] = [f"| and {more} more | | | | |"]
+    head = ["| Workload | Signal | New | Old | Result |", "|---|---|--:|--:|---|"]
+    return [*head, *rows, ""] if rows else []
 
 
 def of_findings(found: Sequence[Finding]) -> str:
