@@ -15,8 +15,8 @@ from rollsure.operations.concurrency import both, cancel, each, within
 from rollsure.operations.context import Context
 from rollsure.operations.traffic.signal import Pods
 from rollsure.operations.verify.pod_metrics_discovery import Discovery, announcers, revision_of
-from rollsure.operations.verify.pod_metrics_pages import Failure, Fetched, Pages
-from rollsure.verification.metrics import scrapes
+from rollsure.operations.verify.pod_metrics_pages import TOO_SLOW, Failure, Fetched, Pages
+from rollsure.verification.metrics import deltas, scrapes
 from rollsure.verification.metrics.endpoints import Endpoint, Origin, endpoints_of, own_traffic
 from rollsure.verification.metrics.routes import RouteNames
 from rollsure.verification.readings import INTERVAL, Reading, Sample
@@ -70,6 +70,7 @@ class PodMetricsSignal:
         readings: dict[str, Reading] = {}
         self._targets = {uid: self._targets.get(uid, {}) for uid in map(objects.uid, pods.all)}
         if pods.all and not self._is_forbidden:
+            self._pages.next_interval()
             try:
                 with suppress(TimeoutError):
                     await within(self._context.cluster, _DEADLINE, self._read(pods.all, readings))
@@ -85,7 +86,6 @@ class PodMetricsSignal:
     def looked_for(self) -> str:
         if self._is_forbidden:
             return "The pods' metrics could not be read. Let this account get pods/proxy."
-        found = [one for each_ in self._revisions.values() for one in each_.discovery.found]
         if any(revision.several_processes for revision in self._revisions.values()):
             return "The pods' metrics come from one worker at a time. Add them up over all workers."
         if self._families:
@@ -94,7 +94,7 @@ class PodMetricsSignal:
                 f"The pods' metrics were read from {names}, without health checks. "
                 "Both the new and the old pods need to serve requests and to count them."
             )
-        if found:
+        if found := sorted(self._pages.have_served, key=str):
             return (
                 f"The pods' metrics at {listing(dict.fromkeys(map(self._pages.shown, found)))} "
                 "count no requests. Send the pods traffic, and count it with a status label, "
@@ -166,7 +166,9 @@ class PodMetricsSignal:
         # It counts as failed until it is done, since the deadline may cut it short.
         before, missed = target.last, target.failures
         target.failures += 1
-        after = await self._pages.fetch(pod, endpoint)
+        if missed >= _FAILURES_TO_WARN:
+            self._pages.warn(pod, endpoint, TOO_SLOW.reason)
+        after = await self._pages.fetch(pod, endpoint, before)
         if isinstance(after, Failure):
             target.is_given_up = after.is_final and (after.is_bad_page or missed > 0)
             is_bad_page = after.is_bad_page and after.has_replied
@@ -186,7 +188,7 @@ class PodMetricsSignal:
         if before is None or missed > 1 or after.at <= before.at:
             return None
         own = own_traffic(pod, revision.discovery.candidates)
-        reading = scrapes.reading_between(
+        reading = deltas.reading_between(
             before.scrape, after.scrape, after.at - before.at, own, self._routes.name
         )
         # A sidecar reports its own memory, not the app's.
@@ -213,7 +215,7 @@ class PodMetricsSignal:
         earlier = [target.last.scrape]
         for _ in range(_CHECK_ROUNDS):
             # Two at once cannot share a connection, which would always lead to the same worker.
-            pair = await both(self._pages.fetch(pod, endpoint), self._pages.fetch(pod, endpoint))
+            pair = await each(range(2), lambda _: self._pages.fetch(pod, endpoint, target.last))
             later = [one.scrape for one in pair if isinstance(one, Fetched)]
             if not all(scrapes.follows(first, second) for first in earlier for second in later):
                 return False

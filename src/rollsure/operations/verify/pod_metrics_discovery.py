@@ -2,20 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from rollsure.cluster.protocol import Query
 from rollsure.core import objects
 from rollsure.core.errors import RollsureError
 from rollsure.core.objects import Object
-from rollsure.operations.concurrency import each
+from rollsure.operations.concurrency import each, within
 from rollsure.operations.context import Context
 from rollsure.operations.reading import try_list
-from rollsure.operations.verify.pod_metrics_pages import Failure, Pages
-from rollsure.verification.metrics.endpoints import DEFAULT_PATH, Endpoint, Origin
+from rollsure.operations.verify.pod_metrics_pages import TOO_SLOW, Failure, Pages
+from rollsure.verification.metrics.endpoints import Endpoint, Origin
 
 _MONITORING = "monitoring.coreos.com/v1"
+_LIST_TIMEOUT = 8.0
 _MOST_GUESSES = 3
 _LONGEST_PAUSE = 12
 
@@ -24,18 +24,22 @@ async def announcers(context: Context, namespace: str) -> list[Object]:
     """Returns the Services, PodMonitors and ServiceMonitors. What cannot be listed is left out."""
 
     async def listed(kind: str) -> list[Object]:
-        with suppress(RollsureError):
-            if kind == "Service":
-                return await try_list(context, Query("v1", kind, namespace)) or []
-            if any(one.kind == kind for one in await context.cluster.resources(_MONITORING)):
-                # Monitors are often kept beside Prometheus, in another namespace.
-                for scope in ("", namespace):
-                    found = await try_list(context, Query(_MONITORING, kind, scope))
-                    if found is not None:
-                        return found
+        if kind == "Service":
+            return await try_list(context, Query("v1", kind, namespace)) or []
+        if any(one.kind == kind for one in await context.cluster.resources(_MONITORING)):
+            # Monitors are often kept beside Prometheus, in another namespace.
+            for scope in ("", namespace):
+                if (found := await try_list(context, Query(_MONITORING, kind, scope))) is not None:
+                    return found
         return []
 
-    lists = await each(("Service", "PodMonitor", "ServiceMonitor"), listed)
+    async def if_possible(kind: str) -> list[Object]:
+        try:
+            return await within(context.cluster, _LIST_TIMEOUT, listed(kind))
+        except (RollsureError, TimeoutError):
+            return []
+
+    lists = await each(("Service", "PodMonitor", "ServiceMonitor"), if_possible)
     return [obj for found in lists for obj in found]
 
 
@@ -61,6 +65,8 @@ class Discovery:
         self._pages = pages
         self._attempts: defaultdict[Endpoint, _Attempts] = defaultdict(_Attempts)
         self._found: set[Endpoint] = set()
+        self._settled: dict[int, Endpoint] = {}
+        """Where each port has shown its metrics, so that its other paths need no trying."""
         self._has_requests = False
         self._reads = 0
 
@@ -76,55 +82,64 @@ class Discovery:
     async def advance(self, pods: Sequence[Object]) -> None:
         """Tries the endpoints that are due. Guesses are made only if the others count nothing."""
         self._reads += 1
-        announced = [one for one in self.candidates if one.origin is Origin.ANNOUNCED]
-        others = [one for one in self.candidates if one.origin is not Origin.ANNOUNCED]
-        for group in (announced, others):
+        likely = [one for one in self.candidates if self._is_likely(one)]
+        others = [one for one in self.candidates if one not in likely]
+        for group in (likely, others):
             if not self._has_requests:
                 ports = dict.fromkeys(endpoint.port for endpoint in group)
                 by_port = [[one for one in group if one.port == port] for port in ports]
                 await each(by_port, lambda endpoints: self._try_port(endpoints, pods))
 
+    def _is_likely(self, endpoint: Endpoint) -> bool:
+        has_served = endpoint.origin is Origin.GUESSED and endpoint in self._pages.have_served
+        return has_served or endpoint.origin is Origin.ANNOUNCED
+
     async def _try_port(self, endpoints: Sequence[Endpoint], pods: Sequence[Object]) -> None:
         for endpoint in endpoints:
-            is_guess = endpoint.origin is Origin.GUESSED
-            if endpoint in self._found or (is_guess and self._is_settled(endpoint.port)):
-                continue
             attempts = self._attempts[endpoint]
-            is_over = attempts.failure and attempts.failure.is_final
-            is_spent = is_guess and attempts.count >= _MOST_GUESSES
-            if not is_over and not is_spent and attempts.due <= self._reads:
+            if attempts.due <= self._reads and self._is_open(endpoint, attempts):
                 # Each try goes to another pod, in case one of them is sick.
                 await self._try(endpoint, pods[attempts.count % len(pods)], attempts)
 
-    def _is_settled(self, port: int) -> bool:
-        """Whether the port has shown its metrics, so that its other paths need no trying."""
-        return any(endpoint.port == port for endpoint in self._found) or any(
-            endpoint.port == port and one.failure and one.failure.is_bad_page
-            for endpoint, one in self._attempts.items()
-            if one.failure and one.failure.is_final
-        )
+    def _is_open(self, endpoint: Endpoint, attempts: _Attempts) -> bool:
+        failure = attempts.failure
+        if endpoint in self._found or (failure and failure.is_final):
+            return False
+        if endpoint.origin is not Origin.GUESSED:
+            return True
+        # A guess that the app answers with a 5xx is an error in its metrics and its log.
+        most = 2 if failure and failure.has_replied else _MOST_GUESSES
+        return attempts.count < most and self._settled.get(endpoint.port, endpoint) == endpoint
 
     async def _try(self, endpoint: Endpoint, pod: Object, attempts: _Attempts) -> None:
+        if attempts.failure is TOO_SLOW and attempts.count > 1 and self._is_likely(endpoint):
+            self._pages.warn(pod, endpoint, TOO_SLOW.reason)
+        # These are set first, since the interval's deadline may cut the request short.
         attempts.due = self._reads + min(2**attempts.count, _LONGEST_PAUSE)
         attempts.count += 1
+        attempts.failure = TOO_SLOW
         result = await self._pages.fetch(pod, endpoint)
-        if not isinstance(result, Failure):
+        if isinstance(result, Failure):
+            attempts.failure = result
+            self._note_failure(endpoint, pod, attempts, result)
+        else:
             attempts.failure = None
             self._found.add(endpoint)
+            self._settled[endpoint.port] = endpoint
             self._has_requests |= result.scrape.choice.requests is not None
-            return
-        attempts.failure = result
-        if not result.has_replied:
+
+    def _note_failure(
+        self, endpoint: Endpoint, pod: Object, attempts: _Attempts, failure: Failure
+    ) -> None:
+        is_bad_page = failure.is_bad_page and failure.has_replied
+        if is_bad_page:
+            self._settled[endpoint.port] = endpoint
+        if not failure.has_replied:
             # The port's other paths would get no reply either.
             for other in self.candidates:
                 if other.port == endpoint.port and other.origin is Origin.GUESSED:
                     waiting = self._attempts[other]
                     waiting.due, waiting.count = attempts.due, max(waiting.count, attempts.count)
-        is_expected = endpoint.origin is not Origin.GUESSED or (
-            result.is_bad_page and (result.has_replied or endpoint.path == DEFAULT_PATH)
-        )
-        is_sure = (
-            result.is_final or attempts.count > 1 or (result.is_bad_page and result.has_replied)
-        )
-        if is_expected and is_sure:
-            self._pages.warn(pod, endpoint, result.reason)
+        is_expected = endpoint.origin is not Origin.GUESSED or failure.is_bad_page
+        if is_bad_page or (is_expected and (failure.is_final or attempts.count > 1)):
+            self._pages.warn(pod, endpoint, failure.reason)

@@ -12,6 +12,7 @@ from rollsure.verification.metrics import page
 from rollsure.verification.metrics.endpoints import Endpoint
 from rollsure.verification.metrics.page import NotMetricsError, PageError, TooLargeError
 from rollsure.verification.metrics.scrapes import Scrape, Scraper
+from rollsure.verification.readings import INTERVAL
 
 _TIMEOUT = 4.0
 _HEADERS = {"Accept": "text/plain;version=0.0.4,application/openmetrics-text;q=0.5,*/*;q=0.1"}
@@ -34,14 +35,24 @@ class Failure:
     """The endpoint does seem to serve metrics, but they cannot be used."""
 
 
+TOO_SLOW = Failure(f"it was not read within {INTERVAL:g} seconds", has_replied=False)
+
+
 class Pages:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._scraper = Scraper()
         self._parsing = asyncio.Lock()
         self._warned: set[Endpoint] = set()
+        self.have_served: set[Endpoint] = set()
+        """The endpoints that have given a page of metrics, on any pod."""
 
-    async def fetch(self, pod: Object, endpoint: Endpoint) -> Fetched | Failure:
+    def next_interval(self) -> None:
+        self._scraper.cache.next_interval()
+
+    async def fetch(
+        self, pod: Object, endpoint: Endpoint, last: Fetched | None = None
+    ) -> Fetched | Failure:
         """Raises ForbiddenError if there is no right to reach the pod."""
         cluster = self._context.cluster
         reply = await cluster.proxy_get(
@@ -67,11 +78,13 @@ class Pages:
             # One page at a time, in short steps, so that the event loop is never held for long.
             async with self._parsing:
                 await asyncio.sleep(0)
-                for _ in self._scraper.fill(scrape, page.split(reply.body, is_cut=reply.is_cut)):
+                split = page.split(reply.body, is_cut=reply.is_cut)
+                for _ in self._scraper.fill(scrape, split, last.scrape if last else None):
                     await asyncio.sleep(0)
         except PageError as error:
             is_final = isinstance(error, NotMetricsError | TooLargeError)
             return Failure(str(error), is_final, is_bad_page=not isinstance(error, NotMetricsError))
+        self.have_served.add(endpoint)
         return Fetched(scrape, at)
 
     def warn(self, pod: Object, endpoint: Endpoint, reason: str) -> None:

@@ -10,8 +10,8 @@ from urllib.parse import quote, urlencode
 from rollsure.core import objects, selectors
 from rollsure.core.objects import Object, dig, mappings
 from rollsure.verification.metrics import ports, routes
+from rollsure.verification.metrics.deltas import OwnTraffic
 from rollsure.verification.metrics.ports import Port
-from rollsure.verification.metrics.scrapes import OwnTraffic
 
 DEFAULT_PATH = "/metrics"
 _USUAL_PATHS = (DEFAULT_PATH, "/actuator/prometheus", "/q/metrics")

@@ -39,6 +39,10 @@ class Page:
     types: Mapping[str, str]
     help: Mapping[str, str]
 
+    def help_of(self, name: str) -> str:
+        """OpenMetrics leaves _total out of a counter's comments."""
+        return self.help.get(name) or self.help.get(name.removesuffix("_total"), "")
+
 
 def split(body: bytes, *, is_cut: bool = False) -> Page:
     """Raises PageError for a page that Prometheus would refuse too, or that is too large."""

@@ -23,8 +23,8 @@ _NOT_FROM_USERS = re.compile(
     (?:[a-z]+\ )?[/_-]*(?:(?:api|v\d|q|internal|admin|manage|management|stats)/)*
     (?:{_HEALTH}(?:[/\#_](?:{_HEALTH}|live|ready|started|startup|check|show|index|\*\*))?
       |ready|live|alive|ping|up|heartbeat|metrics|prometheus|prometheus[-_]\w*-?metrics)[/_]*
-    |/actuator(?:/.*)?|rails/health\#show
-    |/?grpc\.(?:health|reflection)\..*
+    |/actuator(?:/.*)?|/rails/health\#show
+    |/grpc\.(?:health|reflection)\..*
     """,
     re.I | re.X,
 )
@@ -32,7 +32,7 @@ _NOT_FROM_USERS = re.compile(
 _ID = re.compile(r"(?<=/)(?:\d+|(?=[\w-]*\d)(?=[\w-]{8})[\w-]+|[^/@]+@[^/]+)(?=/|\.[a-z]{2,4}$|$)")
 
 _OUTBOUND = re.compile(r"out(?:bound|going)?|egress|(?:span_kind_)?client|source", re.I)
-_SIDE_LABELS = ("direction", "reporter", "side", "kind", "span_kind", "type")
+_SIDE_LABELS = ("direction", "reporter", "side", "kind", "span_kind")
 # These series count a proxy's own administration, or are the sum of the others.
 _NOT_TRAFFIC = frozenset(
     {
@@ -45,12 +45,12 @@ _NOT_TRAFFIC = frozenset(
 
 def route_of(labels: Mapping[str, str], *, is_rpc: bool) -> str:
     """Returns the route as the labels have it, or nothing if they name none."""
+    if route := next((labels[name] for name in _LABELS if name in labels), ""):
+        return route
     for service, method in (*_PAIRS, *([("service", "method")] if is_rpc else [])):
         if method in labels:
             name = labels[method]
             return name if "/" in name or service not in labels else f"{labels[service]}/{name}"
-    if route := next((labels[name] for name in _LABELS if name in labels), ""):
-        return route
     return "#".join(labels[name] for name in ("controller", "action") if name in labels)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rollsure.verification.metrics import routes, statuses
 from rollsure.verification.metrics.families import Family
-from rollsure.verification.metrics.page import PageError, parse_labels
+from rollsure.verification.metrics.page import PageError, TooLargeError, parse_labels
 from rollsure.verification.metrics.statuses import Status
 from rollsure.verification.readings import StatusClass
 
@@ -16,8 +16,8 @@ _MOST_EXAMPLES = 1000
 
 
 class Series(NamedTuple):
-    labels: str
-    """As the page has them. All pods share this one copy."""
+    identity: int
+    """A hash of the labels. Their text will not do: an exporter may add empty labels later."""
     route: str
     status: Status | None
     edge: float
@@ -33,8 +33,16 @@ class SeriesCache:
 
     def __init__(self) -> None:
         self._series: dict[tuple[str, bool], Series] = {}
+        self.parsed = 0
+        """How many series have been parsed, which is the slow part."""
+        self._earlier: dict[tuple[str, bool], Series] = {}
         self._characters = 0
         self._examples: dict[str, Mapping[str, str]] = {}
+
+    def next_interval(self) -> None:
+        """Forgets the series that no page has had for a whole interval."""
+        if self._series:
+            self._earlier, self._series, self._characters = self._series, {}, 0
 
     def labels(self, text: str) -> Mapping[str, str]:
         if text not in self._examples:
@@ -47,9 +55,11 @@ class SeriesCache:
         key = text, family.is_rpc
         if (found := self._series.get(key)) is None:
             if len(self._series) >= _MOST_SERIES or self._characters >= _MOST_CHARACTERS:
-                self._series.clear()
-                self._characters = 0
-            found = self._series[key] = _series(text, is_rpc=family.is_rpc)
+                raise TooLargeError("it has too many series that differ from the other pods'")
+            if (found := self._earlier.get(key)) is None:
+                found = _series(text, is_rpc=family.is_rpc)
+                self.parsed += 1
+            self._series[key] = found
             self._characters += len(text)
         return found
 
@@ -65,4 +75,5 @@ def _series(text: str, *, is_rpc: bool) -> Series:
     is_stream = "stream" in labels.get("grpc_type", "").lower() or (status and status.text == "101")
     has_failed = status is not None and status.status_class is not StatusClass.SUCCESS
     is_traffic = routes.is_inbound(labels) and not routes.is_health_check(route)
-    return Series(text, route, status, edge, is_traffic, not has_failed and not is_stream)
+    identity = hash(frozenset(labels.items()))
+    return Series(identity, route, status, edge, is_traffic, not has_failed and not is_stream)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rollsure.verification.readings import StatusClass
 
-_CODE_NAMES = r"code|status|(?:code|status)_?(?:class|family|group|range)|response|rc"
+_CODE_NAMES = r"code|status|(?:code|status)_?(?:class|family|group|range)"
 _OUTCOME_NAMES = r"outcome|result|classification"
 MAY_HAVE_STATUS = re.compile(rf"(?:{_CODE_NAMES}|{_OUTCOME_NAMES}|error_type)\s*=", re.I)
 """A quick test of the labels' text, which saves parsing most series."""
