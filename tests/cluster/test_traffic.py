@@ -228,3 +228,25 @@ def test_a_probe_that_cannot_work_is_refused_before_any_write(upgrade, account, 
         run = upgrade(old, new, "--probe", address, kubeconfig=kubeconfig)
         assert run.returncode == exit_code and said in run.report["cause"]["summary"]
     assert kubectl.get("deploy/app")["metadata"]["generation"] == 1
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(
+    ("old", "new", "code"),
+    [
+        (200, 200, None),
+        (500, 200, None),
+        (200, "$((RANDOM %% 10 < 3 ? 500 : 200))", "ErrorRateUp"),
+    ],
+    ids=["same", "mended", "worse"],
+)
+def test_under_verify_the_probe_compares_new_pods_with_old_ones(upgrade, old, new, code):
+    def version(tag, status):
+        return store(tag, status, replicas=2, ports=[{"name": "web", "containerPort": 8080}])
+
+    named = service(ports=[{"port": 80, "targetPort": "web"}])
+    flags = [*BUY, "--verify", "--verify-for", "40s"]
+    run = upgrade([version(1, old), named], version(2, new), *flags)
+    assert (run.report["cause"] or {}).get("code") == code
+    [verification] = run.report["verification"]
+    assert verification["result"] == ("no-worse" if run.returncode == 0 else "worse")
