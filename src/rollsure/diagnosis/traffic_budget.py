@@ -13,7 +13,6 @@ WINDOW = 30.0
 
 # With fewer requests than this, a percentage says more about chance than about the release.
 _ENOUGH_FOR_A_SHARE = 200
-_ENOUGH_WITH_NO_FAILURE = 20
 # The window is looked at all through a run, so each look must be far surer than a single one.
 _CHANCE_AT_EACH_LOOK, _CHANCE_AT_ONE_LOOK = 1e-5, 1e-2
 _USUALLY_GOOD = ("2xx", "3xx")
@@ -132,8 +131,9 @@ class Budget:
         """Whether the last requests leave it open that the finished release fails too often."""
         if not 0 < self._rate < 1:
             return False
-        if not last.failed:
-            return last.sent < _ENOUGH_WITH_NO_FAILURE
+        # To show that a tiny share is kept would take minutes, so a clean stretch is enough.
+        if not last.failed and last.sent >= _ENOUGH_FOR_A_SHARE:
+            return False
         is_below = last.failed < self._rate * last.sent
         return not (is_below and _chance(last.failed, last.sent, self._rate) < _CHANCE_AT_ONE_LOOK)
 
