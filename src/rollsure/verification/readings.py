@@ -68,6 +68,9 @@ class QueryValue(NamedTuple):
 
     new: float | None
     old: float | None = None
+    new_pods: int = 0
+    old_pods: int = 0
+    """How many pods each query named."""
 
 
 @dataclass(frozen=True, slots=True)
