@@ -1,7 +1,6 @@
 """The signal that reads errors and requests from the pods' logs."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from rollsure.cluster.protocol import MOST_LOG_BYTES
@@ -15,13 +14,14 @@ from rollsure.operations.traffic.signal import Pods
 from rollsure.verification.logs import counts, position, reading, sources
 from rollsure.verification.logs.counts import Counts
 from rollsure.verification.logs.entries import Entry, Splitter
-from rollsure.verification.logs.position import Position
+from rollsure.verification.logs.position import Position, Read
 from rollsure.verification.readings import INTERVAL, Reading, Sample
 
 SOURCE = "logs"
 
 _LINES_OF_ALL = 24_000
 _LINES_OF_ONE = 5_000
+_FEW_LINES = 100
 _LINES_AT_ONCE = 250
 _TIMEOUT = INTERVAL - 1
 _LONGEST_GAP = 3.5 * INTERVAL
@@ -35,6 +35,8 @@ class _Log:
 
     position: Position | None = None
     splitter: Splitter = field(default_factory=Splitter)
+    is_busy: bool = False
+    """The busy containers share the lines that may be read in one interval."""
 
 
 @dataclass(slots=True)
@@ -71,8 +73,8 @@ class LogSignal:
         wanted = {objects.uid(pod): pod for pod in pods.all}
         scrub = self._context.redactor.scrub_output
         self._pods = {uid: self._pods.get(uid) or _Pod(reading.Shown(scrub)) for uid in wanted}
-        containers = sum(len(sources.containers(pod)) for pod in wanted.values())
-        lines = min(_LINES_OF_ONE, _LINES_OF_ALL // max(1, containers))
+        busy = sum(log.is_busy for state in self._pods.values() for log in state.logs.values())
+        lines = min(_LINES_OF_ONE, _LINES_OF_ALL // max(1, len(wanted), busy))
         _, found = await concurrency.both(
             self._look_up_secrets(pods),
             concurrency.each(wanted.values(), lambda pod: self._count_pod(pod, lines)),
@@ -116,19 +118,19 @@ class LogSignal:
         return [one for one in found if one] if found and found[0] else []
 
     async def _count(self, pod: Object, container: str, log: _Log, lines: int) -> Counts | None:
-        now = self._context.cluster.now()
-        if log.position is None or now - log.position.read_at > _LONGEST_GAP:
-            text = await self._fetch(pod, container, since=0.0, lines=position.FEWEST_LINES)
-            if text is not None:
-                log.position, log.splitter = position.start(text, now), Splitter()
+        if (
+            log.position is None
+            or self._context.cluster.now() - log.position.read_at > _LONGEST_GAP
+        ):
+            if read := await self._fetch(pod, container, 0.0, position.FEWEST_LINES):
+                log.position, log.splitter = position.start(read), Splitter()
             return None
-        asked = log.position.lines_to_ask(lines, MOST_LOG_BYTES)
-        text = await self._fetch(pod, container, since=log.position.since, lines=asked)
-        if text is None:
+        lines = log.position.lines_to_ask(lines, MOST_LOG_BYTES)
+        read = await self._fetch(pod, container, log.position.since, lines)
+        if read is None:
             return None
-        is_cut = len(text) >= MOST_LOG_BYTES
-        excerpt = position.advance(log.position, text, now, asked=asked, is_cut=is_cut)
-        log.position = excerpt.position
+        excerpt = position.advance(log.position, read)
+        log.position, log.is_busy = excerpt.position, len(excerpt.lines) > _FEW_LINES
         if excerpt.is_flood:
             self._context.warn(
                 f"container {container} logs too much to read it all, "
@@ -142,27 +144,27 @@ class LogSignal:
             return None
         return counts.count(entries, sources.CheckedPaths.of(pod), excerpt.seconds)
 
-    async def _fetch(
-        self, pod: Object, container: str, *, since: float, lines: int
-    ) -> bytes | None:
-        text = None
-        with suppress(RollsureError):
-            try:
-                cluster = self._context.cluster
-                text = await cluster.recent_log(Ref.of(pod), container, since=since, lines=lines)
-            except ForbiddenError:
-                self._is_forbidden = True
-                self._context.warn("no right to read pods/log: the pods' logs are not compared")
-                return None
-        state = self._pods[objects.uid(pod)]
-        state.failures = state.failures + 1 if text is None else 0
-        self._has_answered |= text is not None
-        self._has_failed |= text is None
+    async def _fetch(self, pod: Object, container: str, since: float, lines: int) -> Read | None:
+        cluster, state = self._context.cluster, self._pods[objects.uid(pod)]
+        began = cluster.now()
+        try:
+            text = await cluster.recent_log(Ref.of(pod), container, since=since, lines=lines)
+        except ForbiddenError:
+            self._is_forbidden = True
+            self._context.warn("no right to read pods/log: the pods' logs are not compared")
+            return None
+        except RollsureError:
+            text = None
+        if text is not None:
+            self._has_answered, state.failures = True, 0
+            return Read(text, began, cluster.now(), lines, is_cut=len(text) >= MOST_LOG_BYTES)
+        self._has_failed = True
+        state.failures += 1
         if state.failures >= _FAILURES_TO_WARN * len(state.logs):
             self._context.warn(
                 "the kubelet does not return the logs of some pods, so those are not compared"
             )
-        return text
+        return None
 
 
 def _secrets(pod: Object) -> set[Ref]:

@@ -29,21 +29,27 @@ _STATUS = r"[1-5]\d\d"
 
 _METHOD = re.compile(rf"({METHODS})(?:\ {{1,8}}+|\ ?\|\ )\"?(/[^\s\"]*+|https?://[^\s\"]*+)")
 _AFTER_TARGET = re.compile(
-    r"(?P<protocol>\ HTTP/[\d.]{1,3})?\"?"
+    r"(?:\ HTTP/[\d.]{1,3})?\"?"
     r"(?:\ from\ \S{1,60}+)?"  # chi
     r"(?:\ (?:-|=>|->|-->|\||responded|status:?))?"
     rf"\ {{1,8}}+\(?(?P<status>{_STATUS}|0)(?![\w.]|\ ?ms\b)"
 )
-_BEFORE_METHOD = re.compile(rf"({_STATUS}) \| *+([^|]{{1,24}}+)\|[^|]{{0,60}}+\| *+$|({_STATUS}) $")
+_BEFORE_METHOD = re.compile(
+    rf" (?:(?P<columns>{_STATUS}) \| *+(?P<took>[^|]{{1,24}}+)\|[^|]{{0,60}}+\| *+$"  # gin
+    rf"|(?P<bare>{_STATUS}) $"  # Tornado
+    rf"|\[(?P<bracketed>{_STATUS})\]: $"  # PHP
+    rf"|(?:-?\d{{1,9}}+/){{4}}\+?\d{{1,9}}+ (?P<timed>{_STATUS}) )"  # HAProxy
+)
 _ENVOY = re.compile(r' \S++(?: \S++ \S++ "[^"]*+")? \d++ \d++ (\d{1,9}) (?:\d++|-) "')
 _AGENT = re.compile(r'"[^"]*+" "[^"]*+"')
-_TIMED = re.compile(rf"(?<![\w.]){_DURATION}|\b(?:rt|request_time)=(\d{{1,6}}\.\d{{1,6}})")
-_COMPLETED = re.compile(rf"(?:Completed|Sent) ({_STATUS}) [A-Za-z ]{{0,40}}?in {_DURATION}")
+_TIMED = re.compile(rf"[ =(]{_DURATION}")
+_NGINX_TIME = re.compile(r" (?:rt|request_time)=\"?(\d{1,6}\.\d{1,6})")
+_COMPLETED = re.compile(rf"(?:Completed|Sent) ({_STATUS}) (?:[A-Z][\w-]*+ ){{0,5}}+in {_DURATION}")
 _FINISHED = re.compile(rf"Request finished HTTP/\S++ [A-Z]++ (\S++) [^\n]{{0,80}}?- ({_STATUS}) ")
 _UWSGI = re.compile(rf" => generated \d++ bytes in (\d{{1,9}}) msecs \(HTTP/\S++ ({_STATUS})\)")
 _OUTBOUND = re.compile(
-    r"HTTP Request: |HttpClient|(?i:outbound|outgoing|calling|upstream|fetch|request to|client\b)"
-    r"|https?://\S++ \"$"
+    r"http request: |httpclient|outbound|outgoing|calling|upstream|fetch|request to"
+    r"|client\b(?![=:])|https?://[^\s/]{1,260}+ \"$"
 )
 _OUTBOUND_CLUSTER = re.compile(r" (?:outbound\||PassthroughCluster|BlackHoleCluster)")
 
@@ -77,7 +83,7 @@ def _around(line: str, start: re.Match[str]) -> Request | None:
     if after is None:
         return _with_status_elsewhere(line, start)
     is_common_format = line.endswith('] "', 0, start.start())
-    if not is_common_format and _OUTBOUND.search(line, 0, start.start()):
+    if not is_common_format and _is_outbound(line[: start.start()]):
         return None
     # A client logs the whole URL. Of the servers, only chi does.
     if target[0] != "/" and " from " not in after[0]:
@@ -95,22 +101,27 @@ def _around(line: str, start: re.Match[str]) -> Request | None:
 
 
 def _with_status_elsewhere(line: str, start: re.Match[str]) -> Request | None:
-    if start[2][0] != "/" or _OUTBOUND.search(line, 0, start.start()):
+    if start[2][0] != "/" or _is_outbound(line[: start.start()]):
         return None
     if found := _UWSGI.match(line, start.end()):
         return Request(int(found[2]), start[2], int(found[1]) / 1000)
-    # gin, Fiber and Tornado put the status first.
-    before = _BEFORE_METHOD.search(line, max(0, start.start() - 100), start.start())
-    if before is None or line[before.start() - 1 : before.start()] not in ("", " "):
+    before = _BEFORE_METHOD.search(" " + line[max(0, start.start() - 160) : start.start()])
+    if before is None:
         return None
-    if before[1]:
-        return Request(int(before[1]), start[2], duration(before[2]))
-    seconds = _duration_in(line, start.end())
-    return None if seconds is None else Request(int(before[3]), start[2], seconds)
+    if before["columns"]:
+        return Request(int(before["columns"]), start[2], duration(before["took"]))
+    if before["bare"]:
+        seconds = _duration_in(line, start.end())
+        return None if seconds is None else Request(int(before["bare"]), start[2], seconds)
+    return Request(int(before["bracketed"] or before["timed"]), start[2])
+
+
+def _is_outbound(header: str) -> bool:
+    return _OUTBOUND.search(header.lower()) is not None
 
 
 def _duration_in(line: str, start: int) -> float | None:
-    found = _TIMED.search(line, start)
-    if found is None:
-        return None
-    return float(found[3]) if found[3] else float(found[1]) * _SECONDS_IN[found[2]]
+    if found := _TIMED.search(line, start - 1, start + 200):
+        return float(found[1]) * _SECONDS_IN[found[2]]
+    found = _NGINX_TIME.search(line, start)
+    return found and float(found[1])

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from rollsure.verification.logs import access, fields, patterns, sources
 from rollsure.verification.logs.access import Request
 from rollsure.verification.logs.entries import Entry
-from rollsure.verification.logs.levels import Level
 from rollsure.verification.logs.sources import CheckedPaths
 from rollsure.verification.readings import Durations
 
@@ -20,6 +19,7 @@ OTHER = ""
 
 _SHORT_LINE = 200
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
+_REQUEST_ID = re.compile(r"request_id=\S++|\[[0-9a-f-]{32,36}\]")
 _NOT_FOUND = re.compile(
     r'(?:\[GET\] "|No static resource |No mapping for GET |Not Found: |Cannot GET )/?([\w/-]*+)'
 )
@@ -45,27 +45,30 @@ class Counts:
 
 def count(entries: Iterable[Entry], checked: CheckedPaths, seconds: float) -> Counts:
     counts, probes = Counts(seconds), checked.probes_in(seconds)
-    started = ""
+    started: dict[str, str] = {}
     for entry in entries:
         request = entry.request
         if request is None:
-            if entry.level is Level.ERROR:
-                if _is_about_check(entry, checked):
-                    continue
-                _add_error(counts, entry)
+            if not entry.is_error:
+                if target := _target(entry):
+                    started[_request_id(entry)] = target
+            elif _is_about_check(entry, checked):
+                continue
             else:
-                started = _started_target(entry) or started
+                _add_error(counts, entry)
             counts.entries += 1
             continue
         # Rails, Phoenix and Fastify name the path when a request starts, and not when it ends.
-        path = patterns.path_of(request.target or started)
+        name = "" if request.target else _request_id(entry)
+        path = patterns.path_of(request.target or started.pop(name, ""))
         if checked.is_only_checked(path) or _is_from_checker(entry):
             continue
         if not request.has_agent and request.status < 400 and probes.get(path):
             probes[path] -= 1
             continue
         counts.entries += 1
-        _add_request(counts, entry, request, path if request.target else "")
+        # Without an ID, the path may be that of another request at the same time.
+        _add_request(counts, entry, request, path if request.target or name else "")
     return counts
 
 
@@ -82,7 +85,7 @@ def _add_request(counts: Counts, entry: Entry, request: Request, path: str) -> N
             route = path = OTHER
         counts.paths[route] = path
     counts.requests[request.status, route] += 1
-    if entry.level is Level.ERROR:
+    if entry.is_error:
         _add_error(counts, entry)
     elif request.status >= 500 and len(counts.samples) < MOST_PATTERNS:
         counts.samples.setdefault(f"{request.status} {route}", entry.text)
@@ -107,13 +110,20 @@ def _is_from_checker(entry: Entry) -> bool:
     return sources.is_from_checker(str(agent) if agent else entry.text)
 
 
-def _started_target(entry: Entry) -> str:
+def _request_id(entry: Entry) -> str:
+    if entry.fields and "request_id" in entry.fields:
+        return str(entry.fields["request_id"])
+    found = _REQUEST_ID.search(entry.text, 0, 200)
+    return found[0] if found else ""
+
+
+def _target(entry: Entry) -> str:
     return fields.target_of(entry.fields) if entry.fields else access.target_in(entry.text)
 
 
 def _is_about_check(entry: Entry, checked: CheckedPaths) -> bool:
     """Whether a probe or a scrape caused the error, as when nginx has no file called metrics."""
     missing = _NOT_FOUND.search(entry.description)
-    target = f"/{missing[1]}" if missing else _started_target(entry)
+    target = f"/{missing[1]}" if missing else _target(entry)
     is_checked = target[:1] == "/" and checked.is_only_checked(patterns.path_of(target))
     return is_checked or _is_from_checker(entry)

@@ -17,13 +17,13 @@ _HTTP = r"(?:http|req|request|httprequest|res|resp|response|httpresponse|access|
 _TIME = r"(?:duration|latency|elapsed|took|responsetime|requesttime|timetaken|dur)"
 # Each name is matched in lower case, with its parents' names before it and without punctuation.
 _ROLES = {
-    "level": r"(?:log|record)?(?:level|lvl|severity)(?:name|text)?|l|s",
+    "level": r"(?:log|record)?(?:level|lvl|severity)(?:name|text)?|l|s|logsyslogseveritycode",
     "otel_level": r"severitynumber",
-    "python_level": r"levelno|(?:record)?levelno",
-    "syslog_level": r"priority|(?:log)?syslogseverity(?:code)?",
+    "python_level": r"levelno",
     "message": r"(?:fields|record|short|rendered)?(?:msg|message)|m|mt|messagetemplate|event|body",
     "error": r"(?:err|error|exception|exc)(?:message|msg)?|x",
     "stack": r"(?:err|error|exception)?(?:stack|stacktrace|traceback)|excinfo",
+    # These are the figures of a request that was passed on, so they must not match below.
     "foreign": r"(?:http)?(?:upstream|backend|origin)(?:status|statuscode|responsetime)",
     "status": rf"{_HTTP}(?:status|statuscode)|(?:http|response)code|downstreamstatus|code",
     "route": rf"{_HTTP}(?:route|routepattern)",
@@ -31,7 +31,8 @@ _ROLES = {
     "request_line": r"request|requestline",
     "method": rf"{_HTTP}(?:method|verb)",
     "agent": rf"{_HTTP}(?:headers)?useragent(?:original)?|ua",
-    "direction": r"direction|(?:span)?kind|upstreamcluster|logger(?:name)?|component|category",
+    "direction": r"direction|(?:span)?kind|upstreamcluster",
+    "logger": r"logger(?:name)?|component|category|sourcecontext",
     "request_id": r"reqid|requestid",
     "milliseconds": rf"{_HTTP}{_TIME}(?:in)?(?:ms|millis|milliseconds)",
     "microseconds": rf"{_HTTP}{_TIME}(?:us|micros|microseconds)",
@@ -43,14 +44,26 @@ _ROLE = re.compile("|".join(f"(?P<{role}>{names})" for role, names in _ROLES.ite
 _PUNCTUATION = re.compile(r"[^a-z0-9]")
 _WRAPPERS = re.compile(r"^(?:attributes|properties|context|extra|fields|state|data|span|mdc)+(?=.)")
 _UNITS = {"milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9, "seconds": 1.0}
+# The numbers at which each logger's warnings and errors begin.
+_OPENTELEMETRY = 13, 17
+_PYTHON = 30, 40
+_PINO = 40, 50
+_MONOLOG = 300, 400
+_GOOGLE_CLOUD = 400, 500
+_SCALES = {
+    **dict.fromkeys(("lineno", "funcName", "pathname", "asctime", "exc_info"), _PYTHON),
+    "severity": _GOOGLE_CLOUD,
+}
+"""The scale that a field of this name gives away."""
 _LONGEST_NAME = 64
+_MOST_NAMES = 256
 _DEEPEST = 3
 
 _PAIR = re.compile(r'(?<!\S)([\w.@-]++)=(?:"((?:[^"\\]++|\\.)*+)"|(\S*+))')
 _OUTBOUND = re.compile(
-    r"outbound|outgoing|egress|http.?client|^client$|PassthroughCluster|BlackHoleCluster", re.I
+    r"outbound|outgoing|egress|http.?client|^client$|(?:passthrough|blackhole)cl"
 )
-_CALL = re.compile(r"\b(?:outbound|outgoing|upstream|downstream|call(?:ing|ed)?|client)\b", re.I)
+_CALL = re.compile(r"(?:outbound|outgoing|upstream|downstream|call(?:ing|ed)?|client)\b(?![=:])")
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
@@ -62,38 +75,55 @@ def of_json(line: str) -> Fields | None:
     found: dict[str, Any] = {}
     _collect(document, "", found, _DEEPEST)
     if "level" in found and not isinstance(found["level"], str):
-        found["is_python"] = any(key in document for key in ("lineno", "funcName", "pathname"))
-        found["is_pino"] = "pid" in document or "hostname" in document
+        found["scale"] = next((_SCALES[key] for key in _SCALES if key in document), None)
     return found
 
 
 def of_logfmt(line: str) -> Fields:
     found: dict[str, Any] = {}
+    roles = _roles_under("")
     for name, quoted, bare in _PAIR.findall(line):
-        if len(name) <= _LONGEST_NAME and (role := _role(name)) and role not in found:
+        if (role := roles[name]) and role not in found:
             found[role] = quoted or bare
     return found
 
 
 def _collect(document: Mapping[str, Any], parents: str, found: dict[str, Any], depth: int) -> None:
     nested = []
+    roles = _roles_under(parents)
     for key, value in document.items():
-        if len(key) > _LONGEST_NAME:
-            continue
         if type(value) is dict:
-            nested.append((f"{parents}{key}.", value))
-        elif (role := _role(parents + key)) and value is not None:
+            nested.append(key)
+        elif (role := roles[key]) and value is not None:
             known = found.get(role)
-            # Of two levels or two statuses, a word is the surer level and a number the status.
-            if known is None or _is_surer(role, value, known):
+            # A nested field never replaces an outer one.
+            if known is None or (not parents and _is_surer(role, value, known)):
                 found[role] = value
-    for name, value in nested if depth > 1 else ():
-        inner: dict[str, Any] = {}
-        _collect(value, name, inner, depth - 1)
-        found.update({role: inner[role] for role in inner.keys() - found.keys()})
+    for key in nested if depth > 1 else ():
+        if len(key) <= _LONGEST_NAME:
+            _collect(document[key], f"{parents}{key}.", found, depth - 1)
+
+
+class _Roles(dict[str, str | None]):
+    """The role of each field under the same parents. It remembers a bounded number of names."""
+
+    def __init__(self, parents: str) -> None:
+        self._parents = parents
+
+    def __missing__(self, name: str) -> str | None:
+        if len(name) > _LONGEST_NAME:
+            return None
+        if len(self) >= _MOST_NAMES:
+            self.clear()
+        self[name] = _role(self._parents + name)
+        return self[name]
+
+
+_roles_under = lru_cache(maxsize=128)(_Roles)
 
 
 def _is_surer(role: str, value: object, known: object) -> bool:
+    """Of two fields with one role, says whether the later is easier to read."""
     if role == "level":
         return _named_level(known) is None and _named_level(value) is not None
     if role == "duration":
@@ -101,7 +131,6 @@ def _is_surer(role: str, value: object, known: object) -> bool:
     return role == "status" and _status(known) is None
 
 
-@lru_cache(maxsize=2048)
 def _role(name: str) -> str | None:
     if name in ("request_time", "responseTime"):
         # These are nginx's and pino's, whose units are fixed.
@@ -119,19 +148,24 @@ def level(fields: Fields) -> Level | None:
     if named := _named_level(value):
         return named
     if (number := _number(fields.get("otel_level"))) is not None:
-        return levels.on_scale(number, warning=13, error=17)
+        return levels.on_scale(number, _OPENTELEMETRY)
     if (number := _number(fields.get("python_level"))) is not None:
-        return levels.on_scale(number, warning=30, error=40)
-    if (number := _number(value)) is None:
-        return None
-    if number >= 100:
-        # Monolog's errors begin at 400, and Google Cloud's at 500.
-        return levels.on_scale(number, warning=300, error=400)
-    if number >= 10:
-        if fields.get("is_python"):
-            return levels.on_scale(number, warning=30, error=40)
-        return levels.on_scale(number, warning=40, error=50)
-    return levels.of_syslog(number)
+        return levels.on_scale(number, _PYTHON)
+    if number := _number(value):
+        return _numbered_level(number, fields.get("scale"))
+    # Datadog calls the level a status.
+    return Level.ERROR if fields.get("status") == "error" or text(fields, "stack") else None
+
+
+def _numbered_level(number: float, scale: tuple[int, int] | None) -> Level | None:
+    """Each logger has its own scale, which the number itself mostly gives away."""
+    if number < 8:
+        return levels.of_syslog(number)
+    if number % 10:
+        return levels.on_scale(number, _OPENTELEMETRY) if number <= 24 else None
+    if scale is None or (scale[0] >= 100) != (number >= 100):
+        scale = _MONOLOG if number >= 100 else _PINO
+    return levels.on_scale(number, scale)
 
 
 def _named_level(value: object) -> Level | None:
@@ -147,16 +181,19 @@ def text(fields: Fields, role: str) -> str:
 
 def request(fields: Fields) -> Request | None:
     """Returns the request that the container served, and None for one that it sent."""
-    status = _status(fields.get("status"))
-    if status is None or _OUTBOUND.search(text(fields, "direction"), 0, 200):
+    if "status" not in fields or (status := _status(fields["status"])) is None:
         return None
+    for role in ("direction", "logger"):
+        if role in fields and _OUTBOUND.search(text(fields, role)[:200].lower()):
+            return None
     target = target_of(fields)
     seconds = _seconds(fields)
-    if not (target or "method" in fields or (seconds is not None and "request_id" in fields)):
-        return None
     has_agent = "agent" in fields
     is_url = target.startswith(("http://", "https://"))
-    if not has_agent and (is_url or _CALL.search(text(fields, "message"), 0, 200)):
+    is_answer = seconds is not None and "request_id" in fields
+    if not (target[:1] == "/" or is_url or "method" in fields or is_answer):
+        return None
+    if not has_agent and (is_url or _CALL.search(text(fields, "message")[:200].lower())):
         return None
     return Request(status, target, seconds, has_agent)
 
@@ -165,7 +202,7 @@ def target_of(fields: Fields) -> str:
     return (
         text(fields, "route")
         or text(fields, "path")
-        or access.target_in(text(fields, "request_line"))
+        or access.target_in(text(fields, "request_line") or text(fields, "message")[:200])
     )
 
 

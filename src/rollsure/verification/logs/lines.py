@@ -13,6 +13,7 @@ LONGEST = 2000
 
 _COLOR = re.compile(r"\x1b\[[0-9;]{0,24}+[A-Za-z]")
 _FIRST_PAIR = re.compile(r"[\w.@-]{1,40}+=")
+_LEVEL_IN_CUT_JSON = re.compile(r'"(?:level|severity|log\.level)": ?"(\w{1,16})"')
 _HAS_FIELDS = re.compile(r"(?:level|lvl|severity|[sS]tatus|[cC]ode)=")
 
 
@@ -27,18 +28,22 @@ def without_colors(text: str) -> str:
 
 
 def parse(text: str) -> Line:
-    if text[0] == "{" and (found := fields.of_json(text)) is not None:
-        return _structured(found)
+    if text[0] == "{":
+        if (found := fields.of_json(text)) is not None:
+            return _structured(found)
+        if cut := _LEVEL_IN_CUT_JSON.search(text, 0, LONGEST):
+            return Line(levels.of_word(cut[1]))
     text = text[:LONGEST]
     if _FIRST_PAIR.match(text) and (found := fields.of_logfmt(text)):
         return _structured(found)
-    request = access.parse(text)
-    if request and request.has_agent:
-        return Line(None, request)
+    if request := access.parse(text):
+        header = text.partition(request.target or "\n")[0]
+        return Line(None if request.has_agent else levels.of_text(header), request)
     level = levels.of_text(text)
-    if request is None and (found := _trailing_fields(text)):
+    if found := _trailing_fields(text):
+        found = {"message": text, **found}
         return Line(level or fields.level(found), fields.request(found), found)
-    return Line(level, request)
+    return Line(level)
 
 
 def _structured(found: Fields) -> Line:

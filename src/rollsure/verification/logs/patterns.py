@@ -25,7 +25,7 @@ def of_line(text: str) -> str:
 
 def path_of(target: str) -> str:
     """Returns the path of a URL or of a request's target, without its query."""
-    path = target.partition("?")[0]
+    path = target.partition("?")[0].partition(";")[0]
     if path[:1] != "/" and (origin := _ORIGIN.match(path)):
         return path[origin.end() :] or "/"
     return path

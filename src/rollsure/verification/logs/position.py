@@ -24,7 +24,7 @@ class Position:
     read_at: float
     """When the log was last read, on our clock."""
     stamp: str = ""
-    """The timestamp of the last line that was seen. Empty if there is none to look for."""
+    """The timestamp of the last line that was seen. Empty if there was none."""
     repeats: int = 0
     """How many of the lines that were seen have that timestamp."""
     since: float = 0.0
@@ -32,10 +32,23 @@ class Position:
     skew: float = -math.inf
     """The node's clock is ahead of ours by at least this much."""
     line_size: float = 1.0
+    is_empty: bool = False
+    """The last read found nothing, so all that the next one finds is new."""
 
     def lines_to_ask(self, most_lines: int, most_bytes: int) -> int:
         """The kubelet cuts a long reply at its newest end, so ask for no more than will fit."""
         return min(most_lines, max(FEWEST_LINES, int(0.8 * most_bytes / self.line_size)))
+
+
+class Read(NamedTuple):
+    """One request for the last lines of a log, and its reply."""
+
+    log: bytes
+    began: float
+    ended: float
+    most_lines: int
+    is_cut: bool = False
+    """The reply reached the most bytes, so its newest lines are missing."""
 
 
 class Excerpt(NamedTuple):
@@ -47,38 +60,37 @@ class Excerpt(NamedTuple):
     is_flood: bool = False
 
 
-def start(log: bytes, now: float) -> Position:
-    """Returns the position after the last lines of a log."""
-    return _after(Position(now), _split(log), now)
+def start(read: Read) -> Position:
+    """Returns the position at the end of a log."""
+    # The log may end in one long line that is still being written.
+    unfinished = Position(read.began, since=math.floor(_last_time(read.log)))
+    return _after(unfinished, _split(read.log), read)
 
 
-def advance(position: Position, log: bytes, now: float, *, asked: int, is_cut: bool) -> Excerpt:
-    """Takes a read of the last `asked` lines. `is_cut` says that it reached the most bytes."""
-    lines = _split(log)
+def advance(position: Position, read: Read) -> Excerpt:
+    lines = _split(read.log)
+    after = _after(position, lines, read)
+    pieces = len(lines) + 1 + len(read.log) // _PIECE
+    is_full = read.is_cut or pieces >= read.most_lines
     seen = _count_seen(position, lines)
-    elapsed = now - position.read_at
-    after = _after(position, lines, now)
-    is_full = len(lines) + sum(len(line) // _PIECE for line in lines) >= asked or is_cut
-    if is_cut:
-        # The same long line must not fill every later read.
-        last = _stamp(log[log.rfind(b"\n", 0, -1) + 1 :][:_LONGEST_STAMP].decode(errors="replace"))
-        since = math.floor(max(parse_time(last), after.since)) + 1
-        size = min(_PIECE, len(log) / max(1, len(lines)))
-        after = replace(after, stamp="", repeats=0, since=since, line_size=size)
-    new = lines[seen or 0 :]
-    has_start = seen is not None if position.stamp else not (is_full or position.since)
-    if has_start and not is_cut:
-        return Excerpt(after, new, elapsed)
-    if seen is None and position.stamp:
+    if seen is None:
         last_seen = parse_time(position.stamp)
-        new = [line for line in new if parse_time(_stamp(line)) > last_seen]
+        new = [line for line in lines if parse_time(_stamp(line)) > last_seen]
+    else:
+        new = lines[seen:]
+    elapsed = read.began - position.read_at
+    has_start = seen is not None or (position.is_empty and not is_full)
+    # The kubelet also sends what is written while it reads, so there may be more than was asked.
+    if has_start and not read.is_cut and len(new) <= 1.25 * read.most_lines:
+        return Excerpt(after, new, elapsed)
+    # The rest was too much, or went with a rotated file or a restarted container.
+    new = new[-read.most_lines :]
     if not new:
-        # The log was rotated, or the container was replaced, and lines may have gone with it.
-        return Excerpt(after if is_cut or lines else Position(now), [], 0.0, is_full)
-    first, last_time = parse_time(_stamp(new[0])), parse_time(_stamp(new[-1]))
-    end = last_time if is_cut else max(last_time, now + after.skew)
+        return Excerpt(after, [], 0.0, is_full)
+    first, last = parse_time(_stamp(new[0])), parse_time(_stamp(new[-1]))
+    until_now = 0.0 if read.is_cut else min(elapsed, read.began + after.skew - first)
     # The time is counted from the first line, so that line is not.
-    return Excerpt(after, new[1:], max(0.0, min(elapsed, end - first)), is_full)
+    return Excerpt(after, new[1:], max(0.0, last - first, until_now), is_full)
 
 
 def _split(log: bytes) -> list[str]:
@@ -100,14 +112,22 @@ def _count_seen(position: Position, lines: list[str]) -> int | None:
     return None
 
 
-def _after(position: Position, lines: list[str], now: float) -> Position:
-    if not lines or not (time := parse_time(stamp := _stamp(lines[-1]))):
-        return replace(position, read_at=now)
-    return Position(
-        read_at=now,
-        stamp=stamp,
-        repeats=sum(line.startswith(stamp) for line in lines),
-        since=math.floor(time - _DISORDER),
-        skew=max(position.skew, time - now),
-        line_size=min(_PIECE, sum(map(len, lines)) / len(lines)),
-    )
+def _last_time(log: bytes) -> float:
+    start = log.rfind(b"\n", 0, -1) + 1
+    return parse_time(_stamp(log[start : start + _LONGEST_STAMP].decode(errors="replace")))
+
+
+def _after(position: Position, lines: list[str], read: Read) -> Position:
+    after = replace(position, read_at=read.began, is_empty=not lines and not read.is_cut)
+    if lines and (time := parse_time(stamp := _stamp(lines[-1]))):
+        after = replace(
+            after,
+            stamp=stamp,
+            repeats=sum(line.startswith(stamp) for line in lines),
+            since=max(position.since, math.floor(time - _DISORDER)),
+            skew=max(position.skew, time - read.ended),
+        )
+    if read.is_cut:
+        # The same long line must not fill every later read.
+        after = replace(after, since=math.floor(max(_last_time(read.log), after.since)) + 1)
+    return replace(after, line_size=max(1.0, len(read.log) / max(1, len(lines))))
