@@ -22,6 +22,10 @@ def is_raised(live: Object, wanted: Object) -> bool:
     return old != new and all(name in old and amount >= old[name] for name, amount in new.items())
 
 
+def is_refusal(message: str) -> bool:
+    return "exceeded quota" in message
+
+
 def is_refusal_by(message: str, quotas: Iterable[Ref]) -> bool:
     forms = ("exceeded quota: {},", "failed quota: {}:")
     return any(form.format(ref.name) in message for ref in quotas for form in forms)

@@ -8,15 +8,15 @@ and hooks. A rollback finds here the pods that started with the bad configuratio
 import hashlib
 import hmac
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from rollsure.changes import content, hooks, object_plan, record
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.cluster.snapshot import Snapshot
-from rollsure.core import kinds, objects, other_writers, pods, references, workloads
-from rollsure.core.objects import Object, Ref, dig
+from rollsure.core import kinds, objects, other_writers, pods, references, words, workloads
+from rollsure.core.objects import GroupKind, Object, Ref, dig
 from rollsure.readiness import revisions, rollouts
 
 Mode = Literal["auto", "always", "never"]
@@ -60,6 +60,11 @@ def changed_keys(changes: Iterable[tuple[Object | None, Object]]) -> dict[Ref, C
             if keys := frozenset(key for key in {*old, *new} if old.get(key) != new.get(key)):
                 found[Ref.of(after)] = ConfigEdit(keys, is_new=before is None)
     return found
+
+
+def describe(edited: Mapping[Ref, ConfigEdit]) -> tuple[str, ...]:
+    """Returns a line for each object, which names its changed keys and never their values."""
+    return tuple(f"{ref}: {words.listing(sorted(edit.keys))}" for ref, edit in edited.items())
 
 
 def reader_of(obj: Object, edited: Mapping[Ref, ConfigEdit]) -> ConfigReader | None:
@@ -196,11 +201,17 @@ def config_edits(plans: Sequence[ObjectPlan]) -> dict[Ref, ConfigEdit]:
 
 
 def with_restarts(
-    plans: Sequence[ObjectPlan], earlier: EarlierRuns, mode: Mode, now: float
+    plans: Sequence[ObjectPlan],
+    earlier: EarlierRuns,
+    mode: Mode,
+    now: float,
+    tested_kinds: Collection[GroupKind] = (),
 ) -> tuple[list[ObjectPlan], list[ConfigReader]]:
     """Adds restarts and digests to the plans. It also returns each reader of a changed value.
 
     A digest is written only when the pods are replaced anyway, since writing it replaces them.
+    A workload of the `tested_kinds` is also restarted for a mounted file, so that its canary or
+    the verification can show what the new file does.
     """
     configs = {p.ref: p.manifest.object for p in plans if p.ref.group_kind in kinds.CONFIG}
     restarted_at = objects.format_time(now, micro=True)
@@ -218,14 +229,20 @@ def with_restarts(
         wanted = config_digests(planned.body, configs, earlier.digest_key) if is_rolling else {}
         if planned.live and runs_pods(planned.live) and not planned.rolls:
             reader = reader_of(planned.result, own) if own else None
-            due = [reader, *outdated_readers(planned.live, wanted)]
+            is_tested = mode == "auto" and planned.ref.group_kind in tested_kinds
+            for_edits: Mode = "always" if is_tested else mode
+            # A file that an earlier good deploy changed has been in use since, so needs no test.
+            due = [
+                (reader, for_edits),
+                *((r, mode) for r in outdated_readers(planned.live, wanted)),
+            ]
             due += [
-                reader_of(planned.result, edits)
+                (reader_of(planned.result, edits), for_edits)
                 for before, edits in earlier_edits
                 if not _has_rolled_since(planned.live, before)
             ]
             causes = (
-                r for r in due if r and should_restart(r, planned.body, configs[r.config], mode)
+                r for r, how in due if r and should_restart(r, planned.body, configs[r.config], how)
             )
             cause = next(causes, None)
             if cause and not planned.is_shared:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rollsure.changes import canary, order, quotas
-from rollsure.changes.canary import CanarySettings
+from rollsure.changes import canary, canary_config, order, quotas
+from rollsure.changes.canary import CanaryPolicy, TemplateChange
 from rollsure.changes.destruction import Decision
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.order import Stage, Wave
@@ -54,8 +54,9 @@ class RelaxWebhooks:
 class RunCanary:
     """Runs a few new pods of each of these workloads, and fails the rollout if they fail."""
 
-    workloads: Sequence[Ref]
-    settings: CanarySettings
+    workloads: Sequence[TemplateChange]
+    policy: CanaryPolicy
+    """Its `sizes` are a workload's steps, and `why_none` says why it has none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,27 +124,42 @@ def of_waves(
     plans: Mapping[Ref, ObjectPlan],
     waves: Sequence[Wave],
     services_at_risk: Mapping[Ref, Object],
-    settings: CanarySettings | None,
+    policy: CanaryPolicy | None,
 ) -> Iterator[Step]:
     """Yields the steps that write the other objects. The gate gives its verdict after the last."""
     waves = waves[1:] if _foundation(waves) else waves
+    if policy:
+        yield from _with_canaries(plans, waves, policy)
+    else:
+        for wave in waves:
+            yield from _awaiting(wave)
+            yield Apply(wave.members)
+    yield WatchDependencies([obj for ref, obj in services_at_risk.items() if ref not in plans])
+
+
+def _with_canaries(
+    plans: Mapping[Ref, ObjectPlan], waves: Sequence[Wave], policy: CanaryPolicy
+) -> Iterator[Step]:
     ordered = [plans[ref] for wave in waves for ref in wave.members]
-    held_back = (
-        {ref for ref in canary.rerouted(ordered) if not plans[ref].early} if settings else set()
-    )
-    for wave in waves:
-        if wave.awaits:
-            yield Await(frozenset(wave.awaits))
+    services = {ref for ref in canary.rerouted(ordered) if not plans[ref].early}
+    holds = canary_config.held_back(plans, waves)
+    held_back = services | {ref for held in holds for ref in (*held.config, *held.readers)}
+    for wave, held in zip(waves, holds, strict=True):
+        yield from _awaiting(wave)
         members = [ref for ref in wave.members if ref not in held_back]
-        tested = [ref for ref in members if settings and canary.replaces_pods(plans[ref])]
+        tested = [ref for ref in members if canary.replaces_pods(plans[ref])]
         # The other objects go first, since a canary may need what is new in the release.
         yield Apply([ref for ref in members if ref not in tested])
-        if settings and tested:
-            yield RunCanary(tested, settings)
-            yield Apply(sorted(held_back))
-            yield Apply(tested)
-            held_back = set()
-    yield WatchDependencies([obj for ref, obj in services_at_risk.items() if ref not in plans])
+        if tested:
+            changes = [canary_config.template_change(plans[ref], plans, held) for ref in tested]
+            yield RunCanary(changes, policy)
+            yield Apply([*held.config, *sorted(services)])
+            yield Apply([*held.readers, *tested])
+            services = set()
+
+
+def _awaiting(wave: Wave) -> list[Await]:
+    return [Await(frozenset(wave.awaits))] if wave.awaits else []
 
 
 def _foundation(waves: Sequence[Wave]) -> list[Ref]:

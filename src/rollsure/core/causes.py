@@ -45,6 +45,10 @@ class Code(StrEnum):
     TIMEOUT = "Timeout"
 
 
+REGRESSIONS = (Code.ERROR_RATE_UP, Code.LATENCY_UP, Code.ERROR_LOGS_UP, Code.METRIC_FAILED)
+"""The causes that say that ready pods serve worse than the old ones."""
+
+
 @dataclass(frozen=True, slots=True)
 class Cause:
     """What went wrong with one object, with the evidence and a fix."""

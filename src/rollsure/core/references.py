@@ -1,7 +1,8 @@
 """References: the ConfigMaps, Secrets and other objects that a pod spec names."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
+from copy import deepcopy
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -49,6 +50,24 @@ def readable_secrets(pod: Object, namespace: str) -> set[Ref]:
         for item in of(pod.get("spec") or {})
         if item.kind == "Secret" and item.via != "imagePullSecrets"
     }
+
+
+def renamed(spec: Object, names: Mapping[tuple[str, str], str]) -> Object:
+    """Returns a pod spec that reads other ConfigMaps and Secrets. `names` is by kind and name."""
+    spec = deepcopy(spec)
+    holders = []
+    for container in workloads.containers(spec):
+        holders += [variable.get("valueFrom") or {} for variable in container.get("env") or ()]
+        holders += container.get("envFrom") or ()
+    for volume in spec.get("volumes") or ():
+        holders += [volume, *dig(volume, "projected", "sources", default=())]
+    for holder in holders:
+        for kind, prefix in (("ConfigMap", "configMap"), ("Secret", "secret")):
+            for source in filter(None, (holder.get(prefix + end) for end in ("", "Ref", "KeyRef"))):
+                field = "secretName" if "secretName" in source else "name"
+                if (kind, source.get(field)) in names:
+                    source[field] = names[kind, source[field]]
+    return spec
 
 
 def _from_environment(spec: Object) -> Iterator[Reference]:

@@ -14,6 +14,7 @@ from rollsure.diagnosis.target import (
     ObjectHistory,
     ObjectResult,
     Outcome,
+    Role,
     Target,
 )
 from rollsure.readiness import revisions, rollouts
@@ -50,9 +51,11 @@ def soaked(
     history = replace(history, ready_pods=frozenset(map(objects.uid, new)))
     restarts = sum(item.restarts for pod in new for item in pods.containers(pod))
     seconds = soak_seconds(target, settings)
+    # A canary's partition is meant to leave old pods.
+    note = "" if target.role is Role.CANARY else status.note
     if not seconds or not is_due:
         history = replace(history, has_passed=True, restarts=restarts)
-        return ObjectResult(Outcome.PASSED, status, history, warning=status.note)
+        return ObjectResult(Outcome.PASSED, status, history, warning=note)
 
     since, is_restarted = history.ready_since, restarts > history.restarts
     if since is None or is_restarted:
@@ -67,7 +70,7 @@ def soaked(
     history = replace(history, ready_since=since, restarts=restarts, has_passed=until <= now)
     if history.has_passed:
         standing = [f"passed although {doubt.reason}" for doubt in doubts if doubt.is_cut_short]
-        warning = "; ".join(filter(None, (status.note, *standing[:1])))
+        warning = "; ".join(filter(None, (note, *standing[:1])))
         return ObjectResult(Outcome.PASSED, status, history, warning=warning)
     if reason := next((d.reason for d in doubts if d.reason and d.until > now), ""):
         status = replace(status, message=f"{status.message}, {reason}")

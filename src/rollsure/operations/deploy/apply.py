@@ -13,6 +13,7 @@ from rollsure.changes import (
     replacement,
 )
 from rollsure.changes.object_plan import Action, ObjectPlan
+from rollsure.changes.rollback import Change
 from rollsure.changes.rollout_steps import (
     Apply,
     ApplyIrreversible,
@@ -25,11 +26,14 @@ from rollsure.changes.rollout_steps import (
     Step,
     WatchDependencies,
 )
-from rollsure.core import kinds, words
+from rollsure.cluster.protocol import FIELD_MANAGER
+from rollsure.core import words
 from rollsure.core.causes import Cause, Code
 from rollsure.core.errors import FieldConflictError, InputError, UnreachableError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import reading
+from rollsure.operations.canary.access import Access
+from rollsure.operations.canary.rollout_tests import RolloutTests
 from rollsure.operations.concurrency import each
 from rollsure.operations.deploy import compare, prune, service_ports, settle, unawaited
 from rollsure.operations.deploy.dry_run import DryRun, await_discovery
@@ -39,7 +43,7 @@ from rollsure.operations.deploy.targets import Targets
 from rollsure.operations.deploy.writer import Writer
 from rollsure.operations.gate.gate import Gate, settings_of
 from rollsure.operations.gate.stuck_pods import StuckPodRemover
-from rollsure.operations.options import ProbeSettings
+from rollsure.operations.options import DeployOptions
 from rollsure.operations.release.barriers import BarrierList
 from rollsure.operations.release.session import Session
 from rollsure.operations.results import (
@@ -50,20 +54,18 @@ from rollsure.operations.results import (
     attempt,
     latest_states,
 )
-from rollsure.operations.traffic import canary
-from rollsure.operations.traffic.probe import Prober
 from rollsure.readiness import directives
 from rollsure.readiness.assess import is_awaited
 from rollsure.readiness.status import State
 
 
 async def execute(
-    session: Session, plan: DeployPlan, probes: Sequence[ProbeSettings] = ()
+    session: Session, plan: DeployPlan, options: DeployOptions | None = None
 ) -> Applied:
-    executor = _Executor(session, plan, probes)
+    executor = _Executor(session, plan, options or DeployOptions())
     if error := await attempt(executor.begin()):
         return Applied(gate=GateResult(error=error))
-    applied = executor.applied(await executor.gate.run(executor.take_steps, executor.read_back))
+    applied = executor.applied(await executor.run_gate())
     for step in plan.final_steps:
         if applied.error is None:
             applied = await executor.take_final_step(step, applied)
@@ -71,7 +73,7 @@ async def execute(
 
 
 class _Executor:
-    def __init__(self, session: Session, plan: DeployPlan, probes: Sequence[ProbeSettings]) -> None:
+    def __init__(self, session: Session, plan: DeployPlan, options: DeployOptions) -> None:
         context, tracker, guard = session.context, session.tracker, session.lock.write
         self._session, self._context, self._plan = session, context, plan
         self._body = plan.record_body()
@@ -90,15 +92,24 @@ class _Executor:
         self._unawaited: dict[Ref, Object] = {}
         self._is_stale = False
         """Whether the run has waited since it read the live objects."""
-        subjects = (planned.live or planned.body for planned in plan.objects.values())
-        self._prober = Prober(context, tracker, probes, subjects) if probes else None
+        self._with_canary: dict[Ref, Object] = {}
+        """Each StatefulSet as its canary has left it, with a partition."""
+        self._tests = RolloutTests(
+            Access.of(session),
+            plan.canary,
+            plan.template_changes if plan.canary else [],
+            probes=options.probes,
+            live=[planned.live or planned.body for planned in plan.objects.values()],
+            planned=[planned.result for planned in plan.objects.values()],
+            is_rehearsal=options.is_rehearsal,
+        )
         self.gate = Gate(
             context,
             tracker,
             settings_of(context.policy, plan.backends),
             release={ref: planned.result for ref, planned in plan.objects.items()},
             after_judging=StuckPodRemover(context, tracker, guard),
-            monitors=[self._prober] if self._prober else [],
+            monitors=self._tests.monitors,
         )
 
     def applied(self, gate: GateResult) -> Applied:
@@ -114,9 +125,6 @@ class _Executor:
         """Stores the record, so that a later run can roll back if this one is killed."""
         session, plan, records = self._session, self._plan, self._session.records
         last = records.past[-1] if records.past else None
-        if last is None or last.verdict != "ready":
-            deployments = [ref for ref in plan.objects if ref.group_kind == kinds.DEPLOYMENT]
-            await canary.remove_leftovers(session, {ref.namespace for ref in deployments})
         is_repeat = last and (last.verdict, last.digest) == ("ready", plan.summary.digest)
         if plan.writes or plan.to_prune or not is_repeat:
             await records.begin(session.lock, plan.summary, self._body)
@@ -126,7 +134,16 @@ class _Executor:
         count = f"{len(plan.writes)} of {words.count(len(plan.objects), 'object')}"
         self._context.phase("apply", f"{release}: {count} to change")
 
-    async def take_steps(self) -> None:
+    async def run_gate(self) -> GateResult:
+        release = self._session.release
+        smoke_test = self._tests.smoke_test(release.name, release.namespace)
+        return await self.gate.run(self._take_steps, self._read_back, smoke_test)
+
+    async def _take_steps(self) -> None:
+        if self._tests.verifier:
+            self._tests.verifier.note_left_by_earlier_runs(self._targets.unverified())
+            await self._tests.before_first_write(self.gate)
+            self._is_stale = True
         self._began = self._context.cluster.now()
         try:
             await self._take_each_step()
@@ -148,7 +165,7 @@ class _Executor:
                 await self._try_ports(report.ref for report in self._written)
             raise
 
-    async def read_back(self) -> None:
+    async def _read_back(self) -> None:
         await self._try_ports(self._objects)
         if self._plan.writes:
             await unawaited.read_back(self._context, self._objects, self._unawaited)
@@ -176,15 +193,19 @@ class _Executor:
                 await self._repeat_dry_run(step)
             case RelaxWebhooks(configurations):
                 await each(configurations, self._sender.relax)
-            case RunCanary(workloads, settings):
-                plans = [self._objects[ref] for ref in workloads]
-                session, on_failure = self._session, self._written.extend
-                await canary.run(session, self.gate, self._prober, plans, settings, on_failure)
+            case RunCanary(workloads):
+                await self._tests.run_canaries(
+                    self.gate, workloads, self._note_partition, self._written.extend
+                )
                 # The canary's time does not count against --timeout.
                 self._began += cluster.now() - started
                 self._is_stale = True
             case _:
                 assert_never(step)
+
+    def _note_partition(self, change: Change) -> None:
+        self._writer.note(change.before, change.after, change.at)
+        self._with_canary[change.ref] = change.after
 
     async def take_final_step(self, step: FinalStep, applied: Applied) -> Applied:
         """The release has passed by now, so a failure here is only a warning."""
@@ -278,11 +299,19 @@ class _Executor:
         """Adds the object to the gate. Returns False if it is not awaited."""
         if not is_awaited(planned.body, directives.read(planned.body)):
             return False
-        self.gate.add(self._targets.of(planned, written, began, self._began))
+        target = self._targets.of(planned, written, began, self._began)
+        self.gate.add(target)
+        if planned.action is not Action.NONE:
+            self._tests.note_write(written, target.config_changes)
         return True
 
     async def _write(self, planned: ObjectPlan) -> tuple[ObjectPlan, Object]:
         await self._barriers.before_write(planned)
+        if live := self._with_canary.pop(planned.ref, None):
+            # The apply removes the partition once it owns the fields that the canary has set.
+            planned = replace(
+                planned, live=live, predecessors=planned.predecessors | {FIELD_MANAGER}
+            )
         try:
             if planned.takes_fields:
                 planned = await self._sender.take_fields(planned)

@@ -16,7 +16,7 @@ from rollsure.changes import (
     rollout_steps,
     webhooks,
 )
-from rollsure.changes.canary import CanarySettings
+from rollsure.changes.canary import CanaryPolicy, TemplateChange
 from rollsure.changes.hook_runs import EarlyTurns
 from rollsure.changes.kept import Kept
 from rollsure.changes.object_plan import Action, ObjectPlan
@@ -24,7 +24,7 @@ from rollsure.changes.order import Wave
 from rollsure.changes.record import Body, Summary
 from rollsure.changes.restarts import EarlierRuns
 from rollsure.changes.rollback import Change
-from rollsure.changes.rollout_steps import FinalStep, Prune, Step
+from rollsure.changes.rollout_steps import FinalStep, Prune, RunCanary, Step
 from rollsure.changes.webhooks import Mending
 from rollsure.cluster.protocol import Query
 from rollsure.core import kinds, words, workloads
@@ -84,7 +84,7 @@ class DeployPlan:
     mending: Mending
     force_conflicts: bool
     dependencies: Sequence[Object]
-    canary: CanarySettings | None
+    canary: CanaryPolicy | None
     prune: Prune
     kept: Sequence[Kept]
     backends: Backends
@@ -107,6 +107,12 @@ class DeployPlan:
     def wave_steps(self) -> list[Step]:
         at_risk = self.services_at_risk
         return list(rollout_steps.of_waves(self.objects, self.waves, at_risk, self.canary))
+
+    @property
+    def template_changes(self) -> list[TemplateChange]:
+        """The workloads that --canary or --verify is to test."""
+        steps = (step for step in self.wave_steps if isinstance(step, RunCanary))
+        return [change for step in steps for change in step.workloads]
 
     @property
     def final_steps(self) -> list[FinalStep]:
@@ -189,7 +195,10 @@ async def _plan(context: Context, given: PlanInput) -> DeployPlan:
     else:
         plans = irreversible.postpone(plans)
     earlier = _earlier_runs(records, plans, record.digest(manifests))
-    plans = await _with_restarts(context, plans, earlier)
+    canary = CanaryPolicy.of(
+        options.canary, verify=context.policy.verify, steps=context.policy.steps
+    )
+    plans = await _with_restarts(context, plans, earlier, canary)
     plans = [_with_change_cause(p, options.origin) if p.rolls else p for p in plans]
     evidence = records.manifests_of(live[ref] for ref in early if ref in live)
     plans = hook_runs.with_turns(plans, early, earlier, evidence, is_install=is_install)
@@ -218,7 +227,7 @@ async def _plan(context: Context, given: PlanInput) -> DeployPlan:
         mending=mending,
         force_conflicts=options.force_conflicts,
         dependencies=given.dependencies,
-        canary=options.canary,
+        canary=canary,
         prune=pruning,
         kept=[*refused, *pruning.decision.kept],
         backends=backends,
@@ -286,10 +295,10 @@ def _earlier_runs(records: Records, plans: Sequence[ObjectPlan], digest: str) ->
 
 
 async def _with_restarts(
-    context: Context, plans: Sequence[ObjectPlan], earlier: EarlierRuns
+    context: Context, plans: Sequence[ObjectPlan], earlier: EarlierRuns, canary: CanaryPolicy | None
 ) -> list[ObjectPlan]:
-    mode = context.policy.restart_on_config
-    result, readers = restarts.with_restarts(plans, earlier, mode, context.cluster.now())
+    mode, tested = context.policy.restart_on_config, canary.tested_kinds if canary else ()
+    result, readers = restarts.with_restarts(plans, earlier, mode, context.cluster.now(), tested)
     restarted = {planned.ref for planned in result if planned.restarts}
     for reader in readers:
         if reader.workload in restarted:

@@ -16,6 +16,8 @@ from rollsure.core.errors import InputError, RollsureError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import events, reading, refusals, resolve, writes
+from rollsure.operations.canary import leftovers
+from rollsure.operations.canary.access import Access
 from rollsure.operations.context import Context
 from rollsure.operations.deploy import compare
 from rollsure.operations.deploy.apply import execute
@@ -102,11 +104,12 @@ async def _deploy_locked(
     before: RunResult,
     on_failure: OnFailure | None,
 ) -> RunResult:
+    await leftovers.remove_for_release(session, resolved.served_refs)
     plan = await prepare(session, resolved, options)
     if isinstance(plan, Blocked):
         return await _call_on_failure(session, before.ended_by(plan.error), on_failure)
 
-    applied = await execute(session, plan, options.probes)
+    applied = await execute(session, plan, options)
     result = replace(
         before,
         objects=tuple(item for item in before.objects if item.ref in plan.objects),
@@ -114,9 +117,11 @@ async def _deploy_locked(
         applied=applied,
     )
     result = await _call_on_failure(session, result.ended_by(applied.error), on_failure)
-    if not isinstance(result.error, FailedError):
-        return result
-    return result.with_rollback(await _roll_back(session, plan, applied, result.error))
+    if isinstance(result.error, FailedError):
+        result = result.with_rollback(await _roll_back(session, plan, applied, result.error))
+    if plan.canary:
+        return await leftovers.remove_at_end(Access.of(session), plan.objects, result)
+    return result
 
 
 async def _call_on_failure(

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from rollsure.changes import custom_resources, quotas, replacement, webhooks
 from rollsure.changes.object_plan import Action, ObjectPlan
-from rollsure.changes.rollback import Change
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds
 from rollsure.core.errors import SupersededError
@@ -69,7 +68,7 @@ class Sender:
             "metadata": {"uid": uid(configuration)},
             "webhooks": webhooks.relaxed(configuration)["webhooks"],
         }
-        self._note(configuration, await self._patch(ref, patch), began)
+        self._writer.note(configuration, await self._patch(ref, patch), began)
 
     async def move_managers(self, planned: ObjectPlan) -> ObjectPlan:
         """This changes no content, so a rollback has nothing to undo."""
@@ -100,17 +99,11 @@ class Sender:
             created = await replacing.replace(context, self._guard, live, planned.body)
         except ApiError as error:
             raise refusals.rejected(planned.manifest, error) from None
-        self._note(live, created, began)
+        self._writer.note(live, created, began)
         return created
 
     async def _patch(self, ref: Ref, patch: Object) -> Object:
         return await self._guard(lambda: self._context.cluster.patch(ref, patch))
-
-    def _note(self, before: Object, after: Object, at: float) -> None:
-        ref, changes = Ref.of(after), self._writer.changes
-        changes[ref] = (
-            replace(changes[ref], after=after) if ref in changes else Change(before, after, at)
-        )
 
 
 def _refuse_if_unanswered(planned: ObjectPlan, error: ApiError) -> None:

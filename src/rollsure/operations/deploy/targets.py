@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from rollsure.changes import history, restarts
 from rollsure.changes.failed_runs import FailedRuns
 from rollsure.changes.object_plan import Action, ObjectPlan
+from rollsure.changes.record import Summary
 from rollsure.changes.rollback import Change
 from rollsure.cluster.snapshot import Snapshot
-from rollsure.core import references, words, workloads
-from rollsure.core.causes import Code
+from rollsure.core import kinds, references, workloads
+from rollsure.core.causes import REGRESSIONS, Code
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.diagnosis import blame, ingresses, no_pods
 from rollsure.diagnosis.target import EarlierFailure, EarlierFault, Role, Target
@@ -61,8 +62,7 @@ class Targets:
             replicas=_own_size(planned, written),
             last_good=last_good,
             is_unchanged=self._is_unchanged(last_good, written),
-            is_left_by_failed_run=planned.ref in self._failed_runs.before
-            and (last_good is None or revisions.template(last_good) != revisions.template(written)),
+            is_left_by_failed_run=self._is_left_by_failed_run(planned.ref, written),
             earlier_fault=None if is_only_change else self._earlier_faults.get(planned.ref),
             earlier_failure=self._earlier_failure(planned.manifest.object),
             is_suspended_by_server=bool(is_suspended and not asks_for_that),
@@ -90,6 +90,25 @@ class Targets:
                     deadline=deadline,
                     was_served=Ref.of(obj) in self._plan.services_at_risk,
                 )
+
+    def unverified(self) -> dict[Ref, Summary | None]:
+        """The workloads that have their new pods already, from a run that did not pass.
+
+        Each comes with the run in which verification found those pods worse, if there was one.
+        """
+        found = {}
+        for ref, planned in self._plan.objects.items():
+            is_kept = ref.group_kind in kinds.ROLLING and not planned.rolls and self.last_good(ref)
+            if is_kept and self._is_left_by_failed_run(ref, planned.result):
+                runs = self._failed_runs.failures_of(planned.manifest.object, self._plan.manifests)
+                found[ref] = next((run for run in runs if run.cause in REGRESSIONS), None)
+        return found
+
+    def _is_left_by_failed_run(self, ref: Ref, written: Object) -> bool:
+        last_good = self.last_good(ref)
+        return ref in self._failed_runs.before and (
+            last_good is None or revisions.template(last_good) != revisions.template(written)
+        )
 
     def _find_faults(self, snapshot: Snapshot) -> dict[Ref, EarlierFault]:
         """What is broken already. A fault may be an interrupted run's, which this one resumes."""
@@ -127,7 +146,7 @@ class Targets:
         read = sorted({item.ref(planned.ref.namespace) for item in named})
         changes = filter(None, map(self._changes.get, read))
         edited = restarts.changed_keys((c.before, c.after) for c in changes if c.before)
-        return tuple(f"{ref}: {words.listing(sorted(edit.keys))}" for ref, edit in edited.items())
+        return restarts.describe(edited)
 
 
 def _own_size(planned: ObjectPlan, written: Object) -> int | None:

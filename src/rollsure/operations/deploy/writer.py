@@ -43,7 +43,7 @@ class Writer:
             )
             patch = writes.at_version_of(live, {"metadata": {"managedFields": managers}})
             taken = await self._patch(planned.ref, patch)
-            self._note(live, taken, self._cluster.now())
+            self.note(live, taken, self._cluster.now())
             return taken
 
         require = partial(self._require, planned)
@@ -89,14 +89,14 @@ class Writer:
                 f"someone else created {planned.ref} just now; a rollback will leave it"
             )
         else:
-            self._note(replaced, created, began)
+            self.note(replaced, created, began)
         return created
 
     async def _update(self, planned: ObjectPlan, live: Object) -> Object:
         began, before = self._cluster.now(), live
         if patch := object_plan.patch_before_apply(planned.body, live):
             live = await self._patch(planned.ref, patch)
-            self._note(before, live, began)
+            self.note(before, live, began)
             if FIELD_MANAGER in fields.predecessors(live):
                 # Otherwise the patch would own the type forever, and the next deploy would write.
                 patched = replace(planned, live=live, predecessors=frozenset({FIELD_MANAGER}))
@@ -128,10 +128,10 @@ class Writer:
         # What others wrote is not this run's change, so a rollback must not take it back.
         for path in not_ours:
             before = content.with_value(before, path, objects.dig(written, *path))
-        self._note(before, written, began)
+        self.note(before, written, began)
         if planned.is_adopted and (patch := ownership.unmarking(written, planned.body)):
             written = await self._patch(planned.ref, patch)
-            self._note(before, written, began)
+            self.note(before, written, began)
         read_back.of_write(self._context, planned, written)
         return written
 
@@ -179,7 +179,7 @@ class Writer:
             raise _superseded(planned.ref, "changed its pod template")
         return live
 
-    def _note(self, before: Object | None, after: Object, at: float) -> None:
+    def note(self, before: Object | None, after: Object, at: float) -> None:
         earlier = self.changes.get(Ref.of(after))
         change = Change(earlier.before, after, earlier.at) if earlier else Change(before, after, at)
         self.changes[change.ref] = change

@@ -4,6 +4,7 @@ A target is judged again whenever it or its pods change, and whenever one of its
 Every command that awaits objects does so here.
 """
 
+import asyncio
 import math
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
@@ -121,13 +122,17 @@ class Gate:
         self._entries.pop(ref, None)
 
     async def run(
-        self, write: _Action | None = None, read_back: _Action | None = None
+        self,
+        write: _Action | None = None,
+        read_back: _Action | None = None,
+        smoke_test: _Action | None = None,
     ) -> GateResult:
         """Calls `write`, which adds targets as it goes, and then waits for the verdict.
 
-        `read_back` comes last, since lost requests say more than a port that does not answer.
+        `read_back` follows the monitors, since lost requests say more than a port that does not
+        answer. `smoke_test` runs once all else has passed.
         """
-        return self.result(await attempt(self._run(write, read_back)))
+        return self.result(await attempt(self._run(write, read_back, smoke_test)))
 
     def result(self, error: RollsureError | None = None) -> GateResult:
         result = GateResult(objects=self._progress.objects, error=error)
@@ -135,7 +140,9 @@ class Gate:
             result = monitor.added_to(result)
         return result
 
-    async def _run(self, write: _Action | None, read_back: _Action | None) -> None:
+    async def _run(
+        self, write: _Action | None, read_back: _Action | None, smoke_test: _Action | None
+    ) -> None:
         async with AsyncExitStack() as stack:
             for monitor in self._monitors:
                 await stack.enter_async_context(monitor.running())
@@ -143,11 +150,27 @@ class Gate:
                 await write()
             for monitor in reversed(self._monitors):
                 await self.settle()
-                await monitor.finish()
+                await self.while_judging(monitor.finish())
             if read_back:
                 await self.settle()
                 await read_back()
             await self.wait()
+            if smoke_test:
+                await self.while_judging(smoke_test())
+                await self.wait()
+
+    async def while_judging(self, work: Awaitable[None]) -> None:
+        """Awaits the work. If a target or a monitor fails meanwhile, it is cancelled."""
+        task = asyncio.ensure_future(work)
+        try:
+            while not task.done():
+                await self.settle(())
+                await self._tracker.wait(_MONITOR_INTERVAL)
+            # A monitor's failure is raised from here, so that a crash behind it is named.
+            await self.settle(())
+        finally:
+            await concurrency.cancel([task])
+        task.result()
 
     async def wait(self, refs: Collection[Ref] | None = None) -> None:
         """Returns when those targets, or all, have passed. The failure of any target is raised.

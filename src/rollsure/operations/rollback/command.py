@@ -31,6 +31,7 @@ from rollsure.core import kinds, objects, words, workloads
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.operations import events, reading, resolve, writes
+from rollsure.operations.canary import leftovers
 from rollsure.operations.concurrency import those_where
 from rollsure.operations.context import Context
 from rollsure.operations.deploy import dry_run as trying
@@ -83,6 +84,8 @@ async def _rollback(
     release, past = session.release, session.records.past
     if not past:
         raise no_such_release(release.name, release.namespace, [])
+    if not dry_run:
+        await leftovers.remove_for_release(session)
     edited = await _edited_by_hand(session) if to is None else []
     target = history.rollback_target(past, to=to, has_drifted=bool(edited))
     if edited:

@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from rollsure.changes import claims, destruction, ownership, revision_health, rollout_verbs
+from rollsure.changes import canary, claims, destruction, ownership, revision_health, rollout_verbs
+from rollsure.changes.canary import CanaryPolicy
 from rollsure.changes.destruction import Evidence, Update
 from rollsure.changes.kept import Kept
 from rollsure.changes.ownership import Release
@@ -18,6 +19,9 @@ from rollsure.core.errors import RollsureError
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis.target import Role, Target
 from rollsure.operations import timeouts
+from rollsure.operations.canary import leftovers
+from rollsure.operations.canary.access import Access
+from rollsure.operations.canary.rollout_tests import RolloutTests
 from rollsure.operations.context import Context
 from rollsure.operations.gate.gate import Gate, settings_of
 from rollsure.operations.gate.stuck_pods import StuckPodRemover
@@ -34,9 +38,8 @@ from rollsure.operations.results import (
 )
 from rollsure.operations.rollback.automatic import restore
 from rollsure.operations.rollback.revert import RollbackScope
-from rollsure.operations.rollout import patching
+from rollsure.operations.rollout import canaries, patching
 from rollsure.operations.rollout.patching import Write
-from rollsure.operations.traffic.probe import Prober
 from rollsure.operations.writes import Guard
 from rollsure.readiness import directives, revisions, rollouts
 from rollsure.readiness.assess import is_awaited
@@ -62,52 +65,74 @@ async def write_and_gate(
     found = {release for write in writes if (release := ownership.release_of(write.live))}
     # Locks are taken in one order, so that two runs cannot each hold what the other waits for.
     releases = [] if is_undo else sorted(found, key=lambda one: (one.namespace, one.name))
-    result = RunResult()
+    result, name = RunResult(), releases[0].name if len(releases) == 1 else ""
 
     async def locked() -> None:
         nonlocal result
         async with AsyncExitStack() as stack:
             guard = await _lock(context, stack, releases, actor)
             tracker = await stack.enter_async_context(Tracker(context))
-            applied = await _apply(context, tracker, guard, writes, on_written, probes)
+            # Without one release, a canary is known by the workload that owns it.
+            label = canary.mark(releases[0]) if len(releases) == 1 else ""
+            access, refs = Access(context, tracker, guard, label), [write.ref for write in writes]
+            if not is_undo:
+                await leftovers.remove(access, refs)
+            applied = await _apply(access, writes, on_written, probes, name)
             result = RunResult(objects=applied.written, applied=applied).ended_by(applied.error)
             if result.failure and not is_undo:
                 rollback = await _roll_back(context, tracker, guard, applied, result.failure)
                 result = result.with_rollback(rollback)
             if result.error is result.failure:
                 await _label_revisions(context, tracker, applied.changes, result.failure)
+            if context.policy.verify:
+                result = await leftovers.remove_at_end(access, refs, result)
 
     error = await attempt(locked())
-    return replace(result, release=releases[0].name if len(releases) == 1 else "").ended_by(error)
+    return replace(result, release=name).ended_by(error)
 
 
 async def _apply(
-    context: Context,
-    tracker: Tracker,
-    guard: Guard,
+    access: Access,
     writes: Sequence[Write],
     on_written: Callable[[Change], None],
     probes: Sequence[ProbeSettings],
+    release: str,
 ) -> Applied:
+    context, tracker, guard = access.context, access.tracker, access.guard
     await tracker.follow(write.live for write in writes)
     writes = [
         replace(write, live=tracker.snapshot.get(write.ref) or write.live) for write in writes
     ]
-    if len(writes) > 1:
-        # One refusal must leave nothing half written.
-        for write in writes:
-            await send(context, write, guard, dry_run=True)
-    began, changes, written = context.cluster.now(), list[Change](), list[ObjectReport]()
-    subjects = (write.live for write in writes)
+    policy = CanaryPolicy.of(None, verify=context.policy.verify, steps=context.policy.steps)
+    # One refusal must leave nothing half written.
+    is_tried = len(writes) > 1 or policy
+    tried = [await send(context, w, guard, dry_run=True) for w in writes] if is_tried else []
+    tested = {c.ref: c for c in map(canaries.template_change, tried) if c and policy}
+    writes = [canaries.as_tested(w, tested[w.ref]) if w.ref in tested else w for w in writes]
+    changes, written = dict[Ref, Change](), list[ObjectReport]()
+    live = [write.live for write in writes]
+    tests = RolloutTests(
+        access, policy, list(tested.values()), probes=probes, live=live, planned=[]
+    )
+    remover = StuckPodRemover(context, tracker, guard)
     gate = Gate(
         context,
         tracker,
         settings_of(context.policy),
-        after_judging=StuckPodRemover(context, tracker, guard),
-        monitors=[Prober(context, tracker, probes, subjects)] if probes else [],
+        after_judging=remover,
+        monitors=tests.monitors,
     )
 
+    def note(change: Change) -> Change:
+        """A StatefulSet's canary may have written it before."""
+        changes[change.ref] = replace(changes.get(change.ref, change), after=change.after)
+        return changes[change.ref]
+
     async def write_all() -> None:
+        if tested:
+            await tests.before_first_write(gate)
+            await tests.run_canaries(gate, list(tested.values()), note, written.extend)
+        began = context.cluster.now()
         for write in writes:
             change = await send(context, write, guard)
             on_written(change)
@@ -115,14 +140,17 @@ async def _apply(
             context.wrote(write.ref, action)
             if write.rollback_state and change.before:
                 change = replace(change, before=write.rollback_state(change.before))
-            changes.append(change)
+            change = replace(note(change), at=change.at)
             state, message = _first_state(context, change)
             written.append(ObjectReport(change.ref, state, message, action))
             if state is State.PROGRESSING:
                 gate.add(_target(context, change, began))
+                tests.note_write(change.after)
 
-    verdict = await gate.run(write_all)
-    return Applied(changes=tuple(changes), written=tuple(written), gate=verdict)
+    verdict = await gate.run(
+        write_all, smoke_test=tests.smoke_test(release, writes[0].ref.namespace)
+    )
+    return Applied(changes=tuple(changes.values()), written=tuple(written), gate=verdict)
 
 
 async def send(context: Context, write: Write, guard: Guard, *, dry_run: bool = False) -> Change:

@@ -1,1 +1,1 @@
-"""Tests a rollout with real traffic: the canary and the probe."""
+"""Tests a rollout with real requests: the probe, and the protocol of a signal."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from rollsure.changes import room
-from rollsure.changes.object_plan import ObjectPlan
+from rollsure.changes.canary import TemplateChange
 from rollsure.cluster.protocol import ApiError, Query
 from rollsure.core import objects, pods, workloads
 from rollsure.core.causes import Code
@@ -15,8 +15,8 @@ from rollsure.diagnosis import deadlines, diagnose
 from rollsure.diagnosis.symptom import Symptom
 from rollsure.diagnosis.target import Target
 from rollsure.operations import reading
+from rollsure.operations.canary.access import Access
 from rollsure.operations.concurrency import each
-from rollsure.operations.release.session import Session
 from rollsure.readiness import revisions, rollouts
 from rollsure.readiness.assess import assess
 
@@ -36,9 +36,9 @@ class Shortage(NamedTuple):
         return f"{self.symptom.summary} ({self.symptom.evidence[0]})"
 
 
-async def await_shortages(session: Session, canaries: Mapping[Ref, Target]) -> dict[Ref, Shortage]:
+async def await_shortages(access: Access, canaries: Mapping[Ref, Target]) -> dict[Ref, Shortage]:
     """Returns the shortage of each canary that has one. Any other fault is the gate's to judge."""
-    pending = {ref: _Placement(session, target) for ref, target in canaries.items()}
+    pending = {ref: _Placement(access, target) for ref, target in canaries.items()}
     placements = dict(pending)
 
     async def are_settled() -> bool:
@@ -47,18 +47,18 @@ async def await_shortages(session: Session, canaries: Mapping[Ref, Target]) -> d
                 del pending[ref]
         return not pending
 
-    await session.tracker.wait_until(are_settled, math.inf, interval=_INTERVAL)
+    await access.tracker.wait_until(are_settled, math.inf, interval=_INTERVAL)
     return {ref: one.shortage for ref, one in placements.items() if one.shortage}
 
 
 class _Placement:
-    def __init__(self, session: Session, canary: Target) -> None:
+    def __init__(self, access: Access, canary: Target) -> None:
         self._tracker, self._cluster, self._canary = (
-            session.tracker,
-            session.context.cluster,
+            access.tracker,
+            access.context.cluster,
             canary,
         )
-        self._patience = {**session.context.policy.patience, **canary.directives.patience}
+        self._patience = {**access.context.policy.patience, **canary.directives.patience}
         self._since = canary.began
         self.shortage: Shortage | None = None
 
@@ -89,46 +89,44 @@ class _Placement:
         return now >= ends or (not is_coming and now >= self._since + patience)
 
 
-async def would_rollout_fit(session: Session, planned: ObjectPlan, shortage: Shortage) -> bool:
+async def would_rollout_fit(access: Access, change: TemplateChange, shortage: Shortage) -> bool:
     """Whether the real rollout makes the room that the canary lacks."""
-    live, symptom = planned.live, shortage.symptom
-    assert live is not None
-    if not room.lets_old_pod_go_first(planned.result, live):
+    live, symptom = change.live, shortage.symptom
+    if not room.lets_old_pod_go_first(change.wanted, live):
         return False
-    old = [p for p in revisions.pods(live, session.tracker.snapshot) if not pods.is_finished(p)]
-    replicas = workloads.replicas(planned.result)
+    old = [p for p in revisions.pods(live, access.tracker.snapshot) if not pods.is_finished(p)]
+    replicas = workloads.replicas(change.wanted)
     if symptom.pod is None:
         # Without the right to list pods, the old template stands in for them.
         old = old or [workloads.template(live)] * workloads.replicas(live)
         return room.fits_quota_without(symptom.evidence[0], old, replicas)
     names = sorted({name for pod in old if (name := dig(pod, "spec", "nodeName"))})
-    nodes = await each(names[:_MOST_NODES], lambda name: _read_node(session, name))
+    nodes = await each(names[:_MOST_NODES], lambda name: _read_node(access, name))
     known = {objects.name(node.object): node for node in nodes if node}
     return room.fits_node_without(symptom.pod, old, replicas, known)
 
 
-async def _read_node(session: Session, name: str) -> room.Node | None:
-    if (node := await _if_allowed(session, Ref("", "Node", "", name))) is None:
+async def _read_node(access: Access, name: str) -> room.Node | None:
+    if (node := await _if_allowed(access, Ref("", "Node", "", name))) is None:
         return None
     query = Query("v1", "Pod", fields=f"spec.nodeName={name}")
-    return room.Node(node, await reading.try_list(session.context, query))
+    return room.Node(node, await reading.try_list(access.context, query))
 
 
-async def claim_in_the_way(session: Session, planned: ObjectPlan) -> Ref | None:
+async def claim_in_the_way(access: Access, change: TemplateChange) -> Ref | None:
     """Returns a claim that only one node can mount, which the rollout hands from old pod to new.
 
     On another node a canary would never start, and on the same node it would be a second writer.
     """
-    assert planned.live is not None
-    if room.lets_old_pod_go_first(planned.result, planned.live):
-        for ref in room.shared_claims(planned.result, planned.live):
-            if (claim := await _if_allowed(session, ref)) and room.is_for_one_node(claim):
+    if room.lets_old_pod_go_first(change.wanted, change.live):
+        for ref in room.shared_claims(change.wanted, change.live):
+            if (claim := await _if_allowed(access, ref)) and room.is_for_one_node(claim):
                 return ref
     return None
 
 
-async def _if_allowed(session: Session, ref: Ref) -> Object | None:
+async def _if_allowed(access: Access, ref: Ref) -> Object | None:
     try:
-        return await session.context.cluster.get(ref)
+        return await access.context.cluster.get(ref)
     except (ApiError, ForbiddenError):
         return None

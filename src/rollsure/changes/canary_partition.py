@@ -1,0 +1,55 @@
+"""A StatefulSet's canary is its highest ordinals. A partition keeps the other pods as they are."""
+
+from rollsure.changes import canary, content
+from rollsure.changes.canary import TemplateChange
+from rollsure.cluster.snapshot import Snapshot
+from rollsure.core import merge_patch, objects, workloads
+from rollsure.core.objects import Object, dig
+from rollsure.readiness import revisions, rollouts
+
+ANNOTATION = "rollsure/canary-from"
+"""It is there while a canary runs, and names the ControllerRevision of the other pods."""
+
+_MARK = ("metadata", "annotations", ANNOTATION)
+_PARTITION = ("spec", "updateStrategy", "rollingUpdate", "partition")
+_TEMPLATE = ("spec", "template")
+
+
+def has_canary(stateful_set: Object) -> bool:
+    return ANNOTATION in objects.annotations(stateful_set)
+
+
+def starting_patch(change: TemplateChange, current: Object, pods: int) -> Object:
+    """Returns the merge patch that gives the new template to that many pods."""
+    template = canary.pod_template(change, workloads.template(change.wanted))
+    wanted = content.with_value(current, _TEMPLATE, template)
+    wanted = content.with_value(wanted, _PARTITION, max(1, workloads.replicas(current) - pods))
+    wanted = content.with_value(wanted, _MARK, dig(change.live, "status", "currentRevision"))
+    return dict(merge_patch.between(current, wanted))
+
+
+def without_partition(workload: Object) -> Object:
+    """Returns the workload without the canary's partition, so that all its pods are replaced."""
+    if not has_canary(workload):
+        return workload
+    return content.with_value(content.with_value(workload, _MARK, None), _PARTITION, None)
+
+
+def current_revision(stateful_set: Object, snapshot: Snapshot) -> Object | None:
+    name = dig(stateful_set, "status", "currentRevision")
+    return next((r for r in revisions.of(stateful_set, snapshot) if objects.name(r) == name), None)
+
+
+def ending_patch(current: Object, snapshot: Snapshot) -> Object | None:
+    """Returns the merge patch that takes the canary back, or None if its revision is unknown.
+
+    If someone has removed the partition since, the rollout is theirs, and only the mark goes.
+    """
+    wanted = content.with_value(current, _MARK, None)
+    is_unmoved = dig(current, "status", "currentRevision") == dig(current, *_MARK)
+    if is_unmoved and rollouts.partition(current):
+        if (revision := current_revision(current, snapshot)) is None:
+            return None
+        template = content.with_value(revisions.stored_template(revision), ("$patch",), None)
+        wanted = content.with_value(without_partition(current), _TEMPLATE, template)
+    return dict(merge_patch.between(current, wanted))

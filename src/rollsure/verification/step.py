@@ -1,0 +1,84 @@
+"""One step of a verification: its judges, and when it may end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from rollsure.verification.comparison import Comparison
+from rollsure.verification.queries import Metric
+from rollsure.verification.query_judge import QueryJudge
+from rollsure.verification.readings import Interval
+from rollsure.verification.result import Judge, Regression, Result, StepResult
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Step:
+    name: Literal["canary", "rollout"]
+    pods: int
+    began: float
+    is_against_before: bool
+    comparison: Judge
+    queries: Judge | None
+    ends: float | None = None
+    """Its time runs from when all its pods are ready."""
+    is_all_counted: bool = False
+    """In the last interval, all its pods were ready and past their warm-up."""
+
+    @classmethod
+    def start(
+        cls,
+        name: Literal["canary", "rollout"],
+        pods: int,
+        at: float,
+        metrics: Sequence[Metric],
+        before: Sequence[Interval] | None,
+    ) -> "Step":
+        """With `before`, the new pods are compared with those figures and not with the old pods."""
+        return cls(
+            name=name,
+            pods=pods,
+            began=at,
+            is_against_before=before is not None,
+            comparison=Comparison.start(before or ()),
+            queries=QueryJudge.start(metrics, before or ()) if metrics else None,
+        )
+
+    @property
+    def judges(self) -> list[Judge]:
+        return [self.comparison, self.queries] if self.queries else [self.comparison]
+
+    def add(self, interval: Interval, *, is_all_counted: bool) -> "Step":
+        return replace(
+            self,
+            comparison=self.comparison.add(interval),
+            queries=self.queries.add(interval) if self.queries else None,
+            is_all_counted=is_all_counted,
+        )
+
+    def with_end(self, at: float) -> "Step":
+        return self if self.ends is not None else replace(self, ends=at)
+
+    @property
+    def regression(self) -> Regression | None:
+        return next((judge.regression for judge in self.judges if judge.regression), None)
+
+    def is_over(self, at: float) -> bool:
+        if self.regression or (self.ends is not None and at >= self.ends):
+            return True
+        # The user's queries decide alone for pods that have no signal of their own.
+        is_silent = not any(signal.new and signal.new.samples for signal in self.comparison.signals)
+        judges = [self.queries] if self.queries and is_silent else self.judges
+        return self.is_all_counted and all(judge.is_decided for judge in judges)
+
+    def result(self, at: float) -> StepResult:
+        signals = tuple(signal for judge in self.judges for signal in judge.signals)
+        found = Result.of_all(signal.result for signal in signals if signal.name != "memory")
+        return StepResult(
+            name=self.name,
+            pods=self.pods,
+            began=self.began,
+            seconds=at - self.began,
+            result=Result.WORSE if self.regression else found,
+            compared_with="before" if self.is_against_before else "old-pods",
+            signals=signals,
+        )
