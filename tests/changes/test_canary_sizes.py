@@ -25,7 +25,9 @@ def test_steps_may_be_written_with_commas_and_spaces():
     assert canary_sizes.parse(["1, 25%", "50%"]) == ("1", "25%", "50%")
 
 
-@pytest.mark.parametrize("text", ["", "0", "0.0%", "-1", "1.5", "101%", "half", "2,1", "50%,5%", "1,"])
+@pytest.mark.parametrize(
+    "text", ["", "0", "0.0%", "-1", "1.5", "101%", "half", "2,1", "50%,5%", "1,"]
+)
 def test_a_bad_step_is_refused(text):
     with pytest.raises(InputError, match="step"):
         canary_sizes.parse([text])

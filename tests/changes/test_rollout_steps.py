@@ -21,7 +21,9 @@ def steps(*plans, canary=None):
     by_ref = {one.ref: one for one in plans}
     waves = order.waves([one.body for one in plans], is_install=False)
     found = rollout_steps.before_waves(by_ref, waves, dependencies=[])
-    found += rollout_steps.of_waves(by_ref, waves, {}, CanaryPolicy.of(canary, verify=False, steps=()))
+    found += rollout_steps.of_waves(
+        by_ref, waves, {}, CanaryPolicy.of(canary, verify=False, steps=())
+    )
     lines = []
     for step in found:
         match step:

@@ -160,7 +160,11 @@ async def test_a_stateful_sets_canary_is_its_highest_ordinal(shop):
         ({"kind": "DaemonSet"}, [], "a DaemonSet"),
         ({"spec": RECREATE}, [], "Recreate"),
         ({"kind": "StatefulSet", "replicas": 1}, [], "only one pod"),
-        ({"spec": {"strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}}, [quota(3)], "no room"),
+        (
+            {"spec": {"strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}},
+            [quota(3)],
+            "no room",
+        ),
     ],
 )
 @with_scenario
