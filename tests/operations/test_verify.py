@@ -1,6 +1,8 @@
 """--verify on the embedded cluster: its steps, and what each kind of workload gets."""
 
 import asyncio
+import random
+from functools import partial
 
 import pytest
 
@@ -12,6 +14,7 @@ from tests import harness
 from tests.builders import config_map, mount, quota, secret
 from tests.harness import warned, with_scenario
 from tests.operations.traffic import Traffic, app
+from tests.simulation.faulty import Faulty
 
 RECREATE = {"strategy": {"type": "Recreate"}}
 READS = mount(configMap={"name": "settings"})
@@ -31,7 +34,7 @@ def leftovers(cluster):
         for kind in searched
         for obj in cluster.objects(kind)
         if canary.LABEL in objects.labels(obj)
-        or canary_partition.has_canary(obj)
+        or (kind == kinds.STATEFUL_SET and canary_partition.has_canary(obj))
         or rollouts.partition(obj)
         or (kind not in kinds.CONFIG and "-canary-" in str(obj))
     ]
@@ -249,7 +252,9 @@ async def test_set_and_restart_are_verified(shop, kind):
     assert (report.exit_code, report.verification[0].result) == (0, "no-worse")
     assert (await shop.tag(f"{kind}/app"), leftovers(cluster)) == (2, [])
     old = shop.pods()
-    report = await harness._always_reporting(harness.aio.restart)(cluster, target, verify=True)
+    report = await harness._always_reporting(harness.aio.restart)(
+        cluster, target, wait=True, verify=True
+    )
     assert report.verification[0].result == "no-worse"
     assert (len(shop.pods() - old), leftovers(cluster)) == (3, [])
 
@@ -267,6 +272,37 @@ async def test_an_interrupt_removes_the_canary_and_its_copies(shop, kind):
         await run
     await shop.cluster.sleep(30)
     assert leftovers(shop.cluster) == []
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+@pytest.mark.parametrize("errors", ["0.0", "0.4"])
+@pytest.mark.parametrize("next_command", ["deploy", "plain deploy", "rollback"])
+def test_after_a_kill_at_any_write_the_next_run_leaves_nothing(kind, errors, next_command):
+    workload = app(1, kind=kind, **READS_SECRET)
+    release, outcomes = [secret(ERRORS=errors), workload], []
+    quickly = {"verify": True, "steps": "1,2", "warm_up": 0, "soak": 0}
+
+    @with_scenario
+    async def kill_and_go_on(shop, writes):
+        await serving(shop, secret(ERRORS="0"), app(0, kind=kind, **READS_SECRET))
+        await shop.deploy(secret(ERRORS="0"), workload)
+        link = Faulty(shop.cluster, random.Random(0))
+        run = partial(harness.deploy, **quickly)
+        outcomes.append(await link.run(lambda c: run(c, release), kill_after_writes=writes))
+        await shop.cluster.sleep(20)
+        if next_command == "rollback":
+            await shop.rollback()
+        elif next_command == "plain deploy":
+            await shop.deploy(secret(ERRORS="0"), workload)
+        else:
+            report = await run(shop.cluster, release)
+            assert report.exit_code == (1 if float(errors) else 0), (writes, report.cause)
+        assert leftovers(shop.cluster) == [], writes
+        assert rollouts.rollout(await shop.get(f"{kind}/app")).message == "3 of 3 available"
+
+    while not any(outcomes):
+        kill_and_go_on(writes=len(outcomes) + 1)
+    assert len(outcomes) > 6
 
 
 @with_scenario

@@ -113,6 +113,8 @@ class Faulty:
     get = partialmethod(_read, "get")
     list = partialmethod(_read, "list")
     logs = partialmethod(_read, "logs")
+    recent_log = partialmethod(_read, "recent_log")
+    proxy_get = partialmethod(_read, "proxy_get")
     container_run = partialmethod(_read, "container_run")
     is_listening = partialmethod(_read, "is_listening")
     apply = partialmethod(_write, "apply")

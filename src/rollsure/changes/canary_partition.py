@@ -2,6 +2,7 @@
 
 from rollsure.changes import canary, content
 from rollsure.changes.canary import TemplateChange
+from rollsure.changes.object_plan import CHANGE_CAUSE
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import merge_patch, objects, workloads
 from rollsure.core.objects import Object, dig
@@ -25,7 +26,15 @@ def starting_patch(change: TemplateChange, current: Object, pods: int) -> Object
     wanted = content.with_value(current, _TEMPLATE, template)
     wanted = content.with_value(wanted, _PARTITION, max(1, workloads.replicas(current) - pods))
     wanted = content.with_value(wanted, _MARK, dig(change.live, "status", "currentRevision"))
+    # A ControllerRevision takes its change cause when it is made, and this one may be kept.
+    wanted = content.with_value(wanted, CHANGE_CAUSE, dig(change.wanted, *CHANGE_CAUSE))
     return dict(merge_patch.between(current, wanted))
+
+
+def rollout_patch(current: Object, wanted: Object) -> Object:
+    """Returns the merge patch that gives the real template to all the pods."""
+    rolling = content.with_value(without_partition(current), _TEMPLATE, workloads.template(wanted))
+    return dict(merge_patch.between(current, rolling))
 
 
 def without_partition(workload: Object) -> Object:

@@ -88,6 +88,6 @@ class RolloutTests:
         context = self._access.context
         if not context.policy.smoke_test or self._is_rehearsal:
             return None
-        from rollsure.operations.verify import smoke_test
+        from rollsure.operations.verify.smoke_test import run
 
-        return partial(smoke_test.run, context, release=release, namespace=namespace)
+        return partial(run, context, release=release, namespace=namespace)

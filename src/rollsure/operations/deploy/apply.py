@@ -26,7 +26,6 @@ from rollsure.changes.rollout_steps import (
     Step,
     WatchDependencies,
 )
-from rollsure.cluster.protocol import FIELD_MANAGER
 from rollsure.core import words
 from rollsure.core.causes import Cause, Code
 from rollsure.core.errors import FieldConflictError, InputError, UnreachableError
@@ -307,12 +306,9 @@ class _Executor:
 
     async def _write(self, planned: ObjectPlan) -> tuple[ObjectPlan, Object]:
         await self._barriers.before_write(planned)
-        if live := self._with_canary.pop(planned.ref, None):
-            # The apply removes the partition once it owns the fields that the canary has set.
-            planned = replace(
-                planned, live=live, predecessors=planned.predecessors | {FIELD_MANAGER}
-            )
         try:
+            if live := self._with_canary.pop(planned.ref, None):
+                planned = await self._writer.end_partition(planned, live)
             if planned.takes_fields:
                 planned = await self._sender.take_fields(planned)
             return planned, await self._sender.send(planned, is_stale=self._is_stale)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from rollsure.changes import (
+    canary_partition,
     claims,
     content,
     destruction,
@@ -55,6 +56,19 @@ class Writer:
             raise refusals.rejected(planned.manifest, error) from None
         body = self._leaving_others(planned, live)
         return replace(planned, body=body, live=live, predecessors=frozenset(), has_clash=False)
+
+    async def end_partition(self, planned: ObjectPlan, with_canary: Object) -> ObjectPlan:
+        """Starts the rollout of a StatefulSet whose canary has passed. The apply comes next."""
+
+        async def end(live: Object) -> Object:
+            patch = writes.at_version_of(live, canary_partition.rollout_patch(live, planned.result))
+            return await self._patch(planned.ref, patch)
+
+        require = partial(self._require, replace(planned, live=with_canary), may_be_written=True)
+        live = await writes.retry_on_conflict(self._context, with_canary, end, require)
+        self.note(with_canary, live, self._cluster.now())
+        # Otherwise the patches would own these fields, and no later apply could remove them.
+        return replace(planned, live=live, predecessors=planned.predecessors | {FIELD_MANAGER})
 
     async def write(self, planned: ObjectPlan, *, is_stale: bool) -> Object:
         """Returns the object as written. `is_stale` says to read the live object again first."""
