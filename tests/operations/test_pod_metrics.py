@@ -142,6 +142,15 @@ async def test_a_fall_or_a_restart_drops_one_interval():
 
 
 @in_virtual_time
+async def test_series_that_expire_are_not_taken_for_other_workers():
+    cluster = Scripted()
+    for step in range(1, 6):
+        assert await cluster.read(counted(step) + counted(1, path=f"/idle{step}")) == {}
+    assert await cluster.read(counted(7) + counted(1, path="/idle5")) == {"a": {"200": 2}}
+    assert cluster.warnings == []
+
+
+@in_virtual_time
 async def test_old_and_new_pods_may_differ_in_endpoint_and_family():
     cluster = Scripted(pod("old"), pod("new", "2", annotations=None))
     for count in (1, 3):

@@ -64,6 +64,11 @@ FRAMEWORKS = {
         counter("time_job_error_tracker_http_requests_total", status=500, path="/a"),
         Reply("500", "/a", SERVER),
     ),
+    "calls that are not named as such": (
+        histogram("payments_http_request_duration_seconds", code=503, endpoint="/charge")
+        + counter("http_requests_total", code=200),
+        Reply("200", "", OK),
+    ),
     "express": (
         histogram("http_request_duration_seconds", status_code=404, method="GET", path="/a/#val"),
         Reply("404", "/a/#val", CLIENT),

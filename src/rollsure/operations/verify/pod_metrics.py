@@ -178,8 +178,9 @@ class PodMetricsSignal:
         target.last, target.failures = after, 0
         self._families.update(family.name for family in after.scrape.choice if family)
         if before and not scrapes.follows(before.scrape, after.scrape):
+            target.resets += scrapes.has_reset(before.scrape, after.scrape)
+            revision.checked_pods.add(objects.uid(pod))
             before, target.is_checked = None, False
-            target.resets += 1
         if not await self._has_one_process(pod, endpoint, target, revision):
             revision.several_processes.add(endpoint)
             self._pages.warn(pod, endpoint, _SEVERAL_PROCESSES)
@@ -207,7 +208,7 @@ class PodMetricsSignal:
             return False
         if target.is_checked or not target.last or not scrapes.has_counted(target.last.scrape):
             return True
-        if target.resets or len(revision.checked_pods) < _PODS_TO_CHECK:
+        if len(revision.checked_pods) < _PODS_TO_CHECK:
             revision.checked_pods.add(objects.uid(pod))
         target.is_checked = True
         if objects.uid(pod) not in revision.checked_pods or endpoint.origin is Origin.MESH:

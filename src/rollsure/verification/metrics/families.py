@@ -31,6 +31,7 @@ class Certainty(IntEnum):
     SHAPE_ONLY = 0
     LIKELY = 1
     CLEAR = 2
+    STATED = 3
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -90,8 +91,15 @@ def choose(families: Collection[Family]) -> Choice:
 
 def less_certain(families: Collection[Family]) -> set[str]:
     """Returns the names of those that stand beside a clearer family, and so count other work."""
-    best = max((one.certainty for one in families if one.has_status), default=0)
-    return {one.name for one in families if one.has_status and one.certainty < best}
+    counting = [one for one in families if one.has_status]
+    return {
+        one.name
+        for one in counting
+        for other in counting
+        if one.certainty < other.certainty
+        # One pod may serve both HTTP and gRPC.
+        if one.is_rpc == other.is_rpc or one.certainty < Certainty.CLEAR
+    }
 
 
 def _rank(family: Family) -> tuple[object, ...]:
@@ -111,7 +119,7 @@ def _rank(family: Family) -> tuple[object, ...]:
 
 def _times_the_same(timed: Family, requests: Family | None) -> bool:
     if requests is None:
-        return timed.certainty is Certainty.CLEAR
+        return timed.certainty >= Certainty.CLEAR
     if timed.is_rpc != requests.is_rpc:
         return False
     if names.is_from_a_proxy(timed.name) != names.is_from_a_proxy(requests.name):
@@ -151,7 +159,9 @@ def _family(page: Page, name: str, examples: list[Labels], *, is_counter: bool) 
     found = [status for one in examples if (status := statuses.status_of(one, is_rpc=is_rpc))]
     has_code = any(status.is_code for status in found)
     has_route = any(routes.route_of(labels, is_rpc=is_rpc) for labels in examples)
-    if names.says_served(name) or (names.says_requests(name) and has_route):
+    if names.says_server(name):
+        certainty = Certainty.STATED
+    elif names.says_protocol(name) or (names.says_requests(name) and has_route):
         certainty = Certainty.CLEAR
     elif names.says_requests(name) or (has_route and has_code):
         certainty = Certainty.LIKELY

@@ -31,7 +31,8 @@ _OUTBOUND_HELP = re.compile(
     r"(?!.*(?:incoming|inbound)).*(?:outgoing|outbound) .*(?:req|call)", re.I
 )
 
-_SERVED = _words(r"https?|g?rpc|server|inbound|incoming|istio")
+_SERVER = _words(r"(?:http|g?rpc)_server|server_(?:req|resp|hand)[a-z]*|inbound|incoming|^http")
+_PROTOCOL = _words(r"https?|g?rpc|server")
 _REQUESTS = _words(r"requests?|responses?|reqs?|rq|handled|handling|served|api")
 _RPC = _words(r"g?rpc|twirp")
 _PROXY = re.compile(
@@ -64,8 +65,13 @@ def may_be_served(name: str, help_text: str, *, is_counter: bool) -> bool:
     return not _OUTBOUND_HELP.match(help_text)
 
 
-def says_served(name: str) -> bool:
-    return bool(_SERVED.search(_spaced(name))) or is_from_a_proxy(name)
+def says_server(name: str) -> bool:
+    """A name that begins with http_ counts, since by custom a client's has a prefix."""
+    return bool(_SERVER.search(_spaced(name))) and not is_from_a_proxy(name)
+
+
+def says_protocol(name: str) -> bool:
+    return bool(_PROTOCOL.search(_spaced(name))) or is_from_a_proxy(name)
 
 
 def says_requests(name: str) -> bool:

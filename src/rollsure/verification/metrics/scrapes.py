@@ -115,18 +115,27 @@ def _starts(page: Page, choice: Choice) -> dict[str, float]:
 
 
 def follows(before: Scrape, after: Scrape) -> bool:
-    """Whether the same counters can have given both. A restart or another process breaks that."""
-    if any(after.starts.get(key, start) != start for key, start in before.starts.items()):
-        return False
+    """Whether the two can be subtracted: no series fell, and none is gone."""
     if any(one and one.name not in after.families for one in before.choice):
         return False
-    for name, counters in before.counters.items():
+    return not has_reset(before, after) and all(
+        counters.keys() <= after.counters[name].keys()
+        for name, counters in before.counters.items()
+        if name in after.counters
+    )
+
+
+def has_reset(before: Scrape, after: Scrape) -> bool:
+    """Whether the process restarted or another one answered. An idle series may simply expire."""
+    if any(after.starts.get(key, start) != start for key, start in before.starts.items()):
+        return True
+    return any(
+        after.counters[name].get(one, value) < value < math.inf
+        for name, counters in before.counters.items()
         # A sum may fall a little through rounding, where it is added up from several processes.
-        if name in after.counters and not name.endswith("_sum"):
-            later = after.counters[name]
-            if any(later.get(one, 0) < value < math.inf for one, value in counters.items()):
-                return False
-    return True
+        if name in after.counters and not name.endswith("_sum")
+        for one, value in counters.items()
+    )
 
 
 def has_counted(scrape: Scrape) -> bool:
