@@ -126,11 +126,14 @@ def test_restart_waits_for_a_flag_and_not_for_a_key(handed):
         ("", ["--verify-for", "0s"], "--verify-for: expected a duration above zero"),
         ("", ["--steps", "1,half"], "--steps: cannot read 'half'"),
         ("", ["--probe-expect", "200"], "need --probe"),
+        ("", ["--prometheus", "ftp://u:hunter2@127.0.0.1"], "--prometheus: "),
         (METRICS, ["--verify"], "names no Prometheus"),
+        (METRICS + METRICS, ["--verify", "--prometheus=service/p"], "queue"),
         ("verify-for = 0", [], "rollsure.toml:1: verify-for: expected a duration above zero"),
         ('probe = "ftp://u:hunter2@127.0.0.1"', [], "rollsure.toml:1: probe: "),
         ("probe = [[1]]", [], "expected an address"),
         ('probe-expect = "fine"', [], "cannot read 'fine' as the status"),
+        (METRICS + '[[metrics]]\nname = "b"\nqeury = "up"', [], "rollsure.toml:7: "),
     ],
 )
 def test_a_mistake_is_named_before_any_write(rollsure, manifest, text, flags, said):

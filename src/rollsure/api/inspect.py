@@ -109,6 +109,7 @@ async def plan(
     adopt: bool = False,
     force_conflicts: bool = False,
     allow_other_namespaces: bool = False,
+    verify: bool | None = None,
     **common: Unpack[CommonOptions],
 ) -> Plan:
     """Show what a deploy would change, and forecast its rollout.
@@ -118,9 +119,10 @@ async def plan(
     from rollsure.api import inputs
     from rollsure.api.assumptions import Assumptions
     from rollsure.api.plan import plan_offline
+    from rollsure.api.verify import with_verify
 
     client, wanted = Client(common), await inputs.load_in_thread(manifests, recursive=recursive)
-    policy, assumed = client.policy(), pairs(assume or {}, "assume")
+    policy, assumed = with_verify(client.whole_policy(), verify), pairs(assume or {}, "assume")
     options = client.connection.deploy_options(
         allow_other_namespaces,
         release=release,
@@ -151,7 +153,7 @@ async def prepare_live_plan(
 
     client = Client(common)
     async with client.open() as cluster:
-        found = await read_live(cluster, manifests, options=options, policy=client.policy())
+        found = await read_live(cluster, manifests, options=options, policy=client.whole_policy())
     return partial(simulate_plan, found, assumptions)
 
 
@@ -164,11 +166,13 @@ async def rehearse(
     release: str | None = None,
     prune: bool = False,
     allow_other_namespaces: bool = False,
+    verify: bool | None = None,
     **common: Unpack[CommonOptions],
 ) -> Rehearsal:
     """Deploy each version in turn on a cluster in memory. No container runs; time is virtual."""
     from rollsure.api.inputs import load_in_thread, name_of
     from rollsure.api.rehearse import rehearse
+    from rollsure.api.verify import with_verify
     from rollsure.operations.plan.result import Version
 
     client, loop = Client(common), asyncio.get_running_loop()
@@ -196,6 +200,6 @@ async def rehearse(
         nodes=nodes,
         keep_going=keep_going,
         options=options,
-        policy=client.policy(),
+        policy=with_verify(client.whole_policy(), verify),
         emit=relay,
     )

@@ -58,7 +58,7 @@ def rehearse(
             manifests = list(map(_awaitable, version.manifests))
             namespaces.extend(await add_prerequisites(cluster, [item.object for item in manifests]))
             origin = Origin(actor="rehearsal", change_cause=f"rehearsal of {version.name}")
-            chosen = replace(options or DeployOptions(), origin=origin)
+            chosen = replace(options or DeployOptions(), origin=origin, is_rehearsal=True)
             report = await deploy(cluster, manifests, options=chosen, policy=policy, emit=emit)
             done.append(Rehearsed(version.name, report))
             if report.exit_code and not keep_going:
@@ -69,6 +69,10 @@ def rehearse(
     told = given.about_images(wanted)
     rest = f"every {'other ' if told else ''}image starts at once and works (see --assume)"
     assumed = [*told, rest, given.about_nodes()]
+    if policy and policy.verify:
+        assumed.append("the new pods are no worse: --verify runs its canaries, and measures nothing")
+    if policy and (policy.probe or policy.smoke_test or (policy.verify and policy.metrics)):
+        assumed.append("the policy's probes, smoke test and queries pass: none of them is run")
     if namespaces:
         assumed.append(f"these namespaces exist: {words.listing(namespaces)}")
     return Rehearsal(

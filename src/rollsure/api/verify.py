@@ -11,9 +11,13 @@ Probes = ProbeSettings | str | Sequence[ProbeSettings | str]
 """One probe or several. A string is a URL, or service/NAME[:PORT]/PATH."""
 
 
+def with_verify(policy: RolloutPolicy, verify: bool | None) -> RolloutPolicy:
+    return policy if verify is None else replace(policy, verify=verify)
+
+
 def chosen_policy(policy: RolloutPolicy, verify: bool | None) -> RolloutPolicy:
     """Returns the policy with the call's `verify` over it, or raises if it cannot be followed."""
-    chosen = policy if verify is None else replace(policy, verify=verify)
+    chosen = with_verify(policy, verify)
     if chosen.verify and chosen.metrics and not chosen.prometheus:
         raise InputError(
             "the policy has [[metrics]], but names no Prometheus to ask",

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rollsure.core import durations, quantities, words
 from rollsure.core.objects import Ref
-from rollsure.operations.plan.result import Forecast, Moment, Peak, Plan, Rehearsal
+from rollsure.operations.plan.result import Forecast, Moment, Peak, Plan, Rehearsal, VerifyForecast
 from rollsure.output import run_summary
 from rollsure.output.text import labelled, plain
 
@@ -17,6 +17,11 @@ _ACTIONS = {
     "configured": "changed",
     "dropped": "no longer in the manifests",
     "unknown": "could not be read",
+}
+_COMPARED = {
+    "old-pods": "with the old pods at the same moment",
+    "before": "with the old pods' figures from before the first write",
+    None: "with nothing, so it will not be verified",
 }
 _MOST_STEPS, _MOST_LINES = 12, 40
 
@@ -71,6 +76,8 @@ def _rollout(one: Forecast, name: str, is_ascii: bool) -> Iterator[str]:
     course, total = one.course, one.replicas
     setting = ", ".join(filter(None, (words.count(total, "replica"), one.strategy)))
     yield f"{name} {'will roll' if one.rolls else 'will not roll'}: {one.reason} ({setting})"
+    if one.verify:
+        yield from _verify(one.verify)
     if len(course.timeline) > 1 and course.timeline[-1].at:
         yield from (f"  {line}" for line in draw(course.timeline, is_ascii=is_ascii))
     took = "it does not finish" if course.seconds is None else durations.to_text(course.seconds)
@@ -88,6 +95,21 @@ def _rollout(one: Forecast, name: str, is_ascii: bool) -> Iterator[str]:
     if one.rolls:
         serving = f"{one.serving_if_broken} of {total} keep serving"
         yield from rows("If broken", [f"{serving} if the new version never becomes ready"])
+
+
+def _verify(verify: VerifyForecast) -> Iterator[str]:
+    steps = [words.count(pods, "pod") for pods in verify.canary_steps]
+    steps.append("a restart with the new configuration" if verify.is_restart else "the rollout")
+    copies, first = words.listing(verify.copies), words.listing(verify.written_first)
+    yield from rows(
+        "Canary",
+        [
+            f"none, since {verify.no_canary}" if verify.no_canary else ", then ".join(steps),
+            copies and f"it gets its own copy of {copies}; the real one is written after it passes",
+            first and f"{first} is written before it, since something else needs that first",
+        ],
+    )
+    yield from rows("Compared", [_COMPARED[verify.compared_with]])
 
 
 def _steps(steps: Sequence[tuple[int, int]]) -> str:

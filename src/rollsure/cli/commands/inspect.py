@@ -138,7 +138,7 @@ def why_command(
 @click.option("--prune", is_flag=True, help="Show what deploy --prune would delete.")
 @click.option("--adopt", is_flag=True, help="Plan as deploy --adopt would go.")
 @click.option("--force-conflicts", is_flag=True, help="Plan as deploy --force-conflicts would go.")
-@flags.policy("restart_on_config")
+@flags.policy("restart_on_config", "verify", "steps")
 @flags.connection
 @flags.other_namespaces
 @flags.output()
@@ -160,6 +160,7 @@ def plan_command(
     Examples:
       rollsure plan -f k8s/ -n shop
       rollsure plan -f v2/ --from v1/ --assume shop/api=starts-in:20s
+      rollsure plan -f k8s/ --steps 1,25%
       helm template shop ./chart | rollsure plan -f - -o json
     """
     from rollsure.api.assumptions import Assumptions
@@ -201,7 +202,7 @@ def plan_command(
 @click.option("--keep-going", is_flag=True, help="Go on after a failure; the last deploy decides.")
 @click.option("--release", metavar="NAME", help="Default: as for deploy.")
 @click.option("--prune", is_flag=True, help="After success, delete what the release has dropped.")
-@flags.policy(*flags.GATE, "rollback", "rollback_timeout", "restart_on_config", "ignore_checks")
+@flags.policy(*flags.GATE, "rollback", "rollback_timeout", "restart_on_config", "ignore_checks", "verify", "steps")
 @click.option("-n", "--namespace", help="Default: default.")
 @flags.other_namespaces
 @flags.reports

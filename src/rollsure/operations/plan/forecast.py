@@ -13,7 +13,7 @@ from rollsure.diagnosis import no_pods
 from rollsure.diagnosis.symptom import Certainty, Symptom
 from rollsure.diagnosis.target import ObjectHistory, Target
 from rollsure.operations.context import Context
-from rollsure.operations.plan import suggestions
+from rollsure.operations.plan import suggestions, verify
 from rollsure.operations.plan.diff import edit_of
 from rollsure.operations.plan.proposal import Proposal
 from rollsure.operations.plan.result import Course, Cure, Edit, Forecast, Peak, Plan
@@ -54,6 +54,7 @@ def forecast(
         ref: context.scrubbed(_cause(by_ref[ref], outcome[ref], blocked[ref], cured.get(ref)))
         for ref in sorted(blocked, key=lambda ref: blocked[ref].rank)
     }
+    verified = verify.forecasts(proposal.plan)
     forecasts = [
         Forecast(
             ref=ref,
@@ -66,6 +67,7 @@ def forecast(
             start_seconds=start_times.get(ref),
             blocked=causes.get(ref),
             cure=cured.get(ref),
+            verify=verified.get(ref),
         )
         for ref, planned in by_ref.items()
         if ref.group_kind in kinds.SERVING and ref in outcome

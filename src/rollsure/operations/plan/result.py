@@ -10,6 +10,7 @@ from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
 from rollsure.operations.report import SCHEMA, Report
 from rollsure.operations.results import Verdict, ref_to_json
+from rollsure.verification.result import ComparedWith
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +69,34 @@ class Cure:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class VerifyForecast:
+    """How --verify would compare a workload's new pods with its old ones."""
+
+    canary_steps: tuple[int, ...] = ()
+    """The canary's sizes in turn, if there is room for them."""
+    no_canary: str = ""
+    """Why it gets no canary."""
+    copies: tuple[Ref, ...] = ()
+    """The changed ConfigMaps and Secrets of which the canary gets its own copies."""
+    written_first: tuple[Ref, ...] = ()
+    """Those that are written before the canary, since something else needs them first."""
+    is_restart: bool = False
+    """Only its configuration changes, so a restart follows the canary."""
+    compared_with: ComparedWith | None = None
+    """None if nothing can be compared."""
+
+    def to_json(self) -> Object:
+        return {
+            "canary_steps": list(self.canary_steps),
+            "no_canary": self.no_canary or None,
+            "copies": [ref_to_json(ref) for ref in self.copies],
+            "written_first": [ref_to_json(ref) for ref in self.written_first],
+            "restart": self.is_restart,
+            "compared_with": self.compared_with,
+        }
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Forecast:
     ref: Ref
     rolls: bool
@@ -81,6 +110,8 @@ class Forecast:
     """How long its live pods took to become ready."""
     blocked: Cause | None = None
     cure: Cure | None = None
+    verify: VerifyForecast | None = None
+    """None without --verify, and for a workload that has no old pods to replace."""
 
     def to_json(self) -> Object:
         course, cure = self.course, self.cure
@@ -100,6 +131,7 @@ class Forecast:
             "steps": [list(step) for step in course.steps],
             "timeline": [{**one._asdict(), "at": _rounded(one.at)} for one in course.timeline],
             "blocked": self.blocked and self.blocked.to_json(),
+            "verify": self.verify and self.verify.to_json(),
             "cure": cure
             and {
                 "strategy": cure.strategy,
