@@ -35,7 +35,9 @@ def versions(repository, monkeypatch):
 
 
 def plan(rollsure, *flags):
-    run = rollsure("plan", "-f", "v2.yaml", "--from", "v1.yaml", "--release=shop", "-o", "json", *flags)
+    run = rollsure(
+        "plan", "-f", "v2.yaml", "--from", "v1.yaml", "--release=shop", "-o", "json", *flags
+    )
     assert run.code == 0, run.err
     return {one["name"]: one["verify"] for one in json.loads(run.out)["workloads"]}, run.err
 
@@ -68,7 +70,9 @@ def test_a_rehearsal_takes_the_steps_and_runs_nothing(rollsure):
         'smoke-test = "touch ran"\nprobe = "service/none/"\n'
         '[[metrics]]\nname = "queue"\nquery = "sum(queue_length)"\nmax = 1'
     )
-    run = rollsure("rehearse", "v1.yaml", "v2.yaml", "--release=shop", "--steps=1,50%", "-o", "json")
+    run = rollsure(
+        "rehearse", "v1.yaml", "v2.yaml", "--release=shop", "--steps=1,50%", "-o", "json"
+    )
     report = json.loads(run.out)
     assert (run.code, report["verification"], report["probes"]) == (0, [], [])
     assert "(step 2 of 2)" in run.err

@@ -70,7 +70,9 @@ def rehearse(
     rest = f"every {'other ' if told else ''}image starts at once and works (see --assume)"
     assumed = [*told, rest, given.about_nodes()]
     if policy and policy.verify:
-        assumed.append("the new pods are no worse: --verify runs its canaries, and measures nothing")
+        assumed.append(
+            "the new pods are no worse: --verify runs its canaries, and measures nothing"
+        )
     if policy and (policy.probe or policy.smoke_test or (policy.verify and policy.metrics)):
         assumed.append("the policy's probes, smoke test and queries pass: none of them is run")
     if namespaces:

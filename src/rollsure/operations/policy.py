@@ -219,6 +219,21 @@ def _text(value: object) -> str | None:
     return value or None
 
 
+def _prometheus(value: object) -> str | None:
+    if value is None or value == "":
+        return None
+    # The value is not quoted, since a URL may hold a password.
+    if not isinstance(value, str):
+        raise InputError(
+            f"expected one address, not {type(value).__name__}",
+            fix='For example: "service/prometheus.monitoring:9090".',
+        )
+    from rollsure.verification.prometheus_address import parse_address
+
+    parse_address(value)
+    return value
+
+
 def _addresses(value: object) -> tuple[str, ...]:
     texts = tuple(value) if isinstance(value, list | tuple) else (value,)
     for text in texts:
@@ -247,11 +262,13 @@ def _status(value: object) -> str | None:
 def _metrics(value: object) -> tuple[Metric, ...]:
     if value == ():
         return ()
-    from rollsure.verification.queries import Metric
+    from rollsure.verification.queries import Metric, refuse_duplicates
 
     if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
         raise _wrong(value, "a list of queries", "[[metrics]], in double brackets, above each")
-    return tuple(one if isinstance(one, Metric) else Metric.from_table(one) for one in value)
+    metrics = tuple(one if isinstance(one, Metric) else Metric.from_table(one) for one in value)
+    refuse_duplicates(metrics)
+    return metrics
 
 
 # Each reader checks the value that was given for a field, and returns the value to keep.
@@ -275,7 +292,7 @@ READERS: dict[str, Callable[[object], Any]] = {
     "warm_up": _seconds,
     "steps": _steps,
     "smoke_test": _text,
-    "prometheus": _text,
+    "prometheus": _prometheus,
     "metrics": _metrics,
     "probe": _addresses,
     "probe_expect": _status,

@@ -202,7 +202,15 @@ def plan_command(
 @click.option("--keep-going", is_flag=True, help="Go on after a failure; the last deploy decides.")
 @click.option("--release", metavar="NAME", help="Default: as for deploy.")
 @click.option("--prune", is_flag=True, help="After success, delete what the release has dropped.")
-@flags.policy(*flags.GATE, "rollback", "rollback_timeout", "restart_on_config", "ignore_checks", "verify", "steps")
+@flags.policy(
+    *flags.GATE,
+    "rollback",
+    "rollback_timeout",
+    "restart_on_config",
+    "ignore_checks",
+    "verify",
+    "steps",
+)
 @click.option("-n", "--namespace", help="Default: default.")
 @flags.other_namespaces
 @flags.reports
