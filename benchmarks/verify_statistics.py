@@ -32,13 +32,17 @@ HEALTHY = {
     "equal pods, 8% errors": _both(Version(errors=0.08)),
     "shared outage of 22 s": Situation(outage=22),
     "bursts of 1 s": _both(Version(bursts=0.06)),
-    "bursts of 30 s": _both(Version(bursts=0.03, burst_seconds=30)),
+    "bursts of 30 s": _both(Version(bursts=0.06, burst_seconds=30)),
     "warm-up": Situation(new=Version(warm_up=12), latest_first_request=20),
     "uneven traffic": _both(Version(errors=0.02), unevenness=10),
     "one sick old pod": Situation(sick_old_pod=True),
     "a tenth slower": Situation(new=Version(seconds=0.022)),
     "1% of requests stall": _both(Version(stalls=0.01)),
     "2 requests a second, 8% errors": _both(Version(errors=0.08), rate=2),
+    "logs only, uneven": _both(_NOISY, unevenness=10, sources=_LOGS),
+    "logs of errors only, uneven": _both(
+        Version(errors=0.05, info_lines=0), unevenness=10, sources=_LOGS
+    ),
     "logs only, chattier": Situation(
         old=_NOISY, new=Version(errors=0.05, info_lines=10), sources=_LOGS
     ),

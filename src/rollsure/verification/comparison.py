@@ -11,12 +11,13 @@ from rollsure.verification.error_rate import ErrorRate
 from rollsure.verification.latency import Latency
 from rollsure.verification.measure import Readings
 from rollsure.verification.memory import Memory
-from rollsure.verification.readings import BySource, Interval
+from rollsure.verification.readings import BySource, Interval, Reading
 from rollsure.verification.result import Regression, Result, SignalResult
 
 __all__ = ["Comparison", "is_enough_baseline"]
 
 _INTERVALS_TO_PASS = 5
+_SMALLEST_FIGURE, _LARGEST_FIGURE = 1e-12, 1e15
 
 
 class _Source(NamedTuple):
@@ -28,7 +29,7 @@ class _Source(NamedTuple):
     @classmethod
     def start(cls, name: str, has_baseline: bool) -> "_Source":
         errors, latency = ErrorRate.start(name, has_baseline), Latency.start(name, has_baseline)
-        return cls(errors, latency, Memory(name))
+        return cls(errors, latency, Memory(name, has_baseline))
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,11 +43,12 @@ class Comparison:
     @classmethod
     def start(cls, before: Sequence[Interval] = ()) -> "Comparison":
         """With `before`, new pods are compared with the old pods' figures in those intervals."""
-        return cls(baseline_of(before) if before else None)
+        return cls(baseline_of([_plausible(each) for each in before]) if before else None)
 
     def add(self, interval: Interval) -> "Comparison":
         if self.regression:
             return self
+        interval = _plausible(interval)
         has_baseline = self.baseline is not None
         all_old = interval.old if self.baseline is None else self.baseline
         sources = dict(self.sources)
@@ -127,6 +129,27 @@ class Comparison:
             return now, source.errors.server.overall.new.exposure if source else 0.0
 
         return counts(max({**new, **old}, key=seen))
+
+
+def _plausible(interval: Interval) -> Interval:
+    """A pod may publish any number. A reading with an impossible one is left out."""
+
+    def side(sources: BySource) -> BySource:
+        return {
+            source: {name: reading for name, reading in pods.items() if _is_plausible(reading)}
+            for source, pods in sources.items()
+        }
+
+    return Interval(interval.at, side(interval.new), side(interval.old))
+
+
+def _is_plausible(reading: Reading) -> bool:
+    figures = [reading.seconds, reading.memory or 0.0, *reading.requests.values()]
+    for each in reading.durations.values():
+        figures += each.count, each.seconds, sum(each.buckets.values())
+    return reading.seconds > 0 and all(
+        figure == 0 or _SMALLEST_FIGURE < figure < _LARGEST_FIGURE for figure in figures
+    )
 
 
 def _has_requests(readings: Readings) -> bool:

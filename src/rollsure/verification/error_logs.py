@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from math import sqrt
 from typing import NamedTuple
 
 from rollsure.core.causes import Code
@@ -15,13 +14,14 @@ from rollsure.verification.measure import (
     result_of,
     summed,
 )
+from rollsure.verification.readings import Reading
 from rollsure.verification.result import Regression, Side, SignalResult
 from rollsure.verification.tolerance import ByPod, Tally, Tolerance
 
 _PER_REQUEST = Tolerance("count", ratio=2.0, margin=0.01)
 _PER_SECOND = Tolerance("count", ratio=2.0, margin=0.02)
-_MOST_RATIO_FOR_MORE_LINES = 2.0
-_MOST_RATIO_FOR_FEWER_REQUESTS = 20.0
+_UNSEEN_UNEVENNESS = 1.5
+_MOST_UNEVENNESS = 20.0
 
 # Lines in all, and for each second of each pod. Fewer may be an idle pod's heartbeat.
 _LINES_FOR_DATA, _RATE_FOR_DATA = 100, 0.3
@@ -84,7 +84,8 @@ class ErrorLogs:
         self, at: float, new: Readings, old: Readings, requests: tuple[Requests, Requests]
     ) -> "ErrorLogs":
         new_side = self.new.add(new, requests[0])
-        old_side = self.old.add(old, requests[1]) if new else self.old
+        earlier = _Side() if self._has_baseline else self.old
+        old_side = earlier.add(old, requests[1]) if new else self.old
         logged = {
             pattern: each.sample
             for pod in new.values()
@@ -93,29 +94,39 @@ class ErrorLogs:
         }
         samples = {p: self.samples.get(p) or logged.get(p, "") for p in new_side.patterns}
         counted = replace(self, new=new_side, old=old_side, samples=samples)
-        per_request, per_second = counted._with_ratios_for_the_traffic()
-        seconds = ({n: r.seconds for n, r in new.items()}, {n: r.seconds for n, r in old.items()})
+        # Some errors come with time and some with requests. Uneven traffic must raise neither.
+        per_request = self.per_request
         if new_side.requests or old_side.requests:
+            per_request = per_request.with_ratio(self._ratio * counted._fewer_requests)
             per_request = counted._added(per_request, at, new, old, requests)
+        per_second = self.per_second.with_ratio(self._ratio * counted._more_traffic(new, old))
+        seconds = {name: pod.seconds for name, pod in new.items()}, _seconds_by_traffic(old)
         per_second = counted._added(per_second, at, new, old, seconds)
         return replace(counted, per_request=per_request, per_second=per_second)
 
-    def _with_ratios_for_the_traffic(self) -> tuple[Measure, Measure]:
-        """Some errors come with requests, and some with time. Uneven traffic must raise neither."""
-        new, old = self.new, self.old
-        fewer_requests = _ratio(old.per_second(old.requests), new.per_second(new.requests))
-        # More lines mean more traffic or a chattier version. Nothing tells which, so go halfway.
-        more_lines = sqrt(
-            _ratio(new.per_second(new.lines - new.errors), old.per_second(old.lines - old.errors))
-        )
-        has_baseline = self.per_second.overall.has_baseline
-        ratio = (_PER_SECOND.for_other_time() if has_baseline else _PER_SECOND).ratio
-        return (
-            self.per_request.with_ratio(
-                ratio * min(fewer_requests, _MOST_RATIO_FOR_FEWER_REQUESTS)
-            ),
-            self.per_second.with_ratio(ratio * min(more_lines, _MOST_RATIO_FOR_MORE_LINES)),
-        )
+    @property
+    def _has_baseline(self) -> bool:
+        return self.per_second.overall.has_baseline
+
+    @property
+    def _ratio(self) -> float:
+        return (_PER_SECOND.for_other_time() if self._has_baseline else _PER_SECOND).ratio
+
+    @property
+    def _fewer_requests(self) -> float:
+        """How many times more requests an old pod has than a new one."""
+        return _times(*(side.per_second(side.requests) for side in (self.old, self.new)))
+
+    def _more_traffic(self, new: Readings, old: Readings) -> float:
+        """How many times more traffic a new pod may have than an old one, by their other lines.
+
+        A chattier version logs more lines too. So they stand for traffic only as far as the pods of
+        one version differ among themselves.
+        """
+        more_lines = _times(*(s.per_second(s.lines - s.errors) for s in (self.new, self.old)))
+        sides = [list(_traffic(pods).values()) for pods in (new, old) if pods]
+        unevenness = max((max(side) / min(side) for side in sides), default=1.0)
+        return min(more_lines, max(unevenness, _UNSEEN_UNEVENNESS))
 
     def _added(
         self,
@@ -158,6 +169,9 @@ class ErrorLogs:
     @property
     def warnings(self) -> list[str]:
         found = self._measure.looks_worse
+        if not found and self._measure is self.per_second:
+            # What was put down to more traffic may be a fault of a chattier version.
+            found = self.per_second.with_ratio(self._ratio).looks_worse
         return [evidence.unproven(self._regression(found).summary, found.test)] if found else []
 
     @property
@@ -212,7 +226,7 @@ class ErrorLogs:
 
         new, old = finding.test.figures_when_worse
         summary = (
-            f"The new pods log {evidence.number(scale * new.rate)} {lines} {unit}, against "
+            f"the new pods log {evidence.number(scale * new.rate)} {lines} {unit}, against "
             f"{evidence.number(scale * old.rate)} {evidence.for_old_pods(finding.test)}"
         )
         figures = evidence.both_sides(finding.test, self.source, describe)
@@ -233,8 +247,24 @@ def _tallies(pods: Readings, exposures: Mapping[str, float], pattern: str | None
     return {name: Tally(lines(name), exposures[name]) for name in pods if name in exposures}
 
 
-def _ratio(more: float, less: float) -> float:
-    return max(more / less, 1.0) if less > 0 else 1.0
+def _traffic(pods: Readings) -> dict[str, float]:
+    """Each pod's lines a second that are no errors. It is never zero."""
+
+    def others(pod: Reading) -> float:
+        return max((pod.log_lines or 0.0) - sum(e.lines for e in pod.error_lines.values()), 0.0)
+
+    return {name: (others(pod) + 1) / pod.seconds for name, pod in pods.items()}
+
+
+def _seconds_by_traffic(pods: Readings) -> dict[str, float]:
+    """Shares out the pods' time by their traffic, so that a busy pod is no outlier."""
+    traffic = _traffic(pods)
+    seconds, of_all = sum(pod.seconds for pod in pods.values()), sum(traffic.values())
+    return {name: seconds * each / of_all for name, each in traffic.items()}
+
+
+def _times(more: float, less: float) -> float:
+    return min(max(more / less, 1.0), _MOST_UNEVENNESS) if less > 0 else 1.0
 
 
 def _with_samples(side: Side | None, logged: _Side) -> Side | None:

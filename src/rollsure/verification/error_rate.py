@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rollsure.core.causes import Code
 from rollsure.verification import evidence
-from rollsure.verification.measure import Finding, Measure, Readings, result_of, summed
+from rollsure.verification.measure import MOST_COUNTS, Finding, Measure, Readings, result_of, summed
 from rollsure.verification.readings import Reading, Reply, StatusClass
 from rollsure.verification.result import Regression, SignalResult
 from rollsure.verification.sequential import SequentialTest
@@ -18,7 +18,8 @@ _CLIENT_ERRORS = Tolerance("share", ratio=1.5, margin=0.02)
 _SERVER_ERRORS_OF_A_ROUTE = Tolerance("share", ratio=1.5, margin=0.02)
 _CLIENT_ERRORS_OF_A_ROUTE = Tolerance("share", ratio=1.5, margin=0.05)
 
-# To pass early, a rise of 2 points must be ruled out, or of up to 5 where the old pods fail too.
+# To pass early, a rise of 2 points must be ruled out. Where the old pods fail too, it is enough to
+# rule out that 5% of their successes are lost.
 _SMALLEST_RISE, _LARGEST_RISE = 0.02, 0.05
 _STANDARD_ERRORS = 2.5
 _MOST_OF_THE_RISE = 0.75
@@ -97,7 +98,8 @@ class ErrorRate:
         new = {name: _Pod.of(reading) for name, reading in new_readings.items()}
         old = {name: _Pod.of(reading) for name, reading in old_readings.items()}
         new_side = self.new.add(new_readings, new)
-        old_side = self.old.add(old_readings, old) if new else self.old
+        earlier = _Side() if self.server.overall.has_baseline else self.old
+        old_side = earlier.add(old_readings, old) if new else self.old
 
         def counts(pods: Mapping[str, _Pod], route: str) -> dict[str, _Counts]:
             return {name: pod.routes.get(route, _Counts()) for name, pod in pods.items()}
@@ -147,7 +149,7 @@ class ErrorRate:
         warnings = [
             evidence.unproven(self._regression(status_class, measure, found).summary, found.test)
             for status_class, measure in self._measures
-            if (found := measure.looks_worse)
+            if (found := measure.looks_worse or _plain_rise(measure.overall))
         ]
         return warnings or self._not_compared()
 
@@ -191,7 +193,7 @@ class ErrorRate:
         route, of_route = _largest([(reply.route, rise) for reply, rise in rises.items()])
         new, old = found.test.figures_when_worse
         summary = (
-            f"The new pods fail {evidence.percent(new.rate)} of {requests}, against "
+            f"the new pods fail {evidence.percent(new.rate)} of {requests}, against "
             f"{evidence.percent(old.rate)} {evidence.for_old_pods(found.test)}"
         )
         lines = evidence.both_sides(found.test, self.source, describe)
@@ -247,6 +249,8 @@ def _serves_all(new: _Side, old: _Side) -> bool:
     Many frameworks count a lost route, or a lost login, under a route such as NOT_FOUND. So a 4xx
     on a route that the old pods never had is harmless only if no other requests have gone missing.
     """
+    if len(old.routes) >= MOST_COUNTS:
+        return False  # too many to know which the old pods never had
     busy = 0.01 * sum(old.routes.values())
     return new.successes.rate >= _LEAST_SUCCESSES_KEPT * old.successes.rate and all(
         route in new.routes for route, requests in old.routes.items() if requests >= busy
@@ -258,17 +262,28 @@ def _on_routes(pod: _Pod, routes: set[str]) -> _Counts:
     return _Counts(pod.all.requests - others, pod.all.client_errors - others, pod.all.server_errors)
 
 
-def _rules_out_a_rise(test: SequentialTest) -> bool:
-    def variance(tally: Tally) -> float:
-        # Without the added failures, a side that has none would seem to be known exactly.
-        share = (tally.amount + 2) / (tally.exposure + 4)
-        return share * (1 - share) / tally.exposure
+def _uncertainty(*tallies: Tally) -> float:
+    # Without the added failures, a side that has none would seem to be known exactly.
+    shares = [((tally.amount + 2) / (tally.exposure + 4), tally.exposure) for tally in tallies]
+    return _STANDARD_ERRORS * sqrt(sum(share * (1 - share) / count for share, count in shares))
 
+
+def _rules_out_a_rise(test: SequentialTest) -> bool:
     new, old = test.new, test.old
     # The old pods' rate cannot be below zero, however few requests they had.
-    lowest_rise = new.rate + _STANDARD_ERRORS * sqrt(variance(new))
-    rise = new.rate - old.rate + _STANDARD_ERRORS * sqrt(variance(new) + variance(old))
-    return min(rise, lowest_rise) < min(_SMALLEST_RISE + old.rate, _LARGEST_RISE)
+    rise = min(new.rate - old.rate + _uncertainty(new, old), new.rate + _uncertainty(new))
+    return rise < min(_SMALLEST_RISE + old.rate, _LARGEST_RISE * (1 - old.rate))
+
+
+def _plain_rise(test: SequentialTest) -> Finding | None:
+    """Where many requests fail anyway, a rise can be large and still within the tolerance."""
+    new, old = test.new, test.old
+    is_plain = (
+        new.exposure
+        and old.exposure
+        and new.rate - old.rate - _uncertainty(new, old) > _SMALLEST_RISE
+    )
+    return Finding(test) if is_plain else None
 
 
 def _largest(rises: list[tuple[str, float]]) -> tuple[str, float]:

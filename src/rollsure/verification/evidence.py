@@ -43,6 +43,7 @@ def both_sides(test: SequentialTest, source: str, describe: Callable[[Tally], st
 
 def unproven(summary: str, test: SequentialTest) -> str:
     """The warning for new pods that look worse, but are not shown to be."""
+    summary = summary[0].upper() + summary[1:]
     worse = test.worse_pods
     if worse and len(worse) <= len(test.new_pods) / 2:
         return (
@@ -50,6 +51,6 @@ def unproven(summary: str, test: SequentialTest) -> str:
             "release. Check the logs and the node of each pod that is named."
         )
     return (
-        f"{summary}. That was too brief, or rests on too few samples, to fail the release. "
-        "A longer --verify-for or more traffic would settle it."
+        f"{summary}. That is too small, too brief or too uncertain to fail the release. "
+        "A longer --verify-for or more traffic would give more evidence."
     )

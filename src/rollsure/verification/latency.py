@@ -102,7 +102,7 @@ class Latency:
         new, old = finding.test.figures_when_worse
         where = "" if finding.part is None else f" for {evidence.label(finding.part)}"
         summary = (
-            f"The new pods take {evidence.duration(new.rate)} on average{where}, against "
+            f"the new pods take {evidence.duration(new.rate)} on average{where}, against "
             f"{evidence.duration(old.rate)} {evidence.for_old_pods(finding.test)}"
         )
         lines = evidence.both_sides(finding.test, self.source, _describe_mean)
@@ -128,7 +128,7 @@ class Latency:
         mean = self.mean.overall
         new, old = self.tail.figures_when_worse
         summary = (
-            f"The new pods are unusually slow for {evidence.percent(new.rate)} of requests, "
+            f"the new pods are unusually slow for {evidence.percent(new.rate)} of requests, "
             f"against {evidence.percent(old.rate)} {evidence.for_old_pods(mean)}, and take "
             f"{evidence.duration(mean.new.rate)} on average, against "
             f"{evidence.duration(mean.old.rate)}"

@@ -15,7 +15,7 @@ MOST_PARTS = 32
 LEAST_SAMPLES = 20
 """With fewer requests than this on either side, there is no data."""
 _MOST_POINTS = 120
-_MOST_COUNTS = 64
+MOST_COUNTS = 64
 
 _Key = TypeVar("_Key")
 Readings = Mapping[str, Reading]
@@ -128,9 +128,9 @@ def summed(counts: Mapping[_Key, float], more: Iterable[tuple[_Key, float]]) -> 
     sums = dict(counts)
     for key, count in more:
         sums[key] = sums.get(key, 0.0) + count
-    if len(sums) <= _MOST_COUNTS:
+    if len(sums) <= MOST_COUNTS:
         return sums
-    return {key: sums[key] for key in nlargest(_MOST_COUNTS, sums, key=sums.__getitem__)}
+    return {key: sums[key] for key in nlargest(MOST_COUNTS, sums, key=sums.__getitem__)}
 
 
 def _rate(pods: ByPod) -> float | None:

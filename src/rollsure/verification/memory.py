@@ -1,7 +1,7 @@
 """Compares the pods' memory. It only warns, since a new pod's memory grows for good reasons too."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ class _Pod(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Memory:
     source: str
+    has_baseline: bool
     new: Mapping[str, _Pod] = field(default_factory=dict)
     old: Mapping[str, _Pod] = field(default_factory=dict)
     timeline: tuple[Point, ...] = ()
@@ -34,7 +35,8 @@ class Memory:
             return self
         point = Point(at, *(fmean(now.values()) if now else None for now in (new_now, old_now)))
         timeline = extended(self.timeline, point)
-        return Memory(self.source, _added(self.new, new_now), _added(self.old, old_now), timeline)
+        old_pods = _added({} if self.has_baseline else self.old, old_now)
+        return replace(self, new=_added(self.new, new_now), old=old_pods, timeline=timeline)
 
     def signals(self, others_have_data: bool) -> list[SignalResult]:
         """Memory says nothing of how a pod serves, so it alone never makes a step no-worse."""

@@ -129,7 +129,8 @@ class SequentialTest:
 
     def looks_worse(self, among: int = 1) -> bool:
         """Whether the user should be warned if the step ends now."""
-        evidence = min(self.tolerance.evidence(self.new, self._reference), 50)
+        tolerance = self.tolerance.for_same_time() if self.has_baseline else self.tolerance
+        evidence = min(tolerance.evidence(self.new, self._reference), 50)
         return max(exp(evidence), self.e_value) > exp(_EVIDENCE_TO_WARN) * among
 
     @property
@@ -160,6 +161,9 @@ class SequentialTest:
             if self._stands_out(pod.streak.new, pod.streak.old)
         ]
         if sum(length >= _LONG_STREAK for length in streaks) > len(pods) / 2:
+            return True
+        # A fault may strike only some pods, such as those that lose a race when they start.
+        if streaks and sum(length >= 2 * _LONG_STREAK for length in streaks) >= len(pods) / 2:
             return True
         # Against a baseline, an outage looks like a fault of every new pod. Only time tells.
         if not self.has_baseline and sum(length >= _SHORT_STREAK for length in streaks) >= quorum:

@@ -77,6 +77,9 @@ class Tolerance:
         """A wider tolerance, for figures that were not read at the same moment."""
         return replace(self, ratio=self.ratio * _RATIO_FOR_OTHER_TIME)
 
+    def for_same_time(self) -> "Tolerance":
+        return replace(self, ratio=self.ratio / _RATIO_FOR_OTHER_TIME)
+
     def upper_bound(self, old: Tally) -> Tally:
         """The highest rate that is plausible for `old`, as a tally that has no uncertainty."""
         if self.kind == "duration":
