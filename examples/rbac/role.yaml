@@ -26,6 +26,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
+  # Reading the pods' metrics for --verify, and sending --probe service/NAME/PATH.
+  - apiGroups: [""]
+    resources: [pods/proxy, services/proxy]
+    verbs: [get]
   # Replacing the pods that started with configuration since rolled back.
   - apiGroups: [""]
     resources: [pods/eviction]
