@@ -76,7 +76,28 @@ def test_the_live_view_has_the_step_the_countdown_and_both_plots():
 
 
 def test_a_long_timeline_is_plotted_whole():
-    assert plots(signal("errors", [0] * 90 + [1] * 10, [0] * 100), 10) == ("▁" * 9 + "▇", "▁" * 10)
+    late = signal("errors", [0] * 90 + [1] * 10, [0] * 100)
+    assert plots(late, range(5, 505, 5), 10) == ("▁" * 9 + "▇", "▁" * 10)
+
+
+def test_the_rows_line_up_in_time_and_leave_out_the_warm_up():
+    errors = signal("errors", [None, 1, 1], [0, 0, 0])
+    logs = signal("error-logs", [1], [0], source="logs", began=10)
+    *_, first, second = drawn([events.Compared(15, verified(step(errors, logs)))])
+    assert first.plain.split()[2:] == ["▇" * 6, "0%", "▁" * 6]
+    assert second.plain.index("▇") == first.plain.index("▇") + 3
+
+
+def test_a_probe_is_named_by_its_path_unless_another_has_it_too():
+    sources = ("service/a/cart", "service/a/x", "http://b:80/x", "logs", "metrics")
+    rows = comparison.signal_rows(step(*(replace(RISING, source=one) for one in sources)))
+    assert [row[0] for row in rows] == [
+        "errors",
+        "errors (http://b:80/x)",
+        "errors (logs)",
+        "errors (probe /cart)",
+        "errors (service/a/x)",
+    ]
 
 
 @pytest.mark.parametrize("size", [(1, 1), (20, 5), (50, 8), (79, 16), (200, 60)])
@@ -130,7 +151,7 @@ def test_the_page_plots_each_signal_through_its_steps():
 )
 def test_any_answer_to_a_query_can_be_plotted(values):
     one = signal("queue", values, [None, 0], unit="number")
-    assert [len(plot) for plot in plots(one, 2)] == [2, 2]
+    assert [len(plot) for plot in plots(one, [5, 10], 2)] == [2, 2]
     svg = re.search("<svg viewBox.*?</svg>", page(passed(verified(step(one, seconds=0)))))[0]
     heights = [float(found) for found in re.findall(r' c?y="([^"]*)"', svg)]
     assert all(0 <= height <= 170 for height in heights)

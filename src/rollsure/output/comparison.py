@@ -65,14 +65,43 @@ def source(signal: SignalResult) -> str:
     return "" if is_implied else signal.source
 
 
+def short_source(signal: SignalResult, step: StepResult) -> str:
+    """The same, but a probe is named by its path alone if no other probe has that path."""
+    path = _path(signal.source)
+    alike = {one.source for one in step.signals if _path(one.source) == path}
+    return path if path and len(alike) == 1 else source(signal)
+
+
+def _path(address: str) -> str:
+    found = re.fullmatch(r"(?:service/|https?://)[^/]+(/.*)", address)
+    return found[1] if found else ""
+
+
 def full_label(signal: SignalResult) -> str:
     return f"{label(signal)} ({source(signal)})" if source(signal) else label(signal)
 
 
+def short_label(signal: SignalResult, step: StepResult) -> str:
+    where = short_source(signal, step)
+    if where.startswith("/"):
+        where = f"probe {where}"
+    return f"{label(signal)} ({where})" if where else label(signal)
+
+
 def measured(step: StepResult) -> list[SignalResult]:
-    """The signals that have a figure, with the worse ones first."""
+    """The signals that have a figure, with the worse ones first and the others by source."""
     signals = (signal for signal in step.signals if signal.new or signal.old)
-    return sorted(signals, key=lambda signal: signal.result is not Result.WORSE)
+    return sorted(signals, key=lambda signal: (signal.result is not Result.WORSE, source(signal)))
+
+
+def notable(step: StepResult) -> list[SignalResult]:
+    """The same for a place with little room. It leaves out client errors while there are none."""
+    return [
+        signal
+        for signal in measured(step)
+        if signal.name != "client-errors"
+        or any(side and side.value for side in (signal.new, signal.old))
+    ]
 
 
 def figures(signal: SignalResult) -> str:
@@ -93,7 +122,12 @@ def step_outcome(step: StepResult) -> str:
 def signal_rows(step: StepResult) -> list[tuple[str, ...]]:
     """For each signal: its name, the new figure, the old figure and its result."""
     return [
-        (full_label(one), _sampled(one.new, one), _sampled(one.old, one), RESULTS[one.result])
+        (
+            short_label(one, step),
+            _sampled(one.new, one),
+            _sampled(one.old, one),
+            RESULTS[one.result],
+        )
         for one in measured(step)
     ]
 
@@ -103,7 +137,7 @@ def signal_table(step: StepResult) -> list[str]:
     if not (rows := signal_rows(step)):
         return []
     old = "OLD (BEFORE)" if step.compared_with == "before" else "OLD"
-    return [f"  {line}" for line in columns([("SIGNAL", "NEW", old, "RESULT"), *rows])]
+    return [f"  {line}" for line in columns([("SIGNAL", "NEW", old, "RESULT"), *rows], gap=2)]
 
 
 def _sampled(side: Side | None, signal: SignalResult) -> str:

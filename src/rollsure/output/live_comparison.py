@@ -28,11 +28,13 @@ def block(
     """A line for the step that is being watched, and below it one for each signal."""
     step = event.verification.steps[-1]
     heading = _heading(event, name, now, width, is_ascii)
-    if not (signals := [signal for signal in step.signals if signal.new or signal.old]):
-        reason = "new pods are warming up" if event.warming else "no data yet"
+    if not (signals := comparison.notable(step)):
+        reason = (
+            f"{words.count(event.warming, 'new pod')} warming up"
+            if event.warming
+            else "no data yet"
+        )
         return [heading, Text(f"    {reason}", "dim")]
-    # The order stays the same from one drawing to the next, unless a signal is shown to be worse.
-    signals.sort(key=lambda signal: signal.result is not Result.WORSE)
     return [heading, *_table(step, signals, event.warming, width, is_ascii)]
 
 
@@ -59,7 +61,7 @@ def _heading(event: events.Compared, name: str, now: float, width: int, is_ascii
 def _table(
     step: StepResult, signals: Sequence[SignalResult], warming: int, width: int, is_ascii: bool
 ) -> Iterator[Text]:
-    labels = [_label(signal) for signal in signals]
+    labels = [_label(signal, step) for signal in signals]
     label_width = min(max(label.cell_len for label in labels), _WIDEST_LABEL, max(width // 3, 6))
     sides = [(side, signal.unit) for signal in signals for side in (signal.new, signal.old)]
     figure_width = max(_FIGURE, *(len(comparison.side_figure(*side)) for side in sides))
@@ -76,12 +78,13 @@ def _table(
         header.append(f"{detail if cell_len(detail) <= cells else '':<{cells}}", "dim")
     yield header
 
+    times = _times(signals)
     for signal, label in zip(signals, labels, strict=True):
         is_worse = signal.result is Result.WORSE
         mark = ("x" if is_ascii else "✗") if is_worse else " "
         label.truncate(label_width, overflow="crop" if is_ascii else "ellipsis", pad=True)
         line = Text.assemble("  ", (mark, f"bold {_WORSE}"), " ", label)
-        new_plot, old_plot = plots(signal, cells, _ASCII_LEVELS if is_ascii else _LEVELS)
+        new_plot, old_plot = plots(signal, times, cells, _ASCII_LEVELS if is_ascii else _LEVELS)
         halves: Sequence[tuple[Side | None, str, str]] = (
             (signal.new, new_plot, _WORSE if is_worse else _NEW),
             (signal.old, old_plot, _OLD),
@@ -93,26 +96,35 @@ def _table(
         yield line.append(_VERDICT if is_worse else "", f"bold {_WORSE}")
 
 
-def _label(signal: SignalResult) -> Text:
-    """A probe is told apart by its path, since the start of its address is seldom of use."""
+def _label(signal: SignalResult, step: StepResult) -> Text:
     label = Text(plain(comparison.label(signal)))
-    if source := comparison.source(signal):
-        path = source.removeprefix("service/").rpartition("://")[2].partition("/")[2]
-        label.append(
-            plain(f" /{path}" if path else " probe" if "/" in source else f" {source}"), "dim"
-        )
+    if source := comparison.short_source(signal, step):
+        label.append(plain(f" {source}"), "dim")
     return label
 
 
-def plots(signal: SignalResult, cells: int, levels: str = _LEVELS) -> tuple[str, str]:
+def _times(signals: Sequence[SignalResult]) -> list[float]:
+    """Returns the ends of the intervals to plot. All rows share them, so that they line up."""
+    points = [point for signal in signals for point in signal.timeline]
+    # The warm-up has figures only for the old pods, so it makes way once the new pods count.
+    first = min((point.at for point in points if point.new is not None), default=-math.inf)
+    return sorted({point.at for point in points if point.at >= first})
+
+
+def plots(
+    signal: SignalResult, times: Sequence[float], cells: int, levels: str = _LEVELS
+) -> tuple[str, str]:
     """Returns the plots of the new and the old figures. They share a scale that includes zero.
 
     Where there are more intervals than cells, a cell shows the mean of several.
     """
-    if not cells or not signal.timeline:
+    if not cells or not times:
         return "", ""
-    size = math.ceil(len(signal.timeline) / cells)
-    groups = [signal.timeline[at : at + size] for at in range(0, len(signal.timeline), size)]
+    by_time, size = {point.at: point for point in signal.timeline}, math.ceil(len(times) / cells)
+    groups = [
+        [by_time[at] for at in times[start : start + size] if at in by_time]
+        for start in range(0, len(times), size)
+    ]
     new = [_mean([point.new for point in group]) for group in groups]
     old = [_mean([point.old for point in group]) for group in groups]
     known = [0.0, *(value for value in (*new, *old) if value is not None)]

@@ -237,8 +237,10 @@ class Log:
         if ref not in self._comparison_told and len(self._comparison_told) >= _FOLLOWED:
             return []
         self._comparison_told[ref] = event.at
-        signals = [one for one in comparison.measured(step) if one.new][:_EARLY_SIGNALS]
-        parts = [f"{comparison.full_label(one)} {comparison.figures(one)}" for one in signals]
+        signals = [one for one in comparison.notable(step) if one.new][:_EARLY_SIGNALS]
+        parts = [
+            f"{comparison.short_label(one, step)} {comparison.figures(one)}" for one in signals
+        ]
         if event.warming:
             parts.append(f"{words.count(event.warming, 'pod')} warming up")
         parts = parts or ["no data yet"]
