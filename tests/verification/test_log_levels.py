@@ -154,3 +154,12 @@ def test_a_long_json_line_shows_its_message_and_its_exception():
     stack = "TypeError: no total\\n    at total (/app/cart.js:41:3)"
     line = f'{{"level":50,"pid":1,"pad":"{"x" * 3000}","err":{{"message":"no total","stack":"{stack}"}},"msg":"failed"}}'
     assert samples(read(line)) == ["failed: TypeError: no total"]
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize("start", ["", "  ", "ERROR ", "GET /a 200 ", '"GET /', "level=error msg="])
+def test_a_huge_line_that_repeats_itself_is_one_entry_with_a_short_sample(start):
+    for piece in ("a", "A.", '"', "1", "[", 'a="', "\\", "/1", "GET /", "\x1b[", "'", "200 |"):
+        found = read(f"INFO first\n{start}{piece * 100_000}")
+        assert found.log_lines <= 2
+        assert all(len(sample) <= 300 for sample in samples(found))

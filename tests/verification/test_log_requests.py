@@ -77,6 +77,11 @@ def test_durations_fall_into_cumulative_buckets():
     assert [buckets[edge] for edge in (0.005, 0.01, 0.025, 10)] == [0, 1, 2, 2]
 
 
+def test_a_message_that_blames_the_client_or_the_upstream_is_still_a_served_request():
+    found = read('path=/a status=404 msg="client error"\npath=/a status=502 msg="upstream failed"')
+    assert requests(found) == {"404 /a": 1, "502 /a": 1}
+
+
 def test_a_request_that_is_logged_as_an_error_is_both():
     found = read('{"level":"error","msg":"no price","path":"/cart","status":500}')
     assert (requests(found), errors(found), found.log_lines) == ({"500 /cart": 1}, 1, 1)

@@ -30,7 +30,7 @@ _ROLES = {
     "path": rf"{_HTTP}(?:path|uri|url|urlpath|urloriginal|originalurl|target|endpoint)",
     "request_line": r"request|requestline",
     "method": rf"{_HTTP}(?:method|verb)",
-    "agent": rf"{_HTTP}(?:headers)?useragent(?:original)?|ua",
+    "agent": rf"{_HTTP}(?:headers)?useragent(?:original)?|ua|agent",
     "direction": r"direction|(?:span)?kind|upstreamcluster",
     "logger": r"logger(?:name)?|component|category|sourcecontext",
     "request_id": r"reqid|requestid",
@@ -63,7 +63,9 @@ _PAIR = re.compile(r'(?<!\S)([\w.@-]++)=(?:"((?:[^"\\]++|\\.)*+)"|(\S*+))')
 _OUTBOUND = re.compile(
     r"outbound|outgoing|egress|http.?client|^client$|(?:passthrough|blackhole)cl"
 )
-_CALL = re.compile(r"(?:outbound|outgoing|upstream|downstream|call(?:ing|ed)?|client)\b(?![=:])")
+_CALL = re.compile(
+    r"outbound|outgoing|calling|(?:upstream|downstream|client|external) (?:request|call|response)"
+)
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
@@ -220,6 +222,7 @@ def _seconds(fields: Fields) -> float | None:
 
 
 def _number(value: Any) -> float | None:
-    if type(value) is str and len(value) < 24 and value.replace(".", "", 1).isdecimal():
-        return float(value)
-    return value if type(value) in (int, float) and 0 <= value < 1e15 else None
+    if type(value) in (int, float):
+        return value if 0 <= value < 1e15 else None
+    is_number = type(value) is str and len(value) < 24 and value.replace(".", "", 1).isdecimal()
+    return float(value) if is_number else None

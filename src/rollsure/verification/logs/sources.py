@@ -20,14 +20,8 @@ _MESH_PROXIES = (
     "consul-dataplane",
     "kuma-sidecar",
 )
-_AGENTS = (
-    "kube-probe/",
-    "rollsure/",
-    "Prometheus/",
-    "vm_promscrape",
-    "ELB-HealthChecker/",
-    "GoogleHC/",
-    "Envoy/HC",
+_AGENT = re.compile(
+    r"kube-probe/|rollsure/\d|Prometheus/\d|vm_promscrape|ELB-HealthChecker/|GoogleHC/|Envoy/HC"
 )
 _SCRAPES = r"metrics|prometheus|_?health(?:z|check|-check)?|(?:ready|live)z|readiness|liveness"
 _CHECK_PATH = re.compile(
@@ -52,9 +46,6 @@ def containers(pod: Object) -> list[ContainerStatus]:
 def is_from_checker(line: str) -> bool:
     """Whether the line has the User-Agent of the kubelet, a scraper, a balancer or rollsure."""
     return _AGENT.search(line) is not None
-
-
-_AGENT = re.compile("|".join(map(re.escape, _AGENTS)))
 
 
 @dataclass(frozen=True, slots=True)
