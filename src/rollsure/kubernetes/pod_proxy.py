@@ -33,7 +33,15 @@ class PodProxy:
         await self._login.close()
 
     async def get(self, request: ProxyRequest) -> ProxyReply:
-        """It has no time limit. No reply from the API server raises `NO_REPLY`."""
+        """It has no time limit. Only a missing right is raised."""
+        try:
+            return await self._get_logged_in(request)
+        except ForbiddenError:
+            raise
+        except pod_replies.NO_CONTACT as error:
+            return pod_replies.no_contact(error)
+
+    async def _get_logged_in(self, request: ProxyRequest) -> ProxyReply:
         identity = await self._transport.identity()
         reply = await self._get_as(identity, request)
         if reply is None:
@@ -47,7 +55,7 @@ class PodProxy:
         """Returns None for a 401 that may be the API server's own."""
         to = request.to
         where = path_of(to, f"{request.scheme}:{to.name}:{request.port}")
-        headers = pod_replies.headers_to_pass_on(request.headers)
+        headers = pod_replies.headers_to_send(request.headers)
         response = await self._transport.get_from_pod(
             f"{where}/proxy{request.path}", headers, identity
         )
@@ -56,7 +64,7 @@ class PodProxy:
         try:
             body = await pod_replies.read_body(response, limit)
         except aiohttp.ClientPayloadError:
-            return ProxyReply(fault="the reply was cut short", is_pods_fault=True)
+            return pod_replies.CUT_SHORT
         reply = pod_replies.from_pod(status, body, request.limit)
         if status < 300:
             self._has_audit_ids = audit_ids > 0

@@ -10,12 +10,19 @@ import aiohttp
 
 from rollsure.cluster.protocol import ApiError
 from rollsure.cluster.proxy import ProxyReply
+from rollsure.core.errors import RollsureError
 from rollsure.kubernetes import failures
 from rollsure.kubernetes.transport import release
 
 TIMED_OUT = "timed out"
-NO_ENDPOINTS = "no endpoints available"
+NO_ENDPOINTS = ProxyReply(fault="no endpoints available", is_pods_fault=True)
+CUT_SHORT = ProxyReply(fault="the reply was cut short", is_pods_fault=True)
 NO_ROUTE = ProxyReply(fault="the API server cannot reach the pod")
+DENIED = ProxyReply(fault="an admission controller denied the request")
+BARRED = (NO_ROUTE, DENIED)
+"""After these, a forwarded port may still work."""
+
+NO_CONTACT = (RollsureError, *failures.NO_REPLY)
 
 STATUS_BYTES = 16 << 10
 """The API server's own error is never longer than this."""
@@ -44,7 +51,7 @@ _PODS_FAULTS = (
 )
 
 
-def headers_to_pass_on(headers: Mapping[str, str]) -> dict[str, str]:
+def headers_to_send(headers: Mapping[str, str]) -> dict[str, str]:
     kept = {name: text for name, text in headers.items() if not _RESERVED_HEADERS.fullmatch(name)}
     return kept if "accept" in map(str.lower, kept) else {"Accept": "*/*", **kept}
 
@@ -60,6 +67,8 @@ async def read_body(response: aiohttp.ClientResponse, limit: int) -> bytes:
             body += unpacker.decompress(chunk, room) if unpacker else chunk[:room]
             if unpacker and unpacker.eof:
                 break
+        if unpacker and 0 < len(body) <= limit and not unpacker.eof:
+            raise aiohttp.ClientPayloadError
         await _drain(response)
     except zlib.error:
         raise aiohttp.ClientPayloadError from None
@@ -97,11 +106,11 @@ def from_status(said: ApiError, kind: str) -> ProxyReply | None:
     if said.status == 400 and "address not allowed" in message:
         return ProxyReply(fault="the pod has no address")
     if failures.is_denial(said):
-        return ProxyReply(fault="an admission controller denied the request")
+        return DENIED
     if said.status < 500 and said.status != 429:
         return None
-    if NO_ENDPOINTS in message:
-        return ProxyReply(fault=NO_ENDPOINTS, is_pods_fault=True)
+    if NO_ENDPOINTS.fault in message:
+        return NO_ENDPOINTS
     if "no service port" in message:
         return no_such_port()
     if not _PASSING_ON.search(message):
@@ -110,6 +119,11 @@ def from_status(said: ApiError, kind: str) -> ProxyReply | None:
     if is_tunnel_down or (_CANNOT_DIAL.search(message) and "connection refused" not in message):
         return NO_ROUTE
     return pods_fault(message) or NO_ROUTE
+
+
+def no_contact(error: BaseException) -> ProxyReply:
+    reason = error.summary if isinstance(error, RollsureError) else failures.describe(error)
+    return ProxyReply(fault=f"no reply from the API server: {reason}")
 
 
 def gone(kind: str) -> ProxyReply:

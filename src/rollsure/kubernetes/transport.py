@@ -218,6 +218,28 @@ class Transport:
             **self._options,
         )
 
+    async def open_websocket(self, target: str, protocol: str) -> aiohttp.ClientWebSocketResponse:
+        """Makes one try, with no time limit. A refusal raises WSServerHandshakeError."""
+        identity = await self._credentials.current()
+        options = {key: value for key, value in self._options.items() if key != "allow_redirects"}
+        try:
+            websocket: aiohttp.ClientWebSocketResponse = await self._pod_session.ws_connect(
+                URL(self._base + target, encoded=True),
+                protocols=[protocol],
+                headers=[
+                    ("Accept", "*/*"),
+                    *identity.headers.items(),
+                    *self._settings.impersonation,
+                ],
+                ssl=identity.context,
+                **options,
+            )
+        except aiohttp.WSServerHandshakeError as error:
+            if error.status == 401:
+                identity.expire()
+            raise
+        return websocket
+
     async def read(self, response: aiohttp.ClientResponse, limit: float = math.inf) -> bytes:
         """Reads the body, however slowly it comes, as long as it keeps coming."""
         chunks, size = [], 0
