@@ -10,6 +10,12 @@ from rollsure.cluster.proxy import ProxyReply, ProxyRequest
 from rollsure.core.errors import ForbiddenError
 from rollsure.core.objects import Ref
 from rollsure.kubernetes.client import connect
+from rollsure.operations.context import Context
+from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.traffic.signal import Pods
+from rollsure.operations.verify.prometheus import PrometheusSignal
+from rollsure.verification.queries import Metric
+from tests import programs
 from tests.builders import config_map, http, pod, rule, service
 
 SERVER = """
@@ -64,6 +70,11 @@ def borrowing_pod(name, command, port, path="/"):
     )
 
 
+def await_endpoints(kubectl):
+    kubectl("wait", "--for=condition=Ready", "pod/app", "--timeout=90s")
+    kubectl.eventually(lambda: "ready: true" in kubectl("get", "endpointslices", "-o", "yaml"))
+
+
 @pytest.fixture
 def app(kubectl, ns):
     ports = [{"name": "http", "port": 80, "targetPort": "web"}]
@@ -73,8 +84,7 @@ def app(kubectl, ns):
         service(ports=ports),
         service("empty", selector={"app": "none"}, ports=ports),
     )
-    kubectl("wait", "--for=condition=Ready", "pod/app", "--timeout=90s")
-    kubectl.eventually(lambda: "ready: true" in kubectl("get", "endpointslices", "-o", "yaml"))
+    await_endpoints(kubectl)
     return ProxyRequest(to=Ref("", "Pod", ns, "app"), port="8080", path="/", limit=4096, timeout=30)
 
 
@@ -147,3 +157,34 @@ async def test_a_write_does_not_wait_for_requests_that_hang(lab, app):
         for task in waiting:
             task.cancel()
         await asyncio.gather(*waiting, return_exceptions=True)
+
+
+async def test_prometheus_is_asked_through_its_service_in_another_namespace(lab, kubectl, ns):
+    flags = ["--config.file=/files/config", "--storage.tsdb.path=/dev/shm", "--web.route-prefix=/p"]
+    ports = [
+        {"name": "reloader", "port": 8080},
+        {"name": "http-web", "port": 80, "targetPort": 9090},
+    ]
+    kubectl.apply(
+        config_map("files", config="{}"),
+        borrowing_pod("app", [programs.require("prometheus"), *flags], 9090, "/p/-/ready"),
+        service("prometheus", ports=ports),
+    )
+    await_endpoints(kubectl)
+    query = 'absent(queue{pod=~"$pods"}) + 2'
+    metrics = [Metric(name="three", query=query, max=1)]
+
+    async def ask(address):
+        heard = []
+        async with connect(str(lab.kubeconfig)) as cluster:
+            policy = RolloutPolicy(verify=True, prometheus=address, metrics=metrics)
+            context = Context(cluster, policy, heard.append)
+            signal = PrometheusSignal(context, Ref("apps", "Deployment", "default", "api"))
+            sample = await signal.read(Pods([{"metadata": {"name": "api.v2"}}], (), ()))
+            await signal.close()
+        return " ".join(event.text for event in heard) or sample.values["three"].new
+
+    assert await ask(f"service/prometheus.{ns}/p") == 3
+    assert await ask(f"service/prometheus.{ns}:80/p") == 3
+    assert "no such port" in await ask(f"service/prometheus.{ns}:9090/p")
+    assert "write service/NAME.NAMESPACE" in await ask("service/prometheus")
