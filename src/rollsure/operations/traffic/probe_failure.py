@@ -99,7 +99,7 @@ class FailureBuilder:
 
 def _suspect(run: ProbeRun, largest: Sequence[Burst]) -> str:
     """Names the pod that the failures point to, or for an outage its workload."""
-    if failing := (+run.failed_by_pod).most_common(1):
+    if failing := run.failed_by_pod.most_common(1):
         return failing[0][0]
     return largest[0].subject if largest else ""
 

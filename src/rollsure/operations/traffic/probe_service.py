@@ -81,16 +81,22 @@ class ProbedService:
 
     async def send(self) -> Answer | None:
         port = self._port_of(self._snapshot.get(self.ref)) or self._old_port
-        return await self._send(self._request(self.ref, port["port"], port))
+        return self.answer_of(await self._send(self._request(self.ref, port["port"], port)))
 
-    async def send_to_pod(self, pod: Object, *, is_new: bool) -> Answer | None:
-        request = self._pod_request(pod, is_new=is_new)
-        if request is None:
-            self._context.warn(
-                f"{self._probe.shown} is not sent to pods that lack the targetPort of {self.ref}"
-            )
-            return None
-        return await self._send(request)
+    async def send_to_pod(self, pod: Object, *, is_new: bool) -> ProxyReply:
+        if request := self._pod_request(pod, is_new=is_new):
+            return await self._send(request)
+        return ProxyReply(fault=f"a pod lacks the targetPort of {self.ref}")
+
+    def answer_of(self, reply: ProxyReply) -> Answer | None:
+        """Warns and returns None if the fault may be the API server's, or the network's."""
+        if reply.status or reply.is_pods_fault:
+            return Answer(reply.status, reply.fault)
+        self._context.warn(
+            f"some requests to {self._probe.shown} did not get through the API server, "
+            f"and are not counted: {reply.fault}"
+        )
+        return None
 
     async def may_send_to(self, pod: Object) -> bool:
         try:
@@ -114,18 +120,11 @@ class ProbedService:
                 "or give --probe a URL.",
             ) from None
 
-    async def _send(self, request: ProxyRequest) -> Answer | None:
+    async def _send(self, request: ProxyRequest) -> ProxyReply:
         try:
-            reply = await self._context.cluster.proxy_get(request)
+            return await self._context.cluster.proxy_get(request)
         except ForbiddenError:
-            reply = ProxyReply(fault="the right to its proxy is missing")
-        if reply.status or reply.is_pods_fault:
-            return Answer(reply.status, reply.fault)
-        self._context.warn(
-            f"some requests to {self._probe.shown} are not counted, since the fault may be "
-            f"the API server's: {reply.fault}"
-        )
-        return None
+            return ProxyReply(fault="the right to its proxy is missing")
 
     def _pod_request(self, pod: Object, *, is_new: bool) -> ProxyRequest | None:
         number = self.pod_port(pod, is_new=is_new)

@@ -90,19 +90,22 @@ class ProbeSignal:
         if not (serving := [one for one in self._pods.values() if self._is_serving(one.pod)]):
             return
         one, at = serving[next(self._turns) % len(serving)], context.elapsed
-        answer = await self._service.send_to_pod(one.pod, is_new=one.is_new)
+        reply = await self._service.send_to_pod(one.pod, is_new=one.is_new)
         took = context.elapsed - at
-        if one.is_new and (answer or not self._is_leaving(one.pod)):
-            run.has_reached_new_pods = bool(run.has_reached_new_pods or answer)
-        if answer is None:
-            return
-        if run.expectation.is_success(answer):
-            one.durations.append(took)
-        elif run.expectation.fault(answer):
+        is_success = run.expectation.is_success(Answer(reply.status))
+        if not is_success:
             await context.cluster.sleep(_WATCH_LAG)
             if self._is_leaving(one.pod):
                 return
-            run.failed_by_pod[objects.name(one.pod)] += one.is_new
+        answer = self._service.answer_of(reply)
+        if one.is_new:
+            run.has_reached_new_pods = bool(run.has_reached_new_pods or answer)
+        if answer is None:
+            return
+        if is_success:
+            one.durations.append(took)
+        elif one.is_new and run.expectation.fault(answer):
+            run.failed_by_pod[objects.name(one.pod)] += 1
         one.requests[self._reply(answer)] += 1
         run.record(at, took, answer)
 
