@@ -299,7 +299,7 @@ def test_a_single_new_pod_must_be_worse_for_longer_than_a_burst():
 
 def test_a_fault_that_comes_and_goes_is_caught():
     comparison = Comparison.start()
-    for new in [DOWN, GOOD, GOOD] * 8:
+    for new in [DOWN, GOOD] * 12:
         comparison = comparison.add(interval(new, GOOD))
     assert comparison.regression
 

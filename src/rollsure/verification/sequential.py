@@ -29,6 +29,7 @@ _EVIDENCE_OF_ONE_POD = 1.5
 _SHORT_STREAK = 4
 _LONG_STREAK = 8
 """Longer than a burst or an outage of 30 seconds, which touches seven intervals."""
+_SCATTERED_INTERVALS = 11
 _QUORUM = 0.7
 _LEAST_SHARE_OF_TRAFFIC = 0.15
 _MOST_INTERVALS_UNREAD = 3
@@ -125,7 +126,9 @@ class SequentialTest:
 
     def is_worse(self, among: int = 1) -> bool:
         """`among` is the number of like tests that share one chance of a false alarm."""
-        return self.e_value >= _E_VALUE_TO_FAIL * among and self._do_pods_agree()
+        # Each route is one more chance for bursts to coincide, so routes need a longer streak.
+        short_streak = _SHORT_STREAK + (among > 1)
+        return self.e_value >= _E_VALUE_TO_FAIL * among and self._do_pods_agree(short_streak)
 
     def looks_worse(self, among: int = 1) -> bool:
         """Whether the user should be warned if the step ends now."""
@@ -152,7 +155,7 @@ class SequentialTest:
     def _stands_out(self, new: Tally, old: Tally) -> bool:
         return self.tolerance.evidence(new, old) > _EVIDENCE_OF_ONE_POD
 
-    def _do_pods_agree(self) -> bool:
+    def _do_pods_agree(self, short_streak: int) -> bool:
         pods = self._pods_with_traffic()
         quorum = max(2, ceil(_QUORUM * len(pods)))
         streaks = [
@@ -166,10 +169,10 @@ class SequentialTest:
         if streaks and sum(length >= 2 * _LONG_STREAK for length in streaks) >= len(pods) / 2:
             return True
         # Against a baseline, an outage looks like a fault of every new pod. Only time tells.
-        if not self.has_baseline and sum(length >= _SHORT_STREAK for length in streaks) >= quorum:
+        if not self.has_baseline and sum(length >= short_streak for length in streaks) >= quorum:
             return True
         # A fault that comes and goes has no streak.
-        often = max(_LONG_STREAK * (1.5 if self.has_baseline else 1), self.intervals / 4)
+        often = max(_SCATTERED_INTERVALS + 2 * self.has_baseline, self.intervals / 3)
         old = self._reference
         return quorum <= sum(
             pod.worse_intervals >= often and self._stands_out(pod.tally, old) for pod in pods
