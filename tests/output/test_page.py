@@ -8,7 +8,7 @@ from rollsure.operations.report import Report
 from rollsure.output import html_report
 from rollsure.output.html_report import Timeline
 from tests import programs
-from tests.output.samples import AWKWARD, failed_run, progress, ref
+from tests.output.samples import AWKWARD, failed_run, progress, ref, verified_run
 
 # The page allows no script of its own, so it is measured from a frame around it.
 MEASURE = """<body><script>
@@ -21,6 +21,7 @@ function measure(frame) {
     colour: getComputedStyle(page.querySelector("h1")).color,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     shapes: ["rect.old", "rect.new", "path.available", "rect.lost"].map(drawn),
+    points: [".plots .new-side circle", ".plots .old-side rect"].map(drawn),
   });
 }
 </script><iframe width=380 height=800 onload="measure(this)" srcdoc="%s"></iframe>"""
@@ -38,7 +39,7 @@ def followed(run):
 
 
 def test_in_a_browser_the_page_draws_its_timeline_and_shows_evidence_as_text(tmp_path):
-    run = failed_run(AWKWARD, AWKWARD)
+    run = verified_run(AWKWARD, AWKWARD)
     page = html_report.render(run[-1].report, "deploy", followed(run))
     (tmp_path / "frame.html").write_text(MEASURE % html.escape(page), encoding="utf-8-sig")
     command = [programs.require("chromium"), *QUIETLY.split(), f"--user-data-dir={tmp_path}/data"]
@@ -51,6 +52,7 @@ def test_in_a_browser_the_page_draws_its_timeline_and_shows_evidence_as_text(tmp
     assert (seen["foreign"], seen["overflow"]) == (0, 0)
     assert seen["colour"] == "rgb(207, 34, 46)"
     assert seen["shapes"] == [4, 3, 1, 1]
+    assert seen["points"] == [15, 12]
 
 
 def test_through_a_rollback_the_new_pods_are_still_the_failed_versions():

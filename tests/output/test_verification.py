@@ -58,6 +58,11 @@ def test_the_log_has_a_line_now_and_then_and_both_sides_at_the_end():
     assert row.split()[1:] == ["errors", "13.3%", "of", "600", "1.25%", "of", "1600", "no", "worse"]
 
 
+def test_a_rollout_with_no_data_leaves_the_canarys_result():
+    (line,) = Log()(events.Compared(9, verified(step(RISING), step(name="rollout")), is_final=True))
+    assert line.endswith("rollout of 2 pods: no data after 20s; the earlier result stands")
+
+
 def test_the_log_of_many_workloads_stays_short_and_keeps_the_worse_one():
     log, worse = Log(), verified(step(replace(RISING, result=RISING.result.WORSE)))
     fine = [verified(step(RISING), which=ref(f"app-{number}")) for number in range(200)]
@@ -168,6 +173,7 @@ def test_junit_has_a_case_for_each_verification():
 def test_a_querys_name_stays_text_in_markdown_and_html():
     text = markdown.of_report(AWKWARD_REPORT, "deploy")
     assert "| `errors` | 20% of 600 | 0.25% of 1600 | **worse** |" in text
+    assert "| `latency` | 22.5 ms | 22.5 ms | undecided |" in text
     tokens = MarkdownIt("commonmark").enable("table").parse(text)
     leaves = [leaf for token in tokens for leaf in token.children or [token]]
     assert {leaf.type for leaf in leaves if "script" in leaf.content} == {"fence", "code_inline"}

@@ -110,6 +110,12 @@ def figures(signal: SignalResult) -> str:
     return ", ".join(f"{figure(side.value, signal.unit)} {name}" for side, name in sides if side)
 
 
+def verdict(signal: SignalResult, step: StepResult) -> str:
+    """A step ends when one signal is shown to be worse. That proves nothing of the others."""
+    is_cut_short = step.result is Result.WORSE and signal.result is Result.NO_WORSE
+    return "undecided" if is_cut_short else RESULTS[signal.result]
+
+
 def step_name(step: StepResult) -> str:
     return f"{step.name} of {words.count(step.pods, 'pod')}"
 
@@ -126,7 +132,7 @@ def signal_rows(step: StepResult) -> list[tuple[str, ...]]:
             short_label(one, step),
             _sampled(one.new, one),
             _sampled(one.old, one),
-            RESULTS[one.result],
+            verdict(one, step),
         )
         for one in measured(step)
     ]

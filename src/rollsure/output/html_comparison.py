@@ -66,13 +66,15 @@ def _by_signal(workload: WorkloadVerification) -> list[list[_Part]]:
         for signal in comparison.measured(step):
             key = signal.name, signal.source, signal.unit
             found.setdefault(key, []).append(_Part(step, signal))
-    return sorted(found.values(), key=lambda parts: _deciding(parts).result is not Result.WORSE)
+    return sorted(
+        found.values(), key=lambda parts: _deciding(parts).signal.result is not Result.WORSE
+    )
 
 
-def _deciding(parts: Sequence[_Part]) -> SignalResult:
-    """Returns the signal as it was in the last step that gave its overall result."""
+def _deciding(parts: Sequence[_Part]) -> _Part:
+    """Returns the last part that gave the signal's overall result."""
     result = Result.of_all(signal.result for _, signal in parts)
-    return [signal for _, signal in parts if signal.result is result][-1]
+    return [part for part in parts if part.signal.result is result][-1]
 
 
 def _legend() -> Markup:
@@ -90,8 +92,9 @@ def _legend() -> Markup:
 
 
 def _figure(parts: Sequence[_Part], steps: Sequence[StepResult]) -> Markup:
-    signal = _deciding(parts)
-    verdict = tag("b", comparison.RESULTS[signal.result], class_=signal.result)
+    step, signal = _deciding(parts)
+    result = comparison.verdict(signal, step)
+    verdict = tag("b", result, class_=result.replace(" ", "-"))
     figures = tag("span", comparison.figures(signal))
     caption = tag("figcaption", f"{comparison.full_label(signal)}: ", verdict, figures)
     axes = _Axes.around(parts, steps)
@@ -121,8 +124,8 @@ def _line(axes: "_Axes", signal: SignalResult, side: str, has_markers: bool) -> 
 def _marker(side: str, x: float, y: float, tip: str) -> Markup:
     title = [tag("title", tip)] if tip else []
     if side == "new":
-        return tag("circle", *title, cx=x, cy=y, r=2.5)
-    return tag("rect", *title, x=round(x - 3.5, 1), y=round(y - 3.5, 1), width=7, height=7)
+        return tag("circle", *title, cx=x, cy=y, r=1.5)
+    return tag("rect", *title, x=round(x - 4.5, 1), y=round(y - 4.5, 1), width=9, height=9)
 
 
 @dataclass(frozen=True, slots=True)

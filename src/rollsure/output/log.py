@@ -253,10 +253,11 @@ class Log:
         self._comparison_told.pop(ref, None)
         if step.result is not Result.WORSE and not self._has_room("compared", ref, _NAMED):
             return []
-        return [
-            f"{self._name(ref)}: {comparison.step_outcome(step)}",
-            *comparison.signal_table(step),
-        ]
+        heading = f"{self._name(ref)}: {comparison.step_outcome(step)}"
+        # A quick rollout often ends within the warm-up, which is no cause for alarm.
+        if step.result is Result.NO_DATA and event.verification.result is Result.NO_WORSE:
+            return [f"{heading}; the earlier result stands"]
+        return [heading, *comparison.signal_table(step)]
 
     def _standing(self, now: float) -> str:
         waiting = self.board.waiting
