@@ -20,6 +20,7 @@ class RollsureError(Exception):
 
     code = "Error"
     exit_code = Exit.NEEDS_A_PERSON
+    default_fix = ""
     report: Any = None
     """The run's Report, if the Python API raised this error after the run had begun."""
 
@@ -28,7 +29,7 @@ class RollsureError(Exception):
     ) -> None:
         super().__init__(summary)
         self.summary = summary
-        self.fix = fix
+        self.fix = fix or self.default_fix
         self.evidence = tuple(evidence)
         self.subject = subject
 
@@ -78,6 +79,7 @@ class SupersededError(RollsureError):
     """Someone else changed, paused or deleted an object while it was awaited."""
 
     code = "Superseded"
+    default_fix = "Find out who, and whether their change should stand. Then run this again."
 
 
 DAMAGED = "\ufdd0"

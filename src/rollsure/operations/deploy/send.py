@@ -90,7 +90,6 @@ class Sender:
             raise SupersededError(
                 "someone deleted it during this deploy",
                 subject=str(planned.ref),
-                fix="Find out who, and whether their change should stand. Then run this again.",
             )
         context.note(
             f"an immutable field of {planned.ref} changes, so it is deleted and made again"

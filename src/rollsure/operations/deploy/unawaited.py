@@ -11,8 +11,6 @@ from rollsure.operations import reading
 from rollsure.operations.context import Context
 from rollsure.readiness import directives
 
-_FIND_OUT = "Find out who, and whether their change should stand. Then run this again."
-
 
 async def read_back(
     context: Context, plans: Mapping[Ref, ObjectPlan], written: Mapping[Ref, Object]
@@ -30,7 +28,6 @@ async def read_back(
                 "someone changed it during this deploy",
                 subject=str(ref),
                 evidence=changes[:10],
-                fix=_FIND_OUT,
             )
 
 
@@ -52,7 +49,7 @@ def _changes(planned: ObjectPlan, written: Object, live: Object) -> list[str]:
 
 
 def _deleted(planned: ObjectPlan) -> SupersededError:
-    fix = _FIND_OUT
+    fix = ""
     if objects.dig(planned.body, "metadata", "ownerReferences"):
         fix = "Remove ownerReferences from its manifest: Kubernetes deletes what has no owner left."
     return SupersededError("it was deleted during this deploy", subject=str(planned.ref), fix=fix)

@@ -209,5 +209,4 @@ def _superseded(ref: Ref, what: str) -> SupersededError:
     return SupersededError(
         f"someone {what} during this deploy",
         subject=str(ref),
-        fix="Find out who, and whether their change should stand. Then run this again.",
     )

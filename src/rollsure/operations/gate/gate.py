@@ -398,5 +398,4 @@ class Gate:
         return SupersededError(
             f"{result.status.message} while it was awaited",
             subject=str(target.ref),
-            fix="Find out who, and whether their change should stand. Then run this again.",
         )
