@@ -233,6 +233,14 @@ async def test_a_fix_for_pods_that_are_all_down_is_not_held_up(shop):
 
 
 @with_scenario
+async def test_a_query_for_a_misspelt_workload_is_a_warning(shop):
+    await serving(shop, app(1))
+    queries = [{"name": "queue", "query": "queue_length", "max": 1, "workload": "ap"}]
+    report = await shop.deploy(app(2), verify=True, prometheus="service/prom", metrics=queries)
+    assert warned(report, "this release has no workload 'ap'")
+
+
+@with_scenario
 async def test_a_large_workload_is_sampled(shop):
     traffic = await serving(shop, app(1, replicas=50))
     await shop.deploy(app(2, replicas=50), verify=True, steps="50%")

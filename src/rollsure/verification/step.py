@@ -72,7 +72,7 @@ class Step:
 
     def result(self, at: float) -> StepResult:
         signals = tuple(signal for judge in self.judges for signal in judge.signals)
-        found = Result.of_all(signal.result for signal in signals if signal.name != "memory")
+        found = Result.of_all(signal.result for signal in signals)
         return StepResult(
             name=self.name,
             pods=self.pods,

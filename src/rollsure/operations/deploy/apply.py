@@ -140,6 +140,7 @@ class _Executor:
 
     async def _take_steps(self) -> None:
         if self._tests.verifier:
+            self._tests.verifier.warn_of_unused_queries(self._plan.objects)
             self._tests.verifier.note_left_by_earlier_runs(self._targets.unverified())
             await self._tests.before_first_write(self.gate)
             self._is_stale = True

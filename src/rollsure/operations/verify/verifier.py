@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from rollsure.changes.canary import TemplateChange
 from rollsure.changes.record import Summary
-from rollsure.core import words
+from rollsure.core import kinds, words
 from rollsure.core.causes import Cause
 from rollsure.core.errors import RollsureError
 from rollsure.core.objects import Object, Ref
@@ -60,6 +60,16 @@ class Verifier:
         failed = result.error.objects if isinstance(result.error, FailedError) else ()
         states = [GatedObject(Role.CHANGED, one) for one in failed if one.ref in self._workloads]
         return replace(result, verification=tuple(found), objects=(*result.objects, *states))
+
+    def warn_of_unused_queries(self, release: Iterable[Ref]) -> None:
+        """A misspelt `workload` would otherwise turn its query off without a word."""
+        workloads = [ref for ref in release if ref.group_kind in kinds.ROLLING]
+        for metric in self._context.policy.metrics:
+            if metric.workload and not any(map(metric.applies_to, workloads)):
+                self._context.warn(
+                    f"the query {metric.name!r} is not asked, since this release has no "
+                    f"workload {metric.workload!r}"
+                )
 
     def note_left_by_earlier_runs(self, left: Mapping[Ref, Summary | None]) -> None:
         """These have no old pods any more. A release that was found worse fails again."""
