@@ -73,6 +73,14 @@ async def test_a_good_release_takes_each_step_and_ends_them_early(shop):
     assert (await shop.tag(), report.warnings, leftovers(shop.cluster)) == (2, (), [])
 
 
+@pytest.mark.parametrize(("errors", "exits"), [(0.3, 1), (0.05, 0)])
+@with_scenario
+async def test_a_short_step_is_judged_when_its_time_is_up(shop, errors, exits):
+    await serving(shop, app(1, 0.05))
+    report = await shop.deploy(app(2, errors), verify=True, steps="1", verify_for=20, exits=exits)
+    assert report.verification[0].steps[0].seconds < 45
+
+
 @with_scenario
 async def test_a_fault_that_shows_only_in_the_rollout_is_rolled_back(shop):
     slowly = {"minReadySeconds": 30, "strategy": {"rollingUpdate": {"maxSurge": 1}}}

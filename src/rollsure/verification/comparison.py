@@ -31,6 +31,17 @@ class _Source(NamedTuple):
         errors, latency = ErrorRate.start(name, has_baseline), Latency.start(name, has_baseline)
         return cls(errors, latency, Memory(name, has_baseline))
 
+    def cut_short(self) -> "_Source":
+        errors, latency, memory, logs = self
+        errors = replace(errors, server=errors.server.cut_short(), client=errors.client.cut_short())
+        tail = replace(latency.tail, is_cut_short=True)
+        if logs:
+            per_request, per_second = logs.per_request.cut_short(), logs.per_second.cut_short()
+            logs = replace(logs, per_request=per_request, per_second=per_second)
+        return _Source(
+            errors, replace(latency, mean=latency.mean.cut_short(), tail=tail), memory, logs
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
@@ -59,11 +70,16 @@ class Comparison:
                 errors = errors.add(interval.at, new, old)
             if any(each.log_lines is not None for each in (*new.values(), *old.values())):
                 logs = logs or ErrorLogs.start(name, has_baseline)
-                logs = logs.add(interval.at, new, old, self._requests(interval.new, all_old))
+                logs = logs.add(interval.at, new, old, self._requests(interval.new, all_old, name))
             latency = latency.add(interval.at, new, old)
             sources[name] = _Source(errors, latency, memory.add(interval.at, new, old), logs)
         added = Comparison(self.baseline, sources)
         return replace(added, regression=added._find_regression())
+
+    def cut_short(self) -> "Comparison":
+        """Ends a step that was too short for the usual rule. A plain fault still fails it."""
+        ended = Comparison(self.baseline, {n: s.cut_short() for n, s in self.sources.items()})
+        return self if self.regression else replace(ended, regression=ended._find_regression())
 
     @property
     def signals(self) -> Sequence[SignalResult]:
@@ -116,11 +132,11 @@ class Comparison:
         samples = [line for logs in self._logs for line in logs.sample_lines()]
         return replace(found, evidence=(*found.evidence, *samples))
 
-    def _requests(self, new: BySource, old: BySource) -> tuple[Requests, Requests]:
-        """Each pod's requests, by the source that sees the most of them on both sides."""
+    def _requests(self, new: BySource, old: BySource, log: str) -> tuple[Requests, Requests]:
+        """Each pod's requests in its log's time, by the source that sees most on both sides."""
 
         def counts(name: str) -> tuple[Requests, Requests]:
-            return _request_counts(new.get(name, {})), _request_counts(old.get(name, {}))
+            return _request_counts(new, name, log), _request_counts(old, name, log)
 
         def seen(name: str) -> tuple[float, float]:
             # In an interval without requests, the source that has had them is still the right one.
@@ -156,5 +172,11 @@ def _has_requests(readings: Readings) -> bool:
     return any(reading.requests for reading in readings.values())
 
 
-def _request_counts(readings: Readings) -> Requests:
-    return {name: reading.request_count for name, reading in readings.items()}
+def _request_counts(side: BySource, source: str, log: str) -> Requests:
+    """In a flood, or after a failed read, a log covers another time than the other sources."""
+    logged = side.get(log, {})
+    return {
+        name: reading.request_count * logged[name].seconds / reading.seconds
+        for name, reading in side.get(source, {}).items()
+        if name in logged
+    }

@@ -65,9 +65,12 @@ class Measure:
         return Measure(overall, self.unused_part, parts, extended(self.timeline, point))
 
     def with_ratio(self, ratio: float) -> "Measure":
-        def changed(test: SequentialTest) -> SequentialTest:
-            return replace(test, tolerance=replace(test.tolerance, ratio=ratio))
+        return self._each(lambda t: replace(t, tolerance=replace(t.tolerance, ratio=ratio)))
 
+    def cut_short(self) -> "Measure":
+        return self._each(lambda test: replace(test, is_cut_short=True))
+
+    def _each(self, changed: Callable[[SequentialTest], SequentialTest]) -> "Measure":
         parts = {part: changed(test) for part, test in self.parts.items()}
         return Measure(changed(self.overall), changed(self.unused_part), parts, self.timeline)
 

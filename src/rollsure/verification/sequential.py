@@ -9,10 +9,11 @@ much, and most of the new pods must also be worse at the same time, each by its 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
-from math import ceil, exp
+from math import ceil, exp, log
 
 from rollsure.verification import pod_records
 from rollsure.verification.pod_records import NewPod, OldPod
+from rollsure.verification.readings import INTERVAL
 from rollsure.verification.tolerance import ByPod, Tally, Tolerance, total
 
 _E_VALUE_TO_FAIL = 100.0
@@ -30,6 +31,10 @@ _SHORT_STREAK = 4
 _LONG_STREAK = 8
 """Longer than a burst or an outage of 30 seconds, which touches seven intervals."""
 _SCATTERED_INTERVALS = 11
+SECONDS_TO_FAIL = (_LONG_STREAK + 1) * INTERVAL
+"""A step that is shorter than this may end before any streak is long enough."""
+_E_VALUE_AT_THE_END = 1000.0
+_READINGS_AT_THE_END = 3
 _QUORUM = 0.7
 _LEAST_SHARE_OF_TRAFFIC = 0.15
 _MOST_INTERVALS_UNREAD = 3
@@ -49,6 +54,8 @@ class SequentialTest:
     old_pods: Mapping[str, OldPod] = field(default_factory=dict)
     held: tuple[tuple[ByPod, ByPod], ...] = ()
     """The last intervals in which only one side had traffic. They join the next one."""
+    is_cut_short: bool = False
+    """The step has ended too soon for a streak, so it is judged once, by its totals."""
 
     @classmethod
     def start(cls, tolerance: Tolerance, has_baseline: bool) -> "SequentialTest":
@@ -126,6 +133,8 @@ class SequentialTest:
 
     def is_worse(self, among: int = 1) -> bool:
         """`among` is the number of like tests that share one chance of a false alarm."""
+        if self.is_cut_short and self._was_worse_throughout(among):
+            return True
         # Each route is one more chance for bursts to coincide, so routes need a longer streak.
         short_streak = _SHORT_STREAK + (among > 1)
         return self.e_value >= _E_VALUE_TO_FAIL * among and self._do_pods_agree(short_streak)
@@ -154,6 +163,13 @@ class SequentialTest:
 
     def _stands_out(self, new: Tally, old: Tally) -> bool:
         return self.tolerance.evidence(new, old) > _EVIDENCE_OF_ONE_POD
+
+    def _was_worse_throughout(self, among: int) -> bool:
+        pods = self.new_pods.values()
+        worse = sum(pod.worse_intervals for pod in pods)
+        least = max(_READINGS_AT_THE_END, _QUORUM * sum(pod.intervals for pod in pods))
+        evidence = self.tolerance.evidence(self.new, self._reference)
+        return worse >= least and evidence > log(_E_VALUE_AT_THE_END * among)
 
     def _do_pods_agree(self, short_streak: int) -> bool:
         pods = self._pods_with_traffic()

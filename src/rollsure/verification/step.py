@@ -7,8 +7,9 @@ from typing import Literal
 from rollsure.verification.comparison import Comparison
 from rollsure.verification.queries import Metric
 from rollsure.verification.query_judge import QueryJudge
-from rollsure.verification.readings import Interval
+from rollsure.verification.readings import INTERVAL, Interval
 from rollsure.verification.result import Judge, Regression, Result, StepResult
+from rollsure.verification.sequential import SECONDS_TO_FAIL
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -17,10 +18,12 @@ class Step:
     pods: int
     began: float
     is_against_before: bool
-    comparison: Judge
+    comparison: Comparison
     queries: Judge | None
     ends: float | None = None
     """Its time runs from when all its pods are ready."""
+    is_short: bool = False
+    is_out_of_time: bool = False
     is_all_counted: bool = False
     """In the last interval, all its pods were ready and past their warm-up."""
 
@@ -32,12 +35,14 @@ class Step:
         at: float,
         metrics: Sequence[Metric],
         before: Sequence[Interval] | None,
+        seconds: float,
     ) -> "Step":
         """With `before`, the new pods are compared with those figures and not with the old pods."""
         return cls(
             name=name,
             pods=pods,
             began=at,
+            is_short=seconds < SECONDS_TO_FAIL,
             is_against_before=before is not None,
             comparison=Comparison.start(before or ()),
             queries=QueryJudge.start(metrics, before or ()) if metrics else None,
@@ -48,9 +53,13 @@ class Step:
         return [self.comparison, self.queries] if self.queries else [self.comparison]
 
     def add(self, interval: Interval, *, is_all_counted: bool) -> "Step":
+        comparison = self.comparison.add(interval)
+        # The reading that is nearest to the end is the last.
+        is_last = self.ends is not None and interval.at + INTERVAL / 2 >= self.ends
         return replace(
             self,
-            comparison=self.comparison.add(interval),
+            comparison=comparison.cut_short() if is_last and self.is_short else comparison,
+            is_out_of_time=is_last,
             queries=self.queries.add(interval) if self.queries else None,
             is_all_counted=is_all_counted,
         )
@@ -62,8 +71,9 @@ class Step:
     def regression(self) -> Regression | None:
         return next((judge.regression for judge in self.judges if judge.regression), None)
 
-    def is_over(self, at: float) -> bool:
-        if self.regression or (self.ends is not None and at >= self.ends):
+    @property
+    def is_over(self) -> bool:
+        if self.regression or self.is_out_of_time:
             return True
         # The user's queries decide alone for pods that have no signal of their own.
         is_silent = not any(signal.new and signal.new.samples for signal in self.comparison.signals)

@@ -53,7 +53,7 @@ class WorkloadVerifier:
     @property
     def is_waiting(self) -> bool:
         step = self._step
-        return step is not None and self._is_awaited and not step.is_over(self._context.elapsed)
+        return step is not None and self._is_awaited and not step.is_over
 
     @property
     def verification(self) -> WorkloadVerification:
@@ -98,12 +98,13 @@ class WorkloadVerifier:
         self._begin("rollout", self.ref, pods, is_against_before=is_against_before)
 
     def pods_are_ready(self) -> None:
-        """Starts the step's time, if no reading has seen all its pods ready yet."""
+        self._start_time(self._context.elapsed)
+
+    def _start_time(self, at: float) -> None:
+        """A step that is not awaited has no time of its own. It lasts as long as the rollout."""
         policy = self._context.policy
-        if self._step:
-            self._step = self._step.with_end(
-                self._context.elapsed + policy.warm_up + policy.verify_for
-            )
+        if self._step and self._is_awaited:
+            self._step = self._step.with_end(at + policy.warm_up + policy.verify_for)
 
     def end_step(self) -> None:
         if (step := self._step) is None:
@@ -136,12 +137,19 @@ class WorkloadVerifier:
     ) -> None:
         self.end_step()
         before = list(self._before) if is_against_before else None
-        self._step = Step.start(name, pods, self._context.elapsed, self._metrics, before)
+        self._step = Step.start(
+            name,
+            pods,
+            self._context.elapsed,
+            self._metrics,
+            before,
+            self._context.policy.verify_for,
+        )
         self.runs_new = runs_new
 
     async def _read_step(self, step: Step) -> None:
         context = self._context
-        if step.regression or (self._is_awaited and step.ends and context.elapsed >= step.ends):
+        if step.regression or step.is_out_of_time:
             return
         read = await self.reader.read(self.runs_new, with_old=not step.is_against_before)
         if self._step is None or self._step.began != step.began:
@@ -149,11 +157,10 @@ class WorkloadVerifier:
         if step.name == "canary" and not step.is_against_before:
             self._before.append(replace(read.interval, new={}))
         if read.ready >= step.pods:
-            self.pods_are_ready()
+            self._start_time(read.interval.at)
         is_all_counted = read.ready >= step.pods and not read.warming
         step = self._step = self._step.add(read.interval, is_all_counted=is_all_counted)
-        due = step.ends if self._is_awaited else None
-        context.emit(events.Compared(context.elapsed, self.verification, due, read.warming))
+        context.emit(events.Compared(context.elapsed, self.verification, step.ends, read.warming))
         if found := step.regression:
             place, changed = self._change.manifest, self._change.changed
             cause = Cause(
