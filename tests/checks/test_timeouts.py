@@ -85,6 +85,8 @@ def test_only_a_deadline_that_someone_chose_is_held_against_the_timeout():
 def test_the_ci_job_must_outlast_the_wait_the_soak_and_the_rollback():
     clocks = {"timeout": 300, "soak": 10, "rollback_timeout": 120}
     assert rules(sound(), ci_limit=430, **clocks) == []
+    verified = only("timeout-exceeds-ci-limit", sound(), ci_limit=430, verification=135, **clocks)
+    assert "2m15s to verify" in verified.message
     finding = only("timeout-exceeds-ci-limit", sound(), ci_limit=429, **clocks)
     assert "7m10s (5m to wait, 10s to soak, 2m to roll back)" in finding.message
 

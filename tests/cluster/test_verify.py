@@ -82,11 +82,11 @@ KILLS = [
             ("Deployment", "Secret/credentials-canary"),
             ("Deployment", "available"),
             ("Deployment", "(step 2 of 2)"),
-            ("Deployment", "the canary held"),
+            ("Deployment", "rolling out"),
             ("Deployment", "Deployment/app configured"),
             ("StatefulSet", "Secret/credentials-canary"),
             ("StatefulSet", "available"),
-            ("StatefulSet", "the canary held"),
+            ("StatefulSet", "rolling out"),
             ("StatefulSet", "rollout of"),
         ]
     ),

@@ -323,6 +323,14 @@ def test_nothing_is_compared_once_the_old_pods_have_gone():
     assert result(comparison) is Result.NO_WORSE
 
 
+def test_error_lines_of_a_flood_are_set_against_the_requests_of_their_own_time():
+    newest = Reading(seconds=0.5, log_lines=100, error_lines={"a": ErrorLines(2, "ERROR A")})
+    old = {"metrics": GOOD, "logs": logged(10, a=20)}
+    signals = watch({"metrics": GOOD, "logs": newest}, old, 6).signals
+    (found,) = (signal for signal in signals if signal.name == "error-logs")
+    assert (found.new.value, found.old.value) == (0.5, 0.5)
+
+
 def test_memory_growth_only_warns():
     comparison = Comparison.start()
     for index in range(6):

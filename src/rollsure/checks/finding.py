@@ -45,3 +45,5 @@ class CheckSettings:
     ci_limit: float | None = None
     soak: float = 10.0
     rollback_timeout: float | None = None
+    verification: float = 0.0
+    """The longest that the steps of --verify take together."""

@@ -154,14 +154,16 @@ def timeout_exceeds_ci_limit(release: CheckedRelease) -> Iterator[Fault]:
     back = wait if settings.rollback_timeout is None else settings.rollback_timeout
     tries = [first_liveness_try(item.spec) for one in awaited for item in one.containers]
     soak = max(settings.soak, *tries) if settings.soak else 0.0
-    total = wait + soak + back
+    total = wait + soak + settings.verification + back
+    verifying = f"{to_text(settings.verification)} to verify, " if settings.verification else ""
     if total > settings.ci_limit:
         yield Fault(
             workload,
             path,
             f"A failing deploy can take {to_text(total)} ({to_text(wait)} to wait, "
-            f"{to_text(soak)} to soak, {to_text(back)} to roll back), but the CI job is "
-            f"killed after {to_text(settings.ci_limit)}, and would leave the broken release live.",
+            f"{to_text(soak)} to soak, {verifying}{to_text(back)} to roll back), but the CI job "
+            f"is killed after {to_text(settings.ci_limit)}, and would leave the broken "
+            "release live.",
             f"Give the CI job more than {to_text(total)}, or lower --timeout and "
             "--rollback-timeout.",
         )

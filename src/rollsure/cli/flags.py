@@ -234,7 +234,7 @@ _POLICY: dict[str, Decorator] = {
     "prometheus": click.option(
         "--prometheus",
         metavar="ADDRESS",
-        help="Send the policy's [[metrics]] queries to this URL or service/NAME[:PORT]. "
+        help="Send the policy's [[metrics]] queries to this URL or service/NAME[.NAMESPACE]. "
         "Implies --verify.",
     ),
     "smoke_test": click.option(

@@ -65,7 +65,7 @@ class RolloutPolicy:
     smoke_test: str | None = None
     """A shell command to run once the release is ready. The release fails if it does."""
     prometheus: str | None = field(default=None, repr=False)
-    """Where `metrics` are asked: a URL, or service/NAME[:PORT]."""
+    """Where `metrics` are asked: a URL, or service/NAME[.NAMESPACE][:PORT]."""
     metrics: Sequence[Metric] = ()
     probe: Sequence[str] = field(default=(), repr=False)
     """The addresses to probe where the call gives none."""
@@ -120,12 +120,14 @@ class RolloutPolicy:
 
     @property
     def check_settings(self) -> CheckSettings:
+        steps = max(1, len(self.steps)) if self.verify else 0
         return CheckSettings(
             ignore=self.ignore_checks,
             timeout=self.update_timeout or self.timeout,
             ci_limit=self.ci_limit,
             soak=self.soak,
             rollback_timeout=self.rollback_timeout,
+            verification=steps * (self.warm_up + self.verify_for),
         )
 
 

@@ -56,8 +56,11 @@ class Canaries:
         if self._verifier:
             await self._gate.while_judging(self._verifier.take_baseline(changes))
         if chosen:
-            text = "the canary held; rolling out" if self._has_held else "rolling out"
-            self._context.phase("apply", text)
+            is_unproven = self._verifier is not None and not self._verifier.has_results(changes)
+            has_held = self._has_held and not is_unproven
+            self._context.phase(
+                "apply", "the canary held; rolling out" if has_held else "rolling out"
+            )
 
     async def _can_run(self, change: TemplateChange) -> bool:
         reason = self._policy.why_none(change) or await self._what_is_in_the_way(change)

@@ -117,6 +117,11 @@ class Verifier:
                     one.end_step()
                     raise _no_data(one.ref, "its canary gave no data", one.why_no_data)
 
+    def has_results(self, changes: Sequence[TemplateChange]) -> bool:
+        """Whether the new pods of any of these workloads have been compared with the old."""
+        known = (self._workloads[c.ref] for c in changes if c.ref in self._workloads)
+        return any(one.verification.result is not Result.NO_DATA for one in known)
+
     def end_steps(self, refs: Iterable[Ref]) -> None:
         for ref in self._workloads.keys() & refs:
             self._workloads[ref].end_step()
