@@ -10,15 +10,15 @@ from dataclasses import dataclass
 
 from rollsure.changes import canary_sizes, content, kept
 from rollsure.changes.object_plan import ObjectPlan
-from rollsure.changes.ownership import Release
+from rollsure.changes.ownership import CANARY_LABEL, Release
 from rollsure.core import diff, kinds, objects, references, workloads
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import GroupKind, Object, Ref, dig
-from rollsure.readiness import revisions, rollouts
+from rollsure.readiness import directives, revisions, rollouts
 from rollsure.readiness.status import State
 
-LABEL = "rollsure/canary-of"
+LABEL = CANARY_LABEL
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +99,9 @@ class CanaryPolicy:
         """Says why the workload can have no canary, or returns "" if it can."""
         if change.ref.group_kind == kinds.DAEMON_SET:
             return "a DaemonSet runs exactly one pod on each node"
+        is_promised = self.is_required and change.ref.group_kind == kinds.DEPLOYMENT
+        if directives.read_leniently(change.wanted).skip_await and not is_promised:
+            return "it is marked skip-await"
         if change.ref.group_kind == kinds.STATEFUL_SET:
             return _why_no_partition(change)
         if dig(change.wanted, "spec", "strategy", "type") == "Recreate":
@@ -127,18 +130,17 @@ def replaces_pods(planned: ObjectPlan) -> bool:
     return planned.rolls and planned.live is not None and workloads.replicas(planned.live) > 0
 
 
-def rerouted(ordered: Sequence[ObjectPlan]) -> set[Ref]:
-    """Returns the Services to write after the canary, as their change cuts off the stable pods."""
-    first = next((index for index, planned in enumerate(ordered) if replaces_pods(planned)), 0)
-    return {
-        planned.ref
-        for planned in ordered[:first]
-        if planned.ref.group_kind == kinds.SERVICE and planned.live
-        if any(
-            dig(planned.live, "spec", key) != dig(planned.result, "spec", key)
-            for key in ("selector", "ports")
-        )
-    }
+def cuts_off(service: ObjectPlan, workload: ObjectPlan) -> bool:
+    """Whether this is a Service that will no longer reach the workload's old pods as it does."""
+    if service.ref.group_kind != kinds.SERVICE or service.ref.namespace != workload.ref.namespace:
+        return False
+    labels = objects.labels(workloads.template(workload.live or {})).items()
+    old, new = (dig(obj, "spec", default={}) for obj in (service.live, service.result))
+    was_selected, is_selected = (
+        bool(spec.get("selector")) and spec["selector"].items() <= labels for spec in (old, new)
+    )
+    keeps_ports = all(port in (new.get("ports") or ()) for port in old.get("ports") or ())
+    return was_selected and not (is_selected and keeps_ports)
 
 
 def mark(release: Release) -> str:
@@ -151,7 +153,7 @@ def copies(change: TemplateChange, label: str) -> list[Object]:
     return [
         {
             **{k: config[k] for k in ("apiVersion", "kind", "type") if k in config},
-            **{k: config[k] for k in ("data", "binaryData") if config.get(k)},
+            **{k: config[k] for k in ("data", "binaryData", "stringData") if config.get(k)},
             "metadata": _metadata(_copy_name(config, change), change, label),
         }
         for config in change.held_config
@@ -187,16 +189,10 @@ def deployment(change: TemplateChange, label: str, pods: int) -> Object:
     }
 
 
-def is_left_for(obj: Object, label: str, owners: Sequence[Ref]) -> bool:
-    """Whether this is a canary or a copy that was made for the release, or for those workloads."""
-    made_for = (
-        Ref("apps", owner.get("kind"), objects.namespace(obj), owner.get("name"))
-        for owner in dig(obj, "metadata", "ownerReferences", default=())
-    )
-    found = objects.labels(obj).get(LABEL)
-    return found is not None and (
-        (bool(label) and found == label) or any(ref in owners for ref in made_for)
-    )
+def made_for(obj: Object) -> Ref:
+    """Returns the workload that owns this canary or copy."""
+    owner: Object = next(iter(dig(obj, "metadata", "ownerReferences", default=())), {})
+    return Ref.to("apps/v1", owner.get("kind", ""), objects.namespace(obj), owner.get("name", ""))
 
 
 def _suffix(change: TemplateChange) -> str:

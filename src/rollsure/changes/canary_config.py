@@ -23,14 +23,15 @@ class HeldBack:
     config: Sequence[Ref] = ()
     readers: Sequence[Ref] = ()
     """The wave's other objects that use that configuration, such as a CronJob."""
+    services: Sequence[Ref] = ()
+    """Those whose change cuts off the old pods."""
 
 
 def held_back(plans: Mapping[Ref, ObjectPlan], waves: Sequence[Wave]) -> list[HeldBack]:
     """Returns what is held back for each wave."""
-    edits, config = restarts.config_edits(list(plans.values())), list[list[Ref]]()
-    readers = [dict[Ref, None]() for _ in waves]
+    edits, found = restarts.config_edits(list(plans.values())), list[HeldBack]()
     for number, wave in enumerate(waves):
-        config.append([])
+        config, readers = list[Ref](), dict[Ref, None]()
         tested = [plans[ref] for ref in wave.members if canary.replaces_pods(plans[ref])]
         for ref in sorted({ref for planned in tested for ref in _read(planned, edits)}):
             place = next((n for n, one in enumerate(waves) if ref in one.members), number)
@@ -42,9 +43,18 @@ def held_back(plans: Mapping[Ref, ObjectPlan], waves: Sequence[Wave]) -> list[He
             # The canary may itself need a new object, or what a Job does.
             can_wait = all(p.live and not hooks.runs_once(p.body) for p in beside)
             if can_wait and not any(_needs(planned, ref) for planned in between):
-                config[number].append(ref)
-                readers[number] |= dict.fromkeys(planned.ref for planned in beside)
-    return [HeldBack(refs, list(users)) for refs, users in zip(config, readers, strict=True)]
+                config.append(ref)
+                readers |= dict.fromkeys(planned.ref for planned in beside)
+        written = {ref for earlier in found for ref in earlier.services}
+        services = [
+            ref
+            for one in waves[: number + 1]
+            for ref in one.members
+            if ref.group_kind == kinds.SERVICE and not (ref in written or plans[ref].early)
+            if any(canary.cuts_off(plans[ref], planned) for planned in tested)
+        ]
+        found.append(HeldBack(config, list(readers), services))
+    return found
 
 
 def template_change(

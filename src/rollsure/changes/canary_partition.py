@@ -4,7 +4,7 @@ from rollsure.changes import canary, content
 from rollsure.changes.canary import TemplateChange
 from rollsure.changes.object_plan import CHANGE_CAUSE
 from rollsure.cluster.snapshot import Snapshot
-from rollsure.core import merge_patch, objects, workloads
+from rollsure.core import merge_patch, objects, other_writers, workloads
 from rollsure.core.objects import Object, dig
 from rollsure.readiness import revisions, rollouts
 
@@ -13,7 +13,6 @@ ANNOTATION = "rollsure/canary-from"
 
 _MARK = ("metadata", "annotations", ANNOTATION)
 _PARTITION = ("spec", "updateStrategy", "rollingUpdate", "partition")
-_TEMPLATE = ("spec", "template")
 
 
 def has_canary(stateful_set: Object) -> bool:
@@ -23,7 +22,7 @@ def has_canary(stateful_set: Object) -> bool:
 def starting_patch(change: TemplateChange, current: Object, pods: int) -> Object:
     """Returns the merge patch that gives the new template to that many pods."""
     template = canary.pod_template(change, workloads.template(change.wanted))
-    wanted = content.with_value(current, _TEMPLATE, template)
+    wanted = _with_template(current, template)
     wanted = content.with_value(wanted, _PARTITION, max(1, workloads.replicas(current) - pods))
     wanted = content.with_value(wanted, _MARK, dig(change.live, "status", "currentRevision"))
     # A ControllerRevision takes its change cause when it is made, and this one may be kept.
@@ -33,7 +32,7 @@ def starting_patch(change: TemplateChange, current: Object, pods: int) -> Object
 
 def rollout_patch(current: Object, wanted: Object) -> Object:
     """Returns the merge patch that gives the real template to all the pods."""
-    rolling = content.with_value(without_partition(current), _TEMPLATE, workloads.template(wanted))
+    rolling = _with_template(without_partition(current), workloads.template(wanted))
     return dict(merge_patch.between(current, rolling))
 
 
@@ -60,5 +59,11 @@ def ending_patch(current: Object, snapshot: Snapshot) -> Object | None:
         if (revision := current_revision(current, snapshot)) is None:
             return None
         template = content.with_value(revisions.stored_template(revision), ("$patch",), None)
-        wanted = content.with_value(without_partition(current), _TEMPLATE, template)
+        wanted = _with_template(without_partition(current), template)
     return dict(merge_patch.between(current, wanted))
+
+
+def _with_template(current: Object, template: Object) -> Object:
+    """What Reloader has written stays, as the old pods have yet to restart for it."""
+    wanted = content.with_value(current, ("spec", "template"), template)
+    return other_writers.with_values_of(current, wanted, other_writers.RELOADER.find(current))

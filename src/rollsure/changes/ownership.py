@@ -13,6 +13,8 @@ from rollsure.core.objects import Object, Ref
 
 LABEL = "rollsure/release"
 HOME = "rollsure/release-namespace"
+CANARY_LABEL = "rollsure/canary-of"
+"""It is on a canary's Deployment and on its copies, which the real workload owns."""
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
 

@@ -17,7 +17,7 @@ from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, objects, other_writers, pods, references, words, workloads
 from rollsure.core.objects import GroupKind, Object, Ref, dig
-from rollsure.readiness import revisions, rollouts
+from rollsure.readiness import directives, revisions, rollouts
 
 Mode = Literal["auto", "always", "never"]
 
@@ -230,6 +230,7 @@ def with_restarts(
         if planned.live and runs_pods(planned.live) and not planned.rolls:
             reader = reader_of(planned.result, own) if own else None
             is_tested = mode == "auto" and planned.ref.group_kind in tested_kinds
+            is_tested = is_tested and not directives.read_leniently(planned.body).skip_await
             for_edits: Mode = "always" if is_tested else mode
             # A file that an earlier good deploy changed has been in use since, so needs no test.
             due = [

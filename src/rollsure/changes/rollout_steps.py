@@ -140,10 +140,8 @@ def of_waves(
 def _with_canaries(
     plans: Mapping[Ref, ObjectPlan], waves: Sequence[Wave], policy: CanaryPolicy
 ) -> Iterator[Step]:
-    ordered = [plans[ref] for wave in waves for ref in wave.members]
-    services = {ref for ref in canary.rerouted(ordered) if not plans[ref].early}
     holds = canary_config.held_back(plans, waves)
-    held_back = services | {ref for held in holds for ref in (*held.config, *held.readers)}
+    held_back = {ref for held in holds for ref in (*held.config, *held.readers, *held.services)}
     for wave, held in zip(waves, holds, strict=True):
         yield from _awaiting(wave)
         members = [ref for ref in wave.members if ref not in held_back]
@@ -153,9 +151,8 @@ def _with_canaries(
         if tested:
             changes = [canary_config.template_change(plans[ref], plans, held) for ref in tested]
             yield RunCanary(changes, policy)
-            yield Apply([*held.config, *sorted(services)])
+            yield Apply([*held.config, *held.services])
             yield Apply([*held.readers, *tested])
-            services = set()
 
 
 def _awaiting(wave: Wave) -> list[Await]:

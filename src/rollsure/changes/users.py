@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from rollsure.changes import order
+from rollsure.changes.ownership import CANARY_LABEL
 from rollsure.cluster.protocol import Query, Resource
 from rollsure.core import kinds, objects, pods, references, workloads
 from rollsure.core.errors import InputError
@@ -146,7 +147,7 @@ def owned_data(owners: Iterable[Object], found: Iterable[Object]) -> dict[Ref, R
     owned = {
         owner.get("uid"): Ref.of(obj)
         for obj in found
-        if not objects.is_terminating(obj)
+        if not (objects.is_terminating(obj) or CANARY_LABEL in objects.labels(obj))
         for owner in dig(obj, "metadata", "ownerReferences", default=())
     }
     return {Ref.of(obj): owned[objects.uid(obj)] for obj in owners if objects.uid(obj) in owned}
@@ -158,7 +159,8 @@ def may_own_data(obj: Object) -> bool:
 
 
 def _controller(obj: Object) -> Ref | None:
+    is_canary = CANARY_LABEL in objects.labels(obj)
     for owner in dig(obj, "metadata", "ownerReferences", default=()):
-        if owner.get("controller") and "kind" in owner:
+        if (owner.get("controller") or is_canary) and "kind" in owner:
             return Ref.to(owner["apiVersion"], owner["kind"], objects.namespace(obj), owner["name"])
     return None

@@ -6,6 +6,7 @@ from functools import partial
 
 from rollsure.changes import canary, destruction
 from rollsure.changes.destruction import Evidence, Replace
+from rollsure.cluster.protocol import FIELD_MANAGER
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import writes
 from rollsure.operations.context import Context
@@ -23,6 +24,8 @@ class Access:
     guard: Guard
     label: str
     """The value of the label that marks this run's canaries and their copies."""
+    manager: str = FIELD_MANAGER
+    """The field manager that gives a StatefulSet its new template."""
 
     @classmethod
     def of(cls, session: Session) -> "Access":

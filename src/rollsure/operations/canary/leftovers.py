@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from rollsure.changes import canary, canary_partition
+from rollsure.changes import canary, canary_partition, ownership
 from rollsure.changes.record import DamagedRecordError
 from rollsure.cluster.protocol import ApiError, Query
 from rollsure.core import kinds, objects, references, words
-from rollsure.core.errors import Exit, ForbiddenError, RollsureError
-from rollsure.core.objects import Object, Ref
+from rollsure.core.errors import Exit, ForbiddenError, RollsureError, SupersededError
+from rollsure.core.objects import Object, Ref, dig
 from rollsure.diagnosis.target import Role, Target
 from rollsure.operations import concurrency, reading, timeouts, writes
 from rollsure.operations.canary.access import Access
@@ -22,24 +22,25 @@ from rollsure.operations.results import FailedError, InterruptError, RunResult, 
 from rollsure.readiness import revisions
 
 
-async def remove_for_release(session: Session, named: Iterable[Ref] = ()) -> None:
-    """Looks at the workloads that are named, and at those of the last run unless it passed."""
-    records = session.records
+async def remove_for_release(
+    session: Session, named: Sequence[Ref] = (), *, adopts: bool = False
+) -> None:
+    """Looks at the named workloads. With none, or after a run that did not pass, at that run's."""
+    access, records = Access.of(session), session.records
     is_suspect = not records.past or records.past[-1].verdict != "ready"
     recorded = []
-    if is_suspect and records.past:
+    if records.past and (is_suspect or not named):
         with suppress(DamagedRecordError):
-            recorded = [change.ref for change in records.body(records.past[-1]).changes]
-    await remove(Access.of(session), [*named, *recorded], has_copies=is_suspect)
+            body = records.body(records.past[-1])
+            recorded = [*map(Ref.of, body.manifests), *(change.ref for change in body.changes)]
+    access = replace(access, label="") if adopts else access
+    await remove(access, [*named, *recorded], has_copies=is_suspect)
 
 
 async def remove(access: Access, refs: Iterable[Ref], *, has_copies: bool = False) -> None:
     """Removes what an earlier run has left of the canaries of these workloads."""
     owners = _owners(refs)
-    stateful_sets, left = await concurrency.both(
-        _stateful_sets(access, owners), _labelled(access, owners, "apps/v1", ["Deployment"])
-    )
-    held = list(filter(canary_partition.has_canary, stateful_sets))
+    left, held = await _canaries(access, owners)
     if left or held:
         names = words.listing(map(Ref.of, [*left, *held]))
         access.context.note(f"removing the canary of an earlier run: {names}")
@@ -51,27 +52,34 @@ async def remove(access: Access, refs: Iterable[Ref], *, has_copies: bool = Fals
 
 
 async def remove_at_end(access: Access, refs: Iterable[Ref], result: RunResult) -> RunResult:
-    """Ends the partitions that no rollout or rollback has ended, and removes the last copies."""
+    """Removes what is left, such as a partition that no rollout or rollback has ended."""
     context, owners = access.context, _owners(refs)
     # After an interrupt, or with the cluster out of reach, the run must end soon.
     is_pressed = result.error is not None and result.error.exit_code == Exit.TRY_AGAIN
+    edited = result.error.subject if isinstance(result.error, SupersededError) else ""
+
+    def must_stay(held: Object) -> bool:
+        """No rollback may be made, or it would take someone's edit with it."""
+        patch = canary_partition.ending_patch(held, access.tracker.snapshot)
+        loses_edit = str(Ref.of(held)) == edited and dig(patch, "spec", "template")
+        return bool(result.rollback.cause or loses_edit)
 
     async def work() -> None:
-        held = list(filter(canary_partition.has_canary, await _stateful_sets(access, owners)))
-        if held and result.rollback.cause:
+        left, held = await _canaries(access, owners)
+        await access.delete(left)
+        if staying := list(filter(must_stay, held)):
             context.warn(
-                f"{words.listing(map(Ref.of, held))} still has its canary, behind a partition. "
+                f"{words.listing(map(Ref.of, staying))} still has its canary, behind a partition. "
                 "The next deploy or rollback takes that back first"
             )
-        else:
-            await _take_back(access, held, is_awaited=not is_pressed)
+        await _take_back(access, [o for o in held if o not in staying], is_awaited=not is_pressed)
         await _remove_copies(access, owners)
 
     if is_pressed:
         await concurrency.try_within(context.cluster, CLEANUP_TIMEOUT, work())
     elif isinstance(error := await attempt(work()), RollsureError):
         if isinstance(error, InterruptError):
-            return result.ended_by(error)
+            return await remove_at_end(access, owners, result.ended_by(error))
         context.warn(f"the next run will remove what is left of the canary: {error.summary}")
     return result
 
@@ -80,18 +88,41 @@ def _owners(refs: Iterable[Ref]) -> list[Ref]:
     return sorted({ref for ref in refs if ref.group_kind in (kinds.DEPLOYMENT, kinds.STATEFUL_SET)})
 
 
-async def _stateful_sets(access: Access, owners: Sequence[Ref]) -> list[Object]:
-    refs = [ref for ref in owners if ref.group_kind == kinds.STATEFUL_SET]
+async def _canaries(access: Access, owners: Sequence[Ref]) -> tuple[list[Object], list[Object]]:
+    """Returns the canaries' own Deployments, and the StatefulSets that have a canary."""
+    left, stateful_sets = await concurrency.both(
+        _labelled(access, owners, "apps/v1", ["Deployment"]), _stateful_sets(access, owners)
+    )
+    return left, [
+        o for o in stateful_sets if canary_partition.has_canary(o) and _is_ours(access, o)
+    ]
+
+
+async def _stateful_sets(access: Access, owners: Iterable[Ref]) -> list[Object]:
+    refs = {ref for ref in owners if ref.group_kind == kinds.STATEFUL_SET}
     return list((await reading.read_if_served(access.context, refs)).values())
 
 
 async def _labelled(
     access: Access, owners: Sequence[Ref], api_version: str, of_kinds: Sequence[str]
 ) -> list[Object]:
+    """Returns what was made for the release, or for those of the workloads that are no other's."""
     namespaces = sorted({ref.namespace for ref in owners})
     queries = [Query(api_version, k, name, canary.LABEL) for name in namespaces for k in of_kinds]
     found = await reading.list_all(access.context, queries)
-    return [obj for obj in found if canary.is_left_for(obj, access.label, owners)]
+    live = await reading.read(access.context, set(map(canary.made_for, found)).intersection(owners))
+    ours = {ref for ref, obj in live.items() if _is_ours(access, obj)}
+    return [
+        obj
+        for obj in found
+        if canary.made_for(obj) in ours or objects.labels(obj)[canary.LABEL] == access.label != ""
+    ]
+
+
+def _is_ours(access: Access, workload: Object) -> bool:
+    """This run does not hold another release's lock, so that one's canary may still be running."""
+    release = ownership.release_of(workload)
+    return release is None or access.label in ("", canary.mark(release))
 
 
 async def _take_back(access: Access, held: Sequence[Object], *, is_awaited: bool) -> None:
@@ -140,7 +171,7 @@ async def _remove_copies(access: Access, owners: Sequence[Ref]) -> None:
     context, snapshot = access.context, access.tracker.snapshot
     copies = await _labelled(access, owners, "v1", ["ConfigMap", "Secret"])
     context.redactor.learn(copies)
-    stateful_sets = await _stateful_sets(access, owners) if copies else []
+    stateful_sets = await _stateful_sets(access, map(canary.made_for, copies))
     in_use = {ref for obj in stateful_sets for ref in _read_by(obj)}
     unused = {Ref.of(obj): obj for obj in copies if Ref.of(obj) not in in_use}
     await access.tracker.follow(stateful_sets)

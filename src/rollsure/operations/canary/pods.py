@@ -59,7 +59,7 @@ class CanaryPods:
 
     async def remove(self, canaries: Iterable[Canary], *, is_awaited: bool = True) -> None:
         """A partition stays, with its copies, until the rollout or the rollback ends it."""
-        going = [one for one in canaries if not (one.is_partition and one.target)]
+        going = [one for one in canaries if not one.is_partition]
         deployments = [one.target.applied for one in going if one.target]
         await self._access.delete(deployments)
         if is_awaited:
@@ -75,7 +75,8 @@ class CanaryPods:
 
         async def patch(live: Object) -> Object:
             body = writes.at_version_of(live, canary_partition.starting_patch(change, live, pods))
-            return await self._access.guard(partial(cluster.patch, change.ref, body))
+            request = partial(cluster.patch, change.ref, body, manager=self._access.manager)
+            return await self._access.guard(request)
 
         def require(live: Object | None) -> Object:
             # A retry after a lost reply finds its own write.

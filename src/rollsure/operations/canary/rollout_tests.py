@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -76,7 +76,14 @@ class RolloutTests:
             on_partition=on_partition,
             on_failure=on_failure,
         )
-        await canaries.run(changes)
+        with gate.pausing_timeouts():
+            await canaries.run(changes)
+
+    async def await_rollouts(self, gate: Gate, refs: Collection[Ref]) -> None:
+        """What waits for a workload, such as a barrier, also waits until it is verified."""
+        if self.verifier:
+            with gate.pausing_timeouts():
+                await gate.while_judging(self.verifier.await_rollouts(refs))
 
     def note_write(self, written: Object, config_changes: Sequence[str] = ()) -> None:
         if self._prober and config_changes:

@@ -183,8 +183,10 @@ class _Executor:
             case Await(objects):
                 soaked = self.gate.seconds_soaked
                 await self.gate.wait(objects)
-                # An earlier wave's soak does not count against the later ones' --timeout.
-                self._began += self.gate.seconds_soaked - soaked
+                ready = cluster.now()
+                await self._tests.await_rollouts(self.gate, objects)
+                # An earlier wave's soak and verification do not count against --timeout.
+                self._began += self.gate.seconds_soaked - soaked + cluster.now() - ready
                 self._is_stale |= cluster.now() - started > 1
             case WatchDependencies(objects):
                 for target in self._targets.of_dependencies(objects, self._began):

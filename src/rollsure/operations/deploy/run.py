@@ -104,7 +104,7 @@ async def _deploy_locked(
     before: RunResult,
     on_failure: OnFailure | None,
 ) -> RunResult:
-    await leftovers.remove_for_release(session, resolved.served_refs)
+    await leftovers.remove_for_release(session, resolved.served_refs, adopts=options.adopt)
     plan = await prepare(session, resolved, options)
     if isinstance(plan, Blocked):
         return await _call_on_failure(session, before.ended_by(plan.error), on_failure)

@@ -7,7 +7,7 @@ Every command that awaits objects does so here.
 import asyncio
 import math
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NoReturn, Protocol
@@ -86,6 +86,8 @@ class _Entry:
     """True from its soak until the end of that soak has been confirmed."""
     failure: ObjectResult | None = None
     """A failure that this run cannot have caused. The gate goes on waiting for the others."""
+    seconds_paused: float = 0.0
+    paused_at: float = math.inf
 
     @property
     def is_soaking(self) -> bool:
@@ -120,6 +122,19 @@ class Gate:
 
     def discard(self, ref: Ref) -> None:
         self._entries.pop(ref, None)
+
+    @contextmanager
+    def pausing_timeouts(self) -> Iterator[None]:
+        """The targets so far may need the rollout that is put off, so this time does not count."""
+        entries, began = list(self._entries.values()), self._context.cluster.now()
+        for entry in entries:
+            entry.paused_at = began
+        try:
+            yield
+        finally:
+            for entry in entries:
+                entry.seconds_paused += self._context.cluster.now() - began
+                entry.paused_at = math.inf
 
     async def run(
         self,
@@ -306,6 +321,7 @@ class Gate:
         entry = self._entries[ref]
         target, history = entry.target, entry.result.history if entry.result else ObjectHistory(now)
         lost = self._tracker.seconds_lost - entry.seconds_lost
+        lost += entry.seconds_paused + max(0.0, now - entry.paused_at)
         if lost and target.deadline:
             deadline = replace(target.deadline, at=target.deadline.at + lost)
             target = replace(target, deadline=deadline)

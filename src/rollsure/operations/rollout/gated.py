@@ -74,7 +74,8 @@ async def write_and_gate(
             tracker = await stack.enter_async_context(Tracker(context))
             # Without one release, a canary is known by the workload that owns it.
             label = canary.mark(releases[0]) if len(releases) == 1 else ""
-            access, refs = Access(context, tracker, guard, label), [write.ref for write in writes]
+            access = Access(context, tracker, guard, label, writes[0].manager)
+            refs = [write.ref for write in writes]
             if not is_undo:
                 await leftovers.remove(access, refs)
             applied = await _apply(access, writes, on_written, probes, name)

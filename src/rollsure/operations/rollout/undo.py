@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from rollsure.changes import revision_health, rollout_verbs
+from rollsure.changes import canary_partition, revision_health, rollout_verbs
 from rollsure.changes.revision_health import Standing
 from rollsure.changes.rollback import Change
 from rollsure.cluster.protocol import ApiError
@@ -83,7 +83,10 @@ async def _send(context: Context, write: Write, number: int, dry_run: DryRun) ->
 def _revise(first_read: Object, revision: Object, live: Object) -> Object:
     if not revisions.is_same_template(live, first_read):
         raise patching.superseded(Ref.of(live), "changed its pod template")
-    return rollout_verbs.undo(live, revision)
+    undone = rollout_verbs.undo(live, revision)
+    # Behind a canary's partition, the undo would reach only the canary's pods.
+    is_skipped = rollout_verbs.is_current(live, revision)
+    return undone if is_skipped else canary_partition.without_partition(undone)
 
 
 async def _choose(context: Context, workload: Object, number: int, last_good: bool) -> Object:

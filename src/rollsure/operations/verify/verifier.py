@@ -1,7 +1,7 @@
 """The gate's monitor for --verify. It reads every workload's signals at a steady interval."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
@@ -41,6 +41,7 @@ class Verifier:
         self._unverifiable: dict[Ref, str] = {}
         """Why nothing can be compared, for each workload of which that is so."""
         self._loop: asyncio.Task[None] | None = None
+        self._has_stopped = False
 
     @property
     def failure(self) -> FailedError | None:
@@ -128,17 +129,21 @@ class Verifier:
 
     def begin_rollout(self, written: Object) -> None:
         """Is called after each write. It ignores all but the workloads that it has measured."""
-        if one := self._workloads.get(Ref.of(written)):
+        if not self._has_stopped and (one := self._workloads.get(Ref.of(written))):
             one.begin_rollout(
                 max(0, rollouts.counts(written).desired - rollouts.partition(written))
             )
             self._start()
 
-    async def finish(self) -> None:
-        if waiting := [ref for ref, one in self._workloads.items() if one.is_waiting]:
+    async def await_rollouts(self, refs: Collection[Ref]) -> None:
+        """Is called once their pods are ready. It waits for those that no canary has verified."""
+        if waiting := [r for r, one in self._workloads.items() if r in refs and one.is_waiting]:
             text = f"comparing the new pods of {words.listing(waiting)} with the earlier figures"
             self._context.phase("verify", text)
-        await self._await_steps(list(self._workloads))
+            await self._await_steps(waiting)
+
+    async def finish(self) -> None:
+        await self.await_rollouts(self._workloads)
         await self._stop()
         self._raise_failure()
         lacking = {ref: [note] for ref, note in self._unverifiable.items()}
@@ -190,18 +195,24 @@ class Verifier:
         self._loop = self._loop or asyncio.create_task(self._read_forever())
 
     async def _stop(self) -> None:
-        loop, self._loop = self._loop, None
+        loop, self._loop, self._has_stopped = self._loop, None, True
         if loop:
             await concurrency.cancel([loop])
             self.end_steps(list(self._workloads))
             await asyncio.gather(*(one.reader.close() for one in self._workloads.values()))
 
     async def _read_forever(self) -> None:
-        cluster = self._context.cluster
+        cluster, tracker = self._context.cluster, self._tracker
+        lost = tracker.seconds_lost
         try:
             while True:
-                due = cluster.now() + INTERVAL
-                await concurrency.each(list(self._workloads.values()), WorkloadVerifier.read)
+                due, watched = cluster.now() + INTERVAL, list(self._workloads.values())
+                # An outage must not use up a step's time, and so pass it with no data.
+                if tracker.is_in_contact:
+                    for one in watched:
+                        one.prolong(tracker.seconds_lost - lost)
+                    lost = tracker.seconds_lost
+                    await concurrency.each(watched, WorkloadVerifier.read)
                 await cluster.sleep(max(_POLL_EVERY, due - cluster.now()))
         except Exception as error:
             self._tracker.fail(error)

@@ -106,6 +106,12 @@ class WorkloadVerifier:
         if self._step and self._is_awaited:
             self._step = self._step.with_end(at + policy.warm_up + policy.verify_for)
 
+    def prolong(self, seconds: float) -> None:
+        if self._baseline_ends is not None:
+            self._baseline_ends += seconds
+        if self._step and self._step.ends is not None:
+            self._step = replace(self._step, ends=self._step.ends + seconds)
+
     def end_step(self) -> None:
         if (step := self._step) is None:
             return
