@@ -16,7 +16,11 @@ _FAULTS = (
     *("database crashes", "migration crashes", "hook crashes", "hook's setting is missing"),
 )
 
+SERVES_WORSE = ("image fails requests", "file fails requests")
+"""The pods are ready, so only --verify finds these."""
+
 _TAGS = {
+    "image fails requests": "fails-requests",
     "image is missing": "missing",
     "image crashes": "crashes",
     "image is never ready": "never-ready",
@@ -60,6 +64,8 @@ class Application:
     """A second Deployment, which is the same in every version."""
     is_reloaded: bool = False
     """Its server asks Reloader for a restart when its configuration changes."""
+    file: int = 0
+    """The version of a ConfigMap that its server mounts, if it has one."""
     fault: str | None = None
 
     @classmethod
@@ -75,6 +81,8 @@ class Application:
             edits[key] = rng.choice(others) if others else serial
         if "extra" in edits and self.extra != "immutable":
             edits["extra_value"] = serial
+        if self.file and rng.random() < 0.4:
+            edits["file"] = serial
         return replace(self, **edits)
 
     def broken(self, rng):
@@ -116,6 +124,13 @@ class Application:
             extra = builders.config_map(f"{name}-extra", size=str(self.extra_value))
             configuration.append(extra | ({"immutable": True} if self.extra == "immutable" else {}))
             env.append(_variable(f"{name}-extra", "size"))
+        served = {}
+        if self.file:
+            errors = "0.5" if self.fault == "file fails requests" else "0"
+            file = builders.config_map(f"{name}-file", ERRORS=errors, version=str(self.file))
+            configuration.append(file)
+            served = builders.mount(configMap={"name": f"{name}-file"})
+            served["ports"] = [{"name": "http", "containerPort": 8080}]
         after = [f"batch/Job/{name}-migrate"] * bool(self.migration)
         after += [f"apps/namespaces/default/StatefulSet/{DEPENDENCY}"] * self.has_dependency
         annotations = {"config.kubernetes.io/depends-on": ",".join(after)} if after else {}
@@ -128,6 +143,7 @@ class Application:
             image=self.image,
             env=env,
             resources={part: {seat(name): "1"} for part in ("requests", "limits")},
+            **served,
         )
         selects = "nothing" if self.fault == EMPTIES_SERVICE else name
         return [*configuration, server, builders.service(name, selector={"app": selects})]

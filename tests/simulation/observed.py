@@ -6,6 +6,7 @@ import gzip
 from tests.simulation.application import DEPENDENCY
 
 RECORD = "rollsure/record"
+_CANARY_OF = "rollsure/canary-of"
 
 
 class Observed:
@@ -35,7 +36,7 @@ class Observed:
         return {
             (name, key, base64.b64decode(value).decode())
             for name, secret in self.all("Secret").items()
-            if secret.get("type") != RECORD
+            if secret.get("type") != RECORD and not _is_for_a_canary(secret)
             for key, value in (secret.get("data") or {}).items()
             if value
         }
@@ -45,6 +46,24 @@ class Observed:
         bodies = (gzip.decompress(base64.b64decode(s["data"]["body"])) for s in records)
         forms = value.encode(), base64.b64encode(value.encode())
         return any(form in body for body in bodies for form in forms)
+
+    def canaries(self, app):
+        """The application's canaries and their copies, and its StatefulSet if it has a canary."""
+        return {
+            (kind, name)
+            for (kind, name), obj in self.objects.items()
+            if name.startswith(app)
+            if _is_for_a_canary(obj)
+            or (kind == "StatefulSet" and _partition(obj))
+            or (kind == "ControllerRevision" and "-canary-" in str(obj["data"]))
+        }
+
+    def error_share(self, pod):
+        """The share of requests that a pod or a template fails. A mounted file counts at once."""
+        spec = pod["spec"]
+        files = [self.get("ConfigMap", v["configMap"]["name"]) for v in _config_volumes(spec)]
+        shares = [float(file["data"]["ERRORS"]) for file in files if file]
+        return max([0.5 * spec["containers"][0]["image"].endswith(":fails-requests"), *shares])
 
     def ready_pods(self, app):
         return [
@@ -83,6 +102,18 @@ def is_ready(pod):
     )
 
 
+def _is_for_a_canary(obj):
+    return _CANARY_OF in obj["metadata"].get("labels", {})
+
+
+def _partition(obj):
+    return (obj["spec"].get("updateStrategy", {}).get("rollingUpdate") or {}).get("partition")
+
+
+def _config_volumes(spec):
+    return [volume for volume in spec.get("volumes", ()) if "configMap" in volume]
+
+
 def _has_ended(obj):
     status = obj.get("status") or {}
     conditions = {item["type"] for item in status.get("conditions", ()) if item["status"] == "True"}
@@ -102,6 +133,7 @@ def _named_by(obj):
         for variable in _pod_spec(obj)["containers"][0].get("env", ()):
             for source, reference in variable.get("valueFrom", {}).items():
                 yield "Secret" if source == "secretKeyRef" else "ConfigMap", reference["name"]
+        yield from (("ConfigMap", v["configMap"]["name"]) for v in _config_volumes(_pod_spec(obj)))
     elif kind == "Ingress":
         yield "Secret", obj["spec"]["tls"][0]["secretName"]
         yield "Service", obj["spec"]["defaultBackend"]["service"]["name"]

@@ -3,7 +3,13 @@
 from dataclasses import dataclass
 
 from rollsure.operations.report import Report
-from tests.simulation.application import DEPENDENCY, EMPTIES_SERVICE, SHARED, Application
+from tests.simulation.application import (
+    DEPENDENCY,
+    EMPTIES_SERVICE,
+    SERVES_WORSE,
+    SHARED,
+    Application,
+)
 from tests.simulation.observed import Observed
 from tests.simulation.others import Disturbance, Facts
 
@@ -25,6 +31,7 @@ class Command:
     names_release: bool = True
     prune: bool = False
     canary: bool = False
+    verify: bool = False
     no_rollback: bool = False
     to: int | None = None
 
@@ -91,6 +98,8 @@ class Outcome:
         if self.others.replicas == 0 and (app.fault or "").startswith(("image", "setting", "Serv")):
             # With no pod, only a crash that was seen shows the fault.
             return self.others.disturbance is Disturbance.SCALES_TO_ZERO_AFTER_CRASH
+        if app.fault in SERVES_WORSE:
+            return self.has_good_pods_to_compare and self.others.replicas != 0
         if app.fault == "setting is missing":
             # A key that was set by hand is not the manifests' to remove.
             settings = self.after.get("ConfigMap", f"{app.name}-settings") or {"data": {}}
@@ -101,6 +110,17 @@ class Outcome:
             is_new = not all(self.before.get(kind, app.name) for kind in ("Service", "Deployment"))
             return has_served or self.is_strict or (self.expected.has_just_failed and not is_new)
         return app.fault is not None
+
+    @property
+    def has_good_pods_to_compare(self):
+        before, name = self.before, self.command.app.name
+        own = [
+            p for p in before.ready_pods(name) if "rollsure/canary" not in p["metadata"]["labels"]
+        ]
+        if not own:
+            return False
+        template = before.get("Deployment", name)["spec"]["template"]
+        return not any(map(before.error_share, [*own, template]))
 
     @property
     def was_left_as_it_failed(self):
@@ -250,7 +270,22 @@ def another_controller_is_no_rival(outcome):
     assert not {cause.code for cause in causes if cause} & {"Superseded", "FieldConflict", "Drift"}
 
 
+def a_worse_version_stops_at_its_canary(outcome):
+    app, after = outcome.command.app, outcome.after
+    if app.fault in SERVES_WORSE and outcome.is_broken_deploy and outcome.is_undisturbed:
+        assert not after.error_share(after.get("Deployment", app.name)["spec"]["template"])
+
+
+def no_canary_outlasts_a_command(outcome):
+    name, report = outcome.command.app.name, outcome.report
+    is_refused = report and report.exit_code == 2
+    if report and not (is_refused or outcome.warns("behind a partition")):
+        assert not outcome.after.canaries(name)
+
+
 ALL = (
+    a_worse_version_stops_at_its_canary,
+    no_canary_outlasts_a_command,
     the_dependency_is_untouched,
     another_controller_is_no_rival,
     other_controllers_keep_their_fields,

@@ -12,15 +12,18 @@ from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Ref
 from tests import builders
 from tests.harness import delete, deploy, rollback
+from tests.operations.traffic import Traffic
 from tests.simulation import application, promises
-from tests.simulation.application import EMPTIES_SERVICE, Application
+from tests.simulation.application import EMPTIES_SERVICE, SERVES_WORSE, Application
 from tests.simulation.faulty import Faulty
 from tests.simulation.observed import Observed
 from tests.simulation.others import Disturbance, Others, Worker
 from tests.simulation.promises import NOT_FROM_A_MANIFEST, Command, Expected, Outcome
 from tests.simulation.trial import new_cluster
 
-_POLICY = RolloutPolicy(timeout=30, soak=2, ignore_checks=[rule.name for rule in RULES])
+_POLICY = RolloutPolicy(
+    timeout=30, soak=2, verify_for=25, warm_up=0, ignore_checks=[rule.name for rule in RULES]
+)
 # A quota fails a rollout only after 15 s, so a disturbed run has to last longer than that.
 _DISTURBED_SOAK = 20
 _STEPS = (5, 12)
@@ -42,8 +45,15 @@ class Release:
     passwords: set = field(default_factory=set)
 
 
+class _Traffic(Traffic):
+    async def _errors(self, pod):
+        return Observed(self._cluster).error_share(pod)
+
+
 class Sequence:
-    def __init__(self, seed):
+    def __init__(self, seed, *, is_verified=False):
+        """If it `is_verified`, each server has traffic and a file, and most deploys verify."""
+        self._is_verified = is_verified
         self.rng = rng = random.Random(seed)
         self.others_rng = random.Random(f"others {seed}")
         """It is apart, so that a change to what the others do leaves the commands as they are."""
@@ -58,11 +68,13 @@ class Sequence:
 
     def _among_others(self, app):
         parts = ("has_dependency", "has_worker", "is_reloaded")
+        app = replace(app, file=int(self._is_verified))
         return replace(app, **{part: self.others_rng.random() < 0.3 for part in parts})
 
     async def play(self):
         workers = [Worker(release.app.name) for release in self.releases]
         rng, self.cluster = self.rng, new_cluster(*workers)
+        _Traffic(self.cluster)
         self.others = Others(self.cluster, self.others_rng, workers, self.story)
         if any(release.app.has_dependency for release in self.releases):
             await self.others.start_dependency()
@@ -114,6 +126,9 @@ class Sequence:
             release.app = release.app.edited(rng, self._serial)
         if rng.random() < (0.45 if release.last else 0.15):
             release.app = release.app.broken(rng)
+        verify = self._is_verified and rng.random() < 0.8
+        if verify and release.last and rng.random() < 0.35:
+            release.app = replace(release.app, fault=rng.choice(SERVES_WORSE))
         prune = rng.random() < 0.5
         command = Command(
             "deploy",
@@ -121,6 +136,7 @@ class Sequence:
             names_release=prune or rng.random() < 0.3,
             prune=prune,
             canary=rng.random() < 0.15,
+            verify=verify,
             no_rollback=rng.random() < 0.2,
         )
         await self._run(release, command)
@@ -209,6 +225,7 @@ class Sequence:
         link, before = Faulty(self.cluster, random.Random(0)), Observed(self.cluster)
         soak = _DISTURBED_SOAK if disturbance else _POLICY.soak
         policy = replace(_POLICY, rollback=not command.no_rollback, soak=soak, strict=is_strict)
+        policy = replace(policy, verify=command.verify)
         report = await link.run(_operation(command, policy), **ending)
         self.others.stop()
         await self.others.settle()
@@ -231,8 +248,9 @@ class Sequence:
         rng = self.rng
         if rng.random() > 0.3:
             return {}
-        by_writes = {"kill_after_writes": rng.randint(2, 12)}
-        by_time = {"kill_after_seconds": round(rng.expovariate(1 / 4), 2)}
+        most_writes, mean_seconds = (18, 20) if self._is_verified else (12, 4)
+        by_writes = {"kill_after_writes": rng.randint(2, most_writes)}
+        by_time = {"kill_after_seconds": round(rng.expovariate(1 / mean_seconds), 2)}
         return rng.choice([by_writes, by_writes, by_time]) | {"is_interrupt": rng.random() < 0.4}
 
     def _learn(self, release, outcome):
@@ -267,6 +285,8 @@ class Sequence:
             result = f"exit {report.exit_code}"
         self.met[f"{verb}: {result}"] += 1
         self.met[outcome.others.disturbance] += 1
+        if report and report.verification:
+            self.met.update(f"verified: {one.result.value}" for one in report.verification)
         causes = [c.summary for c in (report.cause, report.rollback_cause) if c] if report else []
         self.story.append(f"    {result} {causes}\n    wrote: {', '.join(written)}")
 

@@ -30,11 +30,11 @@ from tests.simulation import promises, seeds
 from tests.simulation.others import Disturbance
 from tests.simulation.sequence import BrokenPromiseError, Sequence
 
-_SEEDS = 60
+_SEEDS, _VERIFIED_SEEDS = 60, 20
 
 
-def play(seed):
-    sequence = Sequence(seed)
+def play(seed, *, is_verified=False):
+    sequence = Sequence(seed, is_verified=is_verified)
     try:
         # The digests' key would otherwise change the names, and so the order, of the pods.
         with mock.patch("secrets.token_hex", lambda size: "00" * size):
@@ -46,13 +46,25 @@ def play(seed):
 
 
 @cache
-def met_by(seed):
-    return play(seed).met
+def met_by(seed, *, is_verified=False):
+    return play(seed, is_verified=is_verified).met
 
 
 @pytest.mark.parametrize("seed", seeds.chosen(default=_SEEDS))
 def test_every_promise_holds(seed):
     met_by(seed)
+
+
+@pytest.mark.parametrize("seed", seeds.chosen(default=_VERIFIED_SEEDS))
+def test_every_promise_holds_under_verify(seed):
+    met_by(seed, is_verified=True)
+
+
+def test_the_verified_seeds_do_meet_each_result():
+    unmet = {"verified: worse", "verified: no-worse", "verified: no-data", "deploy: killed"}
+    for seed in range(_VERIFIED_SEEDS):
+        unmet -= met_by(seed, is_verified=True).keys() if unmet else set()
+    assert not unmet
 
 
 def test_the_seeds_do_meet_each_step_each_ending_and_each_disturbance():
