@@ -103,7 +103,7 @@ def test_only_a_fault_of_the_pods_is_a_failed_request(lost, is_pods_fault, exit_
     assert bool(report.probe.failed) == is_pods_fault
 
 
-def compared(story, old=200, new=200, probes=(CART,), refuses_pods=False):
+def compared(story, old=200, new=200, probes=(CART,), refuses_pods=False, first_new=()):
     """Runs `story(cluster, prober, workload, pods, sent)` on two old pods and a new one."""
 
     async def run():
@@ -114,10 +114,12 @@ def compared(story, old=200, new=200, probes=(CART,), refuses_pods=False):
         named = service(ports=[{"port": 80, "targetPort": "web"}])
         cluster = await running(old_version, new_version, named)
 
+        first = iter(first_new)
+
         def answer(request):
             if refuses_pods and request.to.kind == "Pod":
                 raise ForbiddenError("no")
-            return ProxyReply(status=new if request.port == "9090" else old)
+            return ProxyReply(status=next(first, new) if request.port == "9090" else old)
 
         sent, context = answering(cluster, answer), Context(cluster)
         live = [await cluster.get(Ref.of(obj)) for obj in (old_version, new_version)]
@@ -162,17 +164,23 @@ def test_each_pod_gets_an_equal_share_at_its_own_port():
     ],
 )
 def test_the_comparison_judges_and_not_the_default_budget(status, status_class):
-    reading, failure, _ = compared(one_interval, new=status)
-    assert list(reading.requests) == [Reply(str(status), "/cart", status_class)]
-    assert (reading.durations, failure) == ({}, None)
+    reading, failure, _ = compared(one_interval, new=status, first_new=[200])
+    assert list(reading.requests)[1:] == [Reply(str(status), "/cart", status_class)]
+    assert (reading.durations["/cart"].count, failure) == (1, None)
+
+
+def test_the_old_pods_successes_do_not_pass_new_pods_that_only_fail():
+    with pytest.raises(AlreadyFailingError, match="has succeeded on a new pod"):
+        compared(one_interval, new=500)
 
 
 def test_a_budget_that_was_given_applies_as_well():
-    _, failure, _ = compared(one_interval, new=500, probes=[Probe("service/app/", max_failed=5)])
+    probes = [Probe("service/app/", max_failed=5)]
+    _, failure, _ = compared(one_interval, new=500, probes=probes, first_new=[200])
     assert failure.code == "ProbeFailed"
 
 
-def test_either_side_can_prove_the_probe_but_one_must():
+def test_the_new_pods_alone_can_prove_the_probe():
     assert compared(one_interval, old=500)[1] is None
     with pytest.raises(AlreadyFailingError):
         compared(one_interval, old=500, new=500)

@@ -86,6 +86,7 @@ class ProbeRun:
         """None until a request has been sent to a new pod directly."""
         self.stretch: Count | None = None
         """The last requests, if they broke the budget."""
+        self._has_new_pod_succeeded = False
         self._baseline: list[Sample] = []
         self._budget = self._new_budget()
         self._has_succeeded = False
@@ -123,8 +124,11 @@ class ProbeRun:
         self.is_sending = True
         self._pacer.start(self._request, self._rate)
 
-    def record(self, at: float, latency: float, answer: Answer) -> None:
+    def record(
+        self, at: float, latency: float, answer: Answer, *, is_new_pods: bool = False
+    ) -> None:
         self._note(at, answer)
+        self._has_new_pod_succeeded |= is_new_pods and self.expectation.is_success(answer)
         self.tally.add(Sample(at, latency, self.expectation.fault(answer)), self._context.elapsed)
 
     @property
@@ -173,12 +177,22 @@ class ProbeRun:
         is_cut_off = self._uncounted_at - self._counted_at > AT_THE_END / 2
         if is_cut_off or (self.is_compared and self.has_reached_new_pods is False):
             return self._unreachable()
-        if self.is_proven:
+        # A short step may pass although they only fail, and the old pods' successes prove nothing.
+        is_failing_on_new_pods = self.has_reached_new_pods and not self._has_new_pod_succeeded
+        if self.is_proven and not is_failing_on_new_pods:
             return None
         seen = [f"{what} ({count} times)" for what, count in self._unsuccessful.most_common(3)]
+        evidence = [f"expected {self.expectation}, and got {words.listing(seen) or 'nothing'}"]
+        if self.is_proven:
+            return AlreadyFailingError(
+                f"no request to {self.settings.shown} has succeeded on a new pod",
+                evidence=evidence,
+                fix="The comparison could not show that the release is at fault. "
+                "Read the new pods' logs, or run it again with a longer --verify-for.",
+            )
         return AlreadyFailingError(
             f"no request to {self.settings.shown} has succeeded, so it proves nothing",
-            evidence=[f"expected {self.expectation}, and got {words.listing(seen) or 'nothing'}"],
+            evidence=evidence,
             fix="Check the address, and what serves it. "
             "If that status is the right one, name it with --probe-expect.",
         )

@@ -107,7 +107,7 @@ class ProbeSignal:
         elif one.is_new and run.expectation.fault(answer):
             run.failed_by_pod[objects.name(one.pod)] += 1
         one.requests[self._reply(answer)] += 1
-        run.record(at, took, answer)
+        run.record(at, took, answer, is_new_pods=one.is_new)
 
     def _reply(self, answer: Answer) -> Reply:
         status_class = StatusClass.SERVER_ERROR
