@@ -152,3 +152,17 @@ async def test_requests_that_hang_are_limited_and_hold_up_no_other(api, cluster,
     for task in waiting:
         task.cancel()
     await asyncio.gather(*waiting, return_exceptions=True)
+
+
+async def test_a_request_that_is_given_up_frees_its_socket_at_once(api, cluster):
+    api.answer(PROXY, 200, b"")
+    await cluster.proxy_get(GET)
+    # This reads aiohttp's pool, since no public name leads to the socket.
+    [[(protocol, _)]] = cluster._transport._pod_session.connector._conns.values()
+    link = protocol.transport.get_extra_info("socket")
+    api.hang(PROXY)
+    request = asyncio.create_task(cluster.proxy_get(GET))
+    await until(lambda: len(api.seen(PROXY)) == 2)
+    request.cancel()
+    await asyncio.wait([request])
+    assert link.fileno() == -1

@@ -141,6 +141,7 @@ class Transport:
         plain = server.disable_compression or proxies.is_loopback(URL(self.url).host or "")
         return aiohttp.ClientSession(
             connector=connector,
+            response_class=_Response,
             headers={
                 "User-Agent": f"rollsure/{__version__}",
                 "Accept": "application/json",
@@ -392,14 +393,23 @@ class Transport:
         return failures.to_error(error)
 
 
-def release(response: aiohttp.ClientResponse) -> None:
-    """Releases a reply, and aborts its connection if more is to come.
+class _Response(aiohttp.ClientResponse):
+    def close(self) -> None:
+        """aiohttp calls this for a cancelled request, and for a WebSocket that has ended."""
+        _abort(self)
+        super().close()
 
-    A normal TLS close would wait for a dead peer.
-    """
+
+def release(response: aiohttp.ClientResponse) -> None:
+    """Releases a reply, and aborts its connection if more is to come."""
+    _abort(response)
+    response.release()
+
+
+def _abort(response: aiohttp.ClientResponse) -> None:
+    """A normal TLS close would keep the socket, and wait for a peer that may be dead."""
     if response.connection and (link := response.connection.transport):
         link.abort()
-    response.release()
 
 
 def _payload(body: bytes | None) -> Any:
