@@ -186,6 +186,17 @@ def test_the_new_pods_alone_can_prove_the_probe():
         compared(one_interval, old=500, new=500)
 
 
+def test_if_only_old_pods_were_asked_the_service_is_asked_at_the_end():
+    async def story(cluster, prober, live, pods, sent):
+        [signal] = prober.signals(live)
+        await signal.read(Pods([], [], pods.old))
+        await cluster.sleep(5)
+        await prober.finish()
+        return {one.to.kind for one in sent}
+
+    assert compared(story) == {"Pod", "Service"}
+
+
 def test_new_pods_that_no_request_reaches_get_no_verdict():
     with pytest.raises(UnreachableError):
         compared(one_interval, new=0)

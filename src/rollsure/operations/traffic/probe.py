@@ -192,8 +192,8 @@ class Prober:
         return run.service.is_written and any(map(run.service.selects, filter(None, added)))
 
     async def _await_routing(self, run: ProbeRun) -> None:
-        # If no pod was asked directly, nothing was compared, so the budget has to judge.
-        run.is_compared &= bool(run.tally.samples)
+        # If no new pod was asked directly, nothing was compared, so the budget has to judge.
+        run.is_compared &= run.has_reached_new_pods is not None
         await run.await_success()
         if not run.is_compared:
             run.start()
