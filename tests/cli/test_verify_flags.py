@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from rollsure import load_policy
 from rollsure.api.client import Connection
 from rollsure.operations.report import Report
 from rollsure.operations.results import RunResult
@@ -131,6 +132,10 @@ def test_restart_waits_for_a_flag_and_not_for_a_key(handed):
         (METRICS + METRICS, ["--verify", "--prometheus=service/p"], "queue"),
         ("verify-for = 0", [], "rollsure.toml:1: verify-for: expected a duration above zero"),
         ('probe = "ftp://u:hunter2@127.0.0.1"', [], "rollsure.toml:1: probe: "),
+        ('smoke-test = ["curl", "hunter2"]', [], "smoke-test: expected a shell command"),
+        ('smoke-test = "a\\u0000"', [], "cannot hold a NUL"),
+        ("probe-expect = []", [], "cannot read [] as the status"),
+        ('probe-timeout = "1s"', [], "give --probe-timeout to the command"),
         ("probe = [[1]]", [], "expected an address"),
         ('probe-expect = "fine"', [], "cannot read 'fine' as the status"),
         (METRICS + '[[metrics]]\nname = "b"\nqeury = "up"', [], "rollsure.toml:7: "),
@@ -156,3 +161,20 @@ def test_the_policy_shows_no_credentials(rollsure):
     assert found["prometheus"][0] == found["probe"][0] == "http://127.0.0.1:9/a"
     assert (found["steps"][0], found["metrics"]) == ("1,25%", ("queue", "rollsure.toml:4"))
     assert "hunter2" not in json.dumps(found) + rollsure("policy").out
+
+
+def test_the_policy_does_not_show_the_smoke_test(rollsure):
+    write('smoke-test = "TOKEN=hunter2 ./smoke.sh"')
+    assert settings(rollsure)["smoke-test"] == ("(not shown)", "rollsure.toml:1")
+    assert "hunter2" not in rollsure("policy").out + repr(load_policy())
+
+
+def test_the_expected_statuses_may_be_a_list(handed):
+    write('probe = "service/web/a"\nprobe-expect = [200, "3XX"]')
+    assert handed("deploy", "-f", "app.yaml").probes == [("service/web/a", ("200", "3xx"))]
+
+
+@pytest.mark.parametrize("mode", ["client", "server"])
+def test_a_dry_run_needs_no_prometheus(handed, mode):
+    write(ALL_KEYS + METRICS)
+    assert handed("set", "env", NAME, "A=b", f"--dry-run={mode}") is None

@@ -120,5 +120,5 @@ async def test_a_cancellation_ends_the_whole_group():
 
 async def test_a_command_that_cannot_be_started_is_no_failure_of_the_release():
     with pytest.raises(RollsureError, match="could not be started") as error:
-        await run("echo \0")
+        await run("echo \ud800")
     assert not isinstance(error.value, FailedError)

@@ -84,7 +84,7 @@ class WorkloadEdit:
         from rollsure.operations.rollout.edit import EditOptions, edit
 
         client = Client(common)
-        if isinstance(self.change, Scale):
+        if isinstance(self.change, Scale) or dry_run != "none":
             policy = client.policy()
         else:
             policy = chosen_policy(client.whole_policy(), verify)

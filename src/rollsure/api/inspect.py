@@ -43,7 +43,8 @@ async def check(
 
     client = Client(common)
     found = await inputs.load_in_thread(manifests, recursive=recursive, may_vary=True)
-    namespace, policy, state = client.connection.namespace or "default", client.policy(), None
+    namespace, state = client.connection.namespace or "default", None
+    policy = client.whole_policy()
     if live:
         async with client.open() as cluster:
             namespace = cluster.namespace

@@ -122,7 +122,9 @@ def in_force(settings: Sequence[Setting]) -> Iterator[tuple[str, Any, str]]:
 
 
 def _shown(field: str, value: Any) -> list[Any]:
-    """Returns the value of each row for that field. An address is shown without credentials."""
+    """Returns the value of each row for that field. It leaves out what may hold a token."""
+    if field == "smoke_test" and value:
+        return ["(not shown)"]
     if field == "probe":
         return [_without_credentials(address) for address in value]
     if field == "prometheus" and value:

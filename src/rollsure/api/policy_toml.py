@@ -46,11 +46,13 @@ _TABLES = {key.partition(".")[0] for key in _FIELDS if "." in key}
 _TABLE_NAMES = {"timeout": "timeouts", "custom-timeouts": "timeouts", "check": "checks"}
 _ONLY_FLAGS = (
     *("namespace", "context", "kubeconfig", "release", "prune", "adopt", "force-conflicts"),
-    *("fail-on-drift", "probe-rate", "max-failed", "canary", "canary-for", "report"),
+    *("fail-on-drift", "canary", "canary-for", "report"),
+    *("probe-rate", "probe-timeout", "probe-header", "probe-insecure", "max-failed"),
 )
 _HINTS = {
     **{key: f"It is no part of the policy: give --{key} to the command." for key in _ONLY_FLAGS},
     "no-rollback": "Write rollback = false.",
+    "no-verify": "Write verify = false.",
     "ignore": "Did you mean ignore-checks?",
 }
 

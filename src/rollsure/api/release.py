@@ -32,6 +32,7 @@ class Probe(options.ProbeSettings):
     """Sends `rate` requests a second during a rollout, and fails it if too many fail."""
 
     __slots__ = ()
+    rate: float
 
     def __init__(
         self,
@@ -42,7 +43,7 @@ class Probe(options.ProbeSettings):
         timeout: Duration = 5.0,
         headers: Mapping[str, str] | None = None,
         verifies_tls: bool = True,
-        expect: int | str | None = None,
+        expect: options.Statuses | None = None,
     ) -> None:
         if not isinstance(verifies_tls, bool):
             raise InputError("verifies_tls must be True or False")

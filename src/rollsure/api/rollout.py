@@ -99,7 +99,8 @@ class Workloads(Targets):
         from rollsure.operations.context import Context
         from rollsure.operations.rollout.pause_resume_restart import patch
 
-        client, wait = Client(common), bool(wait or verify or probe)
+        # An empty string is a mistake to report, as when a variable is not set.
+        client, wait = Client(common), bool(wait or verify or probe not in (None, [], ()))
         policy, probes = None if verb == "pause" else client.policy(), []
         if wait and verb == "restart":
             from rollsure.api.verify import chosen_policy, chosen_probes

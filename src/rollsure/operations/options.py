@@ -21,6 +21,9 @@ _STATUS = re.compile(r"[1-5]([0-9]{2}|xx)")
 # The API server has other work, so it gets fewer requests than a URL does.
 _URL_RATE, _SERVICE_RATE = 50.0, 20.0
 
+Statuses = int | str | Sequence[int | str]
+"""Such as 200, "2xx", "200,3xx" or [200, "3xx"]."""
+
 
 class ServiceAddress(NamedTuple):
     """The parts of service/NAME[:PORT]/PATH."""
@@ -45,11 +48,11 @@ class ProbeSettings:
     timeout: float = 5.0
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     verifies_tls: bool = True
-    expect: int | str | None = None
-    """The statuses that succeed, such as 200, "2xx" or "200,3xx". None goes by the baseline."""
+    expect: Statuses | None = None
+    """The statuses that succeed. None goes by the baseline."""
 
     def __post_init__(self) -> None:
-        if not (self.service or _is_url(self.url)):
+        if not isinstance(self.url, str) or not (self.service or _is_url(self.url)):
             raise InputError(
                 "the probe's URL cannot be used",
                 fix="Write it as http://HOST[:PORT]/PATH, or as service/NAME[:PORT]/PATH.",
@@ -100,8 +103,10 @@ class ProbeSettings:
     @property
     def expected(self) -> tuple[str, ...]:
         """The statuses and classes of status that `expect` lists."""
-        listed = () if self.expect is None else str(self.expect).lower().split(",")
-        return tuple(status.strip() for status in listed)
+        if self.expect is None:
+            return ()
+        items = self.expect if isinstance(self.expect, list | tuple) else [self.expect]
+        return tuple(status.strip() for status in ",".join(map(str, items)).lower().split(","))
 
     @property
     def is_share(self) -> bool:

@@ -15,6 +15,7 @@ from rollsure.core.errors import InputError
 
 if TYPE_CHECKING:
     from rollsure.changes.restarts import Mode
+    from rollsure.operations.options import Statuses
     from rollsure.readiness.custom.rules import KindRule
     from rollsure.verification.queries import Metric
 
@@ -62,7 +63,7 @@ class RolloutPolicy:
     """How much of each new pod's first traffic is not counted."""
     steps: Sequence[str] = ()
     """The sizes of the canary in turn, each a count of pods or a share such as "25%"."""
-    smoke_test: str | None = None
+    smoke_test: str | None = field(default=None, repr=False)
     """A shell command to run once the release is ready. The release fails if it does."""
     prometheus: str | None = field(default=None, repr=False)
     """Where `metrics` are asked: a URL, or service/NAME[.NAMESPACE][:PORT]."""
@@ -99,7 +100,7 @@ class RolloutPolicy:
             prometheus: str | None = ...,
             metrics: Iterable[Metric | Mapping[str, Any]] = ...,
             probe: str | Iterable[str] = ...,
-            probe_expect: int | str | None = ...,
+            probe_expect: Statuses | None = ...,
         ) -> None: ...
 
     def __post_init__(self) -> None:
@@ -215,21 +216,28 @@ def _steps(value: object) -> tuple[str, ...]:
     return canary_sizes.parse(map(str, [value] if isinstance(value, str | int) else value))
 
 
-def _text(value: object) -> str | None:
-    if value is not None and not isinstance(value, str):
-        raise _wrong(value, "a string", "a value in double quotes")
-    return value or None
+def _unquoted(value: object, wanted: str, example: str) -> InputError:
+    """For a command or an address, which may hold a password."""
+    return InputError(
+        f"expected {wanted}, not {type(value).__name__}", fix=f"For example: {example}."
+    )
+
+
+def _command(value: object) -> str | None:
+    if value is None:
+        return None
+    if not isinstance(value, str):
+        raise _unquoted(value, "a shell command in one string", '"./smoke.sh --quick"')
+    if "\0" in value:
+        raise InputError("a command cannot hold a NUL character", fix="Remove it.")
+    return value if value.strip() else None
 
 
 def _prometheus(value: object) -> str | None:
     if value is None or value == "":
         return None
-    # The value is not quoted, since a URL may hold a password.
     if not isinstance(value, str):
-        raise InputError(
-            f"expected one address, not {type(value).__name__}",
-            fix='For example: "service/prometheus.monitoring:9090".',
-        )
+        raise _unquoted(value, "one address", '"service/prometheus.monitoring:9090"')
     from rollsure.verification.prometheus_address import parse_address
 
     parse_address(value)
@@ -239,12 +247,8 @@ def _prometheus(value: object) -> str | None:
 def _addresses(value: object) -> tuple[str, ...]:
     texts = tuple(value) if isinstance(value, list | tuple) else (value,)
     for text in texts:
-        # The value is not quoted, since a URL may hold a password.
         if not isinstance(text, str):
-            raise InputError(
-                f"expected an address or a list of addresses, not {type(text).__name__}",
-                fix='For example: "service/api/healthz".',
-            )
+            raise _unquoted(text, "an address or a list of addresses", '"service/api/healthz"')
         from rollsure.operations.options import ProbeSettings
 
         ProbeSettings(text)
@@ -254,7 +258,7 @@ def _addresses(value: object) -> tuple[str, ...]:
 def _status(value: object) -> str | None:
     if value is None:
         return None
-    if isinstance(value, bool) or not isinstance(value, int | str):
+    if isinstance(value, bool) or not isinstance(value, int | str | list | tuple):
         raise _wrong(value, "an HTTP status", '200 or "2xx"')
     from rollsure.operations.options import ProbeSettings
 
@@ -293,7 +297,7 @@ READERS: dict[str, Callable[[object], Any]] = {
     "verify_for": _positive,
     "warm_up": _seconds,
     "steps": _steps,
-    "smoke_test": _text,
+    "smoke_test": _command,
     "prometheus": _prometheus,
     "metrics": _metrics,
     "probe": _addresses,

@@ -65,7 +65,10 @@ class Verifier:
     def warn_of_unused_queries(self, release: Iterable[Ref]) -> None:
         """A misspelt `workload` would otherwise turn its query off without a word."""
         workloads = [ref for ref in release if ref.group_kind in kinds.ROLLING]
-        for metric in self._context.policy.metrics:
+        policy = self._context.policy
+        if policy.prometheus and not policy.metrics:
+            self._context.warn("Prometheus is not asked, since the policy has no [[metrics]]")
+        for metric in policy.metrics:
             if metric.workload and not any(map(metric.applies_to, workloads)):
                 self._context.warn(
                     f"the query {metric.name!r} is not asked, since this release has no "
