@@ -165,7 +165,8 @@ async def test_each_guess_is_made_once_for_a_revision():
     cluster = Scripted(*(pod(name, annotations=None) for name in "abc"))
     for _ in range(10):
         assert await cluster.read() == {}
-    assert cluster.asked == [":8080/metrics", ":8080/actuator/prometheus", ":8080/q/metrics"]
+    assert cluster.asked[:2] == [":8080/metrics", ":8080/actuator/prometheus"]
+    assert len(cluster.asked) == len(set(cluster.asked)) == 5
     assert ":8080/metrics (answered with status 404)" in cluster.signal.looked_for
     assert "prometheus.io/port" in cluster.signal.looked_for
     assert cluster.warnings == []

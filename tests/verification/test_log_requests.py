@@ -11,6 +11,7 @@ ISTIO = '[2027-01-01T00:00:00.001Z] "GET /cart HTTP/1.1" @ - via_upstream - "-" 
 
 # Each has a place for the status, then its route, then whether it says that it took 12 ms.
 FORMATS = {
+    "json, no path": ('{"msg":"request completed","status":@,"duration_ms":12}', "", True),
     "common": (COMMON.format("/cart?user=4", "@"), "/cart", False),
     "combined": (COMMON.format("/cart", "@") + ' "https://a.test/5s" "Mozilla/5.0 (5s)"', "/cart", False),
     "nginx, timed": (COMMON.format("/cart", "@") + ' "-" "curl/8" rt=0.012 urt=0.011', "/cart", True),
@@ -121,7 +122,8 @@ def test_what_is_no_served_request(line):
         COMMON.format("/cart", 500) + ' "-" "rollsure/1.0"',
         COMMON.format("/stats", 200) + ' "-" "Prometheus/3.1"',
         '{"request":{"uri":"/","headers":{"User-Agent":["kube-probe/1.34"]}},"status":200}',
-        *(COMMON.format(path, 404) for path in ("/metrics", "/actuator/prometheus", "/q/metrics")),
+        *(COMMON.format(path, 404) for path in ("/metrics", "/prometheus", "/stats/prometheus")),
+        *(COMMON.format(path, 404) for path in ("/actuator/prometheus", "/q/metrics")),
         *(COMMON.format(path, 200) for path in ("/healthz", "/api/ping?deep=1", "/figures")),
         '2027/01/01 00:00:00 [error] 7#7: *1 open() "/www/metrics" failed (2: No such file or directory), client: 10.0.0.1, server: , request: "GET /metrics HTTP/1.1", host: "a"',
         'Started GET "/metrics" for 10.0.0.1\nActionController::RoutingError (No route matches [GET] "/metrics"):',

@@ -7,7 +7,7 @@ import pytest
 from rollsure.verification.metrics.endpoints import Origin, endpoints_of, own_traffic
 from tests import builders
 
-USUAL = ("/metrics", "/actuator/prometheus", "/q/metrics")
+USUAL = ("/metrics", "/actuator/prometheus", "/q/metrics", "/prometheus", "/stats/prometheus")
 
 
 def in_namespace(obj, namespace="shop"):

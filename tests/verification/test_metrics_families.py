@@ -53,6 +53,9 @@ def read(after, before="", own=None):
 
 
 FRAMEWORKS = {
+    "a class under any name": (counter("responses_total", kind="5xx"), Reply("5xx", "", SERVER)),
+    "a code called response": (counter("requests_total", response=503), Reply("503", "", SERVER)),
+    "named after promhttp": (counter("promhttp_requests_total", code=200), Reply("200", "", OK)),
     "promhttp": (
         counter("promhttp_metric_handler_requests_total", 9, code=200)
         + counter("api_requests_total", code=500, method="get")

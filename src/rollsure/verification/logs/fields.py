@@ -66,6 +66,7 @@ _OUTBOUND = re.compile(
 _CALL = re.compile(
     r"outbound|outgoing|calling|(?:upstream|downstream|client|external) (?:request|call|response)"
 )
+_SERVED = re.compile(r"^(?:http )?request(?: completed?| finished|$)|\b(?:served|handled)\b")
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
@@ -192,10 +193,11 @@ def request(fields: Fields) -> Request | None:
     seconds = _seconds(fields)
     has_agent = "agent" in fields
     is_url = target.startswith(("http://", "https://"))
-    is_answer = seconds is not None and "request_id" in fields
+    message = text(fields, "message")[:200].lower()
+    is_answer = _SERVED.search(message) or (seconds is not None and "request_id" in fields)
     if not (target[:1] == "/" or is_url or "method" in fields or is_answer):
         return None
-    if not has_agent and (is_url or _CALL.search(text(fields, "message")[:200].lower())):
+    if not has_agent and (is_url or _CALL.search(message)):
         return None
     return Request(status, target, seconds, has_agent)
 

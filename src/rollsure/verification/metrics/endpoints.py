@@ -14,8 +14,8 @@ from rollsure.verification.metrics.deltas import OwnTraffic
 from rollsure.verification.metrics.ports import Port
 
 DEFAULT_PATH = "/metrics"
-_USUAL_PATHS = (DEFAULT_PATH, "/actuator/prometheus", "/q/metrics")
 _ENVOY_PATH = "/stats/prometheus"
+_USUAL_PATHS = (DEFAULT_PATH, "/actuator/prometheus", "/q/metrics", "/prometheus", _ENVOY_PATH)
 _MESHES = {"istio-proxy": (15090, _ENVOY_PATH), "linkerd-proxy": (4191, DEFAULT_PATH)}
 _MESH_PORTS = frozenset((4140, 4143, 4190, 4191, 15000, 15001, 15006, 15020, 15021, 15090))
 _MOST_PORTS = 8
@@ -88,9 +88,7 @@ def _probe_paths_before_istio(pod: Object) -> dict[str, str]:
 
 
 def _guesses(port: Port) -> list[Endpoint]:
-    is_envoy = port.number == 9901 or "admin" in port.name or "envoy" in port.name
-    paths = (*_USUAL_PATHS, _ENVOY_PATH) if is_envoy else _USUAL_PATHS
-    return [Endpoint(port.number, path, port.scheme, Origin.GUESSED) for path in paths]
+    return [Endpoint(port.number, path, port.scheme, Origin.GUESSED) for path in _USUAL_PATHS]
 
 
 def _serves(service: Object, pod: Object) -> bool:

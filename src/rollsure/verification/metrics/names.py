@@ -21,7 +21,7 @@ _OTHER_WORK = _words(
     r"|repository|celery|sidekiq|cron|backend|control|security|health|healthcheck|probes?)"
     r"(?!.*(?:http|rpc|server))|haproxy_(?:backend|server)"
 )
-_SCRAPES = _words(r"promhttp|scrapes?|metric_handler|otelcol|otel_sdk|envoy_listener_admin")
+_SCRAPES = _words(r"scrapes?|metric_handler|otelcol|otel_sdk|envoy_listener_admin")
 _NOT_ALL_REQUESTS = _words(
     r"(?:errors?|exceptions?|failed|failures?|retry|retries|timeouts?|rejected|dropped|slow|active"
     r"|flight|inflight|progress|inprogress|started|connections?|frames|msg|per_rpc|sent)"

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from rollsure.verification.readings import StatusClass
 
-_CODE_NAMES = r"code|status|(?:code|status)_?(?:class|family|group|range)"
+_CODE_NAMES = r"code|status|(?:code|status)_?(?:class|family|group|range)|\brc|\bresponse"
 _OUTCOME_NAMES = r"outcome|result|classification"
-MAY_HAVE_STATUS = re.compile(rf"(?:{_CODE_NAMES}|{_OUTCOME_NAMES}|error_type)\s*=", re.I)
+MAY_HAVE_STATUS = re.compile(rf'(?:{_CODE_NAMES}|{_OUTCOME_NAMES}|error_type)\s*=|\dxx"', re.I)
 """A quick test of the labels' text, which saves parsing most series."""
 _LABEL = re.compile(rf"(?:{_CODE_NAMES}|{_OUTCOME_NAMES})$", re.I)
 _OTHER_CODES = re.compile(r"exit|country|area|zip|postal|currency|product|cache|upstream", re.I)
@@ -57,7 +57,8 @@ def status_of(labels: Mapping[str, str], *, is_rpc: bool) -> Status | None:
     found = [
         status
         for name, value in labels.items()
-        if _LABEL.search(name) and not _OTHER_CODES.search(name)
+        # A class such as 5xx is a status under any name.
+        if (_LABEL.search(name) or value[1:].lower() == "xx") and not _OTHER_CODES.search(name)
         if (status := _status(name.lower(), value, is_rpc=is_rpc))
     ]
     if not found and "error_type" in labels:
