@@ -114,6 +114,16 @@ async def test_each_side_is_asked_for_exactly_its_pods(prometheus, quote):
     assert asker.warnings == []
 
 
+async def test_a_query_with_no_pods_keeps_its_answer_from_before_the_new_pods(prometheus):
+    asker = Asker(prometheus, "time()")
+    first = await asker.read(pods(new=[]))
+    await asker.read(pods(new=[]))
+    later = await asker.read()
+    assert first.new is None
+    assert later.new >= later.old == first.old
+    await asker.signal.close()
+
+
 async def test_a_query_with_no_pods_is_asked_as_it_is(prometheus):
     asker = Asker(prometheus, "scalar(count(queue))")
     assert (await asker.read())[:2] == (len(LENGTHS), None)

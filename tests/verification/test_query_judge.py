@@ -94,3 +94,10 @@ def test_a_ratio_to_zero_or_less():
     assert result(judged([(0, 0)] * 8, max_ratio=2)) is Result.NO_WORSE
     assert judged([(0.2, 0)] * 8, max_ratio=2).regression
     assert "negative" in judged([(-1, -1)] * 8, max_ratio=2).warnings[0]
+
+
+def test_a_query_with_no_pods_is_not_blamed_for_what_it_was_before():
+    same, worse = (judged([(new, 150)] * 8, query="queue", max=100) for new in (160, 400))
+    assert (result(same), same.is_decided) == (Result.NO_WORSE, True)
+    assert "as it was before the release" in same.warnings[0]
+    assert "before the release: 150" in worse.regression.evidence

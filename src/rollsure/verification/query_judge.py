@@ -141,8 +141,10 @@ class _History:
         metric, run = self.metric, self._latest(bad=True)
         last, whose = run[0], " for the new pods" if metric.has_pods else ""
         evidence = [f"{len(run)} answers in a row, over {_duration(run)}: {_range(run)}"]
-        if last.old is not None:
+        if last.old is not None and metric.has_pods:
             evidence.append(f"new pods: {last.new:.4g}; old pods: {last.old:.4g}")
+        elif last.old is not None:
+            evidence.append(f"before the release: {last.old:.4g}")
         return Regression(
             Code.METRIC_FAILED,
             f"{metric.name} is {last.new:.4g}{whose}, which is {last.breach}",
@@ -165,10 +167,9 @@ class _History:
                 f"never for the {needed} on end that fail a release"
             )
         if shared:
-            return (
-                f"{name} is {shared[-1].breach} for the old pods as for the new, "
-                "so that is not held against this release"
-            )
+            has_pods = self.metric.has_pods
+            also = "for the old pods as for the new" if has_pods else "as it was before the release"
+            return f"{name} is {shared[-1].breach} {also}, so that is not held against this release"
         if not self.answers and any((point.old or 0) < 0 for point in self.timeline):
             return f"{name} is negative for the old pods, so its ratio cannot be judged"
         return ""

@@ -40,6 +40,9 @@ class PrometheusSignal:
         self._answered: set[tuple[Metric, _Side]] = set()
         self._warned: set[Metric | None] = set()
         """None stands for the server."""
+        self._before: dict[Metric, float | None] = {}
+        """What each query with no $pods answered before any new pod was ready."""
+        self._has_seen_new_pods = False
 
     @property
     def looked_for(self) -> str:
@@ -52,6 +55,7 @@ class PrometheusSignal:
         )
 
     async def read(self, pods: Pods) -> Sample:
+        self._has_seen_new_pods |= bool(pods.new or pods.warming)
         values = await asyncio.gather(*(self._read(metric, pods) for metric in self._metrics))
         names = (metric.name for metric in self._metrics)
         return Sample(SOURCE, values=dict(zip(names, values, strict=True)))
@@ -64,11 +68,16 @@ class PrometheusSignal:
             await self._server.close()
 
     async def _read(self, metric: Metric, pods: Pods) -> QueryValue:
-        old_pods = pods.old if metric.has_pods else ()
-        new, old = await asyncio.gather(
-            self._ask(metric, "new", pods.new), self._ask(metric, "old", old_pods)
-        )
-        return QueryValue(new, old, len(pods.new), len(old_pods))
+        if metric.has_pods:
+            new, old = await asyncio.gather(
+                self._ask(metric, "new", pods.new), self._ask(metric, "old", pods.old)
+            )
+            return QueryValue(new, old, len(pods.new), len(pods.old))
+        # A new pod can move the answer before it is ready, so the first answer stands.
+        if not self._has_seen_new_pods and self._before.get(metric) is None:
+            self._before[metric] = await self._ask(metric, "old", pods.old)
+        new = await self._ask(metric, "new", pods.new)
+        return QueryValue(new, self._before.get(metric), len(pods.new))
 
     async def _ask(self, metric: Metric, side: _Side, pods: Sequence[Object]) -> float | None:
         if not pods or not self._server:
