@@ -43,6 +43,8 @@ class Version:
     """The share of requests that take a second more."""
     warm_up: float = 0.0
     """For this long after its first request, a pod is ten times slower and fails 20%."""
+    slow_start: float = 0.0
+    """The same, but it fails no more than later."""
     routes: Mapping[str, float] = field(default_factory=lambda: _ROUTES)
     info_lines: int = 1
     """For each request."""
@@ -193,9 +195,11 @@ class Run:
         active = min(max((self.now - pod.first_request) / INTERVAL, 0), 1)
         cold = self._share_of_interval(pod.first_request, version.warm_up, self.now) / (active or 1)
         outage = self._share_of_interval(self.outage_from, situation.outage, end)
+        slow = self._share_of_interval(pod.first_request, version.slow_start, self.now)
         faults = (version.errors, pod.share_in_bursts(rng), outage / 2, cold / 5, pod.is_sick / 2)
         succeeds = math.prod(1 - share for share in faults)
-        median = version.seconds * load * pod.slowness * (1 + 9 * cold) * (5 if pod.is_sick else 1)
+        slowness = pod.slowness * (1 + 9 * max(cold, slow)) * (5 if pod.is_sick else 1)
+        median = version.seconds * load * slowness
         requests, durations, errors = {}, {}, 0
         for route, share in version.routes.items():
             expected = rate * INTERVAL * active * share

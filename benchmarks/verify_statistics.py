@@ -34,6 +34,7 @@ HEALTHY = {
     "bursts of 1 s": _both(Version(bursts=0.06)),
     "bursts of 30 s": _both(Version(bursts=0.06, burst_seconds=30)),
     "warm-up": Situation(new=Version(warm_up=12), latest_first_request=20),
+    "slow for the first 35 s": Situation(new=Version(slow_start=35)),
     "uneven traffic": _both(Version(errors=0.02), unevenness=10),
     "one sick old pod": Situation(sick_old_pod=True),
     "a tenth slower": Situation(new=Version(seconds=0.022)),

@@ -419,3 +419,59 @@ def test_any_figures_give_a_report(seed):
         json.dumps([signal.to_json() for signal in comparison.signals], allow_nan=False)
         assert all(text.endswith(".") for text in comparison.warnings)
         assert comparison.is_decided or not comparison.regression
+
+
+FAST, SLOW = (timed({"/cart": [seconds] * 40}, EDGES) for seconds in (0.02, 0.2))
+
+
+def test_slowness_from_the_start_is_forgotten_if_it_ends_in_time():
+    cold = watch(SLOW, FAST, 5)
+    assert not cold.is_decided
+    assert watch(SLOW, FAST, 1, cold).regression.code is Code.LATENCY_UP
+    assert not watch(FAST, FAST, 3, cold).is_decided
+    warm = watch(FAST, FAST, 4, cold)
+    assert (warm.is_decided, warm.regression, warm.warnings) == (True, None, [])
+
+
+def test_slowness_that_returns_is_no_warm_up():
+    warm = watch(FAST, FAST, 1, watch(SLOW, FAST, 2))
+    assert watch(SLOW, FAST, 4, warm).regression.code is Code.LATENCY_UP
+
+
+def test_a_short_step_does_not_fail_for_a_fault_that_has_ended():
+    failing = watch([BAD], GOOD, 4)
+    assert failing.cut_short().regression
+    assert not watch([GOOD], GOOD, 1, failing).cut_short().regression
+
+
+def test_twice_as_slow_fails_with_few_requests_and_against_a_baseline():
+    few, doubled = (timed({"/cart": [seconds] * 4}) for seconds in (0.02, 0.04))
+    assert watch(doubled, few).regression.code is Code.LATENCY_UP
+    before = Comparison.start([interval([], FAST)] * 5)
+    assert watch(timed({"/cart": [0.04] * 40}), [], comparison=before).regression
+
+
+@pytest.mark.parametrize(("lines", "fails"), [(4, False), (12, False), (40, True)])
+def test_a_release_may_log_the_failures_that_the_old_pods_had_in_silence(lines, fails):
+    noisy = served({"200 /cart": 36, "500 /cart": 4})
+    new = {"metrics": noisy, "logs": logged(0, lookup=lines)}
+    assert bool(watch(new, {"metrics": noisy, "logs": logged(0)}).regression) == fails
+
+
+def test_with_only_errors_logged_their_spread_stands_for_uneven_traffic():
+    def logs(*counts):
+        return {"logs": [logged(0, lookup=count) for count in counts]}
+
+    assert not watch(logs(12, 20), logs(2, 4, 9)).regression
+    assert watch(logs(16, 16), logs(5, 5, 5)).regression
+
+
+def test_a_plain_rise_in_error_lines_does_not_pass_early():
+    old = {"logs": logged(36, lookup=5)}
+    assert intervals_to_decide(old, old) == 5
+    assert intervals_to_decide({"logs": logged(31, lookup=10)}, old) is None
+
+
+def test_server_errors_that_only_the_new_pods_count_give_a_warning():
+    comparison = watch({"metrics": BAD, "logs": logged(40)}, {"logs": logged(40)}, 5)
+    assert "80 of 360 requests for /cart with status 500" in comparison.warnings[0]

@@ -11,7 +11,7 @@ from rollsure.verification.error_rate import ErrorRate
 from rollsure.verification.latency import Latency
 from rollsure.verification.measure import Readings
 from rollsure.verification.memory import Memory
-from rollsure.verification.readings import BySource, Interval, Reading
+from rollsure.verification.readings import BySource, Interval, Reading, StatusClass
 from rollsure.verification.result import Regression, Result, SignalResult
 
 __all__ = ["Comparison", "is_enough_baseline"]
@@ -70,7 +70,8 @@ class Comparison:
                 errors = errors.add(interval.at, new, old)
             if any(each.log_lines is not None for each in (*new.values(), *old.values())):
                 logs = logs or ErrorLogs.start(name, has_baseline)
-                logs = logs.add(interval.at, new, old, self._requests(interval.new, all_old, name))
+                requests = self._requests(interval.new, all_old, name)
+                logs = logs.add(interval.at, new, old, requests, _failures(all_old, name))
             latency = latency.add(interval.at, new, old)
             sources[name] = _Source(errors, latency, memory.add(interval.at, new, old), logs)
         added = Comparison(self.baseline, sources)
@@ -170,6 +171,21 @@ def _is_plausible(reading: Reading) -> bool:
 
 def _has_requests(readings: Readings) -> bool:
     return any(reading.requests for reading in readings.values())
+
+
+def _failures(side: BySource, log: str) -> float:
+    """The server errors in the log's time, by the source that sees most."""
+    logged = side.get(log, {})
+
+    def seen_in(readings: Readings) -> float:
+        return sum(
+            count * logged[name].seconds / reading.seconds
+            for name, reading in readings.items()
+            for reply, count in reading.requests.items()
+            if name in logged and reply.status_class is StatusClass.SERVER_ERROR
+        )
+
+    return max(map(seen_in, side.values()), default=0.0)
 
 
 def _request_counts(side: BySource, source: str, log: str) -> Requests:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from math import sqrt
 from typing import NamedTuple
 
 from rollsure.core.causes import Code
@@ -20,8 +21,12 @@ from rollsure.verification.tolerance import ByPod, Tally, Tolerance
 
 _PER_REQUEST = Tolerance("count", ratio=2.0, margin=0.01)
 _PER_SECOND = Tolerance("count", ratio=2.0, margin=0.02)
-_UNSEEN_UNEVENNESS = 1.5
+# For several new pods, and for a single one, which has no other to show how uneven they are.
+_UNSEEN_UNEVENNESS = 1.5, 1.85
+_UNSEEN_UNEVENNESS_OF_ERRORS = 1.0, 2.0
+_EVIDENCE_OF_A_RISE = 3.0
 _MOST_UNEVENNESS = 20.0
+_LINES_OF_A_FAILED_REQUEST = 3
 
 # Lines in all, and for each second of each pod. Fewer may be an idle pod's heartbeat.
 _LINES_FOR_DATA, _RATE_FOR_DATA = 100, 0.3
@@ -43,8 +48,9 @@ class _Side(NamedTuple):
     lines: float = 0.0
     errors: float = 0.0
     patterns: Mapping[str, float] = {}
+    failed_requests: float = 0.0
 
-    def add(self, readings: Readings, requests: Requests) -> "_Side":
+    def add(self, readings: Readings, requests: Requests, failed: float = 0.0) -> "_Side":
         pods = readings.values()
         errors = [(key, each.lines) for pod in pods for key, each in pod.error_lines.items()]
         return _Side(
@@ -53,6 +59,7 @@ class _Side(NamedTuple):
             self.lines + sum(pod.log_lines or 0.0 for pod in pods),
             self.errors + sum(lines for _, lines in errors),
             summed(self.patterns, errors),
+            self.failed_requests + failed,
         )
 
     def per_second(self, amount: float) -> float:
@@ -81,11 +88,17 @@ class ErrorLogs:
         )
 
     def add(
-        self, at: float, new: Readings, old: Readings, requests: tuple[Requests, Requests]
+        self,
+        at: float,
+        new: Readings,
+        old: Readings,
+        requests: tuple[Requests, Requests],
+        old_failures: float,
     ) -> "ErrorLogs":
+        """`old_failures` is the number of requests that the old pods failed, by any source."""
         new_side = self.new.add(new, requests[0])
         earlier = _Side() if self._has_baseline else self.old
-        old_side = earlier.add(old, requests[1]) if new else self.old
+        old_side = earlier.add(old, requests[1], old_failures) if new else self.old
         logged = {
             pattern: each.sample
             for pod in new.values()
@@ -97,9 +110,11 @@ class ErrorLogs:
         # Some errors come with time and some with requests. Uneven traffic must raise neither.
         per_request = self.per_request
         if new_side.requests or old_side.requests:
-            per_request = per_request.with_ratio(self._ratio * counted._fewer_requests)
+            tolerance = counted._widened(_PER_REQUEST, counted._fewer_requests, old_side.requests)
+            per_request = per_request.with_tolerance(tolerance)
             per_request = counted._added(per_request, at, new, old, requests)
-        per_second = self.per_second.with_ratio(self._ratio * counted._more_traffic(new, old))
+        tolerance = counted._widened(_PER_SECOND, counted._more_traffic(new, old), old_side.seconds)
+        per_second = self.per_second.with_tolerance(tolerance)
         seconds = {name: pod.seconds for name, pod in new.items()}, _seconds_by_traffic(old)
         per_second = counted._added(per_second, at, new, old, seconds)
         return replace(counted, per_request=per_request, per_second=per_second)
@@ -108,9 +123,12 @@ class ErrorLogs:
     def _has_baseline(self) -> bool:
         return self.per_second.overall.has_baseline
 
-    @property
-    def _ratio(self) -> float:
-        return (_PER_SECOND.for_other_time() if self._has_baseline else _PER_SECOND).ratio
+    def _widened(self, usual: Tolerance, unevenness: float, old_exposure: float) -> Tolerance:
+        """A release is no worse for logging the failures that the old pods had without a word."""
+        least = usual.for_other_time() if self._has_baseline else usual
+        failures = Tally(self.old.failed_requests, old_exposure).rate
+        margin = usual.margin + _LINES_OF_A_FAILED_REQUEST * failures
+        return replace(usual, ratio=max(usual.ratio * unevenness, least.ratio), margin=margin)
 
     @property
     def _fewer_requests(self) -> float:
@@ -121,12 +139,18 @@ class ErrorLogs:
         """How many times more traffic a new pod may have than an old one, by their other lines.
 
         A chattier version logs more lines too. So they stand for traffic only as far as the pods of
-        one version differ among themselves.
+        one version differ among themselves. With no other lines, only the errors show how far.
         """
-        more_lines = _times(*(s.per_second(s.lines - s.errors) for s in (self.new, self.old)))
+        is_alone = len(new) == 1 and not self._has_baseline
+        other_lines = [side.per_second(side.lines - side.errors) for side in (self.new, self.old)]
+        if max(other_lines) < _RATE_FOR_DATA:
+            test = self.per_second.overall
+            new_spread = _spread([pod.tally for pod in test.new_pods.values()])
+            old_spread = _spread([pod.tally for pod in test.old_pods.values()])
+            return _UNSEEN_UNEVENNESS_OF_ERRORS[is_alone] * max(new_spread, old_spread)
         sides = [list(_traffic(pods).values()) for pods in (new, old) if pods]
         unevenness = max((max(side) / min(side) for side in sides), default=1.0)
-        return min(more_lines, max(unevenness, _UNSEEN_UNEVENNESS))
+        return min(_times(*other_lines), max(unevenness, _UNSEEN_UNEVENNESS[is_alone]))
 
     def _added(
         self,
@@ -171,12 +195,17 @@ class ErrorLogs:
         found = self._measure.looks_worse
         if not found and self._measure is self.per_second:
             # What was put down to more traffic may be a fault of a chattier version.
-            found = self.per_second.with_ratio(self._ratio).looks_worse
+            tolerance = self._widened(_PER_SECOND, 1.0, self.old.seconds)
+            found = self.per_second.with_tolerance(tolerance).looks_worse
         return [evidence.unproven(self._regression(found).summary, found.test)] if found else []
 
     @property
     def is_in_doubt(self) -> bool:
-        return self._measure.is_in_doubt
+        """A plain rise that is within the tolerance so far may yet prove to be beyond it."""
+        test = self._measure.overall
+        as_before = replace(test.tolerance, ratio=test.tolerance.ratio / _PER_SECOND.ratio)
+        has_risen = as_before.evidence(test.new, test.old) > _EVIDENCE_OF_A_RISE
+        return has_risen or self._measure.is_in_doubt
 
     @property
     def has_data(self) -> bool:
@@ -265,6 +294,14 @@ def _seconds_by_traffic(pods: Readings) -> dict[str, float]:
 
 def _times(more: float, less: float) -> float:
     return min(max(more / less, 1.0), _MOST_UNEVENNESS) if less > 0 else 1.0
+
+
+def _spread(pods: list[Tally]) -> float:
+    """How many times the highest rate is above the lowest, beyond what chance explains."""
+    read = [pod for pod in pods if pod.exposure]
+    highest = max(((pod.amount - sqrt(pod.amount)) / pod.exposure for pod in read), default=0.0)
+    lowest = min(((pod.amount + sqrt(pod.amount) + 1) / pod.exposure for pod in read), default=0.0)
+    return _times(highest, lowest)
 
 
 def _with_samples(side: Side | None, logged: _Side) -> Side | None:

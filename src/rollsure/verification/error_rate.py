@@ -166,10 +166,12 @@ class ErrorRate:
         return (StatusClass.SERVER_ERROR, self.server), (StatusClass.CLIENT_ERROR, self.client)
 
     def _not_compared(self) -> list[str]:
-        """Warns of a route that mostly fails, and that the old pods give no figure for."""
+        """Warns of a route that often fails, and that the old pods give no figure for."""
         for reply, count in sorted(self.new.failures.items(), key=lambda item: -item[1]):
             requests = max(self.new.routes.get(reply.route, 0.0), count)
-            if reply.route not in self.old.routes and count >= max(10, requests / 2):
+            is_unseen_fault = not self.old.routes and reply.status_class is StatusClass.SERVER_ERROR
+            least = max(10, requests * (_LARGEST_RISE if is_unseen_fault else 0.5))
+            if reply.route not in self.old.routes and count >= least:
                 where = f" for {evidence.label(reply.route)}" if reply.route else ""
                 return [
                     f"The new pods answered {count:,.0f} of {requests:,.0f} requests{where} with "

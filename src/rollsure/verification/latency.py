@@ -1,7 +1,7 @@
 """Compares how long requests take: the mean, overall and by route, and the share of slow ones."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from heapq import nlargest
 
 from rollsure.core.causes import Code
@@ -10,11 +10,15 @@ from rollsure.verification.measure import MOST_PARTS, Finding, Measure, Readings
 from rollsure.verification.readings import Durations
 from rollsure.verification.result import Regression, SignalResult
 from rollsure.verification.sequential import SequentialTest
-from rollsure.verification.tolerance import ByPod, Tally, Tolerance
+from rollsure.verification.tolerance import ByPod, Tally, Tolerance, total
 
 _MEAN = Tolerance("duration", ratio=1.5, margin=0.007)
 _MEAN_OF_A_ROUTE = Tolerance("duration", ratio=2.0, margin=0.02)
 _SLOW_REQUESTS = Tolerance("share", ratio=1.5, margin=0.02)
+# Pods that start together are slow together, often for longer than --warm-up allows.
+_INTERVALS_OF_A_COLD_START = 5
+_EVIDENCE_OF_WARMING_UP = 3.0
+_INTERVALS_AFTER_WARMING_UP = 4
 _USUAL_QUANTILE = 0.95
 _MEAN_WITH_A_SLOW_TAIL = 1.1
 _LEAST_REQUESTS_FOR_A_QUANTILE = 20
@@ -34,6 +38,9 @@ class Latency:
     tail: SequentialTest
     old_routes: ByRoute = field(default_factory=dict)
     """The old pods' busiest routes so far."""
+    is_cold: bool = True
+    """The new pods have been slow in every interval so far."""
+    was_restarted: bool = False
 
     @classmethod
     def start(cls, source: str, has_baseline: bool) -> "Latency":
@@ -54,15 +61,28 @@ class Latency:
             new, old = _without_routes(new), _without_routes(old)
             new_now, old_now = by_route(new.values()), by_route(old.values())
             usual = {_ALL_ROUTES: merged(usual.values())}
+        tallies = _at_the_same_mix(new, old, new_now, old_now)
+        pooled, reference = (total(side.values()) for side in tallies)
+        is_compared = pooled.exposure and reference.exposure
+        if self.is_cold and is_compared and not _MEAN.is_exceeded(pooled, reference):
+            return self._warmed_up(pooled).add(at, new_readings, old_readings)
         mean = self.mean.add(
             at,
-            *_at_the_same_mix(new, old, new_now, old_now),
+            *tallies,
             _slower_routes(new_now, old_now),
             lambda route: (_of_route(new_readings, route), _of_route(old_readings, route)),
         )
         tail = self.tail.add(*_slow_requests(new, old, new_now, usual, mean.overall.tolerance))
         busiest = nlargest(2 * MOST_PARTS, so_far, key=lambda route: so_far[route].count)
-        return Latency(self.source, mean, tail, {route: so_far[route] for route in busiest})
+        return replace(self, mean=mean, tail=tail, old_routes={r: so_far[r] for r in busiest})
+
+    def _warmed_up(self, now: Tally) -> "Latency":
+        """Slowness from the start that has plainly ended was warm-up, so the tests start afresh."""
+        if _MEAN.evidence(self.mean.overall.new, now) <= _EVIDENCE_OF_WARMING_UP:
+            return replace(self, is_cold=False)
+        fresh = Latency.start(self.source, self.tail.has_baseline)
+        mean = replace(fresh.mean, timeline=self.mean.timeline)
+        return replace(self, mean=mean, tail=fresh.tail, is_cold=False, was_restarted=True)
 
     @property
     def signals(self) -> list[SignalResult]:
@@ -73,6 +93,9 @@ class Latency:
 
     @property
     def regression(self) -> Regression | None:
+        may_warm_up = self.is_cold and self.mean.overall.intervals <= _INTERVALS_OF_A_COLD_START
+        if may_warm_up and not self.tail.is_cut_short:
+            return None
         if finding := self.mean.worse:
             return self._slower(finding)
         return self._slow_tail() if self.tail.is_worse() and self._is_mean_higher else None
@@ -90,6 +113,7 @@ class Latency:
         mean = self.mean.overall
         return (
             self.mean.is_in_doubt
+            or (self.was_restarted and mean.intervals < _INTERVALS_AFTER_WARMING_UP)
             or (self.mean.has_data and mean.tolerance.is_exceeded(mean.new, mean.old))
             or (self.tail.is_in_doubt and self._is_mean_higher)
         )

@@ -64,8 +64,8 @@ class Measure:
         point = Point(at, _rate(new), _rate({n: t for n, t in old.items() if n not in outliers}))
         return Measure(overall, self.unused_part, parts, extended(self.timeline, point))
 
-    def with_ratio(self, ratio: float) -> "Measure":
-        return self._each(lambda t: replace(t, tolerance=replace(t.tolerance, ratio=ratio)))
+    def with_tolerance(self, tolerance: Tolerance) -> "Measure":
+        return self._each(lambda test: replace(test, tolerance=tolerance))
 
     def cut_short(self) -> "Measure":
         return self._each(lambda test: replace(test, is_cut_short=True))

@@ -31,8 +31,8 @@ _SHORT_STREAK = 4
 _LONG_STREAK = 8
 """Longer than a burst or an outage of 30 seconds, which touches seven intervals."""
 _SCATTERED_INTERVALS = 11
-SECONDS_TO_FAIL = (_LONG_STREAK + 1) * INTERVAL
-"""A step that is shorter than this may end before any streak is long enough."""
+SECONDS_TO_FAIL = 2 * _LONG_STREAK * INTERVAL
+"""A shorter step may end before a streak is long enough, as not every interval shows a fault."""
 _E_VALUE_AT_THE_END = 1000.0
 _READINGS_AT_THE_END = 3
 _QUORUM = 0.7
@@ -133,7 +133,11 @@ class SequentialTest:
 
     def is_worse(self, among: int = 1) -> bool:
         """`among` is the number of like tests that share one chance of a false alarm."""
-        if self.is_cut_short and self._was_worse_throughout(among):
+        if self.is_cut_short and self._was_worse_throughout(log(_E_VALUE_AT_THE_END * among)):
+            return True
+        # Most durations vary far less than the e-value assumes, so with few requests it is slow.
+        is_long = self.tolerance.kind == "duration" and self.intervals >= 2 * _LONG_STREAK
+        if is_long and self._was_worse_throughout(_EVIDENCE_TO_WARN + log(among)):
             return True
         # Each route is one more chance for bursts to coincide, so routes need a longer streak.
         short_streak = _SHORT_STREAK + (among > 1)
@@ -141,20 +145,19 @@ class SequentialTest:
 
     def looks_worse(self, among: int = 1) -> bool:
         """Whether the user should be warned if the step ends now."""
-        tolerance = self.tolerance.for_same_time() if self.has_baseline else self.tolerance
-        evidence = min(tolerance.evidence(self.new, self._reference), 50)
-        return max(exp(evidence), self.e_value) > exp(_EVIDENCE_TO_WARN) * among
+        return max(exp(min(self._evidence, 50)), self.e_value) > exp(_EVIDENCE_TO_WARN) * among
 
     @property
     def is_in_doubt(self) -> bool:
         """Whether the step should go on, to see if the new pods are worse."""
-        new, old = self.new, self._reference
-        always_fails = self.tolerance.kind == "share" and new.rate >= 1 and self.old.rate < 0.5
-        return (
-            always_fails
-            or self.e_value > _E_VALUE_TO_WAIT
-            or self.tolerance.evidence(new, old) > _EVIDENCE_TO_WAIT
-        )
+        always_fails = self.tolerance.kind == "share" and self.new.rate >= 1 and self.old.rate < 0.5
+        return always_fails or self.e_value > _E_VALUE_TO_WAIT or self._evidence > _EVIDENCE_TO_WAIT
+
+    @property
+    def _evidence(self) -> float:
+        """By the totals, and without the wider tolerance that a baseline gets."""
+        tolerance = self.tolerance.for_same_time() if self.has_baseline else self.tolerance
+        return tolerance.evidence(self.new, self._reference)
 
     @property
     def _reference(self) -> Tally:
@@ -164,12 +167,13 @@ class SequentialTest:
     def _stands_out(self, new: Tally, old: Tally) -> bool:
         return self.tolerance.evidence(new, old) > _EVIDENCE_OF_ONE_POD
 
-    def _was_worse_throughout(self, among: int) -> bool:
+    def _was_worse_throughout(self, least_evidence: float) -> bool:
         pods = self.new_pods.values()
         worse = sum(pod.worse_intervals for pod in pods)
         least = max(_READINGS_AT_THE_END, _QUORUM * sum(pod.intervals for pod in pods))
         evidence = self.tolerance.evidence(self.new, self._reference)
-        return worse >= least and evidence > log(_E_VALUE_AT_THE_END * among)
+        is_still_worse = any(pod.streak.worse_intervals for pod in pods)
+        return is_still_worse and worse >= least and evidence > least_evidence
 
     def _do_pods_agree(self, short_streak: int) -> bool:
         pods = self._pods_with_traffic()

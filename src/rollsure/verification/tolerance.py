@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 _COUNT_ALTERNATIVES = (1.5, 4.0, 32.0)
 _SUCCESS_ALTERNATIVES = (2.0, 16.0)
 _DURATION_ALTERNATIVES = (1.3, 2.0, 6.0)
-_RATIO_FOR_OTHER_TIME = 4 / 3
+# A wider ratio for durations would let a release pass that is twice as slow.
+_RATIO_FOR_OTHER_TIME = {"share": 4 / 3, "count": 4 / 3, "duration": 1.0}
 _SAMPLES_OF_A_KNOWN_RATE = 1e9
 _SHORTEST_DURATION = 1e-9
 
@@ -75,10 +76,10 @@ class Tolerance:
 
     def for_other_time(self) -> "Tolerance":
         """A wider tolerance, for figures that were not read at the same moment."""
-        return replace(self, ratio=self.ratio * _RATIO_FOR_OTHER_TIME)
+        return replace(self, ratio=self.ratio * _RATIO_FOR_OTHER_TIME[self.kind])
 
     def for_same_time(self) -> "Tolerance":
-        return replace(self, ratio=self.ratio / _RATIO_FOR_OTHER_TIME)
+        return replace(self, ratio=self.ratio / _RATIO_FOR_OTHER_TIME[self.kind])
 
     def upper_bound(self, old: Tally) -> Tally:
         """The highest rate that is plausible for `old`, as a tally that has no uncertainty."""
