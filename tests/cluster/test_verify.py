@@ -162,3 +162,53 @@ def test_without_the_rights_to_read_pods_nothing_is_rolled_back(rollsure, kubect
     assert (run.returncode, run.report["verification"][0]["result"]) == (0, "no-data")
     assert "pods/log" in str(run.report["warnings"])
     assert "pods/proxy" in str(run.report["warnings"])
+
+
+def kill_in_its_canary(rollsure, kubectl, objects):
+    killed = deploy(rollsure, objects, *QUICKLY)
+    killed.wait_for("available")
+    killed.send_signal(signal.SIGKILL)
+    killed.wait()
+    kubectl("delete", "lease", "--all")
+    assert leftovers(kubectl)
+
+
+@pytest.mark.extended
+def test_delete_removes_a_release_that_has_a_leftover_canary(rollsure, kubectl):
+    install(rollsure, release(200))
+    kill_in_its_canary(rollsure, kubectl, release(200, tag=2))
+    for a in (
+        ("why",),
+        ("why", "deploy/app"),
+        ("wait", "deploy/app", "--soak", "0s"),
+        ("releases",),
+    ):
+        r = rollsure(*a)
+        print(a, r.returncode, r.stdout, r.stderr)
+    run = rollsure("delete", "-f", rollsure.write(release(200)), "-o", "json")
+    assert (run.returncode, run.report["kept"]) == (0, [])
+
+
+@pytest.mark.extended
+def test_an_undo_ends_a_leftover_partition(rollsure, kubectl):
+    install(rollsure, release(200, "StatefulSet"))
+    kill_in_its_canary(rollsure, kubectl, release(200, "StatefulSet", tag=2))
+    for a in (("why",), ("wait", "sts/app", "--soak", "0s"), ("releases",)):
+        r = rollsure(*a)
+        print(a, r.returncode, r.stdout, r.stderr)
+    assert rollsure("undo", "sts/app", "--wait", "--soak", "0s").returncode == 0
+    assert "a partition" not in leftovers(kubectl)
+    install(rollsure, release(200, "StatefulSet"))
+    assert leftovers(kubectl) == []
+
+
+@pytest.mark.extended
+def test_a_verified_edit_of_a_stateful_set_is_an_edit_to_the_next_deploy(rollsure, kubectl):
+    objects = release(200, "StatefulSet")
+    install(rollsure, objects)
+    flags = (*QUICKLY, "--verify-for", "2s")
+    assert rollsure("set", "env", "sts/app", "DEBUG=1", *flags).returncode == 0
+    run = deploy(rollsure, objects, *flags).wait()
+    assert {item["action"] for item in run.report["objects"]} == {"unchanged"}
+    (container,) = kubectl.get("sts/app")["spec"]["template"]["spec"]["containers"]
+    assert container["env"] == [{"name": "DEBUG", "value": "1"}]

@@ -296,12 +296,13 @@ async def test_an_interrupt_removes_the_canary_and_its_copies(shop, kind):
 def test_after_a_kill_at_any_write_the_next_run_leaves_nothing(kind, errors, next_command):
     workload = app(1, kind=kind, **READS_SECRET)
     release, outcomes = [secret(ERRORS=errors), workload], []
-    quickly = {"verify": True, "steps": "1,2", "warm_up": 0, "soak": 0}
+    quickly = {"verify": True, "steps": "1,2", "warm_up": 0, "verify_for": 15, "soak": 0}
 
     @with_scenario
     async def kill_and_go_on(shop, writes):
-        await serving(shop, secret(ERRORS="0"), app(0, kind=kind, **READS_SECRET))
-        await shop.deploy(secret(ERRORS="0"), workload)
+        if next_command == "rollback":
+            await shop.deploy(secret(ERRORS="0"), app(0, kind=kind, **READS_SECRET))
+        await serving(shop, secret(ERRORS="0"), workload)
         link = Faulty(shop.cluster, random.Random(0))
         run = partial(harness.deploy, **quickly)
         outcomes.append(await link.run(lambda c: run(c, release), kill_after_writes=writes))
@@ -316,9 +317,10 @@ def test_after_a_kill_at_any_write_the_next_run_leaves_nothing(kind, errors, nex
         assert leftovers(shop.cluster) == [], writes
         assert rollouts.rollout(await shop.get(f"{kind}/app")).message == "3 of 3 available"
 
+    # The first two writes are the lock and the record.
     while not any(outcomes):
-        kill_and_go_on(writes=len(outcomes) + 1)
-    assert len(outcomes) > 6
+        kill_and_go_on(writes=len(outcomes) + 3)
+    assert len(outcomes) > 4
 
 
 @with_scenario

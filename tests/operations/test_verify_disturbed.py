@@ -14,6 +14,7 @@ from tests.builders import claim, config_map, job, mount, secret, service, workl
 from tests.harness import names, warned, with_scenario
 from tests.operations.test_verify import READS, READS_SECRET, RECREATE, leftovers, serving, steps
 from tests.operations.traffic import app
+from tests.simulation import seeds
 from tests.simulation.faulty import Faulty
 
 KINDS = pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
@@ -273,6 +274,25 @@ async def test_a_service_that_only_gains_a_port_is_written_before_the_canary(sho
     assert shop.written[0] == "configured Service/app"
 
 
+@with_scenario
+async def test_a_missing_key_is_said_of_the_real_config_map(shop):
+    reads = mount(configMap={"name": "settings", "items": [{"key": "size", "path": "size"}]})
+    await serving(shop, config_map(size="1"), app(1, **reads))
+    report = await shop.deploy(config_map(other="1"), app(1, **reads), verify=True, exits=1)
+    assert "settings" in report.cause.summary
+    assert "-canary-" not in report.cause.summary + report.cause.fix
+
+
+@with_scenario
+async def test_a_service_that_a_killed_run_has_mended_stays_mended(shop):
+    await serving(shop, app(1), service(selector={"app": "typo"}))
+    await killed_in_its_canary(shop, lambda c: harness.deploy(c, [app(2), service()], verify=True))
+    # The old pods are younger than this soak, so they do not count as healthy.
+    report = await harness.deploy(shop.cluster, [app(9), service()], soak=300)
+    assert report.rollback == "done"
+    assert (await shop.get("Service/app"))["spec"]["selector"] == {"app": "app"}
+
+
 @KINDS
 @with_scenario
 async def test_one_bad_canary_leaves_a_shared_config_map_and_its_other_reader(shop, kind):
@@ -304,3 +324,26 @@ async def test_a_config_map_named_by_its_hash_is_pruned_or_removed(shop, kind):
     assert names(report.removed) == {"ConfigMap/b"}
     report = await shop.deploy(*release("c", "0"), **flags)
     assert names(report.removed) == {"ConfigMap/a"}
+
+
+@pytest.mark.parametrize("seed", seeds.chosen(default=8))
+@with_scenario
+async def test_lost_replies_and_watches_change_no_verdict(shop, seed):
+    rng = random.Random(seed)
+    is_edit, errors = rng.random() < 0.5, rng.choice(["0.00", "0.4"])
+    reads = {} if is_edit else READS_SECRET
+    readers = [app(1, name="web", **reads), app(1, kind="StatefulSet", **reads)]
+    await shop.deploy(secret(ERRORS="0"), *readers, release="app")
+    await serving(shop, secret(ERRORS="0"), *readers)
+    link, old = Faulty(shop.cluster, rng, rate=0.1), shop.pods()
+    flags = {"verify": True, "steps": "1,2", "warm_up": 0, "verify_for": 30}
+    if is_edit:
+        both = ["deployment/web", "statefulset/app"]
+        report = await harness.set_env(link, both, {"ERRORS": errors}, **flags)
+    else:
+        report = await harness.deploy(link, [secret(ERRORS=errors), *readers], **flags)
+    await shop.cluster.sleep(30)
+    # A failure just after contact was lost is no verdict.
+    assert report.exit_code in ((1, 5) if float(errors) else (0,)), report.cause
+    assert leftovers(shop.cluster) == []
+    assert len(old & shop.pods()) in ((4, 5) if float(errors) else (0,))

@@ -5,6 +5,7 @@ A Deployment's canary is a Deployment of its own behind the same Service. For a 
 """
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -164,6 +165,13 @@ def pod_template(change: TemplateChange, template: Object) -> Object:
     """Returns the template as it reads the canary's copies."""
     names = {(c["kind"], objects.name(c)): _copy_name(c, change) for c in change.held_config}
     return {**template, "spec": references.renamed(template["spec"], names)}
+
+
+def with_real_names(change: TemplateChange, text: str) -> str:
+    """Names the user's ConfigMaps and Secrets in place of the copies, which will be gone."""
+    for config in change.held_config:
+        text = re.sub(rf"{re.escape(_copy_name(config, change))}(?!-)", objects.name(config), text)
+    return text
 
 
 def deployment(change: TemplateChange, label: str, pods: int) -> Object:

@@ -101,6 +101,7 @@ def unproven(
         doubtful = {change.ref for change in run.changes} - _used_with(healthy, routes)
     # An unhealthy workload's old pods go on serving, so a Service that was fixed for them stays.
     earlier = [c.before for c in run.changes if c.before and c.ref.group_kind in kinds.SERVING]
+    earlier += [obj for obj in release_workloads if Ref.of(obj) in run.unwritten]
     doubtful -= {c.ref for c in run.changes if not c.is_creation and _is_new_route(c, earlier)}
     return [c for c in run.changes if c.ref in unhealthy or c.ref in doubtful]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from rollsure.changes import canary, canary_partition, ownership
-from rollsure.changes.record import DamagedRecordError
+from rollsure.changes.record import RecordError
 from rollsure.cluster.protocol import ApiError, Query
 from rollsure.core import kinds, objects, references, words
 from rollsure.core.errors import Exit, ForbiddenError, RollsureError, SupersededError
@@ -30,9 +30,11 @@ async def remove_for_release(
     is_suspect = not records.past or records.past[-1].verdict != "ready"
     recorded = []
     if records.past and (is_suspect or not named):
-        with suppress(DamagedRecordError):
+        with suppress(RecordError):
             body = records.body(records.past[-1])
-            recorded = [*map(Ref.of, body.manifests), *(change.ref for change in body.changes)]
+            recorded = [change.ref for change in body.changes]
+            # A killed `set` has no record, and may have left a canary of any workload.
+            recorded += [] if named else map(Ref.of, body.manifests)
     access = replace(access, label="") if adopts else access
     await remove(access, [*named, *recorded], has_copies=is_suspect)
 

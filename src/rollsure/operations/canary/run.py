@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from rollsure.changes import canary_partition, quotas
+from rollsure.changes import canary, canary_partition, quotas
 from rollsure.changes.canary import CanaryPolicy, TemplateChange
 from rollsure.changes.rollback import Change
 from rollsure.cluster.protocol import ApiError
@@ -239,9 +239,13 @@ class Canaries:
         for one in canaries:
             if not one.target or failure.ref not in (one.target.ref, one.change.ref):
                 continue
-            ref, summary = one.change.ref, f"in its canary, {failure.cause.summary}"
+            ref, found = one.change.ref, failure.cause
             cause = replace(
-                failure.cause, object=str(ref), summary=summary, changed=one.change.changed
+                found,
+                object=str(ref),
+                summary=f"in its canary, {canary.with_real_names(one.change, found.summary)}",
+                fix=canary.with_real_names(one.change, found.fix),
+                changed=one.change.changed,
             )
             spared = "its other pods" if one.is_partition else "its own pods"
             state = f"its canary failed; {spared} were not touched"
