@@ -194,9 +194,9 @@ async def test_the_password_is_sent_and_never_shown():
     async def refuse(request):
         login = request.headers["Authorization"].removeprefix("Basic ")
         return web.json_response(
-            {"error": f"who is {base64.b64decode(login).decode()}?"}, status=401
+            {"error": f"who is {base64.b64decode(login).decode()}? {login}"}, status=401
         )
 
     async with RawTestServer(refuse) as server:
         asker = Asker(f"http://me:hunter%2F2@127.0.0.1:{server.port}", QUEUE)
-        assert "answered HTTP 401 (who is me:[redacted]?)" in await asker.only_warning()
+        assert "answered HTTP 401 (who is me:[redacted]? [redacted])" in await asker.only_warning()

@@ -126,8 +126,11 @@ class _ByUrl:
         ) as error:
             return ProxyReply(fault=_describe(error))
         is_cut = len(body) > LONGEST_REPLY
-        if response.status != 200 and (password := unquote(urlsplit(self._url).password or "")):
-            body = body.replace(password.encode(), MASK.encode())
+        if response.status != 200:
+            # A refusal may repeat the password, or the header that holds it in Base64.
+            login = response.request_info.headers.get("Authorization", "").partition(" ")[2]
+            for secret in filter(None, (login, unquote(urlsplit(self._url).password or ""))):
+                body = body.replace(secret.encode(), MASK.encode())
         return ProxyReply(status=response.status, body=body[:LONGEST_REPLY], is_cut=is_cut)
 
     async def close(self) -> None:
