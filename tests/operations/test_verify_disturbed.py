@@ -10,7 +10,7 @@ from rollsure.cluster.protocol import Contact
 from rollsure.cluster.proxy import ProxyReply
 from rollsure.core import workloads
 from tests import harness
-from tests.builders import claim, config_map, job, mount, secret, service, workload
+from tests.builders import claim, config_map, job, mount, obj, quota, secret, service, workload
 from tests.harness import names, warned, with_scenario
 from tests.operations.test_verify import READS, READS_SECRET, RECREATE, leftovers, serving, steps
 from tests.operations.traffic import app
@@ -291,6 +291,30 @@ async def test_a_service_that_a_killed_run_has_mended_stays_mended(shop):
     report = await harness.deploy(shop.cluster, [app(9), service()], soak=300)
     assert report.rollback == "done"
     assert (await shop.get("Service/app"))["spec"]["selector"] == {"app": "app"}
+
+
+@with_scenario
+async def test_a_fix_goes_without_a_canary_if_a_stuck_pod_has_its_room(shop):
+    await serving(shop, app(1), quota(4))
+    await shop.deploy(app(9), quota(4), rollback=False, exits=3)
+    report = await shop.deploy(app(2), quota(4), verify=True)
+    assert steps(report) == [("rollout", 3, "before", "no-worse")]
+
+
+@with_scenario
+async def test_workloads_of_one_name_in_two_namespaces_have_their_own_copies(shop):
+    def release(*errors):
+        found = [obj("v1", "Namespace", name) for name in ("shop", "outlet")]
+        for namespace, share in zip(("shop", "outlet"), errors, strict=True):
+            for one in (config_map(ERRORS=share), app(1, **READS)):
+                found.append(one | {"metadata": one["metadata"] | {"namespace": namespace}})
+        return found
+
+    await shop.deploy(*release("0", "0"), release="app")
+    await serving(shop, *release("0", "0"))
+    report = await shop.deploy(*release("0.0", "0.3"), verify=True, exits=1)
+    worse = [one.ref.namespace for one in report.verification if one.result == "worse"]
+    assert (worse, leftovers(shop.cluster)) == (["outlet"], [])
 
 
 @KINDS

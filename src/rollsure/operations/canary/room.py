@@ -92,7 +92,8 @@ class _Placement:
 async def would_rollout_fit(access: Access, change: TemplateChange, shortage: Shortage) -> bool:
     """Whether the real rollout makes the room that the canary lacks."""
     live, symptom = change.live, shortage.symptom
-    if not room.lets_old_pod_go_first(change.wanted, live):
+    # The rollout first removes the unready pods of an earlier one that is stuck.
+    if not (rollouts.counts(live).old or room.lets_old_pod_go_first(change.wanted, live)):
         return False
     old = [p for p in revisions.pods(live, access.tracker.snapshot) if not pods.is_finished(p)]
     replicas = workloads.replicas(change.wanted)
