@@ -371,3 +371,23 @@ async def test_lost_replies_and_watches_change_no_verdict(shop, seed):
     assert report.exit_code in ((1, 5) if float(errors) else (0,)), report.cause
     assert leftovers(shop.cluster) == []
     assert len(old & shop.pods()) in ((4, 5) if float(errors) else (0,))
+
+
+@KINDS
+@pytest.mark.parametrize("is_killed", [False, True])
+@with_scenario
+async def test_a_bad_file_that_the_old_pods_have_too_is_not_called_no_worse(shop, kind, is_killed):
+    reader, marks = app(1, kind=kind, **READS), {"helm.sh/hook": "pre-upgrade"}
+    early = config_map(annotations=marks | {"helm.sh/hook": "pre-install,pre-upgrade"}, ERRORS="0")
+    await serving(shop, early, reader)
+    bad = [early | {"data": {"ERRORS": "0.3"}}, job("true", pod=READS["pod"], annotations=marks)]
+    if is_killed:
+        link = Faulty(shop.cluster, random.Random(0))
+        await link.run(
+            lambda c: harness.deploy(c, [*bad, reader], verify=True), kill_after_seconds=40
+        )
+        await shop.cluster.sleep(20)
+    else:
+        await shop.deploy(*bad, reader, verify=True, rollback=False, exits=3)
+    report = await shop.deploy(*bad, reader, verify=True, exits=0 if is_killed else 1)
+    assert warned(report, "is not verified") if is_killed else "still live" in report.cause.summary

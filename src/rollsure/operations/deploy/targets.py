@@ -92,17 +92,28 @@ class Targets:
                 )
 
     def unverified(self) -> dict[Ref, Summary | None]:
-        """The workloads that have their new pods already, from a run that did not pass.
+        """The workloads that run the new version already, from a run that did not pass.
 
-        Each comes with the run in which verification found those pods worse, if there was one.
+        Each comes with the run in which verification found that version worse, if there was one.
         """
         found = {}
         for ref, planned in self._plan.objects.items():
-            is_kept = ref.group_kind in kinds.ROLLING and not planned.rolls and self.last_good(ref)
-            if is_kept and self._is_left_by_failed_run(ref, planned.result):
+            if ref.group_kind not in kinds.ROLLING or not self.last_good(ref):
+                continue
+            has_pods = not planned.rolls and self._is_left_by_failed_run(ref, planned.result)
+            if has_pods or (planned.restarts and self._has_files_of_failed_run(planned)):
                 runs = self._failed_runs.failures_of(planned.manifest.object, self._plan.manifests)
                 found[ref] = next((run for run in runs if run.cause in REGRESSIONS), None)
         return found
+
+    def _has_files_of_failed_run(self, planned: ObjectPlan) -> bool:
+        """Whether the old pods mount all that is new, so that a canary would be no worse."""
+        plans, named = self._plan.objects, references.of(workloads.pod_spec(planned.result))
+        if restarts.reader_of(planned.result, restarts.config_edits(list(plans.values()))):
+            return False
+        mounted = {item.ref(planned.ref.namespace) for item in named if item.via == "volume"}
+        states = ((self.last_good(ref), plans[ref].live) for ref in mounted & plans.keys())
+        return bool(restarts.changed_keys((was, live) for was, live in states if was and live))
 
     def _is_left_by_failed_run(self, ref: Ref, written: Object) -> bool:
         last_good = self.last_good(ref)

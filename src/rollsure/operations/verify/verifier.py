@@ -76,11 +76,11 @@ class Verifier:
                 )
 
     def note_left_by_earlier_runs(self, left: Mapping[Ref, Summary | None]) -> None:
-        """These have no old pods any more. A release that was found worse fails again."""
+        """No pod of these has the old version. A release that was found worse fails again."""
         for ref, run in left.items():
             if run is None:
                 self._unverifiable[ref] = (
-                    "A run that did not pass has replaced its pods, so no old ones are left."
+                    "A run that did not pass has left the new version in all its pods."
                 )
                 continue
             cause = Cause(
@@ -166,7 +166,8 @@ class Verifier:
 
     def _workload(self, change: TemplateChange) -> WorkloadVerifier | None:
         context, ref = self._context, change.ref
-        if ref in self._workloads or directives.read_leniently(change.wanted).skip_await:
+        is_known = ref in self._workloads or ref in self._unverifiable
+        if is_known or directives.read_leniently(change.wanted).skip_await:
             return self._workloads.get(ref)
         if not rollouts.counts(change.live).available:
             self._unverifiable[ref] = "None of its old pods was available to compare with."
