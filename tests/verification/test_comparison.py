@@ -433,6 +433,12 @@ def test_slowness_from_the_start_is_forgotten_if_it_ends_in_time():
     assert (warm.is_decided, warm.regression, warm.warnings) == (True, None, [])
 
 
+def test_a_pod_that_joins_a_warm_one_may_start_slowly_too():
+    cold = watch([FAST, SLOW], FAST, 4, watch([FAST], FAST, 3))
+    warm = watch(FAST, FAST, 4, cold)
+    assert (warm.is_decided, warm.regression, warm.warnings) == (True, None, [])
+
+
 def test_slowness_that_returns_is_no_warm_up():
     warm = watch(FAST, FAST, 1, watch(SLOW, FAST, 2))
     assert watch(SLOW, FAST, 4, warm).regression.code is Code.LATENCY_UP

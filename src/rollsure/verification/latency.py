@@ -39,7 +39,7 @@ class Latency:
     old_routes: ByRoute = field(default_factory=dict)
     """The old pods' busiest routes so far."""
     is_cold: bool = True
-    """The new pods have been slow in every interval so far."""
+    """The new pods have been slow in every interval since the last of them joined."""
     was_restarted: bool = False
 
     @classmethod
@@ -66,6 +66,10 @@ class Latency:
         is_compared = pooled.exposure and reference.exposure
         if self.is_cold and is_compared and not _MEAN.is_exceeded(pooled, reference):
             return self._warmed_up(pooled).add(at, new_readings, old_readings)
+        # In a later step, the added pods start cold beside the warm ones.
+        known = self.mean.overall.new_pods
+        has_joined = bool(known) and not known.keys() >= new.keys()
+        is_cold = self.is_cold or (has_joined and _MEAN.is_exceeded(pooled, reference))
         mean = self.mean.add(
             at,
             *tallies,
@@ -74,7 +78,8 @@ class Latency:
         )
         tail = self.tail.add(*_slow_requests(new, old, new_now, usual, mean.overall.tolerance))
         busiest = nlargest(2 * MOST_PARTS, so_far, key=lambda route: so_far[route].count)
-        return replace(self, mean=mean, tail=tail, old_routes={r: so_far[r] for r in busiest})
+        old_routes = {route: so_far[route] for route in busiest}
+        return replace(self, mean=mean, tail=tail, old_routes=old_routes, is_cold=is_cold)
 
     def _warmed_up(self, now: Tally) -> "Latency":
         """Slowness from the start that has plainly ended was warm-up, so the tests start afresh."""
