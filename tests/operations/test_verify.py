@@ -73,11 +73,13 @@ async def test_a_good_release_takes_each_step_and_ends_them_early(shop):
     assert (await shop.tag(), report.warnings, leftovers(shop.cluster)) == (2, (), [])
 
 
-@pytest.mark.parametrize(("errors", "exits"), [(0.3, 1), (0.05, 0)])
+@pytest.mark.parametrize(("errors", "exits"), [(0.4, 1), (0.05, 0)])
+@pytest.mark.parametrize("seconds", [5, 20])
 @with_scenario
-async def test_a_short_step_is_judged_when_its_time_is_up(shop, errors, exits):
+async def test_a_short_step_is_judged_when_its_time_is_up(shop, errors, exits, seconds):
     await serving(shop, app(1, 0.05))
-    report = await shop.deploy(app(2, errors), verify=True, steps="1", verify_for=20, exits=exits)
+    short = {"verify": True, "steps": "1", "verify_for": seconds}
+    report = await shop.deploy(app(2, errors), exits=exits, **short)
     assert report.verification[0].steps[0].seconds < 45
 
 

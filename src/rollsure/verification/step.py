@@ -11,6 +11,8 @@ from rollsure.verification.readings import INTERVAL, Interval
 from rollsure.verification.result import Judge, Regression, Result, StepResult
 from rollsure.verification.sequential import SECONDS_TO_FAIL
 
+_LEAST_TO_FAIL = 3 * INTERVAL
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Step:
@@ -22,7 +24,8 @@ class Step:
     queries: Judge | None
     ends: float | None = None
     """Its time runs from when all its pods are ready."""
-    is_short: bool = False
+    seconds: float
+    """How long it may be watched after the warm-up."""
     is_out_of_time: bool = False
     is_all_counted: bool = False
     """In the last interval, all its pods were ready and past their warm-up."""
@@ -42,7 +45,7 @@ class Step:
             name=name,
             pods=pods,
             began=at,
-            is_short=seconds < SECONDS_TO_FAIL,
+            seconds=seconds,
             is_against_before=before is not None,
             comparison=Comparison.start(before or ()),
             queries=QueryJudge.start(metrics, before or ()) if metrics else None,
@@ -54,11 +57,14 @@ class Step:
 
     def add(self, interval: Interval, *, is_all_counted: bool) -> "Step":
         comparison = self.comparison.add(interval)
+        # However short the step is, pods that look worse get the three readings that can fail them.
+        overtime = max(0.0, _LEAST_TO_FAIL - self.seconds) if comparison.warnings else 0.0
         # The reading that is nearest to the end is the last.
-        is_last = self.ends is not None and interval.at + INTERVAL / 2 >= self.ends
+        is_last = self.ends is not None and interval.at + INTERVAL / 2 >= self.ends + overtime
+        is_cut_short = is_last and self.seconds < SECONDS_TO_FAIL
         return replace(
             self,
-            comparison=comparison.cut_short() if is_last and self.is_short else comparison,
+            comparison=comparison.cut_short() if is_cut_short else comparison,
             is_out_of_time=is_last,
             queries=self.queries.add(interval) if self.queries else None,
             is_all_counted=is_all_counted,

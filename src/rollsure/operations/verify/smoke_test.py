@@ -54,7 +54,15 @@ async def run(context: Context, *, release: str, namespace: str) -> None:
         return
     timeout = context.policy.timeout or _USUAL_TIMEOUT
     context.phase("smoke-test", "running the smoke test")
-    process, shell = await _start(command, ROLLSURE_RELEASE=release, ROLLSURE_NAMESPACE=namespace)
+    variables = {"ROLLSURE_RELEASE": release, "ROLLSURE_NAMESPACE": namespace}
+    starting = asyncio.create_task(_start(command, variables))
+    try:
+        process, shell = await asyncio.shield(starting)
+    except asyncio.CancelledError:
+        # The shell may be running already, and asyncio would end it without its children.
+        with contextlib.suppress(RollsureError):
+            await _end_group(*await starting)
+        raise
     try:
         await concurrency.try_within(context.cluster, timeout, shell.exited.wait())
         code = process.get_returncode()
@@ -68,7 +76,9 @@ async def run(context: Context, *, release: str, namespace: str) -> None:
     raise FailedError(Cause(Code.SMOKE_TEST_FAILED, "", f"the smoke test {summary}", evidence, fix))
 
 
-async def _start(command: str, **variables: str) -> tuple[asyncio.SubprocessTransport, _Shell]:
+async def _start(
+    command: str, variables: dict[str, str]
+) -> tuple[asyncio.SubprocessTransport, _Shell]:
     try:
         return await asyncio.get_running_loop().subprocess_shell(
             _Shell,

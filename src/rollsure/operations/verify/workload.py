@@ -76,7 +76,7 @@ class WorkloadVerifier:
         return [
             "The pods had too little traffic, or showed no sign of it.",
             *(signal.looked_for for signal in self.reader.signals),
-            "To make traffic, add --probe service/NAME/PATH.",
+            "--probe service/NAME/PATH makes traffic, and --probe-rate sets how much.",
         ]
 
     def begin_baseline(self) -> bool:
