@@ -22,7 +22,7 @@ from rollsure.verification.tolerance import ByPod, Tally, Tolerance
 _PER_REQUEST = Tolerance("count", ratio=2.0, margin=0.01)
 _PER_SECOND = Tolerance("count", ratio=2.0, margin=0.02)
 # For several new pods, and for a single one, which has no other to show how uneven they are.
-_UNSEEN_UNEVENNESS = 1.5, 1.85
+_UNSEEN_UNEVENNESS = 1.5, 2.0
 _UNSEEN_UNEVENNESS_OF_ERRORS = 1.0, 2.0
 _EVIDENCE_OF_A_RISE = 3.0
 _MOST_UNEVENNESS = 20.0
