@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from rollsure.api.assumptions import Assumptions, add_prerequisites, images
 from rollsure.changes import hooks, order, ownership
 from rollsure.changes.object_plan import ObjectPlan, at_least, autoscaled
-from rollsure.changes.rollout_steps import RunCanary
 from rollsure.cluster.protocol import ApiError, Cluster
 from rollsure.core import kinds, objects, references, words, workloads
 from rollsure.core.garbage_collection import collector_paused
@@ -184,7 +183,7 @@ def _assumed(
     yield f"every {'other ' if told else ''}image works, and starts {speed} (see --assume)"
     if any(objects.group_kind(obj) == kinds.JOB for obj in wanted):
         yield "Jobs succeed, and their running time is not counted"
-    if any(isinstance(step, RunCanary) for step in found.proposal.plan.wave_steps):
+    if found.proposal.plan.template_changes:
         yield "each canary has room and passes; the charts, peaks and durations leave it out"
     if found.is_live:
         return

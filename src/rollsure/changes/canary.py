@@ -197,6 +197,11 @@ def deployment(change: TemplateChange, label: str, pods: int) -> Object:
     }
 
 
+def is_canary(obj: Object) -> bool:
+    """Whether this is a canary's Deployment, or one of its copies."""
+    return LABEL in objects.labels(obj)
+
+
 def made_for(obj: Object) -> Ref:
     """Returns the workload that owns this canary or copy."""
     owner: Object = next(iter(dig(obj, "metadata", "ownerReferences", default=())), {})

@@ -11,7 +11,6 @@ from rollsure.changes import canary, hooks, order, restarts, shared_fields, toke
 from rollsure.changes.canary import TemplateChange
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.order import Wave
-from rollsure.changes.restarts import ConfigEdit
 from rollsure.core import kinds, references, workloads
 from rollsure.core.objects import Ref
 
@@ -33,7 +32,9 @@ def held_back(plans: Mapping[Ref, ObjectPlan], waves: Sequence[Wave]) -> list[He
     for number, wave in enumerate(waves):
         config, readers = list[Ref](), dict[Ref, None]()
         tested = [plans[ref] for ref in wave.members if canary.replaces_pods(plans[ref])]
-        for ref in sorted({ref for planned in tested for ref in _read(planned, edits)}):
+        for ref in sorted(
+            {ref for planned in tested for ref in restarts.edits_read(planned, edits)}
+        ):
             place = next((n for n, one in enumerate(waves) if ref in one.members), number)
             if place >= number or plans[ref].early or token_secrets.account_of(plans[ref].body):
                 continue
@@ -61,9 +62,12 @@ def template_change(
     planned: ObjectPlan, plans: Mapping[Ref, ObjectPlan], held: HeldBack
 ) -> TemplateChange:
     assert planned.live is not None
-    named = {item.ref(planned.ref.namespace) for item in _references(planned)}
+    named = {
+        item.ref(planned.ref.namespace)
+        for item in references.of(workloads.pod_spec(planned.result))
+    }
     edits = restarts.config_edits([plans[ref] for ref in sorted(named) if ref in plans])
-    read = _read(planned, edits)
+    read = sorted(restarts.edits_read(planned, edits))
     early = [ref for ref in read if ref not in held.config]
     mounted = {
         item.ref(planned.ref.namespace)
@@ -81,15 +85,6 @@ def template_change(
         is_old_affected=not mounted.isdisjoint(early),
         config_changes=restarts.describe({ref: edits[ref] for ref in read}),
     )
-
-
-def _references(planned: ObjectPlan) -> list[references.Reference]:
-    return references.of(workloads.pod_spec(planned.result))
-
-
-def _read(planned: ObjectPlan, edits: Mapping[Ref, ConfigEdit]) -> list[Ref]:
-    named = {item.ref(planned.ref.namespace) for item in _references(planned)} & edits.keys()
-    return [ref for ref in sorted(named) if restarts.reader_of(planned.result, {ref: edits[ref]})]
 
 
 def _needs(planned: ObjectPlan, config: Ref) -> bool:

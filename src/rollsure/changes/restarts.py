@@ -267,12 +267,16 @@ def configuration_first(plans: Sequence[ObjectPlan]) -> dict[Ref, set[Ref]]:
     """
     edited = config_edits(plans)
 
-    def read_by(planned: ObjectPlan) -> set[Ref]:
-        named = references.of(workloads.pod_spec(planned.result))
-        refs = {item.ref(planned.ref.namespace) for item in named} & edited.keys()
-        return {ref for ref in refs if reader_of(planned.result, {ref: edited[ref]})}
+    return {
+        planned.ref: edits_read(planned, edited) for planned in plans if edited and planned.rolls
+    }
 
-    return {planned.ref: read_by(planned) for planned in plans if edited and planned.rolls}
+
+def edits_read(planned: ObjectPlan, edited: Mapping[Ref, ConfigEdit]) -> set[Ref]:
+    """Returns the edited ConfigMaps and Secrets of which the workload reads a changed key."""
+    named = references.of(workloads.pod_spec(planned.result))
+    refs = {item.ref(planned.ref.namespace) for item in named} & edited.keys()
+    return {ref for ref in refs if reader_of(planned.result, {ref: edited[ref]})}
 
 
 def _may_meet_old_pods(planned: ObjectPlan, earlier: EarlierRuns) -> bool:

@@ -55,8 +55,6 @@ class RunCanary:
     """Runs a few new pods of each of these workloads, and fails the rollout if they fail."""
 
     workloads: Sequence[TemplateChange]
-    policy: CanaryPolicy
-    """Its `sizes` are a workload's steps, and `why_none` says why it has none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +127,7 @@ def of_waves(
     """Yields the steps that write the other objects. The gate gives its verdict after the last."""
     waves = waves[1:] if _foundation(waves) else waves
     if policy:
-        yield from _with_canaries(plans, waves, policy)
+        yield from _with_canaries(plans, waves)
     else:
         for wave in waves:
             yield from _awaiting(wave)
@@ -137,9 +135,7 @@ def of_waves(
     yield WatchDependencies([obj for ref, obj in services_at_risk.items() if ref not in plans])
 
 
-def _with_canaries(
-    plans: Mapping[Ref, ObjectPlan], waves: Sequence[Wave], policy: CanaryPolicy
-) -> Iterator[Step]:
+def _with_canaries(plans: Mapping[Ref, ObjectPlan], waves: Sequence[Wave]) -> Iterator[Step]:
     holds = canary_config.held_back(plans, waves)
     held_back = {ref for held in holds for ref in (*held.config, *held.readers, *held.services)}
     for wave, held in zip(waves, holds, strict=True):
@@ -150,7 +146,7 @@ def _with_canaries(
         yield Apply([ref for ref in members if ref not in tested])
         if tested:
             changes = [canary_config.template_change(plans[ref], plans, held) for ref in tested]
-            yield RunCanary(changes, policy)
+            yield RunCanary(changes)
             yield Apply([*held.config, *held.services])
             yield Apply([*held.readers, *tested])
 

@@ -80,6 +80,24 @@ def is_ready(pod: Object) -> bool:
     return objects.is_true(pod, "Ready")
 
 
+def is_serving(pod: Object) -> bool:
+    """Whether a Service sends it requests."""
+    return is_ready(pod) and not objects.is_terminating(pod)
+
+
+def target_port(pod: Object, service_port: Object) -> int | None:
+    """Returns where a Service's port leads, or None for a name that this pod does not declare."""
+    target = service_port.get("targetPort") or service_port["port"]
+    if isinstance(target, int):
+        return target
+    for key in ("containers", "initContainers"):
+        for container in objects.mappings(dig(pod, "spec", key)):
+            for declared in objects.mappings(container.get("ports")):
+                if declared.get("name") == target:
+                    return int(declared["containerPort"])
+    return None
+
+
 def is_finished(pod: Object) -> bool:
     return dig(pod, "status", "phase") in ("Succeeded", "Failed")
 

@@ -37,6 +37,10 @@ def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[: width - 3]}..."
 
 
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
 def nearest(word: str, known: Iterable[str]) -> str:
     """The known word that this may be a slip for; empty if none is near."""
     import difflib

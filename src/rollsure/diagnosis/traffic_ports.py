@@ -1,4 +1,4 @@
-"""Finds the port of a Service that a probe names, and the port of a pod that it leads to."""
+"""Finds the port of a Service that a probe names, and the container behind it."""
 
 from rollsure.core import objects, workloads
 from rollsure.core.objects import Object, dig
@@ -30,16 +30,6 @@ def scheme(port: Object) -> str:
     said = port.get("appProtocol") or (name if name in ("http", "https") else "")
     is_tls = str(said).lower() == "https" if said else port["port"] == 443
     return "https" if is_tls else "http"
-
-
-def pod_port(port: Object, pod: Object) -> int | None:
-    """Returns None if the targetPort is a name that this pod does not declare."""
-    target = port.get("targetPort") or port["port"]
-    if isinstance(target, int):
-        return target
-    containers = workloads.containers(workloads.pod_spec(pod))
-    declared = (item for one in containers for item in one.get("ports") or ())
-    return next((item["containerPort"] for item in declared if item.get("name") == target), None)
 
 
 def serving_container(pod: Object, number: int | None) -> str:

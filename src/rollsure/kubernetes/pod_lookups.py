@@ -64,7 +64,7 @@ class PodLookups:
             return pod_replies.no_such_port()
         if not dig(service, "spec", "selector"):
             return ProxyReply(fault="the Service has no selector, so no port can be forwarded")
-        numbers = ((pod, _target_port(pod, port)) for pod in ready)
+        numbers = ((pod, pods.target_port(pod, port)) for pod in ready)
         if not (serving := [(pod, number) for pod, number in numbers if number]):
             return pod_replies.NO_ENDPOINTS
         pod, number = random.choice(serving)
@@ -83,7 +83,7 @@ class PodLookups:
             }
             listed = await self._get(f"/api/v1/namespaces/{ref.namespace}/pods", params)
             found = objects.mappings(dig(listed, "items"))
-            ready = [pod for pod in found if pods.is_ready(pod) and not objects.is_terminating(pod)]
+            ready = [pod for pod in found if pods.is_serving(pod)]
         self._backends[ref] = time.monotonic() + _FRESH_FOR, (service, ready)
         return service, ready
 
@@ -109,15 +109,3 @@ class PodLookups:
 def _service_port(service: Object, wanted: str) -> Object | None:
     ports = objects.mappings(dig(service, "spec", "ports"))
     return next((p for p in ports if wanted in (p.get("name", ""), str(p.get("port")))), None)
-
-
-def _target_port(pod: Object, port: Object) -> int | None:
-    target = port.get("targetPort") or port["port"]
-    if isinstance(target, int):
-        return target
-    for key in ("containers", "initContainers"):
-        for container in objects.mappings(dig(pod, "spec", key)):
-            for declared in objects.mappings(container.get("ports")):
-                if declared.get("name") == target:
-                    return int(declared["containerPort"])
-    return None

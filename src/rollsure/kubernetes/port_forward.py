@@ -12,7 +12,7 @@ from yarl import URL
 
 from rollsure.cluster.proxy import ProxyReply, ProxyRequest
 from rollsure.core.errors import ForbiddenError
-from rollsure.core.version import __version__
+from rollsure.core.version import USER_AGENT
 from rollsure.kubernetes import failures, pod_replies
 from rollsure.kubernetes.pod_proxy import path_of
 from rollsure.kubernetes.transport import Transport
@@ -50,7 +50,7 @@ class PortForward:
         self._connector = _Connector(transport)
         self._session = aiohttp.ClientSession(
             connector=self._connector,
-            headers={"User-Agent": f"rollsure/{__version__}", "Accept-Encoding": "gzip"},
+            headers={"User-Agent": USER_AGENT, "Accept-Encoding": "gzip"},
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None),
             auto_decompress=False,

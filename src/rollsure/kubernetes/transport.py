@@ -20,7 +20,7 @@ from rollsure.cluster.protocol import ApiError
 from rollsure.core import durations
 from rollsure.core.errors import InputError, RollsureError, UnauthorizedError, UnreachableError
 from rollsure.core.objects import Object
-from rollsure.core.version import __version__
+from rollsure.core.version import USER_AGENT
 from rollsure.kubernetes import failures, proxies
 from rollsure.kubernetes.credentials import Credentials, Identity
 from rollsure.kubernetes.failures import HttpRefusal
@@ -143,7 +143,7 @@ class Transport:
             connector=connector,
             response_class=_Response,
             headers={
-                "User-Agent": f"rollsure/{__version__}",
+                "User-Agent": USER_AGENT,
                 "Accept": "application/json",
                 "Accept-Encoding": "identity" if plain else "gzip",
             },

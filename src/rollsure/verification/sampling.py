@@ -39,4 +39,4 @@ def run_of(pod: Object) -> str:
 
 
 def _ready(found: Iterable[Object]) -> list[Object]:
-    return [pod for pod in found if pods.is_ready(pod) and not objects.is_terminating(pod)]
+    return [pod for pod in found if pods.is_serving(pod)]

@@ -7,6 +7,7 @@ from functools import partial
 from rollsure.changes import canary, destruction
 from rollsure.changes.destruction import Evidence, Replace
 from rollsure.cluster.protocol import FIELD_MANAGER
+from rollsure.core import kinds, objects
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import writes
 from rollsure.operations.context import Context
@@ -38,7 +39,13 @@ class Access:
     async def delete(self, made: Sequence[Object]) -> None:
         """Deletes what was made for a canary."""
         requests = [Replace(obj, Ref.of(obj)) for obj in made]
-        allowed = destruction.review(requests, Evidence(members=set(map(Ref.of, made)))).deletable
+        # A StatefulSet's revision has no label of ours. It is known by the copy that it names.
+        ours = {
+            Ref.of(obj)
+            for obj in made
+            if canary.is_canary(obj) or objects.group_kind(obj) == kinds.CONTROLLER_REVISION
+        }
+        allowed = destruction.review(requests, Evidence(members=ours)).deletable
         for obj in await writes.delete(self.context, self.guard, allowed):
             self.context.wrote(Ref.of(obj), "deleted")
 

@@ -17,7 +17,7 @@ from rollsure.readiness import directives, revisions
 
 
 @dataclass(slots=True)
-class Canary:
+class RunningCanary:
     """One workload's canary, and what has been written for it so far."""
 
     change: TemplateChange
@@ -40,7 +40,7 @@ class CanaryPods:
         self._access, self._context = access, access.context
         self._soak, self._on_partition = soak, on_partition
 
-    async def resize(self, one: Canary, pods: int) -> None:
+    async def resize(self, one: RunningCanary, pods: int) -> None:
         context, access, began = self._context, self._access, self._context.cluster.now()
         if one.target is None:
             for copy in canary.copies(one.change, access.label):
@@ -57,7 +57,7 @@ class CanaryPods:
         context.wrote(Ref.of(written), "created" if is_new else "configured")
         one.pods, one.target = pods, self._target(one.change, written, began)
 
-    async def remove(self, canaries: Iterable[Canary], *, is_awaited: bool = True) -> None:
+    async def remove(self, canaries: Iterable[RunningCanary], *, is_awaited: bool = True) -> None:
         """A partition stays, with its copies, until the rollout or the rollback ends it."""
         going = [one for one in canaries if not one.is_partition]
         deployments = [one.target.applied for one in going if one.target]
@@ -68,7 +68,7 @@ class CanaryPods:
         for one in going:
             one.pods, one.target, one.copies = 0, None, []
 
-    async def _move_partition(self, one: Canary, pods: int) -> Object:
+    async def _move_partition(self, one: RunningCanary, pods: int) -> Object:
         change, cluster = one.change, self._context.cluster
         known = one.target.applied if one.target else change.live
         sent = canary.pod_template(change, revisions.stored_template(change.wanted))

@@ -19,7 +19,7 @@ from rollsure.core.objects import Ref
 from rollsure.operations import concurrency, refusals
 from rollsure.operations.canary import room
 from rollsure.operations.canary.access import Access
-from rollsure.operations.canary.pods import Canary, CanaryPods
+from rollsure.operations.canary.pods import CanaryPods, RunningCanary
 from rollsure.operations.gate.gate import Gate
 from rollsure.operations.release.lock import CLEANUP_TIMEOUT
 from rollsure.operations.results import FailedError, ObjectReport
@@ -112,7 +112,7 @@ class Canaries:
 
     async def _run_together(self, changes: Sequence[TemplateChange]) -> list[TemplateChange]:
         """Runs these side by side. Returns those for which the others may have left no room."""
-        canaries = [Canary(change, self._policy.sizes(change)) for change in changes]
+        canaries = [RunningCanary(change, self._policy.sizes(change)) for change in changes]
         postponed: list[TemplateChange] = []
         try:
             while due := [one for one in canaries if one.sizes]:
@@ -132,14 +132,14 @@ class Canaries:
         await self._pods.remove(canaries)
         return postponed
 
-    def _stop_judging(self, canaries: Sequence[Canary]) -> None:
+    def _stop_judging(self, canaries: Sequence[RunningCanary]) -> None:
         for one in canaries:
             if one.target:
                 self._gate.discard(one.target.ref)
         if self._verifier:
             self._verifier.end_steps([one.change.ref for one in canaries])
 
-    async def _take_step(self, due: Sequence[Canary]) -> list[TemplateChange]:
+    async def _take_step(self, due: Sequence[RunningCanary]) -> list[TemplateChange]:
         before = {one.change.ref: one.pods for one in due}
         self._context.phase("canary", self._describe(due))
         await concurrency.each(due, self._grow)
@@ -147,7 +147,7 @@ class Canaries:
         await self._judge([one for one in due if one.pods > before[one.change.ref]])
         return postponed
 
-    def _describe(self, due: Sequence[Canary]) -> str:
+    def _describe(self, due: Sequence[RunningCanary]) -> str:
         names = words.listing(one.change.ref for one in due)
         sizes = sorted({one.sizes[0] for one in due})
         size = words.count(sizes[-1], "pod")
@@ -158,7 +158,7 @@ class Canaries:
         number = steps - max(len(one.sizes) for one in due) + 1
         return f"{text} (step {number} of {steps})" if steps > 1 else text
 
-    async def _grow(self, one: Canary) -> None:
+    async def _grow(self, one: RunningCanary) -> None:
         is_first = one.target is None
         try:
             await self._pods.resize(one, one.sizes.pop(0))
@@ -171,22 +171,23 @@ class Canaries:
         if self._prober and is_first and one.target and not one.is_partition:
             self._prober.add_workload(one.target.ref)
 
-    def _why_refused(self, one: Canary, error: ApiError | ForbiddenError, *, is_first: bool) -> str:
+    def _why_refused(
+        self, one: RunningCanary, error: ApiError | ForbiddenError, *, is_first: bool
+    ) -> str:
         """The workload passed its dry run, so a refusal is about the canary. Others are raised."""
-        is_api_error = isinstance(error, ApiError)
-        found = (
-            refusals.rejected(one.change.manifest, error) if isinstance(error, ApiError) else error
-        )
         if is_first and quotas.is_refusal(error.summary):
             is_copy = len(one.copies) < len(one.change.held_config)
             return f"a quota allows no further {'ConfigMap or Secret' if is_copy else 'Deployment'}"
-        is_refusal = isinstance(found, FailedError) or not is_api_error
+        found: RollsureError = error
+        if isinstance(error, ApiError):
+            found = refusals.rejected(one.change.manifest, error)
+        is_refusal = isinstance(found, FailedError | ForbiddenError)
         if not (is_first and is_refusal) or self._policy.is_required:
             raise found from None
         return f"the API server refused it: {error.summary}"
 
     async def _fit_to_room(
-        self, due: Sequence[Canary], before: dict[Ref, int]
+        self, due: Sequence[RunningCanary], before: dict[Ref, int]
     ) -> list[TemplateChange]:
         """Withdraws the pods for which there is no room."""
         started = {o.change.ref: o.target for o in due if o.target and not o.is_partition}
@@ -213,7 +214,7 @@ class Canaries:
             await self._pods.remove([one])
         return postponed
 
-    async def _judge(self, grown: Sequence[Canary]) -> None:
+    async def _judge(self, grown: Sequence[RunningCanary]) -> None:
         gate, verifier = self._gate, self._verifier
         targets = [(one, one.target) for one in grown if one.target]
         if not targets:
@@ -234,7 +235,7 @@ class Canaries:
             await gate.wait(())
         self._has_held = True
 
-    def _blamed(self, failure: FailedError, canaries: Sequence[Canary]) -> FailedError:
+    def _blamed(self, failure: FailedError, canaries: Sequence[RunningCanary]) -> FailedError:
         """The report names the user's workload, and not the canary that rollsure made of it."""
         for one in canaries:
             if not one.target or failure.ref not in (one.target.ref, one.change.ref):

@@ -96,7 +96,7 @@ class _Executor:
         self._tests = RolloutTests(
             Access.of(session),
             plan.canary,
-            plan.template_changes if plan.canary else [],
+            plan.template_changes,
             probes=options.probes,
             live=[planned.live or planned.body for planned in plan.objects.values()],
             planned=[planned.result for planned in plan.objects.values()],

@@ -11,6 +11,7 @@ from rollsure.changes import (
     destruction,
     fields,
     object_plan,
+    quotas,
     replacement,
     webhooks,
 )
@@ -244,7 +245,7 @@ class DryRun:
             return
         except ApiError as error:
             # There may be room for it, or for a default class, only once the old one is gone.
-            if not any(text in error.summary for text in ("exceeded quota", "Only one default")):
+            if not (quotas.is_refusal(error.summary) or "Only one default" in error.summary):
                 raise
 
     async def _try_elsewhere(self, planned: ObjectPlan) -> None:

@@ -111,6 +111,8 @@ class DeployPlan:
     @property
     def template_changes(self) -> list[TemplateChange]:
         """The workloads that --canary or --verify is to test."""
+        if not self.canary:
+            return []
         steps = (step for step in self.wave_steps if isinstance(step, RunCanary))
         return [change for step in steps for change in step.workloads]
 

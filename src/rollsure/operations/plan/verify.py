@@ -2,7 +2,6 @@
 
 from rollsure.changes.canary import CanaryPolicy, TemplateChange
 from rollsure.changes.object_plan import ObjectPlan
-from rollsure.changes.rollout_steps import RunCanary
 from rollsure.core.objects import Ref
 from rollsure.operations.deploy.plan import DeployPlan
 from rollsure.operations.plan.result import VerifyForecast
@@ -12,10 +11,9 @@ from rollsure.verification.result import ComparedWith
 
 def forecasts(plan: DeployPlan) -> dict[Ref, VerifyForecast]:
     return {
-        change.ref: _forecast(change, step.policy, plan.objects[change.ref])
-        for step in plan.wave_steps
-        if isinstance(step, RunCanary)
-        for change in step.workloads
+        change.ref: _forecast(change, plan.canary, plan.objects[change.ref])
+        for change in plan.template_changes
+        if plan.canary
     }
 
 

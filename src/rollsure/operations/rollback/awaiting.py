@@ -99,7 +99,7 @@ def lacks_only_nodes(workload: Object, snapshot: Snapshot, now: float) -> bool:
     # A Deployment keeps its failed pods until the restored ones are available. If none is
     # ready, the rollback itself scales them down.
     are_scaled_down = objects.group_kind(workload) == kinds.DEPLOYMENT and not any(
-        pods.is_ready(pod) and not objects.is_terminating(pod)
+        pods.is_serving(pod)
         for pod in revisions.pods(workload, snapshot)
         if objects.uid(pod) not in restored
     )

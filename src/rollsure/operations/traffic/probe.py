@@ -70,9 +70,9 @@ class Prober:
         if ref not in self._phases.workloads:
             self._phases.workloads.append(ref)
 
-    def note_changes(self, ref: Ref, changed: Sequence[str], *, canary: Ref | None = None) -> None:
+    def note_changes(self, ref: Ref, changed: Sequence[str]) -> None:
         """Adds changes outside the template, such as a ConfigMap's, to a failure of `ref`."""
-        self._failures.changes |= dict.fromkeys((ref, canary or ref), tuple(changed))
+        self._failures.changes[ref] = tuple(changed)
 
     def signals(self, workload: Object) -> list[Signal]:
         """Returns a signal for each probe of a Service that this verified workload is behind."""
@@ -162,7 +162,7 @@ class Prober:
             return False
         behind = filter(service.selects, self._verified)
         owned = (pod for obj in behind for pod in revisions.pods(obj, self._snapshot))
-        old = next((p for p in owned if pods.is_ready(p) and not objects.is_terminating(p)), None)
+        old = next((p for p in owned if pods.is_serving(p)), None)
         if old and not await service.may_send_to(old):
             self._context.warn(
                 f"no right to pods/proxy: {run.settings.shown} goes through the Service, "

@@ -8,7 +8,7 @@ from rollsure.changes import canary, content
 from rollsure.core import objects, pods, workloads
 from rollsure.core.causes import Cause, Code
 from rollsure.core.errors import RollsureError
-from rollsure.core.objects import Object, Ref, dig
+from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis import traffic, traffic_ports
 from rollsure.diagnosis.symptom import Certainty, Symptom
 from rollsure.diagnosis.traffic import Burst, ProbeReport
@@ -32,7 +32,7 @@ class FailureBuilder:
         self._evidence = EvidenceCollector(context, tracker)
         self._before = {Ref.of(obj): obj for obj in before}
         self.changes: dict[Ref, tuple[str, ...]] = {}
-        """What changed outside the pod template, by workload or canary."""
+        """What changed outside the pod template, by workload."""
 
     async def build(self, run: ProbeRun, report: ProbeReport, refs: Sequence[Ref]) -> FailedError:
         largest = sorted(report.bursts, key=lambda burst: -burst.failed)[:_MOST_BURSTS]
@@ -52,7 +52,7 @@ class FailureBuilder:
                 cause = await concurrency.within(
                     self._context.cluster, _EVIDENCE_TIMEOUT, explaining
                 )
-            noted = self.changes.get(Ref.of(workload)) or self.changes.get(_stable(workload), ())
+            noted = self.changes.get(_stable(workload), ())
             cause = replace(cause, changed=tuple(dict.fromkeys((*cause.changed, *noted))))
         return FailedError(self._context.scrubbed(cause), blamed)
 
@@ -63,7 +63,7 @@ class FailureBuilder:
             name, before = objects.name(obj), self._before.get(Ref.of(obj))
             return (
                 run.service is None or run.service.selects(obj),
-                _is_canary(obj),
+                canary.is_canary(obj),
                 len(name) if suspect.startswith(name) else 0,
                 before is None or revisions.template(before) != revisions.template(obj),
             )
@@ -89,7 +89,7 @@ class FailureBuilder:
             log_of=container,
         )
         before = self._before.get(_stable(workload))
-        if before and _is_canary(workload):
+        if before and canary.is_canary(workload):
             workload = _without_canary_labels(workload)
         explained = await self._evidence.explain(workload, symptom, before=before)
         # A pod is named only to say whose log follows.
@@ -111,15 +111,9 @@ def _summary(run: ProbeRun, report: ProbeReport) -> str:
     return f"{summary}; --max-failed is {run.settings.max_failed}"
 
 
-def _is_canary(workload: Object) -> bool:
-    return canary.LABEL in objects.labels(workload)
-
-
 def _stable(workload: Object) -> Ref:
     """Names the workload that a canary stands for. Any other stands for itself."""
-    owners = dig(workload, "metadata", "ownerReferences", default=[])
-    ref = Ref.of(workload)
-    return replace(ref, name=owners[0]["name"]) if owners and _is_canary(workload) else ref
+    return canary.made_for(workload) if canary.is_canary(workload) else Ref.of(workload)
 
 
 def _without_canary_labels(workload: Object) -> Object:

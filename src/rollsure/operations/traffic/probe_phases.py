@@ -34,18 +34,12 @@ class PodPhases:
         for ref in self.workloads:
             workload = self._snapshot.last_seen(ref)
             owned = revisions.pods(workload, self._snapshot) if workload else []
-            serving = [
-                pod for pod in owned if pods.is_ready(pod) and not objects.is_terminating(pod)
-            ]
+            serving = [pod for pod in owned if pods.is_serving(pod)]
             now |= {("starting", objects.uid(pod)): pod for pod in serving}
             now |= {("stopping", objects.uid(p)): p for p in owned if objects.is_terminating(p)}
             if serving:
                 self._has_served.add(ref)
-            elif (
-                workload
-                and ref in self._has_served
-                and canary.LABEL not in objects.labels(workload)
-            ):
+            elif workload and ref in self._has_served and not canary.is_canary(workload):
                 now["outage", str(ref)] = workload
         if self._ready_at_first is None:
             self._ready_at_first = {uid for phase, uid in now if phase == "starting"}

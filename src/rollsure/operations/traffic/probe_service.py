@@ -5,10 +5,10 @@ from typing import Self
 
 from rollsure.cluster.proxy import ProxyReply, ProxyRequest
 from rollsure.cluster.snapshot import Snapshot
-from rollsure.core import kinds, objects, words
+from rollsure.core import kinds, objects, pods, words
 from rollsure.core.errors import ForbiddenError, InputError
 from rollsure.core.objects import Object, Ref
-from rollsure.core.version import __version__
+from rollsure.core.version import USER_AGENT
 from rollsure.diagnosis import traffic_ports
 from rollsure.diagnosis.services import Backends
 from rollsure.diagnosis.traffic_budget import Answer
@@ -77,7 +77,7 @@ class ProbedService:
 
     def pod_port(self, pod: Object, *, is_new: bool) -> int | None:
         """A release may move its pods to another port, and the Service with them."""
-        return traffic_ports.pod_port(self._new_port if is_new else self._old_port, pod)
+        return pods.target_port(pod, self._new_port if is_new else self._old_port)
 
     async def send(self) -> Answer | None:
         port = self._port_of(self._snapshot.get(self.ref)) or self._old_port
@@ -137,7 +137,7 @@ class ProbedService:
             port=str(number),
             path=self._address.path,
             scheme=traffic_ports.scheme(port),
-            headers={"User-Agent": f"rollsure/{__version__}", **self._probe.headers},
+            headers={"User-Agent": USER_AGENT, **self._probe.headers},
             timeout=self._probe.timeout,
         )
 

@@ -4,7 +4,7 @@ import errno
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
-from rollsure.core.version import __version__
+from rollsure.core.version import USER_AGENT
 from rollsure.diagnosis.traffic_budget import Answer
 from rollsure.operations.options import ProbeSettings
 
@@ -29,7 +29,7 @@ async def sender(probe: ProbeSettings) -> AsyncIterator[Send]:
     async with aiohttp.ClientSession(
         connector=connector,
         timeout=aiohttp.ClientTimeout(total=probe.timeout, ceil_threshold=float("inf")),
-        headers={"User-Agent": f"rollsure/{__version__}", **probe.headers},
+        headers={"User-Agent": USER_AGENT, **probe.headers},
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
     ) as client:

@@ -11,7 +11,7 @@ from rollsure.core import words
 from rollsure.core.errors import ForbiddenError, InputError, RollsureError
 from rollsure.core.objects import Ref, dig
 from rollsure.core.redaction import MASK
-from rollsure.core.version import __version__
+from rollsure.core.version import USER_AGENT
 from rollsure.operations import concurrency
 from rollsure.verification import query_answers
 from rollsure.verification.prometheus_address import Address, ServiceAddress, UrlAddress
@@ -108,7 +108,7 @@ class _ByUrl:
         import aiohttp
 
         self._session = self._session or aiohttp.ClientSession(
-            headers={"User-Agent": f"rollsure/{__version__}", "Accept-Encoding": "identity"},
+            headers={"User-Agent": USER_AGENT, "Accept-Encoding": "identity"},
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
             trust_env=True,

@@ -143,8 +143,6 @@ def _last_lines(shell: _Shell, command: str, redactor: Redactor) -> tuple[str, .
         # Some shells repeat a command that they cannot parse.
         text = text.replace(command.strip(), MASK)
     lines = [line.rstrip() for line in redactor.scrub_output(text).splitlines() if line.strip()]
-    return tuple(_printable(words.shorten(line.expandtabs(4), _WIDTH)) for line in lines[-_LINES:])
-
-
-def _printable(line: str) -> str:
-    return "".join(char if char.isprintable() else " " for char in line)
+    return tuple(
+        words.printable(words.shorten(line.expandtabs(4), _WIDTH)) for line in lines[-_LINES:]
+    )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 
-from rollsure.core.words import shorten
+from rollsure.core.words import printable, shorten
 
 MOST_ROUTES = 100
 OTHER_ROUTES = "(other routes)"
@@ -91,7 +91,7 @@ class RouteNames:
         text = re.split(r"\?(?=[\w%.-]+=)", self._scrub(route), maxsplit=1)[0]
         if text.startswith("/"):
             text = _ID.sub(":id", text[: 4 * _WIDTH])
-        name = "".join(char if char.isprintable() else " " for char in shorten(text, _WIDTH))
+        name = printable(shorten(text, _WIDTH))
         if len(self._names) < MOST_ROUTES:
             self._names.add(name)
         return name if name in self._names else OTHER_ROUTES
