@@ -11,6 +11,7 @@ TYPE_CHECKING = False  # Importing typing would take longer than all the rest.
 __all__ = [
     "Canary",
     "Cause",
+    "Chart",
     "CheckResult",
     "FailedError",
     "Finding",
@@ -60,6 +61,7 @@ __all__ = [
 _HOMES = {
     "Canary": "api.release:Canary",
     "Cause": "core.causes:Cause",
+    "Chart": "api.chart:Chart",
     "CheckResult": "operations.check:CheckResult",
     "FailedError": "operations.results:FailedError",
     "Finding": "checks.finding:Finding",
@@ -86,6 +88,7 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from rollsure import aio, events
+    from rollsure.api.chart import Chart
     from rollsure.api.policy_file import load as load_policy
     from rollsure.api.release import Canary, Probe
     from rollsure.api.wrappers import (

@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "api.md").read_text()
 FUNCTIONS = """check delete deploy history pause plan rehearse releases restart resume rollback
     scale set_env set_image set_resources status undo wait why"""
-OTHERS = """Canary Cause CheckResult FailedError Finding InputError LockHeldError Plan Probe
+OTHERS = """Canary Cause Chart CheckResult FailedError Finding InputError LockHeldError Plan Probe
     Rehearsal ReleaseHistory Report RollsureError RolloutPolicy Survey UnreachableError
     WorkloadHistory __version__ aio events load_policy
     Metric VerificationResult VerificationSignal VerificationStep WorkloadVerification"""

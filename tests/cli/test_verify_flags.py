@@ -52,7 +52,7 @@ def handed(rollsure, manifest, monkeypatch):
     monkeypatch.setattr(Connection, "open", open_with_workload)
     monkeypatch.setattr("rollsure.operations.deploy.run.deploy", whole)
     monkeypatch.setattr("rollsure.operations.wait.command.wait", whole)
-    monkeypatch.setattr("rollsure.operations.rollback.command.rollback", whole)
+    monkeypatch.setattr("rollsure.operations.named_release.rollback", whole)
     monkeypatch.setattr("rollsure.operations.rollout.gated.write_and_gate", gated)
     return run
 

@@ -68,7 +68,7 @@ def install():
     specs = [f"kubernetes-{part} {VERSION}.*" for part in ("server", "node", "client")]
     with ThreadPoolExecutor() as meanwhile:
         packages = meanwhile.submit(install_packages, missing)
-        programs = _from_conda(VERSION, [*specs, "etcd 3.4.*", "kubernetes-helm 4.*"])
+        programs = _from_conda(VERSION, [*specs, "etcd 3.4.*", "kubernetes-helm 4.2.*"])
         packages.result()
     return programs
 
@@ -76,6 +76,11 @@ def install():
 def install_kubectl():
     """The path of the lab's version of kubectl, installed alone. It needs no root."""
     return _from_conda(f"kubectl-{VERSION}", [f"kubernetes-client {VERSION}.*"]) / "kubectl"
+
+
+def install_helm(version):
+    """The path of that version of Helm, such as 3.19, installed alone. It needs no root."""
+    return _from_conda(f"helm-{version}", [f"kubernetes-helm {version}.*"]) / "helm"
 
 
 def install_packages(names):

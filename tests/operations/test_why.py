@@ -85,7 +85,7 @@ async def test_the_way_back_skips_a_revision_that_failed_too():
         (
             {"annotations": {"meta.helm.sh/release-name": "shop"}},
             False,
-            "helm rollback shop -n default",
+            "rollsure helm rollback shop -n default",
         ),
         ({}, True, "rollsure resume deployment/app -n default && rollsure undo deployment/app "),
     ],

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from rollsure.core.errors import InputError
@@ -30,6 +30,7 @@ class CommonOptions(TypedDict, total=False):
     policy: RolloutPolicy | None
     on_event: Callable[[Event], object] | None
     _cluster: Cluster | None
+    _connection: Connection
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +42,8 @@ class Connection:
     namespace: str | None = None
     as_user: str | None = None
     as_groups: Sequence[str] = ()
+    overrides: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Keys of the kubeconfig's cluster or user, as Helm's --kube-... flags set them."""
 
     def open(self) -> AbstractAsyncContextManager[Cluster]:
         from rollsure.kubernetes.client import connect
@@ -54,14 +57,7 @@ class Connection:
         on_event: Callable[[Event], object] | None = None,
     ) -> CommonOptions:
         """Returns the options for a call that uses a cluster which is already open, or none."""
-        return CommonOptions(
-            namespace=self.namespace,
-            context=self.context,
-            kubeconfig=self.kubeconfig,
-            policy=policy,
-            on_event=on_event,
-            _cluster=cluster,
-        )
+        return CommonOptions(policy=policy, on_event=on_event, _cluster=cluster, _connection=self)
 
     def required_namespace(self, allow_others: bool) -> str | None:
         return None if allow_others else self.namespace
@@ -79,7 +75,7 @@ class Client:
     def __init__(self, common: CommonOptions) -> None:
         kubeconfig = common.get("kubeconfig")
         self._common = common
-        self.connection = Connection(
+        self.connection = common.get("_connection") or Connection(
             kubeconfig=None if kubeconfig is None else os.fspath(kubeconfig),
             context=common.get("context"),
             namespace=common.get("namespace"),

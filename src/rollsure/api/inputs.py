@@ -7,6 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
+from rollsure.api import chart
+from rollsure.api.chart import Chart
+from rollsure.api.client import Connection
 from rollsure.changes import images
 from rollsure.core.errors import InputError
 from rollsure.core.manifest import Manifest
@@ -36,7 +39,17 @@ class _App(Protocol):
 _One: TypeAlias = (
     str | bytes | os.PathLike[str] | Mapping[str, Any] | Manifest | _Model | _Construct | _App
 )
-Manifests: TypeAlias = _One | Iterable[_One]
+Manifests: TypeAlias = Chart | _One | Iterable[_One]
+
+
+async def load_offline(
+    given: Manifests, connection: Connection, release: str | None = None, **how: bool
+) -> list[Manifest]:
+    """Like `load_in_thread`, but it takes a chart too, which Helm renders with no cluster."""
+    if isinstance(given, Chart):
+        given = await chart.template(given, release, connection)
+        resolve.validate(given)
+    return await load_in_thread(given, **how)
 
 
 async def load_in_thread(given: Manifests, **how: bool) -> list[Manifest]:
@@ -47,6 +60,11 @@ async def load_in_thread(given: Manifests, **how: bool) -> list[Manifest]:
 def load(given: Manifests, *, recursive: bool = False, may_vary: bool = False) -> list[Manifest]:
     """Returns validated manifests. Those that were loaded already are returned as they are."""
     items = _items(given)
+    if any(isinstance(item, Chart) for item in items):
+        raise InputError(
+            "a Chart is a release of its own, and cannot be given among other manifests",
+            fix="Give it alone, in a call of its own.",
+        )
     if items and all(isinstance(item, Manifest) for item in items):
         return items
     if not items:

@@ -42,7 +42,9 @@ async def check(
     from rollsure.operations.check import check, read_live
 
     client = Client(common)
-    found = await inputs.load_in_thread(manifests, recursive=recursive, may_vary=True)
+    found = await inputs.load_offline(
+        manifests, client.connection, recursive=recursive, may_vary=True
+    )
     namespace, state = client.connection.namespace or "default", None
     policy = client.whole_policy()
     if live:
@@ -109,6 +111,7 @@ async def plan(
     prune: bool = False,
     adopt: bool = False,
     force_conflicts: bool = False,
+    create_namespace: bool = False,
     allow_other_namespaces: bool = False,
     verify: bool | None = None,
     **common: Unpack[CommonOptions],
@@ -117,12 +120,13 @@ async def plan(
 
     It reads the live cluster, unless `old` gives the manifests that are deployed now.
     """
-    from rollsure.api import inputs
+    from rollsure.api import helm, inputs
     from rollsure.api.assumptions import Assumptions
+    from rollsure.api.chart import Chart
     from rollsure.api.plan import plan_offline
     from rollsure.api.verify import with_verify
 
-    client, wanted = Client(common), await inputs.load_in_thread(manifests, recursive=recursive)
+    client = Client(common)
     policy, assumed = with_verify(client.whole_policy(), verify), pairs(assume or {}, "assume")
     options = client.connection.deploy_options(
         allow_other_namespaces,
@@ -130,16 +134,25 @@ async def plan(
         prune=prune,
         adopt=adopt,
         force_conflicts=force_conflicts,
+        create_namespace=create_namespace,
     )
-    deployed = None if old is None else await inputs.load_in_thread(old, recursive=recursive)
     assumptions = Assumptions(assumed, nodes)
+    common["policy"] = policy
+    if isinstance(manifests, Chart) and old is None:
+        assumptions.refuse_nodes()
+        return await asyncio.to_thread(
+            await helm.prepare_plan(manifests, options, assumptions, **common)
+        )
+    load = partial(
+        inputs.load_offline, connection=client.connection, release=release, recursive=recursive
+    )
+    wanted, deployed = await load(manifests), None if old is None else await load(old)
     if deployed is not None:
         namespace = client.connection.namespace
         return await asyncio.to_thread(
             plan_offline, wanted, deployed, namespace, options, assumptions, policy
         )
     assumptions.refuse_nodes()
-    common["policy"] = policy
     return await asyncio.to_thread(await prepare_live_plan(wanted, options, assumptions, **common))
 
 
@@ -171,7 +184,7 @@ async def rehearse(
     **common: Unpack[CommonOptions],
 ) -> Rehearsal:
     """Deploy each version in turn on a cluster in memory. No container runs; time is virtual."""
-    from rollsure.api.inputs import load_in_thread, name_of
+    from rollsure.api.inputs import load_offline, name_of
     from rollsure.api.rehearse import rehearse
     from rollsure.api.verify import with_verify
     from rollsure.operations.plan.result import Version
@@ -179,7 +192,8 @@ async def rehearse(
     client, loop = Client(common), asyncio.get_running_loop()
     named = [
         Version(
-            name_of(given, f"version {number}"), await load_in_thread(given, recursive=recursive)
+            name_of(given, f"version {number}"),
+            await load_offline(given, client.connection, release, recursive=recursive),
         )
         for number, given in enumerate(versions, 1)
     ]

@@ -1,7 +1,7 @@
 """Makes the diff and the forecast of a deploy, from a live cluster or from the old manifests."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rollsure.api.assumptions import Assumptions, add_prerequisites, images
@@ -18,6 +18,9 @@ from rollsure.embedded.assumptions import Assumption
 from rollsure.embedded.cluster import EmbeddedCluster
 from rollsure.operations import events, resolve
 from rollsure.operations.context import Context
+from rollsure.operations.helm.options import HelmOptions
+from rollsure.operations.helm.plan import propose_chart
+from rollsure.operations.helm.rendering import Renderer
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.plan import live_state, simulate
 from rollsure.operations.plan.forecast import NEVER_READY, forecast
@@ -70,6 +73,25 @@ async def read_live(
     proposal = await propose(context, manifests, options, loading.dry_run_apply)
     state = await live_state.read(context, proposal)
     return ForecastInput(context, warnings, proposal, state, is_live=True)
+
+
+async def read_chart(
+    cluster: Cluster,
+    name: str,
+    chart: Renderer,
+    *,
+    helm: HelmOptions,
+    options: DeployOptions,
+    given: Assumptions,
+    policy: RolloutPolicy | None = None,
+) -> Callable[[], Plan]:
+    """Like `read_live`. It returns the simulation, which must run outside any event loop."""
+    context, warnings = _begin(cluster, policy)
+    await context.start_clock()
+    planned = await propose_chart(context, name, chart, helm, options, loading.dry_run_apply)
+    state = await live_state.read(context, planned.proposal)
+    found = ForecastInput(context, warnings, planned.proposal, state, is_live=True)
+    return lambda: planned.added_to(simulate_plan(found, given))
 
 
 def simulate_plan(found: ForecastInput, given: Assumptions) -> Plan:

@@ -7,8 +7,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Unpack
 
+from rollsure.api import chart
+from rollsure.api.chart import Chart
 from rollsure.api.client import Client, CommonOptions, arguments, pairs
 from rollsure.api.verify import Probes, chosen_policy, chosen_probes
 from rollsure.changes import canary
@@ -73,6 +77,7 @@ async def deploy(
     adopt: bool = False,
     force_conflicts: bool = False,
     fail_on_drift: bool = False,
+    create_namespace: bool = False,
     allow_other_namespaces: bool = False,
     change_cause: str | None = None,
     verify: bool | None = None,
@@ -81,16 +86,16 @@ async def deploy(
     bundle: str | os.PathLike[str] | None = None,
     **common: Unpack[CommonOptions],
 ) -> Report:
-    """Apply manifests, await them, name the cause if they fail, and put back what was there."""
-    from rollsure.api import bundle_file, inputs, origin
+    """Apply manifests, await them, name the cause if they fail, and put back what was there.
+
+    A `Chart` becomes the Helm release named `release`, and is always pruned.
+    """
+    from rollsure.api import bundle_file, helm, inputs, origin
     from rollsure.changes.images import override
     from rollsure.operations.deploy.run import deploy
 
     client = Client(common)
     policy = chosen_policy(client.whole_policy(), verify)
-    found = await inputs.load_in_thread(manifests, recursive=recursive)
-    wanted = override(found, pairs(images or {}, "images"))
-    on_failure = bundle_file.saver(bundle, wanted) if bundle else None
     options = client.connection.deploy_options(
         allow_other_namespaces,
         release=release,
@@ -98,10 +103,22 @@ async def deploy(
         adopt=adopt,
         force_conflicts=force_conflicts,
         fail_on_drift=fail_on_drift,
+        create_namespace=create_namespace,
         probes=chosen_probes(probe, policy),
         canary=canary,
-        origin=await origin.detect_in_thread(near=wanted[0].file, change_cause=change_cause),
     )
+    if isinstance(manifests, Chart):
+        if images:
+            raise InputError("a Chart takes no images", fix="Set the image in its values.")
+        who = await origin.detect_in_thread(
+            near=os.fspath(manifests.chart), change_cause=change_cause
+        )
+        return await helm.deploy(client, manifests, replace(options, origin=who), policy, bundle)
+    found = await inputs.load_in_thread(manifests, recursive=recursive)
+    wanted = override(found, pairs(images or {}, "images"))
+    on_failure = bundle_file.saver(bundle, wanted) if bundle else None
+    who = await origin.detect_in_thread(near=wanted[0].file, change_cause=change_cause)
+    options = replace(options, origin=who)
     async with client.open() as cluster:
         return await deploy(
             cluster,
@@ -137,6 +154,11 @@ async def wait(
     policy = client.policy()
     probes = chosen_probes(probe, policy)
     what: Selection | list[Manifest] = chosen
+    if isinstance(manifests, Chart):
+        raise InputError(
+            "wait takes no Chart, since a second render may differ from what is deployed",
+            fix="Give it the output of `helm get manifest`, or a selector.",
+        )
     if manifests is not None:
         from rollsure.api import inputs
 
@@ -161,27 +183,17 @@ async def rollback(
     **common: Unpack[CommonOptions],
 ) -> Report:
     """Take a whole release back to its last good state, or to deploy `to`, and await it."""
-    from rollsure.api import origin
-    from rollsure.operations.rollback.command import rollback
+    from rollsure.api import helm
 
     if to is not None and to < 1:
         raise InputError(f"there is no deploy {to}", fix="Deploys are numbered from 1.")
-    client, who = Client(common), await origin.detect_in_thread()
-    async with client.open() as cluster:
-        return await rollback(
-            cluster,
-            release,
-            to=to,
-            dry_run=dry_run,
-            force_conflicts=force_conflicts,
-            origin=who,
-            policy=client.policy(),
-            emit=client.emit,
-        )
+    return await helm.rollback(
+        release, to=to, dry_run=dry_run, force_conflicts=force_conflicts, is_helm=False, **common
+    )
 
 
 async def delete(
-    manifests: Manifests,
+    manifests: Manifests | None = None,
     *,
     recursive: bool = False,
     delete_data: bool | None = None,
@@ -192,15 +204,29 @@ async def delete(
     _ask: Callable[[list[str]], bool] | None = None,
     **common: Unpack[CommonOptions],
 ) -> Report:
-    """Delete what manifests name, in reverse order, and wait until it is gone.
+    """Delete what manifests name, or a whole `release`, and wait until it is gone.
 
     If that includes what may hold data, such as claims or namespaces,
     `delete_data` must be True or False.
     """
     from rollsure.api import inputs, origin
     from rollsure.operations.delete import delete, refuse
+    from rollsure.operations.helm.options import HelmOptions
+    from rollsure.operations.named_release import delete_release
 
-    client, found = Client(common), await inputs.load_in_thread(manifests, recursive=recursive)
+    client, is_chart = Client(common), isinstance(manifests, Chart)
+    if is_chart or (manifests is None and release):
+        work = partial(
+            delete_release,
+            name=chart.release_name(release),
+            helm=chart.helm_options(manifests) if isinstance(manifests, Chart) else HelmOptions(),
+            is_helm=is_chart,
+        )
+    else:
+        found = await inputs.load_in_thread(
+            () if manifests is None else manifests, recursive=recursive
+        )
+        work = partial(delete, manifests=found)
 
     def consent(holding: Sequence[Kept]) -> bool:
         if delete_data is not None or dry_run:
@@ -213,9 +239,8 @@ async def delete(
         allow_other_namespaces, release=release, adopt=adopt, origin=await origin.detect_in_thread()
     )
     async with client.open() as cluster:
-        return await delete(
+        return await work(
             cluster,
-            found,
             consent=consent,
             insists=delete_data is True,
             dry_run=dry_run,
@@ -229,7 +254,7 @@ async def releases(
     name: str | None = None, *, all_namespaces: bool = False, **common: Unpack[CommonOptions]
 ) -> list[ReleaseHistory]:
     """List each release's deploys, oldest first, and who holds its lock."""
-    from rollsure.operations.release.list import releases
+    from rollsure.operations.named_release import releases
 
     client = Client(common)
     async with client.open() as cluster:

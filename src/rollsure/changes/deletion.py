@@ -83,14 +83,15 @@ def by_stage(to_delete: Iterable[Object]) -> list[list[Object]]:
 def dropped(found: Iterable[Object], named: Collection[Ref], release: Release) -> list[Object]:
     """Returns the release's objects that the manifests no longer name.
 
-    The release's label alone is no proof, since controllers copy labels to what they create.
+    The release's label alone is no proof, since controllers copy labels to what they create. For
+    a Helm release, the caller has that proof from an earlier manifest.
     """
     return [
         obj
         for obj in found
         if Ref.of(obj) not in named
         and release.holds(obj)
-        and fields.is_applied_by_us(obj)
+        and (release.is_helm or fields.is_applied_by_us(obj))
         and not ownership.claim(obj, release)
         and not objects.controller_uid(obj)
         and not objects.is_terminating(obj)

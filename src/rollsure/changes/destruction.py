@@ -14,7 +14,7 @@ from typing import NamedTuple, NewType
 from rollsure.changes import claims, content, fields, kept, ownership, replacement, users
 from rollsure.changes.kept import Kept
 from rollsure.changes.ownership import Release
-from rollsure.core import kinds, objects, words, workloads
+from rollsure.core import hook_annotations, kinds, objects, words, workloads
 from rollsure.core.objects import Object, Ref, dig
 
 Deletable = NewType("Deletable", Object)
@@ -47,6 +47,12 @@ class Replace(NamedTuple):
 
 class Recreate(NamedTuple):
     """A request to delete an object and make it again, since an immutable field changes."""
+
+    live: Object
+
+
+class DeleteHook(NamedTuple):
+    """A request to delete a hook of a Helm release, as its delete policy says."""
 
     live: Object
 
@@ -118,9 +124,10 @@ class Decision:
         return [Kept(ref, refusal.reason) for ref, refusal in self.refusals.items()]
 
 
-def review(
-    requests: Sequence[Delete | Replace | Recreate | Update], evidence: Evidence
-) -> Decision:
+Request = Delete | Replace | Recreate | DeleteHook | Update
+
+
+def review(requests: Sequence[Request], evidence: Evidence) -> Decision:
     """Decides on all the requests together, since a kept object also keeps what it names."""
     refusals = {
         Ref.of(request.live): refusal
@@ -159,9 +166,9 @@ def foreign_keys(live: Object, copies: Sequence[Object]) -> list[str]:
     )
 
 
-def _review_one(
-    request: Delete | Replace | Recreate | Update, evidence: Evidence
-) -> Refusal | None:
+def _review_one(request: Request, evidence: Evidence) -> Refusal | None:
+    if isinstance(request, DeleteHook):
+        return _of_hook(request.live, evidence)
     if isinstance(request, Recreate):
         return _of_recreation(request.live)
     if isinstance(request, Replace):
@@ -195,8 +202,30 @@ def _of_recreation(live: Object) -> Refusal | None:
     return None
 
 
+def _of_hook(live: Object, evidence: Evidence) -> Refusal | None:
+    assert evidence.release is not None
+    claim = ownership.claim(live, evidence.release)
+    if claim and not claim.is_handed_back and Ref.of(live) not in evidence.members:
+        return Refusal(RefusalKind.NOT_OURS, f"it belongs to {claim.owner}")
+    if objects.group_kind(live) in (kinds.JOB, *hook_annotations.RUN_KINDS):
+        return None
+    if reason := kept.reason(live):
+        return Refusal(RefusalKind.KEPT, reason)
+    if kept.setting(live) == "true":
+        return None
+    index = users.Index([Ref.of(live)])
+    for user in filter(workloads.is_lasting, evidence.staying):
+        if any(index.uses(user)):
+            return Refusal(RefusalKind.IN_USE, f"{Ref.of(user)} needs it")
+    return _of_data(live, (), evidence) if objects.group_kind(live) in kinds.CONFIG else None
+
+
 def _of_deletion(request: Delete, evidence: Evidence) -> Refusal | None:
     live, ref = request.live, Ref.of(request.live)
+    # Some charts give a Job a new name in each revision, and leave the old one to Helm.
+    is_of_chart = evidence.release is not None and evidence.release.is_helm
+    if is_of_chart and request.purpose is Purpose.PRUNE and kept.is_only_a_finished_job(live):
+        return None
     if reason := kept.reason(live):
         return Refusal(RefusalKind.KEPT, reason)
     if kept.setting(live) == "true":

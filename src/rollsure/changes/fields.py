@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from rollsure.cluster.protocol import EDIT_MANAGER, FIELD_MANAGER, ApiError
+from rollsure.cluster.protocol import EDIT_MANAGER, FIELD_MANAGER, HELM_MANAGER, ApiError
 from rollsure.core import field_paths, other_writers, workloads
 from rollsure.core.objects import Object, dig, parse_time
 from rollsure.core.redaction import LAST_APPLIED
@@ -13,6 +13,7 @@ _CLIENT_SIDE = "kubectl-client-side-apply"
 # kubectl uses the manager name "kubectl" for server-side apply, and also for scale and undo. This
 # name tells the first from the others.
 _SERVER_SIDE = "kubectl-server-side-apply"
+_STRING_DATA = "f:stringData"
 _CHANGE_CAUSE = ".metadata.annotations.kubernetes.io/change-cause"
 # These managers wrote a whole manifest, so the fields that only they own are not hand edits.
 _CREATORS = ("kubectl-create", "before-first-apply")
@@ -139,7 +140,19 @@ def is_applied_by_us(obj: Object) -> bool:
 
 
 def _owns(entry: Object, *path: str) -> bool:
-    return dig(entry, "fieldsV1", *(f"f:{key}" for key in path)) is not None
+    return dig(_as_stored(entry), *(f"f:{key}" for key in path)) is not None
+
+
+def _as_stored(entry: Object) -> Object:
+    """Returns the entry's fields, with a Secret's `stringData` as the `data` that it became.
+
+    The server gives those keys no owner under `data`, so no later apply would remove them.
+    """
+    owned: Object = entry.get("fieldsV1") or {}
+    if _STRING_DATA not in owned:
+        return owned
+    rest = {key: inner for key, inner in owned.items() if key != _STRING_DATA}
+    return _union(rest, {"f:data": owned[_STRING_DATA]})
 
 
 def _owners(live: Object, *path: str) -> set[str]:
@@ -153,7 +166,7 @@ def managers(live: Object, *path: str) -> set[str]:
 
 def is_from_manifest(live: Object, *path: str) -> bool:
     """Returns True if a manifest set the field, and not a hand edit or a controller."""
-    appliers = {FIELD_MANAGER, "helm", *predecessors(live)}
+    appliers = {FIELD_MANAGER, HELM_MANAGER, *predecessors(live)}
     owners = _owners(live, *path)
     return not entries(live) or (bool(owners) and owners <= appliers)
 
@@ -185,7 +198,8 @@ def predecessors(live: Object | None, adopted: Collection[str] = ()) -> frozense
     return frozenset(
         manager_of(entry)
         for entry in entries(live)
-        if _is_managed_by(entry, replaced) and not _is_ours(entry)
+        if _is_managed_by(entry, replaced)
+        if not _is_ours(entry) or _STRING_DATA in (entry.get("fieldsV1") or {})
     )
 
 
@@ -216,7 +230,7 @@ def take_over(live: Object, names: Collection[str]) -> list[Object]:
     first = next(filter(_is_ours, taken), taken[0])
     merged: Object = {}
     for entry in taken:
-        merged = _union(merged, entry.get("fieldsV1") or {})
+        merged = _union(merged, _as_stored(entry))
     mine = {**first, "manager": FIELD_MANAGER, "operation": "Apply", "fieldsV1": merged}
     return [mine, *(entry for entry in entries(live) if entry not in taken)]
 

@@ -72,6 +72,16 @@ def with_turns(
     return [with_copies(p) if p.ref in early and not hooks.runs_once(p.body) else p for p in plans]
 
 
+def with_early_copy(planned: ObjectPlan, hook: Manifest, evidence: Evidence) -> ObjectPlan:
+    """Plans an object of a Helm release that has the name of a hook which runs before it."""
+    has_it_all = content.is_part_of(hooks.as_ordinary(hook.object), planned.result)
+    if planned.action is Action.NONE:
+        if has_it_all:
+            return planned
+        planned = planned.with_action(Action.UPDATE)
+    return replace(planned, early=(_copy(planned, hook, evidence),))
+
+
 def _is_halfway(planned: ObjectPlan, digest: str) -> bool:
     """Returns True if the live object is an early run for these same manifests."""
     live = planned.live

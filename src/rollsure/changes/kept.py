@@ -52,6 +52,13 @@ def reason(obj: Object, *, deleting: bool = True) -> str:
     return data_at_stake(obj) if deleting or objects.group_kind(obj) != kinds.STATEFUL_SET else ""
 
 
+def is_only_a_finished_job(obj: Object) -> bool:
+    """Returns True for a Job that has ended, and that no annotation asks to keep."""
+    has_ended = objects.is_true(obj, "Complete") or objects.is_true(obj, "Failed")
+    is_marked = is_marked_keep(obj) or setting(obj) == "false"
+    return objects.group_kind(obj) == kinds.JOB and has_ended and not is_marked
+
+
 def is_marked_keep(obj: Object) -> bool:
     return objects.annotations(obj).get("helm.sh/resource-policy", "").strip().lower() == "keep"
 

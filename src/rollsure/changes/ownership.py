@@ -3,11 +3,11 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from rollsure.changes import content, fields
 from rollsure.cluster.protocol import FIELD_MANAGER
-from rollsure.core import kinds, objects, words, workloads
+from rollsure.core import hook_annotations, kinds, objects, words, workloads
 from rollsure.core.errors import InputError, OwnedElsewhereError
 from rollsure.core.objects import Object, Ref
 
@@ -15,6 +15,11 @@ LABEL = "rollsure/release"
 HOME = "rollsure/release-namespace"
 CANARY_LABEL = "rollsure/canary-of"
 """It is on a canary's Deployment and on its copies, which the real workload owns."""
+OWN_MARKS = "rollsure (not as helm)"
+"""The name under which a deploy of a Helm release sees the real field manager `rollsure`."""
+_HELM_NAME = "meta.helm.sh/release-name"
+_HELM_NAMESPACE = "meta.helm.sh/release-namespace"
+_MANAGED_BY = "app.kubernetes.io/managed-by"
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
 
@@ -23,13 +28,26 @@ class Release:
     name: str
     namespace: str
     """The namespace that holds its lock and its records."""
+    is_helm: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        if not _is_valid_name(self.name):
+        if not self.is_valid_name(self.name):
             raise InputError(
                 f"{self.name!r} cannot name a release",
                 fix="Use at most 63 lower-case letters, digits, dots and hyphens.",
             )
+
+    @staticmethod
+    def is_valid_name(name: str) -> bool:
+        return len(name) <= 63 and bool(_NAME.fullmatch(name))
+
+    @property
+    def selector(self) -> str:
+        """A label selector that matches at least the release's objects."""
+        return f"{LABEL}={self.name}"
+
+    def run_name(self, number: int) -> str:
+        return f"{'revision' if self.is_helm else 'deploy'} {number}"
 
     def mark(self, obj: Object) -> Object:
         marked = content.with_value(obj, ("metadata", "labels", LABEL), self.name)
@@ -50,8 +68,25 @@ class Release:
         return _marked(obj) == (self.name, self.namespace)
 
 
-def _is_valid_name(name: str) -> bool:
-    return len(name) <= 63 and bool(_NAME.fullmatch(name))
+@dataclass(frozen=True, slots=True)
+class HelmRelease(Release):
+    """Its objects carry Helm's marks and none of rollsure's, so either tool can deploy it."""
+
+    is_helm: ClassVar[bool] = True
+
+    @property
+    def selector(self) -> str:
+        return f"{_MANAGED_BY}=Helm"
+
+    def mark(self, obj: Object) -> Object:
+        if hook_annotations.is_helm_hook(obj):
+            return obj
+        obj = content.with_value(obj, ("metadata", "labels", _MANAGED_BY), "Helm")
+        notes = objects.annotations(obj) | {_HELM_NAME: self.name, _HELM_NAMESPACE: self.namespace}
+        return content.with_value(obj, ("metadata", "annotations"), notes)
+
+    def holds(self, obj: Object) -> bool:
+        return _marked_by_helm(obj) == (self.name, self.namespace)
 
 
 def _marked(obj: Object) -> tuple[str, str] | None:
@@ -59,10 +94,21 @@ def _marked(obj: Object) -> tuple[str, str] | None:
     return (name, objects.annotations(obj).get(HOME, objects.namespace(obj))) if name else None
 
 
+def _marked_by_helm(obj: Object) -> tuple[str, str] | None:
+    notes = objects.annotations(obj)
+    name = notes.get(_HELM_NAME)
+    return (name, notes.get(_HELM_NAMESPACE, objects.namespace(obj))) if name else None
+
+
+def helm_release_of(obj: Object) -> HelmRelease | None:
+    mark = _marked_by_helm(obj)
+    return HelmRelease(*mark) if mark and Release.is_valid_name(mark[0]) else None
+
+
 def release_of(obj: Object) -> Release | None:
     """Returns the release whose label the object carries, if that is a valid name."""
     mark = _marked(obj)
-    return Release(*mark) if mark and _is_valid_name(mark[0]) else None
+    return Release(*mark) if mark and Release.is_valid_name(mark[0]) else None
 
 
 def owner_of(obj: Object) -> str:
@@ -81,6 +127,8 @@ class Claim(NamedTuple):
     after_adoption: str = ""
     release: str = ""
     """The owner's name, if it is another rollsure release."""
+    is_handed_back: bool = False
+    """The owner is the Helm release itself, as `helm template` and `deploy` had left it."""
 
 
 class _Tool(NamedTuple):
@@ -96,7 +144,14 @@ def _flux(key: str) -> tuple[tuple[str, str], ...]:
     return tuple(("labels", f"{kind}.toolkit.fluxcd.io/{key}") for kind in ("kustomize", "helm"))
 
 
-_HELM_NAMESPACE = "meta.helm.sh/release-namespace"
+_HELM = _Tool(
+    "Helm",
+    (("annotations", _HELM_NAME),),
+    (("annotations", _HELM_NAMESPACE),),
+    ("helm",),
+    "`helm uninstall` would still delete it. Remove Helm's record instead: "
+    "kubectl delete secret -n {namespace} -l owner=helm,name={name}",
+)
 # Flux and Argo CD come first, since what they install with Helm has Helm's marks too.
 _TOOLS = (
     _Tool(
@@ -116,27 +171,40 @@ _TOOLS = (
         ("argocd-controller", "argocd-application-controller"),
         "Remove it from the Application, or Argo CD will undo this.",
     ),
-    _Tool(
-        "Helm",
-        (("annotations", "meta.helm.sh/release-name"),),
-        (("annotations", _HELM_NAMESPACE),),
-        ("helm",),
-        "`helm uninstall` would still delete it. Remove Helm's record instead: "
-        "kubectl delete secret -n {namespace} -l owner=helm,name={name}",
-    ),
+    _HELM,
 )
 
 
 def claim(live: Object, release: Release) -> Claim | None:
     """Returns the object's other owner. Another tool may claim even one of the release's own."""
     is_held = release.holds(live)
-    found = [item for tool in _TOOLS if (item := _claim_of(tool, live, is_held=is_held))]
+    tools = (tool for tool in _TOOLS if not (release.is_helm and tool is _HELM))
+    found = [item for tool in tools if (item := _claim_of(tool, live, is_held=is_held))]
     if found:
         return found[0]._replace(managers=tuple(m for item in found for m in item.managers))
+    if release.is_helm:
+        return None if is_held else _claim_against_helm(live, release)
     if not is_held and (mark := _marked(live)) and objects.group_kind(live) != kinds.NAMESPACE:
-        where = "" if mark[1] == release.namespace else f" in namespace {mark[1]}"
-        return Claim(f"the release {mark[0]}{where}", release=mark[0])
+        return Claim(f"the release {_named(mark, release)}", release=mark[0])
     return None
+
+
+def _named(mark: tuple[str, str], release: Release) -> str:
+    name, namespace = mark
+    return name if namespace == release.namespace else f"{name} in namespace {namespace}"
+
+
+def _claim_against_helm(live: Object, release: Release) -> Claim | None:
+    """Like Helm, this takes no object without consent, since an uninstall would then delete it."""
+    if mark := _marked_by_helm(live):
+        advice = "Helm would still delete it with that release, or when that release drops it."
+        return Claim(f"the Helm release {_named(mark, release)}", after_adoption=advice)
+    if mark := _marked(live):
+        is_same = mark == (release.name, release.namespace)
+        owner = f"the rollsure release {_named(mark, release)}"
+        return Claim(owner, (OWN_MARKS,), is_handed_back=is_same)
+    # Helm marks no hook.
+    return None if hook_annotations.is_helm_hook(live) else Claim("no Helm release")
 
 
 def _claim_of(tool: _Tool, live: Object, *, is_held: bool) -> Claim | None:
@@ -169,7 +237,7 @@ def unmarking(live: Object, wanted: Object) -> Object:
 def marked_for(wanted: Object, live: Object | None, release: Release, *, adopt: bool) -> Object:
     """Adds the release's label. A shared object keeps the first release's, unless it is adopted."""
     first = release_of(live) if live and not adopt else None
-    if live is None or first is None or first == release or not first.namespace:
+    if live is None or first is None or first == release or not first.namespace or release.is_helm:
         return release.mark(wanted)
     if objects.group_kind(live) == kinds.NAMESPACE:
         # A release may add to a shared Namespace, but must not drop what the others have set.
@@ -190,7 +258,10 @@ def may_share(
 
     A Job is never shared, since each release must see its own run. Nothing is shared if all the
     workloads would be: that is the same application under another release's name.
+    Nor does a Helm release share anything, since `helm uninstall` would delete it.
     """
+    if release.is_helm:
+        return {}
     others = {
         ref: owner
         for ref in map(Ref.of, wanted)
@@ -201,11 +272,13 @@ def may_share(
     return {} if running and running <= others.keys() else others
 
 
-def refuse(claims: Mapping[Ref, Claim]) -> OwnedElsewhereError:
+def refuse(claims: Mapping[Ref, Claim], release: Release) -> OwnedElsewhereError:
     first, found = next(iter(claims.items()))
     others = f" and {words.count(len(claims) - 1, 'other object')}" if len(claims) > 1 else ""
     fix = "Deploy it with its owner, or take it over with --adopt."
-    if found.release:
+    if release.is_helm:
+        fix = "Give the object another name in the chart, or take it over with --take-ownership."
+    elif found.release:
         fix = (
             f"If these manifests are that release's, add --release {found.release}. Otherwise give "
             "the object the same content or another name, or take it over with --adopt."

@@ -18,6 +18,7 @@ from rollsure.readiness import revisions
 
 FORMAT = 1
 RELEASE_LABEL = "rollsure/record-of"
+_HELM_RELEASE_LABEL = "rollsure/helm-record-of"
 NUMBER_LABEL = "rollsure/record"
 SHARES_LABEL = "rollsure/shares-objects"
 # A Secret holds 1 MiB, and the summary must fit beside the first part.
@@ -109,6 +110,8 @@ class Body:
     """A digest of each workload's pod template as deployed, by `object_key`."""
     replicas: dict[str, int] = field(default_factory=dict)
     """Each workload's size as deployed, by `object_key`."""
+    to_prune: Sequence[Ref] = ()
+    """For a Helm release, the dropped objects that a later run prunes if this one does not."""
 
 
 def object_key(ref: Ref) -> str:
@@ -135,9 +138,15 @@ def digest(values: Iterable[object]) -> str:
     return hashlib.sha256(b"".join(each)).hexdigest()[:32]
 
 
+def release_label(*, is_helm: bool) -> str:
+    """A Helm release's records have the numbers of its revisions, so they are kept apart."""
+    return _HELM_RELEASE_LABEL if is_helm else RELEASE_LABEL
+
+
 def ref(release: Release, number: int, part: int = 0) -> Ref:
+    prefix = "rollsure-helm" if release.is_helm else "rollsure"
     suffix = f"-part{part}" if part else ""
-    return Ref("", "Secret", release.namespace, f"rollsure.{release.name}.v{number}{suffix}")
+    return Ref("", "Secret", release.namespace, f"{prefix}.{release.name}.v{number}{suffix}")
 
 
 def pack(body: Body) -> list[bytes]:
@@ -148,13 +157,16 @@ def pack(body: Body) -> list[bytes]:
         "templates": body.templates,
         "replicas": body.replicas,
     }
+    if body.to_prune:
+        whole["to_prune"] = [(r.api_version, r.kind, r.namespace, r.name) for r in body.to_prune]
     packed = gzip.compress(_dump(whole), compresslevel=4, mtime=0)
     return [packed[start : start + _PART_SIZE] for start in range(0, len(packed), _PART_SIZE)]
 
 
 def to_secrets(release: Release, summary: Summary, parts: Sequence[bytes]) -> list[Object]:
     """Returns the record's Secrets, with the head last. A record exists once its head does."""
-    labels = {RELEASE_LABEL: release.name, NUMBER_LABEL: str(summary.number)}
+    label = release_label(is_helm=release.is_helm)
+    labels = {label: release.name, NUMBER_LABEL: str(summary.number)}
     if summary.shared:
         labels[SHARES_LABEL] = "true"
     secrets = [
@@ -237,7 +249,9 @@ def read_body(release: Release, summary: Summary, secrets: Iterable[Object]) -> 
         packed = b"".join(base64.b64decode(dig(by_name[name], "data", "body")) for name in names)
         whole = json.loads(gzip.decompress(packed))
         changes = [Change(item["before"], item["after"], item["at"]) for item in whole["changes"]]
-        return Body(whole["manifests"], changes, whole["templates"], whole.get("replicas", {}))
+        replicas, to_prune = whole.get("replicas", {}), whole.get("to_prune", ())
+        refs = tuple(Ref.to(*item) for item in to_prune)
+        return Body(whole["manifests"], changes, whole["templates"], replicas, refs)
     except (KeyError, TypeError, ValueError, OSError, EOFError, zlib.error):
         raise DamagedRecordError(ref(release, summary.number).name) from None
 

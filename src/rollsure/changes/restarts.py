@@ -49,6 +49,8 @@ class EarlierRuns:
     """For each run, the objects that it or a later run wrote, as they were before."""
     resumed_since: float | None = None
     """When the first try of these same manifests began, if this run resumes it."""
+    has_config_digests: bool = True
+    """False for a Helm release. Helm would change the pods and leave their digests as they were."""
 
 
 def changed_keys(changes: Iterable[tuple[Object | None, Object]]) -> dict[Ref, ConfigEdit]:
@@ -225,8 +227,8 @@ def with_restarts(
     ]
     result, readers = [], []
     for planned in plans:
-        is_rolling = planned.ref.group_kind in kinds.ROLLING
-        wanted = config_digests(planned.body, configs, earlier.digest_key) if is_rolling else {}
+        has_digests = earlier.has_config_digests and planned.ref.group_kind in kinds.ROLLING
+        wanted = config_digests(planned.body, configs, earlier.digest_key) if has_digests else {}
         if planned.live and runs_pods(planned.live) and not planned.rolls:
             reader = reader_of(planned.result, own) if own else None
             is_tested = mode == "auto" and planned.ref.group_kind in tested_kinds

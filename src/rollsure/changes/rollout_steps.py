@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from rollsure.changes import canary, canary_config, order, quotas
 from rollsure.changes.canary import CanaryPolicy, TemplateChange
 from rollsure.changes.destruction import Decision
+from rollsure.changes.helm.hooks import Hook
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.order import Stage, Wave
 from rollsure.changes.webhooks import Mending
@@ -58,6 +59,13 @@ class RunCanary:
 
 
 @dataclass(frozen=True, slots=True)
+class RunHooks:
+    """Runs these hooks of a Helm release, one at a time."""
+
+    hooks: Sequence[Hook]
+
+
+@dataclass(frozen=True, slots=True)
 class ApplyIrreversible:
     """Writes the fields of these objects that no rollback could undo."""
 
@@ -74,7 +82,7 @@ class Prune:
     """The manifests' count for each workload whose autoscaler is among the dropped objects."""
 
 
-Step = Apply | Await | WatchDependencies | RepeatDryRun | RelaxWebhooks | RunCanary
+Step = Apply | Await | WatchDependencies | RepeatDryRun | RelaxWebhooks | RunCanary | RunHooks
 FinalStep = ApplyIrreversible | Prune
 
 
@@ -94,8 +102,9 @@ def before_waves(
     waves: Sequence[Wave],
     dependencies: Sequence[Object],
     mending: Mending | None = None,
+    hooks: Sequence[Hook] = (),
 ) -> list[Step]:
-    """Returns the steps that write what is in no wave, then the namespaces and CRDs.
+    """Returns the steps that write what is in no wave, a chart's hooks, and namespaces and CRDs.
 
     The last completes the dry runs.
     """
@@ -113,6 +122,7 @@ def before_waves(
         RelaxWebhooks(mending.relaxed),
         Apply(mending.first),
         Apply([ref for ref in plans if ref not in in_waves and ref not in mending.first]),
+        *([RunHooks(hooks)] if hooks else []),
         Apply(first),
         RepeatDryRun(unsure, frozenset(first)),
     ]
@@ -133,6 +143,10 @@ def of_waves(
             yield from _awaiting(wave)
             yield Apply(wave.members)
     yield WatchDependencies([obj for ref, obj in services_at_risk.items() if ref not in plans])
+
+
+def after_waves(plans: Mapping[Ref, ObjectPlan], hooks: Sequence[Hook]) -> list[Step]:
+    return [Await(frozenset(plans)), RunHooks(hooks)] if hooks else []
 
 
 def _with_canaries(plans: Mapping[Ref, ObjectPlan], waves: Sequence[Wave]) -> Iterator[Step]:

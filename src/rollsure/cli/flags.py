@@ -126,6 +126,16 @@ other_namespaces = click.option(
 )
 
 
+create_namespace = click.option(
+    "--create-namespace", is_flag=True, help="Create the release's namespace if it is missing."
+)
+force_conflicts = click.option(
+    "--force-conflicts",
+    is_flag=True,
+    help="Take a controller's fields, and replace Secret values that others wrote.",
+)
+
+
 def output(*formats: str) -> Decorator:
     choice = click.Choice(["text", "json", *formats])
     return click.option("-o", "--output", type=choice, default="text", help="The result's form.")

@@ -15,6 +15,7 @@ from rollsure.cli import signals
 # Each command's module in cli/commands, and its line in the help, in the order shown.
 COMMANDS = {
     "deploy": ("release", "Apply manifests, await them, and roll back if they fail."),
+    "helm": ("helm", "Run Helm's install, upgrade, rollback or uninstall, gated like a deploy."),
     "wait": ("release", "Await what something else applied, changing nothing."),
     "releases": ("release", "List each deploy of a release, and who holds its lock."),
     "rollback": ("release", "Take a whole release back to its last good state."),

@@ -42,6 +42,7 @@ class ApiError(RollsureError):
 
 
 FIELD_MANAGER = "rollsure"
+HELM_MANAGER = "helm"
 EDIT_MANAGER = "kubectl-rollsure"
 """The field manager of one-off edits. A later deploy treats them as it treats kubectl's."""
 
@@ -143,6 +144,9 @@ class Cluster(Protocol):
         A version that is not served has none.
         """
 
+    async def version(self) -> str:
+        """Returns the API server's version, such as v1.34.3."""
+
     async def get(self, ref: Ref) -> Object | None: ...
 
     async def list(self, query: Query) -> Listed: ...
@@ -153,8 +157,15 @@ class Cluster(Protocol):
         With `from_now`, what exists already is skipped, and each Listed is empty.
         """
 
-    async def apply(self, obj: Object, *, force: bool = False, dry_run: bool = False) -> Object:
-        """Applies on the server as FIELD_MANAGER, with strict field validation."""
+    async def apply(
+        self,
+        obj: Object,
+        *,
+        force: bool = False,
+        dry_run: bool = False,
+        manager: str = FIELD_MANAGER,
+    ) -> Object:
+        """Applies on the server, with strict field validation."""
 
     async def create(self, obj: Object, *, dry_run: bool = False) -> Object:
         """Creates an object. A retry after a lost reply can raise AlreadyExists for it."""

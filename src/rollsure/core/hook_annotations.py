@@ -22,6 +22,10 @@ def is_hook(obj: Object) -> bool:
     return any(dig(obj, "metadata", "annotations", key) is not None for key in (HELM, ARGO_CD))
 
 
+def is_helm_hook(obj: Object) -> bool:
+    return dig(obj, "metadata", "annotations", HELM) is not None
+
+
 def split(text: str) -> list[str]:
     return [part.strip() for part in text.split(",") if part.strip()]
 

@@ -54,8 +54,12 @@ class Redactor:
         for obj in filter(None, objects):
             self._public.update(_names(obj))
             if group_kind(obj) == kinds.SECRET:
-                for value in {value.strip() for value in _values(obj)} - self._values:
-                    self._take(value)
+                self.learn_values(_values(obj))
+
+    def learn_values(self, values: Iterable[str]) -> None:
+        """Takes values that are secret although no Secret may hold them."""
+        for value in {value.strip() for value in values} - self._values:
+            self._take(value)
 
     def scrub(self, text: str) -> str:
         """Masks our own messages. A value that is tiny, or part of a name, stays readable."""

@@ -167,6 +167,10 @@ class EmbeddedCluster:
         await self._turn()
         return self._server.discovery.resources(api_version)
 
+    async def version(self) -> str:
+        """The version whose controllers this cluster follows."""
+        return "v1.34.0"
+
     async def get(self, ref: Ref) -> Object | None:
         await self._turn()
         return self._find(ref)
@@ -179,7 +183,14 @@ class EmbeddedCluster:
             async for item in items:
                 yield item
 
-    async def apply(self, obj: Object, *, force: bool = False, dry_run: bool = False) -> Object:
+    async def apply(
+        self,
+        obj: Object,
+        *,
+        force: bool = False,
+        dry_run: bool = False,
+        manager: str = FIELD_MANAGER,
+    ) -> Object:
         await self._turn()
         return self._written(self._server.apply(self._placed(obj), dry_run=dry_run))
 

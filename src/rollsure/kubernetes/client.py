@@ -1,6 +1,6 @@
 """The entry point that connects to a real cluster. It imports aiohttp only then."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 
 from rollsure.cluster.protocol import Cluster
@@ -18,12 +18,13 @@ async def connect(
     as_groups: Sequence[str] = (),
     patience: float = 45,
     timings: Timings | None = None,
+    overrides: Mapping[str, str] | None = None,
 ) -> AsyncIterator[Cluster]:
     """Yields the cluster that kubectl would use with these flags. Entering sends no request.
 
     `patience` is how many seconds a request or a watch keeps trying without contact.
     """
-    settings = load(kubeconfig, context, namespace, as_user, as_groups)
+    settings = load(kubeconfig, context, namespace, as_user, as_groups, overrides)
     with tls.system_authorities_deferred():
         from rollsure.kubernetes.cluster import HttpCluster
 

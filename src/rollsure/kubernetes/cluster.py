@@ -70,6 +70,9 @@ class HttpCluster:
     ) -> Sequence[Resource]:
         return await self._discovery.resources(api_version, refresh)
 
+    async def version(self) -> str:
+        return str((await self._transport.json(Request("GET", "/version"))).get("gitVersion", ""))
+
     async def get(self, ref: Ref) -> Object | None:
         resource, where = await self._locate(ref)
         try:
@@ -90,9 +93,17 @@ class HttpCluster:
             async for item in items:
                 yield item
 
-    async def apply(self, obj: Object, *, force: bool = False, dry_run: bool = False) -> Object:
+    async def apply(
+        self,
+        obj: Object,
+        *,
+        force: bool = False,
+        dry_run: bool = False,
+        manager: str = FIELD_MANAGER,
+    ) -> Object:
         _, where = await self._locate(Ref.of(obj))
-        params = _write(dry_run) | {"fieldValidation": "Strict", "force": "true" if force else ""}
+        params = _write(dry_run, manager)
+        params |= {"fieldValidation": "Strict", "force": "true" if force else ""}
         return await self._put(obj, Request("PATCH", where, params, _encode(obj), _APPLY))
 
     async def create(self, obj: Object, *, dry_run: bool = False) -> Object:

@@ -1,7 +1,7 @@
 """The settings of one context, from the merged kubeconfig or from a pod's service account."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -32,15 +32,19 @@ def load(
     namespace: str | None = None,
     as_user: str | None = None,
     as_groups: Sequence[str] = (),
+    overrides: Mapping[str, str] | None = None,
 ) -> Settings:
-    merged = merge(kubeconfig)
+    """`overrides` replace the token, or keys of the cluster. With a server, no file is needed."""
+    merged, overrides = merge(kubeconfig), overrides or {}
     name = context or merged.current_context
-    chosen = entry = _NOTHING
-    if name:
-        chosen = _find(merged, "context", name)
-        cluster = _find(merged, "cluster", chosen.text("cluster"))
+    chosen = cluster = entry = _NOTHING
+    if name or "server" in overrides:
+        if name:
+            chosen = _find(merged, "context", name)
+            cluster = _find(merged, "cluster", chosen.text("cluster"))
         if chosen.text("user"):
             entry = _find(merged, "user", chosen.text("user"))
+        cluster, entry = _overridden(cluster, entry, overrides)
         server = _server(cluster)
         # As with kubectl, the user's credential never travels unencrypted.
         user = _user(entry, chosen.text("user")) if server.url.startswith("https:") else User()
@@ -50,6 +54,7 @@ def load(
         # kubectl also does this if contexts exist and none is chosen, and so acts on the CI
         # runner's own cluster. We refuse that case.
         server, user = _in_cluster()
+        user = User(token=overrides["token"]) if "token" in overrides else user
     else:
         raise _no_context(merged, kubeconfig)
     return Settings(
@@ -58,6 +63,21 @@ def load(
         namespace or chosen.text("namespace") or _own_namespace() or "default",
         _impersonation(entry, as_user, as_groups),
     )
+
+
+def _overridden(
+    cluster: Section, user: Section, overrides: Mapping[str, str]
+) -> tuple[Section, Section]:
+    given: dict[str, object] = dict(overrides)
+    if token := given.pop("token", None):
+        user = replace(user, values={**user.values, "token": token, "tokenFile": None})
+    authority, insecure = "certificate-authority", "insecure-skip-tls-verify"
+    # Either of these replaces whatever the file says about trusting the server.
+    if given.keys() & {authority, insecure}:
+        path = overrides.get(authority)
+        given[authority] = path and os.fspath(Path(path).absolute())
+        given |= {f"{authority}-data": None, insecure: insecure in overrides}
+    return replace(cluster, values={**cluster.values, **given}), user
 
 
 def _find(merged: Merged, noun: str, name: str) -> Section:

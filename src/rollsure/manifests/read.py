@@ -35,7 +35,7 @@ def read(
     budget = limits.Budget()
     loaded = sources.load(paths, budget, recursive=recursive, kustomize=kustomize, stdin=stdin)
     try:
-        manifests = _manifests(_documents(loaded, budget, yaml_text.split))
+        manifests = manifests_of(_documents(loaded, budget, yaml_text.split))
         for group in _by_folder(manifests) if may_vary else [manifests]:
             validate.release(group)
     except InputError as error:
@@ -83,7 +83,7 @@ def read_dump(
             f"{_names(loaded)}: the dump is empty",
             fix="Save one with: kubectl get deploy,rs,pods,events -o yaml > dump.yaml",
         )
-    manifests = _manifests(documents)
+    manifests = manifests_of(documents)
     for number, manifest in enumerate(manifests, 1):
         _give_a_name(manifest.object, number)
         validate.identity(manifest)
@@ -139,7 +139,7 @@ def _has_comment_key(value: Any) -> bool:
     return isinstance(value, list) and any(map(_has_comment_key, value))
 
 
-def _manifests(documents: list[Document]) -> list[Manifest]:
+def manifests_of(documents: list[Document]) -> list[Manifest]:
     manifests: list[Manifest] = []
     for document in documents:
         value = _copy(document.value) if document.has_aliases else document.value

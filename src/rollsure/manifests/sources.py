@@ -126,6 +126,10 @@ def _read(found: _Found, budget: Budget) -> Source:
         return Source(found.name, _drain(stream, found.name, budget), is_piped, found.is_named)
 
 
+def read_text(path: str) -> str:
+    return _read(_Found(path, is_named=True), Budget()).text
+
+
 def _read_stdin(stdin: BinaryIO | None, budget: Budget) -> Source:
     stream = stdin or (sys.stdin and sys.stdin.buffer)
     return Source(STDIN, _drain(stream, STDIN, budget) if stream else "", is_piped=True)

@@ -108,5 +108,6 @@ class Context:
             cause=report.cause and self.scrubbed(report.cause),
             rollback_cause=report.rollback_cause and self.scrubbed(report.rollback_cause),
             objects=tuple(objects),
+            notes=scrub(report.notes),
             warnings=tuple(map(scrub, report.warnings)),
         )

@@ -57,11 +57,11 @@ async def delete(
 ) -> Report:
     """With `insists`, it also deletes what other objects still name, as --delete-data does."""
     context = Context(cluster, policy, emit)
-    work = _delete(context, manifests, consent, options or DeployOptions(), insists, dry_run)
+    work = delete_named(context, manifests, consent, options or DeployOptions(), insists, dry_run)
     return await context.conclude(work, is_dry_run=dry_run)
 
 
-async def _delete(
+async def delete_named(
     context: Context,
     manifests: Sequence[Manifest],
     consent: Consent,
@@ -76,26 +76,22 @@ async def _delete(
     live = await reading.read(context, (Ref.of(o) for o in wanted if resolved.is_served(o)))
     if not wanted:
         return RunResult()
-    states = tuple(
-        ObjectReport(ref, State.UNKNOWN, "not deleted") if ref in live else _done(ref, "absent")
-        for ref in map(Ref.of, wanted)
-    )
     planned = await attempt(_plan(context, wanted, live, consent, options, insists))
     if isinstance(planned, RollsureError):
-        return RunResult(objects=states).ended_by(planned)
+        return result_before(wanted, live, ()).ended_by(planned)
     records, deletions = planned
-    allowed, kept = deletions.decision.deletable, tuple(deletions.decision.kept)
-    states = latest_states(states, (_done(item.ref, "kept") for item in kept))
-    before, waves = RunResult(objects=states, kept=kept), deletion.waves(wanted, allowed)
+    allowed = deletions.decision.deletable
+    before = result_before(wanted, live, deletions.decision.kept)
+    waves = deletion.waves(wanted, allowed)
     if dry_run:
         return replace(before, removed=tuple(map(Ref.of, allowed)))
     if not _needs_lock(records, live):
         async with Tracker(context) as tracker:
-            return await _execute(context, tracker, writes.unguarded, deletions, waves, before)
+            return await execute(context, tracker, writes.unguarded, deletions, waves, before)
 
     async def locked(session: Session) -> RunResult:
         guard = session.lock.write
-        result = await _execute(context, session.tracker, guard, deletions, waves, before)
+        result = await execute(context, session.tracker, guard, deletions, waves, before)
         if result.error or Ref("", "Namespace", "", records.release.namespace) in result.removed:
             return result
         return result.ended_by(await attempt(_delete_records_if_empty(session, result.kept)))
@@ -119,6 +115,17 @@ async def _once_applied(
     return [others[ref] for ref, obj in found.items() if release.holds(obj)]
 
 
+def result_before(
+    wanted: Sequence[Object], live: Mapping[Ref, Object], kept: Sequence[Kept]
+) -> RunResult:
+    states = (
+        ObjectReport(ref, State.UNKNOWN, "not deleted") if ref in live else _done(ref, "absent")
+        for ref in map(Ref.of, wanted)
+    )
+    staying = (_done(item.ref, "kept") for item in kept)
+    return RunResult(objects=latest_states(states, staying), kept=tuple(kept))
+
+
 def _done(ref: Ref, message: str) -> ObjectReport:
     return ObjectReport(ref, State.READY, message)
 
@@ -137,7 +144,7 @@ async def _plan(
     claims = {ref: c for ref, obj in live.items() if (c := deletion.claim(obj, release))}
     shared = deletion.shared(wanted, live, release, history.shared(records.past))
     if not options.adopt and (refused := {r: c for r, c in claims.items() if r not in shared}):
-        raise ownership.refuse(refused)
+        raise ownership.refuse(refused, release)
     # Manifests with no workload mean exactly these objects, so they go even if they are in use.
     ignores_users = not any(map(workloads.is_lasting, wanted))
     requests = [Delete(obj, Purpose.DELETE, ignores_users) for obj in live.values()]
@@ -145,11 +152,22 @@ async def _plan(
         members=live.keys() if options.adopt else live.keys() - claims.keys(),
         recorded={Ref.of(obj): [obj] for obj in wanted},
     )
-    deletions = await Deletions.review(context, records, requests, known)
+    return records, await decide(context, records, requests, known, consent, insists)
 
+
+async def decide(
+    context: Context,
+    records: Records,
+    requests: Sequence[Delete],
+    known: Evidence,
+    consent: Consent,
+    insists: bool,
+) -> Deletions:
+    deletions = await Deletions.review(context, records, requests, known)
     with_data = deletion.needing_consent(deletions.decision)
     if insists or (with_data and consent(with_data)):
-        deletions = deletions.insisting_on(live if insists else {item.ref for item in with_data})
+        agreed = (Ref.of(r.live) for r in requests) if insists else (k.ref for k in with_data)
+        deletions = deletions.insisting_on(set(agreed))
     for ref, user in deletions.still_named().items():
         context.warn(f"{user} still names {ref}, which is deleted as you asked")
     await writes.require_right_to_delete(context, deletions.decision.deletable)
@@ -157,7 +175,7 @@ async def _plan(
         context.warn(
             f"the claims that {ref} made stay; delete them yourself once their data may go"
         )
-    return records, deletions
+    return deletions
 
 
 def _needs_lock(records: Records, live: Mapping[Ref, Object]) -> bool:
@@ -172,7 +190,7 @@ def _needs_lock(records: Records, live: Mapping[Ref, Object]) -> bool:
     return bool(records.past)
 
 
-async def _execute(
+async def execute(
     context: Context,
     tracker: Tracker,
     guard: Guard,

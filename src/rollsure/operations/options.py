@@ -152,6 +152,7 @@ class DeployOptions:
     """A manifest that names another namespace is an error."""
     prune: bool = False
     adopt: bool = False
+    create_namespace: bool = False
     force_conflicts: bool = False
     fail_on_drift: bool = False
     hand_edits: HandEdits | None = None

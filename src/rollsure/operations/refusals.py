@@ -146,5 +146,5 @@ def secret_replaced(ref: Ref, keys: Sequence[str]) -> FieldConflictError:
 def missing_namespace(name: str) -> InputError:
     return InputError(
         f"the namespace {name} does not exist",
-        fix=f"Check -n, add the Namespace to the manifests, or: kubectl create namespace {name}",
+        fix=f"Check -n, add --create-namespace, or run: kubectl create namespace {name}",
     )

@@ -53,7 +53,11 @@ class Report:
     """What `verify` found, for each workload whose pods were replaced."""
     release: str = ""
     number: int | None = None
-    """The number of this run's record."""
+    """The number of this run's record. For a Helm release, it is the revision."""
+    chart: str = ""
+    """For a Helm release, the chart's name and version."""
+    notes: str = ""
+    """The chart's NOTES.txt, once the release is ready."""
     is_dry_run: bool = False
     """In a dry run, `restored`, `recreated` and `removed` say what would happen."""
 
@@ -83,6 +87,8 @@ class Report:
             verification=applied.gate.verification,
             release=result.release,
             number=result.number,
+            chart=result.chart,
+            notes=result.notes,
             is_dry_run=is_dry_run,
         )
 
@@ -118,6 +124,8 @@ class Report:
             "seconds": round(self.seconds, 1),
             "release": self.release or None,
             "number": self.number,
+            "chart": self.chart or None,
+            "notes": self.notes or None,
             "dry_run": self.is_dry_run,
             "cause": self.cause.to_json() if self.cause else None,
             "rollback_cause": self.rollback_cause.to_json() if self.rollback_cause else None,

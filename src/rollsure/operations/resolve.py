@@ -91,7 +91,9 @@ async def resolve(
 ) -> Resolved:
     """With `required_namespace`, as with kubectl's -n, a manifest may not name another one."""
     context.redactor.learn(item.object for item in manifests)
-    validate(manifests)
+    # A chart may render nothing but hooks or CRDs.
+    if manifests:
+        validate(manifests)
     versions = sorted({item.object["apiVersion"] for item in manifests})
     served = {
         (resource.api_version, resource.kind): resource
@@ -120,7 +122,7 @@ async def resolve(
                 summary = f"{Ref.of(body)} is given twice; the first is at {other.place()}"
                 raise error_at(manifest, summary, "Remove one of them.")
         placed[Ref.of(body)].append(replace(manifest, object=body))
-    if not placed and not skip_unserved:
+    if manifests and not placed and not skip_unserved:
         raise InputError(
             "there is nothing to apply: every manifest is marked Skip, or is a hook for a test, "
             "a deletion, a rollback or a failure",

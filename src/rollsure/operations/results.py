@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeVar
 
+from rollsure.changes.helm.hooks import HookRun
 from rollsure.changes.kept import Kept
 from rollsure.changes.record import Barrier
 from rollsure.changes.rollback import Change
@@ -140,6 +141,7 @@ class Applied:
     unanswered: tuple[ObjectReport, ...] = ()
     """The objects whose last write got no reply, so that no earlier state of theirs holds."""
     barriers: tuple[Barrier, ...] = ()
+    hook_runs: tuple[HookRun, ...] = ()
     gate: GateResult = GateResult()
     pruned: Pruned = Pruned()
 
@@ -178,6 +180,8 @@ class RunResult:
 
     release: str = ""
     number: int | None = None
+    chart: str = ""
+    notes: str = ""
     findings: tuple[Finding, ...] = ()
     objects: tuple[ObjectReport, ...] = ()
     """The states that hold unless `applied` or the error gives later ones."""

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from rollsure.core import durations, quantities, words
 from rollsure.core.objects import Ref
 from rollsure.operations.plan.result import Forecast, Moment, Peak, Plan, Rehearsal, VerifyForecast
-from rollsure.output import run_summary
+from rollsure.output import findings, run_summary
 from rollsure.output.text import labelled, plain
 
 _SIGNS = {"created": "+", "configured": "~", "replaced": "!", "deleted": "-", "rejected": "x"}
@@ -39,6 +39,7 @@ def render(plan: Plan, *, is_ascii: bool = False) -> list[str]:
     source = "the live cluster" if plan.is_live else "the old manifests, with no cluster"
     lines = [f"Plan for release {plan.release} in {plan.namespace}, from {source}.", ""]
     lines += _diff(plan)
+    lines += rows("Hooks", [f"{event}: {name}" for event, name in plan.hooks])
     still = [one for one in plan.workloads if not one.rolls and len(one.course.steps) <= 1]
     for one in plan.workloads:
         if one not in still:
@@ -48,6 +49,8 @@ def render(plan: Plan, *, is_ascii: bool = False) -> list[str]:
     for reason in dict.fromkeys(one.reason for one in still):
         names = [_name(one.ref, plan) for one in still if one.reason == reason]
         lines.append(f"Will not roll ({reason}): {words.listing(names, most=20)}")
+    if plan.findings:
+        lines += ["", *findings.render(plan.findings)]
     lines += ["", *_verdict(plan), ""]
     lines.append("This is a forecast: nothing was changed, and no container ran.")
     lines += rows("Assumed", plan.assumed)

@@ -7,7 +7,7 @@ from rollsure.core import durations, objects, words
 from rollsure.operations.release.list import ReleaseHistory
 from rollsure.output.text import columns, plain
 
-_HEADINGS = ("DEPLOY", "WHEN", "WHO", "COMMIT", "VERDICT", "TOOK", "CHANGE-CAUSE")
+_HEADINGS = ("WHEN", "WHO", "COMMIT", "VERDICT", "TOOK", "CHANGE-CAUSE")
 _ROLLBACK_NOTES = {"done": ", rolled back", "failed": ", rollback failed"}
 
 
@@ -20,8 +20,11 @@ def render(histories: Sequence[ReleaseHistory]) -> list[str]:
             if holder
             else "not locked"
         )
-        lines += ["", plain(f"release {release.name} in {release.namespace}, {lock}")]
-        lines += columns([_HEADINGS, *(_row(history, deploy) for deploy in history.deploys)])
+        kind, first = ("Helm release", "REVISION") if release.is_helm else ("release", "DEPLOY")
+        lines += ["", plain(f"{kind} {release.name} in {release.namespace}, {lock}")]
+        lines += columns(
+            [(first, *_HEADINGS), *(_row(history, deploy) for deploy in history.deploys)]
+        )
     return lines[1:]
 
 

@@ -95,7 +95,12 @@ def _success(report: Report, command: str) -> Iterator[str]:
     else:
         changed = sum(item.action not in ("", "unchanged") for item in report.objects)
         what = f"release {report.release}, " if report.release else ""
-        number = f" (deploy {report.number})" if report.number else ""
+        run = (
+            f"revision {report.number}, {report.chart}"
+            if report.chart
+            else f"deploy {report.number}"
+        )
+        number = f" ({run})" if report.number else ""
         counts = words.count(len(report.objects), "object")
         counts += f", {changed} changed" if command != "wait" else ""
         yield f"Ready in {took(report)}: {what}{counts}{number}."
@@ -111,6 +116,8 @@ def _success(report: Report, command: str) -> Iterator[str]:
         yield from _rows("Next", ["The manifests now differ from the cluster."])
     if report.warnings:
         yield f"  {words.count(len(report.warnings), 'warning')} above."
+    if report.notes:
+        yield from ("", "NOTES:", *report.notes.splitlines())
 
 
 def _dry_run(report: Report) -> Iterator[str]:

@@ -20,7 +20,7 @@ from rollsure.cli import flags, printing, runner
 from rollsure.core.errors import Exit
 
 if TYPE_CHECKING:
-    from rollsure import RolloutPolicy
+    from rollsure import Plan, RolloutPolicy
     from rollsure.events import Event
     from rollsure.output.text import Names
 
@@ -138,6 +138,9 @@ def why_command(
 @click.option("--prune", is_flag=True, help="Show what deploy --prune would delete.")
 @click.option("--adopt", is_flag=True, help="Plan as deploy --adopt would go.")
 @click.option("--force-conflicts", is_flag=True, help="Plan as deploy --force-conflicts would go.")
+@click.option(
+    "--create-namespace", is_flag=True, help="Plan as deploy --create-namespace would go."
+)
 @flags.policy("restart_on_config", "verify", "steps")
 @flags.connection
 @flags.other_namespaces
@@ -161,12 +164,11 @@ def plan_command(
       rollsure plan -f k8s/ -n shop
       rollsure plan -f v2/ --from v1/ --assume shop/api=starts-in:20s
       rollsure plan -f k8s/ --steps 1,25%
-      helm template shop ./chart | rollsure plan -f - -o json
+      rollsure plan -k overlays/prod -o json
     """
     from rollsure.api.assumptions import Assumptions
     from rollsure.api.inputs import load_paths
     from rollsure.api.plan import plan_offline
-    from rollsure.output.plan import render
 
     if "-" in old_paths and "-" in files.paths:
         raise click.UsageError("Standard input can be read only once.")
@@ -183,6 +185,12 @@ def plan_command(
         call = partial(inspect.prepare_live_plan, manifests, options, assumptions)
         simulate = runner.connected(connection, call, policy)
         result = simulate()
+    return show_plan(result, output)
+
+
+def show_plan(result: Plan, output: str) -> int:
+    from rollsure.output.plan import render
+
     gc.freeze()
     stream = sys.stderr if output == "json" else sys.stdout
     is_ascii = "utf" not in (stream.encoding or "").lower()

@@ -10,18 +10,12 @@ from typing import Any
 
 import click
 
-from rollsure import Canary, RolloutPolicy
+from rollsure import RolloutPolicy
 from rollsure.api import release
 from rollsure.api.client import Connection
-from rollsure.cli import flags, printing, probe_flags, runner
+from rollsure.cli import deploy_flags, flags, printing, probe_flags, runner
 from rollsure.core.errors import InputError
 from rollsure.output.text import plain
-
-_force_conflicts = click.option(
-    "--force-conflicts",
-    is_flag=True,
-    help="Take a controller's fields, and replace Secret values that others wrote.",
-)
 
 
 @click.command("deploy")
@@ -38,16 +32,7 @@ _force_conflicts = click.option(
 @click.option(
     "--adopt", is_flag=True, help="Take over from Helm, Argo CD, Flux or another release."
 )
-@_force_conflicts
-@click.option("--fail-on-drift", is_flag=True, help="Stop if someone changed a field by hand.")
-@click.option("--change-cause", metavar="TEXT", help="Default: the commit and its subject.")
-@flags.policy(*flags.DEPLOY, *flags.VERIFY)
-@probe_flags.probe
-@click.option("--canary", type=click.IntRange(min=0), metavar="N", help="First run N new pods.")
-@click.option(
-    "--canary-for", type=flags.DurationType(), help="How long they must hold. Default: 30s."
-)
-@click.option("--bundle", metavar="FILE", help="On failure, save the state for `why --from`.")
+@deploy_flags.gate
 @flags.connection
 @flags.other_namespaces
 @flags.output()
@@ -58,33 +43,22 @@ def deploy_command(
     connection: Connection,
     output: str,
     images: tuple[str, ...],
-    canary: int | None,
-    canary_for: float | None,
     **options: Any,
 ) -> int:
     """Apply manifests, await them, name the cause if they fail, and put back what was there.
 
-    Run again, it picks up a deploy that was interrupted.
+    Run again, it picks up a deploy that was interrupted. For a Helm chart, use `rollsure helm`.
 
     \b
     Examples:
       rollsure deploy -f k8s/ -n shop
       rollsure deploy -f k8s/ --verify --steps 1,25%
       rollsure deploy -k overlays/prod --release shop --prune --timeout 5m
-      helm template shop ./chart -n shop | rollsure deploy -f - -n shop -o json
+      kustomize build k8s/ | rollsure deploy -f - -n shop --create-namespace -o json
     """
     from rollsure.api.inputs import parse_images
 
-    if canary is None and canary_for is not None:
-        raise click.UsageError("--canary-for needs --canary N.")
-    if canary and flags.is_given("steps"):
-        raise click.UsageError(
-            "--canary and --steps both give the canary's size. Give only one of them."
-        )
-    options["probe"] = options["probe"].probes(policy)
-    seconds = Canary().seconds if canary_for is None else canary_for
     manifests, options["images"] = files.read(), parse_images(images)
-    options["canary"] = Canary(pods=canary, seconds=seconds) if canary else None
     call = partial(release.deploy, manifests, **options)
     return runner.gated("deploy", connection, policy, output, call)
 
@@ -151,7 +125,7 @@ def releases_command(connection: Connection, output: str, **options: Any) -> int
 @click.option("--release", metavar="NAME", help="As `rollsure releases` lists it.")
 @click.option("--to", type=click.IntRange(min=1), metavar="N", help="Go to this deploy instead.")
 @click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
-@_force_conflicts
+@flags.force_conflicts
 @flags.policy("timeout", "rollback_timeout", "patience", "lock_wait")
 @flags.connection
 @flags.output()
@@ -183,7 +157,12 @@ def rollback_command(
     help="Delete or keep what may hold data, such as claims and namespaces. --delete-data also "
     "deletes what other objects still name. Default: ask.",
 )
-@click.option("--release", metavar="NAME", help="Default: that of the live workloads.")
+@click.option(
+    "--release",
+    metavar="NAME",
+    help="With no manifests, delete this whole release, which may be Helm's. "
+    "Default: that of the live workloads.",
+)
 @click.option("--adopt", is_flag=True, help="Delete even what another tool or release marks.")
 @click.option("--dry-run", is_flag=True, help="Say what would go, and delete nothing.")
 @flags.policy("delete_timeout", "lock_wait")
@@ -201,9 +180,9 @@ def delete_command(
     \b
     Examples:
       rollsure delete -f k8s/ -n preview-42 --delete-data
-      rollsure delete -f k8s/ --keep-data --timeout 2m
+      rollsure delete --release shop --keep-data --timeout 2m
     """
-    manifests = files.read()
+    manifests = files.read() if files or not options["release"] else None
     can_ask = "-" not in files.paths and sys.stdin is not None and sys.stdin.isatty()
     call = partial(release.delete, manifests, _ask=_ask if can_ask else None, **options)
     return runner.gated("delete", connection, policy, output, call)

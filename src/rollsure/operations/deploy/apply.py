@@ -12,6 +12,7 @@ from rollsure.changes import (
     irreversible,
     replacement,
 )
+from rollsure.changes.helm.hooks import Hooks
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.rollback import Change
 from rollsure.changes.rollout_steps import (
@@ -23,6 +24,7 @@ from rollsure.changes.rollout_steps import (
     RelaxWebhooks,
     RepeatDryRun,
     RunCanary,
+    RunHooks,
     Step,
     WatchDependencies,
 )
@@ -37,6 +39,7 @@ from rollsure.operations.concurrency import each
 from rollsure.operations.deploy import compare, prune, service_ports, settle, unawaited
 from rollsure.operations.deploy.dry_run import DryRun, await_discovery
 from rollsure.operations.deploy.plan import DeployPlan
+from rollsure.operations.deploy.run_hooks import HookRunner
 from rollsure.operations.deploy.send import Sender
 from rollsure.operations.deploy.targets import Targets
 from rollsure.operations.deploy.writer import Writer
@@ -110,11 +113,21 @@ class _Executor:
             after_judging=StuckPodRemover(context, tracker, guard),
             monitors=self._tests.monitors,
         )
+        self._hooks = HookRunner(
+            session,
+            plan.hooks or Hooks("upgrade"),
+            options,
+            gate=self.gate,
+            updates=self._sender,
+            barriers=self._barriers,
+            on_same_name=self._take_early_turn,
+        )
 
     def applied(self, gate: GateResult) -> Applied:
         return Applied(
             changes=tuple(self._writer.changes.values()),
-            written=latest_states(self._written),
+            written=latest_states(self._written, self._hooks.reports),
+            hook_runs=tuple(self._hooks.runs),
             unanswered=tuple(self._unanswered),
             barriers=self._barriers.known,
             gate=gate,
@@ -125,7 +138,8 @@ class _Executor:
         session, plan, records = self._session, self._plan, self._session.records
         last = records.past[-1] if records.past else None
         is_repeat = last and (last.verdict, last.digest) == ("ready", plan.summary.digest)
-        if plan.writes or plan.to_prune or not is_repeat:
+        # Helm makes a revision for every upgrade, and so does this.
+        if plan.writes or plan.to_prune or not is_repeat or session.release.is_helm:
             await records.begin(session.lock, plan.summary, self._body)
         if records.current is None:
             _refuse_without_record(plan.writes)
@@ -202,6 +216,9 @@ class _Executor:
                 # The canary's time does not count against --timeout.
                 self._began += cluster.now() - started
                 self._is_stale = True
+            case RunHooks(due):
+                await self._hooks.run(due, self._began)
+                self._is_stale |= cluster.now() - started > 1
             case _:
                 assert_never(step)
 
@@ -255,6 +272,10 @@ class _Executor:
             self._objects[planned.ref] = tried if is_replaced else tried.with_action(planned.action)
 
         await dry_run.each(pending, repeat)
+
+    async def _take_early_turn(self, ref: Ref) -> None:
+        if self._turns[ref] < len(self._objects[ref].early):
+            await self._take_turn(ref)
 
     async def _take_turn(self, ref: Ref) -> None:
         planned, number = self._objects[ref], self._turns[ref]

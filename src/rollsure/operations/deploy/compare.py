@@ -216,8 +216,9 @@ def _adopted(
         for ref in wanted
         if ref in live and (found := ownership.claim(live[ref], release))
     }
-    if claims and not options.adopt:
-        raise ownership.refuse(claims)
+    refused = {ref: claim for ref, claim in claims.items() if not claim.is_handed_back}
+    if refused and not options.adopt:
+        raise ownership.refuse(refused, release)
     for ref, claim in claims.items():
         taken_over = fields.predecessors(live[ref], claim.managers)
         keys = ownership.replaced_secret_keys(live[ref], wanted[ref], taken_over)
@@ -263,7 +264,7 @@ def _sharing(context: Context, release: Release, plans: Sequence[ObjectPlan]) ->
         if (claim := ownership.claim(planned.live, release))
     }
     if different:
-        raise ownership.refuse(different)
+        raise ownership.refuse(different, release)
     for planned in result:
         if planned.is_shared and planned.live and planned.ref.group_kind != kinds.NAMESPACE:
             context.note(

@@ -77,7 +77,7 @@ class DryRun:
             if planned.ref in self._guarded and webhooks.is_unanswered(error):
                 return replace(unsure, is_blocked=True)
             if custom_resources.is_held_by_old_version(error, planned.body, planned.live):
-                await self._require_valid_alone(planned)
+                await self.require_valid_alone(planned)
                 return replace(unsure, is_deferred=True)
             if error.is_namespace_missing and _namespace_of(planned) in arriving:
                 await self._try_elsewhere(planned)
@@ -201,10 +201,10 @@ class DryRun:
         """
         if not planned.takes_fields or error.status != 422 or object_plan.is_immutable(error):
             return False
-        await self._require_valid_alone(planned)
+        await self.require_valid_alone(planned)
         return True
 
-    async def _require_valid_alone(self, planned: ObjectPlan) -> None:
+    async def require_valid_alone(self, planned: ObjectPlan) -> None:
         """Rejects the manifest if a new object could not be made from it either."""
         try:
             await self._try_renamed(planned.body)
@@ -212,7 +212,7 @@ class DryRun:
             # A copy cannot have the original's name, address or node ports.
             causes = [cause for cause in alone.causes if cause.field != "metadata.name"]
             if body := custom_resources.without_refused_nulls(planned.body, alone):
-                await self._require_valid_alone(replace(planned, body=body))
+                await self.require_valid_alone(replace(planned, body=body))
             elif "typed patch" in alone.summary or any("allocate" not in c.message for c in causes):
                 raise self._rejected(planned, alone) from None
 

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from rollsure.changes import (
     history,
@@ -17,10 +17,13 @@ from rollsure.changes import (
     webhooks,
 )
 from rollsure.changes.canary import CanaryPolicy, TemplateChange
+from rollsure.changes.destruction import RefusalKind
+from rollsure.changes.helm.hooks import Hooks
 from rollsure.changes.hook_runs import EarlyTurns
 from rollsure.changes.kept import Kept
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.order import Wave
+from rollsure.changes.ownership import Release
 from rollsure.changes.record import Body, Summary
 from rollsure.changes.restarts import EarlierRuns
 from rollsure.changes.rollback import Change
@@ -36,8 +39,9 @@ from rollsure.diagnosis import conditions
 from rollsure.diagnosis.services import Backends
 from rollsure.operations import reading, resolve
 from rollsure.operations.context import Context
-from rollsure.operations.deploy import compare, endpoints, prune, turns
+from rollsure.operations.deploy import compare, endpoints, plan_hooks, prune, turns
 from rollsure.operations.deploy.compare import Estimate
+from rollsure.operations.deploy.plan_hooks import HookPlans
 from rollsure.operations.options import DeployOptions, Origin
 from rollsure.operations.release.records import Records
 from rollsure.operations.resolve import Resolved
@@ -60,9 +64,13 @@ class PlanInput:
     """For a forecast: the objects to plan without, since they are unreadable or were refused."""
     estimate: Estimate | None = None
     """For a forecast: works out the end result of a write where a dry run cannot show it."""
+    hooks: Hooks | None = None
+    """For a Helm release: its hooks, which are not among the manifests."""
 
     @property
     def is_install(self) -> bool:
+        if self.hooks:
+            return self.hooks.operation == "install"
         return history.is_install(self.records.past, self.live.values())
 
     def due(self) -> turns.Due:
@@ -98,15 +106,23 @@ class DeployPlan:
     """The writes of an interrupted run that a failure of this one would roll back too."""
     unlisted: str = ""
     """Names the kinds that could not be searched for objects to prune."""
+    hooks: Hooks | None = None
+    hook_plans: HookPlans = field(default_factory=HookPlans)
 
     @property
     def first_steps(self) -> list[Step]:
-        return rollout_steps.before_waves(self.objects, self.waves, self.dependencies, self.mending)
+        due = self.hooks.before if self.hooks else ()
+        return rollout_steps.before_waves(
+            self.objects, self.waves, self.dependencies, self.mending, due
+        )
 
     @property
     def wave_steps(self) -> list[Step]:
         at_risk = self.services_at_risk
-        return list(rollout_steps.of_waves(self.objects, self.waves, at_risk, self.canary))
+        return [
+            *rollout_steps.of_waves(self.objects, self.waves, at_risk, self.canary),
+            *rollout_steps.after_waves(self.objects, self.hooks.after if self.hooks else ()),
+        ]
 
     @property
     def template_changes(self) -> list[TemplateChange]:
@@ -136,7 +152,9 @@ class DeployPlan:
 
     def record_body(self) -> Body:
         started = self.summary.started
-        own = [Change(planned.live, _as_recorded(planned), started) for planned in self.writes]
+        hooks = self.hook_plans.all
+        writes = [*(planned for planned in hooks if planned.action is Action.UPDATE), *self.writes]
+        own = [Change(planned.live, _as_recorded(planned), started) for planned in writes]
         own += [Change(obj, webhooks.relaxed(obj), started) for obj in self.mending.relaxed]
         templates = {
             record.object_key(ref): record.template_digest(planned.expected)
@@ -148,7 +166,16 @@ class DeployPlan:
             for ref, planned in self.objects.items()
             if ref.group_kind in kinds.SERVING
         }
-        return Body(self.manifests, [*self.inherited, *own], templates, replicas)
+        manifests = [*(planned.manifest.object for planned in hooks), *self.manifests]
+        return Body(manifests, [*self.inherited, *own], templates, replicas, self._owed_prunes())
+
+    def _owed_prunes(self) -> list[Ref]:
+        """A Helm release's objects are found by its manifests, and this one no longer has them."""
+        if self.hooks is None:
+            return []
+        refusals = self.prune.decision.refusals
+        in_use = [ref for ref, one in refusals.items() if one.kind is RefusalKind.IN_USE]
+        return [*map(Ref.of, self.to_prune), *in_use]
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,12 +223,15 @@ async def _plan(context: Context, given: PlanInput) -> DeployPlan:
         plans = [compare.with_fields_taken(planned, given.estimate) for planned in plans]
     else:
         plans = irreversible.postpone(plans)
+    chart_hooks, hook_plans, plans = await _with_chart_hooks(context, given, plans)
     earlier = _earlier_runs(records, plans, record.digest(manifests))
     canary = CanaryPolicy.of(
         options.canary, verify=context.policy.verify, steps=context.policy.steps
     )
-    plans = await _with_restarts(context, plans, earlier, canary)
-    plans = [_with_change_cause(p, options.origin) if p.rolls else p for p in plans]
+    # Pods may also read a ConfigMap or Secret that is a hook.
+    read = [p for p in hook_plans.before.values() if p.action in (Action.CREATE, Action.UPDATE)]
+    plans = (await _with_restarts(context, [*plans, *read], earlier, canary))[: len(plans)]
+    plans = [_with_change_cause(p, options.origin, records.release) for p in plans]
     evidence = records.manifests_of(live[ref] for ref in early if ref in live)
     plans = hook_runs.with_turns(plans, early, earlier, evidence, is_install=is_install)
     plans = await turns.try_early_copies(context, plans)
@@ -248,7 +278,24 @@ async def _plan(context: Context, given: PlanInput) -> DeployPlan:
         ),
         manifests=_to_record(given.resolved, due, early),
         unlisted=dropped.unlisted,
+        hooks=chart_hooks,
+        hook_plans=hook_plans,
     )
+
+
+async def _with_chart_hooks(
+    context: Context, given: PlanInput, plans: list[ObjectPlan]
+) -> tuple[Hooks | None, HookPlans, list[ObjectPlan]]:
+    if given.hooks is None:
+        return None, HookPlans(), plans
+    records, by_ref = given.records, {planned.ref: planned for planned in plans}
+    staying = [obj for planned in plans for obj in (planned.result, planned.live) if obj]
+    chart_hooks = replace(given.hooks, staying=staying)
+    found = await plan_hooks.plan_all(context, records, chart_hooks, by_ref, given.options)
+    evidence = records.manifests_of(filter(None, (by_ref[r].live for r in found.early_copies)))
+    for ref, copy in found.early_copies.items():
+        by_ref[ref] = hook_runs.with_early_copy(by_ref[ref], copy, evidence)
+    return chart_hooks, found, list(by_ref.values())
 
 
 async def _read_in_other_versions(context: Context, resolved: Resolved) -> dict[Ref, Object]:
@@ -293,6 +340,7 @@ def _earlier_runs(records: Records, plans: Sequence[ObjectPlan], digest: str) ->
         digest_key=key,
         before=history.states_before_each(bodies),
         resumed_since=history.resumed_since(records.past, digest),
+        has_config_digests=not records.release.is_helm,
     )
 
 
@@ -329,9 +377,14 @@ async def _warn_of_other_readers(context: Context, plans: Sequence[ObjectPlan]) 
             context.warn(f"outside this release, {restarts.warning(reader)}")
 
 
-def _with_change_cause(planned: ObjectPlan, origin: Origin) -> ObjectPlan:
-    """Every new revision gets a change cause, or it would inherit the last one's."""
-    if dig(planned.manifest.object, *object_plan.CHANGE_CAUSE) and not origin.is_change_cause_given:
+def _with_change_cause(planned: ObjectPlan, origin: Origin, release: Release) -> ObjectPlan:
+    """Every new revision gets a change cause, or it would inherit the last one's.
+
+    A Helm release gets none unasked, since the revisions that Helm makes would inherit it.
+    """
+    has_own = dig(planned.manifest.object, *object_plan.CHANGE_CAUSE)
+    needs_none = has_own or (release.is_helm and not dig(planned.body, *object_plan.CHANGE_CAUSE))
+    if not planned.rolls or (needs_none and not origin.is_change_cause_given):
         return planned
     text = origin.change_cause or " by ".join(filter(None, ("rollsure deploy", origin.actor)))
     return planned.with_value(object_plan.CHANGE_CAUSE, text)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from rollsure.changes import jobs, order, replacement
+from rollsure.changes.helm.hooks import Hooks
 from rollsure.changes.object_plan import Action
 from rollsure.core import kinds, objects, words
 from rollsure.core.objects import Object, Ref
@@ -29,6 +30,7 @@ async def prepare(
     options: DeployOptions,
     *,
     prunable: Collection[Ref] | None = None,
+    hooks: Hooks | None = None,
 ) -> DeployPlan | Blocked:
     """A rollback gives `prunable`. It does not wait for dependencies outside the release."""
     context, tracker = session.context, session.tracker
@@ -36,7 +38,12 @@ async def prepare(
     if isinstance(live, Blocked):
         return live
     given = PlanInput(
-        resolved=resolved, live=live, records=session.records, options=options, prunable=prunable
+        resolved=resolved,
+        live=live,
+        records=session.records,
+        options=options,
+        prunable=prunable,
+        hooks=hooks,
     )
     if prunable is None:
         given = replace(given, dependencies=await _read_dependencies(context, given))

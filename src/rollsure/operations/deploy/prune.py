@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from rollsure.changes import deletion, object_plan, ownership
+from rollsure.changes import deletion, object_plan
 from rollsure.changes.destruction import Delete, Evidence, Purpose
 from rollsure.changes.kept import Kept
 from rollsure.changes.ownership import Release
@@ -56,7 +56,11 @@ async def find_dropped(
 ) -> Dropped:
     """Returns the release's objects that the manifests do not name, or those of them in `only`."""
     named, known = set(map(Ref.of, manifests)), scopes(records, manifests)
+    only = records.prunable() if only is None else only
     if only is not None:
+        only = set(only) - named
+        if records.release.is_helm:
+            known = {(ref.api_version, ref.kind, ref.namespace) for ref in only}
         places = {(ref.kind, ref.namespace) for ref in only}
         known = {scope for scope in known if scope[1:] in places}
     guessed = {
@@ -65,7 +69,8 @@ async def find_dropped(
         for version, names in _USUAL_KINDS.items()
         for kind in names.split()
     }
-    found = await search(context, records.release, known, named, () if records.past else guessed)
+    needs_guess = not records.past and only is None
+    found = await search(context, records.release, known, named, guessed if needs_guess else ())
     return found._replace(objects=[o for o in found.objects if only is None or Ref.of(o) in only])
 
 
@@ -78,8 +83,7 @@ async def search(
 ) -> Dropped:
     """Returns the release's objects in those scopes, without the `named` ones."""
     known = {await _as_served(context, scope) for scope in sorted(known)}
-    label = f"{ownership.LABEL}={release.name}"
-    queries = [Query(*scope, labels=label) for scope in sorted({*known, *guessed})]
+    queries = [Query(*scope, labels=release.selector) for scope in sorted({*known, *guessed})]
     listed, forbidden = await reading.list_with_refusals(context, queries)
     # Two versions of one kind list the same objects.
     dropped = deletion.dropped({Ref.of(obj): obj for obj in listed}.values(), named, release)

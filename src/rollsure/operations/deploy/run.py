@@ -3,23 +3,25 @@
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from rollsure.changes import kept, order, release_name
+from rollsure.changes.helm.hooks import Hooks
 from rollsure.changes.kept import Kept
 from rollsure.changes.ownership import Release
 from rollsure.checks.finding import Finding, Severity
 from rollsure.checks.run import check
-from rollsure.cluster.protocol import ApiError, Cluster
+from rollsure.cluster.protocol import Cluster
 from rollsure.core import objects, words, workloads
 from rollsure.core.causes import Cause
 from rollsure.core.errors import InputError, RollsureError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
-from rollsure.operations import events, reading, refusals, resolve, writes
+from rollsure.operations import events, reading, resolve, writes
 from rollsure.operations.canary import leftovers
 from rollsure.operations.canary.access import Access
 from rollsure.operations.context import Context
-from rollsure.operations.deploy import compare
+from rollsure.operations.deploy import namespace
 from rollsure.operations.deploy.apply import execute
 from rollsure.operations.deploy.plan import Blocked, DeployPlan
 from rollsure.operations.deploy.prepare import prepare
@@ -28,7 +30,6 @@ from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.release import barriers
 from rollsure.operations.release.identify import identify
-from rollsure.operations.release.records import Records
 from rollsure.operations.release.session import Session, run_locked
 from rollsure.operations.report import Report
 from rollsure.operations.resolve import Resolved
@@ -47,6 +48,8 @@ from rollsure.readiness.status import State
 
 OnFailure = Callable[[Context, Tracker, FailedError, Sequence[ObjectReport]], Awaitable[None]]
 """Is called when the deploy has failed, before any rollback, with the state of each object."""
+BeforeRollback = Callable[[DeployPlan, Applied], Awaitable[None]]
+"""Is called once it is certain that the failed deploy is rolled back."""
 
 
 async def deploy(
@@ -77,7 +80,7 @@ async def _deploy(
     required = options.required_namespace
     resolved = await resolve.resolve(context, manifests, required_namespace=required)
     resolve.warn_if_split(context, manifests, resolved)
-    checked = _check(context, manifests, resolved)
+    checked = run_checks(context, manifests, resolved)
     if checked.error:
         return checked
     found = await attempt(_find_release(context, resolved, options))
@@ -92,20 +95,24 @@ async def _deploy(
     )
 
     async def locked(session: Session) -> RunResult:
-        return await _deploy_locked(session, resolved, options, before, on_failure)
+        return await deploy_locked(session, resolved, options, before, on_failure)
 
     return await run_locked(context, release, options.origin.actor, locked, before=before)
 
 
-async def _deploy_locked(
+async def deploy_locked(
     session: Session,
     resolved: Resolved,
     options: DeployOptions,
     before: RunResult,
     on_failure: OnFailure | None,
+    *,
+    hooks: Hooks | None = None,
+    before_rollback: BeforeRollback | None = None,
 ) -> RunResult:
+    """A Helm release gives the keywords."""
     await leftovers.remove_for_release(session, resolved.served_refs, adopts=options.adopt)
-    plan = await prepare(session, resolved, options)
+    plan = await prepare(session, resolved, options, hooks=hooks)
     if isinstance(plan, Blocked):
         return await _call_on_failure(session, before.ended_by(plan.error), on_failure)
 
@@ -118,7 +125,8 @@ async def _deploy_locked(
     )
     result = await _call_on_failure(session, result.ended_by(applied.error), on_failure)
     if isinstance(result.error, FailedError):
-        result = result.with_rollback(await _roll_back(session, plan, applied, result.error))
+        rollback = await _roll_back(session, plan, applied, result.error, before_rollback)
+        result = result.with_rollback(rollback)
     if plan.canary:
         return await leftovers.remove_at_end(Access.of(session), plan.objects, result)
     return result
@@ -134,7 +142,11 @@ async def _call_on_failure(
 
 
 async def _roll_back(
-    session: Session, plan: DeployPlan, applied: Applied, failure: FailedError
+    session: Session,
+    plan: DeployPlan,
+    applied: Applied,
+    failure: FailedError,
+    before_rollback: BeforeRollback | None,
 ) -> RollbackResult:
     writes.outlast_outages(session.context)
     barrier = await attempt(barriers.ruling_out(session, applied, failure.ref))
@@ -145,12 +157,13 @@ async def _roll_back(
         workloads=[p.live for p in plan.objects.values() if p.live and not p.is_shared],
         manifests=plan.manifests,
         barrier=barrier,
+        before_first_write=before_rollback and partial(before_rollback, plan, applied),
     )
     context, guard = session.context, session.lock.write
     return await restore(context, session.tracker, guard, applied, failure, scope)
 
 
-def _check(context: Context, manifests: Sequence[Manifest], resolved: Resolved) -> RunResult:
+def run_checks(context: Context, manifests: Sequence[Manifest], resolved: Resolved) -> RunResult:
     """Runs the checks. What they find is a warning, or a failure under --strict."""
     settings = context.policy.check_settings
     findings = tuple(check(manifests, namespace=context.cluster.namespace, settings=settings))
@@ -192,31 +205,19 @@ async def _find_release(
     # Everything is read under the lock. Before it, the workloads alone usually name the release.
     first = {Ref.of(o) for o in wanted if workloads.is_lasting(o) or o["kind"] == "Namespace"}
     live = await reading.read(context, sorted(first & served))
-    namespace = context.cluster.namespace
-    if not release_name.is_decided_by_workloads(options.release, wanted, live.values(), namespace):
+    default = context.cluster.namespace
+    if not release_name.is_decided_by_workloads(options.release, wanted, live.values(), default):
         live |= await reading.read(context, (r for r in resolved.served_refs if r not in first))
     release = await identify(context, wanted, live.values(), options.release)
-    home = Ref("", "Namespace", "", release.namespace)
+    home = namespace.ref(release)
     if home in live and objects.is_terminating(live[home]):
         raise InputError(
             f"the namespace {home.name} is being deleted", fix="Wait until it is gone, then deploy."
         )
-    if home in live or home not in served:
-        return release, []
-    return release, [await _create_namespace(context, release, resolved, options)]
-
-
-async def _create_namespace(
-    context: Context, release: Release, resolved: Resolved, options: DeployOptions
-) -> Object:
-    """Everything is dry-run first, so that a refused manifest leaves no empty namespace."""
-    live = await reading.read(context, resolved.served_refs)
-    records = Records(context, release, [])
-    plans = await compare.plan_objects(context, records, resolved, live, options)
-    planned = next(p for p in plans if p.ref == Ref("", "Namespace", "", release.namespace))
-    try:
-        await context.cluster.apply(planned.body)
-    except ApiError as error:
-        raise refusals.rejected(planned.manifest, error) from None
-    context.wrote(planned.ref, planned.action)
-    return planned.body
+    if home in served:
+        is_needed = home not in live
+    else:
+        is_needed = options.create_namespace and await namespace.is_missing(context, release)
+    return release, [
+        await namespace.create(context, release, resolved, options)
+    ] if is_needed else []

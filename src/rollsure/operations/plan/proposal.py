@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import cast
 
 from rollsure.changes import content, fields
+from rollsure.changes.helm.hooks import Hooks
 from rollsure.changes.object_plan import ObjectPlan
 from rollsure.changes.ownership import Release
 from rollsure.changes.record import Summary
@@ -22,7 +23,7 @@ from rollsure.diagnosis.symptom import Symptom
 from rollsure.operations import reading, resolve
 from rollsure.operations.concurrency import each
 from rollsure.operations.context import Context
-from rollsure.operations.deploy import prune
+from rollsure.operations.deploy import namespace, prune
 from rollsure.operations.deploy.compare import Estimate
 from rollsure.operations.deploy.plan import Blocked, DeployPlan, PlanInput, plan_deploy
 from rollsure.operations.options import DeployOptions
@@ -79,31 +80,43 @@ class Proposal:
 
     @property
     def objects(self) -> list[ObjectPlan]:
-        return list(self.plan.objects.values())
+        """The objects of a chart's hooks are among them, since pods may need those."""
+        return [*self.plan.hook_plans.all, *self.plan.objects.values()]
 
 
 async def propose(
-    context: Context, manifests: Sequence[Manifest], options: DeployOptions, estimate: Estimate
+    context: Context,
+    manifests: Sequence[Manifest],
+    options: DeployOptions,
+    estimate: Estimate,
+    *,
+    records: Records | None = None,
+    hooks: Hooks | None = None,
 ) -> Proposal:
-    """Makes the context's cluster read-only, and plans as `deploy` does."""
+    """Makes the context's cluster read-only, and plans as `deploy` does.
+
+    A Helm release gives the keywords.
+    """
     if options.prune and not options.release:
         raise InputError("--prune needs --release", fix="Name the release, as deploy would need.")
     read_only = ReadOnlyCluster(context.cluster, estimate)
     context.cluster = cast(Cluster, read_only)
     required = options.required_namespace
     resolved = await resolve.resolve(context, manifests, required_namespace=required)
-    resolve.warn_if_split(context, manifests, resolved)
     live, hidden = await _read(context, resolved.served_refs)
-    wanted = resolved.objects
-    release = await identify(context, wanted, live.values(), options.release)
     unread = []
     if hidden:
         unread.append(f"{words.listing(sorted(hidden))}: no diff, and no restart foreseen")
-    try:
-        records = await Records.load(context, release, is_required=True)
-    except ForbiddenError:
-        records = Records(context, release, None)
-        unread.append("the release's records: the timeout rests on the forecast")
+    if records is None:
+        resolve.warn_if_split(context, manifests, resolved)
+        release = await identify(context, resolved.objects, live.values(), options.release)
+        try:
+            records = await Records.load(context, release, is_required=True)
+        except ForbiddenError:
+            records = Records(context, release, None)
+            unread.append("the release's records: the timeout rests on the forecast")
+    if options.create_namespace and await namespace.is_missing(context, records.release):
+        resolved = namespace.added_to(resolved, records.release)
     given = PlanInput(
         resolved=resolved,
         live=live,
@@ -111,6 +124,7 @@ async def propose(
         options=options,
         skipped=hidden,
         estimate=estimate,
+        hooks=hooks,
     )
     plan, rejected, obstacle = await _plan_past_refusals(context, given)
     dropped = {item.ref: f"kept: {item.reason}" for item in plan.prune.decision.kept}
@@ -125,7 +139,7 @@ async def propose(
             "write rights: the diff was worked out here, and no admission webhook was asked"
         )
     return Proposal(
-        release=release,
+        release=records.release,
         manifests=resolved.manifests,
         live=live,
         hidden=[item for item in resolved.manifests if Ref.of(item.object) in hidden],
@@ -168,6 +182,9 @@ async def _plan_past_refusals(
         if isinstance(error, FailedError) and error.objects:
             rejected |= {item.ref: item.cause for item in error.objects if item.cause}
             given = replace(given, skipped={*given.skipped, *rejected})
+        elif isinstance(error, FailedError) and error.ref and given.hooks and given.hooks.of_chart:
+            rejected[error.ref] = error.cause
+            given = replace(given, hooks=replace(given.hooks, of_chart=()))
         elif isinstance(error, FailedError) or (options.adopt and options.force_conflicts):
             raise error
         else:
@@ -178,8 +195,8 @@ async def _plan_past_refusals(
 
 async def _emptied_services(context: Context, plan: DeployPlan) -> list[Cause]:
     snapshot = Snapshot(planned.result for planned in plan.objects.values() if planned.live)
-    for namespace in sorted({ref.namespace for ref in plan.services_at_risk}):
-        for query in (Query("apps/v1", "ReplicaSet", namespace), Query("v1", "Pod", namespace)):
+    for name in sorted({ref.namespace for ref in plan.services_at_risk}):
+        for query in (Query("apps/v1", "ReplicaSet", name), Query("v1", "Pod", name)):
             if (listed := await reading.try_list(context, query)) is None:
                 break
             snapshot.replace(query, Listed(listed, ""))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
+from rollsure.checks.finding import Finding
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit
 from rollsure.core.manifest import Manifest
@@ -162,6 +163,10 @@ class Plan:
     unread: tuple[str, ...] = ()
     assumed: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    hooks: tuple[tuple[str, str], ...] = ()
+    """For a chart: each hook that would run, in order, after its event."""
+    findings: tuple[Finding, ...] = ()
+    """For a chart: what the checks have found."""
 
     @property
     def cause(self) -> Cause | None:
@@ -188,6 +193,8 @@ class Plan:
             "unread": list(self.unread),
             "assumed": list(self.assumed),
             "warnings": list(self.warnings),
+            "hooks": [{"event": event, "object": name} for event, name in self.hooks],
+            "findings": [finding.to_json() for finding in self.findings],
         }
 
 

@@ -1,16 +1,17 @@
 """`rollsure releases`: lists each release's deploys, and who holds its lock."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rollsure.changes import record
-from rollsure.changes.ownership import Release
+from rollsure.changes.ownership import HelmRelease, Release
 from rollsure.changes.record import Summary
-from rollsure.cluster.protocol import Cluster, Query
+from rollsure.cluster.protocol import Query
 from rollsure.core import objects, words
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object
-from rollsure.operations import events, reading
+from rollsure.operations import reading
 from rollsure.operations.context import Context
 from rollsure.operations.release import lock
 from rollsure.operations.release.lock import Holder
@@ -37,6 +38,7 @@ class ReleaseHistory:
         return {
             "name": self.release.name,
             "namespace": self.release.namespace,
+            "helm": self.release.is_helm,
             "lock": holder
             and {"holder": holder.identity, "since": objects.format_time(holder.since)},
             "deploys": [
@@ -59,13 +61,13 @@ class ReleaseHistory:
 
 
 async def releases(
-    cluster: Cluster,
-    name: str | None = None,
-    *,
-    all_namespaces: bool = False,
-    emit: events.Emit | None = None,
+    context: Context,
+    name: str | None,
+    namespace: str,
+    of_helm: Mapping[HelmRelease, tuple[Summary, ...]],
 ) -> list[ReleaseHistory]:
-    context, namespace = Context(cluster, emit=emit), "" if all_namespaces else cluster.namespace
+    """Returns rollsure's own releases, with those `of_helm` among them."""
+    cluster = context.cluster
     secrets = await cluster.list(Query("v1", "Secret", namespace, record.RELEASE_LABEL))
     leases = await reading.try_list(
         context, Query("coordination.k8s.io/v1", "Lease", namespace, lock.LABEL)
@@ -81,8 +83,9 @@ async def releases(
         for lease in leases or ()
         if (holder := lock.holder(lease, cluster.now()))
     }
-    found = []
-    for key in sorted({*grouped, *holders}):
+    helm_keys = {(release.namespace, release.name): release for release in of_helm}
+    found = [ReleaseHistory(one, of_helm[one], holders.get(key)) for key, one in helm_keys.items()]
+    for key in sorted({*grouped, *(holders.keys() - helm_keys.keys())}):
         if name in (None, key[1]):
             release = Release(key[1], key[0])
             records = Records(context, release, grouped[key])
@@ -91,7 +94,7 @@ async def releases(
             found.append(ReleaseHistory(release, tuple(records.past), holders.get(key)))
     if name is not None and not found:
         raise no_such_release(name, namespace, sorted({known for _, known in grouped}))
-    return found
+    return sorted(found, key=lambda item: (item.release.namespace, item.release.name))
 
 
 def no_such_release(name: str, namespace: str, known: list[str]) -> InputError:

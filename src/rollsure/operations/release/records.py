@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -24,6 +24,11 @@ from rollsure.operations.release.lock import Lock
 _LACKS = "no history, no `rollsure rollback`, and no way back if this run is killed"
 _LONGEST_TEXT = 2000
 _DAMAGED_STAY = 10
+
+
+def query(release: Release) -> Query:
+    label = record.release_label(is_helm=release.is_helm)
+    return Query("v1", "Secret", release.namespace, f"{label}={release.name}")
 
 
 class Records:
@@ -56,9 +61,8 @@ class Records:
 
     @classmethod
     async def load(cls, context: Context, release: Release, *, is_required: bool = False) -> Self:
-        labels = f"{record.RELEASE_LABEL}={release.name}"
         try:
-            listed = await context.cluster.list(Query("v1", "Secret", release.namespace, labels))
+            listed = await context.cluster.list(query(release))
         except ForbiddenError:
             if is_required:
                 raise
@@ -73,6 +77,14 @@ class Records:
     @property
     def next_number(self) -> int:
         return max(self._secrets, default=0) + 1
+
+    def knows_changes(self, summary: Summary) -> bool:
+        """Returns False for a revision that Helm made, of which only the manifests are known."""
+        return True
+
+    def prunable(self) -> set[Ref] | None:
+        """Returns the only objects that may be pruned, or None if the release's label decides."""
+        return None
 
     def body(self, summary: Summary) -> Body:
         if summary.number not in self._bodies:
@@ -114,7 +126,7 @@ class Records:
         parts = record.pack(body)
         cause = words.shorten(self._context.redactor.scrub(summary.change_cause), _LONGEST_TEXT)
         summary = replace(summary, parts=len(parts), change_cause=cause)
-        *rest, head = record.to_secrets(self.release, summary, parts)
+        *rest, head = self._to_secrets(summary, parts)
         try:
             await each(rest, lambda secret: self._create(lock, secret))
             await self._create(lock, head)
@@ -123,11 +135,14 @@ class Records:
         except ApiError as error:
             if error.status >= 500:
                 raise
-            self._context.warn(f"the record was refused ({_brief(error)}): {_LACKS}")
+            self._context.warn(f"the record was refused ({brief(error)}): {_LACKS}")
             if error.status != 409:
                 await self._withdraw(lock, rest)
         else:
             self.current, self.own_number = summary, summary.number
+
+    def _to_secrets(self, summary: Summary, parts: Sequence[bytes]) -> list[Object]:
+        return record.to_secrets(self.release, summary, parts)
 
     async def amend(self, lock: Lock, **changes: Any) -> None:
         if self.current is not None:
@@ -157,14 +172,15 @@ class Records:
     async def erase(self, lock: Lock) -> None:
         await self._delete(lock, [secret for found in self._secrets.values() for secret in found])
 
-    async def _create(self, lock: Lock, secret: Object) -> None:
+    async def _create(self, lock: Lock, secret: Object) -> Object:
         try:
-            await lock.write(lambda: self._context.cluster.create(secret))
+            return await lock.write(lambda: self._context.cluster.create(secret))
         except ApiError as error:
             # A retry may conflict with its own first attempt.
             found = await self._context.cluster.get(Ref.of(secret)) if error.status == 409 else None
             if found is None or found.get("data") != secret["data"]:
                 raise
+            return found
 
     async def _withdraw(self, lock: Lock, parts: list[Object]) -> None:
         """Deletes the parts of a refused record, as they may use quota that the release needs."""
@@ -178,6 +194,6 @@ class Records:
         await each(requests, lock.write)
 
 
-def _brief(error: ApiError) -> str:
+def brief(error: ApiError) -> str:
     """Masks long base64 text, since a policy may quote the record, which holds Secrets."""
     return re.sub(r"[A-Za-z0-9+/=]{64,}", MASK, error.summary)

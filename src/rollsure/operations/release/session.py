@@ -46,6 +46,7 @@ async def run_locked(
     *,
     before: RunResult,
     needs_records: bool = False,
+    kind: type[Records] = Records,
 ) -> RunResult:
     """Returns the work's result. If the work has none, it returns `before` with the error."""
     result = before
@@ -54,7 +55,7 @@ async def run_locked(
         nonlocal result
         async with Lock(context, release, actor) as lock, Tracker(context) as tracker:
             lock.on_takeover = tracker.fail
-            records = await Records.load(context, release, is_required=needs_records)
+            records = await kind.load(context, release, is_required=needs_records)
             session = Session(context, release, lock, records, tracker)
             outcome = await attempt(work(session))
             result = outcome if isinstance(outcome, RunResult) else before.ended_by(outcome)
@@ -66,13 +67,17 @@ async def run_locked(
 
 
 async def run_unlocked(
-    context: Context, release: Release, work: Callable[[Session], Awaitable[RunResult]]
+    context: Context,
+    release: Release,
+    work: Callable[[Session], Awaitable[RunResult]],
+    *,
+    kind: type[Records] = Records,
 ) -> RunResult:
     """Like `run_locked`, for a dry run. The work must not write."""
 
     async def unlocked() -> RunResult:
         async with Tracker(context) as tracker:
-            records = await Records.load(context, release, is_required=True)
+            records = await kind.load(context, release, is_required=True)
             untaken = Lock(context, release, "")
             return await work(Session(context, release, untaken, records, tracker))
 

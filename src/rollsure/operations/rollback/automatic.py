@@ -6,7 +6,7 @@ from rollsure.changes import kept
 from rollsure.changes.rollback import plan_rollback
 from rollsure.core import kinds, words
 from rollsure.core.causes import Cause
-from rollsure.core.errors import LockHeldError, SupersededError
+from rollsure.core.errors import LockHeldError, RollsureError, SupersededError
 from rollsure.operations import writes
 from rollsure.operations.context import Context
 from rollsure.operations.gate.tracker import Tracker
@@ -46,6 +46,8 @@ async def restore(
     created = [change.after for change in applied.changes if change.is_creation]
     if error := await attempt(deletions.store_reasons(context, guard, created, plan.refusals)):
         return replace(result, error=error)
+    if scope.before_first_write and (error := await attempt(scope.before_first_write())):
+        return stopped_by(error, result)
     if plan.changes:
         context.phase("rollback", f"rolling back {words.count(len(plan.changes), 'object')}")
         diagnosed = {item.ref for item in applied.objects if item.cause}
@@ -62,6 +64,10 @@ async def restore(
         elif not changes[ref].is_creation:
             context.warn(f"{ref} failed and is not put back: {reason}")
     return result
+
+
+def stopped_by(error: RollsureError, so_far: RollbackResult) -> RollbackResult:
+    return _judged(replace(so_far, status="failed", error=error))
 
 
 def _judged(result: RollbackResult) -> RollbackResult:

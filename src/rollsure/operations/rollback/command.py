@@ -6,6 +6,7 @@ If someone has edited the release by hand since its last good deploy, it returns
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 
 from rollsure.changes import (
     barriers,
@@ -22,12 +23,13 @@ from rollsure.changes import (
     webhooks,
 )
 from rollsure.changes.drift import HandEdits
+from rollsure.changes.helm.hooks import Hooks
 from rollsure.changes.kept import Kept
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.ownership import Release
 from rollsure.changes.record import Summary
 from rollsure.cluster.protocol import ApiError, Cluster
-from rollsure.core import kinds, objects, words, workloads
+from rollsure.core import hook_annotations, kinds, objects, words, workloads
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.operations import events, reading, resolve, writes
@@ -42,23 +44,14 @@ from rollsure.operations.options import DeployOptions, Origin
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.release.list import no_such_release
 from rollsure.operations.release.session import Session, run_locked, run_unlocked
-from rollsure.operations.report import Report
 from rollsure.operations.resolve import Resolved
 from rollsure.operations.results import FailedError, ObjectReport, RollbackResult, RunResult
 from rollsure.operations.rollback import before_first, versions
 
 
-async def rollback(
-    cluster: Cluster,
-    release: str,
-    *,
-    to: int | None = None,
-    dry_run: bool = False,
-    force_conflicts: bool = False,
-    origin: Origin | None = None,
-    policy: RolloutPolicy | None = None,
-    emit: events.Emit | None = None,
-) -> Report:
+def rollback_context(
+    cluster: Cluster, policy: RolloutPolicy | None, emit: events.Emit | None, *, dry_run: bool
+) -> Context:
     policy = policy or RolloutPolicy()
     # There is no soak, since the earlier state had one when it was first deployed.
     policy = replace(
@@ -67,33 +60,44 @@ async def rollback(
     context = Context(cluster, policy, emit)
     if not dry_run:
         writes.outlast_outages(context)
-    options = DeployOptions(
-        release=release, prune=True, force_conflicts=force_conflicts, origin=origin or Origin()
-    )
+    return context
+
+
+async def rollback(
+    context: Context, release: Release, *, to: int | None, options: DeployOptions, dry_run: bool
+) -> RunResult:
     work = partial(_rollback, to=to, options=options, dry_run=dry_run)
-    named, actor = Release(release, cluster.namespace), options.origin.actor
     if dry_run:
-        return await context.conclude(run_unlocked(context, named, work), is_dry_run=True)
-    locked = run_locked(context, named, actor, work, before=RunResult(), needs_records=True)
-    return await context.conclude(locked)
+        return await run_unlocked(context, release, work)
+    actor = options.origin.actor
+    return await run_locked(context, release, actor, work, before=RunResult(), needs_records=True)
 
 
 async def _rollback(
     session: Session, *, to: int | None, options: DeployOptions, dry_run: bool
 ) -> RunResult:
+    has_drifted = await look_for_edits(session, to=to, dry_run=dry_run)
+    target = history.rollback_target(session.records.past, to=to, has_drifted=has_drifted)
+    if target is None or target.restores == 0:
+        result = await before_first.roll_back(session, options.origin.actor, dry_run=dry_run)
+        return _with_cause(result)
+    return await to_deploy(session, target, options, dry_run)
+
+
+async def look_for_edits(session: Session, *, to: int | None, dry_run: bool) -> bool:
+    """Returns True if hand edits decide where the rollback goes. It first removes any canary."""
     release, past = session.release, session.records.past
     if not past:
         raise no_such_release(release.name, release.namespace, [])
     if not dry_run:
         await leftovers.remove_for_release(session)
     edited = await _edited_by_hand(session) if to is None else []
-    target = history.rollback_target(past, to=to, has_drifted=bool(edited))
     if edited:
         session.context.warn(_about_edits(release, past, edited))
-    if target is None or target.restores == 0:
-        result = await before_first.roll_back(session, options.origin.actor, dry_run=dry_run)
-    else:
-        result = await _to_deploy(session, target, options, dry_run)
+    return bool(edited)
+
+
+def _with_cause(result: RunResult) -> RunResult:
     if isinstance(result.error, FailedError) and result.rollback.status == "failed":
         return result.with_rollback(replace(result.rollback, cause=result.error.cause))
     return result
@@ -101,8 +105,8 @@ async def _rollback(
 
 def _about_edits(release: Release, past: Sequence[Summary], edited: Sequence[Ref]) -> str:
     text = (
-        f"since deploy {past[-1].number}, someone has changed {words.listing(edited)} by hand, "
-        "so this rollback returns to that deploy"
+        f"since {release.run_name(past[-1].number)}, someone has changed {words.listing(edited)} "
+        "by hand, so this rollback returns to that deploy"
     )
     further = history.rollback_target(past, to=None, has_drifted=False)
     if further is None:
@@ -150,14 +154,18 @@ def _note_size(context: Context, recorded: Object, wanted: Object, live: Object 
         )
 
 
-async def _to_deploy(
-    session: Session, target: Summary, options: DeployOptions, dry_run: bool
+async def to_deploy(
+    session: Session,
+    target: Summary,
+    options: DeployOptions,
+    dry_run: bool,
+    chart_hooks: Hooks | None = None,
 ) -> RunResult:
-    plan = await _plan(session, target, options)
+    plan = await _plan(session, target, options, chart_hooks)
     if isinstance(plan, Blocked):
         return RunResult().ended_by(plan.error)
     started = objects.format_time(target.started)
-    session.context.note(f"going back to deploy {target.number} of {started}")
+    session.context.note(f"going back to {session.release.run_name(target.number)} of {started}")
     result = RunResult(kept=tuple(plan.kept))
     done = RollbackResult(
         restored=tuple(planned.ref for planned in plan.writes if _restores(planned)),
@@ -167,19 +175,25 @@ async def _to_deploy(
         states = tuple(ObjectReport(ref, action=p.action) for ref, p in plan.objects.items())
         removed = tuple(map(Ref.of, plan.to_prune))
         return replace(result, objects=states, removed=removed, rollback=done)
-    applied = await execute(session, plan)
+    applied = await execute(session, plan, options)
     has_passed = applied.gate.error is None
     status = plan.rollback_status(has_passed=has_passed)
     rollback = replace(done if has_passed else RollbackResult(), status=status)
-    return replace(result, applied=applied, rollback=rollback).ended_by(applied.error)
+    return _with_cause(replace(result, applied=applied, rollback=rollback).ended_by(applied.error))
 
 
-async def _plan(session: Session, target: Summary, options: DeployOptions) -> DeployPlan | Blocked:
-    context, records = session.context, session.records
+async def _plan(
+    session: Session, target: Summary, options: DeployOptions, chart_hooks: Hooks | None
+) -> DeployPlan | Blocked:
+    context, records, name = session.context, session.records, session.release.run_name
     chosen = records.body(target)
     since = list(records.readable(item for item in records.past if item.number > target.number))
     later, recorded = [body for _, body in since], chosen.manifests
-    if outside := history.unnamed(chosen, later):
+    if session.release.is_helm:
+        # A revision is always the whole release. What Helm's own revisions replaced is not known.
+        recorded = [obj for obj in recorded if not hook_annotations.is_helm_hook(obj)]
+        since = list(takewhile(lambda run: records.knows_changes(run[0]), since))
+    elif outside := history.unnamed(chosen, later):
         good = (s for s in records.past if s.number < target.number and s.verdict == "ready")
         earlier = [body for _, body in records.readable(good)]
         recorded = [*recorded, *history.as_manifests(outside, earlier)]
@@ -187,17 +201,18 @@ async def _plan(session: Session, target: Summary, options: DeployOptions) -> De
     applicable = [obj for obj in recorded if not hooks.is_never_applied(obj)]
     served = await versions.of_manifests(context, applicable, history.states_before(later))
     as_live = [history.with_rotated_values(obj, since) for obj in served.manifests]
-    resolved, staying, shared = await _to_apply(session, as_live, f"deploy {target.number}", edits)
+    resolved, staying, shared = await _to_apply(session, as_live, name(target.number), edits)
     added = {change.ref for body in later for change in body.changes if not change.before}
     for obj in (obj for body in later for obj in body.manifests if barriers.is_marked(obj)):
         if obj not in recorded:
             context.warn(f"{Ref.of(obj)} is a barrier, and what it did since is not undone")
-    cause = f"rollback to deploy {target.number}"
+    cause = f"rollback to {name(target.number)}"
     if target.change_cause:
         cause += f" ({target.change_cause})"
-    origin = Origin(options.origin.actor, target.commit, cause, True)
+    origin = Origin(options.origin.actor, target.commit, cause, not session.release.is_helm)
     options = replace(options, origin=origin, hand_edits=edits)
-    plan = await prepare(session, resolved, options, prunable=added - set(map(Ref.of, recorded)))
+    prunable = (added | (records.prunable() or set())) - set(map(Ref.of, recorded))
+    plan = await prepare(session, resolved, options, prunable=prunable, hooks=chart_hooks)
     if isinstance(plan, Blocked):
         return plan
     summary = replace(

@@ -48,6 +48,8 @@ class RollbackScope:
     """Why the gate failed. With no failure, the changes may be serving well."""
     diagnosed: Collection[Ref] = ()
     """The objects in which the gate found a fault."""
+    before_first_write: Callable[[], Awaitable[None]] | None = None
+    """Is called once nothing rules the rollback out. A Helm release runs its hooks here."""
 
 
 async def revert(

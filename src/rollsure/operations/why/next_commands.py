@@ -34,8 +34,7 @@ def commands(obj: Object, found: HealthResult, scene: Observation) -> tuple[str,
 
 def for_cluster(command: str, kubeconfig: str | None, context: str | None) -> str:
     """Adds the flags that send a pasted command to that cluster, and not to the default one."""
-    context_flag = "--kube-context" if command.startswith("helm ") else "--context"
-    given = [("--kubeconfig", kubeconfig), (context_flag, context)]
+    given = [("--kubeconfig", kubeconfig), ("--context", context)]
     flags = "".join(f" {flag} {shlex.quote(value)}" for flag, value in given if value)
     return command.replace(" && ", f"{flags} && ") + flags
 
@@ -56,9 +55,9 @@ def _rollback_command(obj: Object, found: HealthResult, scene: Observation) -> s
     if not is_hotfix and (release := objects.labels(obj).get(ownership.LABEL)):
         home = notes.get(ownership.HOME, namespace)
         return _line(home, "rollsure", "rollback", "--release", release)
-    if release := notes.get("meta.helm.sh/release-name"):
-        home = notes.get("meta.helm.sh/release-namespace", namespace)
-        return _line(home, "helm", "rollback", release)
+    # Helm's own rollback may go to a revision that has failed.
+    if not is_hotfix and (of_helm := ownership.helm_release_of(obj)):
+        return _line(of_helm.namespace, "rollsure", "helm", "rollback", of_helm.name)
     if objects.controller_uid(obj):
         return ""  # Its operator would put the template back.
     # The revision before may have failed too; one that still serves has not.

@@ -1,0 +1,1 @@
+"""The decisions about a Helm release: its records, its hooks and its field manager."""

@@ -1,0 +1,50 @@
+"""The flags of the gate, which `deploy` and `helm upgrade` share."""
+
+import functools
+from typing import Any
+
+import click
+
+from rollsure import Canary, RolloutPolicy
+from rollsure.cli import flags, probe_flags
+from rollsure.cli.flags import Command
+
+
+def gate(command: Command) -> Command:
+    """Passes `policy`, and the keywords of the API's `deploy` that these flags set."""
+
+    @functools.wraps(command)
+    def gathering(
+        policy: RolloutPolicy, canary: int | None, canary_for: float | None, **options: Any
+    ) -> int:
+        if canary is None and canary_for is not None:
+            raise click.UsageError("--canary-for needs --canary N.")
+        if canary and flags.is_given("steps"):
+            raise click.UsageError(
+                "--canary and --steps both give the canary's size. Give only one of them."
+            )
+        options["probe"] = options["probe"].probes(policy)
+        seconds = Canary().seconds if canary_for is None else canary_for
+        options["canary"] = Canary(pods=canary, seconds=seconds) if canary else None
+        return command(policy=policy, **options)
+
+    return flags.decorated(
+        gathering,
+        flags.force_conflicts,
+        click.option(
+            "--fail-on-drift", is_flag=True, help="Stop if someone changed a field by hand."
+        ),
+        flags.create_namespace,
+        click.option("--change-cause", metavar="TEXT", help="Default: the commit and its subject."),
+        flags.policy(*flags.DEPLOY, *flags.VERIFY),
+        probe_flags.probe,
+        click.option(
+            "--canary", type=click.IntRange(min=0), metavar="N", help="First run N new pods."
+        ),
+        click.option(
+            "--canary-for", type=flags.DurationType(), help="How long they must hold. Default: 30s."
+        ),
+        click.option(
+            "--bundle", metavar="FILE", help="On failure, save the state for `why --from`."
+        ),
+    )

@@ -1,0 +1,124 @@
+"""Has Helm render a chart. None of its commands here changes a cluster."""
+
+import asyncio
+import json
+import re
+import tempfile
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from rollsure.core import helm_values
+from rollsure.core.errors import ChartError
+from rollsure.core.helm_flags import FLAGS, Argument, Use
+from rollsure.core.manifest import Manifest
+from rollsure.core.objects import Object
+from rollsure.manifests import rendered
+from rollsure.manifests.chart_values import ChartValues
+from rollsure.manifests.helm_program import HelmProgram
+
+_TAKES_OWNERSHIP_SINCE = (3, 17)
+_TO_FIND = (Use.SETTING, Use.LOCATION)
+# Helm says what it has downloaded before the first document.
+_DOWNLOADS = re.compile(r"\A(?:(?!---|#|apiVersion:|kind:).*\n)*")
+_REUSING = ("--reuse-values", "--reset-then-reuse-values")
+
+
+@asynccontextmanager
+async def opened(
+    location: str,
+    given: Sequence[Argument | Mapping[str, Any]],
+    environment: Mapping[str, str],
+) -> AsyncIterator["HelmChart"]:
+    """Raises if there is no Helm or no such chart. A mapping in `given` is a set of values."""
+    with tempfile.TemporaryDirectory(prefix="rollsure-") as folder:
+        values = ChartValues(Path(folder))
+        flags = [item if isinstance(item, Argument) else values.as_file(item) for item in given]
+        chart = HelmChart(location, values.read(flags), values, environment)
+        await chart.find()
+        yield chart
+
+
+class HelmChart:
+    def __init__(
+        self,
+        location: str,
+        arguments: Sequence[Argument],
+        values: ChartValues,
+        environment: Mapping[str, str],
+    ) -> None:
+        self._location, self._arguments, self._values = location, arguments, values
+        self._helm = HelmProgram(environment, (t for _, t in helm_values.scalars(values.found)))
+        self._version, self._crds = (0, 0), ""
+        self.has_crds = False
+        self.credentials: Sequence[str] = list(helm_values.credentials(values.found))
+        self.warnings: Sequence[str] = ()
+
+    async def find(self) -> None:
+        showing = ["show", "crds", *self._flags(*_TO_FIND), "--", self._location]
+        version, shown = await asyncio.gather(
+            self._helm.version(), self._helm.run(showing, "find the chart"), return_exceptions=True
+        )
+        # If Helm is too old, that is the better error.
+        if isinstance(version, BaseException):
+            raise version
+        if isinstance(shown, BaseException):
+            raise shown
+        self._version, self._crds = version, shown.text
+        # Subcharts that are yet to be fetched may bring some.
+        self.has_crds = "CustomResourceDefinition" in shown.text or self._has("--dependency-update")
+
+    def all_crds(self) -> list[Manifest]:
+        return rendered.read_joined(_DOWNLOADS.sub("", self._crds), f"<crds of {self._location}>")
+
+    async def render(self, name: str, namespace: str, *, is_install: bool, last: Object) -> Object:
+        self._helm.hide(text for _, text in helm_values.scalars(last))
+        uses = [use for use in Use if not (is_install and use is Use.UPGRADE)]
+        command = ["install" if is_install else "upgrade", *self._flags(*uses)]
+        command += ["--dry-run=server", "--output=json", f"--namespace={namespace}"]
+        if self._version >= _TAKES_OWNERSHIP_SINCE:
+            # rollsure checks who owns each object, and can also take a release back from itself.
+            command.append("--take-ownership")
+        text, self.warnings = await self._helm.run(
+            [*command, "--", name, self._location], "render the chart"
+        )
+        # What Helm has downloaded may be listed before the record.
+        lines = [line for line in text.split("\n") if line.startswith("{")]
+        try:
+            record: Object = json.loads(lines[-1])
+        except (IndexError, ValueError):
+            raise ChartError("Helm ended well, but printed no release") from None
+        return record
+
+    async def template(
+        self,
+        name: str,
+        namespace: str,
+        *,
+        last: Object | None = None,
+        kube_version: str = "",
+        api_versions: Sequence[str] = (),
+        is_post_rendered: bool = False,
+    ) -> list[Manifest]:
+        command = ["template", "--include-crds", f"--namespace={namespace}"]
+        command += [f"--kube-version={kube_version}"] if kube_version else []
+        command += [f"--api-versions={version}" for version in api_versions]
+        if last and self._reuses_values():
+            self._helm.hide(text for _, text in helm_values.scalars(last))
+            command.append(self._values.as_file(last).text)
+        command += self._flags(*_TO_FIND, Use.RENDER)
+        command += self._flags(Use.POST_RENDER) if is_post_rendered else []
+        output = await self._helm.run([*command, "--", name, self._location], "render the chart")
+        return rendered.read(_DOWNLOADS.sub("", output.text), f"<chart {self._location}>")
+
+    def _reuses_values(self) -> bool:
+        """An upgrade that is given no values at all keeps the last ones too."""
+        has_values = any(item.flag.startswith(("--set", "--values")) for item in self._arguments)
+        return not self._has("--reset-values") and (self._has(*_REUSING) or not has_values)
+
+    def _has(self, *flags: str) -> bool:
+        return any(item.flag in flags and item.value != "false" for item in self._arguments)
+
+    def _flags(self, *uses: Use) -> list[str]:
+        return [item.text for item in self._arguments if FLAGS[item.flag].use in uses]

@@ -1,0 +1,46 @@
+"""Lists Helm releases, with each revision as `releases` shows a deploy."""
+
+from collections import defaultdict
+
+from rollsure.changes import record
+from rollsure.changes.helm import revision
+from rollsure.changes.ownership import HelmRelease
+from rollsure.changes.record import RecordError, Summary
+from rollsure.cluster.protocol import Query
+from rollsure.core import objects
+from rollsure.core.errors import InputError
+from rollsure.core.objects import Object
+from rollsure.operations import concurrency
+from rollsure.operations.context import Context
+from rollsure.operations.helm.records import HelmRecords, read_revisions
+
+
+async def read(
+    context: Context, name: str | None, namespace: str
+) -> dict[HelmRelease, tuple[Summary, ...]]:
+    """An empty namespace stands for all of them."""
+    label = record.release_label(is_helm=True)
+    helms, own = await concurrency.both(
+        _by_release(context, namespace, "name", name, revision.SELECTOR),
+        _by_release(context, namespace, label, name),
+    )
+    found = {}
+    for key, secrets in helms.items():
+        try:
+            release, revisions = HelmRelease(*key), read_revisions(context, secrets)
+        except (RecordError, InputError) as error:
+            context.warn(f"{error.summary}, so the Helm release {key[0]} is not shown")
+            continue
+        if revisions:
+            found[release] = tuple(HelmRecords(context, release, own[key], revisions).past)
+    return found
+
+
+async def _by_release(
+    context: Context, namespace: str, label: str, name: str | None, *others: str
+) -> defaultdict[tuple[str, str], list[Object]]:
+    selector = ",".join([*others, f"{label}={name}" if name else label])
+    grouped = defaultdict(list)
+    for secret in (await context.cluster.list(Query("v1", "Secret", namespace, selector))).objects:
+        grouped[objects.labels(secret)[label], objects.namespace(secret)].append(secret)
+    return grouped

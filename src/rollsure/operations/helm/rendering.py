@@ -1,0 +1,57 @@
+"""What the operations need of a chart, and the objects in a record that Helm has rendered."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from rollsure.changes.helm.hooks import Hook
+from rollsure.changes.helm.revision import Revision
+from rollsure.core.manifest import Manifest
+from rollsure.core.objects import Object
+from rollsure.manifests import rendered, validate
+from rollsure.operations import resolve
+
+
+class Renderer(Protocol):
+    """A chart with its values. No method changes the cluster."""
+
+    has_crds: bool
+    credentials: Sequence[str]
+    """The values that must reach no output."""
+    warnings: Sequence[str]
+
+    async def render(self, name: str, namespace: str, *, is_install: bool, last: Object) -> Object:
+        """Returns Helm's record of the next revision. `last` are the last revision's values."""
+
+    async def template(
+        self,
+        name: str,
+        namespace: str,
+        *,
+        last: Object,
+        kube_version: str,
+        api_versions: Sequence[str],
+    ) -> list[Manifest]:
+        """Renders with no cluster. The result has the hooks, and the objects of crds/."""
+
+    def all_crds(self) -> list[Manifest]:
+        """Returns the objects of crds/, also those of the subcharts that are switched off."""
+
+
+def manifests_of(revision: Revision) -> list[Manifest]:
+    return rendered.read(revision.record.get("manifest", ""), f"<chart {revision.chart}>")
+
+
+def hooks_of(revision: Revision) -> list[Hook]:
+    return [
+        Hook(manifest, place)
+        for place, entry in enumerate(revision.record.get("hooks") or ())
+        for manifest in rendered.read(entry["manifest"], str(entry.get("path", "")))
+    ]
+
+
+def require_valid(manifests: Sequence[Manifest], hooks: Sequence[Hook] = ()) -> None:
+    """Unlike other objects, two hooks may have one name."""
+    for group in (manifests, *([hook.manifest] for hook in hooks)):
+        validate.release(group)
+        if group:
+            resolve.validate(group)

@@ -1,0 +1,126 @@
+"""The commands that know a release by its name alone. It may be rollsure's or Helm's."""
+
+from rollsure.changes import history
+from rollsure.changes.helm import revision
+from rollsure.changes.ownership import HelmRelease, Release
+from rollsure.cluster.protocol import Cluster
+from rollsure.core import objects
+from rollsure.core.manifest import Manifest
+from rollsure.core.objects import Ref
+from rollsure.operations import delete, events
+from rollsure.operations.context import Context
+from rollsure.operations.delete import Consent
+from rollsure.operations.helm import list as helm_list
+from rollsure.operations.helm import records as helm_records
+from rollsure.operations.helm import rollback as helm_rollback
+from rollsure.operations.helm.options import HelmOptions
+from rollsure.operations.helm.uninstall import uninstall
+from rollsure.operations.options import DeployOptions
+from rollsure.operations.policy import RolloutPolicy
+from rollsure.operations.release import list as release_list
+from rollsure.operations.release.list import ReleaseHistory
+from rollsure.operations.release.records import Records
+from rollsure.operations.report import Report
+from rollsure.operations.results import RunResult
+from rollsure.operations.rollback import command
+
+
+async def releases(
+    cluster: Cluster,
+    name: str | None = None,
+    *,
+    all_namespaces: bool = False,
+    emit: events.Emit | None = None,
+) -> list[ReleaseHistory]:
+    context, namespace = Context(cluster, emit=emit), "" if all_namespaces else cluster.namespace
+    # A name that no release can have would be no valid selector either.
+    is_valid = name is None or Release.is_valid_name(name)
+    of_helm = await helm_list.read(context, name, namespace) if is_valid else {}
+    return await release_list.releases(context, name, namespace, of_helm)
+
+
+async def rollback(
+    cluster: Cluster,
+    name: str,
+    *,
+    to: int | None,
+    dry_run: bool,
+    options: DeployOptions,
+    helm: HelmOptions,
+    is_helm: bool,
+    policy: RolloutPolicy | None = None,
+    emit: events.Emit | None = None,
+) -> Report:
+    """With `is_helm`, only a Helm release of that name will do."""
+    context = command.rollback_context(cluster, policy, emit, dry_run=dry_run)
+    named = Release(name, cluster.namespace)
+
+    async def work() -> RunResult:
+        if release := await _as_helm_release(context, named, is_helm):
+            return await helm_rollback.rollback(
+                context, release, to=to, helm=helm, options=options, dry_run=dry_run
+            )
+        return await command.rollback(context, named, to=to, options=options, dry_run=dry_run)
+
+    return await context.conclude(work(), is_dry_run=dry_run)
+
+
+async def delete_release(
+    cluster: Cluster,
+    name: str,
+    *,
+    consent: Consent,
+    insists: bool,
+    dry_run: bool,
+    options: DeployOptions,
+    helm: HelmOptions,
+    is_helm: bool,
+    policy: RolloutPolicy | None = None,
+    emit: events.Emit | None = None,
+) -> Report:
+    context, named = Context(cluster, policy, emit), Release(name, cluster.namespace)
+
+    async def work() -> RunResult:
+        if release := await _as_helm_release(context, named, is_helm):
+            return await uninstall(
+                context,
+                release,
+                consent=consent,
+                insists=insists,
+                helm=helm,
+                options=options,
+                dry_run=dry_run,
+            )
+        manifests = await _recorded_manifests(context, named)
+        return await delete.delete_named(context, manifests, consent, options, insists, dry_run)
+
+    return await context.conclude(work(), is_dry_run=dry_run)
+
+
+async def _as_helm_release(context: Context, named: Release, is_helm: bool) -> HelmRelease | None:
+    """A release that has moved between the tools has records of both. The later ones count."""
+    release = HelmRelease(named.name, named.namespace)
+    if is_helm:
+        return release
+    listed = (await context.cluster.list(helm_records.query(release))).objects
+    times = [objects.created(secret) for secret in listed if revision.number_of(secret)]
+    if not times:
+        return None
+    past = (await Records.load(context, named, is_required=True)).past
+    lasting = [item for item in past if not item.was_undone]
+    return None if lasting and lasting[-1].started >= max(times) else release
+
+
+async def _recorded_manifests(context: Context, release: Release) -> list[Manifest]:
+    records = await Records.load(context, release, is_required=True)
+    if not records.past:
+        raise release_list.no_such_release(release.name, release.namespace, [])
+    # A deploy without --prune leaves what an earlier one has made.
+    lasting = [item for item in records.past if not item.was_undone] or history.on_show(
+        records.past
+    )
+    recorded = (obj for _, body in records.readable(lasting) for obj in body.manifests)
+    return [
+        Manifest(obj, f"the release {release.name}")
+        for obj in {Ref.of(o): o for o in recorded}.values()
+    ]

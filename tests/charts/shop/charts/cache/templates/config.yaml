@@ -1,0 +1,6 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: cache
+data:
+  size: {{ .Values.size | quote }}
