@@ -10,6 +10,7 @@ from tests.builders import config_map, service, workload
 
 COMMANDS = {
     "rollsure": "{rollsure} deploy -f {file} -n {ns} --soak 0s -o json",
+    "rollsure-helm": "{rollsure} helm upgrade --install big {chart} -n {ns} --soak 0s -o json",
     "helm": "helm upgrade --install big {chart} -n {ns} --wait --rollback-on-failure "
     "--qps 1000 --burst-limit 2000",
     "kubectl": "kubectl apply --server-side -f {file} -n {ns} && "
@@ -42,7 +43,7 @@ def measure(tool, objects):
             total += took.wall
             wrote = "wrote nothing" if versions(place) == before else ""
             figures = f"{took.wall:7.1f} s{took.cpu:7.1f} s CPU{took.mib:6.0f} MiB"
-            print(f"{tool:9}{objects:6} {step:10}{figures}  {wrote}", flush=True)
+            print(f"{tool:14}{objects:6} {step:10}{figures}  {wrote}", flush=True)
     return total
 
 

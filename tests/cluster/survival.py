@@ -88,3 +88,18 @@ def assert_serves(kubectl, tag, **settings):
     if settings:
         assert kubectl.get("configmap/settings")["data"] == settings
     assert kubectl.items("leases") == []
+
+
+def is_killed(proxy, kubectl, step, begin):
+    """Kills the run once the server has carried out its write of that number, if it makes one."""
+    runs = []
+
+    def kill(_):
+        kubectl.eventually(lambda: runs)[0].process.kill()
+
+    rule = proxy.after(is_step, kill, skip=step)
+    runs.append(begin(kubeconfig=proxy.kubeconfig()))
+    runs[0].wait()
+    rule.remove()
+    expire_lock(kubectl)
+    return bool(rule.fired)

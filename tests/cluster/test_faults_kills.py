@@ -14,8 +14,8 @@ from tests.cluster.survival import (
     assert_serves,
     await_pods,
     deploy,
-    expire_lock,
     held_back,
+    is_killed,
     is_step,
     let_go,
     outcome,
@@ -29,21 +29,6 @@ SKIP = {"rollsure/skip-await": "true"}
 STRIDE = 3
 # Each test takes every third step, so that the three together take all, side by side.
 each_third = pytest.mark.parametrize("first", range(STRIDE))
-
-
-def is_killed(proxy, kubectl, step, begin):
-    """Kills the run once the server has carried out its write of that number, if it makes one."""
-    runs = []
-
-    def kill(_):
-        kubectl.eventually(lambda: runs)[0].process.kill()
-
-    rule = proxy.after(is_step, kill, skip=step)
-    runs.append(begin(kubeconfig=proxy.kubeconfig()))
-    runs[0].wait()
-    rule.remove()
-    expire_lock(kubectl)
-    return bool(rule.fired)
 
 
 @each_third
