@@ -4,7 +4,7 @@ from tests.manifests.samples import json_thing, pod, refusal, thing
 
 DEPLOYMENT = "apiVersion: apps/v1\nkind: Deployment\nmetadata:\n  name: a\nspec:\n"
 SECRET = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n"
-TEMPLATE = ("template", "helm template")
+TEMPLATE = ("template", "rollsure helm upgrade --install")
 
 # The text, its line, a part of the cause and a part of the fix.
 MISTAKES = [

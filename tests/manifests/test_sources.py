@@ -129,9 +129,11 @@ def test_a_flux_kustomization_is_an_object(write):
     ]
 
 
-def test_a_chart_given_to_f_points_to_helm_template(write):
+def test_a_chart_given_to_f_points_to_rollsure_helm_first(write):
     write("chart/Chart.yaml", "apiVersion: v2\nname: a\n")
-    assert "helm template NAME chart" in said("chart")
+    first, _, second = said("chart").partition("helm template NAME chart --include-crds")
+    assert "rollsure helm upgrade --install NAME chart" in first
+    assert "`lookup`" in second
 
 
 def test_k_prefers_kustomize_to_kubectl(program):

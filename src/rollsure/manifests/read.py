@@ -2,11 +2,13 @@
 
 import os
 import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from rollsure.core import helm_output
 from rollsure.core.errors import InputError
 from rollsure.core.garbage_collection import collector_paused
 from rollsure.core.manifest import Manifest
@@ -41,7 +43,8 @@ def read(
     except InputError as error:
         raise _unrendered_folder(loaded) or error from None
     _refuse_empty(loaded, {manifest.file for manifest in manifests})
-    return manifests
+    commented = {source.name for source in loaded if helm_output.has_source_comments(source.text)}
+    return [helm_output.marked(item) if item.file in commented else item for item in manifests]
 
 
 def variants(manifests: Sequence[Manifest]) -> list[list[Manifest]]:
@@ -178,9 +181,13 @@ def _unrendered_folder(loaded: list[Source]) -> InputError | None:
     for source in loaded:
         path = Path(source.name)
         if path.name == "Chart.yaml" and not re.search(r"(?m)^kind:", source.text):
+            chart = shlex.quote(str(path.parent))
             return InputError(
                 f"{source.name}: this is a Helm chart, not a manifest",
-                fix=f"Render it: helm template NAME {path.parent} | rollsure ... -f -",
+                fix=f"Deploy it with `rollsure helm upgrade --install NAME {chart}`, or add "
+                "--dry-run for its plan and checks. With no cluster, pipe "
+                f"`helm template NAME {chart} --include-crds` to `-f -`, "
+                "but `lookup` then finds nothing.",
             )
         # Flux's Kustomization is a real object, and is often saved under the same name.
         is_object = re.search(r"(?m)^apiVersion: (?!.?kustomize\.config\.)", source.text)

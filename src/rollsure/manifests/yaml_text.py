@@ -26,7 +26,10 @@ _FIELD = re.compile(r"""^[^#\n]*?[\w"']:(?:\s|(?<=":))""", re.MULTILINE)
 _COMMENT = re.compile(r"(?<!\S)#.*")
 _MOST_REPAIRS = 200
 
-RENDER_FIX = "Render it first, for example: helm template NAME CHART | rollsure ... -f -"
+RENDER_FIX = (
+    "If it is part of a Helm chart, deploy that with `rollsure helm upgrade --install NAME CHART`. "
+    "Otherwise render it first, and pipe the result to `-f -`."
+)
 
 _QUOTE = "Put the value in quotes."
 _ALIGN = "Line up the keys of one mapping, and the dashes of one list, in one column."

@@ -242,7 +242,7 @@ def rehearse_command(
     Examples:
       rollsure rehearse v1/ v2/
       rollsure rehearse v1/ v2/ --assume shop/api:2=crashes
-      helm template shop ./chart | rollsure rehearse - --nodes count=2,cpu=1,memory=2Gi
+      helm template shop ./chart --include-crds | rollsure rehearse - --nodes count=2,cpu=1
     """
     from rollsure.api.rehearse import load_version, rehearse
     from rollsure.cli import reporting

@@ -25,6 +25,7 @@ from rollsure.changes.ownership import Claim, Release
 from rollsure.changes.record import DamagedRecordError
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import field_paths, kinds, objects, other_writers, words
+from rollsure.core.helm_output import is_rendered_by_helm
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.operations import reading, refusals
 from rollsure.operations.context import Context
@@ -109,7 +110,7 @@ async def plan_objects(
     tried = {planned.ref: planned for planned in (*inputs, *rest)}
     plans = _with_removals(records, _sharing(context, release, [tried[p.ref] for p in drafts]))
     _report_drift(context, plans, options)
-    _report_new_passwords(context, plans)
+    _report_new_passwords(context, plans, release, options)
     return plans
 
 
@@ -351,8 +352,10 @@ def warn_of_remaining_hand_edits(context: Context, planned: ObjectPlan) -> None:
         context.warn(f"{planned.ref}: a change made by hand stays, as no manifest names it: {item}")
 
 
-def _report_new_passwords(context: Context, plans: Sequence[ObjectPlan]) -> None:
-    """Warns if a workload with claims gets a new Secret value.
+def _report_new_passwords(
+    context: Context, plans: Sequence[ObjectPlan], release: Release, options: DeployOptions
+) -> None:
+    """Warns if a workload with claims gets a new Secret value, or `helm template` has given one.
 
     A database reads its password only once, when it sets up its volume.
     """
@@ -363,6 +366,16 @@ def _report_new_passwords(context: Context, plans: Sequence[ObjectPlan]) -> None
     }
     if not replaced:
         return
+    # `rollsure helm` renders with `lookup`, and a rollback renders nothing.
+    if not release.is_helm and options.hand_edits is None:
+        rendered = {p.manifest.file for p in plans if is_rendered_by_helm(p.manifest)}
+        for planned in (p for p in plans if p.ref in replaced and p.manifest.file in rendered):
+            if keys := sorted(content.data(planned.result).keys() & replaced[planned.ref]):
+                context.warn(
+                    f"{planned.ref} gets a new value for {words.listing(keys)}. `helm template` "
+                    "has no `lookup`, so the chart may have generated a new password. Pass it the "
+                    "present value, or deploy it with `rollsure helm upgrade --install`"
+                )
     index = users.Index(replaced)
     for user in (p.live for p in plans if p.live and has_claims(p.live)):
         for use in index.uses(user):
