@@ -14,12 +14,20 @@ inputs:
     description: Kustomization folders, one a line.
   images:
     description: NAME=REF, one a line. NAME is a container's name or an image's repository.
+  chart:
+    description: A Helm chart, as Helm takes it, in place of files. It needs release.
+  version:
+    description: The chart's version. By default, the latest.
+  values:
+    description: Files of values for the chart, one a line. Later ones win.
+  set:
+    description: KEY=VALUE for the chart, one a line, as for Helm's --set.
   namespace:
     description: By default, the context's.
   context:
     description: The kubeconfig context to use.
   release:
-    description: By default, what the live objects carry.
+    description: The release's name. For files, the default is what the live objects carry.
   timeout:
     description: Bounds the wait, as in 5m.
   verify:
@@ -78,6 +86,10 @@ runs:
         INPUT_FILENAME: ${{ inputs.files }}
         INPUT_KUSTOMIZE: ${{ inputs.kustomize }}
         INPUT_IMAGE: ${{ inputs.images }}
+        INPUT_CHART: ${{ inputs.chart }}
+        INPUT_VERSION: ${{ inputs.version }}
+        INPUT_VALUES: ${{ inputs.values }}
+        INPUT_SET: ${{ inputs.set }}
         INPUT_NAMESPACE: ${{ inputs.namespace }}
         INPUT_CONTEXT: ${{ inputs.context }}
         INPUT_RELEASE: ${{ inputs.release }}
@@ -92,18 +104,55 @@ runs:
         exec "$PYTHON" -I - <<'END'
         import os, shlex, sys, tempfile
 
-        try:
-            words = shlex.split(f"{os.environ['INPUT_COMMAND']}\n{os.environ['INPUT_ARGS']}")
-        except ValueError as error:
-            print(f"::error::cannot read the input args: {error}")
+        HELM = {"deploy": "upgrade --install", "rollback": "rollback", "delete": "uninstall"}
+
+        def refuse(message):
+            print(f"::error::{message}")
             sys.exit(2)
-        for flag in "filename kustomize image namespace context release timeout steps probe".split():
-            lines = map(str.strip, os.environ[f"INPUT_{flag.upper()}"].splitlines())
-            words += [f"--{flag}={line}" for line in lines if line]
+
+        def lines(name):
+            found = map(str.strip, os.environ[f"INPUT_{name.upper()}"].splitlines())
+            return [line for line in found if line]
+
+        def flags(names):
+            return [f"--{name}={line}" for name in names.split() for line in lines(name)]
+
+        def for_chart(command):
+            """Returns the command with its flags, and the arguments that come last."""
+            if flags("filename kustomize"):
+                refuse("give either the input chart, or files and kustomize: a chart is a release of its own")
+            if lines("image"):
+                refuse("a chart takes no images: put the image in the input set or values")
+            if command not in HELM:
+                refuse("with a chart, the input command must be deploy, rollback or delete")
+            if not lines("release"):
+                refuse("a chart needs the input release, which names the Helm release")
+            for name in ("chart", "version", "release"):
+                if len(lines(name)) > 1:
+                    refuse(f"the input {name} must be one line")
+            start = ["helm", *HELM[command].split()]
+            if command != "deploy":
+                return start, ["--", *lines("release")]
+            # Helm would quote such a line, and it may be part of a password.
+            if not all("=" in line for line in lines("set")):
+                refuse("each line of the input set must be KEY=VALUE: put a longer value in a file of values")
+            return start + flags("version values set"), ["--", *lines("release"), *lines("chart")]
+
+        try:
+            words, args = (shlex.split(os.environ[f"INPUT_{name}"]) for name in ("COMMAND", "ARGS"))
+        except ValueError as error:
+            refuse(f"cannot read the input args: {error}")
+        if lines("chart"):
+            words, last = for_chart(" ".join(words))
+            words += args
+        elif flags("version values set"):
+            refuse("the inputs version, values and set need the input chart")
+        else:
+            words, last = words + args + flags("filename kustomize image release"), []
+        words += flags("namespace context timeout steps probe")
         verify = os.environ["INPUT_VERIFY"].strip().lower()
         if verify not in ("", "true", "false"):
-            print("::error::the input verify must be true or false")
-            sys.exit(2)
+            refuse("the input verify must be true or false")
         if verify:
             words.append("--verify" if verify == "true" else "--no-verify")
         if smoke_test := os.environ["INPUT_SMOKE_TEST"].strip():
@@ -112,7 +161,7 @@ runs:
         words += [f"--report={folder}/report.{ending}" for ending in ("json", "html")]
         with open(os.environ["GITHUB_OUTPUT"], "a") as outputs:
             print(f"reports={folder}", file=outputs)
-        os.execv(sys.executable, [sys.executable, "-I", "-m", "rollsure", *words])
+        os.execv(sys.executable, [sys.executable, "-I", "-m", "rollsure", *words, *last])
         END
 
     - id: result

@@ -1,6 +1,7 @@
 import os
 import sys
 
+import pytest
 import yaml
 
 from tests.api.runner import ACTION, ROOT, STEPS, run_action
@@ -10,8 +11,9 @@ def test_no_input_is_written_into_a_script():
     assert not [name for name, step in STEPS.items() if "${{" in step["run"]]
 
 
-def test_the_example_workflow_gives_only_inputs_that_exist():
-    workflow = yaml.safe_load((ROOT / "examples/github/deploy.yml").read_text())
+@pytest.mark.parametrize("name", ["deploy.yml", "chart.yml"])
+def test_the_example_workflow_gives_only_inputs_that_exist(name):
+    workflow = yaml.safe_load((ROOT / "examples/github" / name).read_text())
     (step,) = (one for one in workflow["jobs"]["deploy"]["steps"] if one.get("id") == "rollsure")
     assert step["with"].keys() <= ACTION["inputs"].keys()
 
@@ -41,3 +43,23 @@ def test_an_open_quote_in_args_is_named(repository):
     inputs = {"args": "--change-cause 'oops"}
     code, _, log = run_action(inputs, repository, dict(os.environ), python=sys.executable)
     assert (code, log) == (2, "::error::cannot read the input args: No closing quotation\n")
+
+
+@pytest.mark.parametrize(
+    ("inputs", "said"),
+    [
+        ({"files": "k8s/"}, "either the input chart, or files"),
+        ({"kustomize": "overlay"}, "either the input chart, or files and kustomize"),
+        ({"images": "web=web:2"}, "a chart takes no images"),
+        ({"release": " \n"}, "a chart needs the input release"),
+        ({"command": "delete", "release": "shop\nother"}, "the input release must be one line"),
+        ({"command": "wait"}, "must be deploy, rollback or delete"),
+        ({"set": "key=first-line\nhunter2"}, "must be KEY=VALUE"),
+        ({"chart": ""}, "need the input chart"),
+    ],
+)
+def test_inputs_that_do_not_fit_a_chart_are_named_and_no_value_is(tmp_path, inputs, said):
+    inputs = {"chart": "./chart", "release": "shop", "set": "password=hunter2"} | inputs
+    code, _, log = run_action(inputs, tmp_path, dict(os.environ), python=sys.executable)
+    assert (code, log.startswith("::error::"), said in log) == (2, True, True), log
+    assert "hunter2" not in log
