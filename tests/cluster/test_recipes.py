@@ -14,6 +14,7 @@ from tests.api.runner import ROOT, run_action
 from tests.builders import workload
 
 EXAMPLES = ROOT / "examples"
+CHART = EXAMPLES / "helm/chart"
 GOOD, MISSING = "registry.test/app:1", "registry.test/app:9"
 
 
@@ -65,21 +66,48 @@ def test_the_gitlab_job_deploys_and_leaves_its_artifacts(rollsure, shell, ns, ku
 
 
 @pytest.mark.lengthy
-def test_helm_keeps_a_release_until_rollsure_adopts_it(shell, ns, kubectl):
-    gate, deploy, chart = (EXAMPLES / "helm" / name for name in ("gate.sh", "deploy.sh", "chart"))
-    assert (done := shell(gate, "web", chart, ns)).returncode == 0, done.stdout
-    done = shell(gate, "web", chart, ns, "--set", f"image={MISSING}")
-    assert (done.returncode, image(kubectl)) == (1, GOOD), done.stdout
-    assert "ImageNotFound" in done.stdout
+def test_the_github_action_takes_a_chart(environment, shell, ns, kubectl, tmp_path):
+    def run(**more):
+        inputs = {"chart": str(CHART), "release": "web", "namespace": ns, "timeout": "5m", **more}
+        code, outputs, log = run_action(inputs, tmp_path, environment, python=sys.executable)
+        reports = "".join(path.read_text() for path in Path(outputs["reports"]).iterdir())
+        assert "hunter2" not in log + reports + (tmp_path / "runner/summary").read_text()
+        return (code, outputs["cause"], outputs["rollback"]), log
 
-    assert shell(deploy, "web", chart, ns).returncode == 5
-    uid = kubectl.get("deploy/web")["metadata"]["uid"]
-    steps = (ROOT / "docs/moving.md").read_text().split("```sh\n# Helm\n")[1].partition("```")[0]
-    steps = steps.replace("-n shop", f"-n {ns}").replace("./chart", str(chart))
-    assert (done := shell("bash", "-eo", "pipefail", "-c", steps)).returncode == 0, done.stdout
-    assert (done := shell(deploy, "web", chart, ns)).returncode == 0, done.stdout
+    (tmp_path / "first.yaml").write_text(f"{{image: '{MISSING}', token: hunter2}}")
+    (tmp_path / "my values.yaml").write_text(f"image: {GOOD}")
+    given = {"values": "first.yaml\nmy values.yaml\n", "version": "1.0.0"}
+    result, log = run(**given)
+    assert (result, image(kubectl)) == ((0, "", "none"), GOOD), log
+    result, log = run(**given, set=f"password=hunter2\nimage={MISSING}")
+    assert (result, image(kubectl)) == ((1, "ImageNotFound", "done"), GOOD), log
+    assert "ImageNotFound" in shell("helm", "history", "web", "-n", ns).stdout
+    result, log = run(**given, command="rollback", args="--dry-run")
+    assert result[0] == 0, log
+    result, log = run(chart="", command="delete")
+    assert (result[0], kubectl.items("deployments")) == (0, []), log
     assert shell("helm", "list", "-qn", ns).stdout == ""
-    assert kubectl.get("deploy/web")["metadata"]["uid"] == uid
+    result, log = run(**given, command="delete", args="--ignore-not-found")
+    assert result[0] == 0, log
+
+
+@pytest.mark.lengthy
+def test_a_release_moves_from_helm_to_helm_template_and_back(shell, ns, kubectl):
+    def follow(title):
+        page = (ROOT / "docs/moving.md").read_text()
+        steps = page.split(f"```sh\n# {title}\n")[1].partition("```")[0]
+        steps = steps.replace("-n shop", f"-n {ns}").replace("./chart", str(CHART))
+        assert (done := shell("bash", "-eo", "pipefail", "-c", steps)).returncode == 0, done.stdout
+        assert kubectl.get("deploy/web")["metadata"]["uid"] == uid
+        return shell("helm", "list", "-qn", ns).stdout.split()
+
+    assert (done := shell("helm", "install", "web", CHART, "-n", ns)).returncode == 0, done.stdout
+    uid = kubectl.get("deploy/web")["metadata"]["uid"]
+    assert follow("Keep the Helm release") == ["web"]
+    assert follow("Leave Helm") == []
+    assert follow("Return to Helm") == ["web"]
+    done = shell("helm", "upgrade", "web", CHART, "-n", ns, "--set", "image=registry.test/app:2")
+    assert (done.returncode, image(kubectl)) == (0, "registry.test/app:2"), done.stdout
 
 
 def test_a_kustomize_overlay_is_deployed(rollsure, kubectl):
