@@ -54,9 +54,19 @@ class Chart:
             raise InputError("history_max must be a whole number, or 0 for no limit")
         if not all(isinstance(switch, bool) for switch in (self.hooks, self.crds, self.notes)):
             raise InputError("hooks, crds and notes must each be True or False")
-        if not all(isinstance(text, str) for pair in self.labels.items() for text in pair):
-            raise InputError("the keys and values of labels must be strings")
+        if not (
+            isinstance(self.labels, Mapping) and _are_text(*self.labels, *self.labels.values())
+        ):
+            raise InputError("labels must be a dict, and its keys and values strings")
+        if not _are_text(self.version or "", self.repo or "", self.description):
+            raise InputError("version, repo and description must be strings")
+        if not (isinstance(self.flags, Sequence) and _are_text(*self.flags)):
+            raise InputError("flags must be a list of strings")
         _arguments(self)
+
+
+def _are_text(*values: object) -> bool:
+    return all(isinstance(value, str) for value in values)
 
 
 def helm_options(chart: Chart) -> HelmOptions:
@@ -74,11 +84,13 @@ def helm_options(chart: Chart) -> HelmOptions:
 
 
 def _arguments(chart: Chart) -> list[Argument | Mapping[str, Any]]:
-    is_one = isinstance(chart.values, Mapping | str | os.PathLike)
-    values: Sequence[Any] = [chart.values] if is_one else chart.values  # type: ignore[assignment]
+    given: Any = () if chart.values is None else chart.values
+    values = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(item, Mapping | str | os.PathLike) for item in values):
+        raise InputError("values must be a dict or a file's path, or a list of them")
     named = (("--version", chart.version), ("--repo", chart.repo))
     return [
-        *(v if isinstance(v, Mapping) else Argument("--values", os.fspath(v)) for v in values),
+        *(v if isinstance(v, Mapping) else helm_flags.values_files([os.fspath(v)]) for v in values),
         *(Argument(flag, value) for flag, value in named if value),
         *helm_flags.parse(several(chart.flags)),
     ]

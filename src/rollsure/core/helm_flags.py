@@ -1,11 +1,15 @@
 """Helm's flags that only shape the render, and those that override the kubeconfig."""
 
+import re
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
 from rollsure.core import words
 from rollsure.core.errors import InputError
+
+# Helm reads these as booleans.
+TRUE, FALSE = ("true", "t", "1"), ("false", "f", "0")
 
 
 class Use(Enum):
@@ -81,15 +85,27 @@ class Argument(NamedTuple):
     def text(self) -> str:
         return self.flag if self.value is None else f"{self.flag}={self.value}"
 
+    @property
+    def is_on(self) -> bool:
+        return (self.value or "").lower() not in FALSE
+
+
+def values_files(paths: Iterable[str]) -> Argument:
+    """Helm reads the flag as a line of CSV."""
+    quoted = ('"{}"'.format(p.replace('"', '""')) if re.search('[,"]', p) else p for p in paths)
+    return Argument("--values", ",".join(quoted))
+
 
 def parse(given: Iterable[str]) -> Iterator[Argument]:
     """An error never quotes a value, since it may be a password."""
     remaining = iter(given)
     for word in remaining:
-        name, has_value, value = word.partition("=")
+        name, has_value, value = re.sub("^-f(?:=|(?=.))", "--values=", word).partition("=")
         name = "--values" if name == "-f" else name
         if name not in FLAGS:
-            what = name if name.startswith("-") else "a word among the chart's flags"
+            what = (
+                name if re.fullmatch(r"-\w|--[a-z-]+", name) else "a word among the chart's flags"
+            )
             raise InputError(
                 f"{what} is not one of Helm's flags for rendering a chart",
                 fix=words.did_you_mean(name, FLAGS),

@@ -70,7 +70,10 @@ def _overridden(
 ) -> tuple[Section, Section]:
     given: dict[str, object] = dict(overrides)
     if token := given.pop("token", None):
-        user = replace(user, values={**user.values, "token": token, "tokenFile": None})
+        # As in Helm, the user's tokenFile still wins.
+        user = replace(user, values={**user.values, "token": token})
+    if "server" in given:
+        given.setdefault("tls-server-name", None)
     authority, insecure = "certificate-authority", "insecure-skip-tls-verify"
     # Either of these replaces whatever the file says about trusting the server.
     if given.keys() & {authority, insecure}:

@@ -11,17 +11,19 @@ from typing import Any
 
 from rollsure.core import helm_values
 from rollsure.core.errors import ChartError
-from rollsure.core.helm_flags import FLAGS, Argument, Use
+from rollsure.core.helm_flags import FLAGS, OVERRIDES, Argument, Use
+from rollsure.core.hook_annotations import is_helm_hook
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object
-from rollsure.manifests import rendered
+from rollsure.manifests import chart_values, rendered
 from rollsure.manifests.chart_values import ChartValues
+from rollsure.manifests.helm_messages import HelmMessages, without_logins
 from rollsure.manifests.helm_program import HelmProgram
 
 _TAKES_OWNERSHIP_SINCE = (3, 17)
 _TO_FIND = (Use.SETTING, Use.LOCATION)
 # Helm says what it has downloaded before the first document.
-_DOWNLOADS = re.compile(r"\A(?:(?!---|#|apiVersion:|kind:).*\n)*")
+_DOWNLOADS = re.compile(r"\A(?:(?!---|[#{\ufeff]|[a-z]\w*:\s).*\n)*")
 _REUSING = ("--reuse-values", "--reset-then-reuse-values")
 
 
@@ -49,7 +51,11 @@ class HelmChart:
         environment: Mapping[str, str],
     ) -> None:
         self._location, self._arguments, self._values = location, arguments, values
-        self._helm = HelmProgram(environment, (t for _, t in helm_values.scalars(values.found)))
+        self._shown = without_logins(location)
+        self._messages = HelmMessages(values.originals)
+        self._hide([values.found, environment.get(OVERRIDES["token"].variable)])
+        self._messages.hide(helm_values.credentials(chart_values.defaults(location)))
+        self._helm = HelmProgram(environment, self._messages)
         self._version, self._crds = (0, 0), ""
         self.has_crds = False
         self.credentials: Sequence[str] = list(helm_values.credentials(values.found))
@@ -70,10 +76,10 @@ class HelmChart:
         self.has_crds = "CustomResourceDefinition" in shown.text or self._has("--dependency-update")
 
     def all_crds(self) -> list[Manifest]:
-        return rendered.read_joined(_DOWNLOADS.sub("", self._crds), f"<crds of {self._location}>")
+        return rendered.read_joined(_DOWNLOADS.sub("", self._crds), f"<crds of {self._shown}>")
 
     async def render(self, name: str, namespace: str, *, is_install: bool, last: Object) -> Object:
-        self._helm.hide(text for _, text in helm_values.scalars(last))
+        self._hide(last)
         uses = [use for use in Use if not (is_install and use is Use.UPGRADE)]
         command = ["install" if is_install else "upgrade", *self._flags(*uses)]
         command += ["--dry-run=server", "--output=json", f"--namespace={namespace}"]
@@ -89,6 +95,8 @@ class HelmChart:
             record: Object = json.loads(lines[-1])
         except (IndexError, ValueError):
             raise ChartError("Helm ended well, but printed no release") from None
+        if self._flags(Use.POST_RENDER) and not record.get("manifest", "").strip():
+            await self._require_no_objects(name, namespace, last)
         return record
 
     async def template(
@@ -105,12 +113,24 @@ class HelmChart:
         command += [f"--kube-version={kube_version}"] if kube_version else []
         command += [f"--api-versions={version}" for version in api_versions]
         if last and self._reuses_values():
-            self._helm.hide(text for _, text in helm_values.scalars(last))
+            self._hide(last)
             command.append(self._values.as_file(last).text)
         command += self._flags(*_TO_FIND, Use.RENDER)
         command += self._flags(Use.POST_RENDER) if is_post_rendered else []
         output = await self._helm.run([*command, "--", name, self._location], "render the chart")
-        return rendered.read(_DOWNLOADS.sub("", output.text), f"<chart {self._location}>")
+        return rendered.read(_DOWNLOADS.sub("", output.text), f"<chart {self._shown}>")
+
+    async def _require_no_objects(self, name: str, namespace: str, last: Object) -> None:
+        """Helm 4 refuses a silent post-renderer too. Helm 3 would delete the release's objects."""
+        found = await self.template(name, namespace, last=last)
+        if not all(rendered.is_from_crds(m) or is_helm_hook(m.object) for m in found):
+            raise ChartError(
+                "the post-renderer printed nothing",
+                fix="It must print the manifests that it reads on standard input.",
+            )
+
+    def _hide(self, values: object) -> None:
+        self._messages.hide(text for _, text in helm_values.scalars(values))
 
     def _reuses_values(self) -> bool:
         """An upgrade that is given no values at all keeps the last ones too."""
@@ -118,7 +138,7 @@ class HelmChart:
         return not self._has("--reset-values") and (self._has(*_REUSING) or not has_values)
 
     def _has(self, *flags: str) -> bool:
-        return any(item.flag in flags and item.value != "false" for item in self._arguments)
+        return any(item.flag in flags and item.is_on for item in self._arguments)
 
     def _flags(self, *uses: Use) -> list[str]:
         return [item.text for item in self._arguments if FLAGS[item.flag].use in uses]

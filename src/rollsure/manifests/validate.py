@@ -68,12 +68,23 @@ def release(manifests: Sequence[Manifest]) -> None:
                 del manifest.object["metadata"][field]
         for other in seen.setdefault(ref, []):
             if not hook_annotations.may_share_a_name(other.object, manifest.object):
-                raise InputError(
-                    f"{manifest.place()}: {ref} is given twice; it is also at {other.place()}",
-                    fix="Remove or rename one of them, and name each file once.",
-                    subject=str(ref),
-                )
+                raise _given_twice(manifest, other, ref)
         seen[ref].append(manifest)
+
+
+def _given_twice(manifest: Manifest, other: Manifest, ref: Ref) -> InputError:
+    if not _is_rendered(manifest):
+        cause = f"is given twice; it is also at {other.place()}"
+        fix = "Remove or rename one of them, and name each file once."
+    else:
+        where = "" if other.file == manifest.file else f"; it also comes from {other.file}"
+        cause, fix = f"is rendered twice, with different content{where}", "Remove or rename one."
+    return InputError(f"{manifest.place()}: {ref} {cause}", fix=fix, subject=str(ref))
+
+
+def _is_rendered(manifest: Manifest) -> bool:
+    """Whether it comes from a chart, so that advice about files and pipes would mislead."""
+    return not manifest.line and ("/templates/" in manifest.file or manifest.file[:7] == "<chart ")
 
 
 def identity(manifest: Manifest) -> None:
@@ -82,7 +93,9 @@ def identity(manifest: Manifest) -> None:
     if not obj.keys() & {"apiVersion", "kind", "metadata"}:
         raise InputError(
             f"{manifest.place()}: this is not a Kubernetes object: it has no apiVersion or kind",
-            fix="Keep other YAML out of the folder, and a tool's messages out of the pipe.",
+            fix="A template may print only objects. Start a helper file's name with _."
+            if _is_rendered(manifest)
+            else "Keep other YAML out of the folder, and a tool's messages out of the pipe.",
         )
     try:
         for field in ("apiVersion", "kind"):
@@ -186,7 +199,9 @@ def _never_templates(obj: Object) -> Iterator[tuple[FieldPath, str]]:
 def _located(manifest: Manifest, error: _MismatchError, subject: str) -> InputError:
     field = format_field_path(error.path)
     parts = (manifest.place(*error.path), subject, f"{field} {error.cause}")
-    return InputError(": ".join(filter(None, parts)), fix=error.fix, subject=subject)
+    is_for_tpl = error.fix == yaml_text.RENDER_FIX and _is_rendered(manifest)
+    fix = "Helm renders braces in a value only if the template uses `tpl`." if is_for_tpl else ""
+    return InputError(": ".join(filter(None, parts)), fix=fix or error.fix, subject=subject)
 
 
 class _Scalar(NamedTuple):

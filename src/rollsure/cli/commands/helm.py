@@ -2,19 +2,21 @@
 
 import os
 import re
+import sys
 import time
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from functools import partial
 from typing import Any
 
 import click
 
-from rollsure import Chart, RolloutPolicy
+from rollsure import Chart, Plan, Report, RolloutPolicy
 from rollsure.api import helm, release
 from rollsure.api.client import Connection
-from rollsure.cli import deploy_flags, flags, helm_flags, printing, runner
+from rollsure.cli import deploy_flags, flags, helm_flags, printing, reporting, runner
 from rollsure.cli.flags import Command, Decorator
-from rollsure.cli.helm_flags import HelmCommand
+from rollsure.cli.helm_syntax import HelmCommand
 from rollsure.core.errors import InputError
 
 _ALIASES = dict.fromkeys(("del", "delete", "un"), "uninstall")
@@ -25,9 +27,10 @@ class _HelmCommands(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Helm takes its flags before the command too."""
-        names = (*self.commands, *_ALIASES)
-        found = next((index for index, word in enumerate(args) if word in names), 0)
-        if found and args[0].startswith("-"):
+        widest = self.commands["upgrade"]
+        assert isinstance(widest, HelmCommand)
+        found = next((word.position for word in widest.words(ctx, args) if not word.flag), 0)
+        if found:
             args = [args[found], *args[:found], *args[found + 1 :]]
         return super().parse_args(ctx, args)
 
@@ -105,7 +108,8 @@ def upgrade_command(words: tuple[str, ...], install: bool, **options: Any) -> in
     """Upgrade a Helm release, await it, and put back what was there if it fails.
 
     Helm's other flags for finding and rendering a chart, such as --repo, --reuse-values and
-    --post-renderer, go to Helm. --wait and --atomic are what rollsure does anyway.
+    --post-renderer, go to Helm. --wait and --atomic are what rollsure does anyway. More flags
+    for the gate, such as --probe and --smoke-test, are in `rollsure deploy --help`.
 
     \b
     Examples:
@@ -128,7 +132,8 @@ def install_command(
     """Install a chart, await it, and remove it again if it fails.
 
     Helm's other flags for finding and rendering a chart, such as --repo and --post-renderer, go to
-    Helm. --wait and --atomic are what rollsure does anyway.
+    Helm. --wait and --atomic are what rollsure does anyway. More flags for the gate, such as
+    --probe and --smoke-test, are in `rollsure deploy --help`.
 
     \b
     Example:
@@ -182,7 +187,25 @@ def _deploy(
     planned = ("adopt", "force_conflicts", "create_namespace", "fail_on_drift", "canary")
     chosen = connection.deploy_options(True, release=name, **{key: options[key] for key in planned})
     prepare = partial(helm.prepare_plan, chart, chosen, Assumptions((), ()))
-    return show_plan(runner.connected(connection, prepare, policy)(), output)
+    plan, reports = runner.connected(connection, prepare, policy)(), reporting.current()
+    with redirect_stdout(sys.stderr if reports.takes_stdout else sys.stdout):
+        code = show_plan(plan, output)
+    reports.write(_report_of(plan), "deploy")
+    return code
+
+
+def _report_of(plan: Plan) -> Report:
+    """A dry run that foresees no failure has still proved nothing ready."""
+    return Report(
+        verdict="unknown" if plan.verdict == "ready" else plan.verdict,
+        exit_code=int(plan.exit_code),
+        cause=plan.cause,
+        removed=tuple(edit.ref for edit in plan.edits if edit.action == "deleted"),
+        warnings=plan.warnings,
+        findings=plan.findings,
+        release=plan.release,
+        is_dry_run=True,
+    )
 
 
 def _with_signature_check(location: str, given: list[str], policy: RolloutPolicy) -> list[str]:
@@ -247,7 +270,8 @@ def rollback_command(
 @click.option("--description", default="", help="With --keep-history, show this in `helm history`.")
 @click.option("--dry-run", is_flag=True, help="Say what would go, and delete nothing.")
 @helm_flags.no_hooks
-@helm_flags.done_anyway(with_value=["--cascade"])
+@helm_flags.done_anyway()
+@helm_flags.cascade
 @helm_flags.settings
 @flags.policy("delete_timeout", "lock_wait")
 @helm_flags.connection
