@@ -25,7 +25,8 @@ def revisions(*stories):
         status, _, description = story.removeprefix("*").partition(":")
         info = {"status": status, "description": description}
         record = {"name": "shop", "namespace": "prod", "version": number, "info": info}
-        found.append(Revision(record | {"manifest": f"# {number}"}, is_ours=story[0] == "*"))
+        manifest = f"# {description[-1] if description.startswith('Rollback') else number}"
+        found.append(Revision(record | {"manifest": manifest}, is_ours=story[0] == "*"))
     return found
 
 
@@ -88,6 +89,7 @@ def test_a_rollback_goes_to_the_last_good_revision(stories, expected):
         (["deployed", "*deployed"], "ready", [(1, "superseded")]),
         (["superseded", "*pending-upgrade", "deployed"], "ready", [(2, "superseded")]),
         (["deployed", "pending-upgrade"], "running", []),
+        (["superseded", "*uninstalling"], "ready", [(2, "failed")]),
     ],
 )
 def test_only_rollsures_own_pending_revision_is_repaired(stories, verdict, expected):
@@ -204,6 +206,17 @@ def test_helm_4s_fields_are_our_own_and_helm_3s_are_taken_over():
     seen = managers.as_seen(updated)
     taken = {"metadata": {"managedFields": fields.take_over(seen, fields.predecessors(seen))}}
     assert fields.entries(managers.as_stored(taken)) == fields.entries(applied)
+
+
+def test_a_rollback_mends_the_managers_that_a_killed_one_has_left():
+    """Otherwise Helm 4's next upgrade would conflict with the field that was patched back."""
+    entries = [
+        ("helm", "Apply", {"f:data": {"f:a": {}}}),
+        ("helm", "Update", {"f:data": {"f:b": {}}}),
+    ]
+    before = managers.as_seen(managed(config_map(), *entries))
+    (entry,) = fields.as_before(before, before)
+    assert (entry["operation"], entry["fieldsV1"]) == ("Apply", {"f:data": {"f:a": {}, "f:b": {}}})
 
 
 def test_keys_that_were_applied_as_string_data_are_taken_over_as_data():

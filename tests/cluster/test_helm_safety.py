@@ -7,6 +7,7 @@ import pytest
 
 from tests.builders import claim, config_map, job, mount, obj, secret, workload
 from tests.cluster.helm import HelmRelease, each_helm
+from tests.cluster.survival import expire_lock, patch
 
 SKIP = {"rollsure/skip-await": "true"}
 QUICK = ("--set", "replicas=0,hooks=false")
@@ -58,6 +59,12 @@ def test_a_hook_that_is_a_barrier_rules_out_the_rollback(shop):
     shop.with_objects(idle()).rollsure("install")
     shop.with_objects(workload(tag=9), job("true", annotations=marks)).rollsure("upgrade", exits=3)
     assert (shop.tag(), shop.statuses()) == (9, ["deployed", "failed"])
+    why = shop.command("why", "--release", "shop")
+    assert (why.returncode, f"rollsure helm rollback shop -n {shop.namespace}" in why.stdout) == (
+        1,
+        True,
+    )
+    assert "Did you mean shop?" in shop.command("why", "--release", "shpo").stderr
     shop.rollsure("rollback")
     assert (shop.tag(), shop.statuses()) == (1, ["superseded", "failed", "deployed"])
 
@@ -150,6 +157,43 @@ def test_uninstall_keeps_data_and_what_is_no_longer_the_releases(shop, kubectl):
     assert (shop.names("deploy"), shop.names("secrets")) == (set(), {"credentials"})
     shop.rollsure("uninstall", exits=2)
     shop.rollsure("uninstall", "--ignore-not-found")
+
+
+def test_an_uninstall_that_is_repeated_skips_the_hooks_that_have_passed(shop, kubectl):
+    held = config_map() | {"metadata": {"name": "settings", "finalizers": ["example.com/hold"]}}
+    shop.with_objects(held, config_map("hook", hook("pre-delete"))).helm("install")
+    shop.rollsure("uninstall", "--timeout", "1s", exits=1)
+    first = uid(kubectl, "configmap/hook")
+    assert shop.statuses() == ["uninstalling"]
+    kubectl("patch", "configmap/settings", "--type=merge", "-p", '{"metadata":{"finalizers":null}}')
+    shop.rollsure("uninstall")
+    assert (uid(kubectl, "configmap/hook"), shop.secrets()) == (first, [])
+
+
+def test_a_killed_install_that_serves_is_not_recorded_as_uninstalled(shop, kubectl):
+    run = shop.with_objects(workload(spec={"replicas": 1})).start("install", "--soak", "10m")
+    run.wait_for("Deployment/app created")
+    run.process.kill()
+    kubectl.rolled_out()
+    expire_lock(kubectl)
+    late = job("exit 1", {"backoffLimit": 0}, annotations=hook("post-install"))
+    shop.with_objects(workload(spec={"replicas": 1}), late).rollsure(
+        "upgrade", "--install", exits=1
+    )
+    assert (shop.statuses(), shop.names("deploy")) == (["failed", "failed"], {"app"})
+    shop.helm("uninstall", "--wait")
+    assert shop.names("deploy") == set()
+
+
+def test_fields_that_helm_wrote_for_terraform_are_taken_over(shop, kubectl):
+    shop.with_objects(config_map(old="1", kept="1")).helm("install")
+    entries = kubectl.get("configmap/settings")["metadata"]["managedFields"]
+    renamed = [
+        entry | {"manager": "terraform-provider-helm", "operation": "Update"} for entry in entries
+    ]
+    patch(kubectl, kubectl.get("configmap/settings"), {"metadata": {"managedFields": renamed}})
+    shop.with_objects(config_map(kept="2")).rollsure("upgrade")
+    assert shop.data("configmap/settings") == {"kept": "2"}
 
 
 def test_an_object_of_no_release_or_of_another_is_taken_only_on_request(shop, kubectl):

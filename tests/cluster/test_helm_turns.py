@@ -103,7 +103,7 @@ def comparable(shop, value):
     text = json.dumps(
         without(value, *times, *files, *of_server, "clusterIP"), sort_keys=True, indent=1
     )
-    text = re.sub(r'(password"?: "?)[A-Za-z0-9+/=]+', r"\1", text)
+    text = re.sub(r'(password[\\"]*: [\\"]*)[A-Za-z0-9+/=]+', r"\1", text)
     text = re.sub(r"-test-\w{5}\b", "-test", text)
     return text.replace(shop.namespace, "NAMESPACE").splitlines()
 
@@ -150,7 +150,7 @@ def test_another_projects_chart_gives_helms_objects(rollsure, kubectl, twin, ver
     # The lab has neither image, so no pod is started, or none is awaited.
     idle = ("--set", "replicaCount=0,image.registry=registry.test")
     idle += ("--set-string", "commonAnnotations.rollsure/skip-await=true")
-    for step in (("install", *idle), ("upgrade", *idle, "--set", "podLabels.a=b")):
+    for step in (("install", *idle), ("upgrade", *idle, "--set", "podAnnotations.a=b")):
         helms.helm(*step)
         ours.rollsure(*step)
         assert state(ours) == state(helms)

@@ -58,6 +58,7 @@ async def why(
     objects: str | Sequence[str] = (),
     *,
     selector: str = "",
+    release: str | None = None,
     all_namespaces: bool = False,
     dump: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
     **common: Unpack[CommonOptions],
@@ -70,12 +71,12 @@ async def why(
     if dump is not None:
         paths = [dump] if isinstance(dump, str | os.PathLike) else dump
         return await asyncio.to_thread(
-            why_from_dump, paths, named, selector, all_namespaces, **common
+            why_from_dump, paths, named, selector, all_namespaces, release, **common
         )
     from rollsure.operations.select import Selection
     from rollsure.operations.why import live, result
 
-    client, chosen = Client(common), Selection(named, selector, all_namespaces)
+    client, chosen = Client(common), Selection(named, selector, all_namespaces, release or "")
     policy, connection = client.policy(), client.connection
     async with client.open() as cluster:
         survey = await live.why(cluster, chosen, policy=policy, emit=client.emit)
@@ -87,13 +88,14 @@ def why_from_dump(
     objects: Sequence[str],
     selector: str,
     all_namespaces: bool,
+    release: str | None = None,
     **common: Unpack[CommonOptions],
 ) -> Survey:
     from rollsure.manifests.read import read_dump
     from rollsure.operations.select import Selection
     from rollsure.operations.why import dump, result
 
-    client, chosen = Client(common), Selection(objects, selector, all_namespaces)
+    client, chosen = Client(common), Selection(objects, selector, all_namespaces, release or "")
     policy, connection = client.policy(), client.connection
     namespace = connection.required_namespace(all_namespaces)
     survey = dump.why_from(read_dump(paths), chosen, namespace=namespace, policy=policy)

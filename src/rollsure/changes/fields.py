@@ -247,7 +247,9 @@ def _union(left: Object, right: Object) -> Object:
 
 def as_before(before: Object, current: Object) -> list[Object]:
     """Returns the earlier managedFields, with the entries that others have added since."""
-    earlier = [entry for entry in entries(before) if not entry.get("subresource")]
+    # A rollback that was killed after its patch has left those fields with a manager of their own.
+    owners = take_over(before, {FIELD_MANAGER}) if ours(before) else entries(before)
+    earlier = [entry for entry in owners if not entry.get("subresource")]
     known = {FIELD_MANAGER, *(entry.get("manager") for entry in earlier)}
     return earlier + [
         entry

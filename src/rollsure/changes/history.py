@@ -101,7 +101,7 @@ def shared(past: Sequence[Summary]) -> set[str]:
 
 
 def rollback_target(
-    past: Sequence[Summary], *, to: int | None, has_drifted: bool
+    past: Sequence[Summary], *, to: int | None, has_drifted: bool, noun: str = "deploy"
 ) -> Summary | None:
     """Returns the deploy to roll back to, or None for the state before the first one.
 
@@ -110,7 +110,7 @@ def rollback_target(
     by_number = {item.number: item for item in past}
     latest = past[-1]
     if to is not None:
-        return _chosen(by_number, to)
+        return _chosen(by_number, to, noun)
     if latest.verdict != "ready" and latest.restores is not None:
         return by_number.get(latest.restores)
     if latest.verdict != "ready" or has_drifted:
@@ -188,13 +188,13 @@ def as_manifests(live: Mapping[Ref, Object], earlier: Sequence[Body]) -> list[Ob
     return [applied.get(ref) or content.to_apply(obj, ref.namespace) for ref, obj in live.items()]
 
 
-def _chosen(by_number: dict[int, Summary], number: int) -> Summary:
+def _chosen(by_number: dict[int, Summary], number: int, noun: str) -> Summary:
     good = [n for n, item in by_number.items() if item.verdict == "ready" and item.restores != 0]
     fix = f"Choose one that was ready: {words.listing(good, most=_KEEP + 1) or 'there is none'}."
     if number not in by_number:
-        raise InputError(f"the release has no deploy {number} on record", fix=fix)
+        raise InputError(f"the release has no {noun} {number} on record", fix=fix)
     if number not in good:
-        raise InputError(f"deploy {number} never became ready", fix=fix)
+        raise InputError(f"{noun} {number} never became ready", fix=fix)
     return by_number[number]
 
 

@@ -202,7 +202,9 @@ def _claim_against_helm(live: Object, release: Release) -> Claim | None:
     if mark := _marked(live):
         is_same = mark == (release.name, release.namespace)
         owner = f"the rollsure release {_named(mark, release)}"
-        return Claim(owner, (OWN_MARKS,), is_handed_back=is_same)
+        stale = f"kubectl delete secret -n {mark[1]} -l rollsure/record-of={mark[0]}"
+        advice = f"Once this has passed, you may remove its old records: {stale}" if is_same else ""
+        return Claim(owner, (OWN_MARKS,), advice, is_handed_back=is_same)
     # Helm marks no hook.
     return None if hook_annotations.is_helm_hook(live) else Claim("no Helm release")
 
@@ -222,6 +224,14 @@ def _claim_of(tool: _Tool, live: Object, *, is_held: bool) -> Claim | None:
     if is_writer and objects.group_kind(live) != kinds.NAMESPACE:
         return Claim(tool.title, tool.managers, "" if "{" in tool.advice else tool.advice)
     return None
+
+
+def other_helm_managers(live: Object, release: Release) -> tuple[str, ...]:
+    """Returns the programs that have run Helm under a name of their own, as Terraform does."""
+    if not (release.is_helm and release.holds(live)):
+        return ()
+    writers = fields.managers(live, "metadata", "annotations", _HELM_NAME) - {FIELD_MANAGER}
+    return tuple(sorted(name for name in writers if not fields.is_by_hand(name)))
 
 
 def unmarking(live: Object, wanted: Object) -> Object:

@@ -4,10 +4,9 @@ from rollsure.changes import history
 from rollsure.changes.helm import revision
 from rollsure.changes.ownership import HelmRelease, Release
 from rollsure.cluster.protocol import Cluster
-from rollsure.core import objects
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Ref
-from rollsure.operations import delete, events
+from rollsure.operations import delete, events, reading
 from rollsure.operations.context import Context
 from rollsure.operations.delete import Consent
 from rollsure.operations.helm import list as helm_list
@@ -98,17 +97,19 @@ async def delete_release(
 
 
 async def _as_helm_release(context: Context, named: Release, is_helm: bool) -> HelmRelease | None:
-    """A release that has moved between the tools has records of both. The later ones count."""
+    """A release that has moved between the tools has records of both. Its objects decide."""
     release = HelmRelease(named.name, named.namespace)
     if is_helm:
         return release
     listed = (await context.cluster.list(helm_records.query(release))).objects
-    times = [objects.created(secret) for secret in listed if revision.number_of(secret)]
-    if not times:
+    if not any(map(revision.number_of, listed)):
         return None
-    past = (await Records.load(context, named, is_required=True)).past
-    lasting = [item for item in past if not item.was_undone]
-    return None if lasting and lasting[-1].started >= max(times) else release
+    records = await Records.load(context, named, is_required=True)
+    bodies = (body for _, body in records.readable(history.on_show(records.past)))
+    refs = {Ref.of(obj) for body in bodies for obj in body.manifests}
+    live = (await reading.read_if_served(context, refs)).values()
+    is_ours = any(map(named.holds, live)) and not any(map(release.holds, live))
+    return None if is_ours else release
 
 
 async def _recorded_manifests(context: Context, release: Release) -> list[Manifest]:

@@ -37,6 +37,8 @@ class Selection:
     """`deploy/api sts/db`, `deployment api worker`, or `deploy,sts` for all of those kinds."""
     selector: str = ""
     all_namespaces: bool = False
+    release: str = ""
+    """Only for `why`: the name of a release of rollsure's or Helm's."""
 
 
 class NotFoundError(InputError):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Literal
 
-from rollsure.changes import content, drift, history, record
+from rollsure.changes import content, drift, history, kept, record
 from rollsure.changes.helm import revision as helm_revision
 from rollsure.changes.helm.revision import Revision, Status
 from rollsure.changes.ownership import Release
@@ -75,7 +75,7 @@ def repairs(
     passed = {item.number for item in past if item.verdict == "ready"}
     settled = [
         _ended(release, item, has_passed=item.number in passed)
-        if item.is_ours and item.is_pending
+        if item.is_ours and (item.is_pending or item.status == Status.UNINSTALLING)
         else item
         for item in revisions
     ]
@@ -90,15 +90,17 @@ def repairs(
 
 
 def _ended(release: Release, pending: Revision, *, has_passed: bool) -> Revision:
-    operation = pending.status.removeprefix("pending-")
+    if pending.status == Status.UNINSTALLING:
+        return pending.with_status(Status.FAILED, "The uninstall was not finished")
     if has_passed:
         return as_deployed(pending)
-    text = helm_revision.failure_description(operation, release, "rollsure ended with no verdict")
+    cause = "rollsure ended with no verdict"
+    text = helm_revision.failure_description(pending.operation, release, cause)
     return pending.with_status(Status.FAILED, text)
 
 
 def as_deployed(pending: Revision, description: str = "") -> Revision:
-    operation = pending.status.removeprefix("pending-")
+    operation = pending.operation
     usual = pending.description if operation == "rollback" else f"{operation.capitalize()} complete"
     return pending.with_status(Status.DEPLOYED, description or usual)
 
@@ -143,7 +145,7 @@ def rollback_target(past: Sequence[Summary], *, to: int | None, has_drifted: boo
         # That rollback only undid a failure. To go further back would undo a good release.
         restored = by_number.get(latest.restores, latest)
         return restored if restored.verdict == "ready" else latest
-    target = history.rollback_target(past, to=to, has_drifted=has_drifted)
+    target = history.rollback_target(past, to=to, has_drifted=has_drifted, noun="revision")
     if target is None and latest.action == "deploy":
         target = history.last_good(past[:-1])
     if target is None:
@@ -159,6 +161,15 @@ def runs_to_prune_after(past: Sequence[Summary]) -> list[Summary]:
     """Returns the runs whose objects the cluster may still hold, even as kept ones."""
     runs = (*history.on_show(past), *history.failed_since_last_deploy(past))
     return list({item.number: item for item in runs}.values())
+
+
+def is_still_installed(release: Release, live: Iterable[Object | None]) -> bool:
+    """Returns True if the release has more of those objects than an uninstall would keep."""
+    return any(
+        release.holds(obj)
+        and not (kept.reason(obj) or kept.KEPT_BECAUSE in objects.annotations(obj))
+        for obj in filter(None, live)
+    )
 
 
 def shows_later_run(good: Body, later: Sequence[Body], live: Mapping[Ref, Object | None]) -> bool:

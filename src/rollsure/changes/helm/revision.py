@@ -35,6 +35,7 @@ class Status(StrEnum):
     DEPLOYED = "deployed"
     SUPERSEDED = "superseded"
     FAILED = "failed"
+    UNINSTALLING = "uninstalling"
     UNINSTALLED = "uninstalled"
     PENDING_INSTALL = "pending-install"
     PENDING_UPGRADE = "pending-upgrade"
@@ -47,7 +48,7 @@ class Revision:
     labels: Mapping[str, str] = field(default_factory=dict)
     """The labels that the user gave."""
     is_ours: bool = True
-    """Whether rollsure was the last to write it."""
+    """Whether rollsure made it, or began its uninstall, and Helm has not written it since."""
     uid: str = ""
 
     @property
@@ -61,6 +62,11 @@ class Revision:
     @property
     def is_pending(self) -> bool:
         return self.status.startswith("pending-")
+
+    @property
+    def operation(self) -> str:
+        """What a pending revision does: install, upgrade or rollback."""
+        return self.status.removeprefix("pending-")
 
     @property
     def description(self) -> str:
@@ -162,7 +168,6 @@ def to_secret(revision: Revision, now: float) -> Object:
         )
     ref = revision.ref
     secret["metadata"] |= {"name": ref.name, "namespace": ref.namespace}
-    secret["metadata"]["annotations"] = {_WRITTEN_BY: "rollsure"}
     return {"apiVersion": "v1", "kind": "Secret", "type": _TYPE, **secret}
 
 
@@ -184,7 +189,8 @@ def _stored_parts(revision: Revision, time_label: Mapping[str, str]) -> Object:
     packed = gzip.compress(json.dumps(revision.record, separators=(",", ":")).encode(), mtime=0)
     # Helm encodes it once, and a Secret's data is encoded again.
     data = base64.b64encode(base64.b64encode(packed)).decode()
-    return {"metadata": {"labels": labels}, "data": {"release": data}}
+    notes = {"annotations": {_WRITTEN_BY: "rollsure"}} if revision.is_ours else {}
+    return {"metadata": {"labels": labels, **notes}, "data": {"release": data}}
 
 
 def number_of(secret: Object) -> int | None:

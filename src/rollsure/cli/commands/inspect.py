@@ -73,6 +73,9 @@ def check_command(
 @click.command("why")
 @click.argument("objects", nargs=-1, metavar="[KIND/NAME]...")
 @click.option("-l", "--selector", default="", help="Only the objects with these labels.")
+@click.option(
+    "--release", metavar="NAME", help="Only the objects of this release, which may be Helm's."
+)
 @click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
 @click.option(
     "--from",
@@ -89,6 +92,7 @@ def check_command(
 def why_command(
     objects: tuple[str, ...],
     selector: str,
+    release: str | None,
     all_namespaces: bool,
     dumps: tuple[str, ...],
     policy: RolloutPolicy,
@@ -111,9 +115,11 @@ def why_command(
     gc.disable()  # It would walk a large cluster's objects again and again, and free none.
     if dumps:
         offline = connection.common_options(None, policy)
-        survey = inspect.why_from_dump(dumps, objects, selector, all_namespaces, **offline)
+        survey = inspect.why_from_dump(dumps, objects, selector, all_namespaces, release, **offline)
     else:
-        call = partial(inspect.why, objects, selector=selector, all_namespaces=all_namespaces)
+        call = partial(
+            inspect.why, objects, selector=selector, release=release, all_namespaces=all_namespaces
+        )
         survey = runner.connected(connection, call, policy)
     printing.warn(survey.report.warnings)
     if output == "json":

@@ -66,6 +66,7 @@ async def plan_objects(
         ref = Ref.of(manifest.object)
         found = live.get(ref)
         taken = claims[ref].managers if ref in claims else ()
+        taken += ownership.other_helm_managers(found, release) if found else ()
         if found and options.hand_edits:
             taken += options.hand_edits.managers(found)
         taken_over = fields.predecessors(found, taken)

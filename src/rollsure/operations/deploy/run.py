@@ -87,17 +87,22 @@ async def _deploy(
     if isinstance(found, RollsureError):
         return checked.ended_by(found)
     release, created = found
-    states = (ObjectReport(Ref.of(obj), State.READY, action="created") for obj in created)
-    before = replace(
-        checked,
-        objects=latest_states(checked.objects, states),
-        kept=tuple(Kept(Ref.of(obj), kept.reason(obj)) for obj in created),
-    )
+    before = with_created(checked, created)
 
     async def locked(session: Session) -> RunResult:
         return await deploy_locked(session, resolved, options, before, on_failure)
 
     return await run_locked(context, release, options.origin.actor, locked, before=before)
+
+
+def with_created(result: RunResult, created: Sequence[Object]) -> RunResult:
+    """Adds what had to be created before the deploy could be planned. No rollback removes that."""
+    states = (ObjectReport(Ref.of(obj), State.READY, action="created") for obj in created)
+    return replace(
+        result,
+        objects=latest_states(result.objects, states),
+        kept=tuple(Kept(Ref.of(obj), kept.reason(obj) or "it is in crds/") for obj in created),
+    )
 
 
 async def deploy_locked(

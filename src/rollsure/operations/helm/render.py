@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from rollsure.changes.helm import history, revision
 from rollsure.changes.helm.hooks import Hook, Hooks
-from rollsure.changes.helm.revision import Revision
+from rollsure.changes.helm.revision import Revision, Status
 from rollsure.changes.ownership import Release
 from rollsure.core import helm_values, hook_annotations
 from rollsure.core.errors import ChartError, KindNotServedError
@@ -27,6 +27,8 @@ class Rendered:
     hooks: Hooks
     revision: Revision | None = None
     """None for a dry run that had to be rendered with no cluster."""
+    created: Sequence[Object] = ()
+    """What was created before the deploy could be planned."""
 
     @property
     def with_hooks(self) -> list[Manifest]:
@@ -55,14 +57,16 @@ class ChartRender:
 
     async def for_deploy(self, guard: Guard = writes.unguarded) -> Rendered:
         """Creates the missing objects of crds/ first."""
-        await crds.create(self._context, guard, await self._missing_crds())
-        return await self._on_server()
+        missing = await self._missing_crds()
+        await crds.create(self._context, guard, missing)
+        return replace(await self._on_server(), created=[item.object for item in missing])
 
     async def for_plan(self) -> Rendered:
         """Writes nothing. The missing objects of crds/ are among the manifests."""
         new_crds = await self._missing_crds()
-        if self._revisions and self._revisions[-1].is_pending:
-            found = await self._offline(f"revision {self._revisions[-1].number} is pending")
+        last = self._revisions[-1] if self._revisions else None
+        if last and (last.is_pending or last.status == Status.UNINSTALLING):
+            found = await self._offline(f"revision {last.number} is {last.status}")
         else:
             try:
                 found = await self._on_server()

@@ -30,6 +30,8 @@ async def rollback(
     write_as_helm(context)
 
     async def work(session: Session, records: HelmRecords) -> RunResult:
+        if not dry_run:
+            await records.repair(session.lock)
         has_drifted = await command.look_for_edits(session, to=to, dry_run=dry_run)
         target = history.rollback_target(records.past, to=to, has_drifted=has_drifted)
         restored = records.revision(target.number)

@@ -24,19 +24,17 @@ Work = Callable[[Session, HelmRecords], Awaitable[RunResult]]
 async def run(
     context: Context, release: HelmRelease, actor: str, work: Work, *, dry_run: bool = False
 ) -> RunResult:
-    """Takes the lock and repairs what a killed run has left. A dry run does neither."""
+    """Runs the work under the release's lock, or with none for a dry run."""
 
-    async def repaired(session: Session) -> RunResult:
+    async def typed(session: Session) -> RunResult:
         assert isinstance(session.records, HelmRecords)
-        if not dry_run:
-            await session.records.repair(session.lock)
         return await work(session, session.records)
 
     if dry_run:
-        return await sessions.run_unlocked(context, release, repaired, kind=HelmRecords)
+        return await sessions.run_unlocked(context, release, typed, kind=HelmRecords)
     before = RunResult()
     return await sessions.run_locked(
-        context, release, actor, repaired, before=before, kind=HelmRecords
+        context, release, actor, typed, before=before, kind=HelmRecords
     )
 
 
@@ -88,8 +86,7 @@ async def _store(
     else:
         cause = context.scrubbed(cause_of(error))
         text = ": ".join(filter(None, (cause.code, cause.object, cause.summary)))
-        operation = pending.status.removeprefix("pending-")
-        description = revision.failure_description(operation, session.release, text)
+        description = revision.failure_description(pending.operation, session.release, text)
         await records.update(lock, ended.with_status(Status.FAILED, description))
     if rollback:
         await records.add(lock, rollback)

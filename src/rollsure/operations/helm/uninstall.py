@@ -70,13 +70,11 @@ async def uninstall(
 
 async def _plan(context: Context, records: HelmRecords, consent: Consent, insists: bool) -> _Plan:
     release, last = records.release, records.revisions[-1]
-    is_gone = last.status == Status.UNINSTALLED
-    manifests = [] if is_gone else records.recent_manifests()
-    refs = [] if is_gone else records.prunable()
+    manifests = records.recent_manifests()
     # A cluster's upgrade may have removed the recorded version of a kind, and kept the objects.
     served = [
         Ref.to(resource.api_version, ref.kind, ref.namespace, ref.name)
-        for ref in sorted(refs)
+        for ref in sorted(records.prunable())
         if (resource := await resolve.served_as(context, ref))
     ]
     live = await reading.read(context, served)
@@ -106,16 +104,19 @@ async def _execute(
     session: Session, records: HelmRecords, plan: _Plan, helm: HelmOptions, options: DeployOptions
 ) -> RunResult:
     """The records go last, so a run that is stopped can simply be repeated."""
-    context, last = session.context, records.revisions[-1]
+    context, lock, last = session.context, session.lock, records.revisions[-1]
     is_gone = last.status == Status.UNINSTALLED
     hooks = Hooks("delete", () if is_gone else helm_session.hooks_to_run(last, helm), plan.live)
     first = HookRunner(session, hooks, options)
-    if error := await attempt(first.run(hooks.before)):
-        states = latest_states(plan.before.objects, first.reports)
-        return replace(plan.before, objects=states).ended_by(error)
-    guard = session.lock.write
+    # The hooks that come first may need what an earlier try has deleted since they passed.
+    if not (is_gone or (last.is_ours and last.status == Status.UNINSTALLING)):
+        if error := await attempt(first.run(hooks.before)):
+            states = latest_states(plan.before.objects, first.reports)
+            return replace(plan.before, objects=states).ended_by(error)
+        last = replace(last.with_runs(first.runs).with_status(Status.UNINSTALLING), is_ours=True)
+        await records.update(lock, last)
     result = await delete.execute(
-        context, session.tracker, guard, plan.deletions, plan.waves, plan.before
+        context, session.tracker, lock.write, plan.deletions, plan.waves, plan.before
     )
     if result.error or namespace.ref(session.release) in result.removed:
         return result
@@ -125,15 +126,13 @@ async def _execute(
     async def finish() -> None:
         await second.run(hooks.after)
         if not helm.keeps_history:
-            await records.erase(session.lock)
+            await records.erase(lock)
         elif not is_gone:
             description = helm.description or "Uninstallation complete"
-            ended = last.with_runs([*first.runs, *second.runs])
-            await records.update(
-                session.lock, ended.as_uninstalled(description, context.cluster.now())
-            )
+            ended = last.with_runs(second.runs).as_uninstalled(description, context.cluster.now())
             for item in records.revisions:
                 if item.status == Status.DEPLOYED:
-                    await records.update(session.lock, item.with_status(Status.SUPERSEDED))
+                    await records.update(lock, item.with_status(Status.SUPERSEDED))
+            await records.update(lock, ended)
 
     return result.ended_by(await attempt(finish()))

@@ -1,5 +1,6 @@
 """`rollsure helm install` and `upgrade`: Helm renders, and rollsure deploys the result."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from rollsure.changes import history as run_history
@@ -9,11 +10,12 @@ from rollsure.changes.helm.revision import Revision, Status
 from rollsure.changes.ownership import HelmRelease
 from rollsure.cluster.protocol import Cluster
 from rollsure.core.errors import RollsureError
+from rollsure.core.objects import Object, Ref
 from rollsure.operations import events, resolve
 from rollsure.operations.context import Context
 from rollsure.operations.deploy import namespace
 from rollsure.operations.deploy.plan import DeployPlan
-from rollsure.operations.deploy.run import OnFailure, deploy_locked, run_checks
+from rollsure.operations.deploy.run import OnFailure, deploy_locked, run_checks, with_created
 from rollsure.operations.deploy.run_hooks import HookRunner
 from rollsure.operations.helm import session as helm_session
 from rollsure.operations.helm.cluster import write_as_helm
@@ -25,6 +27,7 @@ from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.release.session import Session
 from rollsure.operations.report import Report
+from rollsure.operations.resolve import Resolved
 from rollsure.operations.results import Applied, RunResult, attempt
 from rollsure.operations.rollback import automatic
 
@@ -59,14 +62,13 @@ async def _upgrade(
     if options.create_namespace and await namespace.is_missing(context, release):
         first = await ChartRender(context, chart, release, (), helm).for_deploy()
         resolved = await resolve.resolve(context, first.manifests)
-        if (
-            context.policy.strict
-            and (checked := run_checks(context, first.with_hooks, resolved)).error
-        ):
+        if context.policy.strict and (checked := _check(context, first, resolved)).error:
             return checked
-        await namespace.create(context, release, resolved, options)
+        created = await namespace.create(context, release, resolved, options)
+        first = replace(first, created=[*first.created, created])
 
     async def locked(session: Session, records: HelmRecords) -> RunResult:
+        await records.repair(session.lock)
         rendered = first if not records.revisions else None
         if rendered is None:
             render = ChartRender(context, chart, release, records.revisions, helm)
@@ -74,6 +76,10 @@ async def _upgrade(
         return await _deploy(session, records, rendered, helm, options, on_failure)
 
     return await helm_session.run(context, release, options.origin.actor, locked)
+
+
+def _check(context: Context, rendered: Rendered, resolved: Resolved) -> RunResult:
+    return with_created(run_checks(context, rendered.with_hooks, resolved), rendered.created)
 
 
 async def _deploy(
@@ -85,7 +91,7 @@ async def _deploy(
     on_failure: OnFailure | None,
 ) -> RunResult:
     resolved = await resolve.resolve(session.context, rendered.manifests)
-    checked = run_checks(session.context, rendered.with_hooks, resolved)
+    checked = _check(session.context, rendered, resolved)
     if checked.error:
         return checked
     records.pending = rendered.revision
@@ -112,13 +118,21 @@ class _AutomaticRollback:
         self, session: Session, records: HelmRecords, helm: HelmOptions, options: DeployOptions
     ) -> None:
         self._session, self._records, self._helm, self._options = session, records, helm, options
-        self._has_begun = False
+        self._uninstalls = False
         self._target: tuple[Revision, Hooks, HookRunner] | None = None
 
     async def begin(self, plan: DeployPlan, applied: Applied) -> None:
-        self._has_begun = self._session.context.policy.rollback
+        if not self._session.context.policy.rollback:
+            return
+        restored = {ref: planned.live for ref, planned in plan.objects.items()}
+        restored |= {change.ref: change.before for change in applied.changes}
+        if plan.summary.is_install:
+            # A killed install may have served since, and then it stays.
+            self._uninstalls = not history.is_still_installed(
+                self._session.release, restored.values()
+            )
         target = history.deployed(self._records.revisions)
-        if not (self._has_begun and target and self._returns_to(target, plan, applied)):
+        if target is None or not self._returns_to(target, restored):
             return
         staying = [planned.live for planned in plan.objects.values() if planned.live]
         hooks = Hooks("rollback", helm_session.hooks_to_run(target, self._helm), staying)
@@ -126,23 +140,21 @@ class _AutomaticRollback:
         self._target = target, hooks, runner
         await runner.run(hooks.before)
 
-    def _returns_to(self, target: Revision, plan: DeployPlan, applied: Applied) -> bool:
+    def _returns_to(self, target: Revision, restored: Mapping[Ref, Object | None]) -> bool:
         """What was live may be a later revision that failed, and that nobody rolled back."""
         records = self._records
         shown = [item for item in run_history.on_show(records.past) if item.number >= target.number]
         if len(shown) < 2:
             return True
         bodies = [body for _, body in records.readable(shown)]
-        restored = {ref: planned.live for ref, planned in plan.objects.items()}
-        restored |= {change.ref: change.before for change in applied.changes}
         return bool(bodies) and not history.shows_later_run(bodies[0], bodies[1:], restored)
 
     async def finish(self, result: RunResult) -> tuple[RunResult, Revision | None]:
         """Returns the revision that records the rollback, if there has been one."""
         pending, now = self._records.pending, self._session.context.cluster.now
-        if not (self._has_begun and pending) or result.rollback.cause or result.rollback.error:
+        if pending is None or result.rollback.cause or result.rollback.error:
             return result, None
-        if pending.status == Status.PENDING_INSTALL:
+        if self._uninstalls:
             # Helm's next `upgrade --install` must install, with the hooks of an install.
             text = revision.failure_description("install", self._session.release, "rolled back")
             return result, pending.as_number(pending.number + 1, now()).as_uninstalled(text, now())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from rollsure.changes import ownership
 from rollsure.cluster import queries
 from rollsure.cluster.protocol import ApiError, Query, Resource
 from rollsure.cluster.snapshot import Snapshot
@@ -51,7 +52,8 @@ class ObjectCollector:
             context.warn(f"no right to list {unread}: a fault there may go unseen or unexplained")
         if self._unanswered:
             context.warn(f"the server did not list {words.listing(sorted(self._unanswered))}")
-        return with_related(named, snapshot) if named is not None else matching(selector, snapshot)
+        found = with_related(named, snapshot) if named is not None else matching(selector, snapshot)
+        return of_release(chosen.release, found, snapshot) if chosen.release else found
 
     async def _read_everything(self, namespace: str) -> None:
         await concurrency.both(
@@ -125,6 +127,23 @@ def matching(selector: selectors.Selector, snapshot: Snapshot) -> list[Object]:
     marked = [obj for obj in snapshot if selectors.matches(selector, objects.labels(obj))]
     refs = {ref for obj in marked for ref in snapshot.lineage(obj)}
     return [obj for obj in heads if Ref.of(obj) in refs]
+
+
+def of_release(name: str, found: Sequence[Object], snapshot: Snapshot) -> list[Object]:
+    """Returns the objects that the release marks, and those that an operator made for them."""
+
+    def release_name(obj: Object) -> str:
+        release = ownership.helm_release_of(obj) or ownership.release_of(obj)
+        return release.name if release else ""
+
+    marked = [obj for obj in found if release_name(obj) == name]
+    if not marked:
+        known = sorted(set(map(release_name, found)) - {""})
+        raise InputError(
+            f"found no workload or Service of a release {name}",
+            fix=words.did_you_mean(name, known) if known else "Check -n and --context.",
+        )
+    return with_related(marked, snapshot)
 
 
 def with_related(named: Sequence[Object], snapshot: Snapshot) -> list[Object]:

@@ -69,8 +69,9 @@ def why_from(
         held = words.listing(sorted(set(map(objects.namespace, known))))
         raise InputError(f"the dump holds nothing in {namespace}", fix=f"It has: {held}.")
     head_refs = set(map(Ref.of, heads)) | (set(map(Ref.of, known)) - set(map(Ref.of, readable)))
-    if chosen.arguments or chosen.selector:
+    if chosen.arguments or chosen.selector or chosen.release:
         asked = _choose(asked, chosen, snapshot)
+        asked = collect.of_release(chosen.release, asked, snapshot) if chosen.release else asked
         head_refs = set(map(Ref.of, asked))
     entries, warnings = [], []
     for obj in asked:
