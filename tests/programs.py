@@ -9,7 +9,7 @@ import pytest
 
 from tests.lab import sharing, tools
 
-_NEEDED = ("chromium", "fish", "prometheus", "zsh")
+_NEEDED = ("chromium", "fish", "gpg", "gpg-agent", "prometheus", "zsh")
 HELM_VERSIONS = ("3.19", "4.2")
 
 

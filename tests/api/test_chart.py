@@ -49,6 +49,7 @@ def test_two_charts_are_planned_and_rehearsed(chart):
         ({"version": 1.2}, "must be strings"),
         ({"labels": ["a=b"]}, "labels must be a dict"),
         ({"labels": {"a": 1}}, "labels must be a dict"),
+        ({"labels": {"a.test/b": "feature/x"}}, "Kubernetes does not allow"),
         ({"flags": ["--set", 1]}, "flags must be a list of strings"),
         ({"flags": ["--set"]}, "--set needs a value"),
         ({"flags": ["--atomic"]}, "--atomic is not one of Helm's flags for rendering"),

@@ -7,8 +7,10 @@ import pytest
 
 from rollsure.api import chart as charts
 from rollsure.api.client import Connection
+from rollsure.core.errors import InputError
 from rollsure.core.helm_flags import OVERRIDES
 from rollsure.core.objects import Ref
+from rollsure.kubernetes import kubeconfig
 from tests import programs
 from tests.kubernetes.kubeconfigs import Case, config, plugin
 from tests.small_charts import each_helm
@@ -78,3 +80,8 @@ async def test_an_override_does_what_it_does_in_helm(api, tmp_path, monkeypatch,
     async with connection.open() as cluster:
         await cluster.get(Ref("", "ConfigMap", "", "a"))
     assert presented(api, "/configmaps/a") == expected
+
+
+def test_a_bad_server_is_not_blamed_on_the_file():
+    with pytest.raises(InputError, match=r"^--kube-apiserver or HELM_KUBEAPISERVER is not"):
+        kubeconfig.load(overrides={"server": "ftp://127.0.0.1"})

@@ -57,6 +57,7 @@ async def test_what_real_charts_print_is_read(render):
         "nulls": config_map("nulls", "  labels:\n  annotations:\n  namespace:\ndata:\n  a:\n"),
         "empty": "---\n---\n# Only a comment.\n---\n\n",
         "crlf": config_map("crlf", "data:\n  a: |\n    b\n    c\n").replace("\n", "\r\n"),
+        "cr": f"# A comment.\n{config_map('cr')}".replace("\n", "\r"),
         "bom": "\ufeff" + config_map("bom"),
         "block": config_map("block", "data:\n  a: |\n    ---\n    # Source: x\n"),
         "glued": f"{config_map('one')}---{config_map('two')}",
@@ -70,7 +71,7 @@ async def test_what_real_charts_print_is_read(render):
     found = {item.object["metadata"]["name"]: item.object for item in manifests}
     assert len(found) == len(manifests)
     assert {m.object["metadata"]["name"]: Path(m.file).stem for m in manifests} == {
-        **{name: name for name in ("keys", "nulls", "crlf", "bom", "block")},
+        **{name: name for name in ("keys", "nulls", "crlf", "cr", "bom", "block")},
         "a": "t",
         "one": "glued",
         "two": "glued",

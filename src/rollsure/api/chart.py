@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import KW_ONLY, dataclass, field
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 _Values: TypeAlias = Mapping[str, Any] | str | os.PathLike[str]
 _COMMANDS = ("upgrade --install", "upgrade", "install", "install --replace")
+_NAME = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
+_LABEL_KEY, _LABEL_VALUE = re.compile(rf"([a-z0-9.-]{{1,253}}/)?{_NAME}"), re.compile(f"({_NAME})?")
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,13 @@ class Chart:
             isinstance(self.labels, Mapping) and _are_text(*self.labels, *self.labels.values())
         ):
             raise InputError("labels must be a dict, and its keys and values strings")
+        for key, value in self.labels.items():
+            if not (_LABEL_KEY.fullmatch(key) and _LABEL_VALUE.fullmatch(value)):
+                raise InputError(
+                    f"the label {key!r} has a key or a value that Kubernetes does not allow",
+                    fix="Use at most 63 letters, digits, dots, dashes and underscores, with a "
+                    "letter or digit at each end.",
+                )
         if not _are_text(self.version or "", self.repo or "", self.description):
             raise InputError("version, repo and description must be strings")
         if not (isinstance(self.flags, Sequence) and _are_text(*self.flags)):

@@ -72,7 +72,9 @@ def _overridden(
     if token := given.pop("token", None):
         # As in Helm, the user's tokenFile still wins.
         user = replace(user, values={**user.values, "token": token})
-    if "server" in given:
+    if address := overrides.get("server"):
+        if not _is_url(address if "://" in address else f"https://{address}", ("https", "http")):
+            raise InputError("--kube-apiserver or HELM_KUBEAPISERVER is not a server's URL")
         given.setdefault("tls-server-name", None)
     authority, insecure = "certificate-authority", "insecure-skip-tls-verify"
     # Either of these replaces whatever the file says about trusting the server.
@@ -149,14 +151,17 @@ def _server(cluster: Section) -> ServerSettings:
 
 
 def _check_url(cluster: Section, key: str, url: str, schemes: tuple[str, ...]) -> None:
+    if not _is_url(url, schemes):
+        raise cluster.error(f"{key} is not a URL of the form {'|'.join(schemes)}://HOST[:PORT]")
+
+
+def _is_url(url: str, schemes: tuple[str, ...]) -> bool:
     try:
         parts = urlsplit(url)
         host = (parts.hostname or "").encode("idna")
-        valid = parts.scheme in schemes and host and b" " not in host and parts.port != 0
+        return bool(parts.scheme in schemes and host and b" " not in host and parts.port != 0)
     except ValueError:
-        valid = False
-    if not valid:
-        raise cluster.error(f"{key} is not a URL of the form {'|'.join(schemes)}://HOST[:PORT]")
+        return False
 
 
 def _url_login(cluster: Section) -> str:

@@ -55,7 +55,8 @@ def _documents(text: str, file: str, budget: limits.Budget) -> Iterator[Document
         named = _SOURCE.search(part)
         # Helm names a file of crds/ once, however many objects it holds.
         source = named[1].strip() if named else source if _IN_CRDS.match(source) else file
-        for chunk in yaml_text.split(part, source, 0):
+        # To YAML a lone CR ends a line too, and so it ends a comment.
+        for chunk in yaml_text.split(part.replace("\r", "\n"), source, 0):
             yield yaml_text.parse(chunk, budget)
 
 
