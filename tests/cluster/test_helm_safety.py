@@ -273,7 +273,7 @@ def test_a_dry_run_plans_and_checks_and_writes_nothing(shop, kubectl, proxy):
     assert plan["hooks"][0] == {"event": "pre-install", "object": "ConfigMap/pre-install-b"}
     assert "shop/templates/deployment.yaml" in {finding["file"] for finding in plan["findings"]}
     assert plan["workloads"][0]["peak_pods"] == 3
-    assert "lookup" in str(plan["warnings"])
+    assert "CRDs do not exist yet" in str(plan["warnings"])
     shop.rollsure("upgrade", *flags, "--strict", kubeconfig=proxy.kubeconfig(), exits=1)
     assert proxy.seen(lambda seen: seen.is_write) == []
 

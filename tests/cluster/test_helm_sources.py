@@ -226,9 +226,11 @@ BAD = {
     "template": ("r c", "{{ fail .Values.p }}", {}, "c/templates/t.yaml:1:3"),
     "schema": ("r c", SHOWS_VALUES, _SCHEMA, "specifications of the schema"),
     "yaml": ("r c", "a: {{ .Values.p }}: b", {}, "YAML parse error on c/templates/t.yaml"),
+    "object": ("r c", config_map("a", "data: {a: 1}"), {}, "data.a must be a string"),
+    "kind": ("r c", "{apiVersion: no.test/v1, kind: No1, metadata: {name: a}}", {}, "not serve"),
     "no chart": ("r ./gone", "", {}, '"./gone" not found'),
     "name": ("R_1 c", SHOWS_VALUES, {}, "R_1"),
-    "long name": (f"{'r' * 54} c", SHOWS_VALUES, {}, "53"),
+    "long name": (f"{'r' * 54} c", SHOWS_VALUES, {}, "cannot name a release"),
 }
 
 

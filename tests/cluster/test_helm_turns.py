@@ -225,6 +225,36 @@ def test_a_key_that_helm_wrote_as_string_data_goes(rollsure, kubectl, older, new
     ]
 
 
+def test_a_chart_may_refuse_to_render_without_its_own_crds(rollsure, kubectl):
+    shop = HelmRelease(rollsure, kubectl).with_shop()
+    file = shop.chart / "templates/widget.yaml"
+    file.write_text(
+        file.read_text().replace("{{- end }}", '{{- else }}{{ fail "no CRD" }}{{ end }}')
+    )
+    shop.rollsure("install", "--set", "replicas=0,hooks=false,cache.enabled=false")
+    assert kubectl.get(f"widgets.{shop.group}/first")
+    assert kubectl.get(f"crd/shards.{shop.group}") is None
+
+
+@each_helm
+def test_values_survive_a_failed_install_and_an_upgrade(rollsure, kubectl, version):
+    shop = HelmRelease(rollsure, kubectl, version).with_shop(crds=False)
+    values = {"greeting": "y", "hooks": False, "odd": {"on": ["\U0001f600\x85\u2028", 1e21, None]}}
+    shop.rollsure(
+        "install",
+        "--set-json",
+        f"odd={json.dumps(values['odd'])}",
+        "--set",
+        "greeting=y,hooks=false,tag=9",
+        "--no-rollback",
+        exits=3,
+    )
+    shop.rollsure("upgrade", "--reuse-values", "--set", "tag=1")
+    assert shop.data("configmap/release")["isUpgrade"] == "false"
+    shop.rollsure("upgrade")
+    assert json.loads(shop.helm("get values", "-o", "json")) == values | {"tag": 1}
+
+
 def test_crds_are_created_once_for_every_namespace_and_never_changed(rollsure, kubectl, twin):
     shop = HelmRelease(rollsure, kubectl).with_shop()
     quick = ("--set", "replicas=0,hooks=false")

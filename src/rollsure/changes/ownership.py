@@ -29,17 +29,19 @@ class Release:
     namespace: str
     """The namespace that holds its lock and its records."""
     is_helm: ClassVar[bool] = False
+    longest_name: ClassVar[int] = 63
 
     def __post_init__(self) -> None:
         if not self.is_valid_name(self.name):
             raise InputError(
                 f"{self.name!r} cannot name a release",
-                fix="Use at most 63 lower-case letters, digits, dots and hyphens.",
+                fix=f"Use at most {self.longest_name} lower-case letters, digits, dots and "
+                "hyphens.",
             )
 
-    @staticmethod
-    def is_valid_name(name: str) -> bool:
-        return len(name) <= 63 and bool(_NAME.fullmatch(name))
+    @classmethod
+    def is_valid_name(cls, name: str) -> bool:
+        return len(name) <= cls.longest_name and bool(_NAME.fullmatch(name))
 
     @property
     def selector(self) -> str:
@@ -73,6 +75,7 @@ class HelmRelease(Release):
     """Its objects carry Helm's marks and none of rollsure's, so either tool can deploy it."""
 
     is_helm: ClassVar[bool] = True
+    longest_name: ClassVar[int] = 53
 
     @property
     def selector(self) -> str:
@@ -102,7 +105,7 @@ def _marked_by_helm(obj: Object) -> tuple[str, str] | None:
 
 def helm_release_of(obj: Object) -> HelmRelease | None:
     mark = _marked_by_helm(obj)
-    return HelmRelease(*mark) if mark and Release.is_valid_name(mark[0]) else None
+    return HelmRelease(*mark) if mark and HelmRelease.is_valid_name(mark[0]) else None
 
 
 def release_of(obj: Object) -> Release | None:

@@ -45,10 +45,6 @@ class ChartError(InputError):
     """Helm could not find or render a chart."""
 
 
-class KindNotServedError(ChartError):
-    """A chart's templates are sound, but the cluster does not serve a kind that they use."""
-
-
 class UnreachableError(RollsureError):
     code = "Unreachable"
     exit_code = Exit.TRY_AGAIN

@@ -1,8 +1,6 @@
 """The HTTP request for each method of the Cluster protocol: get, apply, delete and the rest."""
 
 import asyncio
-import json
-import re
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
@@ -19,7 +17,7 @@ from rollsure.cluster.protocol import (
     WatchItem,
 )
 from rollsure.cluster.proxy import ProxyReply, ProxyRequest
-from rollsure.core import kinds, objects
+from rollsure.core import json_as_yaml, kinds, objects
 from rollsure.core.errors import InputError, UnreachableError
 from rollsure.core.objects import Object, Ref
 from rollsure.kubernetes import failures, logs, pods
@@ -37,9 +35,6 @@ _JSON = {"Content-Type": "application/json"}
 _APPLY = {"Content-Type": "application/apply-patch+yaml"}
 _MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 _NO_LOG = (b"unable to retrieve container logs", b"failed to try resolving symlinks")
-# The server parses an apply as YAML, which refuses or folds these characters unless they are
-# escaped. It also refuses the escaped surrogate pairs that ensure_ascii would write.
-_UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
 class HttpCluster:
@@ -222,16 +217,9 @@ def _write(dry_run: bool, manager: str = FIELD_MANAGER) -> dict[str, str]:
 
 def _encode(value: object) -> bytes:
     try:
-        text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        return json_as_yaml.dumps(value)
     except (TypeError, ValueError) as error:
         raise InputError(f"an object cannot be written as JSON: {error}") from None
-    if not text.isascii() or "\x7f" in text:
-        text = _UNSAFE_IN_YAML.sub(_escape, text)
-    return text.encode()
-
-
-def _escape(match: re.Match[str]) -> str:
-    return "\ufffd" if "\ud800" <= match[0] <= "\udfff" else f"\\u{ord(match[0]):04x}"
 
 
 def _tail(log: bytes) -> bytes:

@@ -20,7 +20,6 @@ from rollsure.manifests.chart_values import ChartValues
 from rollsure.manifests.helm_messages import HelmMessages, without_logins
 from rollsure.manifests.helm_program import HelmProgram
 
-_TAKES_OWNERSHIP_SINCE = (3, 17)
 _TO_FIND = (Use.SETTING, Use.LOCATION)
 # Helm says what it has downloaded before the first document.
 _DOWNLOADS = re.compile(r"\A(?:(?!---|[#{\ufeff]|[a-z]\w*:\s).*\n)*")
@@ -79,15 +78,16 @@ class HelmChart:
         return rendered.read_joined(_DOWNLOADS.sub("", self._crds), f"<crds of {self._shown}>")
 
     async def render(self, name: str, namespace: str, *, is_install: bool, last: Object) -> Object:
-        self._hide(last)
-        uses = [use for use in Use if not (is_install and use is Use.UPGRADE)]
-        command = ["install" if is_install else "upgrade", *self._flags(*uses)]
+        values = last.get("config") or {}
+        self._hide(values)
+        if is_install:
+            uses = [use for use in Use if use is not Use.UPGRADE]
+            command, history = ["install", *self._reused(values), *self._flags(*uses)], []
+        else:
+            command, history = ["upgrade", *self._flags(*Use)], [last]
         command += ["--dry-run=server", "--output=json", f"--namespace={namespace}"]
-        if self._version >= _TAKES_OWNERSHIP_SINCE:
-            # rollsure checks who owns each object, and can also take a release back from itself.
-            command.append("--take-ownership")
-        text, self.warnings = await self._helm.run(
-            [*command, "--", name, self._location], "render the chart"
+        text, self.warnings = await self._helm.run_on_cluster(
+            [*command, "--", name, self._location], "render the chart", history
         )
         # What Helm has downloaded may be listed before the record.
         lines = [line for line in text.split("\n") if line.startswith("{")]
@@ -96,8 +96,14 @@ class HelmChart:
         except (IndexError, ValueError):
             raise ChartError("Helm ended well, but printed no release") from None
         if self._flags(Use.POST_RENDER) and not record.get("manifest", "").strip():
-            await self._require_no_objects(name, namespace, last)
+            await self._require_no_objects(name, namespace, values)
         return record
+
+    async def template_on_cluster(self, name: str, namespace: str, last: Object) -> list[Manifest]:
+        # Helm 3 asks the cluster for its capabilities only with --validate.
+        flags = ["--dry-run=server", *(["--validate"] if self._version < (4, 0) else [])]
+        command = self._template_command(name, namespace, last, flags)
+        return self._read((await self._helm.run_on_cluster(command, "render the chart")).text)
 
     async def template(
         self,
@@ -109,20 +115,25 @@ class HelmChart:
         api_versions: Sequence[str] = (),
         is_post_rendered: bool = False,
     ) -> list[Manifest]:
-        command = ["template", "--include-crds", f"--namespace={namespace}"]
-        command += [f"--kube-version={kube_version}"] if kube_version else []
-        command += [f"--api-versions={version}" for version in api_versions]
-        if last and self._reuses_values():
-            self._hide(last)
-            command.append(self._values.as_file(last).text)
-        command += self._flags(*_TO_FIND, Use.RENDER)
-        command += self._flags(Use.POST_RENDER) if is_post_rendered else []
-        output = await self._helm.run([*command, "--", name, self._location], "render the chart")
-        return rendered.read(_DOWNLOADS.sub("", output.text), f"<chart {self._shown}>")
+        flags = [f"--kube-version={kube_version}"] if kube_version else []
+        flags += [f"--api-versions={version}" for version in api_versions]
+        flags += self._flags(Use.POST_RENDER) if is_post_rendered else []
+        command = self._template_command(name, namespace, last or {}, flags)
+        return self._read((await self._helm.run(command, "render the chart")).text)
+
+    def _template_command(
+        self, name: str, namespace: str, last: Object, flags: Sequence[str]
+    ) -> list[str]:
+        self._hide(last)
+        command = ["template", "--include-crds", f"--namespace={namespace}", *self._reused(last)]
+        return [*command, *self._flags(*_TO_FIND, Use.RENDER), *flags, "--", name, self._location]
+
+    def _read(self, text: str) -> list[Manifest]:
+        return rendered.read(_DOWNLOADS.sub("", text), f"<chart {self._shown}>")
 
     async def _require_no_objects(self, name: str, namespace: str, last: Object) -> None:
         """Helm 4 refuses a silent post-renderer too. Helm 3 would delete the release's objects."""
-        found = await self.template(name, namespace, last=last)
+        found = await self.template_on_cluster(name, namespace, last)
         if not all(rendered.is_from_crds(m) or is_helm_hook(m.object) for m in found):
             raise ChartError(
                 "the post-renderer printed nothing",
@@ -132,10 +143,14 @@ class HelmChart:
     def _hide(self, values: object) -> None:
         self._messages.hide(text for _, text in helm_values.scalars(values))
 
-    def _reuses_values(self) -> bool:
-        """An upgrade that is given no values at all keeps the last ones too."""
+    def _reused(self, last: Object) -> list[str]:
+        """Returns the flag that gives another command the values which an upgrade would keep.
+
+        An upgrade that is given no values at all keeps the last ones too.
+        """
         has_values = any(item.flag.startswith(("--set", "--values")) for item in self._arguments)
-        return not self._has("--reset-values") and (self._has(*_REUSING) or not has_values)
+        is_reused = not self._has("--reset-values") and (self._has(*_REUSING) or not has_values)
+        return [self._values.as_file(last).text] if last and is_reused else []
 
     def _has(self, *flags: str) -> bool:
         return any(item.flag in flags and item.is_on for item in self._arguments)

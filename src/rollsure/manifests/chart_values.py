@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from rollsure.core import json_as_yaml
 from rollsure.core.errors import InputError
 from rollsure.core.helm_flags import Argument, values_files
 from rollsure.manifests import limits, sources, yaml_text
@@ -33,13 +34,13 @@ class ChartValues:
 
     def as_file(self, values: Mapping[str, Any]) -> Argument:
         try:
-            text = json.dumps(dict(values), ensure_ascii=False, allow_nan=False)
+            data = json_as_yaml.dumps(dict(values))
         except (TypeError, ValueError):
             raise InputError(
                 "the chart's values hold something that YAML cannot",
                 fix="Use only dicts, lists, strings, numbers, booleans and None.",
             ) from None
-        return values_files([self._save(text.encode(errors="replace"), "<values>")])
+        return values_files([self._save(data, "<values>")])
 
     def read(self, arguments: Iterable[Argument]) -> list[Argument]:
         """Returns the arguments, with each pipe replaced by its copy."""

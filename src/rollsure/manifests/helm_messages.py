@@ -7,8 +7,6 @@ from rollsure.core import words
 from rollsure.core.errors import (
     ChartError,
     ForbiddenError,
-    KindNotServedError,
-    LockHeldError,
     RollsureError,
     UnreachableError,
 )
@@ -74,19 +72,8 @@ _ERRORS: tuple[tuple[str, type[RollsureError], str], ...] = (
 )
 # These win over the others, since a `lookup` in a template may meet them too.
 _CLUSTER_ERRORS: tuple[tuple[str, type[RollsureError], str], ...] = (
-    ("another operation .* is in progress", LockHeldError, "Let it end, then run this again."),
     ("(?i)kubernetes cluster unreachable", UnreachableError, "Run this again."),
     (" is forbidden: User ", ForbiddenError, "Give this account that right. Helm needs it too."),
-    (
-        "resource mapping not found|no matches for kind",
-        KindNotServedError,
-        "Install the CRD of that kind first, or put it in the chart's crds/ folder.",
-    ),
-    (
-        "invalid ownership metadata",
-        ChartError,
-        "To take the object over, or to hand a release back to Helm, use Helm 3.17 or later.",
-    ),
 )
 _OTHER_FIX = "Check the chart's path or name, its --version and its values."
 

@@ -4,14 +4,18 @@ import asyncio
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
+from rollsure.core import json_as_yaml
 from rollsure.core.errors import InputError
+from rollsure.core.objects import Object
 from rollsure.manifests.helm_messages import HelmMessages
 
 _OLDEST = (3, 13)
-# Helm's own limit of 5 requests a second would take minutes for a large chart. It passes its
+# Helm's own limit of 5 requests a second would slow a chart with many lookups. It passes its
 # defaults on to a plugin, so those count as not set.
 _RATE_LIMITS = {"HELM_QPS": ("", "0.00"), "HELM_BURST_LIMIT": ("", "100")}
 
@@ -53,7 +57,24 @@ class HelmProgram:
             )
         return version
 
-    async def run(self, arguments: Sequence[str], purpose: str) -> Output:
+    async def run_on_cluster(
+        self, arguments: Sequence[str], purpose: str, history: Sequence[Object] = ()
+    ) -> Output:
+        """Helm reads the cluster for `lookup` and `.Capabilities`, and takes these as its records.
+
+        With its records in memory, Helm does not look up each object and its kind, which takes it
+        ten seconds for a thousand. rollsure's own dry run checks all that.
+        """
+        with tempfile.TemporaryDirectory(prefix="rollsure-") as folder:
+            path = Path(folder, "history.json")
+            await asyncio.to_thread(path.write_bytes, json_as_yaml.dumps(history))
+            # Helm splits this at each colon, also on Windows.
+            data = os.path.splitdrive(path)[1]
+            return await self.run(
+                arguments, purpose, HELM_DRIVER="memory", HELM_MEMORY_DRIVER_DATA=data
+            )
+
+    async def run(self, arguments: Sequence[str], purpose: str, **variables: str) -> Output:
         """`purpose` completes the words "Helm could not"."""
         pipe, nothing = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
         try:
@@ -63,7 +84,7 @@ class HelmProgram:
                 stdin=nothing,
                 stdout=pipe,
                 stderr=pipe,
-                env=self._environment,
+                env=self._environment | variables,
             )
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or "an argument holds a null character"

@@ -98,6 +98,8 @@ async def delete_release(
 
 async def _as_helm_release(context: Context, named: Release, is_helm: bool) -> HelmRelease | None:
     """A release that has moved between the tools has records of both. Its objects decide."""
+    if not (is_helm or HelmRelease.is_valid_name(named.name)):
+        return None
     release = HelmRelease(named.name, named.namespace)
     if is_helm:
         return release

@@ -100,7 +100,7 @@ async def resolve(
         for found in await each(versions, context.cluster.resources)
         for resource in found
     }
-    resources = served | _defined([item.object for item in manifests])
+    resources = served | defined_by([item.object for item in manifests])
     placed: dict[Ref, list[Manifest]] = defaultdict(list)
     unapplied = []
     for manifest in manifests:
@@ -175,7 +175,8 @@ def _namespace(manifest: Manifest, resource: Resource, default: str, required: s
     return (named or default) if resource.namespaced else ""
 
 
-def _defined(wanted: list[Object]) -> dict[Kind, Resource]:
+def defined_by(wanted: list[Object]) -> dict[Kind, Resource]:
+    """Returns the kinds that the CRDs among those objects serve."""
     found = [
         Resource(
             api_version=f"{dig(crd, 'spec', 'group')}/{version.get('name')}",

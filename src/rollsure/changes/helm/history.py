@@ -24,6 +24,24 @@ def deployed(revisions: Sequence[Revision]) -> Revision | None:
     return next((item for item in reversed(revisions) if item.status == Status.DEPLOYED), None)
 
 
+def next_number(revisions: Sequence[Revision]) -> int:
+    return revisions[-1].number + 1 if revisions else 1
+
+
+def to_upgrade_from(command: Command, revisions: Sequence[Revision]) -> Revision | None:
+    """Returns the one record that Helm needs of the history, to render an upgrade.
+
+    Helm takes the number, the labels and the apply method from the latest revision, and the values
+    from the deployed one.
+    """
+    if not revisions or command.startswith("install") or revisions[-1].status == Status.UNINSTALLED:
+        return None
+    latest, base = revisions[-1], deployed(revisions) or revisions[-1]
+    chart = {**(base.record.get("chart") or {}), "templates": None, "files": None}
+    record = {**latest.record, "chart": chart, "config": base.values, "manifest": "", "hooks": None}
+    return replace(latest, record=record).with_status(Status.DEPLOYED)
+
+
 def is_install(command: Command, release: Release, revisions: Sequence[Revision]) -> bool:
     """Returns whether the next revision installs the release. It raises if the command may not.
 
@@ -55,10 +73,11 @@ def pending_status(*, is_install: bool) -> tuple[Status, str]:
 
 
 def held_by_helm(release: Release, revisions: Sequence[Revision]) -> LockHeldError | None:
-    """Returns the error if another program has left the latest revision pending."""
-    if not revisions or revisions[-1].is_ours or not revisions[-1].is_pending:
+    """Returns the error if another program has not finished with the latest revision."""
+    if not revisions or revisions[-1].is_ours or not revisions[-1].is_unfinished:
         return None
-    last, good = revisions[-1], deployed(revisions)
+    last = revisions[-1]
+    good = deployed(revisions) if last.is_pending else None
     command = f"rollback {release.name} {good.number}" if good else f"uninstall {release.name}"
     return LockHeldError(
         f"the release {release.name} is locked: Helm has had revision {last.number} "
@@ -75,7 +94,7 @@ def repairs(
     passed = {item.number for item in past if item.verdict == "ready"}
     settled = [
         _ended(release, item, has_passed=item.number in passed)
-        if item.is_ours and (item.is_pending or item.status == Status.UNINSTALLING)
+        if item.is_ours and item.is_unfinished
         else item
         for item in revisions
     ]

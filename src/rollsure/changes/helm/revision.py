@@ -64,6 +64,10 @@ class Revision:
         return self.status.startswith("pending-")
 
     @property
+    def is_unfinished(self) -> bool:
+        return self.is_pending or self.status == Status.UNINSTALLING
+
+    @property
     def operation(self) -> str:
         """What a pending revision does: install, upgrade or rollback."""
         return self.status.removeprefix("pending-")

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from rollsure.changes.ownership import Release
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds
+from rollsure.core.errors import ChartError, InputError
 from rollsure.core.manifest import Manifest
-from rollsure.core.objects import Object, Ref, dig
+from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis.target import Role, Target
+from rollsure.manifests import rendered
 from rollsure.operations import reading, refusals, resolve
 from rollsure.operations.concurrency import each
 from rollsure.operations.context import Context
@@ -20,11 +23,31 @@ from rollsure.operations.helm.rendering import Renderer
 from rollsure.operations.writes import Guard
 
 
-async def template(
+class ChartCrds(NamedTuple):
+    missing: list[Manifest]
+    are_required: bool = False
+    """Whether the chart cannot be rendered until they exist."""
+
+
+async def find(context: Context, chart: Renderer, release: Release, last: Object) -> ChartCrds:
+    """Only a render shows which subcharts are switched on. `last` are the last values."""
+    try:
+        found = await chart.template_on_cluster(release.name, release.namespace, last)
+    except ChartError as error:
+        # One subchart may refuse to render without the CRDs of another.
+        try:
+            found = await _template_with_own_kinds(context, chart, release, last)
+        except InputError:
+            raise error from None
+        return ChartCrds(await _missing(context, found), are_required=True)
+    return ChartCrds(await _missing(context, found))
+
+
+async def _template_with_own_kinds(
     context: Context, chart: Renderer, release: Release, last: Object
 ) -> list[Manifest]:
-    """Renders the chart with no cluster, as nearly as can be to how the cluster would have it."""
-    served = await context.cluster.resources()
+    own = [item.object for item in chart.all_crds()]
+    served = [*await context.cluster.resources(), *resolve.defined_by(own).values()]
     versions = {text for r in served for text in (r.api_version, f"{r.api_version}/{r.kind}")}
     return await chart.template(
         release.name,
@@ -35,17 +58,16 @@ async def template(
     )
 
 
-async def missing(context: Context, given: Sequence[Manifest]) -> list[Manifest]:
-    """Several subcharts may bring the same CRD. As in Helm, the first one counts."""
-    firsts = list({Ref.of(item.object): item for item in reversed(given)}.values())[::-1]
-    rendering.require_valid(firsts)
-    resolved = await resolve.resolve(context, firsts)
+async def _missing(context: Context, found: Sequence[Manifest]) -> list[Manifest]:
+    given = list(filter(rendered.is_from_crds, found))
+    rendering.require_valid(given)
+    resolved = await resolve.resolve(context, given)
     live = await reading.read(context, resolved.served_refs)
     return [item for item in resolved.manifests if Ref.of(item.object) not in live]
 
 
 async def create(context: Context, guard: Guard, manifests: Sequence[Manifest]) -> None:
-    """Returns once their kinds are served, since Helm cannot render their objects before that."""
+    """Returns once their kinds are served, so that Helm finds them in `.Capabilities`."""
     if not manifests:
         return
 
@@ -65,12 +87,6 @@ async def create(context: Context, guard: Guard, manifests: Sequence[Manifest]) 
             gate.add(Target(obj, context.cluster.now(), role=Role.CHANGED, file=manifest.file))
         await tracker.follow(created)
         await gate.wait()
-    await await_discovery(context, (ref for crd in created for ref in _kinds_of(crd)))
+    await await_discovery(context, (Ref.to(*kind, "", "") for kind in resolve.defined_by(created)))
     for manifest in (item for item in manifests if item not in crds):
         context.wrote(Ref.of(await write(manifest)), "created")
-
-
-def _kinds_of(crd: Object) -> list[Ref]:
-    spec, kind = crd["spec"], dig(crd, "spec", "names", "kind")
-    served = (version["name"] for version in spec["versions"] if version.get("served"))
-    return [Ref(spec["group"], kind, "", "", version) for version in served]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from rollsure.changes.helm import history
 from rollsure.changes.helm.hooks import Hooks
 from rollsure.changes.ownership import HelmRelease
 from rollsure.core.errors import Exit
@@ -51,7 +52,9 @@ async def propose_chart(
     if not options.create_namespace and await namespace.is_missing(context, release):
         raise refusals.missing_namespace(release.namespace)
     records = await HelmRecords.load(context, release)
-    rendered = await ChartRender(context, chart, release, records.revisions, helm).for_plan()
+    repaired = {r.number: r for r in history.repairs(release, records.revisions, records.past)}
+    revisions = [repaired.get(item.number, item) for item in records.revisions]
+    rendered = await ChartRender(context, chart, release, revisions, helm).for_plan()
     manifests = rendered.manifests
     checked = run_checks(context, rendered.with_hooks, await resolve.resolve(context, manifests))
     options = replace(options, release=name, prune=True, required_namespace=None)

@@ -102,7 +102,7 @@ class HelmRecords(Records):
 
     @property
     def next_number(self) -> int:
-        return self.revisions[-1].number + 1 if self.revisions else 1
+        return history.next_number(self.revisions)
 
     def revision(self, number: int) -> Revision:
         return next(item for item in self.revisions if item.number == number)

@@ -20,7 +20,10 @@ class Renderer(Protocol):
     warnings: Sequence[str]
 
     async def render(self, name: str, namespace: str, *, is_install: bool, last: Object) -> Object:
-        """Returns Helm's record of the next revision. `last` are the last revision's values."""
+        """Returns Helm's record of the next revision. `last` is the one before it, if any."""
+
+    async def template_on_cluster(self, name: str, namespace: str, last: Object) -> list[Manifest]:
+        """Returns the objects, with the hooks and crds/. `last` are the last revision's values."""
 
     async def template(
         self,
@@ -31,7 +34,7 @@ class Renderer(Protocol):
         kube_version: str,
         api_versions: Sequence[str],
     ) -> list[Manifest]:
-        """Renders with no cluster. The result has the hooks, and the objects of crds/."""
+        """Like `template_on_cluster`, with these capabilities and no `lookup`."""
 
     def all_crds(self) -> list[Manifest]:
         """Returns the objects of crds/, also those of the subcharts that are switched off."""

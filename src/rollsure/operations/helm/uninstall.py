@@ -109,7 +109,7 @@ async def _execute(
     hooks = Hooks("delete", () if is_gone else helm_session.hooks_to_run(last, helm), plan.live)
     first = HookRunner(session, hooks, options)
     # The hooks that come first may need what an earlier try has deleted since they passed.
-    if not (is_gone or (last.is_ours and last.status == Status.UNINSTALLING)):
+    if not (is_gone or last.status == Status.UNINSTALLING):
         if error := await attempt(first.run(hooks.before)):
             states = latest_states(plan.before.objects, first.reports)
             return replace(plan.before, objects=states).ended_by(error)
