@@ -4,18 +4,21 @@ Its Deployments have no replicas, so that the tool is measured and not the node.
 """
 
 import argparse
+import os
 
 from benchmarks.harness import bench
 from tests.builders import config_map, service, workload
+from tests.lab.tools import install_helm
 
 COMMANDS = {
     "rollsure": "{rollsure} deploy -f {file} -n {ns} --soak 0s -o json",
     "rollsure-helm": "{rollsure} helm upgrade --install big {chart} -n {ns} --soak 0s -o json",
-    "helm": "helm upgrade --install big {chart} -n {ns} --wait --rollback-on-failure "
+    "helm": "$HELM_BIN upgrade --install big {chart} -n {ns} --wait $HELM_ATOMIC "
     "--qps 1000 --burst-limit 2000",
     "kubectl": "kubectl apply --server-side -f {file} -n {ns} && "
     "kubectl rollout status deploy -n {ns}",
 }
+ATOMIC = {"3.19": "--atomic", "4.2": "--rollback-on-failure"}
 
 
 def release(objects, tag):
@@ -51,7 +54,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tools", nargs="+", choices=COMMANDS)
     parser.add_argument("--objects", type=int, nargs="+", default=[1000])
+    parser.add_argument("--helm", choices=ATOMIC, default="4.2", help="the version of Helm")
     arguments = parser.parse_args()
+    os.environ["HELM_BIN"] = str(install_helm(arguments.helm))
+    os.environ["HELM_ATOMIC"] = ATOMIC[arguments.helm]
     runs = [(tool, size) for size in arguments.objects for tool in arguments.tools]
     totals = [measure(*run) for run in runs]
     for (tool, size), total in zip(runs, totals, strict=True):
