@@ -1,6 +1,5 @@
 """What the lab needs of its machine, and installing it."""
 
-import asyncio
 import os
 import shutil
 import subprocess
@@ -103,7 +102,8 @@ def _from_conda(name, specs):
     prefix = _CACHE / name
     with _locked("install.lock"):
         if not (prefix / "complete").exists():
-            asyncio.run(_solve_and_install(specs, prefix))
+            installer = Path(__file__).with_name("conda.py")
+            subprocess.run([sys.executable, "-P", installer, _CACHE, prefix, *specs], check=True)
             (prefix / "complete").touch()
     return prefix / "bin"
 
@@ -111,15 +111,3 @@ def _from_conda(name, specs):
 def _is_installed(package):
     query = ["dpkg-query", "--show", "--showformat", "${db:Status-Status}", package]
     return subprocess.run(query, capture_output=True, text=True).stdout == "installed"
-
-
-async def _solve_and_install(specs, prefix):
-    import rattler
-
-    records = await rattler.solve(
-        ["conda-forge"],
-        specs,
-        gateway=rattler.Gateway(cache_dir=_CACHE / "index"),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(records, prefix, cache_dir=_CACHE / "packages", show_progress=False)
