@@ -8,7 +8,7 @@ import pytest
 from rollsure import InputError
 from rollsure.changes import fields, ownership
 from rollsure.changes.helm import history, managers, revision
-from rollsure.changes.helm.hooks import Hook, Hooks
+from rollsure.changes.helm.hooks import Hook, Hooks, with_valid_weight
 from rollsure.changes.helm.revision import Revision
 from rollsure.changes.ownership import HelmRelease, Release
 from rollsure.changes.record import RecordError, Summary
@@ -146,7 +146,11 @@ def test_helms_own_labels_cannot_be_given():
 def test_hooks_go_by_weight_and_then_name_and_ignore_argo_cds_annotations():
     def hook(name, weight, events=" Pre-Upgrade ,post-upgrade"):
         notes = {"helm.sh/hook": events, "helm.sh/hook-weight": weight}
-        return Hook(Manifest(config_map(name, notes | {"argocd.argoproj.io/hook": "Skip"})))
+        return Hook(
+            with_valid_weight(
+                Manifest(config_map(name, notes | {"argocd.argoproj.io/hook": "Skip"}))
+            )
+        )
 
     given = [
         hook("a", "10"),

@@ -17,6 +17,7 @@ from functools import partial
 
 import pytest
 
+from tests.cluster.helm import HelmRelease
 from tests.faults import FaultProxy
 from tests.lab import accounts, sharing
 from tests.lab.command import Rollsure
@@ -87,6 +88,11 @@ def rollsure(lab, ns, tmp_path, tmp_path_factory, fork_servers):
     command = Rollsure(lab, ns, tmp_path, tmp_path_factory.mktemp("output"), fork_servers)
     yield command
     command.stop_all()
+
+
+@pytest.fixture
+def shop(rollsure, kubectl):
+    return HelmRelease(rollsure, kubectl)
 
 
 @pytest.fixture

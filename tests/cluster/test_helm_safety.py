@@ -6,25 +6,11 @@ import os
 import pytest
 
 from tests.builders import claim, config_map, job, mount, obj, secret, workload
-from tests.cluster.helm import HelmRelease, each_helm
+from tests.cluster.helm import HelmRelease, each_helm, hook, idle
 from tests.cluster.survival import expire_lock, patch
 
 SKIP = {"rollsure/skip-await": "true"}
 QUICK = ("--set", "replicas=0,hooks=false")
-
-
-@pytest.fixture
-def shop(rollsure, kubectl):
-    return HelmRelease(rollsure, kubectl)
-
-
-def hook(events, policy=None, **more):
-    policies = {"helm.sh/hook-delete-policy": policy} if policy else {}
-    return {"helm.sh/hook": events, **policies, **more}
-
-
-def idle(tag=1, **fields):
-    return workload(tag=tag, spec={"replicas": 0}, **fields)
 
 
 def with_notes(manifest, annotations):
@@ -271,7 +257,9 @@ def test_a_dry_run_plans_and_checks_and_writes_nothing(shop, kubectl, proxy):
         o["kind"] for o in plan["objects"]
     }
     assert plan["hooks"][0] == {"event": "pre-install", "object": "ConfigMap/pre-install-b"}
-    assert "shop/templates/deployment.yaml" in {finding["file"] for finding in plan["findings"]}
+    assert str(shop.chart / "templates/deployment.yaml") in {
+        finding["file"] for finding in plan["findings"]
+    }
     assert plan["workloads"][0]["peak_pods"] == 3
     assert "CRDs do not exist yet" in str(plan["warnings"])
     shop.rollsure("upgrade", *flags, "--strict", kubeconfig=proxy.kubeconfig(), exits=1)

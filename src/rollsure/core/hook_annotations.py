@@ -5,6 +5,7 @@ from rollsure.core.objects import Object, dig
 
 HELM = "helm.sh/hook"
 ARGO_CD = "argocd.argoproj.io/hook"
+_HELM_RELEASE = "meta.helm.sh/release-name"
 # As hooks, these kinds are one run of some work, as a Job is.
 RUN_KINDS = frozenset(
     {
@@ -19,7 +20,13 @@ RUN_KINDS = frozenset(
 
 def is_hook(obj: Object) -> bool:
     """Returns True also for an object that Argo CD's annotation says to skip."""
-    return any(dig(obj, "metadata", "annotations", key) is not None for key in (HELM, ARGO_CD))
+    return is_helm_hook(obj) or argo_cd_annotation(obj) is not None
+
+
+def argo_cd_annotation(obj: Object) -> str | None:
+    """Helm ignores it, so it does not count on an object of a Helm release."""
+    text: str | None = dig(obj, "metadata", "annotations", ARGO_CD)
+    return None if text is None or dig(obj, "metadata", "annotations", _HELM_RELEASE) else text
 
 
 def is_helm_hook(obj: Object) -> bool:
@@ -32,7 +39,7 @@ def split(text: str) -> list[str]:
 
 def deciding_key(obj: Object) -> str:
     """If an object has both annotations, Argo CD ignores Helm's."""
-    return ARGO_CD if split(dig(obj, "metadata", "annotations", ARGO_CD, default="")) else HELM
+    return ARGO_CD if split(argo_cd_annotation(obj) or "") else HELM
 
 
 def events(obj: Object) -> list[str]:

@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import os
 import re
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +75,11 @@ class HelmChart:
         self._version, self._crds = version, shown.text
         # Subcharts that are yet to be fetched may bring some.
         self.has_crds = "CustomResourceDefinition" in shown.text or self._has("--dependency-update")
+
+    def located(self, manifest: Manifest) -> Manifest:
+        """Helm starts a template's path with the chart's name, which need not be its folder's."""
+        path = Path(self._location, manifest.file.partition("/")[2])
+        return replace(manifest, file=str(path)) if os.path.isfile(path) else manifest  # noqa: PTH113
 
     def all_crds(self) -> list[Manifest]:
         return rendered.read_joined(_DOWNLOADS.sub("", self._crds), f"<crds of {self._shown}>")

@@ -19,6 +19,7 @@ from rollsure.manifests.removed import REMOVED
 _API_VERSION = re.compile(r"(?:[\w.-]+/)?[\w-]+", re.ASCII)
 # These would change the object's address, and the API server allows them in no name.
 _NOT_A_SEGMENT = re.compile(r"[/%]|\A\.\.?\Z")
+_FROM_CHART = re.compile(r"\A<chart |(?:\A|[/\\])templates[/\\]")
 _DIRECTIVES = {
     name.replace("-", ""): f"rollsure/{name}"
     for name in [
@@ -84,7 +85,7 @@ def _given_twice(manifest: Manifest, other: Manifest, ref: Ref) -> InputError:
 
 def _is_rendered(manifest: Manifest) -> bool:
     """Whether it comes from a chart, so that advice about files and pipes would mislead."""
-    return not manifest.line and ("/templates/" in manifest.file or manifest.file[:7] == "<chart ")
+    return not manifest.line and bool(_FROM_CHART.search(manifest.file))
 
 
 def identity(manifest: Manifest) -> None:

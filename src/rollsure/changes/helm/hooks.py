@@ -1,15 +1,17 @@
 """Helm's rules for hooks: their events, their order and their delete policies."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from rollsure.changes import content
 from rollsure.core import hook_annotations, kinds, objects
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object
 
 Operation = Literal["install", "upgrade", "rollback", "delete"]
 Policy = Literal["before-hook-creation", "hook-succeeded", "hook-failed"]
+_WEIGHT = ("metadata", "annotations", "helm.sh/hook-weight")
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,10 +26,7 @@ class Hook:
 
     @property
     def weight(self) -> int:
-        try:
-            return int(objects.annotations(self.manifest.object).get("helm.sh/hook-weight", ""))
-        except (TypeError, ValueError):
-            return 0  # Helm does the same.
+        return int(objects.dig(self.manifest.object, *_WEIGHT) or 0)
 
     @property
     def policies(self) -> list[str]:
@@ -45,6 +44,15 @@ class Hook:
     def _listed(self, key: str) -> list[str]:
         text = objects.annotations(self.manifest.object).get(key) or ""
         return hook_annotations.split(str(text).lower())
+
+
+def with_valid_weight(manifest: Manifest) -> Manifest:
+    """Helm reads a weight that is no whole number as zero, where a deploy would refuse it."""
+    try:
+        int(objects.dig(manifest.object, *_WEIGHT) or 0)
+    except (TypeError, ValueError):
+        return replace(manifest, object=content.with_value(manifest.object, _WEIGHT, "0"))
+    return manifest
 
 
 class HookRun(NamedTuple):

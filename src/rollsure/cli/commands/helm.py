@@ -68,6 +68,7 @@ def _chart_flags(*, is_upgrade: bool) -> Decorator:
             click.option(
                 "--dry-run", is_flag=True, help="Show the plan and the checks, and change nothing."
             ),
+            flags.assume,
             helm_flags.no_hooks,
             click.option("--skip-crds", is_flag=True, help="Create nothing from crds/."),
             click.option(
@@ -162,11 +163,14 @@ def _deploy(
     *,
     render_flags: list[str],
     dry_run: bool,
+    assume: tuple[str, ...],
     policy: RolloutPolicy,
     connection: Connection,
     output: str,
     **options: Any,
 ) -> int:
+    if assume and not dry_run:
+        raise click.UsageError("--assume is for the forecast of --dry-run. Add that, or drop it.")
     chart = Chart(
         location,
         flags=_with_signature_check(location, render_flags, policy),
@@ -186,7 +190,7 @@ def _deploy(
 
     planned = ("adopt", "force_conflicts", "create_namespace", "fail_on_drift", "canary")
     chosen = connection.deploy_options(True, release=name, **{key: options[key] for key in planned})
-    prepare = partial(helm.prepare_plan, chart, chosen, Assumptions((), ()))
+    prepare = partial(helm.prepare_plan, chart, chosen, Assumptions(assume, ()))
     plan, reports = runner.connected(connection, prepare, policy)(), reporting.current()
     with redirect_stdout(sys.stderr if reports.takes_stdout else sys.stdout):
         code = show_plan(plan, output)

@@ -97,7 +97,9 @@ class ChartRender:
         item = Revision({**record, "version": self._number}, self._labels)
         item = item.with_status(*history.pending_status(is_install=self._is_install))
         revision.to_secret(item, 0.0)  # This refuses a record that is too large.
-        manifests, found = rendering.manifests_of(item), rendering.hooks_of(item)
+        located = self._chart.located
+        manifests = list(map(located, rendering.manifests_of(item)))
+        found = [replace(h, manifest=located(h.manifest)) for h in rendering.hooks_of(item)]
         operation: Operation = "install" if self._is_install else "upgrade"
         hooks = Hooks(operation, found if self._options.runs_hooks else ())
         rendering.require_valid(manifests, hooks.due)

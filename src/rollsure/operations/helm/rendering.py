@@ -1,10 +1,13 @@
 """What the operations need of a chart, and the objects in a record that Helm has rendered."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
-from rollsure.changes.helm.hooks import Hook
+from rollsure.changes.helm.hooks import Hook, with_valid_weight
 from rollsure.changes.helm.revision import Revision
+from rollsure.changes.ownership import HelmRelease
+from rollsure.core import hook_annotations
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object
 from rollsure.manifests import rendered, validate
@@ -36,17 +39,27 @@ class Renderer(Protocol):
     ) -> list[Manifest]:
         """Like `template_on_cluster`, with these capabilities and no `lookup`."""
 
+    def located(self, manifest: Manifest) -> Manifest:
+        """Gives it the path of its template, if that is a file on this machine."""
+
     def all_crds(self) -> list[Manifest]:
         """Returns the objects of crds/, also those of the subcharts that are switched off."""
 
 
 def manifests_of(revision: Revision) -> list[Manifest]:
-    return rendered.read(revision.record.get("manifest", ""), f"<chart {revision.chart}>")
+    """An object with Argo CD's hook annotation gets Helm's marks now, which make it no hook."""
+    record = revision.record
+    return [
+        replace(item, object=HelmRelease(record["name"], record["namespace"]).mark(item.object))
+        if hook_annotations.argo_cd_annotation(item.object) is not None
+        else item
+        for item in rendered.read(record.get("manifest", ""), f"<chart {revision.chart}>")
+    ]
 
 
 def hooks_of(revision: Revision) -> list[Hook]:
     return [
-        Hook(manifest, place)
+        Hook(with_valid_weight(manifest), place)
         for place, entry in enumerate(revision.record.get("hooks") or ())
         for manifest in rendered.read(entry["manifest"], str(entry.get("path", "")))
     ]
