@@ -26,6 +26,7 @@ from rollsure.changes.record import DamagedRecordError
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import field_paths, kinds, objects, other_writers, words
 from rollsure.core.helm_output import is_rendered_by_helm
+from rollsure.core.hook_annotations import is_helm_hook
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.operations import reading, refusals
 from rollsure.operations.context import Context
@@ -57,7 +58,7 @@ async def plan_objects(
     release, wanted = records.release, resolved.objects
     shared = {} if options.adopt else ownership.may_share(wanted, live, release)
     unshared = [obj for obj in wanted if Ref.of(obj) not in shared]
-    claims = _adopted(context, release, unshared, live, options)
+    claims = _adopted(context, records, unshared, live, options)
     autoscaled, hidden = await _autoscaled(context, wanted, live, leaving)
     stopped = options.hand_edits.scaled_to_zero if options.hand_edits else {}
     earlier = cache(partial(_earlier_manifests, records))
@@ -207,16 +208,16 @@ def _without_defaults(planned: ObjectPlan) -> ObjectPlan:
 
 def _adopted(
     context: Context,
-    release: Release,
+    records: Records,
     manifests: Sequence[Object],
     live: Mapping[Ref, Object],
     options: DeployOptions,
 ) -> dict[Ref, Claim]:
-    wanted = {Ref.of(obj): obj for obj in manifests}
+    release, wanted = records.release, {Ref.of(obj): obj for obj in manifests}
     claims = {
         ref: found
-        for ref in wanted
-        if ref in live and (found := ownership.claim(live[ref], release))
+        for ref, obj in wanted.items()
+        if ref in live and (found := _claim(records, obj, live[ref]))
     }
     refused = {ref: claim for ref, claim in claims.items() if not claim.is_handed_back}
     if refused and not options.adopt:
@@ -230,6 +231,16 @@ def _adopted(
         taken = words.listing((ref for ref in claims if claims[ref] == claim), most=3)
         context.warn(f"adopting {taken} from {claim.owner}. {claim.after_adoption}".strip())
     return claims
+
+
+def _claim(records: Records, wanted: Object, live: Object) -> Claim | None:
+    """Helm marks no hook, so only the release's history can show that one is its own."""
+    release = records.release
+    found = ownership.claim(live, release)
+    if found or not release.is_helm or release.holds(live) or is_helm_hook(wanted):
+        return found
+    is_recorded = Ref.of(live) in records.manifests_of([live]).recorded
+    return None if is_recorded else Claim("the hooks of another Helm release")
 
 
 def _without_destruction(
