@@ -17,6 +17,8 @@ class Change:
     """The object before the write, or None if the run created it."""
     after: Object
     at: float
+    is_deletion: bool = False
+    """A hook has deleted the object. `after` is then what the run was going to write."""
 
     @property
     def ref(self) -> Ref:

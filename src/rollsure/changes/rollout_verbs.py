@@ -10,7 +10,6 @@ from rollsure.core.redaction import LAST_APPLIED
 from rollsure.readiness import revisions
 
 CHANGE_CAUSE = "kubernetes.io/change-cause"
-_RESTARTED_AT = ("spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt")
 # The Deployment controller copies every annotation but these to a ReplicaSet.
 _NOT_COPIED = frozenset(
     {
@@ -53,12 +52,12 @@ def restart(obj: Object, now: float) -> Object:
         raise InputError("restarting is not supported")
     if is_paused(obj):
         raise InputError("can't restart paused deployment (run rollout resume first)")
-    if objects.parse_time(dig(obj, *_RESTARTED_AT)) == int(now):
+    if objects.parse_time(dig(obj, *revisions.RESTARTED_AT)) == int(now):
         raise InputError(
             "if restart has already been triggered within the past second, "
             "please wait before attempting to trigger another"
         )
-    return content.with_value(obj, _RESTARTED_AT, objects.format_time(now))
+    return content.with_value(obj, revisions.RESTARTED_AT, objects.format_time(now))
 
 
 def is_current(workload: Object, revision: Object) -> bool:

@@ -1,12 +1,13 @@
 """A workload's revisions, and which of its pods belong to the newest one."""
 
 from rollsure.cluster.snapshot import Snapshot
-from rollsure.core import kinds, objects, other_writers, workloads
+from rollsure.core import field_paths, kinds, objects, other_writers, workloads
 from rollsure.core.objects import Object, dig
 from rollsure.core.pods import is_finished
 from rollsure.readiness import rollouts
 
 REVISION = "deployment.kubernetes.io/revision"
+RESTARTED_AT = ("spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt")
 _HASH = "controller-revision-hash"
 
 
@@ -44,6 +45,15 @@ def is_same_template(first: Object, second: Object) -> bool:
     places = other_writers.find(first, second)
     one, other = (template(other_writers.without(obj, places)) for obj in (first, second))
     return one == other
+
+
+def with_restart_of(current: Object, earlier: Object) -> Object:
+    """Returns the earlier state of a workload with any `kubectl rollout restart` since."""
+    restarted_at = dig(current, *RESTARTED_AT)
+    if restarted_at == dig(earlier, *RESTARTED_AT):
+        return earlier
+    restarted: Object = field_paths.put(earlier, field_paths.of(*RESTARTED_AT), restarted_at)
+    return restarted
 
 
 def template_without_reloads(obj: Object) -> Object:

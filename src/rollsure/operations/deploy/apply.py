@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import assert_never
 
@@ -12,7 +13,7 @@ from rollsure.changes import (
     irreversible,
     replacement,
 )
-from rollsure.changes.helm.hooks import Hooks
+from rollsure.changes.helm.hooks import Hook, Hooks
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.rollback import Change
 from rollsure.changes.rollout_steps import (
@@ -36,7 +37,7 @@ from rollsure.operations import reading
 from rollsure.operations.canary.access import Access
 from rollsure.operations.canary.rollout_tests import RolloutTests
 from rollsure.operations.concurrency import each
-from rollsure.operations.deploy import compare, prune, service_ports, settle, unawaited
+from rollsure.operations.deploy import compare, hook_edits, prune, service_ports, settle, unawaited
 from rollsure.operations.deploy.dry_run import DryRun, await_discovery
 from rollsure.operations.deploy.plan import DeployPlan
 from rollsure.operations.deploy.run_hooks import HookRunner
@@ -217,10 +218,33 @@ class _Executor:
                 self._began += cluster.now() - started
                 self._is_stale = True
             case RunHooks(due):
-                await self._hooks.run(due, self._began)
+                await self._run_hooks(due)
                 self._is_stale |= cluster.now() - started > 1
             case _:
                 assert_never(step)
+
+    async def _run_hooks(self, due: Sequence[Hook]) -> None:
+        """A hook that runs a pod may change the release's other objects, and is no rival."""
+        if not any(hook.is_run for hook in due):
+            await self._hooks.run(due, self._began)
+            return
+        written = {report.ref for report in self._written}
+        if written >= self._objects.keys():
+            await unawaited.read_back(self._context, self._objects, self._unawaited)
+            self._unawaited, self.gate.accepts_restarts = {}, True
+        try:
+            await self._hooks.run(due, self._began)
+        except FailedError:
+            with suppress(FailedError):
+                await self._catch_up_with_hooks(written)
+            raise
+        await self._catch_up_with_hooks(written)
+
+    async def _catch_up_with_hooks(self, written: Collection[Ref]) -> None:
+        session, writer, plans = self._session, self._writer, self._objects.values()
+        await hook_edits.note_restarts(session, writer, [p for p in plans if p.ref in written])
+        pending = [planned for planned in plans if planned.ref not in written and not planned.early]
+        self._objects |= await hook_edits.catch_up(session, writer, pending)
 
     def _note_partition(self, change: Change) -> None:
         self._writer.note(change.before, change.after, change.at)

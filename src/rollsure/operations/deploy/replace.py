@@ -40,6 +40,12 @@ async def put_back(context: Context, guard: Guard, change: Change, live: Object 
     return True
 
 
+async def make_again(context: Context, guard: Guard, old: Object) -> Object:
+    created = await guard(partial(context.cluster.apply, replacement.as_it_was(old)))
+    await _restore_managers(context, guard, old)
+    return created
+
+
 async def _swap(context: Context, guard: Guard, live: Object, body: Object) -> Object:
     ref, apply = Ref.of(live), context.cluster.apply
     decision = destruction.review([destruction.Recreate(live)], destruction.Evidence())
@@ -53,17 +59,15 @@ async def _swap(context: Context, guard: Guard, live: Object, body: Object) -> O
             return await guard(partial(apply, body))
         except (ApiError, ForbiddenError):
             if is_deleted:
-                await _make_again(context, guard, live)
+                await _try_to_make_again(context, guard, live)
             raise
 
 
-async def _make_again(context: Context, guard: Guard, old: Object) -> None:
+async def _try_to_make_again(context: Context, guard: Guard, old: Object) -> None:
     try:
-        await guard(partial(context.cluster.apply, replacement.as_it_was(old)))
+        await make_again(context, guard, old)
     except (ApiError, ForbiddenError) as error:
         context.warn(f"{Ref.of(old)} was deleted, and could not be made again: {error.summary}")
-    else:
-        await _restore_managers(context, guard, old)
 
 
 async def _restore_managers(context: Context, guard: Guard, old: Object) -> None:

@@ -16,6 +16,7 @@ from rollsure.changes import (
     shared_fields,
 )
 from rollsure.changes.destruction import Evidence, Update
+from rollsure.changes.helm import hook_edits
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.rollback import Change
 from rollsure.cluster.protocol import FIELD_MANAGER, ApiError
@@ -195,8 +196,16 @@ class Writer:
 
     def note(self, before: Object | None, after: Object, at: float) -> None:
         earlier = self.changes.get(Ref.of(after))
-        change = Change(earlier.before, after, earlier.at) if earlier else Change(before, after, at)
-        self.changes[change.ref] = change
+        if earlier:
+            at = earlier.at
+            before = hook_edits.as_it_was(earlier, after) if earlier.is_deletion else earlier.before
+        self.changes[Ref.of(after)] = Change(before, after, at)
+
+    def note_deletion(self, planned: ObjectPlan) -> None:
+        """Notes that a hook has deleted the object, so that a rollback brings it back."""
+        earlier = self.changes.get(planned.ref)
+        before, now = earlier.before if earlier else planned.live, self._cluster.now()
+        self.changes[planned.ref] = Change(before, planned.result, now, is_deletion=True)
 
 
 def _keys_not_sent(written: Object, body: Object) -> list[tuple[str, ...]]:

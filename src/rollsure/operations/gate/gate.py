@@ -113,6 +113,8 @@ class Gate:
         self._contact_lost_at = -math.inf
         self.seconds_soaked = 0.0
         """The time in which all that was awaited was ready, and only its soak was left."""
+        self.accepts_restarts = False
+        """Whether a `kubectl rollout restart` is awaited, and not taken for a rival deploy."""
 
     def add(self, target: Target) -> None:
         known = self._entries.get(target.ref)
@@ -325,6 +327,9 @@ class Gate:
         if lost and target.deadline:
             deadline = replace(target.deadline, at=target.deadline.at + lost)
             target = replace(target, deadline=deadline)
+        if self.accepts_restarts:
+            applied = revisions.with_restart_of(self._current(ref), target.applied)
+            target = replace(target, applied=applied)
         snapshot = self._tracker.snapshot
         return judge(target, history, snapshot, self._settings, now, lambda: self._grace(ref))
 

@@ -21,7 +21,7 @@ from rollsure.diagnosis.target import ObjectResult, Target
 from rollsure.operations import reading, writes
 from rollsure.operations.concurrency import each
 from rollsure.operations.context import Context
-from rollsure.operations.deploy.replace import put_back
+from rollsure.operations.deploy.replace import make_again, put_back
 from rollsure.operations.gate import termination
 from rollsure.operations.gate.gate import Next
 from rollsure.operations.gate.tracker import Tracker
@@ -249,13 +249,21 @@ class _FieldReverter:
     async def revert(self, change: Change) -> None:
         is_replaced = replacement.was_replaced(change.before, change.after)
         try:
-            if not await (self._recreate(change) if is_replaced else self._patch_back(change)):
+            if change.is_deletion and change.ref not in self.live:
+                await self._undo_deletion(change)
+            elif not await (self._recreate(change) if is_replaced else self._patch_back(change)):
                 self._context.warn(f"{change.ref} was deleted by someone else, and is not put back")
         except (ApiError, ForbiddenError, FailedError) as error:
             summary = f"{change.ref} could not be put back"
             fix = "Put it back by hand, or deploy the last good version from its files."
             cause = Cause(Code.REJECTED, str(change.ref), summary, (error.summary,), fix)
             self._on_error(FailedError(cause, change.ref))
+
+    async def _undo_deletion(self, change: Change) -> None:
+        assert change.before is not None
+        self.live[change.ref] = await make_again(self._context, self._guard, change.before)
+        self.restored[change.ref] = None
+        self._context.wrote(change.ref, "restored")
 
     async def _recreate(self, change: Change) -> bool:
         if is_done := await put_back(self._context, self._guard, change, self.live.get(change.ref)):
