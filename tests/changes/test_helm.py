@@ -7,11 +7,12 @@ import pytest
 
 from rollsure import InputError
 from rollsure.changes import fields, ownership
-from rollsure.changes.helm import history, managers, revision
+from rollsure.changes.helm import history, hook_edits, managers, revision
 from rollsure.changes.helm.hooks import Hook, Hooks, with_valid_weight
 from rollsure.changes.helm.revision import Revision
 from rollsure.changes.ownership import HelmRelease, Release
 from rollsure.changes.record import RecordError, Summary
+from rollsure.core import helm_values
 from rollsure.core.manifest import Manifest
 from tests.builders import config_map, secret, workload
 
@@ -239,3 +240,28 @@ def test_only_a_pod_template_with_rollsures_marks_gets_a_second_write():
     assert marks["spec"] == {
         "template": {"metadata": {"annotations": {"rollsure/restartedAt": "now"}}}
     }
+
+
+def test_a_credential_is_known_by_its_key_and_a_secrets_name_is_not_one():
+    secret = {"jwt": {"secret": "a"}, "db": {"pass": "b"}, "encryptionKey": "c", "rootPass": "d"}
+    names = {"tls": {"secret": "e"}, "existingSecretKey": "f", "bypass": "g"}
+    assert list(helm_values.credentials(secret | names)) == list("abcd")
+
+
+def test_a_hooks_edits_are_only_those_to_values_that_the_chart_sets():
+    def state(data, *owners):
+        name = {"f:metadata": {"f:annotations": {"f:meta.helm.sh/release-name": {}}}}
+        charts, others = name | {"f:data": owners[0]}, {"f:data": owners[1]}
+        entries = [
+            {"manager": "rollsure", "fieldsV1": charts},
+            {"manager": "app", "fieldsV1": others},
+        ]
+        metadata = {"name": "a", "uid": "1", "managedFields": entries}
+        return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+
+    own, theirs = {"f:set": {}, "f:gone": {}, "f:blank": {}}, {"f:state": {}}
+    earlier = state({"set": "1", "gone": "1", "blank": "", "state": "1"}, own, theirs)
+    now = state({"set": "2", "blank": "2", "state": "2"}, {}, theirs | {"f:set": {}})
+    assert hook_edits.edited_paths(earlier, now) == [("f:data", "f:set"), ("f:data", "f:gone")]
+    # A chart with `data: {}` owns the map, and none of its keys.
+    assert not hook_edits.edited_paths(*(state({"state": n}, {}, theirs) for n in "12"))

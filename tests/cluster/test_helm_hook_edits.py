@@ -13,14 +13,27 @@ WAITING = "until [ -s /tmp/code ]; do sleep 0.2; done; exit $(cat /tmp/code)"
 STOP = [
     ("scale", "deploy/app", "--replicas=0"),
     ("patch", "cm/settings", "-p", '{"data":{"open":"no"}}'),
+    ("patch", "service/app", "-p", '{"spec":{"ports":[{"port":80,"targetPort":9}]}}'),
 ]
 DELETE = [("delete", "deploy/app", "service/app", "cm/settings")]
+each_edit = pytest.mark.parametrize("edits", [STOP, DELETE], ids=["stopped", "deleted"])
 
 
-def chart(shop, tag, event="pre-upgrade"):
-    migration = job(WAITING, {"backoffLimit": 0}, annotations=hook(event))
-    app = workload(tag=tag, spec={"replicas": 1})
-    return shop.with_objects(app, service(), config_map(open="yes"), migration)
+def migration(event="pre-upgrade"):
+    return job(WAITING, {"backoffLimit": 0}, annotations=hook(event))
+
+
+def chart(shop, tag, event="pre-upgrade", replicas=1, **fields):
+    app = workload(tag=tag, spec={"replicas": replicas}, **fields)
+    return shop.with_objects(app, service(), config_map(open="yes"), migration(event))
+
+
+def assert_serves(shop, tag):
+    ready = shop.kubectl.get("deploy/app")["status"].get("readyReplicas")
+    ports = shop.kubectl.get("service/app")["spec"]["ports"]
+    assert (shop.tag(), ready, [port["targetPort"] for port in ports]) == (tag, 1, [8080])
+    assert shop.data("configmap/settings")["open"] == "yes"
+    assert shop.statuses()[-1] == "deployed"
 
 
 def upgrade(shop, edits, *flags, hook_exits=0):
@@ -35,7 +48,7 @@ def upgrade(shop, edits, *flags, hook_exits=0):
     return run.wait()
 
 
-@pytest.mark.parametrize("edits", [STOP, DELETE], ids=["stopped", "deleted"])
+@each_edit
 @pytest.mark.parametrize(
     ("version", "tag", "hook_exits", "exits", "serving"),
     [
@@ -55,19 +68,17 @@ def test_the_release_serves_again_however_the_upgrade_ends(
     kubectl.rolled_out()
     run = upgrade(chart(shop, tag), edits, hook_exits=hook_exits)
     assert run.returncode == exits, run
-    assert (shop.tag(), kubectl.get("deploy/app")["status"].get("readyReplicas")) == (serving, 1)
-    assert (shop.data("configmap/settings"), shop.names("services")) == ({"open": "yes"}, {"app"})
-    assert shop.statuses()[-1] == "deployed"
+    assert_serves(shop, serving)
     chart(shop, 3).helm("upgrade", "--no-hooks")
 
 
 @extended
-@pytest.mark.parametrize("edits", [STOP, DELETE], ids=["stopped", "deleted"])
+@each_edit
 def test_a_canary_does_not_mind(shop, kubectl, edits):
     chart(shop, 1).rollsure("install")
     run = upgrade(chart(shop, 2), edits, "--canary", "1", "--canary-for", "1s")
     assert run.returncode == 0, run
-    assert (shop.tag(), kubectl.get("deploy/app")["status"].get("readyReplicas")) == (2, 1)
+    assert_serves(shop, 2)
 
 
 @extended
@@ -82,7 +93,7 @@ def test_a_post_hook_may_restart_a_workload_and_change_a_value(
     status = kubectl.get("deploy/app")["status"]
     assert (shop.tag(), status["updatedReplicas"], status["replicas"]) == (serving, 1, 1)
     assert ("annotations" in shop.template()["metadata"]) == (exits == 0)
-    assert shop.data("configmap/settings") == {"open": "no"}
+    assert shop.data("configmap/settings") == {"open": "yes" if exits else "no"}
 
 
 @extended
@@ -92,3 +103,48 @@ def test_a_new_image_during_a_hook_is_still_someone_elses_deploy(shop, event):
     edits = [("set", "image", "deploy/app", "app=registry.test/app:3")]
     run = upgrade(chart(shop, 2, event), edits)
     assert (run.returncode, shop.tag()) == (5, 3), run
+
+
+@extended
+@each_edit
+def test_a_rollback_undoes_its_own_hooks_edits(shop, kubectl, edits):
+    chart(shop, 1, "pre-rollback").rollsure("install")
+    run = upgrade(chart(shop, 9, "pre-rollback"), edits)
+    assert run.returncode == 1, run
+    assert_serves(shop, 1)
+
+
+@extended
+@each_edit
+def test_a_rollback_brings_back_what_the_chart_had_dropped(shop, edits):
+    chart(shop, 1).rollsure("install")
+    run = upgrade(shop.with_objects(workload(tag=9, name="next"), migration()), edits)
+    assert (run.returncode, shop.names("deployments")) == (1, {"app"}), run
+    assert_serves(shop, 1)
+
+
+@extended
+@each_edit
+def test_what_the_chart_has_dropped_goes_all_the_same(shop, edits):
+    chart(shop, 1).rollsure("install")
+    run = upgrade(shop.with_objects(workload(name="next"), migration()), edits)
+    assert (run.returncode, shop.names("deployments")) == (0, {"next"}), run
+
+
+@extended
+@pytest.mark.parametrize(("event", "replicas"), [("pre-upgrade", None), ("post-upgrade", 1)])
+def test_a_failed_hooks_scale_down_is_undone_and_its_data_stays(shop, event, replicas):
+    chart(shop, 1, event, replicas).rollsure("install")
+    edits = [STOP[0], ("patch", "cm/settings", "-p", '{"data":{"open":"no","schema":"7"}}')]
+    run = upgrade(chart(shop, 2, event, replicas), edits, hook_exits=3)
+    assert run.returncode == 1, run
+    assert_serves(shop, 1)
+    assert shop.data("configmap/settings")["schema"] == "7"
+
+
+@extended
+def test_a_kept_workload_that_stays_stopped_is_no_rollback(shop):
+    keep = {"helm.sh/resource-policy": "keep"}
+    chart(shop, 1, annotations=keep).rollsure("install")
+    run = upgrade(chart(shop, 2, annotations=keep), STOP[:1], hook_exits=3)
+    assert (run.returncode, shop.statuses()[-1]) == (3, "failed"), run

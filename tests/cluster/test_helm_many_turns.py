@@ -92,7 +92,21 @@ def test_another_releases_hook_is_not_taken_unasked(shop):
     shop.with_objects(secret(annotations=hook("pre-install"), a="theirs")).helm("install")
     shop.name = "other"
     shop.with_objects(secret(a="mine")).rollsure("install", exits=5)
+    shop.with_objects(secret(annotations=hook("pre-install"), a="mine"))
+    assert "--force-conflicts" in shop.rollsure("install", exits=5).report["cause"]["fix"]
     assert plain(shop) == {"a": "theirs"}
+    shop.rollsure("install", "--force-conflicts")
+    assert plain(shop) == {"a": "mine"}
+
+
+def test_a_rollback_undoes_only_the_last_upgrade_or_uninstall(shop):
+    for value in "122":
+        shop.with_objects(config_map(a=value)).rollsure("upgrade", "--install")
+    shop.rollsure("rollback")
+    assert (shop.data("configmap/settings"), shop.history()[-1][2]) == ({"a": "2"}, "Rollback to 2")
+    shop.rollsure("uninstall", "--keep-history")
+    assert not shop.rollsure("rollback").report["warnings"]
+    assert shop.data("configmap/settings") == {"a": "2"}
 
 
 @each_helm

@@ -229,11 +229,16 @@ def _claim_of(tool: _Tool, live: Object, *, is_held: bool) -> Claim | None:
     return None
 
 
+def helm_managers(live: Object) -> set[str]:
+    """Returns the field managers that have applied the object as a part of a Helm release."""
+    return fields.managers(live, "metadata", "annotations", _HELM_NAME)
+
+
 def other_helm_managers(live: Object, release: Release) -> tuple[str, ...]:
     """Returns the programs that have run Helm under a name of their own, as Terraform does."""
     if not (release.is_helm and release.holds(live)):
         return ()
-    writers = fields.managers(live, "metadata", "annotations", _HELM_NAME) - {FIELD_MANAGER}
+    writers = helm_managers(live) - {FIELD_MANAGER}
     return tuple(sorted(name for name in writers if not fields.is_by_hand(name)))
 
 

@@ -7,7 +7,7 @@ from rollsure.changes import claims, content, destruction, kept, order, replacem
 from rollsure.changes.destruction import Delete, Evidence, Purpose, Refusal, RefusalKind, Update
 from rollsure.changes.kept import Kept
 from rollsure.core import kinds, merge_patch, objects, other_writers
-from rollsure.core.objects import Object, Ref
+from rollsure.core.objects import Object, Ref, dig
 from rollsure.readiness import revisions
 
 
@@ -18,7 +18,7 @@ class Change:
     after: Object
     at: float
     is_deletion: bool = False
-    """A hook has deleted the object. `after` is then what the run was going to write."""
+    """A hook has deleted the object, whose last state is `after`."""
 
     @property
     def ref(self) -> Ref:
@@ -29,6 +29,12 @@ class Change:
         if replacement.was_replaced(self.before, self.after):
             return False
         return self.before is None or objects.uid(self.before) != objects.uid(self.after)
+
+    @property
+    def scales_to_zero(self) -> bool:
+        return dig(self.after, "spec", "replicas") == 0 and bool(
+            dig(self.before, "spec", "replicas")
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +65,8 @@ def plan_rollback(changes: Sequence[Change]) -> RollbackPlan:
     refusals = {
         change.ref: Refusal(RefusalKind.KEPT, reason)
         for change in changes
-        if not change.is_creation and (reason := kept.reason(change.after, deleting=False))
+        if not (change.is_creation or change.is_deletion)
+        if (reason := kept.reason(change.after, deleting=False))
     }
     # A reverted workload needs none of the new Secrets, unless it has written to new claims.
     new_claims = any(c.is_creation and c.ref.group_kind == kinds.CLAIM for c in changes)

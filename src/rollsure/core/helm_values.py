@@ -6,17 +6,18 @@ from collections.abc import Iterator
 # These are narrower than for a variable: `existingSecret` and its kin name an object, and a message
 # about that object must stay readable.
 _CREDENTIAL = re.compile(
-    r"(passw(or)?d|passphrase|pwd|token|dsn|(api|access|secret|private|license)[_-]?key"
-    r"|(client|jwt|session|cookie|webhook)[_-]?secret)$",
+    r"(passw(or)?d|passphrase|[._-]pass|(?-i:Pass)|pwd|token|dsn"
+    r"|(api|access|secret|private|license|encryption|signing|master)[_-]?key"
+    r"|(api|client|jwt|session|cookie|webhook|shared|signing)[._-]?secret)$",
     re.IGNORECASE,
 )
 
 
 def scalars(values: object, key: str = "") -> Iterator[tuple[str, str]]:
-    """Yields each string and number as text, with the key that it is under."""
+    """Yields each string and number as text, with its key, such as `.jwt.secret`."""
     if isinstance(values, dict):
         for name, inner in values.items():
-            yield from scalars(inner, str(name))
+            yield from scalars(inner, f"{key}.{name}")
     elif isinstance(values, list):
         for inner in values:
             yield from scalars(inner, key)
@@ -29,5 +30,5 @@ def credentials(values: object) -> Iterator[str]:
     return (
         text
         for key, text in scalars(values)
-        if _CREDENTIAL.search(key) and not key.lower().startswith("existing")
+        if _CREDENTIAL.search(key) and not key.rpartition(".")[2].lower().startswith("existing")
     )

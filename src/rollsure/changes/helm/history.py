@@ -164,9 +164,11 @@ def rollback_target(past: Sequence[Summary], *, to: int | None, has_drifted: boo
         # That rollback only undid a failure. To go further back would undo a good release.
         restored = by_number.get(latest.restores, latest)
         return restored if restored.verdict == "ready" else latest
-    target = history.rollback_target(past, to=to, has_drifted=has_drifted, noun="revision")
-    if target is None and latest.action == "deploy":
+    if to is None and latest.action == "deploy" and not has_drifted:
+        # As with Helm, that may have the same manifests: a repeated pipeline must undo nothing.
         target = history.last_good(past[:-1])
+    else:
+        target = history.rollback_target(past, to=to, has_drifted=has_drifted, noun="revision")
     if target is None:
         raise InputError(
             "the release has no earlier good revision to go back to",
@@ -174,6 +176,12 @@ def rollback_target(past: Sequence[Summary], *, to: int | None, has_drifted: boo
             "a chart that works.",
         )
     return target
+
+
+def uninstalled_number(revisions: Sequence[Revision]) -> int | None:
+    """Returns the good revision that an uninstall has removed, for a rollback to bring back."""
+    last = (item for item in revisions[-1:] if item.status == Status.UNINSTALLED)
+    return next((item.number for item in last if item.has_passed), None)
 
 
 def runs_to_prune_after(past: Sequence[Summary]) -> list[Summary]:

@@ -2,8 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import assert_never
 
@@ -13,6 +12,7 @@ from rollsure.changes import (
     irreversible,
     replacement,
 )
+from rollsure.changes.helm.hook_edits import replanned
 from rollsure.changes.helm.hooks import Hook, Hooks
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.rollback import Change
@@ -225,26 +225,18 @@ class _Executor:
 
     async def _run_hooks(self, due: Sequence[Hook]) -> None:
         """A hook that runs a pod may change the release's other objects, and is no rival."""
-        if not any(hook.is_run for hook in due):
-            await self._hooks.run(due, self._began)
-            return
-        written = {report.ref for report in self._written}
-        if written >= self._objects.keys():
+        pending = self._objects.keys() - {report.ref for report in self._written}
+        if not pending and any(hook.is_run for hook in due):
             await unawaited.read_back(self._context, self._objects, self._unawaited)
             self._unawaited, self.gate.accepts_restarts = {}, True
-        try:
+        members, changes = self._plan.members, self._writer.changes
+        async with hook_edits.noting(self._session, due, members, changes) as edited:
             await self._hooks.run(due, self._began)
-        except FailedError:
-            with suppress(FailedError):
-                await self._catch_up_with_hooks(written)
-            raise
-        await self._catch_up_with_hooks(written)
-
-    async def _catch_up_with_hooks(self, written: Collection[Ref]) -> None:
-        session, writer, plans = self._session, self._writer, self._objects.values()
-        await hook_edits.note_restarts(session, writer, [p for p in plans if p.ref in written])
-        pending = [planned for planned in plans if planned.ref not in written and not planned.early]
-        self._objects |= await hook_edits.catch_up(session, writer, pending)
+        for ref in pending & edited.keys():
+            planned = self._objects[ref]
+            self._objects[ref] = replanned(planned, edited[ref], self._session.release)
+            if ref in changes and changes[ref].is_deletion:
+                self._writer.expect_again(planned)
 
     def _note_partition(self, change: Change) -> None:
         self._writer.note(change.before, change.after, change.at)

@@ -239,8 +239,7 @@ def _claim(records: Records, wanted: Object, live: Object) -> Claim | None:
     found = ownership.claim(live, release)
     if found or not release.is_helm or release.holds(live) or is_helm_hook(wanted):
         return found
-    is_recorded = Ref.of(live) in records.manifests_of([live]).recorded
-    return None if is_recorded else Claim("the hooks of another Helm release")
+    return None if records.has_named(live) else Claim("the hooks of another Helm release")
 
 
 def _without_destruction(

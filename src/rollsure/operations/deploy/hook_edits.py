@@ -1,55 +1,59 @@
-"""Makes what a chart's hooks do to the release's other objects a part of the deploy.
+"""Makes what a chart's hooks do to the release's other objects a part of the run's changes.
 
-Its rollback then undoes the hooks' changes too.
+A rollback then undoes that too.
 """
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
 
-from rollsure.changes import kept
 from rollsure.changes.helm import hook_edits
-from rollsure.changes.object_plan import ObjectPlan
-from rollsure.core import kinds, objects
-from rollsure.core.objects import Ref
+from rollsure.changes.helm.hooks import Hook
+from rollsure.changes.rollback import Change
+from rollsure.core import field_paths, objects, words
+from rollsure.core.objects import Object, Ref
 from rollsure.operations import reading
-from rollsure.operations.deploy.writer import Writer
 from rollsure.operations.gate import termination
 from rollsure.operations.release.session import Session
-from rollsure.readiness import revisions
+from rollsure.operations.results import FailedError
+
+Edited = dict[Ref, Object | None]
+"""Each object that the hooks changed, as it is now, or None if they deleted it."""
 
 
-async def catch_up(
-    session: Session, writer: Writer, plans: Sequence[ObjectPlan]
-) -> dict[Ref, ObjectPlan]:
-    """Returns a new plan for each of those objects that has been changed or deleted.
+@asynccontextmanager
+async def noting(
+    session: Session, due: Iterable[Hook], refs: Iterable[Ref], changes: dict[Ref, Change]
+) -> AsyncIterator[Edited]:
+    """Is put around those hooks. Even if they fail, it adds their edits to `changes`."""
+    edited: Edited = {}
+    # Only a hook that runs a pod can change another object.
+    runs_pods = any(hook.is_run for hook in due)
+    earlier = await reading.read_if_served(session.context, set(refs)) if runs_pods else {}
+    try:
+        yield edited
+    except FailedError:
+        with suppress(FailedError):
+            await _note(session, earlier, changes, edited)
+        raise
+    await _note(session, earlier, changes, edited)
 
-    The deploy has yet to write them, so it will give them the manifest's values again.
-    """
-    context, found = session.context, {}
-    existing = [(planned, planned.live) for planned in plans if planned.live]
-    live = await reading.read(context, [Ref.of(old) for _, old in existing])
-    for planned, old in existing:
-        ref, now = planned.ref, live.get(planned.ref)
+
+async def _note(
+    session: Session, earlier: Mapping[Ref, Object], changes: dict[Ref, Change], edited: Edited
+) -> None:
+    context = session.context
+    present = {ref: obj for ref, obj in earlier.items() if not objects.is_terminating(obj)}
+    live = await reading.read(context, present)
+    for ref, old in present.items():
+        now, known, at = live.get(ref), changes.get(ref), context.cluster.now()
         if now is None or objects.is_terminating(now):
-            found[ref] = hook_edits.as_creation(planned, session.release)
-            # A Job, a claim or the like is not the same once it is made again.
-            if not kept.reason(old, deleting=False):
-                context.note(f"{ref} was deleted while the hooks ran")
-                writer.note_deletion(planned)
-        elif before := hook_edits.without_edits(planned, now):
-            context.note(f"{ref} was changed while the hooks ran")
-            writer.note(before, now, context.cluster.now())
-            found[ref] = hook_edits.as_update(planned, now)
+            context.warn(f"{ref} was deleted while the hooks ran")
+            edited[ref] = None
+            if hook_edits.may_be_made_again(old):
+                changes[ref] = hook_edits.as_deletion(known, old, at)
+        elif paths := hook_edits.edited_paths(old, now):
+            names = words.listing(map(field_paths.text, paths))
+            context.warn(f"{ref} was changed while the hooks ran: {names}")
+            edited[ref], changes[ref] = now, hook_edits.as_change(known, old, now, paths, at)
     going = [obj for obj in live.values() if objects.is_terminating(obj)]
     await termination.await_gone(context, session.tracker, going, context.policy.prune_timeout)
-    return found
-
-
-async def note_restarts(session: Session, writer: Writer, plans: Sequence[ObjectPlan]) -> None:
-    """Notes each restart of a workload that the deploy has written already."""
-    context = session.context
-    rolling = {planned.ref: planned for planned in plans if planned.ref.group_kind in kinds.ROLLING}
-    for ref, now in (await reading.read(context, rolling)).items():
-        known = writer.changes[ref].after if ref in writer.changes else rolling[ref].live
-        if known and (restarted := revisions.with_restart_of(now, known)) is not known:
-            context.note(f"{ref} was restarted while the hooks ran")
-            writer.note(known, restarted, context.cluster.now())

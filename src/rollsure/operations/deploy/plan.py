@@ -141,6 +141,12 @@ class DeployPlan:
         return self.prune.decision.deletable
 
     @property
+    def members(self) -> list[Ref]:
+        """The release's objects, old and new, but for those that are a hook as well."""
+        named = (ref for ref, planned in self.objects.items() if not planned.early)
+        return [*named, *map(Ref.of, self.prune.dropped)]
+
+    @property
     def writes(self) -> list[ObjectPlan]:
         return [planned for planned in self.objects.values() if planned.action is not Action.NONE]
 

@@ -7,7 +7,7 @@ updated in place instead, and a rollback puts it back like any other object.
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from rollsure.changes import content, destruction, hooks
+from rollsure.changes import content, destruction, hooks, ownership
 from rollsure.changes.destruction import Decision, DeleteHook, Evidence
 from rollsure.changes.helm.hooks import Hook, Hooks
 from rollsure.changes.object_plan import Action, ObjectPlan
@@ -15,7 +15,7 @@ from rollsure.changes.ownership import Release
 from rollsure.core import kinds, objects
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
-from rollsure.operations import reading, resolve
+from rollsure.operations import reading, refusals, resolve
 from rollsure.operations.concurrency import each
 from rollsure.operations.context import Context
 from rollsure.operations.deploy import compare
@@ -130,6 +130,11 @@ async def _foresee(
     planned = ObjectPlan(manifest, manifest.object, live)
     if live is None:
         return await dry_run.first(planned, arriving)
+    keys = ownership.replaced_secret_keys(live, manifest.object)
+    is_forced = options.force_conflicts or planned.forces_conflicts
+    # Helm marks no hook, so only the release's history can show that this one is its own.
+    if keys and not is_forced and not records.has_named(live):
+        raise refusals.secret_replaced(planned.ref, keys)
     decision = review_deletion(records.release, given, live, adopts=options.adopt)
     if is_made_again(hook) and decision.deletable:
         await dry_run.require_valid_alone(planned)

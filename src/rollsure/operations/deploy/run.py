@@ -9,6 +9,7 @@ from rollsure.changes import kept, order, release_name
 from rollsure.changes.helm.hooks import Hooks
 from rollsure.changes.kept import Kept
 from rollsure.changes.ownership import Release
+from rollsure.changes.rollback import Change
 from rollsure.checks.finding import Finding, Severity
 from rollsure.checks.run import check
 from rollsure.cluster.protocol import Cluster
@@ -48,8 +49,8 @@ from rollsure.readiness.status import State
 
 OnFailure = Callable[[Context, Tracker, FailedError, Sequence[ObjectReport]], Awaitable[None]]
 """Is called when the deploy has failed, before any rollback, with the state of each object."""
-BeforeRollback = Callable[[DeployPlan, Applied], Awaitable[None]]
-"""Is called once it is certain that the failed deploy is rolled back."""
+BeforeRollback = Callable[[DeployPlan, Applied], Awaitable[Sequence[Change]]]
+"""Is called once it is certain that the deploy is rolled back. It returns the changes to undo."""
 
 
 async def deploy(

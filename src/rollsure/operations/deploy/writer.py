@@ -35,6 +35,8 @@ class Writer:
         self._context, self._cluster = session.context, session.context.cluster
         self._tracker, self._guard = session.tracker, session.lock.write
         self.changes: dict[Ref, Change] = {change.ref: change for change in inherited}
+        self._deleted: dict[Ref, Object] = {}
+        """The planned result for each object that a hook has deleted."""
 
     async def take_fields(self, planned: ObjectPlan) -> ObjectPlan:
         """Takes over the fields that the manifest replaces, so that the apply can remove them."""
@@ -196,16 +198,14 @@ class Writer:
 
     def note(self, before: Object | None, after: Object, at: float) -> None:
         earlier = self.changes.get(Ref.of(after))
-        if earlier:
-            at = earlier.at
-            before = hook_edits.as_it_was(earlier, after) if earlier.is_deletion else earlier.before
-        self.changes[Ref.of(after)] = Change(before, after, at)
+        change = Change(earlier.before, after, earlier.at) if earlier else Change(before, after, at)
+        if (expected := self._deleted.pop(change.ref, None)) and change.before:
+            change = replace(change, before=hook_edits.as_it_was(change.before, expected, after))
+        self.changes[change.ref] = change
 
-    def note_deletion(self, planned: ObjectPlan) -> None:
-        """Notes that a hook has deleted the object, so that a rollback brings it back."""
-        earlier = self.changes.get(planned.ref)
-        before, now = earlier.before if earlier else planned.live, self._cluster.now()
-        self.changes[planned.ref] = Change(before, planned.result, now, is_deletion=True)
+    def expect_again(self, planned: ObjectPlan) -> None:
+        """A hook has deleted the object, so its creation stands for the planned update."""
+        self._deleted[planned.ref] = planned.result
 
 
 def _keys_not_sent(written: Object, body: Object) -> list[tuple[str, ...]]:

@@ -32,8 +32,9 @@ async def rollback(
     async def work(session: Session, records: HelmRecords) -> RunResult:
         if not dry_run:
             await records.repair(session.lock)
-        has_drifted = await command.look_for_edits(session, to=to, dry_run=dry_run)
-        target = history.rollback_target(records.past, to=to, has_drifted=has_drifted)
+        number = history.uninstalled_number(records.revisions) if to is None else to
+        has_drifted = await command.look_for_edits(session, to=number, dry_run=dry_run)
+        target = history.rollback_target(records.past, to=number, has_drifted=has_drifted)
         restored = records.revision(target.number)
         pending = restored.as_number(records.next_number, context.cluster.now())
         description = revision.rollback_description(target.number)

@@ -1,6 +1,6 @@
 """`rollsure helm install` and `upgrade`: Helm renders, and rollsure deploys the result."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from rollsure.changes import history as run_history
@@ -8,12 +8,13 @@ from rollsure.changes.helm import history, revision
 from rollsure.changes.helm.hooks import Hooks
 from rollsure.changes.helm.revision import Revision, Status
 from rollsure.changes.ownership import HelmRelease
+from rollsure.changes.rollback import Change
 from rollsure.cluster.protocol import Cluster
 from rollsure.core.errors import RollsureError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import events, resolve
 from rollsure.operations.context import Context
-from rollsure.operations.deploy import namespace
+from rollsure.operations.deploy import hook_edits, namespace
 from rollsure.operations.deploy.plan import DeployPlan
 from rollsure.operations.deploy.run import OnFailure, deploy_locked, run_checks, with_created
 from rollsure.operations.deploy.run_hooks import HookRunner
@@ -121,9 +122,9 @@ class _AutomaticRollback:
         self._uninstalls = False
         self._target: tuple[Revision, Hooks, HookRunner] | None = None
 
-    async def begin(self, plan: DeployPlan, applied: Applied) -> None:
+    async def begin(self, plan: DeployPlan, applied: Applied) -> Sequence[Change]:
         if not self._session.context.policy.rollback:
-            return
+            return applied.changes
         restored = {ref: planned.live for ref, planned in plan.objects.items()}
         restored |= {change.ref: change.before for change in applied.changes}
         if plan.summary.is_install:
@@ -133,12 +134,15 @@ class _AutomaticRollback:
             )
         target = history.deployed(self._records.revisions)
         if target is None or not self._returns_to(target, restored):
-            return
+            return applied.changes
         staying = [planned.live for planned in plan.objects.values() if planned.live]
         hooks = Hooks("rollback", helm_session.hooks_to_run(target, self._helm), staying)
         runner = HookRunner(self._session, hooks, self._options)
         self._target = target, hooks, runner
-        await runner.run(hooks.before)
+        changes = {change.ref: change for change in applied.changes}
+        async with hook_edits.noting(self._session, hooks.before, plan.members, changes):
+            await runner.run(hooks.before)
+        return list(changes.values())
 
     def _returns_to(self, target: Revision, restored: Mapping[Ref, Object | None]) -> bool:
         """What was live may be a later revision that failed, and that nobody rolled back."""

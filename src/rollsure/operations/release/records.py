@@ -120,6 +120,9 @@ class Records:
                 break
         return Evidence(release=self.release, recorded=dict(recorded), last_applied=applied)
 
+    def has_named(self, live: Object) -> bool:
+        return Ref.of(live) in self.manifests_of([live]).recorded
+
     async def begin(self, lock: Lock, summary: Summary, body: Body) -> None:
         if not self.is_available:
             return

@@ -1,8 +1,10 @@
 """The rollback that follows a failed gate, and the reasons why there may be none."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from rollsure.changes import kept
+from rollsure.changes.kept import Kept
 from rollsure.changes.rollback import plan_rollback
 from rollsure.core import kinds, words
 from rollsure.core.causes import Cause
@@ -46,8 +48,11 @@ async def restore(
     created = [change.after for change in applied.changes if change.is_creation]
     if error := await attempt(deletions.store_reasons(context, guard, created, plan.refusals)):
         return replace(result, error=error)
-    if scope.before_first_write and (error := await attempt(scope.before_first_write())):
-        return stopped_by(error, result)
+    if scope.before_first_write:
+        if isinstance(found := await attempt(scope.before_first_write()), RollsureError):
+            return stopped_by(found, result)
+        applied, plan = replace(applied, changes=tuple(found)), plan_rollback(found)
+        result = RollbackResult(kept=tuple(plan.kept))
     if plan.changes:
         context.phase("rollback", f"rolling back {words.count(len(plan.changes), 'object')}")
         diagnosed = {item.ref for item in applied.objects if item.cause}
@@ -55,10 +60,22 @@ async def restore(
         result = _judged(await revert(context, tracker, guard, plan, scope))
     if result.error or result.cause:
         return result
+    return _with_kept_failures(context, result, applied, plan.kept, failure, scope)
 
+
+def _with_kept_failures(
+    context: Context,
+    result: RollbackResult,
+    applied: Applied,
+    staying: Iterable[Kept],
+    failure: FailedError,
+    scope: RollbackScope,
+) -> RollbackResult:
+    """The release is still broken if a workload that failed, or was stopped, is not put back."""
     changes = {change.ref: change for change in applied.changes}
     failed = {failure.ref, *(item.ref for item in applied.objects if item.state is State.FAILED)}
-    for ref, reason in (item for item in plan.kept if item.ref in failed):
+    failed |= {ref for ref, change in changes.items() if change.scales_to_zero}
+    for ref, reason in (item for item in staying if item.ref in failed):
         if ref.group_kind in kinds.SERVING or kept.setting(changes[ref].after) == "false":
             result = replace(result, cause=_ruled_out(f"{ref} is kept as it is: {reason}", scope))
         elif not changes[ref].is_creation:

@@ -48,8 +48,11 @@ class RollbackScope:
     """Why the gate failed. With no failure, the changes may be serving well."""
     diagnosed: Collection[Ref] = ()
     """The objects in which the gate found a fault."""
-    before_first_write: Callable[[], Awaitable[None]] | None = None
-    """Is called once nothing rules the rollback out. A Helm release runs its hooks here."""
+    before_first_write: Callable[[], Awaitable[Sequence[Change]]] | None = None
+    """Is called once nothing rules the rollback out, and returns the changes to undo.
+
+    A Helm release runs its hooks here, which may add to them.
+    """
 
 
 async def revert(
