@@ -163,7 +163,7 @@ def test_a_missing_image_is_undone_and_helm_goes_on(rollsure, kubectl, version):
     before = shop.template()
     report = shop.rollsure("upgrade", "--set", "tag=9,extra=x", exits=1).report
     assert (report["cause"]["code"], report["rollback"]) == ("ImageNotFound", "done")
-    assert report["cause"]["file"] == "shop/templates/deployment.yaml"
+    assert report["cause"]["file"] == str(shop.chart / "templates/deployment.yaml")
     assert (shop.template(), has_extra(shop)) == (before, {False})
     (_, first, _), (_, second, why), third = shop.history()
     assert (first, second, third) == ("superseded", "failed", (3, "deployed", "Rollback to 1"))
