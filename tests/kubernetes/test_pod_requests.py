@@ -106,7 +106,7 @@ async def test_a_terminating_pod_may_refuse_connections(api, cluster):
     assert await cluster.proxy_get(GET) == ProxyReply(fault="the pod is gone")
 
 
-@pytest.mark.parametrize("body", [b"not gzip", gzip.compress(b"a whole page")[:-8]])
+@pytest.mark.parametrize("body", [b"not gzip", gzip.compress(b"a whole page", mtime=0)[:-8]])
 async def test_a_body_that_cannot_be_decompressed_is_a_fault(api, cluster, body):
     api.answer(PROXY, 200, body, headers={"Content-Encoding": "gzip"})
     has_pod(api)
