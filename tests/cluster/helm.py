@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.builders import workload
 from tests.lab import tools
 from tests.lab.kubectl import flatten
 
@@ -21,10 +20,6 @@ each_helm = pytest.mark.parametrize("version", VERSIONS)
 def hook(events, policy=None, **more):
     policies = {"helm.sh/hook-delete-policy": policy} if policy else {}
     return {"helm.sh/hook": events, **policies, **more}
-
-
-def idle(tag=1, **fields):
-    return workload(tag=tag, spec={"replicas": 0}, **fields)
 
 
 class HelmRelease:

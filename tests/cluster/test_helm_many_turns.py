@@ -5,7 +5,8 @@ import base64
 import pytest
 
 from tests.builders import config_map, crd, job, obj, pod, secret, sh, workload
-from tests.cluster.helm import HelmRelease, each_helm, hook, idle
+from tests.cluster.applying import idle
+from tests.cluster.helm import HelmRelease, each_helm, hook
 
 pytestmark = pytest.mark.extended
 KEEP = {"helm.sh/resource-policy": "keep"}

@@ -6,7 +6,8 @@ import os
 import pytest
 
 from tests.builders import claim, config_map, job, mount, obj, secret, workload
-from tests.cluster.helm import HelmRelease, each_helm, hook, idle
+from tests.cluster.applying import idle
+from tests.cluster.helm import HelmRelease, each_helm, hook
 from tests.cluster.survival import expire_lock, patch
 
 SKIP = {"rollsure/skip-await": "true"}

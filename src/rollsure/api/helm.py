@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Unpack
 
 from rollsure.api import chart as charts
@@ -122,7 +121,12 @@ async def uninstall(
 
     charts.require_secrets_driver()
     client, who = Client(common), await origin.detect_in_thread()
-    helm = HelmOptions(runs_hooks=hooks, description=description)
+    helm = HelmOptions(
+        runs_hooks=hooks,
+        description=description,
+        keeps_history=keep_history,
+        ignores_missing=ignore_not_found,
+    )
     async with client.open() as cluster:
         return await named_release.delete_release(
             cluster,
@@ -131,7 +135,7 @@ async def uninstall(
             insists=delete_data,
             dry_run=dry_run,
             options=DeployOptions(release=name, origin=who),
-            helm=replace(helm, keeps_history=keep_history, ignores_missing=ignore_not_found),
+            helm=helm,
             is_helm=True,
             policy=client.policy(),
             emit=client.emit,

@@ -20,7 +20,7 @@ from rollsure.operations import events, resolve
 from rollsure.operations.context import Context
 from rollsure.operations.helm.options import HelmOptions
 from rollsure.operations.helm.plan import propose_chart
-from rollsure.operations.helm.rendering import Renderer
+from rollsure.operations.helm.renderer import Renderer
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.plan import live_state, simulate
 from rollsure.operations.plan.forecast import NEVER_READY, forecast

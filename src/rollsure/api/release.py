@@ -211,11 +211,12 @@ async def delete(
     """
     from rollsure.api import inputs, origin
     from rollsure.operations.delete import delete, refuse
-    from rollsure.operations.helm.options import HelmOptions
-    from rollsure.operations.named_release import delete_release
 
     client, is_chart = Client(common), isinstance(manifests, Chart)
     if is_chart or (manifests is None and release):
+        from rollsure.operations.helm.options import HelmOptions
+        from rollsure.operations.named_release import delete_release
+
         work = partial(
             delete_release,
             name=chart.release_name(release),
@@ -254,7 +255,7 @@ async def releases(
     name: str | None = None, *, all_namespaces: bool = False, **common: Unpack[CommonOptions]
 ) -> list[ReleaseHistory]:
     """List each release's deploys, oldest first, and who holds its lock."""
-    from rollsure.operations.named_release import releases
+    from rollsure.operations.helm.list import releases
 
     client = Client(common)
     async with client.open() as cluster:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from rollsure.changes import content, fields
-from rollsure.cluster.protocol import FIELD_MANAGER
+from rollsure.cluster.protocol import FIELD_MANAGER, HELM_MANAGER
 from rollsure.core import hook_annotations, kinds, objects, words, workloads
 from rollsure.core.errors import InputError, OwnedElsewhereError
 from rollsure.core.objects import Object, Ref
@@ -17,7 +17,7 @@ CANARY_LABEL = "rollsure/canary-of"
 """It is on a canary's Deployment and on its copies, which the real workload owns."""
 OWN_MARKS = "rollsure (not as helm)"
 """The name under which a deploy of a Helm release sees the real field manager `rollsure`."""
-_HELM_NAME = "meta.helm.sh/release-name"
+_HELM_NAME = hook_annotations.HELM_RELEASE
 _HELM_NAMESPACE = "meta.helm.sh/release-namespace"
 _MANAGED_BY = "app.kubernetes.io/managed-by"
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
@@ -151,7 +151,7 @@ _HELM = _Tool(
     "Helm",
     (("annotations", _HELM_NAME),),
     (("annotations", _HELM_NAMESPACE),),
-    ("helm",),
+    (HELM_MANAGER,),
     "`helm uninstall` would still delete it. Remove Helm's record instead: "
     "kubectl delete secret -n {namespace} -l owner=helm,name={name}",
 )

@@ -32,9 +32,8 @@ class Change:
 
     @property
     def scales_to_zero(self) -> bool:
-        return dig(self.after, "spec", "replicas") == 0 and bool(
-            dig(self.before, "spec", "replicas")
-        )
+        old, new = (dig(obj, "spec", "replicas") for obj in (self.before, self.after))
+        return bool(old and new == 0)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from rollsure.core.objects import Object, dig
 
 HELM = "helm.sh/hook"
 ARGO_CD = "argocd.argoproj.io/hook"
-_HELM_RELEASE = "meta.helm.sh/release-name"
+HELM_RELEASE = "meta.helm.sh/release-name"
 # As hooks, these kinds are one run of some work, as a Job is.
 RUN_KINDS = frozenset(
     {
@@ -26,7 +26,7 @@ def is_hook(obj: Object) -> bool:
 def argo_cd_annotation(obj: Object) -> str | None:
     """Helm ignores it, so it does not count on an object of a Helm release."""
     text: str | None = dig(obj, "metadata", "annotations", ARGO_CD)
-    return None if text is None or dig(obj, "metadata", "annotations", _HELM_RELEASE) else text
+    return None if text is None or dig(obj, "metadata", "annotations", HELM_RELEASE) else text
 
 
 def is_helm_hook(obj: Object) -> bool:

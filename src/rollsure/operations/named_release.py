@@ -1,4 +1,4 @@
-"""The commands that know a release by its name alone. It may be rollsure's or Helm's."""
+"""Rolls back or deletes a release that is known by its name alone, rollsure's or Helm's."""
 
 from rollsure.changes import history
 from rollsure.changes.helm import revision
@@ -9,7 +9,6 @@ from rollsure.core.objects import Ref
 from rollsure.operations import delete, events, reading
 from rollsure.operations.context import Context
 from rollsure.operations.delete import Consent
-from rollsure.operations.helm import list as helm_list
 from rollsure.operations.helm import records as helm_records
 from rollsure.operations.helm import rollback as helm_rollback
 from rollsure.operations.helm.options import HelmOptions
@@ -17,25 +16,10 @@ from rollsure.operations.helm.uninstall import uninstall
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.release import list as release_list
-from rollsure.operations.release.list import ReleaseHistory
 from rollsure.operations.release.records import Records
 from rollsure.operations.report import Report
 from rollsure.operations.results import RunResult
 from rollsure.operations.rollback import command
-
-
-async def releases(
-    cluster: Cluster,
-    name: str | None = None,
-    *,
-    all_namespaces: bool = False,
-    emit: events.Emit | None = None,
-) -> list[ReleaseHistory]:
-    context, namespace = Context(cluster, emit=emit), "" if all_namespaces else cluster.namespace
-    # A name that no release can have would be no valid selector either.
-    is_valid = name is None or Release.is_valid_name(name)
-    of_helm = await helm_list.read(context, name, namespace) if is_valid else {}
-    return await release_list.releases(context, name, namespace, of_helm)
 
 
 async def rollback(
@@ -119,9 +103,8 @@ async def _recorded_manifests(context: Context, release: Release) -> list[Manife
     if not records.past:
         raise release_list.no_such_release(release.name, release.namespace, [])
     # A deploy without --prune leaves what an earlier one has made.
-    lasting = [item for item in records.past if not item.was_undone] or history.on_show(
-        records.past
-    )
+    past = records.past
+    lasting = [item for item in past if not item.was_undone] or history.on_show(past)
     recorded = (obj for _, body in records.readable(lasting) for obj in body.manifests)
     return [
         Manifest(obj, f"the release {release.name}")

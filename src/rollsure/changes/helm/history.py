@@ -180,8 +180,9 @@ def rollback_target(past: Sequence[Summary], *, to: int | None, has_drifted: boo
 
 def uninstalled_number(revisions: Sequence[Revision]) -> int | None:
     """Returns the good revision that an uninstall has removed, for a rollback to bring back."""
-    last = (item for item in revisions[-1:] if item.status == Status.UNINSTALLED)
-    return next((item.number for item in last if item.has_passed), None)
+    if revisions and revisions[-1].status == Status.UNINSTALLED and revisions[-1].has_passed:
+        return revisions[-1].number
+    return None
 
 
 def runs_to_prune_after(past: Sequence[Summary]) -> list[Summary]:

@@ -29,10 +29,11 @@ def edited_paths(earlier: Object, now: Object) -> list[Path]:
         return []
     theirs = {_REPLICAS, *(place.path for place in other_writers.find(earlier, now))}
     old, new = content.of(earlier), content.of(now)
+    of_chart = ownership.helm_managers(earlier)
     found = [
         path
         for entry in fields.entries(earlier)
-        if fields.manager_of(entry) in ownership.helm_managers(earlier)
+        if fields.manager_of(entry) in of_chart
         for path in _changed(entry.get("fieldsV1") or {}, (), old, new)
         if path not in theirs and not _has_owned_parts(now, path)
     ]

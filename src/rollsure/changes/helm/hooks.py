@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from rollsure.changes import content
-from rollsure.core import hook_annotations, kinds, objects
+from rollsure.changes.hooks import runs_once
+from rollsure.core import hook_annotations, objects
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object
 
@@ -38,8 +39,7 @@ class Hook:
     @property
     def is_run(self) -> bool:
         """True for a Job, or what works like one. It is awaited, and is always made anew."""
-        kind = objects.group_kind(self.manifest.object)
-        return kind == kinds.JOB or kind in hook_annotations.RUN_KINDS
+        return runs_once(self.manifest.object)
 
     def _listed(self, key: str) -> list[str]:
         text = objects.annotations(self.manifest.object).get(key) or ""

@@ -7,6 +7,7 @@ with an update. So Helm 4's fields are simply theirs, and Helm 3's are converted
 from collections.abc import Mapping
 
 from rollsure.changes import content
+from rollsure.changes.object_plan import CONFIG_DIGEST, RESTARTED_AT
 from rollsure.changes.ownership import OWN_MARKS
 from rollsure.cluster.protocol import FIELD_MANAGER, HELM_MANAGER, ApiError
 from rollsure.core import objects
@@ -16,7 +17,7 @@ _SEEN = {HELM_MANAGER: FIELD_MANAGER, FIELD_MANAGER: OWN_MARKS}
 _STORED = {seen: stored for stored, seen in _SEEN.items()}
 _ENTRIES = ("metadata", "managedFields")
 _TEMPLATE_NOTES = ("spec", "template", "metadata", "annotations")
-_MARKS = ("rollsure/restartedAt", "rollsure/config-digest")
+_MARKS = (RESTARTED_AT[-1], CONFIG_DIGEST[-1])
 
 
 def as_seen(obj: Object) -> Object:

@@ -125,6 +125,10 @@ class Revision:
         info["last_deployed"] = objects.format_time(now, micro=True)
         return Revision({**self.record, "version": number, "info": info}, self.labels)
 
+    def as_rollback(self, number: int, status: Status, now: float) -> "Revision":
+        """Returns the new revision that goes back to this one."""
+        return self.as_number(number, now).with_status(status, f"Rollback to {self.number}")
+
     def with_runs(self, runs: Iterable[HookRun]) -> "Revision":
         hooks = list(self.record.get("hooks") or ())
         for run in runs:
@@ -139,10 +143,6 @@ class Revision:
 
     def _with_info(self, **values: str) -> "Revision":
         return replace(self, record={**self.record, "info": self.record["info"] | values})
-
-
-def rollback_description(number: int) -> str:
-    return f"Rollback to {number}"
 
 
 def failure_description(operation: str, release: Release, cause: str) -> str:

@@ -229,7 +229,9 @@ async def _plan(context: Context, given: PlanInput) -> DeployPlan:
         plans = [compare.with_fields_taken(planned, given.estimate) for planned in plans]
     else:
         plans = irreversible.postpone(plans)
-    chart_hooks, hook_plans, plans = await _with_chart_hooks(context, given, plans)
+    chart_hooks, hook_plans, plans = await plan_hooks.add_to(
+        context, records, given.hooks, plans, options
+    )
     earlier = _earlier_runs(records, plans, record.digest(manifests))
     canary = CanaryPolicy.of(
         options.canary, verify=context.policy.verify, steps=context.policy.steps
@@ -287,21 +289,6 @@ async def _plan(context: Context, given: PlanInput) -> DeployPlan:
         hooks=chart_hooks,
         hook_plans=hook_plans,
     )
-
-
-async def _with_chart_hooks(
-    context: Context, given: PlanInput, plans: list[ObjectPlan]
-) -> tuple[Hooks | None, HookPlans, list[ObjectPlan]]:
-    if given.hooks is None:
-        return None, HookPlans(), plans
-    records, by_ref = given.records, {planned.ref: planned for planned in plans}
-    staying = [obj for planned in plans for obj in (planned.result, planned.live) if obj]
-    chart_hooks = replace(given.hooks, staying=staying)
-    found = await plan_hooks.plan_all(context, records, chart_hooks, by_ref, given.options)
-    evidence = records.manifests_of(filter(None, (by_ref[r].live for r in found.early_copies)))
-    for ref, copy in found.early_copies.items():
-        by_ref[ref] = hook_runs.with_early_copy(by_ref[ref], copy, evidence)
-    return chart_hooks, found, list(by_ref.values())
 
 
 async def _read_in_other_versions(context: Context, resolved: Resolved) -> dict[Ref, Object]:

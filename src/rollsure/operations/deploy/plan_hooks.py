@@ -7,7 +7,7 @@ updated in place instead, and a rollback puts it back like any other object.
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from rollsure.changes import content, destruction, hooks, ownership
+from rollsure.changes import content, destruction, hook_runs, hooks, ownership
 from rollsure.changes.destruction import Decision, DeleteHook, Evidence
 from rollsure.changes.helm.hooks import Hook, Hooks
 from rollsure.changes.object_plan import Action, ObjectPlan
@@ -40,7 +40,27 @@ class HookPlans:
         return list({**self.after, **self.before}.values())
 
 
-async def plan_all(
+async def add_to(
+    context: Context,
+    records: Records,
+    given: Hooks | None,
+    plans: list[ObjectPlan],
+    options: DeployOptions,
+) -> tuple[Hooks | None, HookPlans, list[ObjectPlan]]:
+    """Returns the hooks, their plans, and the other objects' plans with any hook of their name."""
+    if given is None:
+        return None, HookPlans(), plans
+    by_ref = {planned.ref: planned for planned in plans}
+    staying = [obj for planned in plans for obj in (planned.result, planned.live) if obj]
+    given = replace(given, staying=staying)
+    found = await _plan_all(context, records, given, by_ref, options)
+    evidence = records.manifests_of(filter(None, (by_ref[r].live for r in found.early_copies)))
+    for ref, copy in found.early_copies.items():
+        by_ref[ref] = hook_runs.with_early_copy(by_ref[ref], copy, evidence)
+    return given, found, list(by_ref.values())
+
+
+async def _plan_all(
     context: Context,
     records: Records,
     given: Hooks,

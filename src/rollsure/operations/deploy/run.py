@@ -224,6 +224,6 @@ async def _find_release(
         is_needed = home not in live
     else:
         is_needed = options.create_namespace and await namespace.is_missing(context, release)
-    return release, [
-        await namespace.create(context, release, resolved, options)
-    ] if is_needed else []
+    if not is_needed:
+        return release, []
+    return release, [await namespace.create(context, release, resolved, options)]

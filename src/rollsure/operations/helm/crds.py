@@ -18,8 +18,8 @@ from rollsure.operations.context import Context
 from rollsure.operations.deploy.dry_run import await_discovery
 from rollsure.operations.gate.gate import Gate, settings_of
 from rollsure.operations.gate.tracker import Tracker
-from rollsure.operations.helm import rendering
-from rollsure.operations.helm.rendering import Renderer
+from rollsure.operations.helm import revision_objects
+from rollsure.operations.helm.renderer import Renderer
 from rollsure.operations.writes import Guard
 
 
@@ -60,7 +60,7 @@ async def _template_with_own_kinds(
 
 async def _missing(context: Context, found: Sequence[Manifest]) -> list[Manifest]:
     given = list(filter(rendered.is_from_crds, found))
-    rendering.require_valid(given)
+    revision_objects.require_valid(given)
     resolved = await resolve.resolve(context, given)
     live = await reading.read(context, resolved.served_refs)
     return [item for item in resolved.manifests if Ref.of(item.object) not in live]

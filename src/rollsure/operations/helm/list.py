@@ -1,21 +1,37 @@
-"""Lists Helm releases, with each revision as `releases` shows a deploy."""
+"""Lists Helm releases among rollsure's own, with each revision shown as a deploy."""
 
 from collections import defaultdict
 
 from rollsure.changes import record
 from rollsure.changes.helm import revision
-from rollsure.changes.ownership import HelmRelease
+from rollsure.changes.ownership import HelmRelease, Release
 from rollsure.changes.record import RecordError, Summary
-from rollsure.cluster.protocol import Query
+from rollsure.cluster.protocol import Cluster, Query
 from rollsure.core import objects
 from rollsure.core.errors import InputError
 from rollsure.core.objects import Object
-from rollsure.operations import concurrency
+from rollsure.operations import concurrency, events
 from rollsure.operations.context import Context
 from rollsure.operations.helm.records import HelmRecords, read_revisions
+from rollsure.operations.release import list as release_list
+from rollsure.operations.release.list import ReleaseHistory
 
 
-async def read(
+async def releases(
+    cluster: Cluster,
+    name: str | None = None,
+    *,
+    all_namespaces: bool = False,
+    emit: events.Emit | None = None,
+) -> list[ReleaseHistory]:
+    context, namespace = Context(cluster, emit=emit), "" if all_namespaces else cluster.namespace
+    # A name that no release can have would be no valid selector either.
+    is_valid = name is None or Release.is_valid_name(name)
+    of_helm = await _read(context, name, namespace) if is_valid else {}
+    return await release_list.releases(context, name, namespace, of_helm)
+
+
+async def _read(
     context: Context, name: str | None, namespace: str
 ) -> dict[HelmRelease, tuple[Summary, ...]]:
     """An empty namespace stands for all of them."""

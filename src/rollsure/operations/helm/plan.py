@@ -16,7 +16,7 @@ from rollsure.operations.helm.cluster import write_as_helm
 from rollsure.operations.helm.options import HelmOptions
 from rollsure.operations.helm.records import HelmRecords
 from rollsure.operations.helm.render import ChartRender
-from rollsure.operations.helm.rendering import Renderer
+from rollsure.operations.helm.renderer import Renderer
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.plan.proposal import Proposal, propose
 from rollsure.operations.plan.result import Plan

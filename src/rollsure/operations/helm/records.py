@@ -20,7 +20,7 @@ from rollsure.core.errors import InputError, LockHeldError, RollsureError
 from rollsure.core.objects import GroupKind, Object, Ref
 from rollsure.operations import concurrency
 from rollsure.operations.context import Context
-from rollsure.operations.helm import rendering
+from rollsure.operations.helm import revision_objects
 from rollsure.operations.release import records
 from rollsure.operations.release.lock import Lock
 from rollsure.operations.release.records import Records
@@ -120,8 +120,8 @@ class HelmRecords(Records):
 
     def _body_of(self, item: Revision) -> Body:
         try:
-            hooks = (hook.manifest for hook in rendering.hooks_of(item))
-            found = [manifest.object for manifest in (*hooks, *rendering.manifests_of(item))]
+            hooks = (hook.manifest for hook in revision_objects.hooks_of(item))
+            found = [manifest.object for manifest in (*hooks, *revision_objects.manifests_of(item))]
         except InputError:
             raise DamagedRecordError(item.ref.name) from None
         manifests = [content.to_apply(obj, self._namespace_of(obj)) for obj in found]

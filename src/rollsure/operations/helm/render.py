@@ -13,10 +13,10 @@ from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object
 from rollsure.operations import resolve, writes
 from rollsure.operations.context import Context
-from rollsure.operations.helm import crds, rendering
+from rollsure.operations.helm import crds, revision_objects
 from rollsure.operations.helm.crds import ChartCrds
 from rollsure.operations.helm.options import HelmOptions
-from rollsure.operations.helm.rendering import Renderer
+from rollsure.operations.helm.renderer import Renderer
 from rollsure.operations.writes import Guard
 
 
@@ -98,11 +98,11 @@ class ChartRender:
         item = item.with_status(*history.pending_status(is_install=self._is_install))
         revision.to_secret(item, 0.0)  # This refuses a record that is too large.
         located = self._chart.located
-        manifests = list(map(located, rendering.manifests_of(item)))
-        found = [replace(h, manifest=located(h.manifest)) for h in rendering.hooks_of(item)]
+        manifests = list(map(located, revision_objects.manifests_of(item)))
+        found = [replace(h, manifest=located(h.manifest)) for h in revision_objects.hooks_of(item)]
         operation: Operation = "install" if self._is_install else "upgrade"
         hooks = Hooks(operation, found if self._options.runs_hooks else ())
-        rendering.require_valid(manifests, hooks.due)
+        revision_objects.require_valid(manifests, hooks.due)
         context.redactor.learn_values(helm_values.credentials(item.values))
         context.redactor.learn(m.object for m in (*manifests, *(hook.manifest for hook in found)))
         return Rendered(item, manifests, hooks)

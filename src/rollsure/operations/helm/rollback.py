@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from rollsure.changes.helm import history, revision
+from rollsure.changes.helm import history
 from rollsure.changes.helm.hooks import Hooks
 from rollsure.changes.helm.revision import Status
 from rollsure.changes.ownership import HelmRelease
@@ -36,9 +36,8 @@ async def rollback(
         has_drifted = await command.look_for_edits(session, to=number, dry_run=dry_run)
         target = history.rollback_target(records.past, to=number, has_drifted=has_drifted)
         restored = records.revision(target.number)
-        pending = restored.as_number(records.next_number, context.cluster.now())
-        description = revision.rollback_description(target.number)
-        records.pending = pending.with_status(Status.PENDING_ROLLBACK, description)
+        now = context.cluster.now()
+        records.pending = restored.as_rollback(records.next_number, Status.PENDING_ROLLBACK, now)
         hooks = Hooks("rollback", helm_session.hooks_to_run(restored, helm))
         outcome = await attempt(command.to_deploy(session, target, options, dry_run, hooks))
         result = RunResult().ended_by(outcome) if isinstance(outcome, RollsureError) else outcome

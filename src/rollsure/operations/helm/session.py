@@ -10,7 +10,7 @@ from rollsure.changes.ownership import HelmRelease
 from rollsure.core.errors import RollsureError
 from rollsure.operations import concurrency
 from rollsure.operations.context import Context
-from rollsure.operations.helm import rendering
+from rollsure.operations.helm import revision_objects
 from rollsure.operations.helm.options import HelmOptions
 from rollsure.operations.helm.records import HelmRecords
 from rollsure.operations.release import session as sessions
@@ -39,7 +39,7 @@ async def run(
 
 
 def hooks_to_run(item: Revision, options: HelmOptions) -> Sequence[Hook]:
-    return rendering.hooks_of(item) if options.runs_hooks else ()
+    return revision_objects.hooks_of(item) if options.runs_hooks else ()
 
 
 async def conclude(

@@ -23,7 +23,7 @@ from rollsure.operations.helm.cluster import write_as_helm
 from rollsure.operations.helm.options import HelmOptions
 from rollsure.operations.helm.records import HelmRecords
 from rollsure.operations.helm.render import ChartRender, Rendered
-from rollsure.operations.helm.rendering import Renderer
+from rollsure.operations.helm.renderer import Renderer
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.release.session import Session
@@ -167,6 +167,5 @@ class _AutomaticRollback:
         target, hooks, runner = self._target
         if error := await attempt(runner.run(hooks.after)):
             return result.with_rollback(automatic.stopped_by(error, result.rollback)), None
-        restored = target.as_number(pending.number + 1, now()).with_runs(runner.runs)
-        description = revision.rollback_description(target.number)
-        return result, restored.with_status(Status.DEPLOYED, description)
+        restored = target.as_rollback(pending.number + 1, Status.DEPLOYED, now())
+        return result, restored.with_runs(runner.runs)

@@ -1,49 +1,15 @@
-"""What the operations need of a chart, and the objects in a record that Helm has rendered."""
+"""Reads the manifests and the hooks in a revision that Helm has rendered."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Protocol
 
 from rollsure.changes.helm.hooks import Hook, with_valid_weight
 from rollsure.changes.helm.revision import Revision
 from rollsure.changes.ownership import HelmRelease
 from rollsure.core import hook_annotations
 from rollsure.core.manifest import Manifest
-from rollsure.core.objects import Object
 from rollsure.manifests import rendered, validate
 from rollsure.operations import resolve
-
-
-class Renderer(Protocol):
-    """A chart with its values. No method changes the cluster."""
-
-    has_crds: bool
-    credentials: Sequence[str]
-    """The values that must reach no output."""
-    warnings: Sequence[str]
-
-    async def render(self, name: str, namespace: str, *, is_install: bool, last: Object) -> Object:
-        """Returns Helm's record of the next revision. `last` is the one before it, if any."""
-
-    async def template_on_cluster(self, name: str, namespace: str, last: Object) -> list[Manifest]:
-        """Returns the objects, with the hooks and crds/. `last` are the last revision's values."""
-
-    async def template(
-        self,
-        name: str,
-        namespace: str,
-        *,
-        last: Object,
-        kube_version: str,
-        api_versions: Sequence[str],
-    ) -> list[Manifest]:
-        """Like `template_on_cluster`, with these capabilities and no `lookup`."""
-
-    def located(self, manifest: Manifest) -> Manifest:
-        """Gives it the path of its template, if that is a file on this machine."""
-
-    def all_crds(self) -> list[Manifest]:
-        """Returns the objects of crds/, also those of the subcharts that are switched off."""
 
 
 def manifests_of(revision: Revision) -> list[Manifest]:
