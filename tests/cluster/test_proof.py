@@ -5,6 +5,7 @@ import json
 import pytest
 
 from rollsure.checks.run import RULES
+from rollsure.core.pods import is_serving
 from tests.builders import SERVE, http, job, obj, service, sh, workload
 from tests.faults import admission
 
@@ -82,13 +83,33 @@ def test_a_template_seen_crashing_does_not_pass_on_zero_pods(rollsure, kubectl):
     assert outcome(unproven) == (0, None) and "no pod has run" in unproven.stderr
 
 
+def stopping_slowly(kind, pod=None, **fields):
+    """Its pods stay ready for some seconds after they are deleted."""
+    pod = {"terminationGracePeriodSeconds": 10, **(pod or {})}
+    return workload(kind, pod=pod, lifecycle={"preStop": {"sleep": {"seconds": 8}}}, **fields)
+
+
+def serving_pods(kubectl):
+    return sum(map(is_serving, kubectl.get("pods")["items"]))
+
+
 def test_a_daemon_set_that_loses_every_node_is_rolled_back(rollsure, kubectl):
-    kubectl.apply(workload("DaemonSet"))
+    kubectl.apply(stopping_slowly("DaemonSet"))
     kubectl.rolled_out("daemonset/app")
-    nowhere = workload("DaemonSet", pod={"nodeSelector": {"pool": "none"}})
+    nowhere = stopping_slowly("DaemonSet", {"nodeSelector": {"pool": "none"}})
     run = deploy(rollsure, nowhere, flags=("--patience", "NoPods=1s"))
     assert outcome(run) == (1, "NoPods")
-    assert kubectl.get("daemonset/app")["status"]["numberReady"] > 0
+    assert serving_pods(kubectl) == 1
+
+
+@pytest.mark.parametrize("kind", ["DaemonSet", "StatefulSet"])
+def test_a_pod_that_is_shutting_down_does_not_count_as_available(rollsure, kubectl, kind):
+    size = ONE if kind == "StatefulSet" else {}
+    kubectl.apply(stopping_slowly(kind, spec={"updateStrategy": {"type": "OnDelete"}, **size}))
+    kubectl.eventually(lambda: serving_pods(kubectl))
+    kubectl("delete", "pods", "--all", "--wait=false")
+    assert outcome(rollsure("wait", f"{kind}/app", *NO_SOAK, "-o", "json")) == (0, None)
+    assert serving_pods(kubectl) == 1
 
 
 @pytest.fixture

@@ -32,6 +32,11 @@ class Snapshot:
         whole = Query(query.api_version, query.kind, query.namespace)
         return not self._listed.isdisjoint((query, whole, Query(query.api_version, query.kind)))
 
+    def has_listed_any(self, kind: GroupKind, namespace: str) -> bool:
+        """Whether that kind has been listed in the namespace, with or without a label selector."""
+        found = (query for query in self._listed if query.group_kind == kind and not query.fields)
+        return any(query.namespace in (namespace, "") for query in found)
+
     def last_seen(self, ref: Ref) -> Object | None:
         """The object, or its last state if it was deleted."""
         return self.get(ref) or self._gone.get(ref)

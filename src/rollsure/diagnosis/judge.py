@@ -181,6 +181,8 @@ def _status(
         return Status(State.PROGRESSING, "its container has yet to be replaced")
     if status.state is not State.READY or target.directives.wait_for:
         return status
+    if overstated := _with_fewer_pods_than_counted(obj, snapshot):
+        return overstated
     if not (new := revisions.active_pods(obj, snapshot)):
         return status
     # The pods' watch can be ahead of the controller that counts them.
@@ -191,6 +193,21 @@ def _status(
         if probes.killing(container, snapshot, now):
             return Status(State.PROGRESSING, f"the kubelet is killing {container}")
     return status
+
+
+def _with_fewer_pods_than_counted(obj: Object, snapshot: Snapshot) -> Status | None:
+    """The status of a DaemonSet or StatefulSet that is ready only by its controller's count.
+
+    Those controllers count a pod as available while it shuts down, and for a moment after.
+    """
+    is_counted = objects.group_kind(obj) in (kinds.DAEMON_SET, kinds.STATEFUL_SET)
+    if not is_counted or not snapshot.has_listed_any(kinds.POD, objects.namespace(obj)):
+        return None
+    counts = rollouts.counts(obj)
+    serving = sum(map(pods.is_serving, revisions.pods(obj, snapshot)))
+    if serving >= counts.desired:
+        return None
+    return Status(State.PROGRESSING, str(counts._replace(available=serving)))
 
 
 def _with_endpoints(
