@@ -90,7 +90,7 @@ def stopping_slowly(kind, pod=None, **fields):
 
 
 def serving_pods(kubectl):
-    return sum(map(is_serving, kubectl.get("pods")["items"]))
+    return sum(map(is_serving, kubectl.items("pods")))
 
 
 def test_a_daemon_set_that_loses_every_node_is_rolled_back(rollsure, kubectl):

@@ -50,7 +50,10 @@ class Kubectl:
     def get(self, target):
         """The object `KIND/NAME`, managed fields included, or None."""
         kind, _, name = target.partition("/")
-        if name and (known := self._collection(kind)):
+        # kubectl prints nothing for an empty list, so a list would be None only now and then.
+        if not name:
+            raise ValueError(f"{target!r} names no object. Use items() to list a kind.")
+        if known := self._collection(kind):
             return self.lab.request("GET", f"{known[0]}/{name}")
         text = self("get", target, "--ignore-not-found", "--show-managed-fields", "-o", "json")
         return json.loads(text) if text else None
