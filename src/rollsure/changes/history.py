@@ -164,10 +164,7 @@ def found_and_deleted(bodies: Sequence[Body], live: Collection[Ref]) -> list[Obj
     return [
         content.to_apply(before, ref.namespace)
         for ref, before in sorted(states_before(bodies).items())
-        if before
-        and ref not in live
-        and not kept.reason(before)
-        and not object_plan.runs_once(before)
+        if before and ref not in live and not kept.reason(before) and not hooks.runs_once(before)
     ]
 
 

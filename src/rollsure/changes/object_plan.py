@@ -265,13 +265,9 @@ def strategy_patch(body: Object, live: Object | None) -> Object | None:
     return {"spec": {field: {"type": bare, "rollingUpdate": None}}} if has_leftover else None
 
 
-def runs_once(obj: Object) -> bool:
-    return hooks.runs_once(obj)
-
-
 def is_hook_run(obj: Object) -> bool:
     """Returns True for a hook that is a Job, or works like one."""
-    return hooks.is_hook(obj) and runs_once(obj)
+    return hooks.is_hook(obj) and hooks.runs_once(obj)
 
 
 def is_immutable(error: ApiError) -> bool:
@@ -279,13 +275,13 @@ def is_immutable(error: ApiError) -> bool:
 
 
 def needs_replacing(error: ApiError, body: Object) -> bool:
-    return runs_once(body) and is_immutable(error)
+    return hooks.runs_once(body) and is_immutable(error)
 
 
 def action(live: Object | None, expected: Object) -> Action:
     if live is None:
         return Action.CREATE
-    if runs_once(live) and (has_failed(live) or _run_spec(live) != _run_spec(expected)):
+    if hooks.runs_once(live) and (has_failed(live) or _run_spec(live) != _run_spec(expected)):
         return Action.REPLACE
     has_same_content = content.of(live) == content.of(expected)
     has_same_fields = fields.ours(live) == fields.ours(expected)

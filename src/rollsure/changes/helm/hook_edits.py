@@ -7,7 +7,7 @@ rollback to bring it back. Helm compares after those hooks. A deploy has planned
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from rollsure.changes import content, fields, kept, object_plan, ownership
+from rollsure.changes import content, fields, hooks, kept, object_plan, ownership
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.changes.ownership import Release
 from rollsure.changes.rollback import Change
@@ -88,7 +88,7 @@ def as_deletion(known: Change | None, earlier: Object, at: float) -> Change:
 def may_be_made_again(deleted: Object) -> bool:
     """A Job would run again, and a claim or the like would come back without its data."""
     is_workload = objects.group_kind(deleted) in kinds.SERVING
-    return is_workload or not (object_plan.runs_once(deleted) or kept.data_at_stake(deleted))
+    return is_workload or not (hooks.runs_once(deleted) or kept.data_at_stake(deleted))
 
 
 def replanned(planned: ObjectPlan, now: Object | None, release: Release) -> ObjectPlan:

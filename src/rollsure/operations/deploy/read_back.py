@@ -6,7 +6,7 @@ Nearly all of that shows in the dry run's answer, and so is found before the fir
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from rollsure.changes import content, creator_fields, fields, leftovers, object_plan
+from rollsure.changes import content, creator_fields, fields, hooks, leftovers
 from rollsure.changes.leftovers import Fate, Leftover
 from rollsure.changes.object_plan import Action, ObjectPlan
 from rollsure.cluster.protocol import ApiError
@@ -78,7 +78,7 @@ async def _with_unforgotten(context: Context, planned: ObjectPlan, live: Object)
     kept = await _not_defaults(context, planned, paths) if paths else []
     running = [path for path in kept if leftovers.is_in_pod_spec(path, live)]
     named = words.listing(map(field_paths.text, running or kept), most=3)
-    if running and object_plan.runs_once(live):
+    if running and hooks.runs_once(live):
         return replace(planned, action=Action.REPLACE, expected=None)
     if running:
         raise _would_stay(planned, f"the manifest drops {named}, but {planned.ref} would keep it")
