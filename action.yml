@@ -26,6 +26,18 @@ inputs:
     description: By default, the context's.
   context:
     description: The kubeconfig context to use.
+  waves:
+    description: One wave a line, in order. Each names its targets, with commas between them. A target is a kubeconfig context, a table in rollsure.toml, or a glob.
+  wave-soak:
+    description: How long a wave must stay ready before the next one starts, as in 10m.
+  max-parallel:
+    description: How many targets run at a time. By default, 10.
+  max-failures:
+    description: How many targets after the first wave may fail before the run stops. By default, 0.
+  rollback-waves:
+    description: true also rolls back the other targets that the run changed, when a failure stops it.
+  skip-unreachable:
+    description: true goes on without the targets that cannot be reached at the start.
   release:
     description: The release's name. For files, the default is what the live objects carry.
   timeout:
@@ -57,6 +69,9 @@ outputs:
   rollback:
     description: none, done or failed.
     value: ${{ steps.result.outputs.rollback }}
+  targets:
+    description: With waves, a JSON object that gives each target's wave, verdict, rollback and cause by its name.
+    value: ${{ steps.result.outputs.targets }}
   reports:
     description: A folder that holds report.json and report.html.
     value: ${{ steps.gate.outputs.reports }}
@@ -92,6 +107,12 @@ runs:
         INPUT_SET: ${{ inputs.set }}
         INPUT_NAMESPACE: ${{ inputs.namespace }}
         INPUT_CONTEXT: ${{ inputs.context }}
+        INPUT_WAVE: ${{ inputs.waves }}
+        INPUT_WAVE_SOAK: ${{ inputs.wave-soak }}
+        INPUT_MAX_PARALLEL: ${{ inputs.max-parallel }}
+        INPUT_MAX_FAILURES: ${{ inputs.max-failures }}
+        INPUT_ROLLBACK_WAVES: ${{ inputs.rollback-waves }}
+        INPUT_SKIP_UNREACHABLE: ${{ inputs.skip-unreachable }}
         INPUT_RELEASE: ${{ inputs.release }}
         INPUT_TIMEOUT: ${{ inputs.timeout }}
         INPUT_VERIFY: ${{ inputs.verify }}
@@ -111,7 +132,7 @@ runs:
             sys.exit(2)
 
         def lines(name):
-            found = map(str.strip, os.environ[f"INPUT_{name.upper()}"].splitlines())
+            found = map(str.strip, os.environ[f"INPUT_{name.upper().replace('-', '_')}"].splitlines())
             return [line for line in found if line]
 
         def flags(names):
@@ -149,12 +170,13 @@ runs:
             refuse("the inputs version, values and set need the input chart")
         else:
             words, last = words + args + flags("filename kustomize image release"), []
-        words += flags("namespace context timeout steps probe")
-        verify = os.environ["INPUT_VERIFY"].strip().lower()
-        if verify not in ("", "true", "false"):
-            refuse("the input verify must be true or false")
-        if verify:
-            words.append("--verify" if verify == "true" else "--no-verify")
+        words += flags("namespace context timeout steps probe wave wave-soak max-parallel max-failures")
+        for name in ("verify", "rollback-waves", "skip-unreachable"):
+            switch = " ".join(lines(name)).lower()
+            if switch not in ("", "true", "false"):
+                refuse(f"the input {name} must be true or false")
+            if switch:
+                words.append(f"--{name}" if switch == "true" else f"--no-{name}")
         if smoke_test := os.environ["INPUT_SMOKE_TEST"].strip():
             words.append(f"--smoke-test={smoke_test}")
         folder = tempfile.mkdtemp(prefix="rollsure-reports.", dir=os.environ["RUNNER_TEMP"])
@@ -180,7 +202,12 @@ runs:
                 report = json.load(file)
         except (OSError, ValueError):
             report = {"verdict": "unknown", "rollback": "none", "cause": None}
-        print(f"verdict={report['verdict']}")
-        print(f"rollback={report['rollback']}")
-        print(f"cause={report['cause']['code'] if report['cause'] else ''}")
+
+        def brief(found):
+            cause = found["cause"]["code"] if found["cause"] else ""
+            return {"verdict": found["verdict"], "rollback": found["rollback"], "cause": cause}
+
+        targets = {one["name"]: {"wave": one["wave"], **brief(one)} for one in report.get("targets", ())}
+        for name, value in {**brief(report), "targets": json.dumps(targets)}.items():
+            print(f"{name}={value}")
         END

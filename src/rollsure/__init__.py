@@ -16,6 +16,7 @@ __all__ = [
     "FailedError",
     "Finding",
     "InputError",
+    "Location",
     "LockHeldError",
     "Metric",
     "Plan",
@@ -26,10 +27,12 @@ __all__ = [
     "RolloutPolicy",
     "RollsureError",
     "Survey",
+    "TargetReport",
     "UnreachableError",
     "VerificationResult",
     "VerificationSignal",
     "VerificationStep",
+    "WaveTarget",
     "WorkloadHistory",
     "WorkloadVerification",
     "__version__",
@@ -66,6 +69,7 @@ _HOMES = {
     "FailedError": "operations.results:FailedError",
     "Finding": "checks.finding:Finding",
     "InputError": "core.errors:InputError",
+    "Location": "core.location:Location",
     "LockHeldError": "core.errors:LockHeldError",
     "Metric": "verification.queries:Metric",
     "Plan": "operations.plan.result:Plan",
@@ -76,10 +80,12 @@ _HOMES = {
     "RolloutPolicy": "operations.policy:RolloutPolicy",
     "RollsureError": "core.errors:RollsureError",
     "Survey": "operations.why.result:Survey",
+    "TargetReport": "operations.report:TargetReport",
     "UnreachableError": "core.errors:UnreachableError",
     "VerificationResult": "verification.result:Result",
     "VerificationSignal": "verification.result:SignalResult",
     "VerificationStep": "verification.result:StepResult",
+    "WaveTarget": "changes.waves.targets:WaveTarget",
     "WorkloadHistory": "operations.rollout.history:WorkloadHistory",
     "WorkloadVerification": "verification.result:WorkloadVerification",
     "__version__": "core.version:__version__",
@@ -112,15 +118,17 @@ if TYPE_CHECKING:
         wait,
         why,
     )
+    from rollsure.changes.waves.targets import WaveTarget
     from rollsure.checks.finding import Finding
     from rollsure.core.causes import Cause
     from rollsure.core.errors import InputError, LockHeldError, RollsureError, UnreachableError
+    from rollsure.core.location import Location
     from rollsure.core.version import __version__
     from rollsure.operations.check import CheckResult
     from rollsure.operations.plan.result import Plan, Rehearsal
     from rollsure.operations.policy import RolloutPolicy
     from rollsure.operations.release.list import ReleaseHistory
-    from rollsure.operations.report import Report
+    from rollsure.operations.report import Report, TargetReport
     from rollsure.operations.results import FailedError
     from rollsure.operations.rollout.history import WorkloadHistory
     from rollsure.operations.why.result import Survey

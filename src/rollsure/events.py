@@ -10,6 +10,8 @@ from rollsure.operations.events import (
     Phase,
     Probed,
     Progress,
+    TargetChanged,
+    TargetEvent,
     Written,
 )
 
@@ -23,5 +25,7 @@ __all__ = [
     "Phase",
     "Probed",
     "Progress",
+    "TargetChanged",
+    "TargetEvent",
     "Written",
 ]

@@ -63,3 +63,14 @@ def test_inputs_that_do_not_fit_a_chart_are_named_and_no_value_is(tmp_path, inpu
     code, _, log = run_action(inputs, tmp_path, dict(os.environ), python=sys.executable)
     assert (code, log.startswith("::error::"), said in log) == (2, True, True), log
     assert "hunter2" not in log
+
+
+def test_the_inputs_of_waves_become_its_flags(repository):
+    for inputs, said in (
+        ({"waves": "a", "rollback-waves": "yes"}, "the input rollback-waves must be true or false"),
+        ({"wave-soak": "10m"}, "--wave-soak needs --wave"),
+        ({"waves": "a", "max-parallel": "0"}, "--max-parallel: expected a whole number"),
+        ({"waves": "eu-*\r\nus", "skip-unreachable": "true"}, "table matches 'eu-*'"),
+    ):
+        code, _, log = run_action(inputs, repository, dict(os.environ), python=sys.executable)
+        assert (code, said in log) == (2, True), log

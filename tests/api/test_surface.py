@@ -19,8 +19,10 @@ FUNCTIONS = """check delete deploy history pause plan rehearse releases restart 
 OTHERS = """Canary Cause Chart CheckResult FailedError Finding InputError LockHeldError Plan Probe
     Rehearsal ReleaseHistory Report RollsureError RolloutPolicy Survey UnreachableError
     WorkloadHistory __version__ aio events load_policy
+    Location TargetReport WaveTarget
     Metric VerificationResult VerificationSignal VerificationStep WorkloadVerification"""
-EVENTS = "Checked Compared Diagnosed Event Finished Notice Phase Probed Progress Written"
+EVENTS = """Checked Compared Diagnosed Event Finished Notice Phase Probed Progress
+    TargetChanged TargetEvent Written"""
 
 
 def test_these_names_are_public_and_no_others():
@@ -45,7 +47,7 @@ def test_both_forms_take_the_documented_arguments(name):
 
 def test_the_results_have_the_documented_fields():
     rows = re.findall(r"^\| `([A-Z]\w+)` \| (`.*) \|$", PAGE, re.M)
-    assert len(rows) == 12
+    assert len(rows) == 14
     for name, fields in rows:
         result = getattr(rollsure, name)
         assert dataclasses.is_dataclass(result)

@@ -27,6 +27,11 @@ smoke-test = "make smoke"
 prometheus = "service/prometheus:9090"
 probe = "service/api/healthz"
 probe-expect = 204
+wave-soak = "10m"
+max-parallel = 3
+max-failures = 1
+rollback-waves = true
+skip-unreachable = true
 
 [timeouts]
 create = "10m"
@@ -51,6 +56,10 @@ ready = "condition=Synced"
 name = "queue"
 query = "sum(queue_length)"
 max = 100
+
+[targets.eu-1]
+context = "prod"
+kustomize = "overlays/eu"
 """
 KIND = {"group": "example.com", "kind": "Database", "ready": "condition=Synced"}
 EXPECTED = RolloutPolicy(
@@ -77,6 +86,12 @@ EXPECTED = RolloutPolicy(
     metrics=[{"name": "queue", "query": "sum(queue_length)", "max": 100}],
     probe=["service/api/healthz"],
     probe_expect="204",
+    wave_soak=600,
+    max_parallel=3,
+    max_failures=1,
+    rollback_waves=True,
+    skip_unreachable=True,
+    targets={"eu-1": {"context": "prod", "kustomize": ["overlays/eu"]}},
 )
 
 
@@ -157,8 +172,8 @@ def test_the_spellings_people_guess_are_read(text, expected):
         ("[checks]\nignore = [1]", 2, "expected a list", "no-prestop"),
         ('checks = ["no-prestop"]', 1, "'checks'", "[checks] as a table"),
         ('create-timeout = "1m"\n[timeouts]\ncreate = "2m"', 3, "rollsure.toml:1", "Keep one"),
-        (FULL + '[[kinds]]\ngroup = "a"\nkind = "B"\nredy = "x"', 44, "'redy'", "'ready'?"),
-        (FULL + '[[kinds]]\ngroup = "a"\nkind = "B"\nready = 3', 44, "ready must", "For example"),
+        (FULL + '[[kinds]]\ngroup = "a"\nkind = "B"\nredy = "x"', 53, "'redy'", "'ready'?"),
+        (FULL + '[[kinds]]\ngroup = "a"\nkind = "B"\nready = 3', 53, "ready must", "For example"),
         ('[kinds]\ngroup = "a"', 1, "a list of rules", "[[kinds]]"),
         ('namespace = "shop"', 1, "unknown key", "--namespace"),
         ("\ntimeout = 5m", 2, "not TOML", "in quotes"),
@@ -212,17 +227,17 @@ def test_a_named_file_beats_the_variable_which_beats_the_search(rollsure, monkey
 
 def test_flags_beat_the_file_and_each_setting_shows_its_source(rollsure):
     write(FULL)
-    assert settings(rollsure)["create-timeout"] == (600, "rollsure.toml:19")
+    assert settings(rollsure)["create-timeout"] == (600, "rollsure.toml:24")
     found = settings(rollsure, "--timeout", "1m", "--no-strict", "--patience", "CrashLoop=1s")
     assert found["timeout"] == (60, "--timeout")
     assert found["create-timeout"] == found["update-timeout"] == (None, "--timeout")
     assert found["strict"] == (False, "--no-strict")
     assert found["patience.CrashLoop"] == (1, "--patience")
-    assert found["patience.ImageNotFound"] == (120, "rollsure.toml:25")
-    assert found["ignore-checks"] == ("no-prestop", "rollsure.toml:28")
-    assert found["kinds"] == ("Database.example.com", "rollsure.toml:32")
+    assert found["patience.ImageNotFound"] == (120, "rollsure.toml:30")
+    assert found["ignore-checks"] == ("no-prestop", "rollsure.toml:33")
+    assert found["kinds"] == ("Database.example.com", "rollsure.toml:37")
     rows = [line.split() for line in rollsure("policy").out.splitlines()]
-    assert ["rollback-timeout", "3m", "rollsure.toml:22"] in rows
+    assert ["rollback-timeout", "3m", "rollsure.toml:27"] in rows
 
 
 def test_a_deploy_runs_on_the_files_clock_unless_a_flag_sets_one(rollsure, manifest, monkeypatch):

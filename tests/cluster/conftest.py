@@ -19,23 +19,10 @@ import pytest
 
 from tests.cluster.helm import HelmRelease
 from tests.faults import FaultProxy
-from tests.lab import accounts, sharing
+from tests.lab import accounts, namespaces, sharing
 from tests.lab.command import Rollsure
 from tests.lab.cue import Cue
 from tests.lab.kubectl import Kubectl
-from tests.lab.waiting import eventually
-
-# The kinds that keep a controller, the kubelet or kube-proxy busy, with owners first.
-_AT_WORK = (
-    ("apis/autoscaling/v2", "horizontalpodautoscalers"),
-    ("apis/apps/v1", "deployments"),
-    ("apis/apps/v1", "replicasets"),
-    ("apis/apps/v1", "statefulsets"),
-    ("apis/apps/v1", "daemonsets"),
-    ("apis/batch/v1", "jobs"),
-    ("api/v1", "services"),
-    ("api/v1", "persistentvolumeclaims"),
-)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -55,20 +42,8 @@ def ns(lab, request):
     """The name of a fresh namespace, in which pods can be made at once."""
     hint = re.sub("[^a-z0-9]+", "-", request.node.name.lower().removeprefix("test_"))[:20]
     name = f"t-{hint.strip('-')}-{uuid.uuid4().hex[:6]}"
-    path = f"/api/v1/namespaces/{name}"
-    lab.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
-    for needed in ("serviceaccounts/default", "configmaps/kube-root-ca.crt"):
-        eventually(partial(lab.request, "GET", f"{path}/{needed}"), every=0.05)
-    yield name
-    if not sharing.ATTACHED:
-        # Deleting a namespace takes a hundred requests, and this lab is soon removed whole.
-        for api, resource in _AT_WORK:
-            collection = f"/{api}/namespaces/{name}/{resource}"
-            lab.request("DELETE", collection, {"propagationPolicy": "Background"})
-    elif (left := lab.request("GET", path)) and left["status"]["phase"] == "Active":
-        lab.request("DELETE", path)
-    # Each pod would otherwise take its whole grace period.
-    lab.request("DELETE", f"{path}/pods", {"gracePeriodSeconds": 1})
+    with namespaces.fresh(lab, name):
+        yield name
 
 
 @pytest.fixture

@@ -71,7 +71,7 @@ async def test_an_override_does_what_it_does_in_helm(api, tmp_path, monkeypatch,
     flags = [f"{OVERRIDES[key].flag}={value}" for key, value in overrides.items()]
     # The second is how rollsure hands the overrides to Helm.
     for number, (given, environment) in enumerate(
-        [(flags, None), ([], charts._environment(connection))], 1
+        [(flags, None), ([], charts.environment(connection))], 1
     ):
         command = [programs.helm(version), "list", *given]
         await asyncio.to_thread(subprocess.run, command, env=environment, capture_output=True)

@@ -158,7 +158,7 @@ async def test_a_request_that_is_given_up_frees_its_socket_at_once(api, cluster)
     api.answer(PROXY, 200, b"")
     await cluster.proxy_get(GET)
     # This reads aiohttp's pool, since no public name leads to the socket.
-    [[(protocol, _)]] = cluster._transport._pod_session.connector._conns.values()
+    [[(protocol, _)]] = cluster._transport._connections._sessions[1].connector._conns.values()
     link = protocol.transport.get_extra_info("socket")
     api.hang(PROXY)
     request = asyncio.create_task(cluster.proxy_get(GET))

@@ -1,4 +1,4 @@
-"""One lab of each size for a whole pytest run: the first worker that needs it starts it."""
+"""The labs of a whole pytest run: the first worker that needs one starts it."""
 
 import os
 import shutil
@@ -33,13 +33,13 @@ class Share(NamedTuple):
         name = f"rollsure-tests-{uuid.uuid4().hex[:8]}"
         return cls(str(Path(tempfile.gettempdir(), name)), os.getpid())
 
-    def start(self, nodes=1):
-        failure = self._file(f"failure-{nodes}")
-        with locked(self._file("start.lock")):
+    def start(self, name, nodes=1):
+        failure = self._file(f"failure-{name}")
+        with locked(self._file(f"start-{name}.lock")):
             if failure.exists():
                 raise LabError(failure.read_text())
             try:
-                return lifecycle.up(self._file(f"lab-{nodes}"), owner=self.owner, nodes=nodes)
+                return lifecycle.up(self._file(f"lab-{name}"), owner=self.owner, nodes=nodes)
             except Exception:
                 failure.write_text(traceback.format_exc())
                 raise
@@ -74,10 +74,7 @@ SHARE = pytest.StashKey[Share]()
 
 def lab_for(config, *, nodes):
     """The run's lab with that many nodes. The test is skipped where there can be none."""
-    if obstacle := tools.obstacle():
-        if IN_CI:
-            pytest.fail(f"CI must run the cluster tests, but {obstacle}", pytrace=False)
-        pytest.skip(SKIPPED + obstacle)
+    _require_support()
     if ATTACHED:
         attached = Lab(Path(ATTACHED).resolve())
         if not attached.is_serving():
@@ -87,4 +84,21 @@ def lab_for(config, *, nodes):
         return attached
     if advice := tools.advice():
         warnings.warn(advice, stacklevel=1)
-    return config.stash[SHARE].start(nodes)
+    return config.stash[SHARE].start(str(nodes), nodes)
+
+
+def second_lab(config):
+    """A further lab of one node. It is the run's own, even beside an attached one."""
+    _require_support()
+    return config.stash[SHARE].start("second")
+
+
+def is_attached(lab):
+    return bool(ATTACHED) and lab.state == Path(ATTACHED).resolve()
+
+
+def _require_support():
+    if obstacle := tools.obstacle():
+        if IN_CI:
+            pytest.fail(f"CI must run the cluster tests, but {obstacle}", pytrace=False)
+        pytest.skip(SKIPPED + obstacle)

@@ -82,7 +82,9 @@ class Asker:
         self.time, self.warnings = 0.0, []
         limits = limits or {"max": 1}
         metrics = [Metric(name=f"q{n}", query=query, **limits) for n, query in enumerate(queries)]
-        cluster = SimpleNamespace(now=lambda: self.time, sleep=asyncio.sleep)
+        cluster = SimpleNamespace(
+            now=lambda: self.time, sleep=asyncio.sleep, context="", server="", namespace="shop"
+        )
         policy = RolloutPolicy(verify=True, prometheus=address, metrics=metrics)
         context = Context(cluster, policy, lambda event: self.warnings.append(event.text))
         self.signal = PrometheusSignal(context, Ref("apps", "Deployment", "shop", "api"))

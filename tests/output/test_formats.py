@@ -78,7 +78,10 @@ def test_text_from_the_cluster_leaves_junit_well_formed():
 
 def test_every_event_has_a_json_form_and_the_last_holds_a_valid_report():
     run = verified_run(AWKWARD)
-    assert {type(event) for event in run} == set(get_args(events.Event))
+    assert {type(event) for event in run} == set(get_args(events.Event)) - {
+        events.TargetChanged,
+        events.TargetEvent,
+    }
     lines = json.loads(json.dumps([json_events.to_json(event) for event in run]))
     assert lines[4]["pods"] == {"desired": 3, "updated": 1, "old": 3, "available": 3}
     assert lines[2]["text"] == AWKWARD

@@ -7,14 +7,20 @@ from rollsure.changes import record
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import kinds
 from rollsure.core.errors import InputError
+from rollsure.core.location import Location
 from rollsure.core.objects import Ref, name
-from rollsure.output.releases import render
+from rollsure.operations.release.list import ReleaseList
+from rollsure.output.releases import render as render_list
 from tests.builders import config_map, secret, workload
 from tests.embedded.builders import virtual
 from tests.harness import releases, rollback
 from tests.simulation.trial import deploying, new_cluster
 
 FIRST = Ref("", "Secret", "default", "rollsure.app.v1")
+
+
+def render(found):
+    return render_list(ReleaseList(tuple(found), Location()))
 
 
 async def deploy(cluster, value, *more, **options):

@@ -15,12 +15,18 @@ _WRITES = ("apply", "create", "patch", "delete", "evict")
 class Faulty:
     """Faults as they look above the client's retries: a write made twice, a gap, a new list."""
 
-    def __init__(self, cluster, rng, *, rate=0.0):
+    def __init__(self, cluster, rng, *, rate=0.0, beside=None):
+        """`beside` is the same process's first connection. They count writes and die together."""
         self._cluster, self._rng, self._rate = cluster, rng, rate
-        self.namespace = cluster.namespace
+        self._first = beside or self
+        self.namespace, self.context, self.server = (
+            cluster.namespace,
+            cluster.context,
+            cluster.server,
+        )
         self.now, self.sleep = cluster.now, cluster.sleep
         self.on_warning = lambda text: None
-        self.killed = asyncio.Event()
+        self.killed = beside.killed if beside else asyncio.Event()
         self.writes_left = float("inf")
         self.faults = []
         self.writes = []
@@ -55,7 +61,7 @@ class Faulty:
         return True
 
     def _require_alive(self):
-        if self.killed.is_set() and not self._is_interrupt:
+        if self.killed.is_set() and not self._first._is_interrupt:
             raise UnreachableError("killed")
 
     async def _read(self, verb, *args, **options):
@@ -83,8 +89,8 @@ class Faulty:
             await self.sleep(self._rng.choice([0, 0.1, 1, 12]))
         result = await self._read(verb, target, *args, **options)
         is_renewal = verb == "patch" and target.kind == "Lease"
-        self.writes_left -= not is_renewal
-        if self.writes_left <= 0:
+        self._first.writes_left -= not is_renewal
+        if self._first.writes_left <= 0:
             self.killed.set()
         self._require_alive()
         return result

@@ -307,13 +307,15 @@ def _operation(command, policy):
     )
 
 
-def _describe(command):
-    def unusual(value, *skipped):
-        return {
-            item.name: getattr(value, item.name)
-            for item in fields(value)
-            if getattr(value, item.name) != item.default and item.name not in skipped
-        }
+def unusual(value, *skipped):
+    """The fields of a dataclass that do not have their defaults."""
+    return {
+        item.name: getattr(value, item.name)
+        for item in fields(value)
+        if getattr(value, item.name) != item.default and item.name not in skipped
+    }
 
+
+def _describe(command):
     version = "" if command.verb == "rollback" else unusual(command.app, "name", "neighbour")
     return f"{command.verb} {command.app.name} {unusual(command, 'verb', 'app')} {version}"

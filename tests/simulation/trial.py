@@ -8,7 +8,7 @@ from rollsure import RolloutPolicy
 from rollsure.core import kinds
 from rollsure.core.manifest import Manifest
 from rollsure.embedded.assumptions import Assumption
-from rollsure.embedded.cluster import EmbeddedCluster
+from rollsure.embedded.cluster import START, EmbeddedCluster
 from tests import builders
 from tests.harness import deploy, rollback
 from tests.simulation.faulty import Faulty
@@ -69,8 +69,8 @@ CHANGES = [
 ]
 
 
-def new_cluster(*assumed):
-    return EmbeddedCluster(assumptions=[*_ASSUMED, *assumed])
+def new_cluster(*assumed, skew=0):
+    return EmbeddedCluster(assumptions=[*_ASSUMED, *assumed], start=START + skew)
 
 
 def deploying(version, policy=POLICY, **options):

@@ -109,10 +109,10 @@ def _arguments(chart: Chart) -> list[Argument | Mapping[str, Any]]:
 def opened(chart: Chart, connection: Connection) -> AbstractAsyncContextManager[HelmChart]:
     from rollsure.manifests.chart import opened
 
-    return opened(os.fspath(chart.chart), _arguments(chart), _environment(connection))
+    return opened(os.fspath(chart.chart), _arguments(chart), environment(connection))
 
 
-def _environment(connection: Connection) -> dict[str, str]:
+def environment(connection: Connection) -> dict[str, str]:
     """Helm must reach the same cluster as rollsure, as the same user, whatever else is set."""
     given = {
         "KUBECONFIG": connection.kubeconfig and os.path.expanduser(connection.kubeconfig),  # noqa: PTH111

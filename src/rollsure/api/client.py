@@ -8,10 +8,12 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, TypedDict
 
+from rollsure.cluster.protocol import Cluster as Cluster
+from rollsure.cluster.protocol import location_of as location_of
 from rollsure.core.errors import InputError
 
 if TYPE_CHECKING:
-    from rollsure.cluster.protocol import Cluster
+    from rollsure.kubernetes.contexts import Contexts
     from rollsure.operations.context import Context
     from rollsure.operations.events import Event
     from rollsure.operations.options import DeployOptions
@@ -31,6 +33,7 @@ class CommonOptions(TypedDict, total=False):
     on_event: Callable[[Event], object] | None
     _cluster: Cluster | None
     _connection: Connection
+    _contexts: Contexts | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +77,7 @@ class Client:
 
     def __init__(self, common: CommonOptions) -> None:
         kubeconfig = common.get("kubeconfig")
-        self._common = common
+        self._common, self.contexts = common, common.get("_contexts")
         self.connection = common.get("_connection") or Connection(
             kubeconfig=None if kubeconfig is None else os.fspath(kubeconfig),
             context=common.get("context"),

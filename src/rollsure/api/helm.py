@@ -6,7 +6,7 @@ Each function imports its operation late, so that a command loads only its own.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Unpack
 
 from rollsure.api import chart as charts
@@ -15,6 +15,7 @@ from rollsure.api.client import Client, CommonOptions
 
 if TYPE_CHECKING:
     from rollsure.api.assumptions import Assumptions
+    from rollsure.changes.waves.targets import Wave
     from rollsure.operations.options import DeployOptions
     from rollsure.operations.plan.result import Plan
     from rollsure.operations.policy import RolloutPolicy
@@ -76,6 +77,7 @@ async def rollback(
     hooks: bool = True,
     history_max: int = 10,
     is_helm: bool = True,
+    waves: Sequence[Wave] | None = None,
     **common: Unpack[CommonOptions],
 ) -> Report:
     """Without `is_helm`, the release may also be one of rollsure's own."""
@@ -88,6 +90,13 @@ async def rollback(
         charts.require_secrets_driver()
     client, who = Client(common), await origin.detect_in_thread()
     options = DeployOptions(release=name, prune=True, force_conflicts=force_conflicts, origin=who)
+    helm = HelmOptions(runs_hooks=hooks, history_max=history_max)
+    if waves is not None:
+        from rollsure.api.waves import named_release as in_waves
+
+        return await in_waves.rollback(
+            client, waves, name, to=to, dry_run=dry_run, options=options, helm=helm, is_helm=is_helm
+        )
     async with client.open() as cluster:
         return await named_release.rollback(
             cluster,
@@ -95,7 +104,7 @@ async def rollback(
             to=to,
             dry_run=dry_run,
             options=options,
-            helm=HelmOptions(runs_hooks=hooks, history_max=history_max),
+            helm=helm,
             is_helm=is_helm,
             policy=client.policy(),
             emit=client.emit,
@@ -111,6 +120,7 @@ async def uninstall(
     keep_history: bool,
     ignore_not_found: bool,
     description: str,
+    waves: Sequence[Wave] | None = None,
     **common: Unpack[CommonOptions],
 ) -> Report:
     """It never asks, since it stands in for a Helm command that did not."""
@@ -127,6 +137,19 @@ async def uninstall(
         keeps_history=keep_history,
         ignores_missing=ignore_not_found,
     )
+    options = DeployOptions(release=name, origin=who)
+    if waves is not None:
+        from rollsure.api.waves import named_release as in_waves
+
+        return await in_waves.uninstall(
+            client,
+            waves,
+            name,
+            delete_data=delete_data,
+            dry_run=dry_run,
+            options=options,
+            helm=helm,
+        )
     async with client.open() as cluster:
         return await named_release.delete_release(
             cluster,
@@ -134,7 +157,7 @@ async def uninstall(
             consent=lambda _: delete_data,
             insists=delete_data,
             dry_run=dry_run,
-            options=DeployOptions(release=name, origin=who),
+            options=options,
             helm=helm,
             is_helm=True,
             policy=client.policy(),

@@ -10,14 +10,18 @@ import asyncio
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Unpack
 
-from rollsure.api.client import Client, CommonOptions, arguments, pairs
+from rollsure.api.client import Client, CommonOptions, arguments, location_of, pairs
+from rollsure.core.errors import InputError
+from rollsure.core.location import Location
 
 if TYPE_CHECKING:
     from rollsure.api.assumptions import Assumptions
     from rollsure.api.inputs import Manifests
+    from rollsure.changes.waves.targets import Wave
     from rollsure.core.manifest import Manifest
     from rollsure.operations.check import CheckResult
     from rollsure.operations.events import Event
@@ -46,12 +50,14 @@ async def check(
         manifests, client.connection, recursive=recursive, may_vary=True
     )
     namespace, state = client.connection.namespace or "default", None
-    policy = client.whole_policy()
+    policy, where = client.whole_policy(), Location(namespace=namespace)
     if live:
         async with client.open() as cluster:
             namespace = cluster.namespace
             state = await read_live(cluster, found, namespace)
-    return await asyncio.to_thread(lambda: check(variants(found), namespace, policy, state))
+            where = location_of(cluster)
+    result = await asyncio.to_thread(lambda: check(variants(found), namespace, policy, state))
+    return replace(result, location=where)
 
 
 async def why(
@@ -61,6 +67,7 @@ async def why(
     release: str | None = None,
     all_namespaces: bool = False,
     dump: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
+    waves: Sequence[Wave] | None = None,
     **common: Unpack[CommonOptions],
 ) -> Survey:
     """Say what is rolling out, stalled or degraded, and the cause.
@@ -69,6 +76,7 @@ async def why(
     """
     named = arguments(objects)
     if dump is not None:
+        refuse_waves(waves, "a dump")
         paths = [dump] if isinstance(dump, str | os.PathLike) else dump
         return await asyncio.to_thread(
             why_from_dump, paths, named, selector, all_namespaces, release, **common
@@ -77,10 +85,22 @@ async def why(
     from rollsure.operations.why import live, result
 
     client, chosen = Client(common), Selection(named, selector, all_namespaces, release or "")
+    if waves is not None:
+        from rollsure.api.waves import inspect
+
+        return await inspect.why(waves, chosen, **common)
     policy, connection = client.policy(), client.connection
     async with client.open() as cluster:
         survey = await live.why(cluster, chosen, policy=policy, emit=client.emit)
     return result.for_cluster(survey, connection.kubeconfig, connection.context)
+
+
+def refuse_waves(waves: object, instead: str) -> None:
+    if waves is not None:
+        raise InputError(
+            f"waves name live clusters, and {instead} is read in place of one",
+            fix="Give only one of the two.",
+        )
 
 
 def why_from_dump(
@@ -103,7 +123,7 @@ def why_from_dump(
 
 
 async def plan(
-    manifests: Manifests,
+    manifests: Manifests | None = None,
     *,
     old: Manifests | None = None,
     recursive: bool = False,
@@ -116,6 +136,7 @@ async def plan(
     create_namespace: bool = False,
     allow_other_namespaces: bool = False,
     verify: bool | None = None,
+    waves: Sequence[Wave] | None = None,
     **common: Unpack[CommonOptions],
 ) -> Plan:
     """Show what a deploy would change, and forecast its rollout.
@@ -140,6 +161,13 @@ async def plan(
     )
     assumptions = Assumptions(assumed, nodes)
     common["policy"] = policy
+    if old is not None:
+        refuse_waves(waves, "the old version")
+    elif waves is not None:
+        from rollsure.api.waves import inspect
+
+        how = {"recursive": recursive, "allow_other_namespaces": allow_other_namespaces}
+        return await inspect.plan(waves, manifests, options, assumptions, **how, **common)
     if isinstance(manifests, Chart) and old is None:
         assumptions.refuse_nodes()
         return await asyncio.to_thread(
@@ -148,7 +176,8 @@ async def plan(
     load = partial(
         inputs.load_offline, connection=client.connection, release=release, recursive=recursive
     )
-    wanted, deployed = await load(manifests), None if old is None else await load(old)
+    wanted = await load(() if manifests is None else manifests)
+    deployed = None if old is None else await load(old)
     if deployed is not None:
         namespace = client.connection.namespace
         return await asyncio.to_thread(

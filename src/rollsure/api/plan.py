@@ -10,6 +10,7 @@ from rollsure.changes.object_plan import ObjectPlan, at_least, autoscaled
 from rollsure.cluster.protocol import ApiError, Cluster
 from rollsure.core import kinds, objects, references, words, workloads
 from rollsure.core.garbage_collection import collector_paused
+from rollsure.core.location import Location
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Ref
 from rollsure.embedded import clock, loading
@@ -123,8 +124,10 @@ def simulate_plan(found: ForecastInput, given: Assumptions) -> Plan:
     wanted = [item.object for item in proposal.manifests]
     for image in given.unused(wanted):
         context.warn(f"--assume {image} matches no image")
+    where = context.location if found.is_live else Location()
     return replace(
         result,
+        location=replace(where, namespace=result.namespace),
         is_live=found.is_live,
         unread=(*proposal.unread, *found.state.unread),
         assumed=tuple(_assumed(found, given, measured)),

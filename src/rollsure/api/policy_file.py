@@ -113,6 +113,8 @@ def in_force(settings: Sequence[Setting]) -> Iterator[tuple[str, Any, str]]:
         elif field == "kinds":
             rules = [(rule, one.source) for one in own for rule in one.value]
             rows = [(name, f"{rule.kind}.{rule.group}", source) for rule, source in rules]
+        elif field == "targets":
+            rows = [(name, target, one.source) for one in own for target in one.value]
         elif field == "metrics":
             rows = [(name, metric.name, one.source) for one in own for metric in one.value]
         else:

@@ -1,5 +1,6 @@
 """Parses a policy file: the TOML, each spelling of each key, and the line that it is on."""
 
+import os
 import re
 import tomllib
 from collections import Counter
@@ -40,6 +41,7 @@ _FIELDS = {name.replace("_", "-"): name for name in READERS} | {
     "timeouts.rollback": "rollback_timeout",
     "timeouts.soak": "soak",
     "timeouts.lock-wait": "lock_wait",
+    "timeouts.wave-soak": "wave_soak",
 }
 _MAY_REPEAT = ("kinds", "metrics", "ignore_checks")
 _TABLES = {key.partition(".")[0] for key in _FIELDS if "." in key}
@@ -51,6 +53,7 @@ _ONLY_FLAGS = (
 )
 _HINTS = {
     **{key: f"It is no part of the policy: give --{key} to the command." for key in _ONLY_FLAGS},
+    **dict.fromkeys(("wave", "waves"), "It is no part of the policy: give --wave to the command."),
     "no-rollback": "Write rollback = false.",
     "no-verify": "Write verify = false.",
     "ignore": "Did you mean ignore-checks?",
@@ -111,7 +114,13 @@ class _KeyReader:
         elif field == "patience" and isinstance(value, dict):
             value = {code: _with_unit(duration) for code, duration in value.items()}
         found = READERS[field](_with_unit(value) if field in TIMES else value)
-        for what in {"patience": found, **dict.fromkeys(_MAY_REPEAT, ())}.get(field, [field]):
+        if field == "targets":
+            folder = os.path.dirname(self._name)  # noqa: PTH120  # pathlib is slow to load
+            found = {name: target.relative_to(folder) for name, target in found.items()}
+        named = [f"targets.{name}" for name in found] if field == "targets" else ()
+        for what in {"patience": found, "targets": named, **dict.fromkeys(_MAY_REPEAT, ())}.get(
+            field, [field]
+        ):
             if what in self._seen:
                 raise InputError(f"already set at {self._seen[what]}", fix="Keep one of the two.")
             self._seen[what] = self.place(path)
@@ -134,8 +143,8 @@ class _KeyReader:
 
 def _parts(field: str, value: Any, path: KeyPath) -> list[tuple[KeyPath, Any]]:
     """A collection is read an item at a time, so that each has its own line."""
-    if field == "patience" and isinstance(value, dict):
-        return [((*path, code), {code: duration}) for code, duration in value.items()]
+    if field in ("patience", "targets") and isinstance(value, dict):
+        return [((*path, key), {key: item}) for key, item in value.items()]
     if field == "patience" and isinstance(value, list):
         return [(path, item) for item in value]
     if field in ("kinds", "metrics") and isinstance(value, list):
@@ -168,7 +177,7 @@ def _suggest(key: str, within: str, value: Any) -> str:
     if not within and key in _HINTS:
         return _HINTS[key]
     if not within and isinstance(value, dict):
-        return words.did_you_mean(key, {*_TABLES, "patience"})
+        return words.did_you_mean(key, {*_TABLES, "patience", "targets"})
     known = {name.removeprefix(within) for name in _FIELDS if name.startswith(within)}
     return words.did_you_mean(key, {name.partition(".")[0] for name in known})
 

@@ -23,9 +23,9 @@ from rollsure.operations.policy import READERS, Duration
 if TYPE_CHECKING:
     from rollsure.api.inputs import Manifests
     from rollsure.changes.kept import Kept
+    from rollsure.changes.waves.targets import Wave
     from rollsure.core.manifest import Manifest
-    from rollsure.core.objects import Object
-    from rollsure.operations.release.list import ReleaseHistory
+    from rollsure.operations.release.list import ReleaseHistory, ReleaseList
     from rollsure.operations.report import Report
 
 
@@ -68,7 +68,7 @@ class Canary(canary.CanarySettings):
 
 
 async def deploy(
-    manifests: Manifests,
+    manifests: Manifests | None = None,
     *,
     recursive: bool = False,
     release: str | None = None,
@@ -84,11 +84,13 @@ async def deploy(
     probe: Probes | None = None,
     canary: Canary | None = None,
     bundle: str | os.PathLike[str] | None = None,
+    waves: Sequence[Wave] | None = None,
     **common: Unpack[CommonOptions],
 ) -> Report:
     """Apply manifests, await them, name the cause if they fail, and put back what was there.
 
-    A `Chart` becomes the Helm release named `release`, and is always pruned.
+    A `Chart` becomes the Helm release named `release`, and is always pruned. With `waves`, it
+    deploys to those targets in that order, and the report's `targets` has each one's result.
     """
     from rollsure.api import bundle_file, helm, inputs, origin
     from rollsure.changes.images import override
@@ -107,14 +109,29 @@ async def deploy(
         probes=chosen_probes(probe, policy),
         canary=canary,
     )
+    if isinstance(manifests, Chart) and images:
+        raise InputError("a Chart takes no images", fix="Set the image in its values.")
+    if waves is not None:
+        from rollsure.api.waves import deploy as in_waves
+
+        return await in_waves.deploy(
+            client,
+            waves,
+            manifests,
+            options,
+            policy,
+            recursive=recursive,
+            images=images or {},
+            allow_other_namespaces=allow_other_namespaces,
+            change_cause=change_cause,
+            bundle=bundle,
+        )
     if isinstance(manifests, Chart):
-        if images:
-            raise InputError("a Chart takes no images", fix="Set the image in its values.")
         who = await origin.detect_in_thread(
             near=os.fspath(manifests.chart), change_cause=change_cause
         )
         return await helm.deploy(client, manifests, replace(options, origin=who), policy, bundle)
-    found = await inputs.load_in_thread(manifests, recursive=recursive)
+    found = await inputs.load_in_thread(() if manifests is None else manifests, recursive=recursive)
     wanted = override(found, pairs(images or {}, "images"))
     on_failure = bundle_file.saver(bundle, wanted) if bundle else None
     who = await origin.detect_in_thread(near=wanted[0].file, change_cause=change_cause)
@@ -180,6 +197,7 @@ async def rollback(
     to: int | None = None,
     dry_run: bool = False,
     force_conflicts: bool = False,
+    waves: Sequence[Wave] | None = None,
     **common: Unpack[CommonOptions],
 ) -> Report:
     """Take a whole release back to its last good state, or to deploy `to`, and await it."""
@@ -188,7 +206,13 @@ async def rollback(
     if to is not None and to < 1:
         raise InputError(f"there is no deploy {to}", fix="Deploys are numbered from 1.")
     return await helm.rollback(
-        release, to=to, dry_run=dry_run, force_conflicts=force_conflicts, is_helm=False, **common
+        release,
+        to=to,
+        dry_run=dry_run,
+        force_conflicts=force_conflicts,
+        is_helm=False,
+        waves=waves,
+        **common,
     )
 
 
@@ -252,17 +276,33 @@ async def delete(
 
 
 async def releases(
-    name: str | None = None, *, all_namespaces: bool = False, **common: Unpack[CommonOptions]
+    name: str | None = None,
+    *,
+    all_namespaces: bool = False,
+    waves: Sequence[Wave] | None = None,
+    **common: Unpack[CommonOptions],
 ) -> list[ReleaseHistory]:
     """List each release's deploys, oldest first, and who holds its lock."""
+    found = await list_releases(name, all_namespaces=all_namespaces, waves=waves, **common)
+    if found.report:
+        found.report.raise_if_no_verdict()
+    return list(found.releases)
+
+
+async def list_releases(
+    name: str | None,
+    *,
+    all_namespaces: bool,
+    waves: Sequence[Wave] | None,
+    **common: Unpack[CommonOptions],
+) -> ReleaseList:
+    """With `waves`, a target that cannot be read does not hide the others."""
     from rollsure.operations.helm.list import releases
 
+    if waves is not None:
+        from rollsure.api.waves import inspect
+
+        return await inspect.releases(waves, name, all_namespaces, **common)
     client = Client(common)
     async with client.open() as cluster:
         return await releases(cluster, name, all_namespaces=all_namespaces, emit=client.emit)
-
-
-def releases_to_json(found: Sequence[ReleaseHistory]) -> Object:
-    from rollsure.operations.report import SCHEMA
-
-    return {"schema": SCHEMA, "releases": [item.to_json() for item in found]}

@@ -233,6 +233,10 @@ async def _report(
         await workloads.read(**options)
         context = Context(cluster, None, client.emit)
         result = await verb(workloads, **options)
-        report = replace(to_report(result, context.elapsed, tuple(warnings)), is_dry_run=is_dry_run)
+        report = replace(
+            to_report(result, context.elapsed, tuple(warnings)),
+            is_dry_run=is_dry_run,
+            location=context.location,
+        )
         context.emit(events.Finished(context.elapsed, report))
     return report

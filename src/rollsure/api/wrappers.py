@@ -23,8 +23,7 @@ from rollsure.api import edits, inspect, release, rollout
 from rollsure.api.client import CommonOptions
 from rollsure.changes import canary
 from rollsure.core import words
-from rollsure.core.causes import Cause
-from rollsure.core.errors import Exit, InputError, LockHeldError, RollsureError, UnreachableError
+from rollsure.core.errors import RollsureError
 from rollsure.operations.events import Event
 from rollsure.operations.policy import READERS, RolloutPolicy
 from rollsure.operations.report import Report
@@ -32,8 +31,6 @@ from rollsure.operations.report import Report
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_NO_VERDICT = (Exit.BAD_INPUT, Exit.TRY_AGAIN, Exit.NEEDS_A_PERSON)
-_ERRORS = {kind.code: kind for kind in (UnreachableError, LockHeldError)}
 # The annotations that are checked, and the class that each stands for.
 _TYPES: dict[str, type] = {
     "bool": bool,
@@ -60,8 +57,8 @@ def public(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Corouti
         try:
             result = await function(*args, **kwargs)
             report = getattr(result, "report", result)
-            if isinstance(report, Report) and report.cause and report.exit_code in _NO_VERDICT:
-                raise _error(report, report.cause)
+            if isinstance(report, Report):
+                report.raise_if_no_verdict()
         except RollsureError as error:
             # Without notes, a traceback would show only the summary.
             for line in filter(None, (*error.evidence, error.fix)):
@@ -102,14 +99,6 @@ def _check_types(given: Mapping[str, object], hints: Mapping[str, str]) -> None:
             is_stray_bool = isinstance(value, bool) and "bool" not in names
             if is_stray_bool or not isinstance(value, tuple(_TYPES[part] for part in names)):
                 raise TypeError(f"{name} must be {' or '.join(names)}, not {type(value).__name__}")
-
-
-def _error(report: Report, cause: Cause) -> RollsureError:
-    is_input = report.exit_code == Exit.BAD_INPUT
-    kind = InputError if is_input else _ERRORS.get(cause.code, RollsureError)
-    error = kind(cause.summary, fix=cause.fix, evidence=cause.evidence, subject=cause.object)
-    error.code, error.exit_code, error.report = cause.code, Exit(report.exit_code), report
-    return error
 
 
 class _Worker(Generic[T]):

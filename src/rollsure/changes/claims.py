@@ -9,6 +9,7 @@ from rollsure.core.objects import Object, Ref, dig
 
 SIZE_FIELDS = (("spec", "replicas"), ("spec", "ordinals"))
 """These fields decide which pods a StatefulSet has."""
+_BOUNDS = (("spec", "minReplicas"), ("spec", "maxReplicas"))
 
 
 def has_claims(workload: Object) -> bool:
@@ -41,6 +42,15 @@ def retaining(stateful_set: Object) -> Object:
     """Returns the StatefulSet with a policy that keeps its claims on a scale-down."""
     path = ("spec", "persistentVolumeClaimRetentionPolicy", "whenScaled")
     return content.with_value(stateful_set, path, "Retain")
+
+
+def safe_bounds(wanted: Object, live: Object | None, size: int) -> dict[tuple[str, ...], int]:
+    """Returns the bounds to raise in an autoscaler, so that it removes no pod of that many.
+
+    A live autoscaler may go on scaling within its present bounds.
+    """
+    floors = {path: min(size, dig(live, *path, default=size)) for path in _BOUNDS}
+    return {path: n for path, n in floors.items() if dig(wanted, *path, default=1) < n}
 
 
 def surplus_pods(stateful_set: Object, pods: Iterable[Object]) -> list[Object]:

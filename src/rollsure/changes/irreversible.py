@@ -9,7 +9,6 @@ from rollsure.core import kinds, workloads
 from rollsure.core.objects import Object, Ref, dig
 
 IMMUTABLE = ("immutable",)
-_BOUNDS = (("spec", "minReplicas"), ("spec", "maxReplicas"))
 
 
 def postpone(plans: Sequence[ObjectPlan]) -> list[ObjectPlan]:
@@ -32,12 +31,9 @@ def _with_bounds_of(planned: ObjectPlan, size: int) -> ObjectPlan:
     """Keeps an autoscaler from deleting claims by a scale-down while the deploy may still fail."""
     if planned.action is Action.NONE:
         return planned
-    for path in _BOUNDS:
-        # A live autoscaler may go on scaling within its present bounds.
-        floor = min(size, dig(planned.live, *path, default=size))
-        if dig(planned.body, *path, default=1) < floor:
-            postponed = (*planned.postponed, (path, dig(planned.body, *path)))
-            planned = replace(planned.with_value(path, floor), postponed=postponed)
+    for path, floor in claims.safe_bounds(planned.body, planned.live, size).items():
+        postponed = (*planned.postponed, (path, dig(planned.body, *path)))
+        planned = replace(planned.with_value(path, floor), postponed=postponed)
     return planned
 
 

@@ -114,6 +114,16 @@ def release_of(obj: Object) -> Release | None:
     return Release(*mark) if mark and Release.is_valid_name(mark[0]) else None
 
 
+def held_by_namesakes(live: Mapping[Ref, Object], release: Release) -> set[Ref]:
+    """Returns the objects outside its namespace that a release of its name holds from another."""
+    marks = {ref: (_marked_by_helm if release.is_helm else _marked)(o) for ref, o in live.items()}
+    return {
+        ref
+        for ref, mark in marks.items()
+        if mark and mark[0] == release.name and release.namespace not in (mark[1], ref.namespace)
+    }
+
+
 def owner_of(obj: Object) -> str:
     """Returns the object's owner, in words for a message."""
     release = release_of(obj)

@@ -34,6 +34,8 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
     "is_install": bool,
     "scopes": list,
     "shared": list,
+    "wave_targets": list,
+    "wave_changes": list,
     "barriers": (list, type(None)),
 }
 _LAST_DATE = 253_402_300_799
@@ -90,6 +92,12 @@ class Summary:
     """When it reached its verdict. `seconds` also counts the time before `started`."""
     failed_object: str = ""
     """The object that `cause` is about, by `object_key`."""
+    wave_run: str = ""
+    """For a deploy in waves, an ID that it has on every target. A resumed run keeps it."""
+    wave_targets: tuple[tuple[str, int | None], ...] = ()
+    """That run's targets, each with the number of the last record that it had. None is unknown."""
+    wave_changes: tuple[str, ...] = ()
+    """Those of them that it was to change."""
 
     @property
     def is_unfinished(self) -> bool:
@@ -216,6 +224,11 @@ def read_summary(head: Object) -> Summary:
         lists = {
             "scopes": scopes,
             "shared": tuple(map(str, stored.get("shared", ()))),
+            "wave_changes": tuple(map(str, stored.get("wave_changes", ()))),
+            "wave_targets": tuple(
+                (str(name), None if number is None else int(number))
+                for name, number in stored.get("wave_targets", ())
+            ),
             "barriers": _read_barriers(stored.get("barriers")),
         }
         summary = Summary(**{**known, **lists})

@@ -1,12 +1,12 @@
 """Plans a rollback: it undoes the changes that one run made, and nobody else's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rollsure.changes import claims, content, destruction, kept, order, replacement, shared_fields
 from rollsure.changes.destruction import Delete, Evidence, Purpose, Refusal, RefusalKind, Update
 from rollsure.changes.kept import Kept
-from rollsure.core import kinds, merge_patch, objects, other_writers
+from rollsure.core import kinds, merge_patch, objects, other_writers, workloads
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.readiness import revisions
 
@@ -137,6 +137,26 @@ def scales_claims_away(change: Change, current: Object) -> bool:
         return False
     patch, _ = reverting_patch(change.before, change.after, current)
     return bool(claims.scaled_away(current, merge_patch.apply(current, patch)))
+
+
+def scaled_stateful_set(change: Change) -> Ref | None:
+    """Returns the StatefulSet that an autoscaler will scale once the change is reverted."""
+    target = dig(change.before, "spec", "scaleTargetRef", default={})
+    if change.ref.group_kind != kinds.AUTOSCALER or target.get("kind") != "StatefulSet":
+        return None
+    return Ref.to("apps/v1", "StatefulSet", change.ref.namespace, str(target.get("name")))
+
+
+def with_safe_bounds(change: Change, current: Object | None, stateful_set: Object) -> Change:
+    """Returns an autoscaler's change without the part whose revert would delete claims."""
+    before = change.before
+    if before is None or not claims.are_deleted(stateful_set, "whenScaled"):
+        return change
+    for path, floor in claims.safe_bounds(
+        before, current, workloads.replicas(stateful_set)
+    ).items():
+        before = content.with_value(before, path, floor)
+    return replace(change, before=before)
 
 
 def _revert(before: Object, after: Object, current: Object, path: str, left: list[str]) -> Object:

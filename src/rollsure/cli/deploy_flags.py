@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from rollsure import Canary, RolloutPolicy
-from rollsure.cli import flags, probe_flags
+from rollsure.cli import flags, policy_flags, probe_flags
 from rollsure.cli.flags import Command
 
 
@@ -36,7 +36,8 @@ def gate(command: Command) -> Command:
         ),
         flags.create_namespace,
         click.option("--change-cause", metavar="TEXT", help="Default: the commit and its subject."),
-        flags.policy(*flags.DEPLOY, *flags.VERIFY),
+        policy_flags.waves,
+        policy_flags.policy(*policy_flags.DEPLOY, *policy_flags.VERIFY, *policy_flags.WAVES),
         probe_flags.probe,
         click.option(
             "--canary", type=click.IntRange(min=0), metavar="N", help="First run N new pods."

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 from dataclasses import replace
 from itertools import pairwise
 
@@ -36,6 +37,7 @@ def handle(error: BaseException, arguments: list[str], command: str) -> int:
     if report.cause is not None:
         lines = [
             f"error: {run_summary.headline(report.cause)}",
+            *run_summary.where(report),
             *run_summary.describe(report.cause),
         ]
         printing.write(sys.stderr, map(plain, lines))
@@ -46,6 +48,11 @@ def handle(error: BaseException, arguments: list[str], command: str) -> int:
 
 
 def report_of(error: BaseException) -> Report:
+    report = _report_of(error)
+    return replace(report, location=replace(report.location, time=time.time()))
+
+
+def _report_of(error: BaseException) -> Report:
     if isinstance(error, click.Abort | KeyboardInterrupt | signals.Terminated):
         return interrupted_report(signals.exit_code(error))
     if isinstance(error, click.ClickException):

@@ -17,8 +17,6 @@ from rollsure.core import durations
 from rollsure.core.errors import InputError
 
 if TYPE_CHECKING:
-    from rollsure import RolloutPolicy
-    from rollsure.api.policy_file import PolicyFile, Setting
     from rollsure.core.manifest import Manifest
 
 Command = Callable[..., int]
@@ -61,12 +59,39 @@ def grouped(name: str, build: Callable[..., object], options: dict[str, Decorato
     return decorate
 
 
+class LastWins(click.Option):
+    """As in kubectl, the last value counts. Someone who gives two may have meant both."""
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **{**settings, "multiple": True, "callback": self._last})
+
+    def _last(self, ctx: click.Context, _: click.Parameter, values: Sequence[str]) -> str | None:
+        if len(set(values)) > 1 and not ctx.resilient_parsing:
+            from rollsure.cli import printing
+
+            text = (
+                f"{self.opts[0]} is given more than once, and only the last, {values[-1]}, is "
+                "used. To act on several clusters or namespaces, use --wave"
+            )
+            printing.warn([text])
+            warnings(ctx).append(text)
+        return values[-1] if values else None
+
+
+def warnings(ctx: click.Context) -> list[str]:
+    """The warnings about the command line, which belong in the report too."""
+    found: list[str] = ctx.meta.setdefault(__name__, [])
+    return found
+
+
 connection = grouped(
     "connection",
     Connection,
     {
-        "namespace": click.option("-n", "--namespace", help="Default: the context's."),
-        "context": click.option("--context", help="The kubeconfig context to use."),
+        "namespace": click.option(
+            "-n", "--namespace", cls=LastWins, help="Default: the context's."
+        ),
+        "context": click.option("--context", cls=LastWins, help="The kubeconfig context to use."),
         "kubeconfig": click.option(
             "--kubeconfig", type=PATH, metavar="FILE", help="Default: as kubectl."
         ),
@@ -139,173 +164,6 @@ force_conflicts = click.option(
 def output(*formats: str) -> Decorator:
     choice = click.Choice(["text", "json", *formats])
     return click.option("-o", "--output", type=choice, default="text", help="The result's form.")
-
-
-def _duration(flag: str, name: str, text: str) -> Decorator:
-    return click.option(flag, name, type=DurationType(), help=text)
-
-
-def _complete_cause(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    from rollsure.core.causes import Code
-
-    return [f"{code}=" for code in Code if code.startswith(typed)]
-
-
-def _complete_check(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    from rollsure.api.policy_file import check_names
-
-    return [name for name in check_names() if name.startswith(typed)]
-
-
-def probe_option(name: str) -> Decorator:
-    return click.option(
-        "--probe",
-        name,
-        metavar="ADDRESS",
-        multiple=True,
-        help="Send requests to this URL or service/NAME[:PORT]/PATH during the rollout, and count "
-        "those that fail. Repeatable.",
-    )
-
-
-def probe_expect_option(name: str) -> Decorator:
-    return click.option(
-        "--probe-expect",
-        name,
-        metavar="STATUS",
-        help="The status that the probe must get, such as 200 or 2xx. Default: the class of "
-        "status that it got before the rollout.",
-    )
-
-
-# The key is the field of RolloutPolicy that the flag sets.
-_POLICY: dict[str, Decorator] = {
-    "timeout": _duration("--timeout", "timeout", "Bound the wait. Default: 10m without progress."),
-    "soak": _duration("--soak", "soak", "How long new pods must stay ready. Default: 10s."),
-    "patience": click.option(
-        "--patience",
-        metavar="CODE=DURATION",
-        multiple=True,
-        shell_complete=_complete_cause,
-        help="How long that cause may last before it fails the gate. Repeatable.",
-    ),
-    "strict": click.option(
-        "--strict/--no-strict",
-        default=None,
-        help="Fail on a check's warning, and on an object that gives no signal.",
-    ),
-    "rollback": click.option(
-        "--rollback/--no-rollback", default=None, help="Put back what was there on failure."
-    ),
-    "rollback_timeout": _duration("--rollback-timeout", "rollback_timeout", "Bound the rollback."),
-    "delete_timeout": _duration("--timeout", "delete_timeout", "Bound the wait. Default: 5m."),
-    "lock_wait": _duration(
-        "--lock-wait", "lock_wait", "Wait this long for the lock. Default: 20s."
-    ),
-    "restart_on_config": click.option(
-        "--restart-on-config",
-        type=click.Choice(["auto", "always", "never"]),
-        help="Restart the readers of a changed ConfigMap or Secret. auto: the Deployments that "
-        "read it at start.",
-    ),
-    "ignore_checks": click.option(
-        "--ignore-check",
-        "ignore_checks",
-        metavar="RULE",
-        multiple=True,
-        shell_complete=_complete_check,
-        help="Silence a check.",
-    ),
-    "ci_limit": _duration(
-        "--ci-limit", "ci_limit", "When the CI job is killed, to check the clocks."
-    ),
-    "verify": click.option(
-        "--verify/--no-verify",
-        default=None,
-        help="Compare the errors, latency and error logs of the new pods with those of the old "
-        "pods, and fail if they are worse.",
-    ),
-    "verify_for": _duration(
-        "--verify-for",
-        "verify_for",
-        "Watch each step for at most this long. Implies --verify. Default: 2m.",
-    ),
-    "warm_up": _duration(
-        "--warm-up",
-        "warm_up",
-        "Do not count this much of each new pod's first traffic. Implies --verify. Default: 15s.",
-    ),
-    "steps": click.option(
-        "--steps",
-        metavar="SIZE,...",
-        help="The canary's sizes in turn, as pods or as shares of all pods, such as 1,25%,50%. "
-        "Implies --verify. Default: one step of two pods.",
-    ),
-    "prometheus": click.option(
-        "--prometheus",
-        metavar="ADDRESS",
-        help="Send the policy's [[metrics]] queries to this URL or service/NAME[.NAMESPACE]. "
-        "Implies --verify.",
-    ),
-    "smoke_test": click.option(
-        "--smoke-test",
-        metavar="COMMAND",
-        help="Run this shell command once the release is ready. The release fails if it does.",
-    ),
-    "probe": probe_option("probe"),
-    "probe_expect": probe_expect_option("probe_expect"),
-}
-GATE = ("timeout", "soak", "patience", "strict")
-ROLLBACK = ("rollback", "rollback_timeout", "lock_wait")
-DEPLOY = (*GATE, *ROLLBACK, "restart_on_config", "ignore_checks", "ci_limit")
-IMPLY_VERIFY = ("verify_for", "warm_up", "steps", "prometheus")
-VERIFY = ("verify", *IMPLY_VERIFY, "smoke_test")
-_POLICY_FILE = click.option(
-    "--policy",
-    "policy_path",
-    type=PATH,
-    metavar="FILE",
-    help="Default: $ROLLSURE_POLICY, or the nearest rollsure.toml.",
-)
-
-
-def policy(*names: str) -> Decorator:
-    """Passes `policy`: the policy file, and over it the flags for those fields."""
-    return grouped("policy", _policy, _policy_options(names))
-
-
-def policy_sources(*names: str) -> Decorator:
-    """Passes `sources`: the policy file, and every setting in the order in which they apply."""
-    return grouped("sources", _sources, _policy_options(names))
-
-
-def _policy_options(names: Sequence[str]) -> dict[str, Decorator]:
-    return {**{name: _POLICY[name] for name in names}, "policy_path": _POLICY_FILE}
-
-
-def _policy(**given: Any) -> RolloutPolicy:
-    from rollsure.api import policy_file
-
-    return policy_file.combine(_sources(**given)[1])
-
-
-def _sources(policy_path: str | None, **given: Any) -> tuple[PolicyFile, list[Setting]]:
-    from rollsure.api import policy_file
-
-    command = click.get_current_context().command
-    chosen = {name: value for name, value in given.items() if value not in (None, ())}
-    flags = []
-    for option in (param for param in command.params if param.name in chosen):
-        name, value = str(option.name), chosen[str(option.name)]
-        flag = (option.secondary_opts if value is False else option.opts)[-1]
-        flags.append(policy_file.flag_setting(name, value, flag))
-        if name == "timeout" and command.name == "rollback" and "rollback_timeout" not in chosen:
-            # For `rollback` these are the same timeout, and the file must not beat the flag.
-            flags.append(policy_file.flag_setting("rollback_timeout", value, flag))
-        if name in IMPLY_VERIFY and "verify" not in chosen:
-            flags.append(policy_file.flag_setting("verify", True, flag))
-    file = policy_file.find(policy_path)
-    return file, policy_file.overlay(file.settings, flags)
 
 
 def is_given(name: str) -> bool:

@@ -112,12 +112,16 @@ connection = flags.grouped(
     _connection,
     {
         "namespace": click.option(
-            "-n", "--namespace", help="Default: $HELM_NAMESPACE, or the context's."
+            "-n",
+            "--namespace",
+            cls=flags.LastWins,
+            help="Default: $HELM_NAMESPACE, or the context's.",
         ),
         "context": click.option(
             "--kube-context",
             "--context",
             "context",
+            cls=flags.LastWins,
             help="The kubeconfig context. Helm's other --kube-... flags and variables work too.",
         ),
         "kubeconfig": click.option(

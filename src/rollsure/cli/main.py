@@ -112,4 +112,6 @@ def _with_flags_last(arguments: list[str]) -> list[str]:
         count += 1 if "=" in arguments[count] else 2
     flags, rest = arguments[:count], arguments[count:]
     end = rest.index("--") if "--" in rest else len(rest)
+    # If one is given again after the command, that one must stay the last.
+    end = next((i for i, word in enumerate(rest[:end]) if word.partition("=")[0] in _ANYWHERE), end)
     return [*rest[:end], *flags, *rest[end:]] if rest else arguments

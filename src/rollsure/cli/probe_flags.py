@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rollsure.cli import flags
+from rollsure.cli import flags, policy_flags
 
 if TYPE_CHECKING:
     from rollsure import Probe, RolloutPolicy
@@ -46,8 +46,8 @@ probe = flags.grouped(
     "probe",
     _gather,
     {
-        "addresses": flags.probe_option("addresses"),
-        "expect": flags.probe_expect_option("expect"),
+        "addresses": policy_flags.probe_option("addresses"),
+        "expect": policy_flags.probe_expect_option("expect"),
         "rate": click.option(
             "--probe-rate",
             "rate",

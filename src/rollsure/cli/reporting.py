@@ -18,6 +18,7 @@ from rollsure.output.text import Names
 
 if TYPE_CHECKING:
     from rollsure.output.html_report import Timeline
+    from rollsure.output.waves.html_grid import WaveTimeline
 
 _BY_FLAG = {"--junit": "junit", "--events": "events"}
 _BY_SUFFIX = {
@@ -35,12 +36,13 @@ _MANIFEST = re.compile(rb'^apiVersion:|(?<!\\)"apiVersion"\s*:', re.MULTILINE)
 class Reports:
     """One command's reports. A failure to write one is only a warning, and the verdict stands."""
 
-    def __init__(self) -> None:
-        self.names = Names()
+    def __init__(self, command: str = "") -> None:
+        self.names, self._command = Names(), command
         self.takes_stdout = False
         self._files: dict[Path, str] = {}
         self._streams: list[TextIO] = []
         self._timeline: Timeline | None = None
+        self._wave_timeline: WaveTimeline | None = None
         self._finished: Report | None = None
         self._is_written = False
 
@@ -85,8 +87,12 @@ class Reports:
         if self._finished and self._timeline:  # This is a rehearsal's next deploy.
             self._begin_timeline()
         self._finished = event.report if isinstance(event, events.Finished) else None
-        if self._timeline:
-            self._timeline(event)
+        if isinstance(event, events.TargetChanged) and self._timeline:
+            from rollsure.output.waves.html_grid import WaveTimeline
+
+            self._timeline, self._wave_timeline = None, WaveTimeline(self._command)
+        if timeline := self._timeline or self._wave_timeline:
+            timeline(event)
         if self._streams:
             from rollsure.output import json_events
 
@@ -137,6 +143,10 @@ class Reports:
             from rollsure.output import html_report
 
             return html_report.render(report, command, self._timeline)
+        if form == "page" and self._wave_timeline:
+            from rollsure.output.waves import html_grid
+
+            return html_grid.render(report, command, self._wave_timeline)
         if form == "junit":
             from rollsure.output import junit
 
@@ -152,7 +162,7 @@ def current() -> Reports:
     """Returns the reports of the running command, which are kept on its click context."""
     ctx = click.get_current_context()
     if __name__ not in ctx.meta:
-        ctx.meta[__name__] = Reports()
+        ctx.meta[__name__] = Reports(ctx.info_name or "")
         # The outermost context is closed even when a later flag cannot be read.
         ctx.find_root().with_resource(ctx.meta[__name__].kept_open(ctx.info_name or ""))
     reports: Reports = ctx.meta[__name__]

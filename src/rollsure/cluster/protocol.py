@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Protocol, runtime_checkable
 from rollsure.cluster.pods import ContainerRun
 from rollsure.cluster.proxy import ProxyReply, ProxyRequest
 from rollsure.core.errors import RollsureError
+from rollsure.core.location import Location
 from rollsure.core.objects import GroupKind, Object, Ref
 
 
@@ -117,6 +118,14 @@ class Retrying(Protocol):
         """
 
 
+@runtime_checkable
+class Pooling(Protocol):
+    """A cluster that keeps connections open between requests. The embedded one has none."""
+
+    async def disconnect(self) -> None:
+        """Closes them, and forgets all but the credential. The next request connects again."""
+
+
 class Cluster(Protocol):
     """A real or embedded cluster. It retries temporary faults itself.
 
@@ -127,6 +136,12 @@ class Cluster(Protocol):
 
     namespace: str
     """The namespace of an object that names none."""
+
+    context: str
+    """The kubeconfig context, or nothing if there is none."""
+
+    server: str
+    """The API server's URL, with no login in it."""
 
     on_warning: Callable[[str], None]
     """The callback for the server's warnings, and for a watch that falls back to polling."""
@@ -209,3 +224,7 @@ class Cluster(Protocol):
 
     async def is_listening(self, pod: Ref, port: int) -> bool | None:
         """Says whether the pod accepts a TCP connection there, or None if that cannot be tried."""
+
+
+def location_of(cluster: Cluster) -> Location:
+    return Location(cluster.context, cluster.server, cluster.namespace, cluster.now())

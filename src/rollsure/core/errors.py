@@ -23,6 +23,8 @@ class RollsureError(Exception):
     default_fix = ""
     report: Any = None
     """The run's Report, if the Python API raised this error after the run had begun."""
+    location: Any = None
+    """The Location of the cluster that was open, for the report that is made from this error."""
 
     def __init__(
         self, summary: str, *, fix: str = "", evidence: Iterable[str] = (), subject: str = ""
@@ -84,6 +86,12 @@ class SupersededError(RollsureError):
 
     code = "Superseded"
     default_fix = "Find out who, and whether their change should stand. Then run this again."
+
+
+class PodsLostError(RollsureError):
+    """Something outside the release keeps taking its pods away, so a wave's soak cannot end."""
+
+    code = "PodsLost"
 
 
 DAMAGED = "\ufdd0"

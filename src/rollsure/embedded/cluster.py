@@ -86,7 +86,7 @@ class EmbeddedCluster:
         `is_terse`, a pod that is only starting gets no status until `settle` returns, which is
         quicker.
         """
-        self.namespace = namespace
+        self.namespace, self.context, self.server = namespace, "", ""
         self.on_warning: Callable[[str], None] = lambda text: None
         self._queue = WorkQueue(start)
         self._server = server = ApiServer(self._queue, lambda text: self.on_warning(text))

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from rollsure.cluster.protocol import Cluster
 from rollsure.kubernetes import tls
 from rollsure.kubernetes.kubeconfig import load
-from rollsure.kubernetes.settings import Timings
+from rollsure.kubernetes.settings import PATIENCE, Timings
 
 
 @asynccontextmanager
@@ -16,14 +16,11 @@ async def connect(
     namespace: str | None = None,
     as_user: str | None = None,
     as_groups: Sequence[str] = (),
-    patience: float = 45,
+    patience: float = PATIENCE,
     timings: Timings | None = None,
     overrides: Mapping[str, str] | None = None,
 ) -> AsyncIterator[Cluster]:
-    """Yields the cluster that kubectl would use with these flags. Entering sends no request.
-
-    `patience` is how many seconds a request or a watch keeps trying without contact.
-    """
+    """Yields the cluster that kubectl would use with these flags. Entering sends no request."""
     settings = load(kubeconfig, context, namespace, as_user, as_groups, overrides)
     with tls.system_authorities_deferred():
         from rollsure.kubernetes.cluster import HttpCluster

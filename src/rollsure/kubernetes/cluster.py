@@ -21,6 +21,7 @@ from rollsure.core import json_as_yaml, kinds, objects
 from rollsure.core.errors import InputError, UnreachableError
 from rollsure.core.objects import Object, Ref
 from rollsure.kubernetes import failures, logs, pods
+from rollsure.kubernetes.connections import Connections
 from rollsure.kubernetes.discovery import DiscoveryClient, resource_path
 from rollsure.kubernetes.list_watch import Collection, Watch, is_absent
 from rollsure.kubernetes.pod_requests import PodRequests
@@ -38,13 +39,29 @@ _NO_LOG = (b"unable to retrieve container logs", b"failed to try resolving symli
 
 
 class HttpCluster:
-    def __init__(self, settings: Settings, patience: float, timings: Timings) -> None:
-        self.namespace = settings.namespace
+    def __init__(
+        self,
+        settings: Settings,
+        patience: float,
+        timings: Timings,
+        connections: Connections | None = None,
+    ) -> None:
+        self.namespace, self.context = settings.namespace, settings.context
+        self.server = settings.server.url
         self.on_warning: Callable[[str], None] = lambda _: None
+        self._transport = Transport(settings, patience, timings, self._warn, connections)
+        self._begin()
+
+    def _begin(self) -> None:
         self._warned: set[str] = set()
-        self._transport = Transport(settings, patience, timings, self._warn)
         self._discovery = DiscoveryClient(self._transport)
         self._pod_requests = PodRequests(self._transport)
+
+    async def disconnect(self) -> None:
+        await self._pod_requests.close()
+        await self._discovery.close()
+        await self._transport.disconnect()
+        self._begin()
 
     async def close(self) -> None:
         await self._pod_requests.close()

@@ -14,7 +14,6 @@ from rollsure.kubernetes.kubeconfig_files import (
     merge,
     read_file,
     read_value,
-    search_path,
 )
 from rollsure.kubernetes.settings import Plugin, ServerSettings, Settings, User
 
@@ -35,7 +34,17 @@ def load(
     overrides: Mapping[str, str] | None = None,
 ) -> Settings:
     """`overrides` replace the token, or keys of the cluster. With a server, no file is needed."""
-    merged, overrides = merge(kubeconfig), overrides or {}
+    return choose(merge(kubeconfig), context, namespace, as_user, as_groups, overrides or {})
+
+
+def choose(
+    merged: Merged,
+    context: str | None,
+    namespace: str | None,
+    as_user: str | None,
+    as_groups: Sequence[str],
+    overrides: Mapping[str, str],
+) -> Settings:
     name = context or merged.current_context
     chosen = cluster = entry = _NOTHING
     if name or "server" in overrides:
@@ -56,12 +65,13 @@ def load(
         server, user = _in_cluster()
         user = User(token=overrides["token"]) if "token" in overrides else user
     else:
-        raise _no_context(merged, kubeconfig)
+        raise _no_context(merged)
     return Settings(
         server,
         user,
         namespace or chosen.text("namespace") or _own_namespace() or "default",
         _impersonation(entry, as_user, as_groups),
+        name,
     )
 
 
@@ -98,13 +108,13 @@ def _choices(merged: Merged, noun: str) -> str:
     return f"Its {noun}s are: {', '.join(names[:20])}{more}." if names else f"It has no {noun}s."
 
 
-def _no_context(merged: Merged, explicit: str | None) -> InputError:
+def _no_context(merged: Merged) -> InputError:
     if merged.named["context"]:
         return InputError(
             f"no current-context is set in kubeconfig {', '.join(map(str, merged.files))}",
             fix=f"Pass --context. {_choices(merged, 'context')}",
         )
-    paths = [str(path) for path in search_path(explicit)]
+    paths = [str(path) for path in merged.searched]
     if any(map(is_pasted, paths)):
         return InputError(
             "KUBECONFIG seems to hold a kubeconfig's contents, not its path",

@@ -80,6 +80,7 @@ class Section:
 
 @dataclass(slots=True)
 class Merged:
+    searched: list[Path]
     files: list[Path] = field(default_factory=list)
     current_context: str = ""
     named: dict[str, dict[str, Section]] = field(
@@ -97,8 +98,8 @@ def search_path(explicit: str | None) -> list[Path]:
 
 def merge(explicit: str | None) -> Merged:
     """The first file to give a name or a current context wins, with its whole entry."""
-    merged = Merged()
-    for path in search_path(explicit):
+    merged = Merged(search_path(explicit))
+    for path in merged.searched:
         if not explicit and not os.path.exists(path):  # noqa: PTH110 - never raises
             continue
         config = _parse(path)

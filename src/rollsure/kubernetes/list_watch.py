@@ -18,9 +18,10 @@ from rollsure.core.errors import ForbiddenError
 from rollsure.core.kinds import is_custom
 from rollsure.core.objects import Object, dig
 from rollsure.kubernetes import failures
+from rollsure.kubernetes.connections import release
 from rollsure.kubernetes.discovery import resource_path
 from rollsure.kubernetes.failures import HttpRefusal
-from rollsure.kubernetes.transport import NoContactError, Request, Transport, release
+from rollsure.kubernetes.transport import NoContactError, Request, Transport
 
 _T = TypeVar("_T")
 _Items = AsyncGenerator[WatchItem, None]

@@ -12,7 +12,7 @@ from rollsure.cluster.protocol import ApiError
 from rollsure.cluster.proxy import ProxyReply
 from rollsure.core.errors import RollsureError
 from rollsure.kubernetes import failures
-from rollsure.kubernetes.transport import release
+from rollsure.kubernetes.connections import release
 
 TIMED_OUT = "timed out"
 NO_ENDPOINTS = ProxyReply(fault="no endpoints available", is_pods_fault=True)

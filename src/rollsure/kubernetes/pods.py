@@ -7,7 +7,8 @@ import aiohttp
 
 from rollsure.cluster.pods import ContainerRun
 from rollsure.kubernetes import failures
-from rollsure.kubernetes.transport import Request, Transport, release
+from rollsure.kubernetes.connections import release
+from rollsure.kubernetes.transport import Request, Transport
 
 _ANSWERS_WITHIN = 3.0
 _STAYS_OPEN_FOR = 0.25

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+PATIENCE = 45.0
+"""How many seconds a request or a watch keeps trying without contact."""
+
 
 @dataclass(frozen=True, slots=True)
 class ServerSettings:
@@ -49,6 +52,7 @@ class Settings:
     user: User
     namespace: str
     impersonation: tuple[tuple[str, str], ...] = ()  # These are HTTP headers.
+    context: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,6 @@ import asyncio
 import io
 import json
 import math
-import os
 import random
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -17,11 +16,11 @@ from yarl import URL
 
 from rollsure.cluster.protocol import ApiError
 from rollsure.core import durations
-from rollsure.core.errors import InputError, RollsureError, UnauthorizedError, UnreachableError
+from rollsure.core.errors import RollsureError, UnauthorizedError, UnreachableError
 from rollsure.core.objects import Object
-from rollsure.core.version import USER_AGENT
-from rollsure.kubernetes import failures, proxies
-from rollsure.kubernetes.credentials import Credentials, Identity
+from rollsure.kubernetes import failures
+from rollsure.kubernetes.connections import Connections, release
+from rollsure.kubernetes.credentials import Identity
 from rollsure.kubernetes.failures import HttpRefusal
 from rollsure.kubernetes.server_clock import ServerClock
 from rollsure.kubernetes.settings import Settings, Timings
@@ -29,7 +28,6 @@ from rollsure.kubernetes.settings import Settings, Timings
 _T = TypeVar("_T")
 Reader = Callable[[aiohttp.ClientResponse], Awaitable[_T]]
 
-_CONNECT_TIMEOUT = 5.0
 _SHORTEST_TRY = 2.0
 
 
@@ -63,7 +61,12 @@ class _Tries:
 
 class Transport:
     def __init__(
-        self, settings: Settings, patience: float, timings: Timings, warn: Callable[[str], None]
+        self,
+        settings: Settings,
+        patience: float,
+        timings: Timings,
+        warn: Callable[[str], None],
+        connections: Connections | None = None,
     ) -> None:
         self.clock = ServerClock()
         self._usual_patience = patience
@@ -72,16 +75,8 @@ class Transport:
         self.url = settings.server.url
         self._settings = settings
         self._warn = warn
-        self._credentials = Credentials(settings.server, settings.user, timings.plugin_timeout)
-        proxy = proxies.choose(settings.server, os.environ)
-        try:
-            self._base, self._proxy = str(URL(self.url)).rstrip("/"), URL(proxy) if proxy else None
-        except ValueError:
-            raise InputError(f"{self.url}, or its proxy, is not a valid URL") from None
-        self._options: dict[str, Any] = {"allow_redirects": False}
-        self._session = self._open_session()
-        # Requests to pods are many and may hang, so they never take the others' open connections.
-        self._pod_session = self._open_session()
+        self._connections = connections or Connections(settings, timings)
+        self._credentials = self._connections.credentials
         self._has_answered = False
         self._is_down = False
         self._back_since = -math.inf
@@ -94,34 +89,12 @@ class Transport:
     def outlast(self, seconds: float) -> None:
         self._outlasts = seconds
 
-    def _open_session(self) -> aiohttp.ClientSession:
-        server = self._settings.server
-        pool: dict[str, Any] = {"limit": 0, "keepalive_timeout": self.timings.keep_idle}
-        if self._proxy and self._proxy.scheme.startswith("socks"):
-            connector = proxies.socks_connector(self._proxy, **pool)
-        else:
-            connector = aiohttp.TCPConnector(**pool)
-            self._options["proxy"] = self._proxy
-        if server.tls_name and self.url.startswith("https:"):
-            self._options["server_hostname"] = server.tls_name
-        plain = server.disable_compression or proxies.is_loopback(URL(self.url).host or "")
-        return aiohttp.ClientSession(
-            connector=connector,
-            response_class=_Response,
-            headers={
-                "User-Agent": USER_AGENT,
-                "Accept": "application/json",
-                "Accept-Encoding": "identity" if plain else "gzip",
-            },
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_TIMEOUT),
-            max_field_size=1 << 18,  # A warning can be long.
-        )
+    async def disconnect(self) -> None:
+        self._outlasts = 0.0
+        await self._connections.leave(self)
 
     async def close(self) -> None:
-        await self._credentials.close()
-        await self._session.close()
-        await self._pod_session.close()
+        await self._connections.close()
 
     async def json(self, request: Request, *, within: float | None = None) -> Object:
         return await self.send(request, self._read_json, within=within)
@@ -177,21 +150,27 @@ class Transport:
 
         The reply may be a pod's, so nothing in it is taken as news of the API server.
         """
-        return await self._pod_session.get(
-            URL(self._base + target, encoded=True),
+        return await self._connections.session(self, is_for_pods=True).get(
+            URL(self._connections.base + target, encoded=True),
             headers=[*headers.items(), *identity.headers.items(), *self._settings.impersonation],
             ssl=identity.context,
             auto_decompress=False,
-            **self._options,
+            **self._connections.options,
         )
 
     async def open_websocket(self, target: str, protocol: str) -> aiohttp.ClientWebSocketResponse:
         """Makes one try, with no time limit. A refusal raises WSServerHandshakeError."""
         identity = await self._credentials.current()
-        options = {key: value for key, value in self._options.items() if key != "allow_redirects"}
+        options = {
+            key: value
+            for key, value in self._connections.options.items()
+            if key != "allow_redirects"
+        }
         try:
-            websocket: aiohttp.ClientWebSocketResponse = await self._pod_session.ws_connect(
-                URL(self._base + target, encoded=True),
+            websocket: aiohttp.ClientWebSocketResponse = await self._connections.session(
+                self, is_for_pods=True
+            ).ws_connect(
+                URL(self._connections.base + target, encoded=True),
                 protocols=[protocol],
                 headers=[
                     ("Accept", "*/*"),
@@ -223,7 +202,8 @@ class Transport:
         return b"".join(chunks)
 
     def unreachable(self, reason: str, retry_after: float = 0.0) -> NoContactError:
-        via = f" through the proxy {self._proxy.host}:{self._proxy.port}" if self._proxy else ""
+        proxy = self._connections.proxy
+        via = f" through the proxy {proxy.host}:{proxy.port}" if proxy else ""
         if self._has_answered:
             what, fix = "lost contact with", "Run this again when the API server answers."
         else:
@@ -239,9 +219,12 @@ class Transport:
         query = urlencode([item for item in request.params.items() if item[1]])
         sent = time.monotonic()
         async with asyncio.timeout(silence):
-            response = await self._session.request(
+            response = await self._connections.session(self).request(
                 request.method,
-                URL(f"{self._base}{request.path}{'?' if query else ''}{query}", encoded=True),
+                URL(
+                    f"{self._connections.base}{request.path}{'?' if query else ''}{query}",
+                    encoded=True,
+                ),
                 data=_payload(request.body),
                 headers=[
                     *identity.headers.items(),
@@ -249,7 +232,7 @@ class Transport:
                     *self._settings.impersonation,
                 ],
                 ssl=identity.context,
-                **self._options,
+                **self._connections.options,
             )
         self._has_answered = True
         if response.status in (502, 503):
@@ -357,25 +340,6 @@ class Transport:
         if error.status < 400:
             return self.not_an_api_server(f"it redirects (HTTP {error.status})")
         return failures.to_error(error)
-
-
-class _Response(aiohttp.ClientResponse):
-    def close(self) -> None:
-        """aiohttp calls this for a cancelled request, and for a WebSocket that has ended."""
-        _abort(self)
-        super().close()
-
-
-def release(response: aiohttp.ClientResponse) -> None:
-    """Releases a reply, and aborts its connection if more is to come."""
-    _abort(response)
-    response.release()
-
-
-def _abort(response: aiohttp.ClientResponse) -> None:
-    """A normal TLS close would keep the socket, and wait for a peer that may be dead."""
-    if response.connection and (link := response.connection.transport):
-        link.abort()
 
 
 def _payload(body: bytes | None) -> Any:

@@ -6,17 +6,17 @@ import os
 import re
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rollsure.core import helm_values
 from rollsure.core.errors import ChartError
-from rollsure.core.helm_flags import FLAGS, OVERRIDES, Argument, Use
+from rollsure.core.helm_flags import FLAGS, OVERRIDES, Argument, Use, values_files
 from rollsure.core.hook_annotations import is_helm_hook
 from rollsure.core.manifest import Manifest
-from rollsure.core.objects import Object
+from rollsure.core.objects import Object, dig
 from rollsure.manifests import chart_values, rendered
 from rollsure.manifests.chart_values import ChartValues
 from rollsure.manifests.helm_messages import HelmMessages, without_logins
@@ -58,6 +58,8 @@ class HelmChart:
         self._messages.hide(helm_values.credentials(chart_values.defaults(location)))
         self._helm = HelmProgram(environment, self._messages)
         self._version, self._crds = (0, 0), ""
+        self._first_chart: list[object] = []
+        """What the first render had of the chart. The copies for other targets share this."""
         self.has_crds = False
         self.credentials: Sequence[str] = list(helm_values.credentials(values.found))
         self.warnings: Sequence[str] = ()
@@ -75,6 +77,21 @@ class HelmChart:
         self._version, self._crds = version, shown.text
         # Subcharts that are yet to be fetched may bring some.
         self.has_crds = "CustomResourceDefinition" in shown.text or self._has("--dependency-update")
+
+    async def fetch_dependencies(self) -> None:
+        """Does what --dependency-update asks now, since renders side by side would each do it."""
+        if self._has("--dependency-update"):
+            with suppress(ChartError):  # Each target's own render reports that.
+                await self.template("release-name", "default")
+
+    def for_target(self, files: Sequence[str], environment: Mapping[str, str]) -> "HelmChart":
+        """Returns the same chart for another cluster, with those files of values added."""
+        values = self._values.copy()
+        own = values.read([values_files(files)]) if files else []
+        other = HelmChart(self._location, [*self._arguments, *own], values, environment)
+        other._version, other._crds, other.has_crds = self._version, self._crds, self.has_crds
+        other._first_chart = self._first_chart
+        return other
 
     def located(self, manifest: Manifest) -> Manifest:
         """Helm starts a template's path with the chart's name, which need not be its folder's."""
@@ -102,6 +119,7 @@ class HelmChart:
             record: Object = json.loads(lines[-1])
         except (IndexError, ValueError):
             raise ChartError("Helm ended well, but printed no release") from None
+        self._require_same_chart(record.get("chart") or {})
         if self._flags(Use.POST_RENDER) and not record.get("manifest", "").strip():
             await self._require_no_objects(name, namespace, values)
         return record
@@ -127,6 +145,16 @@ class HelmChart:
         flags += self._flags(Use.POST_RENDER) if is_post_rendered else []
         command = self._template_command(name, namespace, last or {}, flags)
         return self._read((await self._helm.run(command, "render the chart")).text)
+
+    def _require_same_chart(self, chart: Object) -> None:
+        """With no --version, a repository may get a newer chart between two waves."""
+        found = [dig(chart, "metadata", "version"), chart.get("templates")]
+        self._first_chart[:] = self._first_chart or found
+        if found != self._first_chart:
+            raise ChartError(
+                f"the chart {self._shown} has changed since this run first rendered it",
+                fix="Name one version with --version, and then run this again.",
+            )
 
     def _template_command(
         self, name: str, namespace: str, last: Object, flags: Sequence[str]

@@ -32,6 +32,12 @@ class ChartValues:
         self.originals: dict[str, str] = {}
         """The name to show for each copy."""
 
+    def copy(self) -> "ChartValues":
+        """Returns one that can read further values. Both save to the same folder."""
+        other = ChartValues(self._folder)
+        other.found, other.originals = list(self.found), self.originals
+        return other
+
     def as_file(self, values: Mapping[str, Any]) -> Argument:
         try:
             data = json_as_yaml.dumps(dict(values))

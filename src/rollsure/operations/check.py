@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from rollsure.checks import live_reads, run
@@ -11,6 +11,7 @@ from rollsure.checks.release import LiveState, Scope
 from rollsure.cluster.protocol import ApiError, Cluster, Query
 from rollsure.core import kinds, selectors
 from rollsure.core.errors import Exit, ForbiddenError, InputError
+from rollsure.core.location import Location
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import GroupKind, Object, Ref
 from rollsure.operations import concurrency
@@ -32,6 +33,8 @@ class CheckResult:
     findings: tuple[Finding, ...]
     warnings: tuple[str, ...] = ()
     """What could not be read, and so was not checked."""
+    location: Location = field(default_factory=Location)
+    """The cluster that was read, if one was."""
 
     @property
     def exit_code(self) -> int:
@@ -41,6 +44,7 @@ class CheckResult:
         return {
             "schema": SCHEMA,
             "verdict": self.verdict,
+            **self.location.to_json(),
             "findings": [finding.to_json() for finding in self.findings],
             "warnings": list(self.warnings),
         }

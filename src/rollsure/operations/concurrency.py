@@ -97,3 +97,13 @@ async def cancel(tasks: Iterable[asyncio.Future[Any]]) -> None:
     for task in waiting:
         task.cancel()
     await asyncio.gather(*waiting, return_exceptions=True)
+
+
+async def unless(stop: asyncio.Event, work: Awaitable[T]) -> T | None:
+    """Returns the work's result. If the event is set first, it cancels the work and gives None."""
+    task, stopping = asyncio.ensure_future(work), asyncio.ensure_future(stop.wait())
+    try:
+        await asyncio.wait([task, stopping], return_when=asyncio.FIRST_COMPLETED)
+        return task.result() if task.done() else None
+    finally:
+        await cancel([task, stopping])

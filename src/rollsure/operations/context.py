@@ -4,9 +4,10 @@ from collections.abc import Awaitable, Coroutine
 from contextlib import closing
 from dataclasses import replace
 
-from rollsure.cluster.protocol import ApiError, Cluster
+from rollsure.cluster.protocol import ApiError, Cluster, location_of
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit
+from rollsure.core.location import Location
 from rollsure.core.objects import Ref
 from rollsure.core.redaction import Redactor
 from rollsure.operations import events
@@ -25,6 +26,7 @@ class Context:
         self.policy = policy or RolloutPolicy()
         self.redactor = Redactor()
         self.started = cluster.now()
+        self._location = location_of(cluster)
         self._listener = emit
         self._warnings: dict[str, None] = {}
         cluster.on_warning = self.warn
@@ -32,6 +34,10 @@ class Context:
     @property
     def elapsed(self) -> float:
         return self.cluster.now() - self.started
+
+    @property
+    def location(self) -> Location:
+        return replace(self._location, time=self.started)
 
     def emit(self, event: events.Event) -> None:
         try:
@@ -76,22 +82,33 @@ class Context:
         self, work: Coroutine[None, None, RunResult], *, is_dry_run: bool = False
     ) -> Report:
         """Runs an operation. The last event is always Finished, and only a cancellation raises."""
+        result = await self.run(work)
+        report = self.report(result, is_dry_run=is_dry_run)
+        self.emit(events.Finished(self.elapsed, report))
+        if isinstance(result.error, InterruptError):
+            raise result.error.cancellation
+        return report
+
+    async def run(self, work: Coroutine[None, None, RunResult]) -> RunResult:
+        """Starts the clock and runs the work. Any error, even a cancellation, is in the result."""
         with closing(work):
             outcome = await attempt(self._started(work))
-        result = outcome if isinstance(outcome, RunResult) else RunResult().ended_by(outcome)
+        return outcome if isinstance(outcome, RunResult) else RunResult().ended_by(outcome)
+
+    def report(self, result: RunResult, *, is_dry_run: bool = False) -> Report:
         error = result.error
         if isinstance(error, ApiError) and (error.status >= 500 or error.status == 429):
             error.exit_code = Exit.TRY_AGAIN
             if not error.fix:
                 error.fix = "The fault is on the cluster's side. Run this again when it is well."
         report = Report.of(
-            result, seconds=self.elapsed, warnings=tuple(self._warnings), is_dry_run=is_dry_run
+            result,
+            seconds=self.elapsed,
+            warnings=tuple(self._warnings),
+            is_dry_run=is_dry_run,
+            location=self.location,
         )
-        report = self._without_secrets(report)
-        self.emit(events.Finished(self.elapsed, report))
-        if isinstance(result.error, InterruptError):
-            raise result.error.cancellation
-        return report
+        return self._without_secrets(report)
 
     async def _started(self, work: Awaitable[RunResult]) -> RunResult:
         await self.start_clock()

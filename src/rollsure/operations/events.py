@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rollsure.checks.finding import Finding
 from rollsure.core.causes import Cause
 from rollsure.core.objects import Ref
-from rollsure.operations.report import Report
+from rollsure.operations.report import Report, TargetReport
 from rollsure.readiness.rollouts import Counts
 from rollsure.readiness.status import State
 from rollsure.verification.result import WorkloadVerification
@@ -29,7 +29,10 @@ class Checked:
 class Phase:
     at: float
     name: str
-    """One of apply, canary, verify, smoke-test, rollback, prune and delete."""
+    """One of apply, canary, verify, smoke-test, rollback, prune and delete.
+
+    A run in waves has the phases check-targets, wave, wave-soak and rollback-waves.
+    """
     text: str
 
 
@@ -94,5 +97,39 @@ class Finished:
     report: Report
 
 
-Event = Notice | Checked | Phase | Written | Progress | Diagnosed | Probed | Compared | Finished
+@dataclass(frozen=True, slots=True)
+class TargetChanged:
+    """A target of a run in waves has come to a new stage."""
+
+    at: float
+    stage: str
+    """One of waiting, checking, running, soaking, rolling-back and done."""
+    target: TargetReport
+    """Its result so far."""
+    due: float | None = None
+    """When its soak ends."""
+
+
+@dataclass(frozen=True, slots=True)
+class TargetEvent:
+    """An event of one target's own run. Its times count from the start of that run."""
+
+    at: float
+    target: str
+    event: "Event"
+
+
+Event = (
+    Notice
+    | Checked
+    | Phase
+    | Written
+    | Progress
+    | Diagnosed
+    | Probed
+    | Compared
+    | Finished
+    | TargetChanged
+    | TargetEvent
+)
 Emit = Callable[[Event], None]

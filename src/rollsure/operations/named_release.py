@@ -39,13 +39,26 @@ async def rollback(
     named = Release(name, cluster.namespace)
 
     async def work() -> RunResult:
-        if release := await _as_helm_release(context, named, is_helm):
-            return await helm_rollback.rollback(
-                context, release, to=to, helm=helm, options=options, dry_run=dry_run
-            )
-        return await command.rollback(context, named, to=to, options=options, dry_run=dry_run)
+        release = await as_helm_release(context, named, is_helm) or named
+        return await run_rollback(context, release, to, helm, options, dry_run=dry_run)
 
     return await context.conclude(work(), is_dry_run=dry_run)
+
+
+async def run_rollback(
+    context: Context,
+    release: Release,
+    to: int | None,
+    helm: HelmOptions,
+    options: DeployOptions,
+    *,
+    dry_run: bool,
+) -> RunResult:
+    if isinstance(release, HelmRelease):
+        return await helm_rollback.rollback(
+            context, release, to=to, helm=helm, options=options, dry_run=dry_run
+        )
+    return await command.rollback(context, release, to=to, options=options, dry_run=dry_run)
 
 
 async def delete_release(
@@ -64,7 +77,7 @@ async def delete_release(
     context, named = Context(cluster, policy, emit), Release(name, cluster.namespace)
 
     async def work() -> RunResult:
-        if release := await _as_helm_release(context, named, is_helm):
+        if release := await as_helm_release(context, named, is_helm):
             return await uninstall(
                 context,
                 release,
@@ -80,7 +93,7 @@ async def delete_release(
     return await context.conclude(work(), is_dry_run=dry_run)
 
 
-async def _as_helm_release(context: Context, named: Release, is_helm: bool) -> HelmRelease | None:
+async def as_helm_release(context: Context, named: Release, is_helm: bool) -> HelmRelease | None:
     """A release that has moved between the tools has records of both. Its objects decide."""
     if not (is_helm or HelmRelease.is_valid_name(named.name)):
         return None

@@ -145,6 +145,14 @@ class Origin:
     """The user gave the change cause, so it wins over the one in a manifest."""
 
 
+class WaveRun(NamedTuple):
+    """What a record says of the run in waves that the deploy is a part of."""
+
+    id: str = ""
+    targets: tuple[tuple[str, int | None], ...] = ()
+    to_change: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DeployOptions:
     release: str | None = None
@@ -160,5 +168,10 @@ class DeployOptions:
     probes: Sequence[ProbeSettings] = ()
     canary: CanarySettings | None = None
     origin: Origin = Origin()
+    wave_run: WaveRun = field(default_factory=WaveRun)
+    last_record: int | None = None
+    """For a rollback that was chosen earlier: the number that the last record must still have."""
+    may_pass_over: bool = False
+    """A release that has this version already is only awaited: no Job or hook runs again."""
     is_rehearsal: bool = False
     """No container runs, so the canary takes its steps and nothing is measured."""

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rollsure.checks.finding import CheckSettings
@@ -15,6 +16,7 @@ from rollsure.core.errors import InputError
 
 if TYPE_CHECKING:
     from rollsure.changes.restarts import Mode
+    from rollsure.changes.waves.targets import WaveTarget
     from rollsure.operations.options import Statuses
     from rollsure.readiness.custom.rules import KindRule
     from rollsure.verification.queries import Metric
@@ -72,6 +74,18 @@ class RolloutPolicy:
     """The addresses to probe where the call gives none."""
     probe_expect: str | None = None
     """The status that a probe must get, unless the probe names its own."""
+    wave_soak: float = 0.0
+    """How long each target of a wave must stay ready before the next wave starts."""
+    max_parallel: int = 10
+    """How many targets of one wave run at the same time."""
+    max_failures: int = 0
+    """How many targets may fail before the waves stop. None may in the first wave."""
+    rollback_waves: bool = False
+    """When a failure stops the waves, also roll back the other targets that the run changed."""
+    skip_unreachable: bool = False
+    """Go on without the targets that cannot be reached before the first write."""
+    targets: Mapping[str, WaveTarget] = field(default_factory=dict)
+    """The targets that a wave can name, besides the kubeconfig's contexts."""
 
     if TYPE_CHECKING:
         # The constructor accepts more types than the fields keep.
@@ -101,6 +115,12 @@ class RolloutPolicy:
             metrics: Iterable[Metric | Mapping[str, Any]] = ...,
             probe: str | Iterable[str] = ...,
             probe_expect: Statuses | None = ...,
+            wave_soak: Duration = ...,
+            max_parallel: int = ...,
+            max_failures: int = ...,
+            rollback_waves: bool = ...,
+            skip_unreachable: bool = ...,
+            targets: Mapping[str, WaveTarget | Mapping[str, Any]] | Iterable[WaveTarget] = ...,
         ) -> None: ...
 
     def __post_init__(self) -> None:
@@ -277,6 +297,29 @@ def _metrics(value: object) -> tuple[Metric, ...]:
     return metrics
 
 
+def _count(least: int, value: object) -> int:
+    if type(value) is not int or value < least:
+        raise _wrong(value, f"a whole number of {least} or more", "5, with no quotes")
+    return value
+
+
+def _targets(value: object) -> dict[str, WaveTarget]:
+    if value == {}:
+        return {}
+    from rollsure.changes.waves.targets import WaveTarget
+
+    if isinstance(value, list | tuple) and all(isinstance(one, WaveTarget) for one in value):
+        value = {one.name: one for one in value}
+    if not isinstance(value, Mapping):
+        raise _unquoted(value, "a table for each target", "[targets.eu-1], in single brackets")
+    return {
+        name: replace(one, name=name)
+        if isinstance(one, WaveTarget)
+        else WaveTarget.from_table(name, one)
+        for name, one in value.items()
+    }
+
+
 # Each reader checks the value that was given for a field, and returns the value to keep.
 READERS: dict[str, Callable[[object], Any]] = {
     "timeout": _limit,
@@ -302,5 +345,11 @@ READERS: dict[str, Callable[[object], Any]] = {
     "metrics": _metrics,
     "probe": _addresses,
     "probe_expect": _status,
+    "wave_soak": _seconds,
+    "max_parallel": partial(_count, 1),
+    "max_failures": partial(_count, 0),
+    "rollback_waves": _switch,
+    "skip_unreachable": _switch,
+    "targets": _targets,
 }
 TIMES = frozenset(name for name, read in READERS.items() if read in (_limit, _seconds, _positive))

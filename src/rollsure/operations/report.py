@@ -1,11 +1,14 @@
 """The report of a run, and the rule that gives its verdict and exit code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 from rollsure.changes.kept import Kept
 from rollsure.checks.finding import Finding
+from rollsure.core import words
 from rollsure.core.causes import Cause
-from rollsure.core.errors import Exit, RollsureError
+from rollsure.core.errors import Exit, InputError, LockHeldError, RollsureError, UnreachableError
+from rollsure.core.location import Location
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis.traffic import ProbeReport
 from rollsure.operations.results import (
@@ -24,6 +27,8 @@ from rollsure.verification.result import WorkloadVerification
 
 SCHEMA = 1
 _SIGINT_EXIT = 130
+_NO_VERDICT = (Exit.BAD_INPUT, Exit.TRY_AGAIN, Exit.NEEDS_A_PERSON)
+_ERRORS = {kind.code: kind for kind in (UnreachableError, LockHeldError)}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -60,11 +65,24 @@ class Report:
     """The chart's NOTES.txt, once the release is ready."""
     is_dry_run: bool = False
     """In a dry run, `restored`, `recreated` and `removed` say what would happen."""
+    location: Location = field(default_factory=Location)
+    """In waves, it has only the parts that all the targets share."""
+    targets: tuple["TargetReport", ...] = ()
+    """In waves, each target's own result. The objects are then listed only there."""
+    causes: tuple["SharedCause", ...] = ()
+    """In waves, each distinct cause with the targets that have it. The gravest comes first."""
 
     @classmethod
     def of(
-        cls, result: RunResult, *, seconds: float, warnings: tuple[str, ...], is_dry_run: bool
+        cls,
+        result: RunResult,
+        *,
+        seconds: float,
+        warnings: tuple[str, ...],
+        is_dry_run: bool,
+        location: Location | None = None,
     ) -> "Report":
+        location = location or Location()
         applied, rollback, failure = result.applied, result.rollback, result.failure
         verdict, exit_code, cause = _ending(result, is_dry_run)
         is_cut_short = failure is not None and isinstance(result.error, InterruptError)
@@ -90,16 +108,37 @@ class Report:
             chart=result.chart,
             notes=result.notes,
             is_dry_run=is_dry_run,
+            location=replace(location, namespace=result.namespace or location.namespace),
         )
 
     @classmethod
     def of_error(cls, error: RollsureError) -> "Report":
         """Returns the report of a run that ended before it reached a cluster."""
-        return cls(verdict=verdict_of(error), exit_code=error.exit_code, cause=cause_of(error))
+        return cls(
+            verdict=verdict_of(error),
+            exit_code=error.exit_code,
+            cause=cause_of(error),
+            location=error.location or Location(),
+        )
 
     @property
     def ok(self) -> bool:
         return self.exit_code == Exit.READY
+
+    @property
+    def written(self) -> list[Ref]:
+        """The objects that the run created, changed or deleted, before any rollback."""
+        return [item.ref for item in self.objects if item.action not in ("", "unchanged")]
+
+    def raise_if_no_verdict(self) -> None:
+        """Raises the error that ended the run, unless that was the release's own failure."""
+        if (cause := self.cause) is None or self.exit_code not in _NO_VERDICT:
+            return
+        is_input = self.exit_code == Exit.BAD_INPUT
+        kind = InputError if is_input else _ERRORS.get(cause.code, RollsureError)
+        error = kind(cause.summary, fix=cause.fix, evidence=cause.evidence, subject=cause.object)
+        error.code, error.exit_code, error.report = cause.code, Exit(self.exit_code), self
+        raise error
 
     def raise_for_verdict(self) -> None:
         """Raises FailedError, which holds this report, unless all went well."""
@@ -111,6 +150,8 @@ class Report:
         if self.exit_code in tuple(Exit):
             error.exit_code = Exit(self.exit_code)
         heading = f"{cause.code} {cause.object}".strip()
+        if self.causes:
+            heading += f" on {words.listing(self.causes[0].targets)}"
         lines = (f"{heading}; rollback: {self.rollback}", *cause.evidence, cause.fix)
         for line in filter(None, lines):
             error.add_note(line)
@@ -122,6 +163,7 @@ class Report:
             "verdict": self.verdict,
             "rollback": self.rollback,
             "seconds": round(self.seconds, 1),
+            **self.location.to_json(),
             "release": self.release or None,
             "number": self.number,
             "chart": self.chart or None,
@@ -139,7 +181,71 @@ class Report:
             "probes": [probe.to_json() for probe in self.probes],
             "verification": [workload.to_json() for workload in self.verification],
             "findings": [finding.to_json() for finding in self.findings],
+            "targets": [target.to_json() for target in self.targets],
+            "causes": [shared.to_json() for shared in self.causes],
         }
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TargetReport:
+    """How one target of a run in waves ended."""
+
+    name: str
+    wave: int
+    """The first wave is 1."""
+    report: Report
+    is_skipped: bool = False
+    """The command never started on it, so nothing was written to it."""
+    note: str = ""
+    """Why it was skipped or left alone."""
+    result: Any = None
+    """For `plan`, `why` and `releases`: what that function returns for this target alone."""
+
+    @property
+    def verdict(self) -> Verdict | Literal["skipped"]:
+        return "skipped" if self.is_skipped else self.report.verdict
+
+    @property
+    def rollback(self) -> RollbackStatus:
+        return self.report.rollback
+
+    @property
+    def cause(self) -> Cause | None:
+        return self.report.cause
+
+    @property
+    def is_written(self) -> bool:
+        """Whether the run wrote to it, even if that was then rolled back."""
+        report = self.report
+        return not report.is_dry_run and bool(report.written or report.removed or report.restored)
+
+    @property
+    def exit_code(self) -> int:
+        return int(Exit.READY) if self.is_skipped else self.report.exit_code
+
+    def to_json(self) -> Object:
+        own = (self.report if self.result is None else self.result).to_json()
+        return {**self.to_brief_json(), "report": own}
+
+    def to_brief_json(self) -> Object:
+        return {
+            "name": self.name,
+            "wave": self.wave,
+            "verdict": self.verdict,
+            "rollback": self.rollback,
+            "cause": self.cause.to_json() if self.cause else None,
+            "exit_code": self.exit_code,
+            "note": self.note or None,
+        }
+
+
+class SharedCause(NamedTuple):
+    cause: Cause
+    """It is as the first of the targets has it."""
+    targets: tuple[str, ...]
+
+    def to_json(self) -> Object:
+        return {"cause": self.cause.to_json(), "targets": list(self.targets)}
 
 
 def _ending(result: RunResult, is_dry_run: bool) -> tuple[Verdict, int, Cause | None]:

@@ -7,7 +7,7 @@ say what was done before the error.
 import asyncio
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, replace
-from typing import Literal, Self, TypeVar
+from typing import Literal, NamedTuple, Self, TypeVar
 
 from rollsure.changes.helm.hooks import HookRun
 from rollsure.changes.kept import Kept
@@ -17,7 +17,7 @@ from rollsure.checks.finding import Finding
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit, RollsureError
 from rollsure.core.objects import Object, Ref
-from rollsure.diagnosis.target import Role
+from rollsure.diagnosis.target import ObjectHistory, Role, Target
 from rollsure.diagnosis.traffic import ProbeReport
 from rollsure.readiness.status import State
 from rollsure.verification.result import WorkloadVerification
@@ -113,6 +113,11 @@ class GatedObject:
     report: ObjectReport
 
 
+class Judged(NamedTuple):
+    target: Target
+    history: ObjectHistory
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GateResult:
     """What the gate saw. It has passed if there is no error."""
@@ -120,6 +125,8 @@ class GateResult:
     objects: tuple[GatedObject, ...] = ()
     probes: tuple[ProbeReport, ...] = ()
     verification: tuple[WorkloadVerification, ...] = ()
+    judged: tuple[Judged, ...] = ()
+    """What it awaited, so that a later gate can go on from there."""
     error: RollsureError | None = None
 
 
@@ -179,6 +186,8 @@ class RunResult:
     """All the values of one run. A part that the run did not reach keeps its default."""
 
     release: str = ""
+    namespace: str = ""
+    """The release's namespace, which need not be the context's."""
     number: int | None = None
     chart: str = ""
     notes: str = ""

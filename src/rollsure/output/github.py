@@ -22,7 +22,12 @@ _PLACE = re.compile(r"(.+?):([0-9]{1,9})[: ]")
 def of_report(report: Report, locate: Locate) -> list[str]:
     others = [cause for _, cause in run_summary.other_causes(report)]
     causes = [report.cause, report.rollback_cause, *others] if report.cause else []
-    errors = [_of_cause(cause, locate) for cause in dict.fromkeys(causes) if cause][:_MOST]
+    targets = dict(report.causes)
+    errors = [
+        _of_cause(cause, locate, _where(report, targets.get(cause, ())))
+        for cause in dict.fromkeys([*causes, *targets])
+        if cause
+    ][:_MOST]
     grave = [found for found in report.findings if found.severity is not Severity.NOTE]
     # The verdict is the gate's: a finding that did not stop it is no error.
     warnings = [_of_finding(found, "warning", locate) for found in grave[:_MOST]]
@@ -40,12 +45,19 @@ def of_findings(findings: Sequence[Finding], locate: Locate) -> list[str]:
     return lines
 
 
-def _of_cause(cause: Cause, locate: Locate) -> str:
+def _where(report: Report, targets: Sequence[str]) -> str:
+    if targets:
+        return f"Targets: {words.listing(targets, most=_MOST)}"
+    return f"Where: {report.location}" if report.location.server else ""
+
+
+def _of_cause(cause: Cause, locate: Locate, where: str) -> str:
     file, line = cause.file, cause.line
     if not file and (place := _PLACE.match(cause.summary)):
         file, line = place[1], int(place[2])
     # The fix goes first, so that long evidence cannot push it out.
     lines = [run_summary.headline(cause), *([f"Fix: {cause.fix}"] if cause.fix else [])]
+    lines += [where] if where else []
     lines += [*(f"Changed: {text}" for text in cause.changed), *cause.evidence]
     return _command("error", cause.code, lines, locate(file), line)
 

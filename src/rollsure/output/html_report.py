@@ -1,7 +1,7 @@
 """The HTML report, with its SVG charts. It has no script and can fetch nothing."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import resources
 from itertools import pairwise
 from typing import NamedTuple
@@ -79,29 +79,44 @@ _HEAD = Markup(
 
 
 def render(report: Report, command: str, timeline: Timeline) -> str:
-    title, verdict = run_summary.title(report, command), run_summary.verdict(report)
-    name = Names.among([*(item.ref for item in report.objects), *timeline.steps])
-    style = resources.files(__package__).joinpath("style.css").read_text(encoding="utf-8")
     facts = [f"deploy {report.number}"] if report.number else []
     facts += [run_summary.took(report), words.count(len(report.objects), "object")]
+    return page(
+        report, command, run_summary.verdict(report), facts, parts(report, command, timeline)
+    )
+
+
+def parts(report: Report, command: str, timeline: Timeline) -> dict[str, Iterable[Markup]]:
+    """The parts of one run's report, under their headings."""
+    name = Names.among([*(item.ref for item in report.objects), *timeline.steps])
+    return {
+        "Cause": _causes(report, name),
+        "Verification": html_comparison.render(report.verification, name),
+        "Timeline": [*_pods(report, timeline, name), *_requests(report, timeline)],
+        "Changes undone or kept": _undone_or_kept(report, name),
+        "Warnings": (tag("p", text) for text in report.warnings),
+        "Objects": _objects(report, name),
+        "Checks": findings(report, name),
+        "Log": [tag("pre", "\n".join([*timeline.lines, *run_summary.render(report, command)]))],
+    }
+
+
+def page(
+    report: Report,
+    command: str,
+    verdict: str,
+    facts: Sequence[str],
+    sections: Mapping[str, Iterable[Markup]],
+) -> str:
+    title = run_summary.title(report, command)
+    style = resources.files(__package__).joinpath("style.css").read_text(encoding="utf-8")
+    lines = filter(None, (" · ".join([title, *facts]), str(report.location)))
     body = tag(
         "main",
         tag(
-            "header",
-            tag("h1", verdict),
-            tag("p", " · ".join([title, *facts])),
-            class_=report.verdict,
+            "header", tag("h1", verdict), *(tag("p", line) for line in lines), class_=report.verdict
         ),
-        *_section("Cause", _causes(report, name)),
-        *_section("Verification", html_comparison.render(report.verification, name)),
-        *_section("Timeline", [*_pods(report, timeline, name), *_requests(report, timeline)]),
-        *_section("Changes undone or kept", _undone_or_kept(report, name)),
-        *_section("Warnings", (tag("p", text) for text in report.warnings)),
-        *_section("Objects", _objects(report, name)),
-        *_section("Checks", _findings(report, name)),
-        *_section(
-            "Log", [tag("pre", "\n".join([*timeline.lines, *run_summary.render(report, command)]))]
-        ),
+        *(part for heading, inner in sections.items() for part in _section(heading, inner)),
         tag("footer", f"rollsure {__version__}"),
     )
     head = tag("head", _HEAD, tag("title", f"{verdict}: {title}"), tag("style", Markup(style)))
@@ -117,14 +132,16 @@ def _section(heading: str, parts: Iterable[Markup]) -> list[Markup]:
 def _causes(report: Report, name: Names) -> Iterator[Markup]:
     if report.cause is None:
         return
-    yield from _cause(report.cause)
+    yield from cause_details(report.cause)
     if report.rollback_cause and report.rollback_cause != report.cause:
-        yield from _cause(report.rollback_cause, "Not rolled back: ")
+        yield from cause_details(report.rollback_cause, "Not rolled back: ")
     for item, cause in run_summary.other_causes(report)[:_CAUSES]:
-        yield tag("details", tag("summary", f"Also {name(item.ref)}: {cause.code}"), *_cause(cause))
+        yield tag(
+            "details", tag("summary", f"Also {name(item.ref)}: {cause.code}"), *cause_details(cause)
+        )
 
 
-def _cause(cause: Cause, lead: str = "") -> Iterator[Markup]:
+def cause_details(cause: Cause, lead: str = "") -> Iterator[Markup]:
     yield tag("h3", lead, cause.code)
     yield tag("p", run_summary.headline(cause))
     rows = {
@@ -204,7 +221,7 @@ def _objects(report: Report, name: Names) -> list[Markup]:
     return table(("Object", "Change", "State at the verdict", "Detail"), rows)
 
 
-def _findings(report: Report, name: Names) -> list[Markup]:
+def findings(report: Report, name: Names) -> list[Markup]:
     rows = (
         (
             f"{found.severity} {found.rule}",

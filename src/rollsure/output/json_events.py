@@ -54,6 +54,16 @@ def _fields(event: events.Event) -> Object:
                 "warming": event.warming,
                 "final": event.is_final,
             }
+        case events.TargetChanged():
+            return {
+                "target": event.target.name,
+                "wave": event.target.wave,
+                "stage": event.stage,
+                "due": None if event.due is None else round(event.due, 2),
+                "result": event.target.to_brief_json() if event.stage == "done" else None,
+            }
+        case events.TargetEvent():
+            return {"target": event.target, "of_target": to_json(event.event)}
         case events.Finished():
             return {"report": event.report.to_json()}
     assert_never(event)

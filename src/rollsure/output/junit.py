@@ -6,20 +6,50 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit
 from rollsure.core.objects import Ref
-from rollsure.operations.report import Report
+from rollsure.operations.report import Report, TargetReport
 from rollsure.operations.results import ObjectReport
-from rollsure.output import comparison, run_summary
+from rollsure.output import comparison, run_summary, summary
 from rollsure.output.text import Names, plain
+from rollsure.output.waves.standing import standing
 from rollsure.readiness.status import State
 from rollsure.verification.result import Result, WorkloadVerification
 
+_TOTALS = ("failures", "errors", "tests")
+
 
 def render(report: Report, command: str) -> str:
-    title, seconds = plain(run_summary.title(report, command)), f"{report.seconds:.3f}"
+    """In waves, the run as a whole has a suite, and so has each target."""
+    title = plain(run_summary.title(report, command))
+    suites = [_suite(report, title, "rollsure", summary.render(report, command))]
+    suites += (_of_target(target, title, command) for target in report.targets)
+    totals = {key: str(sum(int(one.attrib[key]) for one in suites)) for key in _TOTALS}
+    root = Element("testsuites", {"name": title, **totals, "time": f"{report.seconds:.3f}"})
+    root.extend(suites)
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _of_target(target: TargetReport, title: str, command: str) -> Element:
+    name, report = plain(target.name), target.report
+    text = standing(target, command)
+    block = [text] if target.is_skipped else [text, *run_summary.render(report, command)]
+    skipped = text if target.is_skipped else ""
+    return _suite(report, f"{title} on {name}", f"rollsure.{name}", block, skipped)
+
+
+def _suite(report: Report, title: str, prefix: str, block: list[str], skipped: str = "") -> Element:
+    seconds, where = f"{report.seconds:.3f}", report.location.to_json()
     suite = Element("testsuite", name=title)
-    whole = SubElement(suite, "testcase", classname="rollsure", name=title, time=seconds)
-    block = run_summary.render(report, command)
-    if report.cause:
+    if where["time"]:
+        suite.set("timestamp", where["time"].removesuffix("Z"))
+    if known := {key: value for key, value in where.items() if value}:
+        properties = SubElement(suite, "properties")
+        for key, value in known.items():
+            SubElement(properties, "property", name=key, value=plain(value))
+    whole = SubElement(suite, "testcase", classname=prefix, name=title, time=seconds)
+    if skipped:
+        SubElement(whole, "skipped", message=plain(skipped))
+    elif report.cause:
         is_verdict = report.verdict == "failed" and report.exit_code != Exit.BAD_INPUT
         _blame(whole, "failure" if is_verdict else "error", report.cause, block)
     warnings = [f"warning: {text}" for text in report.warnings]
@@ -29,7 +59,7 @@ def render(report: Report, command: str) -> str:
 
     def case_of(ref: Ref, ending: str = "", time: str = "0") -> Element:
         name.home = ref.namespace
-        place = plain(f"rollsure.{ref.namespace or 'cluster'}")
+        place = plain(f"{prefix}.{ref.namespace or 'cluster'}")
         return SubElement(
             suite, "testcase", classname=place, name=plain(name(ref) + ending), time=time
         )
@@ -41,11 +71,8 @@ def render(report: Report, command: str) -> str:
         _compare(case_of(workload.ref, " verification", f"{watched:.3f}"), workload)
     for tag, total in (("failure", "failures"), ("error", "errors"), ("skipped", "skipped")):
         suite.set(total, str(len(suite.findall(f"testcase/{tag}"))))
-    suite.attrib |= {"tests": str(len(suite)), "time": seconds}
-    root = Element("testsuites", {k: v for k, v in suite.attrib.items() if k != "skipped"})
-    root.append(suite)
-    indent(root)
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+    suite.attrib |= {"tests": str(len(suite.findall("testcase"))), "time": seconds}
+    return suite
 
 
 def _judge(case: Element, item: ObjectReport, report: Report) -> None:

@@ -1,7 +1,7 @@
 """The live view in a terminal: one row for each workload, redrawn below the log."""
 
 import os
-from typing import TextIO
+from typing import Protocol, TextIO
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -15,10 +15,10 @@ from rollsure.readiness.rollouts import Counts
 from rollsure.readiness.status import State
 
 _SEGMENTS = (("available", "green"), ("starting", "yellow"), ("old", "blue"), ("missing", "dim"))
-_BLOCKS, _ASCII = "█▒░·", "#+o."
+BLOCKS, ASCII = "█▒░·", "#+o."
 _MARKS = {State.READY: ("✓", "+", "green"), State.FAILED: ("✗", "x", "bold red")}
 _TROUBLED, _MOVING = ("!", "!", "bold yellow"), ("•", "*", "cyan")
-_PHASES = {
+PHASES = {
     "rollback": "Rolling back",
     "prune": "Pruning",
     "delete": "Deleting",
@@ -31,6 +31,12 @@ _WIDEST_BAR, _MOST_ROWS = 20, 30
 _ERASE_BELOW = "\r\x1b[K\x1b[C\x1b[J\r"
 
 
+class Frame(Protocol):
+    """Returns a view's lines at that time, cut to that width and height."""
+
+    def __call__(self, now: float, size: tuple[int, int], *, is_ascii: bool) -> list[Text]: ...
+
+
 class LiveView:
     """The view on one terminal. Between draws the cursor stays visible, on a line above it.
 
@@ -38,8 +44,8 @@ class LiveView:
     It also hides the cursor, which a killed or suspended run would leave hidden.
     """
 
-    def __init__(self, stream: TextIO, board: Board, names: Names) -> None:
-        self._stream, self._board, self._names = stream, board, names
+    def __init__(self, stream: TextIO, frame: Frame) -> None:
+        self._stream, self._frame = stream, frame
         self._console = Console(file=stream, force_terminal=True, highlight=False)
         self._drawn: list[str] = []
         self._size = (0, 0)
@@ -51,9 +57,7 @@ class LiveView:
         except OSError:  # the window was closed
             return ""
         width, height = size.columns or 80, size.lines or 24
-        rows = frame(
-            self._board,
-            self._names,
+        rows = self._frame(
             now,
             (width - 1, min(height - 3, max(height * 2 // 3, 8))),
             is_ascii=self._console.options.ascii_only,
@@ -86,10 +90,14 @@ def frame(
     room = height - 1 - min(len(board.rows), height // 3)
     compared = _comparisons(board, names, now, (width, room), is_ascii)
     lines = [*_rows(board, names, now, (width, height - len(compared)), is_ascii), *compared]
+    return cut(lines, (width, height), is_ascii)
+
+
+def cut(lines: list[Text], size: tuple[int, int], is_ascii: bool) -> list[Text]:
     for line in lines:
         line.rstrip()
-        line.truncate(width, overflow="crop" if is_ascii else "ellipsis")
-    return lines[:height]
+        line.truncate(size[0], overflow="crop" if is_ascii else "ellipsis")
+    return lines[: size[1]]
 
 
 def _comparisons(
@@ -101,7 +109,7 @@ def _comparisons(
     lines: list[Text] = []
     for index, event in enumerate(shown):
         name = plain(names(event.verification.ref))
-        name = _fitted(name, min(cell_len(name), max(width - 50, 12))).plain
+        name = fitted(name, min(cell_len(name), max(width - 50, 12))).plain
         block = [Text(), *live_comparison.block(event, name, now, width, is_ascii=is_ascii)]
         # One line is kept for the count of those that follow.
         free = max(room - len(lines) - (index + 1 < len(shown)), 0)
@@ -122,12 +130,12 @@ def _rows(
     numbers = [_numbers(row.latest.counts, board.phase, is_brief=width < 70) for row in shown]
     numbers_width = max(map(len, numbers), default=0)
     bar_width = min(max(width - name_width - numbers_width - 6, 0), max(width // 8, 8), _WIDEST_BAR)
-    glyphs = _ASCII if is_ascii else _BLOCKS
+    glyphs = ASCII if is_ascii else BLOCKS
     lines = [_heading(board, now, glyphs if numbers_width else "", width)]
     for row, label, counted in zip(shown, labels, numbers, strict=True):
-        line = Text.assemble(_mark(row, is_ascii), " ", _fitted(label, name_width), "  ")
+        line = Text.assemble(_mark(row, is_ascii), " ", fitted(label, name_width), "  ")
         if counts := row.latest.counts:
-            line += _bar(counts, bar_width, glyphs).append(f"  {counted:<{numbers_width}}")
+            line += pod_bar(counts, bar_width, glyphs).append(f"  {counted:<{numbers_width}}")
         else:
             line.append(plain(row.latest.message))
         left = plain(row.time_left(now))
@@ -156,7 +164,7 @@ def _fitting(rows: list[Row], room: int) -> list[Row]:
 
 
 def _heading(board: Board, now: float, glyphs: str, width: int) -> Text:
-    doing = _PHASES.get(board.phase, "Waiting")
+    doing = PHASES.get(board.phase, "Waiting")
     tally = f"  {board.tally}" if board.rows else ""
     line = Text.assemble((doing, "bold"), f"{tally}  {durations.to_text(int(now))}")
     if board.probed:
@@ -173,7 +181,7 @@ def _mark(row: Row, is_ascii: bool) -> tuple[str, str]:
     return simple if is_ascii else glyph, colour
 
 
-def _fitted(label: str, width: int) -> Text:
+def fitted(label: str, width: int) -> Text:
     """A label cut to the width. The kind goes first, then the middle: names differ at the ends."""
     if len(label) > width:
         label = label.partition("/")[2]
@@ -195,7 +203,7 @@ def _numbers(counts: Counts | None, phase: str, *, is_brief: bool) -> str:
     return f"{updated}/{desired} {coming}, {old} {going}, {available} available"
 
 
-def _bar(counts: Counts, width: int, glyphs: str) -> Text:
+def pod_bar(counts: Counts, width: int, glyphs: str) -> Text:
     desired, updated, old, available = counts
     # A status does not say which pods are available, so a new one counts only once it must be.
     proven = min(updated, max(available - old, 0))

@@ -96,6 +96,10 @@ class Board:
         return f"{self.probed.failed} of {self.probed.sent} requests failed" if self.probed else ""
 
 
+def stamped(at: float, lines: list[str]) -> list[str]:
+    return [f"{at:6.1f}s  {plain(line)}" for line in lines]
+
+
 class Log:
     def __init__(self, names: Names | None = None, *, tells_progress: bool = True) -> None:
         """`tells_progress` is false when a live view shows the progress instead."""
@@ -114,13 +118,25 @@ class Log:
         self._comparison_told: dict[Ref, float] = {}
 
     def __call__(self, event: events.Event) -> list[str]:
+        return self._stamped(event.at, self.lines(event))
+
+    def lines(self, event: events.Event) -> list[str]:
+        """The event's lines, with no time in front, and not yet made safe to print."""
         is_ending = isinstance(event, events.Phase | events.Finished)
         lines = self._counted() if is_ending else []
         self.board(event)
-        return self._stamped(event.at, [*lines, *self._lines(event)])
+        return [*lines, *self._lines(event)]
 
     def tick(self, now: float) -> list[str]:
         """The delayed lines that are now due, or a heartbeat. Call it about once a second."""
+        lines = self.due(now)
+        is_shown = (self.board.rows or self.board.compared) and not self._tells_progress
+        if not lines and not is_shown and now - self._spoke_at >= _HEARTBEAT:
+            lines = [self._standing(now)]
+        return self._stamped(now, lines)
+
+    def due(self, now: float) -> list[str]:
+        """Like `lines`, for those that were delayed."""
         rows = self.board.rows
         lines = [line for ref in self._told for line in self._progress(rows[ref], now)]
         is_crowded = bool(self._unnamed) or len(self._awaited) > _FOLLOWED
@@ -130,14 +146,11 @@ class Log:
             lines += self._counted()
             if self.board.waiting and self._tells_progress:
                 lines.append(self._standing(now))
-        is_shown = (rows or self.board.compared) and not self._tells_progress
-        if not lines and not is_shown and now - self._spoke_at >= _HEARTBEAT:
-            lines = [self._standing(now)]
-        return self._stamped(now, lines)
+        return lines
 
     def _stamped(self, at: float, lines: list[str]) -> list[str]:
         self._spoke_at = at if lines else self._spoke_at
-        return [f"{at:6.1f}s  {plain(line)}" for line in lines]
+        return stamped(at, lines)
 
     def _lines(self, event: events.Event) -> list[str]:
         match event:

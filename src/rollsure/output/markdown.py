@@ -2,22 +2,29 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from rollsure.checks.finding import Finding
 from rollsure.core import words
 from rollsure.operations.report import Report
-from rollsure.output import comparison, findings, run_summary
+from rollsure.output import comparison, findings, run_summary, summary
 from rollsure.output.text import Names, plain
+from rollsure.output.waves import summary as wave_summary
+from rollsure.output.waves.standing import detail
 from rollsure.verification.result import Result
 
 # GitHub refuses a summary over 1 MiB.
-_ROWS, _LINES, _CELL, _LINE = 50, 200, 300, 1000
+_ROWS, _TARGETS, _LINES, _CELL, _LINE = 50, 200, 200, 300, 1000
 
 
 def of_report(report: Report, command: str) -> str:
     title = _code(run_summary.title(report, command))
-    lines = [f"### {title}: {run_summary.verdict(report)}", ""]
-    lines += _fenced(run_summary.render(report, command))
+    lines = [f"### {title}: {summary.verdict(report)}", ""]
+    if report.targets:
+        lines += _fenced(wave_summary.render(report, command, has_table=False))
+        lines += _targets(report, command)
+    else:
+        lines += _fenced(run_summary.render(report, command))
     if report.warnings:
         lines += ["Warnings:", "", *_fenced(report.warnings[:_ROWS])]
     lines += _comparisons(report)
@@ -31,6 +38,20 @@ def of_report(report: Report, command: str) -> str:
         if (more := len(report.objects) - _ROWS) > 0:
             lines.append(f"| and {more} more | | | |")
     return "\n".join([*lines, "", ""])
+
+
+def _targets(report: Report, command: str) -> list[str]:
+    """If there are too many, the targets that are not ready get the rows."""
+    shown = sorted(report.targets, key=lambda target: target.verdict == "ready")[:_TARGETS]
+    lines = ["| Wave | Target | Where | Verdict | Detail |", "|--:|---|---|---|---|"]
+    for target in sorted(shown, key=lambda target: target.wave):
+        where = str(replace(target.report.location, time=0.0))
+        verdict = f"**{target.verdict}**" if target.exit_code else target.verdict
+        cells = (_cell(target.name), _cell(where), verdict, _cell(detail(target, command)))
+        lines.append(f"| {target.wave} | {' | '.join(cells)} |")
+    if more := len(report.targets) - len(shown):
+        lines.append(f"| | and {more} more | | | |")
+    return [*lines, ""]
 
 
 def _comparisons(report: Report) -> list[str]:

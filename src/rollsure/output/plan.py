@@ -53,6 +53,7 @@ def render(plan: Plan, *, is_ascii: bool = False) -> list[str]:
         lines += ["", *findings.render(plan.findings)]
     lines += ["", *_verdict(plan), ""]
     lines.append("This is a forecast: nothing was changed, and no container ran.")
+    lines += rows("Where", [str(plan.location)] if plan.location.server else [])
     lines += rows("Assumed", plan.assumed)
     lines += rows("Not read", plan.unread)
     lines += rows("Notes", plan.warnings)

@@ -1,19 +1,17 @@
 """The output of `releases`: a table of deploys for each release."""
 
-from collections.abc import Sequence
-
 from rollsure.changes.record import Summary
 from rollsure.core import durations, objects, words
-from rollsure.operations.release.list import ReleaseHistory
-from rollsure.output.text import columns, plain
+from rollsure.operations.release.list import ReleaseHistory, ReleaseList
+from rollsure.output.text import columns, plain, read_from
 
 _HEADINGS = ("WHEN", "WHO", "COMMIT", "VERDICT", "TOOK", "CHANGE-CAUSE")
 _ROLLBACK_NOTES = {"done": ", rolled back", "failed": ", rollback failed"}
 
 
-def render(histories: Sequence[ReleaseHistory]) -> list[str]:
-    lines = []
-    for history in histories:
+def render(found: ReleaseList) -> list[str]:
+    lines = [] if found.releases else ["", "No releases found."]
+    for history in found.releases:
         release, holder = history.release, history.holder
         lock = (
             f"locked by {holder.identity} since {objects.format_time(holder.since)}"
@@ -25,7 +23,7 @@ def render(histories: Sequence[ReleaseHistory]) -> list[str]:
         lines += columns(
             [(first, *_HEADINGS), *(_row(history, deploy) for deploy in history.deploys)]
         )
-    return lines[1:]
+    return [*lines[1:], *read_from(found.location)]
 
 
 def _row(history: ReleaseHistory, deploy: Summary) -> tuple[object, ...]:

@@ -30,14 +30,19 @@ def render(report: Report, command: str) -> list[str]:
     return [plain(line) for line in lines]
 
 
+def where(report: Report) -> Iterator[str]:
+    """The row that names the cluster. A run that reached none has no such row."""
+    return rows("Where", [str(report.location)] if report.location.server else [])
+
+
 def describe(cause: Cause) -> Iterator[str]:
     """A cause's details, as labelled rows."""
-    yield from _rows("Evidence", cause.evidence)
-    yield from _rows("Changed", cause.changed)
-    yield from _rows("Clock", [cause.clock])
+    yield from rows("Evidence", cause.evidence)
+    yield from rows("Changed", cause.changed)
+    yield from rows("Clock", [cause.clock])
     if cause.file and cause.line and cause.file not in cause.summary:
-        yield from _rows("Manifest", [f"{cause.file}:{cause.line}"])
-    yield from _rows("Fix", [cause.fix])
+        yield from rows("Manifest", [f"{cause.file}:{cause.line}"])
+    yield from rows("Fix", [cause.fix])
 
 
 def headline(cause: Cause) -> str:
@@ -87,13 +92,13 @@ def _success(report: Report, command: str) -> Iterator[str]:
     if command == "delete":
         yield f"Deleted {words.count(len(report.removed), 'object')} in {took(report)}."
         absent = [item.ref for item in report.objects if item.message == "absent"]
-        yield from _rows("Not found", [_listing(report, absent)])
+        yield from rows("Not found", [_listing(report, absent)])
     elif report.verdict != "ready":
         yield "Written, but not gated."
         ungated = [item for item in report.objects if item.state is not State.READY]
         yield from (f"  {item.ref}: {item.message}" for item in ungated[:_MOST])
     else:
-        changed = sum(item.action not in ("", "unchanged") for item in report.objects)
+        changed = len(report.written)
         what = f"release {report.release}, " if report.release else ""
         run = (
             f"revision {report.number}, {report.chart}"
@@ -104,16 +109,17 @@ def _success(report: Report, command: str) -> Iterator[str]:
         counts = words.count(len(report.objects), "object")
         counts += f", {changed} changed" if command != "wait" else ""
         yield f"Ready in {took(report)}: {what}{counts}{number}."
-        yield from _rows("Restored", [_listing(report, report.restored)])
-        yield from _rows("Recreated", [_listing(report, report.recreated)])
-        yield from _rows("Deleted", [_listing(report, report.removed)])
+        yield from rows("Restored", [_listing(report, report.restored)])
+        yield from rows("Recreated", [_listing(report, report.recreated)])
+        yield from rows("Deleted", [_listing(report, report.removed)])
+    yield from where(report)
     yield from _kept(report)
     yield from _verification(report)
     for probe in probes(report):
         latencies = ", ".join(f"{name} {value:g} ms" for name, value in probe.latency_ms.items())
-        yield from _rows("Probe", [probe.summary, latencies, probe.advice])
+        yield from rows("Probe", [probe.summary, latencies, probe.advice])
     if report.restored or report.recreated:
-        yield from _rows("Next", ["The manifests now differ from the cluster."])
+        yield from rows("Next", ["The manifests now differ from the cluster."])
     if report.warnings:
         yield f"  {words.count(len(report.warnings), 'warning')} above."
     if report.notes:
@@ -122,9 +128,10 @@ def _success(report: Report, command: str) -> Iterator[str]:
 
 def _dry_run(report: Report) -> Iterator[str]:
     yield "Dry run: nothing was changed."
-    yield from _rows("Restore", map(str, report.restored))
-    yield from _rows("Recreate", map(str, report.recreated))
-    yield from _rows("Delete", map(str, report.removed))
+    yield from where(report)
+    yield from rows("Restore", map(str, report.restored))
+    yield from rows("Recreate", map(str, report.recreated))
+    yield from rows("Delete", map(str, report.removed))
     yield from _kept(report)
 
 
@@ -135,22 +142,22 @@ def _failure(report: Report, cause: Cause, command: str) -> Iterator[str]:
         word = "FAILED" if report.verdict == "failed" else "NO VERDICT"
         yield f"{word} after {took(report)}: {cause.code}"
         yield f"  {headline(cause)}"
+    yield from where(report)
     yield from describe(cause)
     others = [other for _, other in other_causes(report) if other.object != cause.object]
     also = [f"{other.code}: {headline(other)}" for other in others]
-    yield from _rows("Also", words.capped(also, _MOST))
+    yield from rows("Also", words.capped(also, _MOST))
     yield from _verification(report)
-    yield from _rows("Restored", [_listing(report, report.restored)])
-    yield from _rows("Recreated", [_listing(report, report.recreated)])
-    yield from _rows("Deleted", [_listing(report, report.removed)])
+    yield from rows("Restored", [_listing(report, report.restored)])
+    yield from rows("Recreated", [_listing(report, report.recreated)])
+    yield from rows("Deleted", [_listing(report, report.removed)])
     yield from _kept(report)
     if command != "wait" and report.exit_code != Exit.BAD_INPUT:
-        yield from _rows("Cluster", _state(report, command))
+        yield from rows("Cluster", _state(report, command))
 
 
 def _state(report: Report, command: str) -> list[str]:
-    written = [item.ref for item in report.objects if item.action not in ("", "unchanged")]
-    trouble = report.rollback_cause
+    written, trouble = report.written, report.rollback_cause
     if report.rollback == "done" and not trouble:
         if command in _FROM_MANIFESTS:
             return ["Rolled back. The manifests now differ from the cluster: fix or revert them."]
@@ -183,13 +190,13 @@ def _verification(report: Report) -> Iterator[str]:
         lines += (f"  {remark}" for remark in comparison.remarks(workload))
     if len(workloads) > _MOST:
         lines.append(f"and {len(workloads) - _MOST} more")
-    yield from _rows("Verify", lines)
+    yield from rows("Verify", lines)
 
 
 def _kept(report: Report) -> Iterator[str]:
     name = _names(report)
     kept = [f"{name(item.ref)}: {item.reason}" for item in report.kept]
-    yield from _rows("Kept", words.capped(kept, _MOST))
+    yield from rows("Kept", words.capped(kept, _MOST))
 
 
 def _names(report: Report) -> Names:
@@ -200,6 +207,6 @@ def _listing(report: Report, refs: Iterable[Ref]) -> str:
     return words.listing(map(_names(report), refs), most=_MOST)
 
 
-def _rows(label: str, values: Iterable[str]) -> Iterator[str]:
+def rows(label: str, values: Iterable[str]) -> Iterator[str]:
     lines = [line for value in values for line in value.split("\n") if line.strip()]
     return labelled(label, lines, 9)

@@ -6,6 +6,7 @@ Text from a cluster or a manifest must never act as a command when it is printed
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from rollsure.core.location import Location
 from rollsure.core.objects import Ref
 
 # Control characters, line separators, direction overrides, and what XML cannot hold.
@@ -46,6 +47,11 @@ class Names:
         kind = ref.kind if is_usual else f"{ref.kind}.{ref.group or 'core'}"
         where = "" if ref.namespace in ("", self.home) else f" in {ref.namespace}"
         return f"{kind}/{ref.name}{where}"
+
+
+def read_from(location: Location) -> list[str]:
+    """The line that names the cluster which a command has read, if it has read one."""
+    return [plain(f"Read from {location}.")] if location.server else []
 
 
 def labelled(label: str, values: Iterable[str], width: int) -> Iterator[str]:

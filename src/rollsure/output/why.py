@@ -9,7 +9,7 @@ from rollsure.diagnosis.object_health import Health
 from rollsure.diagnosis.owners import Branch
 from rollsure.operations.why.result import Entry, Survey
 from rollsure.output import run_summary
-from rollsure.output.text import columns, labelled, plain
+from rollsure.output.text import columns, labelled, plain, read_from
 
 _MOST_ROWS, _MOST_IN_FULL = 200, 20
 _FEW = 4
@@ -18,8 +18,9 @@ _WIDTH = 90
 
 def render(survey: Survey) -> list[str]:
     heads = [entry for entry in survey.entries if entry.is_head]
+    where = read_from(survey.report.location)
     if not heads:
-        return ["No workloads were found."]
+        return ["No workloads were found.", *where]
     # Healthy Services, claims and the like would bury the workloads.
     rows = [e for e in heads if e.health is not Health.HEALTHY or e.ref.group_kind in kinds.ROLLING]
     rows = (rows if rows and len(heads) > _FEW else heads)[:_MOST_ROWS]
@@ -28,6 +29,7 @@ def render(survey: Survey) -> list[str]:
     if rest := Counter(e.health for e in heads) - Counter(e.health for e in rows):
         tally = ", ".join(f"{rest[health]} {health}" for health in Health if rest[health])
         lines.append(f"Not shown: {tally}.")
+    lines += where
     troubled = [entry for entry in heads if entry.cause]
     for entry in troubled[:_MOST_IN_FULL]:
         lines += ["", *_in_full(entry)]

@@ -108,6 +108,14 @@ def repairs(
     return [new for old, new in zip(revisions, settled, strict=True) if new is not old][::-1]
 
 
+def repaired(
+    release: Release, revisions: Sequence[Revision], past: Sequence[Summary]
+) -> list[Revision]:
+    """Returns all the revisions as they will be after those repairs."""
+    by_number = {item.number: item for item in repairs(release, revisions, past)}
+    return [by_number.get(item.number, item) for item in revisions]
+
+
 def _ended(release: Release, pending: Revision, *, has_passed: bool) -> Revision:
     if pending.status == Status.UNINSTALLING:
         return pending.with_status(Status.FAILED, "The uninstall was not finished")

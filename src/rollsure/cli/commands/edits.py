@@ -13,7 +13,7 @@ from rollsure import RolloutPolicy
 from rollsure.api.client import Connection
 from rollsure.api.edits import WorkloadEdit
 from rollsure.api.rollout import Done, DryRun, Workloads
-from rollsure.cli import flags, kubectl, printing, probe_flags, reporting, runner
+from rollsure.cli import flags, kubectl, policy_flags, printing, probe_flags, reporting, runner
 from rollsure.cli.flags import Command, Decorator
 from rollsure.core.errors import MARK_DAMAGED, InputError, refuse_damaged
 from rollsure.output import revisions, run_summary
@@ -63,8 +63,11 @@ _COMMON: tuple[Decorator, ...] = (
     *kubectl.PRINT_OPTIONS.values(),
     flags.reports,
 )
-_SET_GATE = (flags.policy(*flags.GATE, *flags.ROLLBACK, *flags.VERIFY), probe_flags.probe)
-_SCALE_GATE = (flags.policy("timeout", "soak", "patience", *flags.ROLLBACK),)
+_SET_GATE = (
+    policy_flags.policy(*policy_flags.GATE, *policy_flags.ROLLBACK, *policy_flags.VERIFY),
+    probe_flags.probe,
+)
+_SCALE_GATE = (policy_flags.policy("timeout", "soak", "patience", *policy_flags.ROLLBACK),)
 _containers = click.option(
     "-c", "--containers", default="*", metavar="NAME", help="May hold wildcards. Default: all."
 )

@@ -11,10 +11,10 @@ from typing import Any
 
 import click
 
-from rollsure import Chart, Plan, Report, RolloutPolicy
+from rollsure import Chart, RolloutPolicy
 from rollsure.api import helm, release
 from rollsure.api.client import Connection
-from rollsure.cli import deploy_flags, flags, helm_flags, printing, reporting, runner
+from rollsure.cli import deploy_flags, flags, helm_flags, policy_flags, printing, reporting, runner
 from rollsure.cli.flags import Command, Decorator
 from rollsure.cli.helm_syntax import HelmCommand
 from rollsure.core.errors import InputError
@@ -182,34 +182,28 @@ def _deploy(
         labels=helm_flags.labels(options.pop("labels")),
         description=options.pop("description"),
     )
+    waves = options["waves"]
     if not dry_run:
         call = partial(release.deploy, chart, release=name, **options)
-        return runner.gated("deploy", connection, policy, output, call)
+        return runner.gated("deploy", connection, policy, output, call, waves)
     from rollsure.api.assumptions import Assumptions
     from rollsure.cli.commands.inspect import show_plan
 
     planned = ("adopt", "force_conflicts", "create_namespace", "fail_on_drift", "canary")
     chosen = connection.deploy_options(True, release=name, **{key: options[key] for key in planned})
-    prepare = partial(helm.prepare_plan, chart, chosen, Assumptions(assume, ()))
-    plan, reports = runner.connected(connection, prepare, policy)(), reporting.current()
+    assumptions, reports = Assumptions(assume, ()), reporting.current()
+    if waves:
+        from rollsure.api.waves import inspect
+
+        planning = partial(inspect.plan, waves, chart, chosen, assumptions)
+        plan = runner.connected(connection, planning, policy, waves=waves)
+    else:
+        prepare = partial(helm.prepare_plan, chart, chosen, assumptions)
+        plan = runner.connected(connection, prepare, policy)()
     with redirect_stdout(sys.stderr if reports.takes_stdout else sys.stdout):
         code = show_plan(plan, output)
-    reports.write(_report_of(plan), "deploy")
+    reports.write(plan.to_report(), "deploy")
     return code
-
-
-def _report_of(plan: Plan) -> Report:
-    """A dry run that foresees no failure has still proved nothing ready."""
-    return Report(
-        verdict="unknown" if plan.verdict == "ready" else plan.verdict,
-        exit_code=int(plan.exit_code),
-        cause=plan.cause,
-        removed=tuple(edit.ref for edit in plan.edits if edit.action == "deleted"),
-        warnings=plan.warnings,
-        findings=plan.findings,
-        release=plan.release,
-        is_dry_run=True,
-    )
 
 
 def _with_signature_check(location: str, given: list[str], policy: RolloutPolicy) -> list[str]:
@@ -233,7 +227,10 @@ def _with_signature_check(location: str, given: list[str], policy: RolloutPolicy
 @flags.force_conflicts
 @helm_flags.done_anyway("--cleanup-on-fail", "--wait-for-jobs", "--server-side")
 @helm_flags.settings
-@flags.policy("timeout", "rollback_timeout", "patience", "lock_wait")
+@policy_flags.waves
+@policy_flags.policy(
+    "timeout", "rollback_timeout", "patience", "lock_wait", *policy_flags.WRITE_WAVES
+)
 @helm_flags.connection
 @helm_flags.output
 @flags.reports
@@ -259,7 +256,7 @@ def rollback_command(
     if not re.fullmatch("[0-9]{1,9}", number):
         raise click.UsageError("The revision must be a number, as `helm history` lists it.")
     call = partial(helm.rollback, name, to=int(number) or None, hooks=not no_hooks, **options)
-    return runner.gated("rollback", connection, policy, output, call)
+    return runner.gated("rollback", connection, policy, output, call, options["waves"])
 
 
 @helm_command.command("uninstall")
@@ -277,7 +274,8 @@ def rollback_command(
 @helm_flags.done_anyway()
 @helm_flags.cascade
 @helm_flags.settings
-@flags.policy("delete_timeout", "lock_wait")
+@policy_flags.waves
+@policy_flags.policy("delete_timeout", "lock_wait", *policy_flags.WRITE_WAVES)
 @helm_flags.connection
 @helm_flags.output
 @flags.reports
@@ -302,6 +300,6 @@ def uninstall_command(
         raise click.UsageError("-o json reports on one release. Name only one.")
     for name in names:
         call = partial(helm.uninstall, name, hooks=not no_hooks, **options)
-        if code := runner.gated("delete", connection, policy, output, call):
+        if code := runner.gated("delete", connection, policy, output, call, options["waves"]):
             return code
     return 0

@@ -16,7 +16,7 @@ import click
 
 from rollsure.api import inspect
 from rollsure.api.client import Connection
-from rollsure.cli import flags, printing, runner
+from rollsure.cli import flags, policy_flags, printing, runner
 from rollsure.core.errors import Exit
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @flags.files
 @click.option("--live", is_flag=True, help="Also read the cluster, for the rules that need it.")
-@flags.policy("strict", "ignore_checks", "timeout", "soak", "rollback_timeout", "ci_limit")
+@policy_flags.policy("strict", "ignore_checks", "timeout", "soak", "rollback_timeout", "ci_limit")
 @flags.connection
 @flags.output("sarif")
 def check_command(
@@ -52,6 +52,7 @@ def check_command(
     """
     from rollsure.cli import github
     from rollsure.output import findings, sarif
+    from rollsure.output.text import read_from
 
     manifests = replace(files, paths=(*files.paths, *paths)).read(may_vary=True)
     call = partial(inspect.check, manifests, live=live)
@@ -66,6 +67,7 @@ def check_command(
         printing.write_json(result.to_json())
     else:
         printing.write(sys.stdout, findings.render(result.findings))
+        printing.write(sys.stdout, read_from(result.location))
     github.annotate_findings(result.findings)
     return result.exit_code
 
@@ -86,7 +88,8 @@ def check_command(
     help="Read saved `kubectl get -o yaml` or JSON output, or a bundle, and no cluster: a file, "
     "a folder, or - for standard input. Repeatable.",
 )
-@flags.policy()
+@policy_flags.waves
+@policy_flags.policy(*policy_flags.READ_WAVES)
 @flags.connection
 @flags.output()
 def why_command(
@@ -95,6 +98,7 @@ def why_command(
     release: str | None,
     all_namespaces: bool,
     dumps: tuple[str, ...],
+    waves: tuple[str, ...] | None,
     policy: RolloutPolicy,
     connection: Connection,
     output: str,
@@ -112,18 +116,29 @@ def why_command(
     """
     from rollsure.output.why import render
 
-    gc.disable()  # It would walk a large cluster's objects again and again, and free none.
+    if not waves:
+        gc.disable()  # It would walk a large cluster's objects again and again, and free none.
     if dumps:
+        inspect.refuse_waves(waves, "a dump")
         offline = connection.common_options(None, policy)
         survey = inspect.why_from_dump(dumps, objects, selector, all_namespaces, release, **offline)
     else:
         call = partial(
-            inspect.why, objects, selector=selector, release=release, all_namespaces=all_namespaces
+            inspect.why,
+            objects,
+            selector=selector,
+            release=release,
+            all_namespaces=all_namespaces,
+            waves=waves,
         )
-        survey = runner.connected(connection, call, policy)
+        survey = runner.connected(connection, call, policy, waves=waves)
     printing.warn(survey.report.warnings)
     if output == "json":
         printing.write_json(survey.to_json())
+    elif survey.targets:
+        from rollsure.output.waves.results import of_surveys
+
+        printing.write(sys.stdout, of_surveys(survey.report))
     else:
         printing.write(sys.stdout, render(survey))
     return survey.report.exit_code
@@ -147,7 +162,8 @@ def why_command(
 @click.option(
     "--create-namespace", is_flag=True, help="Plan as deploy --create-namespace would go."
 )
-@flags.policy("restart_on_config", "verify", "steps")
+@policy_flags.waves
+@policy_flags.policy("restart_on_config", "verify", "steps", *policy_flags.READ_WAVES)
 @flags.connection
 @flags.other_namespaces
 @flags.output()
@@ -156,6 +172,7 @@ def plan_command(
     old_paths: tuple[str, ...],
     assume: tuple[str, ...],
     nodes: tuple[str, ...],
+    waves: tuple[str, ...] | None,
     policy: RolloutPolicy,
     connection: Connection,
     output: str,
@@ -178,12 +195,26 @@ def plan_command(
 
     if "-" in old_paths and "-" in files.paths:
         raise click.UsageError("Standard input can be read only once.")
+    options, assumptions = connection.deploy_options(**deploy_flags), Assumptions(assume, nodes)
+    if old_paths:
+        inspect.refuse_waves(waves, "the old version")
+    elif waves:
+        from rollsure.api.waves.inspect import plan
+
+        planning = partial(
+            plan,
+            waves,
+            files.read() if files else None,
+            options,
+            assumptions,
+            recursive=files.recursive,
+            allow_other_namespaces=deploy_flags["allow_other_namespaces"],
+        )
+        return show_plan(runner.connected(connection, planning, policy, waves=waves), output)
     # The process ends with the plan, and garbage collection would add a fifth to its time.
     gc.disable()
     manifests = files.read()
-    options = connection.deploy_options(**deploy_flags)
     old = load_paths(old_paths, recursive=files.recursive) if old_paths else None
-    assumptions = Assumptions(assume, nodes)
     if old is not None:
         result = plan_offline(manifests, old, connection.namespace, options, assumptions, policy)
     else:
@@ -200,7 +231,12 @@ def show_plan(result: Plan, output: str) -> int:
     gc.freeze()
     stream = sys.stderr if output == "json" else sys.stdout
     is_ascii = "utf" not in (stream.encoding or "").lower()
-    printing.write(stream, render(result, is_ascii=is_ascii))
+    if result.report:
+        from rollsure.output.waves.results import of_plans
+
+        printing.write(stream, of_plans(result.report, is_ascii=is_ascii))
+    else:
+        printing.write(stream, render(result, is_ascii=is_ascii))
     if output == "json":
         printing.write_json(result.to_json())
     return result.exit_code
@@ -216,8 +252,8 @@ def show_plan(result: Plan, output: str) -> int:
 @click.option("--keep-going", is_flag=True, help="Go on after a failure; the last deploy decides.")
 @click.option("--release", metavar="NAME", help="Default: as for deploy.")
 @click.option("--prune", is_flag=True, help="After success, delete what the release has dropped.")
-@flags.policy(
-    *flags.GATE,
+@policy_flags.policy(
+    *policy_flags.GATE,
     "rollback",
     "rollback_timeout",
     "restart_on_config",
@@ -291,13 +327,14 @@ class _RehearsalLog:
         self.events: list[Event] = []
 
     def start(self, name: str) -> None:
+        from rollsure.cli.display import Display
         from rollsure.events import Finished
         from rollsure.output import plan, run_summary
 
         if self.events and isinstance(last := self.events[-1], Finished):
             printing.write(sys.stderr, run_summary.render(last.report, "deploy"))
         self._number += 1
-        self.events, self._display = [], runner.Display(self._names, may_be_live=False)
+        self.events, self._display = [], Display.of_one_cluster(self._names, may_be_live=False)
         printing.write(sys.stderr, plan.opening(name, self._number, self._total))
 
     def __call__(self, event: Event) -> None:

@@ -6,13 +6,15 @@ import click
 
 from rollsure.api import policy_file
 from rollsure.api.policy_file import PolicyFile, Setting
-from rollsure.cli import flags, printing
+from rollsure.cli import flags, policy_flags, printing
 from rollsure.core import durations
 from rollsure.output.text import columns, plain
 
 
 @click.command("policy")
-@flags.policy_sources(*flags.DEPLOY, *flags.VERIFY, "probe", "probe_expect")
+@policy_flags.policy_sources(
+    *policy_flags.DEPLOY, *policy_flags.VERIFY, *policy_flags.WAVES, "probe", "probe_expect"
+)
 @flags.output()
 def policy_command(sources: tuple[PolicyFile, list[Setting]], output: str) -> int:
     """Show the settings in force, and where each came from.
@@ -39,6 +41,6 @@ def policy_command(sources: tuple[PolicyFile, list[Setting]], output: str) -> in
 def _as_text(value: object) -> str:
     if value is None:
         return "none"
-    if isinstance(value, float):  # Every number in a policy is a duration.
+    if isinstance(value, float):  # Only a duration is kept as a float.
         return durations.to_text(value)
     return str(value).lower() if isinstance(value, bool) else str(value)

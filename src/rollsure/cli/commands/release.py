@@ -10,10 +10,10 @@ from typing import Any
 
 import click
 
-from rollsure import RolloutPolicy
+from rollsure import RolloutPolicy, events
 from rollsure.api import release
 from rollsure.api.client import Connection
-from rollsure.cli import deploy_flags, flags, printing, probe_flags, runner
+from rollsure.cli import deploy_flags, flags, policy_flags, printing, probe_flags, runner
 from rollsure.core.errors import InputError
 from rollsure.output.text import plain
 
@@ -53,14 +53,17 @@ def deploy_command(
     Examples:
       rollsure deploy -f k8s/ -n shop
       rollsure deploy -f k8s/ --verify --steps 1,25%
+      rollsure deploy -f k8s/ --wave staging --wave 'eu-*' --wave-soak 10m
       rollsure deploy -k overlays/prod --release shop --prune --timeout 5m
       kustomize build k8s/ | rollsure deploy -f - -n shop --create-namespace -o json
     """
     from rollsure.api.inputs import parse_images
 
-    manifests, options["images"] = files.read(), parse_images(images)
+    # Each target may have manifests of its own.
+    manifests = files.read() if files or not options["waves"] else None
+    options |= {"images": parse_images(images), "recursive": files.recursive}
     call = partial(release.deploy, manifests, **options)
-    return runner.gated("deploy", connection, policy, output, call)
+    return runner.gated("deploy", connection, policy, output, call, options["waves"])
 
 
 @click.command("wait")
@@ -68,7 +71,7 @@ def deploy_command(
 @flags.files
 @click.option("-l", "--selector", default="", help="Await the objects with these labels.")
 @click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
-@flags.policy(*flags.GATE)
+@policy_flags.policy(*policy_flags.GATE)
 @probe_flags.probe
 @flags.connection
 @flags.other_namespaces
@@ -97,9 +100,13 @@ def wait_command(
 @click.command("releases")
 @click.argument("name", required=False)
 @click.option("-A", "--all-namespaces", is_flag=True, help="Look in every namespace.")
+@policy_flags.waves
+@policy_flags.policy_for_waves
 @flags.connection
 @flags.output()
-def releases_command(connection: Connection, output: str, **options: Any) -> int:
+def releases_command(
+    policy: RolloutPolicy | None, connection: Connection, output: str, **options: Any
+) -> int:
     """List each deploy of a release: when, who, which commit, and how it ended.
 
     \b
@@ -109,15 +116,24 @@ def releases_command(connection: Connection, output: str, **options: Any) -> int
     """
     from rollsure.output.releases import render
 
-    call = partial(release.releases, **options)
-    found = runner.connected(connection, call, on_event=runner.ProgressListener())
+    call, waves = partial(release.list_releases, **options), options["waves"]
+    found = runner.connected(connection, call, policy, _print_notice, waves)
     if output == "json":
-        printing.write_json(release.releases_to_json(found))
-    elif found:
-        printing.write(sys.stdout, render(found))
+        printing.write_json(found.to_json())
+    elif found.report:
+        from rollsure.output.waves.results import of_releases
+
+        printing.write(sys.stdout, of_releases(found.report))
     else:
-        printing.write(sys.stderr, ["No releases found."])
-    return 0
+        printing.write(sys.stdout if found.releases else sys.stderr, render(found))
+    return found.report.exit_code if found.report else 0
+
+
+def _print_notice(event: events.Event) -> None:
+    name = f"{event.target}: " if isinstance(event, events.TargetEvent) else ""
+    inner = event.event if isinstance(event, events.TargetEvent) else event
+    if isinstance(inner, events.Notice):
+        printing.warn([f"{name}{inner.text}"])
 
 
 @click.command("rollback")
@@ -126,7 +142,10 @@ def releases_command(connection: Connection, output: str, **options: Any) -> int
 @click.option("--to", type=click.IntRange(min=1), metavar="N", help="Go to this deploy instead.")
 @click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
 @flags.force_conflicts
-@flags.policy("timeout", "rollback_timeout", "patience", "lock_wait")
+@policy_flags.waves
+@policy_flags.policy(
+    "timeout", "rollback_timeout", "patience", "lock_wait", *policy_flags.WRITE_WAVES
+)
 @flags.connection
 @flags.output()
 @flags.reports
@@ -141,12 +160,13 @@ def rollback_command(
     Examples:
       rollsure rollback --release shop --dry-run
       rollsure rollback shop --to 7
+      rollsure rollback shop --wave 'eu-*' --wave staging
     """
     chosen = options.pop("release") or name
     if not chosen or name not in (None, chosen):
         raise click.UsageError("Name one release, as in --release NAME.")
     call = partial(release.rollback, chosen, **options)
-    return runner.gated("rollback", connection, policy, output, call)
+    return runner.gated("rollback", connection, policy, output, call, options["waves"])
 
 
 @click.command("delete")
@@ -165,7 +185,7 @@ def rollback_command(
 )
 @click.option("--adopt", is_flag=True, help="Delete even what another tool or release marks.")
 @click.option("--dry-run", is_flag=True, help="Say what would go, and delete nothing.")
-@flags.policy("delete_timeout", "lock_wait")
+@policy_flags.policy("delete_timeout", "lock_wait")
 @flags.connection
 @flags.other_namespaces
 @flags.output()

@@ -14,7 +14,7 @@ import click
 
 from rollsure.api.client import Connection
 from rollsure.api.rollout import Done, PatchVerb, VerbResult, Workloads
-from rollsure.cli import flags, kubectl, printing, probe_flags, runner
+from rollsure.cli import flags, kubectl, policy_flags, printing, probe_flags, runner
 from rollsure.cli.flags import Command, Decorator
 from rollsure.core import durations
 from rollsure.core.errors import InputError
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 rollout_command = kubectl.VerbGroup(
     "rollout", help="kubectl's rollout verbs, with its lines and codes."
 )
-_GATE_FLAGS = (*flags.GATE, "report", "junit", "events")
+_GATE_FLAGS = (*policy_flags.GATE, "report", "junit", "events")
 
 
 def _verb(name: str, *more: Decorator) -> Callable[[Command], click.Command]:
@@ -49,7 +49,7 @@ def _verb(name: str, *more: Decorator) -> Callable[[Command], click.Command]:
 
 
 def _wait(text: str, *fields: str) -> tuple[Decorator, ...]:
-    policy = flags.policy("timeout", "soak", "patience", *fields)
+    policy = policy_flags.policy("timeout", "soak", "patience", *fields)
     return click.option("--wait", is_flag=True, help=text), policy, flags.reports
 
 
@@ -163,7 +163,7 @@ def pause_command(workloads: Workloads, **given: Any) -> int:
 
 @_verb(
     "resume",
-    *_wait("Gate the rollout, and take the staged edits back if it fails.", *flags.ROLLBACK),
+    *_wait("Gate the rollout, and take the staged edits back if it fails.", *policy_flags.ROLLBACK),
     kubectl.field_manager,
     kubectl.print_flags,
 )
@@ -176,8 +176,8 @@ def resume_command(workloads: Workloads, **given: Any) -> int:
     "restart",
     *_wait(
         "Gate the rollout, and take it back if the new pods fail.",
-        *flags.ROLLBACK,
-        *flags.VERIFY,
+        *policy_flags.ROLLBACK,
+        *policy_flags.VERIFY,
         "strict",
     ),
     probe_flags.probe,
@@ -196,7 +196,9 @@ def restart_command(
     --verify, --smoke-test and --probe imply --wait.
     """
     # A key of the policy file does not make it wait, since a script may count on kubectl's way.
-    is_verifying = policy.verify and any(map(flags.is_given, ("verify", *flags.IMPLY_VERIFY)))
+    is_verifying = policy.verify and any(
+        map(flags.is_given, ("verify", *policy_flags.IMPLY_VERIFY))
+    )
     is_testing = policy.smoke_test and flags.is_given("smoke_test")
     wait = bool(wait or is_verifying or is_testing or probe.addresses)
     probes = probe.probes(policy if wait else None)

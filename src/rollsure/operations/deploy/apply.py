@@ -137,10 +137,11 @@ class _Executor:
     async def begin(self) -> None:
         """Stores the record, so that a later run can roll back if this one is killed."""
         session, plan, records = self._session, self._plan, self._session.records
-        last = records.past[-1] if records.past else None
-        is_repeat = last and (last.verdict, last.digest) == ("ready", plan.summary.digest)
-        # Helm makes a revision for every upgrade, and so does this.
-        if plan.writes or plan.to_prune or not is_repeat or session.release.is_helm:
+        # Helm makes a revision for every upgrade, and so does this, except in waves.
+        needs_none = (
+            plan.is_passed_over if session.release.is_helm else plan.is_repeat_of(records.past)
+        )
+        if plan.writes or plan.to_prune or not needs_none:
             await records.begin(session.lock, plan.summary, self._body)
         if records.current is None:
             _refuse_without_record(plan.writes)

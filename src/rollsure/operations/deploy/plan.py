@@ -61,7 +61,7 @@ class PlanInput:
     prunable: Collection[Ref] | None = None
     """For a rollback: the only objects that may be pruned."""
     skipped: Collection[Ref] = ()
-    """For a forecast: the objects to plan without, since they are unreadable or were refused."""
+    """The objects to plan without, such as those that a forecast may not read."""
     estimate: Estimate | None = None
     """For a forecast: works out the end result of a write where a dry run cannot show it."""
     hooks: Hooks | None = None
@@ -108,6 +108,9 @@ class DeployPlan:
     """Names the kinds that could not be searched for objects to prune."""
     hooks: Hooks | None = None
     hook_plans: HookPlans = field(default_factory=HookPlans)
+    skipped: Collection[Ref] = ()
+    is_passed_over: bool = False
+    """The Helm release has this version already, so it gets no new revision."""
 
     @property
     def first_steps(self) -> list[Step]:
@@ -149,6 +152,16 @@ class DeployPlan:
     @property
     def writes(self) -> list[ObjectPlan]:
         return [planned for planned in self.objects.values() if planned.action is not Action.NONE]
+
+    def is_repeat_of(self, past: Sequence[Summary]) -> bool:
+        """Whether the last run had these manifests, and passed."""
+        return bool(past) and (past[-1].verdict, past[-1].digest) == ("ready", self.summary.digest)
+
+    def repeated_runs(self, past: Sequence[Summary]) -> set[Ref]:
+        """Returns the Jobs to run, if that is all there is to do and the last deploy ran them."""
+        are_runs = all(hooks.runs_once(planned.body) for planned in self.writes)
+        is_all = are_runs and self.is_repeat_of(past) and not self.to_prune
+        return {planned.ref for planned in self.writes} if is_all else set()
 
     def rollback_status(self, *, has_passed: bool) -> RollbackStatus:
         """For the `rollback` command, carrying out the plan is the rollback."""
@@ -229,6 +242,8 @@ async def _plan(context: Context, given: PlanInput) -> DeployPlan:
         plans = [compare.with_fields_taken(planned, given.estimate) for planned in plans]
     else:
         plans = irreversible.postpone(plans)
+    if options.hand_edits is not None:
+        plans = [_with_bounds_kept(context, planned) for planned in plans]
     chart_hooks, hook_plans, plans = await plan_hooks.add_to(
         context, records, given.hooks, plans, options
     )
@@ -283,11 +298,15 @@ async def _plan(context: Context, given: PlanInput) -> DeployPlan:
             scopes=tuple(sorted(prune.scopes(records, manifests))),
             shared=tuple(record.object_key(planned.ref) for planned in plans if planned.is_shared),
             digest_key=earlier.digest_key,
+            wave_run=options.wave_run.id,
+            wave_targets=options.wave_run.targets,
+            wave_changes=options.wave_run.to_change,
         ),
         manifests=_to_record(given.resolved, due, early),
         unlisted=dropped.unlisted,
         hooks=chart_hooks,
         hook_plans=hook_plans,
+        skipped=given.skipped,
     )
 
 
@@ -307,6 +326,14 @@ def _with_live_state(planned: ObjectPlan, stuck_jobs: Collection[Ref]) -> Object
         return replace(planned, action=Action.REPLACE, is_stuck=True)
     is_moving = planned.action is Action.CREATE and planned.live is not None
     return planned.with_action(Action.UPDATE) if is_moving else planned
+
+
+def _with_bounds_kept(context: Context, planned: ObjectPlan) -> ObjectPlan:
+    """A rollback deletes no claims, so it never writes an autoscaler's postponed bounds."""
+    if planned.ref.group_kind != kinds.AUTOSCALER or not planned.postponed:
+        return planned
+    context.warn(f"{planned.ref} keeps higher bounds, since a scale-down would delete claims")
+    return replace(planned, postponed=())
 
 
 def _to_record(resolved: Resolved, due: Sequence[Manifest], early: EarlyTurns) -> list[Object]:

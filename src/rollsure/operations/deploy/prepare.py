@@ -3,10 +3,11 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from rollsure.changes import jobs, order, replacement
+from rollsure.changes import jobs, order, ownership, replacement
 from rollsure.changes.helm.hooks import Hooks
 from rollsure.changes.object_plan import Action
 from rollsure.core import kinds, objects, words
+from rollsure.core.errors import OwnedElsewhereError
 from rollsure.core.objects import Object, Ref
 from rollsure.operations import reading, resolve, writes
 from rollsure.operations.concurrency import in_background
@@ -31,9 +32,57 @@ async def prepare(
     *,
     prunable: Collection[Ref] | None = None,
     hooks: Hooks | None = None,
+    skipped: Collection[Ref] = (),
 ) -> DeployPlan | Blocked:
     """A rollback gives `prunable`. It does not wait for dependencies outside the release."""
     context, tracker = session.context, session.tracker
+    found = await _read_input(session, resolved, options, prunable, hooks)
+    if isinstance(found, Blocked):
+        return found
+    given, awaited = found
+    # The watches start while the dry runs are under way.
+    async with in_background(tracker.follow([*awaited, *given.dependencies])) as watching:
+        plan = await plan_deploy(context, replace(given, skipped=skipped))
+        if isinstance(plan, Blocked):
+            return plan
+        await watching
+    await _check_deletions(context, plan)
+    leaving = [obj for obj in plan.to_prune if objects.group_kind(obj) in kinds.SERVING]
+    await tracker.follow([*leaving, *plan.services_at_risk.values()])
+    inherited = await resume.inherit(session, list(plan.objects.values()))
+    known = await barriers.carried_over(session)
+    summary = replace(plan.summary, started=context.cluster.now(), barriers=known)
+    return replace(plan, inherited=inherited, summary=summary)
+
+
+async def plan_only(
+    session: Session, resolved: Resolved, options: DeployOptions, hooks: Hooks | None
+) -> DeployPlan | Blocked:
+    """Refuses what `prepare` would. Its plan cannot be executed, since nothing is watched.
+
+    If the same release in another namespace holds some objects, the plan may skip those.
+    """
+    found = await _read_input(session, resolved, options, None, hooks)
+    if isinstance(found, Blocked):
+        return found
+    given, _ = found
+    plan = await plan_deploy(session.context, given)
+    is_owned = isinstance(plan, Blocked) and isinstance(plan.error, OwnedElsewhereError)
+    if is_owned and (held := ownership.held_by_namesakes(given.live, session.release)):
+        plan = await plan_deploy(session.context, replace(given, skipped=held))
+    if not isinstance(plan, Blocked):
+        await _check_deletions(session.context, plan)
+    return plan
+
+
+async def _read_input(
+    session: Session,
+    resolved: Resolved,
+    options: DeployOptions,
+    prunable: Collection[Ref] | None,
+    hooks: Hooks | None,
+) -> tuple[PlanInput, list[Object]] | Blocked:
+    """Returns the planner's input, and the manifests whose objects are awaited."""
     live = await _read_after_deletions(session, resolved)
     if isinstance(live, Blocked):
         return live
@@ -46,30 +95,21 @@ async def prepare(
         hooks=hooks,
     )
     if prunable is None:
-        given = replace(given, dependencies=await _read_dependencies(context, given))
+        given = replace(given, dependencies=await _read_dependencies(session.context, given))
     awaited = [
         obj
         for obj in (item.object for item in given.due_manifests())
         if resolved.is_served(obj) and is_awaited(obj, directives.read(obj))
     ]
-    given = replace(given, stuck_jobs=await _stuck_jobs(session, awaited, live))
-    # The watches start while the dry runs are under way.
-    async with in_background(tracker.follow([*awaited, *given.dependencies])) as watching:
-        plan = await plan_deploy(context, given)
-        if isinstance(plan, Blocked):
-            return plan
-        await watching
+    return replace(given, stuck_jobs=await _stuck_jobs(session, awaited, live)), awaited
+
+
+async def _check_deletions(context: Context, plan: DeployPlan) -> None:
     if plan.unlisted:
         context.warn(f"{plan.unlisted}: none of those is pruned")
     replaced = [p.live for p in plan.writes if p.action is Action.REPLACE and p.live]
     stateless = filter(replacement.is_replaceable, replaced)
     await writes.require_right_to_delete(context, [*plan.to_prune, *stateless])
-    leaving = [obj for obj in plan.to_prune if objects.group_kind(obj) in kinds.SERVING]
-    await tracker.follow([*leaving, *plan.services_at_risk.values()])
-    inherited = await resume.inherit(session, list(plan.objects.values()))
-    known = await barriers.carried_over(session)
-    summary = replace(plan.summary, started=context.cluster.now(), barriers=known)
-    return replace(plan, inherited=inherited, summary=summary)
 
 
 async def _read_after_deletions(

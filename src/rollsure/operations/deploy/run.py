@@ -51,6 +51,8 @@ OnFailure = Callable[[Context, Tracker, FailedError, Sequence[ObjectReport]], Aw
 """Is called when the deploy has failed, before any rollback, with the state of each object."""
 BeforeRollback = Callable[[DeployPlan, Applied], Awaitable[Sequence[Change]]]
 """Is called once it is certain that the deploy is rolled back. It returns the changes to undo."""
+OnPlan = Callable[[Session, DeployPlan], None]
+"""Is called with the deploy's plan, before the first write."""
 
 
 async def deploy(
@@ -63,16 +65,13 @@ async def deploy(
     on_failure: OnFailure | None = None,
 ) -> Report:
     context = Context(cluster, policy, emit)
-    work = _deploy(context, manifests, options or DeployOptions(), on_failure)
+    work = run_deploy(context, manifests, options or DeployOptions(), on_failure)
     return await context.conclude(work)
 
 
-async def _deploy(
-    context: Context,
-    manifests: Sequence[Manifest],
-    options: DeployOptions,
-    on_failure: OnFailure | None,
-) -> RunResult:
+async def resolve_and_check(
+    context: Context, manifests: Sequence[Manifest], options: DeployOptions
+) -> tuple[Resolved, RunResult]:
     if options.prune and not options.release:
         raise InputError(
             "--prune needs --release",
@@ -81,17 +80,27 @@ async def _deploy(
     required = options.required_namespace
     resolved = await resolve.resolve(context, manifests, required_namespace=required)
     resolve.warn_if_split(context, manifests, resolved)
-    checked = run_checks(context, manifests, resolved)
+    return resolved, run_checks(context, manifests, resolved)
+
+
+async def run_deploy(
+    context: Context,
+    manifests: Sequence[Manifest],
+    options: DeployOptions,
+    on_failure: OnFailure | None,
+    on_plan: OnPlan | None = None,
+) -> RunResult:
+    resolved, checked = await resolve_and_check(context, manifests, options)
     if checked.error:
         return checked
-    found = await attempt(_find_release(context, resolved, options))
+    found = await attempt(_release_with_namespace(context, resolved, options))
     if isinstance(found, RollsureError):
         return checked.ended_by(found)
     release, created = found
     before = with_created(checked, created)
 
     async def locked(session: Session) -> RunResult:
-        return await deploy_locked(session, resolved, options, before, on_failure)
+        return await deploy_locked(session, resolved, options, before, on_failure, on_plan)
 
     return await run_locked(context, release, options.origin.actor, locked, before=before)
 
@@ -112,6 +121,7 @@ async def deploy_locked(
     options: DeployOptions,
     before: RunResult,
     on_failure: OnFailure | None,
+    on_plan: OnPlan | None,
     *,
     hooks: Hooks | None = None,
     before_rollback: BeforeRollback | None = None,
@@ -119,9 +129,20 @@ async def deploy_locked(
     """A Helm release gives the keywords."""
     await leftovers.remove_for_release(session, resolved.served_refs, adopts=options.adopt)
     plan = await prepare(session, resolved, options, hooks=hooks)
+    may_skip = options.may_pass_over and not session.release.is_helm
+    if (
+        may_skip
+        and isinstance(plan, DeployPlan)
+        and (ran := plan.repeated_runs(session.records.past))
+    ):
+        session.context.note(
+            f"this version has run {words.listing(sorted(ran))} already, so that is not done again"
+        )
+        plan = await prepare(session, resolved, options, skipped=ran)
     if isinstance(plan, Blocked):
-        return await _call_on_failure(session, before.ended_by(plan.error), on_failure)
-
+        return await call_on_failure(session, before.ended_by(plan.error), on_failure)
+    if on_plan:
+        on_plan(session, plan)
     applied = await execute(session, plan, options)
     result = replace(
         before,
@@ -129,16 +150,16 @@ async def deploy_locked(
         kept=before.kept if applied.gate.error else tuple(plan.kept),
         applied=applied,
     )
-    result = await _call_on_failure(session, result.ended_by(applied.error), on_failure)
+    result = await call_on_failure(session, result.ended_by(applied.error), on_failure)
     if isinstance(result.error, FailedError):
-        rollback = await _roll_back(session, plan, applied, result.error, before_rollback)
+        rollback = await roll_back(session, plan, applied, result.error, before_rollback)
         result = result.with_rollback(rollback)
     if plan.canary:
         return await leftovers.remove_at_end(Access.of(session), plan.objects, result)
     return result
 
 
-async def _call_on_failure(
+async def call_on_failure(
     session: Session, result: RunResult, on_failure: OnFailure | None
 ) -> RunResult:
     if not on_failure or not result.failure:
@@ -147,13 +168,16 @@ async def _call_on_failure(
     return result.ended_by(await attempt(call))
 
 
-async def _roll_back(
+async def roll_back(
     session: Session,
     plan: DeployPlan,
     applied: Applied,
     failure: FailedError,
     before_rollback: BeforeRollback | None,
+    *,
+    has_passed: bool = False,
 ) -> RollbackResult:
+    """`has_passed` is for a deploy that is undone after its verdict, and so may be serving."""
     writes.outlast_outages(session.context)
     barrier = await attempt(barriers.ruling_out(session, applied, failure.ref))
     if isinstance(barrier, RollsureError):
@@ -163,6 +187,7 @@ async def _roll_back(
         workloads=[p.live for p in plan.objects.values() if p.live and not p.is_shared],
         manifests=plan.manifests,
         barrier=barrier,
+        has_passed=has_passed,
         before_first_write=before_rollback and partial(before_rollback, plan, applied),
     )
     context, guard = session.context, session.lock.write
@@ -201,10 +226,18 @@ def run_checks(context: Context, manifests: Sequence[Manifest], resolved: Resolv
     return result.ended_by(FailedError(cause))
 
 
-async def _find_release(
+async def _release_with_namespace(
     context: Context, resolved: Resolved, options: DeployOptions
 ) -> tuple[Release, list[Object]]:
-    """Names the release. Its lock needs its namespace, so that is created and returned if new."""
+    """The release's lock needs its namespace, so that is created and returned if it is new."""
+    release, is_new = await find_release(context, resolved, options)
+    return release, [await namespace.create(context, release, resolved, options)] if is_new else []
+
+
+async def find_release(
+    context: Context, resolved: Resolved, options: DeployOptions
+) -> tuple[Release, bool]:
+    """Names the release, and says whether the deploy is to create its namespace."""
     wanted, served = resolved.objects, set(resolved.served_refs)
     # A circle of dependencies is bad input, and that error should not wait for the lock.
     order.waves(wanted, is_install=True)
@@ -221,9 +254,5 @@ async def _find_release(
             f"the namespace {home.name} is being deleted", fix="Wait until it is gone, then deploy."
         )
     if home in served:
-        is_needed = home not in live
-    else:
-        is_needed = options.create_namespace and await namespace.is_missing(context, release)
-    if not is_needed:
-        return release, []
-    return release, [await namespace.create(context, release, resolved, options)]
+        return release, home not in live
+    return release, options.create_namespace and await namespace.is_missing(context, release)

@@ -28,7 +28,7 @@ from rollsure.operations.gate import kubelets
 from rollsure.operations.gate.progress import ProgressReporter
 from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.policy import RolloutPolicy
-from rollsure.operations.results import FailedError, GateResult, attempt
+from rollsure.operations.results import FailedError, GateResult, Judged, attempt
 from rollsure.readiness import revisions
 from rollsure.readiness.status import State, Status
 
@@ -116,9 +116,12 @@ class Gate:
         self.accepts_restarts = False
         """Whether a `kubectl rollout restart` is awaited, and not taken for a rival deploy."""
 
-    def add(self, target: Target) -> None:
+    def add(self, target: Target, history: ObjectHistory | None = None) -> None:
+        """`history` is what an earlier gate has seen of the target."""
         known = self._entries.get(target.ref)
         result = known.result if known else None
+        if history:
+            result = ObjectResult(Outcome.WAITING, Status(State.PROGRESSING, ""), history)
         self._entries[target.ref] = _Entry(target, self._tracker.seconds_lost, result)
         self._tracker.put(target.applied)
 
@@ -152,7 +155,10 @@ class Gate:
         return self.result(await attempt(self._run(write, read_back, smoke_test)))
 
     def result(self, error: RollsureError | None = None) -> GateResult:
-        result = GateResult(objects=self._progress.objects, error=error)
+        judged = tuple(
+            Judged(e.target, e.result.history) for e in self._entries.values() if e.result
+        )
+        result = GateResult(objects=self._progress.objects, judged=judged, error=error)
         for monitor in self._monitors:
             result = monitor.added_to(result)
         return result

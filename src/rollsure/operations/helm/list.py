@@ -1,6 +1,7 @@
 """Lists Helm releases among rollsure's own, with each revision shown as a deploy."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 from rollsure.changes import record
 from rollsure.changes.helm import revision
@@ -14,7 +15,7 @@ from rollsure.operations import concurrency, events
 from rollsure.operations.context import Context
 from rollsure.operations.helm.records import HelmRecords, read_revisions
 from rollsure.operations.release import list as release_list
-from rollsure.operations.release.list import ReleaseHistory
+from rollsure.operations.release.list import ReleaseList
 
 
 async def releases(
@@ -23,12 +24,13 @@ async def releases(
     *,
     all_namespaces: bool = False,
     emit: events.Emit | None = None,
-) -> list[ReleaseHistory]:
+) -> ReleaseList:
     context, namespace = Context(cluster, emit=emit), "" if all_namespaces else cluster.namespace
     # A name that no release can have would be no valid selector either.
     is_valid = name is None or Release.is_valid_name(name)
     of_helm = await _read(context, name, namespace) if is_valid else {}
-    return await release_list.releases(context, name, namespace, of_helm)
+    found = await release_list.releases(context, name, namespace, of_helm)
+    return ReleaseList(tuple(found), replace(context.location, namespace=namespace))
 
 
 async def _read(

@@ -13,7 +13,7 @@ from rollsure.operations.deploy import namespace
 from rollsure.operations.deploy.compare import Estimate
 from rollsure.operations.deploy.run import run_checks
 from rollsure.operations.helm.cluster import write_as_helm
-from rollsure.operations.helm.options import HelmOptions
+from rollsure.operations.helm.options import HelmOptions, for_chart
 from rollsure.operations.helm.records import HelmRecords
 from rollsure.operations.helm.render import ChartRender
 from rollsure.operations.helm.renderer import Renderer
@@ -52,12 +52,11 @@ async def propose_chart(
     if not options.create_namespace and await namespace.is_missing(context, release):
         raise refusals.missing_namespace(release.namespace)
     records = await HelmRecords.load(context, release)
-    repaired = {r.number: r for r in history.repairs(release, records.revisions, records.past)}
-    revisions = [repaired.get(item.number, item) for item in records.revisions]
+    revisions = history.repaired(release, records.revisions, records.past)
     rendered = await ChartRender(context, chart, release, revisions, helm).for_plan()
     manifests = rendered.manifests
     checked = run_checks(context, rendered.with_hooks, await resolve.resolve(context, manifests))
-    options = replace(options, release=name, prune=True, required_namespace=None)
+    options = for_chart(options, name)
     proposal = await propose(
         context, manifests, options, estimate, records=records, hooks=rendered.hooks
     )

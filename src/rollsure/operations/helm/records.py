@@ -4,7 +4,7 @@ rollsure's record has the state to roll back to, which Helm's has no room for. H
 it, so it goes when Helm trims the history or uninstalls the release.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Self
@@ -159,6 +159,19 @@ class HelmRecords(Records):
         await super().begin(lock, summary, body)
         self.own_number = summary.number
 
+    async def reopen_revision(self, lock: Lock, earlier: Revision | None, is_install: bool) -> None:
+        """Makes the latest revision pending again, and the `earlier` one deployed as it was."""
+        latest = self.revisions[-1]
+        await self.reopen(lock)
+        if earlier and any(item.number == earlier.number for item in self.revisions):
+            await self.update(lock, earlier)
+        elif earlier:
+            # --history-max has removed it.
+            await self.add(lock, earlier)
+            self.revisions.sort(key=lambda item: item.number)
+        self.pending = latest.with_status(*history.pending_status(is_install=is_install))
+        await self.update(lock, self.pending)
+
     def _to_secrets(self, summary: Summary, parts: Sequence[bytes]) -> list[Object]:
         assert self.pending is not None
         name, uid = self.pending.ref.name, self.pending.uid
@@ -167,9 +180,16 @@ class HelmRecords(Records):
         return [content.with_value(s, ("metadata", "ownerReferences"), owners) for s in secrets]
 
     async def add(self, lock: Lock, item: Revision) -> Revision:
-        secret = revision.to_secret(item, self._context.cluster.now())
+        stored = await self._send(item, partial(self._create, lock))
+        self.revisions.append(Revision(item.record, item.labels, uid=objects.uid(stored)))
+        return self.revisions[-1]
+
+    async def dry_run_add(self, item: Revision) -> None:
+        await self._send(item, partial(self._context.cluster.create, dry_run=True))
+
+    async def _send(self, item: Revision, create: Callable[[Object], Awaitable[Object]]) -> Object:
         try:
-            stored = await self._create(lock, secret)
+            return await create(revision.to_secret(item, self._context.cluster.now()))
         except ApiError as error:
             if error.status == 409:
                 raise lost_to_another_writer(self.release, item.number) from None
@@ -179,8 +199,6 @@ class HelmRecords(Records):
                 f"the cluster refused Helm's record {item.ref.name}: {records.brief(error)}",
                 fix="Check --labels, and the namespace's quota and policies for Secrets.",
             ) from None
-        self.revisions.append(Revision(item.record, item.labels, uid=objects.uid(stored)))
-        return self.revisions[-1]
 
     async def update(self, lock: Lock, item: Revision) -> None:
         cluster = self._context.cluster

@@ -33,6 +33,10 @@ class Rendered:
         return [*self.manifests, *(hook.manifest for hook in self.hooks.due)]
 
 
+class NeedsCrdsError(ChartError):
+    """The chart renders only once its crds/ exist, which a plan cannot bring about."""
+
+
 class ChartRender:
     """The render of a chart for a release with those revisions."""
 
@@ -64,13 +68,18 @@ class ChartRender:
 
     async def for_plan(self) -> Rendered:
         """Writes nothing. The missing objects of crds/ are among the manifests."""
-        missing, _ = await self._crds()
+        missing, are_required = await self._crds()
         if missing:
             self._context.warn(
                 "the chart's CRDs do not exist yet, so this plan lacks whatever its templates "
                 "render only if .Capabilities has them"
             )
-        found = await self._render()
+        try:
+            found = await self._render()
+        except ChartError as error:
+            if not (missing and are_required):
+                raise
+            raise NeedsCrdsError(error.summary, fix=error.fix, evidence=error.evidence) from None
         return replace(found, manifests=[*missing, *found.manifests])
 
     async def _crds(self) -> ChartCrds:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from rollsure.checks.finding import Finding
 from rollsure.core.causes import Cause
 from rollsure.core.errors import Exit
+from rollsure.core.location import Location
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
-from rollsure.operations.report import SCHEMA, Report
+from rollsure.operations.report import SCHEMA, Report, TargetReport
 from rollsure.operations.results import Verdict, ref_to_json
 from rollsure.verification.result import ComparedWith
 
@@ -167,6 +168,45 @@ class Plan:
     """For a chart: each hook that would run, in order, after its event."""
     findings: tuple[Finding, ...] = ()
     """For a chart: what the checks have found."""
+    location: Location = field(default_factory=Location)
+    report: Report | None = None
+    """In waves, the result of all the targets."""
+
+    @classmethod
+    def of_targets(cls, report: Report) -> "Plan":
+        return cls(
+            release=report.release,
+            namespace=report.location.namespace,
+            is_live=True,
+            edits=(),
+            workloads=(),
+            blocks=tuple(
+                dict.fromkeys(filter(None, (report.cause, *(c for c, _ in report.causes))))
+            ),
+            exit_code=report.exit_code,
+            warnings=report.warnings,
+            location=report.location,
+            report=report,
+        )
+
+    @property
+    def targets(self) -> tuple[TargetReport, ...]:
+        """In waves, each target's `result` is its own Plan, and the diff is only there."""
+        return self.report.targets if self.report else ()
+
+    def to_report(self) -> Report:
+        """A dry run that foresees no failure has still proved nothing ready."""
+        return self.report or Report(
+            verdict="unknown" if self.verdict == "ready" else self.verdict,
+            exit_code=int(self.exit_code),
+            cause=self.cause,
+            removed=tuple(edit.ref for edit in self.edits if edit.action == "deleted"),
+            warnings=self.warnings,
+            findings=self.findings,
+            release=self.release,
+            location=self.location,
+            is_dry_run=True,
+        )
 
     @property
     def cause(self) -> Cause | None:
@@ -182,6 +222,7 @@ class Plan:
         return {
             "schema": SCHEMA,
             "verdict": self.verdict,
+            **self.location.to_json(),
             "release": self.release,
             "live": self.is_live,
             "cause": self.cause and self.cause.to_json(),
@@ -195,6 +236,7 @@ class Plan:
             "warnings": list(self.warnings),
             "hooks": [{"event": event, "object": name} for event, name in self.hooks],
             "findings": [finding.to_json() for finding in self.findings],
+            "targets": [target.to_json() for target in self.targets],
         }
 
 

@@ -10,12 +10,14 @@ from rollsure.changes.record import Summary
 from rollsure.cluster.protocol import Query
 from rollsure.core import objects, words
 from rollsure.core.errors import InputError
+from rollsure.core.location import Location
 from rollsure.core.objects import Object
 from rollsure.operations import reading
 from rollsure.operations.context import Context
 from rollsure.operations.release import lock
 from rollsure.operations.release.lock import Holder
 from rollsure.operations.release.records import Records
+from rollsure.operations.report import SCHEMA, Report
 
 _ROUNDING = 0.001
 
@@ -26,6 +28,8 @@ class ReleaseHistory:
     deploys: tuple[Summary, ...]
     """The deploys on record, oldest first."""
     holder: Holder | None
+    target: str = ""
+    """The name of its target, if several were listed with `waves`."""
 
     def verdict(self, deploy: Summary) -> str:
         """Returns the deploy's verdict. It is "unknown" if the run was killed before it had one."""
@@ -38,6 +42,7 @@ class ReleaseHistory:
         return {
             "name": self.release.name,
             "namespace": self.release.namespace,
+            "target": self.target or None,
             "helm": self.release.is_helm,
             "lock": holder
             and {"holder": holder.identity, "since": objects.format_time(holder.since)},
@@ -58,6 +63,18 @@ class ReleaseHistory:
                 for deploy in self.deploys
             ],
         }
+
+
+@dataclass(frozen=True, slots=True)
+class ReleaseList:
+    releases: tuple[ReleaseHistory, ...]
+    location: Location
+    report: Report | None = None
+    """In waves, the result of each target."""
+
+    def to_json(self) -> Object:
+        head = self.report.to_json() if self.report else self.location.to_json()
+        return {"schema": SCHEMA, **head, "releases": [item.to_json() for item in self.releases]}
 
 
 async def releases(

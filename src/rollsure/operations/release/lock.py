@@ -45,6 +45,40 @@ def holder(lease: Object | None, now: float) -> Holder | None:
     return Holder(spec["holderIdentity"], objects.parse_time(spec.get("acquireTime")))
 
 
+async def wait_until_free(context: Context, release: Release) -> None:
+    """Waits as a run that takes the lock would, and writes nothing."""
+    # A run that is refused the Lease goes without it.
+    with suppress(ForbiddenError, ApiError):
+        await _Waiter(context, release).free_lease("")
+
+
+class _Waiter:
+    def __init__(self, context: Context, release: Release) -> None:
+        self._context, self._release = context, release
+        self._give_up: float | None = None
+
+    async def free_lease(self, identity: str) -> Object | None:
+        """Returns the Lease, if there is one, once nobody but `identity` holds it."""
+        context, name = self._context, self._release.name
+        while True:
+            lease, now = await context.cluster.get(lease_ref(self._release)), context.cluster.now()
+            other = holder(lease, now)
+            if other is None or other.identity == identity:
+                return lease
+            is_first = self._give_up is None
+            self._give_up = self._give_up or now + context.policy.lock_wait
+            held = f"{other.identity} has held it since {objects.format_time(other.since)}"
+            if now >= self._give_up:
+                raise LockHeldError(
+                    f"the release {name} is locked: {held}",
+                    fix="Let that run end, or wait for it with --lock-wait. "
+                    f"If it has died, the lock frees itself within {_DURATION}s.",
+                )
+            if is_first:
+                context.note(f"waiting for the lock on {name}: {held}")
+            await context.cluster.sleep(_POLL_EVERY)
+
+
 class Lock:
     def __init__(self, context: Context, release: Release, actor: str) -> None:
         self._context, self._cluster, self._release = context, context.cluster, release
@@ -106,26 +140,11 @@ class Lock:
                 await concurrency.cancel([work])
 
     async def _acquire(self) -> None:
-        give_up, is_told = None, False
+        waiter = _Waiter(self._context, self._release)
         while True:
-            lease, now = await self._cluster.get(self._ref), self._cluster.now()
-            other = holder(lease, now)
-            if other is None or other.identity == self._identity:
-                if await self._claim(lease, acquired=now):
-                    return
-                continue
-            give_up = give_up or now + self._context.policy.lock_wait
-            held = f"{other.identity} has held it since {objects.format_time(other.since)}"
-            if now >= give_up:
-                raise LockHeldError(
-                    f"the release {self._release.name} is locked: {held}",
-                    fix="Let that run end, or wait for it with --lock-wait. "
-                    f"If it has died, the lock frees itself within {_DURATION}s.",
-                )
-            if not is_told:
-                self._context.note(f"waiting for the lock on {self._release.name}: {held}")
-                is_told = True
-            await self._cluster.sleep(_POLL_EVERY)
+            lease = await waiter.free_lease(self._identity)
+            if await self._claim(lease, acquired=self._cluster.now()):
+                return
 
     async def _claim(self, lease: Object | None, *, acquired: float | None = None) -> bool:
         """Takes or renews the Lease. Returns False if someone else wrote it first."""

@@ -147,6 +147,12 @@ class Records:
     def _to_secrets(self, summary: Summary, parts: Sequence[bytes]) -> list[Object]:
         return record.to_secrets(self.release, summary, parts)
 
+    async def reopen(self, lock: Lock) -> None:
+        """Makes the latest record this run's own again, as it was before its verdict."""
+        self.current = self.past.pop()
+        self.own_number = self.current.number
+        await self.amend(lock, verdict="running")
+
     async def amend(self, lock: Lock, **changes: Any) -> None:
         if self.current is not None:
             self.current = replace(self.current, **changes)

@@ -63,7 +63,7 @@ async def run_locked(
             await _try_to_store_verdict(session, result)
 
     error = await attempt(locked())
-    return replace(result, release=release.name).ended_by(error)
+    return replace(result, release=release.name, namespace=release.namespace).ended_by(error)
 
 
 async def run_unlocked(
@@ -71,19 +71,20 @@ async def run_unlocked(
     release: Release,
     work: Callable[[Session], Awaitable[RunResult]],
     *,
+    needs_records: bool = True,
     kind: type[Records] = Records,
 ) -> RunResult:
     """Like `run_locked`, for a dry run. The work must not write."""
 
     async def unlocked() -> RunResult:
         async with Tracker(context) as tracker:
-            records = await kind.load(context, release, is_required=True)
+            records = await kind.load(context, release, is_required=needs_records)
             untaken = Lock(context, release, "")
             return await work(Session(context, release, untaken, records, tracker))
 
     outcome = await attempt(unlocked())
     result = outcome if isinstance(outcome, RunResult) else RunResult().ended_by(outcome)
-    return replace(result, release=release.name)
+    return replace(result, release=release.name, namespace=release.namespace)
 
 
 async def _try_to_store_verdict(session: Session, result: RunResult) -> None:

@@ -13,6 +13,7 @@ from rollsure.operations import writes
 from rollsure.operations.context import Context
 from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.release import deletions
+from rollsure.operations.release.records import Records
 from rollsure.operations.results import (
     Applied,
     FailedError,
@@ -42,9 +43,9 @@ async def restore(
         return RollbackResult(cause=_not_to_blame(failure) if applied.changes else None)
     if scope.barrier:
         reason = f"{scope.barrier} is a barrier, and has started"
-        return replace(result, cause=_ruled_out(reason, scope))
+        return replace(result, cause=ruled_out(reason, scope.records))
     if plan.changes and not context.policy.rollback:
-        return replace(result, cause=_ruled_out("rollback is turned off", scope))
+        return replace(result, cause=ruled_out("rollback is turned off", scope.records))
     created = [change.after for change in applied.changes if change.is_creation]
     if error := await attempt(deletions.store_reasons(context, guard, created, plan.refusals)):
         return replace(result, error=error)
@@ -77,7 +78,9 @@ def _with_kept_failures(
     failed |= {ref for ref, change in changes.items() if change.scales_to_zero}
     for ref, reason in (item for item in staying if item.ref in failed):
         if ref.group_kind in kinds.SERVING or kept.setting(changes[ref].after) == "false":
-            result = replace(result, cause=_ruled_out(f"{ref} is kept as it is: {reason}", scope))
+            result = replace(
+                result, cause=ruled_out(f"{ref} is kept as it is: {reason}", scope.records)
+            )
         elif not changes[ref].is_creation:
             context.warn(f"{ref} failed and is not put back: {reason}")
     return result
@@ -102,8 +105,7 @@ def _not_to_blame(failure: FailedError) -> Cause:
     return Cause("RollbackRuledOut", "", failure.other_cause, fix=fix)
 
 
-def _ruled_out(reason: str, scope: RollbackScope) -> Cause:
-    records = scope.records
+def ruled_out(reason: str, records: Records | None) -> Cause:
     has_record = records is not None and records.own_number
     command = f"rollback --release {records.release.name}" if records and has_record else "undo"
     fix = f"Deploy a fix, or go back yourself with `rollsure {command}`."

@@ -30,6 +30,7 @@ from rollsure.changes.ownership import Release
 from rollsure.changes.record import Summary
 from rollsure.cluster.protocol import ApiError, Cluster
 from rollsure.core import hook_annotations, kinds, objects, words, workloads
+from rollsure.core.errors import SupersededError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.operations import events, reading, resolve, writes
@@ -49,15 +50,17 @@ from rollsure.operations.results import FailedError, ObjectReport, RollbackResul
 from rollsure.operations.rollback import before_first, versions
 
 
+def rollback_policy(policy: RolloutPolicy) -> RolloutPolicy:
+    """There is no soak, since the earlier state had one when it was first deployed."""
+    return replace(
+        policy, soak=0.0, strict=False, timeout=policy.rollback_timeout or policy.timeout
+    )
+
+
 def rollback_context(
     cluster: Cluster, policy: RolloutPolicy | None, emit: events.Emit | None, *, dry_run: bool
 ) -> Context:
-    policy = policy or RolloutPolicy()
-    # There is no soak, since the earlier state had one when it was first deployed.
-    policy = replace(
-        policy, soak=0.0, strict=False, timeout=policy.rollback_timeout or policy.timeout
-    )
-    context = Context(cluster, policy, emit)
+    context = Context(cluster, rollback_policy(policy or RolloutPolicy()), emit)
     if not dry_run:
         writes.outlast_outages(context)
     return context
@@ -76,7 +79,7 @@ async def rollback(
 async def _rollback(
     session: Session, *, to: int | None, options: DeployOptions, dry_run: bool
 ) -> RunResult:
-    has_drifted = await look_for_edits(session, to=to, dry_run=dry_run)
+    has_drifted = await look_for_edits(session, options, to=to, dry_run=dry_run)
     target = history.rollback_target(session.records.past, to=to, has_drifted=has_drifted)
     if target is None or target.restores == 0:
         result = await before_first.roll_back(session, options.origin.actor, dry_run=dry_run)
@@ -84,11 +87,18 @@ async def _rollback(
     return await to_deploy(session, target, options, dry_run)
 
 
-async def look_for_edits(session: Session, *, to: int | None, dry_run: bool) -> bool:
+async def look_for_edits(
+    session: Session, options: DeployOptions, *, to: int | None, dry_run: bool
+) -> bool:
     """Returns True if hand edits decide where the rollback goes. It first removes any canary."""
     release, past = session.release, session.records.past
     if not past:
         raise no_such_release(release.name, release.namespace, [])
+    if options.last_record not in (None, past[-1].number):
+        raise SupersededError(
+            f"{past[-1].actor or 'someone'} has made {release.run_name(past[-1].number)} of the "
+            f"release {release.name} since this rollback began"
+        )
     if not dry_run:
         await leftovers.remove_for_release(session)
     edited = await _edited_by_hand(session) if to is None else []

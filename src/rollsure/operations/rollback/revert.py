@@ -46,6 +46,8 @@ class RollbackScope:
     """The Job that rules out an automatic rollback."""
     failure: Cause | None = None
     """Why the gate failed. With no failure, the changes may be serving well."""
+    has_passed: bool = False
+    """The changes passed the gate before that failure, so they too may be serving."""
     diagnosed: Collection[Ref] = ()
     """The objects in which the gate found a fault."""
     before_first_write: Callable[[], Awaitable[Sequence[Change]]] | None = None
@@ -114,7 +116,7 @@ class _Rollback:
         ready now must be ready again.
         """
         context, tracker, plan, reverter = self._context, self._tracker, self._plan, self.reverter
-        may_be_serving = self._scope.failure is None
+        may_be_serving = self._scope.failure is None or self._scope.has_passed
         was_ready = {
             r
             for r, obj in reverter.live.items()
@@ -252,8 +254,13 @@ class _FieldReverter:
     async def revert(self, change: Change) -> None:
         is_replaced = replacement.was_replaced(change.before, change.after)
         try:
+            change = await self._keep_bounds(change)
             if change.is_deletion and change.ref not in self.live:
                 await self._undo_deletion(change)
+            elif change.is_deletion and objects.uid(self.live[change.ref]) != objects.uid(
+                change.after
+            ):
+                self._context.warn(f"someone else has made {change.ref} again, so it is left")
             elif not await (self._recreate(change) if is_replaced else self._patch_back(change)):
                 self._context.warn(f"{change.ref} was deleted by someone else, and is not put back")
         except (ApiError, ForbiddenError, FailedError) as error:
@@ -261,6 +268,17 @@ class _FieldReverter:
             fix = "Put it back by hand, or deploy the last good version from its files."
             cause = Cause(Code.REJECTED, str(change.ref), summary, (error.summary,), fix)
             self._on_error(FailedError(cause, change.ref))
+
+    async def _keep_bounds(self, change: Change) -> Change:
+        """An autoscaler with its earlier bounds may scale down, and so delete claims."""
+        scaled = rollback.scaled_stateful_set(change)
+        if not (scaled and (stateful_set := await self._context.cluster.get(scaled))):
+            return change
+        safe = rollback.with_safe_bounds(change, self.live.get(change.ref), stateful_set)
+        if safe.before != change.before:
+            reason = f"its earlier bounds would scale {scaled} down, which deletes claims"
+            self.kept.append(Kept(change.ref, reason))
+        return safe
 
     async def _undo_deletion(self, change: Change) -> None:
         assert change.before is not None

@@ -54,7 +54,11 @@ async def run(context: Context, *, release: str, namespace: str) -> None:
         return
     timeout = context.policy.timeout or _USUAL_TIMEOUT
     context.phase("smoke-test", "running the smoke test")
-    variables = {"ROLLSURE_RELEASE": release, "ROLLSURE_NAMESPACE": namespace}
+    variables = {
+        "ROLLSURE_RELEASE": release,
+        "ROLLSURE_NAMESPACE": namespace,
+        "ROLLSURE_CONTEXT": context.location.context,
+    }
     starting = asyncio.create_task(_start(command, variables))
     try:
         process, shell = await asyncio.shield(starting)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from rollsure.cluster.protocol import Cluster, Query
 from rollsure.core import kinds
@@ -49,7 +50,11 @@ async def why(
         production = Production.in_one_look(heads, snapshot, moment.now)
         scene = Observation(snapshot, moment, context.policy.kinds, Backends(heads), production)
         entries = await _examine(context, tracker, scene, subjects)
-    return result.conclude(entries, at=scene.moment.now, seconds=context.elapsed, warnings=warnings)
+    survey = result.conclude(entries, at=moment.now, seconds=context.elapsed, warnings=warnings)
+    where = (
+        replace(context.location, namespace="") if selection.all_namespaces else context.location
+    )
+    return replace(survey, report=replace(survey.report, location=where))
 
 
 async def _examine(

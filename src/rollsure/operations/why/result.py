@@ -11,7 +11,7 @@ from rollsure.core.redaction import Redactor
 from rollsure.diagnosis import owners
 from rollsure.diagnosis.object_health import Health, HealthResult, Observation
 from rollsure.diagnosis.owners import Branch
-from rollsure.operations.report import Report
+from rollsure.operations.report import Report, TargetReport
 from rollsure.operations.results import ObjectReport, Verdict
 from rollsure.operations.why import next_commands
 from rollsure.readiness import rollouts
@@ -57,6 +57,11 @@ class Survey:
     report: Report
     at: float
     """The time that it describes. It is 0 for a dump with no timestamp."""
+
+    @property
+    def targets(self) -> tuple[TargetReport, ...]:
+        """In waves, each target's `result` is its own Survey, and `entries` here is empty."""
+        return self.report.targets
 
     def to_json(self) -> Object:
         return {

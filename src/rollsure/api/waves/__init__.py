@@ -1,0 +1,1 @@
+"""The API's work with `waves`: one call on many targets."""

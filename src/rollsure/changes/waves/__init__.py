@@ -1,0 +1,1 @@
+"""The rules for one release on many targets, in waves."""

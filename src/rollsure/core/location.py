@@ -1,0 +1,34 @@
+"""Where and when a command ran. Every report says so."""
+
+from dataclasses import dataclass
+
+from rollsure.core import objects
+from rollsure.core.objects import Object
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """A part that is not known is empty, as the context is inside a pod."""
+
+    context: str = ""
+    server: str = ""
+    namespace: str = ""
+    time: float = 0.0
+    """When the command began, in seconds since the epoch."""
+
+    def __str__(self) -> str:
+        named = {"context": self.context, "server": self.server, "namespace": self.namespace}
+        parts = [f"{label} {value}" for label, value in named.items() if value]
+        return ", ".join([*parts, *([f"at {self._time}"] if self.time else [])])
+
+    @property
+    def _time(self) -> str:
+        return objects.format_time(self.time) if self.time else ""
+
+    def to_json(self) -> Object:
+        return {
+            "context": self.context or None,
+            "server": self.server or None,
+            "namespace": self.namespace or None,
+            "time": self._time or None,
+        }

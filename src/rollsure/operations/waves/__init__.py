@@ -1,0 +1,1 @@
+"""Runs one operation on many targets, in waves. Each target gets the ordinary operation."""

@@ -1,0 +1,1 @@
+"""The output of a run in waves."""

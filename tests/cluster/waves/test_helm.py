@@ -1,0 +1,115 @@
+"""A chart in waves, with the real Helm reading and continuing each target's history."""
+
+import json
+
+import pytest
+
+from tests.builders import config_map
+from tests.cluster.helm import HelmRelease, hook
+from tests.cluster.survival import JSON, app, assert_serves
+from tests.cluster.waves.fleet import NO_IMAGE, READY, SKIPPED, UNDONE, results
+from tests.small_charts import write_chart
+
+WAVES = "staging eu-1"
+BOTH_READY = {"staging": READY, "eu-1": READY}
+
+
+@pytest.fixture(autouse=True)
+def chart(fleet, tmp_path):
+    """Each render has another pod template, and each run of its hook makes a new ConfigMap."""
+    deployment = app("{{ .Values.tag }}")
+    deployment["spec"]["template"]["metadata"]["annotations"] = {"roll": "{{ randAlphaNum 8 }}"}
+    migration = config_map("migration", hook("pre-install,pre-upgrade"))
+    objects = (deployment, config_map(region="{{ .Values.region }}"), migration)
+    template = "".join(f"---\n{json.dumps(obj, indent=2)}\n" for obj in objects)
+    (tmp_path / "eu.yaml").write_text("region: eu")
+    fleet.table("eu-1", values="eu.yaml")
+    return write_chart(tmp_path / "shop", template, {"values.yaml": "{tag: 1, region: none}"})
+
+
+@pytest.fixture
+def helms(rollsure, chart, staging, eu_1):
+    """Helm itself, on each of the two targets."""
+    found = [HelmRelease(rollsure, target) for target in (staging, eu_1)]
+    for release in found:
+        release.chart = chart
+    return found
+
+
+def upgrade(fleet, *flags, **options):
+    words = ("helm", "upgrade", "--install", "shop", "./shop", "--soak", "0s", *JSON, *flags)
+    return fleet.start(*words, waves=WAVES, **options)
+
+
+def test_each_target_gets_its_values_and_a_rerun_changes_nothing(fleet, helms, staging, eu_1):
+    assert results(upgrade(fleet)) == BOTH_READY
+    assert_serves(staging, 1, region="none")
+    assert_serves(eu_1, 1, region="eu")
+    before = fleet.versions(), staging.pods(), eu_1.pods()
+    assert "configmaps/migration" in staging.versions()
+
+    assert results(upgrade(fleet)) == BOTH_READY
+    assert (fleet.versions(), staging.pods(), eu_1.pods()) == before
+    assert [release.statuses() for release in helms] == [["deployed"], ["deployed"]]
+
+
+def test_helm_goes_on_from_what_rollback_waves_leaves(fleet, tmp_path, helms, staging, eu_1):
+    for release in helms:
+        release.helm("install", "--set", "region=first")
+    for target in fleet.targets:
+        target.rolled_out()
+    template = helms[0].template()
+    (tmp_path / "all.yaml").write_text("tag: 2")
+    (tmp_path / "eu.yaml").write_text("tag: 9")
+
+    run = upgrade(fleet, "-f", "all.yaml", "--rollback-waves")
+    assert results(run, exits=1) == {"staging": UNDONE, "eu-1": NO_IMAGE}
+    assert helms[0].template() == template
+    for release in helms:
+        assert_serves(release.kubectl, 1, region="first")
+        assert [row[1] for row in release.history()] == ["superseded", "failed", "deployed"]
+
+    helms[0].helm("upgrade", "--reuse-values", "--set", "tag=3")
+    assert (staging.tag(), helms[0].data("cm/settings")) == (3, {"region": "first"})
+    helms[0].helm("rollback")
+    assert helms[0].template() == template
+
+
+@pytest.mark.extended
+def test_rollback_and_uninstall_take_every_target(fleet, helms, staging, eu_1):
+    for tag in (1, 2):
+        assert results(upgrade(fleet, "--set", f"tag={tag}")) == BOTH_READY
+    back = ("helm", "rollback", "shop", *JSON)
+    assert results(fleet.start(*back, waves="eu-1 staging")) == {"eu-1": UNDONE, "staging": UNDONE}
+    assert_serves(staging, 1, region="none")
+    assert_serves(eu_1, 1, region="eu")
+    assert results(fleet.start(*back, waves="*")) == {"eu-1": SKIPPED, "staging": SKIPPED}
+    for release in helms:
+        assert release.history()[-1] == (3, "deployed", "Rollback to 1")
+
+    assert results(fleet.start("helm", "uninstall", "shop", *JSON, waves=WAVES)) == BOTH_READY
+    for release in helms:
+        # Helm leaves a hook's object behind too.
+        assert list(release.kubectl.versions()) == ["configmaps/migration"]
+        assert "not found" in release.helm("status", fails=True)
+
+
+@pytest.mark.extended
+def test_helm_can_install_after_rollback_waves_undid_a_first_install(fleet, tmp_path, helms):
+    (tmp_path / "eu.yaml").write_text("tag: 9")
+    run = upgrade(fleet, "--rollback-waves")
+    assert results(run, exits=1) == {"staging": UNDONE, "eu-1": NO_IMAGE}
+    assert fleet.tags() == {"staging": None, "eu-1": None}
+    for release in helms:
+        release.helm("upgrade", "--install")
+        assert (release.tag(), release.statuses()[-1]) == (1, "deployed")
+
+
+@pytest.mark.extended
+def test_a_random_annotation_restarts_the_pods_for_a_new_commit(fleet, helms, staging):
+    pods = []
+    for commit in "aab":
+        assert results(upgrade(fleet, env={"GIT_COMMIT": commit * 40})) == BOTH_READY
+        pods.append(staging.pods())
+    assert pods[0] == pods[1] != pods[2]
+    assert [release.statuses() for release in helms] == [["superseded", "deployed"]] * 2

@@ -1,0 +1,49 @@
+"""What stops a run before it writes to any target."""
+
+from tests.builders import service
+from tests.cluster.survival import app, warned
+from tests.cluster.waves.fleet import READY, SKIPPED, entry, results
+
+IDLE = app(replicas=0)
+
+
+def test_an_unreachable_target_stops_the_run_unless_it_may_be_skipped(
+    fleet, proxy, staging, eu_1, eu_2
+):
+    fleet.connect(eu_2, proxy.kubeconfig())
+    skip = ["--skip-unreachable"]
+    with proxy.refusing():
+        stopped = fleet.deploy(IDLE, waves="staging eu-*")
+        untested = fleet.deploy(IDLE, waves="eu-2 staging,eu-1", flags=skip)
+        lost = ("unknown", "Unreachable", "none")
+        assert results(stopped, exits=4) == {"staging": SKIPPED, "eu-1": SKIPPED, "eu-2": lost}
+        assert untested.wait().returncode == 4
+        assert "no target of the first wave" in untested.report["cause"]["summary"]
+        assert fleet.versions() == {"staging": {}, "eu-1": {}, "eu-2": {}}
+
+        run = fleet.deploy(IDLE, waves="staging eu-*", flags=skip)
+        assert [result[0] for result in results(run).values()] == ["ready", "ready", "skipped"]
+    assert warned(run, "eu-2 is skipped")
+    assert fleet.tags() == {"staging": 1, "eu-1": 1, "eu-2": None}
+
+    assert set(results(fleet.deploy(IDLE, waves="staging eu-*")).values()) == {READY}
+    assert eu_2.tag() == 1
+
+
+def test_a_target_that_refuses_its_dry_run_is_never_skipped(fleet, staging, us):
+    us("create", "quota", "none", "--hard", "services=0")
+    trial = ("create", "service", "clusterip", "trial", "--tcp", 80, "--dry-run=server")
+    us.eventually(lambda: "exceeded quota" in us.run(*trial).stderr, every=0.5)
+
+    run = fleet.deploy(IDLE, service(), waves="staging us", flags=["--skip-unreachable"])
+    assert results(run, exits=1) == {"staging": SKIPPED, "us": ("failed", "Rejected", "none")}
+    assert "exceeded quota" in str(entry(run, "us")["cause"])
+    assert fleet.versions() == {"staging": {}, "us": {}}
+
+
+def test_one_namespace_under_two_addresses_is_refused(fleet, proxy, lab, ns, staging, eu_1):
+    fleet.connect(fleet.add("alias", lab, ns), proxy.kubeconfig())
+    run = fleet.deploy(IDLE, waves="staging eu-1 alias")
+    assert set(results(run, exits=2).values()) == {SKIPPED}
+    assert f"staging and alias are both the namespace {ns}" in run.report["cause"]["summary"]
+    assert (staging.versions(), eu_1.versions()) == ({}, {})

@@ -1,0 +1,120 @@
+"""Helm releases in waves. A stand-in renders here, and Helm itself in tests/cluster/waves."""
+
+import asyncio
+import json
+
+import pytest
+
+from rollsure import RolloutPolicy
+from rollsure.core.errors import ForbiddenError
+from rollsure.operations.helm.options import HelmOptions
+from rollsure.operations.options import DeployOptions
+from rollsure.operations.waves.deploy import TargetInput, deploy
+from rollsure.operations.waves.run import Placed, WaveRunner
+from tests import harness
+from tests.builders import job
+from tests.waves.support import WAVES, app, with_fleet
+
+ON_ROLLBACK = job("true", tag=1, name="down", annotations={"helm.sh/hook": "pre-rollback"})
+
+
+class Renderer:
+    has_crds, credentials, warnings = False, (), ()
+
+    def __init__(self, tag):
+        self._tag = tag
+
+    async def render(self, name, namespace, **_):
+        return {
+            "name": name,
+            "namespace": namespace,
+            "info": {"last_deployed": "2026-01-01T00:00:00Z"},
+            "chart": {"metadata": {"name": "app", "version": "1.0.0"}},
+            "config": {"tag": self._tag},
+            "manifest": "".join(f"---\n{json.dumps(obj)}\n" for obj in app(self._tag)),
+            "hooks": [{"path": "app/templates/down.yaml", "manifest": json.dumps(ON_ROLLBACK)}],
+        }
+
+    def located(self, manifest):
+        return manifest
+
+
+async def upgrade(fleet, tag, history_max=10, **policy):
+    placed = [Placed(name, wave, fleet.open(name, None)) for wave, name in enumerate(WAVES, 1)]
+    given = TargetInput(
+        options=DeployOptions(release="app"),
+        chart=Renderer(tag),
+        helm=HelmOptions(history_max=history_max),
+    )
+    runner = WaveRunner(placed, RolloutPolicy(**policy), fleet.heard)
+    return await deploy(runner, dict.fromkeys(WAVES, given))
+
+
+def statuses(scenario):
+    labels = (obj["metadata"].get("labels", {}) for obj in scenario.cluster.objects(("", "Secret")))
+    return {int(one["version"]): one["status"] for one in labels if one.get("owner") == "helm"}
+
+
+@pytest.mark.parametrize(
+    ("history_max", "expected"),
+    [(10, {1: "superseded", 2: "failed", 3: "deployed"}), (1, {3: "deployed"})],
+)
+@with_fleet
+async def test_an_undone_wave_gets_its_hook_and_a_revision_for_the_rollback(
+    fleet, history_max, expected
+):
+    await upgrade(fleet, 1, history_max)
+    await upgrade(fleet, 4, history_max, rollback_waves=True)
+    assert await fleet.tags() == {"staging": 1, "eu": 1, "us": 1}
+    assert statuses(fleet["staging"]) == expected
+    assert await fleet["staging"].get("Job/down")
+
+
+@with_fleet
+async def test_the_same_version_again_makes_no_revision_unless_someone_has_edited_it(fleet):
+    await upgrade(fleet, 1)
+    await fleet["eu"].patch("ConfigMap/settings", {"data": {"version": "edited"}})
+    await upgrade(fleet, 1)
+    assert [len(statuses(one)) for one in fleet.values()] == [1, 2, 1]
+
+
+@with_fleet
+async def test_a_hotfix_is_seen_before_a_hook_runs_or_the_revision_fails(fleet):
+    await upgrade(fleet, 1)
+    run = asyncio.ensure_future(upgrade(fleet, 4, rollback_waves=True))
+    await fleet.until_stage("us", "running")
+    containers = [{"name": "app", "image": "registry.test/app:3"}]
+    await fleet["staging"].patch(
+        "Deployment/app", {"spec": {"template": {"spec": {"containers": containers}}}}
+    )
+    assert (await run).exit_code == 5
+    assert await fleet.tags() == {"staging": 3, "eu": 1, "us": 1}
+    assert statuses(fleet["staging"]) == {1: "superseded", 2: "deployed"}
+    assert not await fleet["staging"].get("Job/down")
+
+
+@pytest.mark.parametrize("history_max", [1, 10])
+@with_fleet
+async def test_a_version_that_an_interrupted_run_wrote_is_never_called_rolled_back(
+    fleet, history_max
+):
+    await upgrade(fleet, 1, history_max)
+    run = asyncio.ensure_future(upgrade(fleet, 4, history_max))
+    await fleet.until_stage("eu", "running")
+    await asyncio.sleep(2)
+    run.cancel()
+    await asyncio.sleep(120)
+    report = await upgrade(fleet, 4, history_max, rollback_waves=True)
+    assert (await fleet["eu"].tag(), report.targets[1].rollback) == (4, "none")
+    assert statuses(fleet["eu"])[3] == "deployed"
+    assert harness.warned(report, "on staging, eu, so this version stays there")
+
+
+@with_fleet
+async def test_a_target_that_may_not_store_helms_record_stops_the_run_before_any_write(fleet):
+    async def refuse(*_, **__):
+        raise ForbiddenError("no right to create Secrets")
+
+    fleet["us"].cluster.create = refuse
+    assert (await upgrade(fleet, 1)).exit_code == 5
+    assert fleet.writes() == []
