@@ -10,7 +10,7 @@ from rollsure.core.manifest import Manifest
 from rollsure.operations import refusals
 from rollsure.operations.context import Context
 from rollsure.operations.deploy import namespace
-from rollsure.operations.deploy.plan import Blocked
+from rollsure.operations.deploy.planner import Blocked
 from rollsure.operations.deploy.prepare import plan_only
 from rollsure.operations.deploy.run import OnPlan, find_release, resolve_and_check
 from rollsure.operations.options import DeployOptions

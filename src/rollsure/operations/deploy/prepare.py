@@ -13,7 +13,8 @@ from rollsure.operations import reading, resolve, writes
 from rollsure.operations.concurrency import in_background
 from rollsure.operations.context import Context
 from rollsure.operations.deploy import resume
-from rollsure.operations.deploy.plan import Blocked, DeployPlan, PlanInput, plan_deploy
+from rollsure.operations.deploy.plan import DeployPlan
+from rollsure.operations.deploy.planner import Blocked, PlanInput, plan_deploy
 from rollsure.operations.gate import termination
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.release import barriers

@@ -24,7 +24,8 @@ from rollsure.operations.canary.access import Access
 from rollsure.operations.context import Context
 from rollsure.operations.deploy import namespace
 from rollsure.operations.deploy.apply import execute
-from rollsure.operations.deploy.plan import Blocked, DeployPlan
+from rollsure.operations.deploy.plan import DeployPlan
+from rollsure.operations.deploy.planner import Blocked
 from rollsure.operations.deploy.prepare import prepare
 from rollsure.operations.gate.tracker import Tracker
 from rollsure.operations.options import DeployOptions

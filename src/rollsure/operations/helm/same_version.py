@@ -11,7 +11,8 @@ from rollsure.changes.helm.hooks import Hooks
 from rollsure.changes.helm.revision import Revision, Status
 from rollsure.core.errors import InputError
 from rollsure.operations import resolve
-from rollsure.operations.deploy.plan import Blocked, DeployPlan
+from rollsure.operations.deploy.plan import DeployPlan
+from rollsure.operations.deploy.planner import Blocked
 from rollsure.operations.deploy.prepare import prepare
 from rollsure.operations.helm import revision_objects
 from rollsure.operations.helm.options import HelmOptions

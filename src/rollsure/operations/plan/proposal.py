@@ -25,7 +25,8 @@ from rollsure.operations.concurrency import each
 from rollsure.operations.context import Context
 from rollsure.operations.deploy import namespace, prune
 from rollsure.operations.deploy.compare import Estimate
-from rollsure.operations.deploy.plan import Blocked, DeployPlan, PlanInput, plan_deploy
+from rollsure.operations.deploy.plan import DeployPlan
+from rollsure.operations.deploy.planner import Blocked, PlanInput, plan_deploy
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.release.identify import identify
 from rollsure.operations.release.records import Records

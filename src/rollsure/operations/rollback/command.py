@@ -39,7 +39,8 @@ from rollsure.operations.concurrency import those_where
 from rollsure.operations.context import Context
 from rollsure.operations.deploy import dry_run as trying
 from rollsure.operations.deploy.apply import execute
-from rollsure.operations.deploy.plan import Blocked, DeployPlan
+from rollsure.operations.deploy.plan import DeployPlan
+from rollsure.operations.deploy.planner import Blocked
 from rollsure.operations.deploy.prepare import prepare
 from rollsure.operations.options import DeployOptions, Origin
 from rollsure.operations.policy import RolloutPolicy
