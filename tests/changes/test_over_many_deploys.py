@@ -429,3 +429,28 @@ async def test_the_digest_of_a_secret_cannot_be_worked_out_from_the_manifests(sc
         seen.add(pods["metadata"]["annotations"]["rollsure/config-digest"])
         await scenario.delete(*release)
     assert len(seen) == 2
+
+
+@pytest.mark.parametrize("while_idle", ["old", "new"])
+@with_scenario
+async def test_pods_that_were_scaled_up_from_zero_with_new_values_are_not_restarted_for_them(
+    scenario, while_idle
+):
+    await scenario.deploy(workload(**MODE), config_map(m="old"))
+    for value in ("old", while_idle):
+        await scenario.deploy(workload(spec={"replicas": 0}, **MODE), config_map(m=value))
+    await scenario.deploy(workload(**MODE), config_map(m="new"))
+    before = scenario.pods()
+    await scenario.deploy(workload(**MODE), config_map(m="new"))
+    assert before and scenario.pods() == before
+
+
+@pytest.mark.parametrize(("value", "spec"), [("old", {}), ("new", {"paused": True})])
+@with_scenario
+async def test_a_scale_up_from_zero_makes_no_revision_if_it_is_paused_or_reads_nothing_new(
+    scenario, value, spec
+):
+    await scenario.deploy(workload(**MODE), config_map(m="old"))
+    await scenario.deploy(workload(spec={"replicas": 0}, **MODE), config_map(m="old"))
+    await scenario.deploy(workload(spec=spec, **MODE), config_map(m=value))
+    assert len(scenario.cluster.objects(("apps", "ReplicaSet"))) == 1

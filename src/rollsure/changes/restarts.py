@@ -211,7 +211,7 @@ def with_restarts(
 ) -> tuple[list[ObjectPlan], list[ConfigReader]]:
     """Adds restarts and digests to the plans. It also returns each reader of a changed value.
 
-    A digest is written only when the pods are replaced anyway, since writing it replaces them.
+    A digest is written only when all the pods will be new anyway, since writing it replaces them.
     A workload of the `tested_kinds` is also restarted for a mounted file, so that its canary or
     the verification can show what the new file does.
     """
@@ -256,7 +256,8 @@ def with_restarts(
         may_have_old_pods = planned.rolls and _may_meet_old_pods(planned, earlier)
         if may_have_old_pods and reader_of(planned.result, own):
             planned = planned.with_value(object_plan.RESTARTED_AT, restarted_at)
-        if planned.rolls and (wanted or dig(planned.body, *object_plan.CONFIG_DIGEST)):
+        has_digest = wanted or dig(planned.body, *object_plan.CONFIG_DIGEST)
+        if (planned.rolls and has_digest) or _scales_up_with_new_values(planned, wanted):
             planned = planned.with_value(object_plan.CONFIG_DIGEST, _annotation_text(wanted))
         result.append(planned)
     return result, readers
@@ -279,6 +280,15 @@ def edits_read(planned: ObjectPlan, edited: Mapping[Ref, ConfigEdit]) -> set[Ref
     named = references.of(workloads.pod_spec(planned.result))
     refs = {item.ref(planned.ref.namespace) for item in named} & edited.keys()
     return {ref for ref in refs if reader_of(planned.result, {ref: edited[ref]})}
+
+
+def _scales_up_with_new_values(planned: ObjectPlan, wanted: ConfigDigests) -> bool:
+    """With its old digest, the next deploy would restart pods that have the new values already."""
+    live, result = planned.live, planned.result
+    if live is None or runs_pods(live) or not runs_pods(result):
+        return False
+    # A paused Deployment scales its old template, whatever is written.
+    return not dig(result, "spec", "paused") and bool(outdated_readers(live, wanted))
 
 
 def _may_meet_old_pods(planned: ObjectPlan, earlier: EarlierRuns) -> bool:

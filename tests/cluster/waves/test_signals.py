@@ -14,6 +14,7 @@ from tests.cluster.survival import (
     expire_lock,
     held_back,
     let_go,
+    release,
     warned,
 )
 from tests.cluster.waves.fleet import NO_IMAGE, READY, SKIPPED, UNDONE, entry, results
@@ -41,6 +42,17 @@ def test_a_killed_run_is_resumed_and_a_finished_target_keeps_its_pods(fleet, sta
     assert (staging.versions(), (staging.pods(), eu_1.pods())) == (finished, pods)
     for target in fleet.targets:
         assert_serves(target, 1, colour="blue")
+
+
+def test_a_target_that_was_scaled_up_with_new_values_is_finished(fleet, staging):
+    fleet.install(*release(replicas=0, colour="red"))
+    fleet.install(*release(colour="blue"))
+    pods = staging.pods()
+    run = fleet.deploy(*release(colour="blue"), waves="staging")
+    assert results(run) == {"staging": READY}
+    assert entry(run, "staging")["note"] == "it had this version already"
+    assert staging.pods() == pods
+    assert_serves(staging, 1, colour="blue")
 
 
 def test_sigterm_frees_every_lock_and_lists_each_target(fleet, staging, eu_1, eu_2, us):
