@@ -1,7 +1,7 @@
 """What stops a run before it writes to any target."""
 
 from tests.builders import service
-from tests.cluster.survival import app, warned
+from tests.cluster.survival import JSON, app, warned
 from tests.cluster.waves.fleet import READY, SKIPPED, entry, results
 
 IDLE = app(replicas=0)
@@ -41,9 +41,15 @@ def test_a_target_that_refuses_its_dry_run_is_never_skipped(fleet, staging, us):
     assert fleet.versions() == {"staging": {}, "us": {}}
 
 
-def test_one_namespace_under_two_addresses_is_refused(fleet, proxy, lab, ns, staging, eu_1):
+def test_one_namespace_under_two_addresses_is_refused(
+    fleet, rollsure, proxy, lab, ns, staging, eu_1
+):
     fleet.connect(fleet.add("alias", lab, ns), proxy.kubeconfig())
     run = fleet.deploy(IDLE, waves="staging eu-1 alias")
     assert set(results(run, exits=2).values()) == {SKIPPED}
     assert f"staging and alias are both the namespace {ns}" in run.report["cause"]["summary"]
     assert (staging.versions(), eu_1.versions()) == ({}, {})
+
+    plan = fleet.start("plan", "-f", rollsure.write(IDLE), *JSON, waves="staging eu-1 alias")
+    assert plan.wait().returncode == 2
+    assert (plan.report["verdict"], run.report["verdict"]) == ("failed", "failed")

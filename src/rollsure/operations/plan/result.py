@@ -216,7 +216,7 @@ class Plan:
     def verdict(self) -> Verdict:
         if self.exit_code == Exit.READY:
             return "ready"
-        return "failed" if self.exit_code == Exit.FAILED else "unknown"
+        return "failed" if self.exit_code in (Exit.FAILED, Exit.BAD_INPUT) else "unknown"
 
     def to_json(self) -> Object:
         return {
