@@ -39,12 +39,12 @@ class Renderer:
         return manifest
 
 
-async def upgrade(fleet, tag, history_max=10, **policy):
+async def upgrade(fleet, tag, history_max=10, description="", **policy):
     placed = [Placed(name, wave, fleet.open(name, None)) for wave, name in enumerate(WAVES, 1)]
     given = TargetInput(
         options=DeployOptions(release="app"),
         chart=Renderer(tag),
-        helm=HelmOptions(history_max=history_max),
+        helm=HelmOptions(history_max=history_max, description=description),
     )
     runner = WaveRunner(placed, RolloutPolicy(**policy), fleet.heard)
     return await deploy(runner, dict.fromkeys(WAVES, given))
@@ -76,6 +76,14 @@ async def test_the_same_version_again_makes_no_revision_unless_someone_has_edite
     await fleet["eu"].patch("ConfigMap/settings", {"data": {"version": "edited"}})
     await upgrade(fleet, 1)
     assert [len(statuses(one)) for one in fleet.values()] == [1, 2, 1]
+
+
+@with_fleet
+async def test_a_description_that_gets_no_revision_is_not_dropped_in_silence(fleet):
+    await upgrade(fleet, 1, description="first")
+    assert not harness.warned(await upgrade(fleet, 1, description="first"), "--description")
+    assert harness.warned(await upgrade(fleet, 1, description="second"), "--description")
+    assert [len(statuses(one)) for one in fleet.values()] == [1, 1, 1]
 
 
 @with_fleet

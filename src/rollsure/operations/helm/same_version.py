@@ -67,4 +67,9 @@ async def plan(
             "the chart, its values and the commit are the same as last time, so lines that differ "
             "in every render restart no pod. To restart them, use `rollsure restart`"
         )
+    if helm.description not in ("", deployed.description):
+        context.warn(
+            "the release has this version already and gets no new revision, "
+            "so --description is not stored"
+        )
     return replace(found, is_passed_over=True)
