@@ -1,12 +1,13 @@
 """Plans a rollback: it undoes the changes that one run made, and nobody else's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from rollsure.changes import claims, content, destruction, kept, order, replacement, shared_fields
 from rollsure.changes.destruction import Delete, Evidence, Purpose, Refusal, RefusalKind, Update
 from rollsure.changes.kept import Kept
 from rollsure.core import kinds, merge_patch, objects, other_writers, workloads
+from rollsure.core.errors import SupersededError
 from rollsure.core.objects import Object, Ref, dig
 from rollsure.readiness import revisions
 
@@ -183,3 +184,17 @@ def is_superseded(change: Change, current: Object | None) -> bool:
     known = filter(None, (change.before, change.after))
     is_recreated = objects.uid(current) != objects.uid(change.after)
     return is_recreated or not any(revisions.is_same_template(current, obj) for obj in known)
+
+
+def refuse_superseded(
+    changes: Iterable[Change], live: Mapping[Ref, Object], failure: str = ""
+) -> None:
+    """`failure` says how the deploy had failed, if it had."""
+    for change in changes:
+        if is_superseded(change, live.get(change.ref)):
+            raise SupersededError(
+                "someone changed its pod template, so nothing was rolled back",
+                subject=str(change.ref),
+                evidence=[f"the deploy had failed: {failure}"] if failure else [],
+                fix="Find out who, and whether their change should stand.",
+            )

@@ -148,14 +148,7 @@ class _Rollback:
     async def _read(self) -> None:
         changes, failure = self._plan.changes, self._scope.failure
         self.reverter.live = await reading.read(self._context, (change.ref for change in changes))
-        for change in changes:
-            if rollback.is_superseded(change, self.reverter.live.get(change.ref)):
-                raise SupersededError(
-                    "someone changed its pod template, so nothing was rolled back",
-                    subject=str(change.ref),
-                    evidence=[f"the deploy had failed: {failure.summary}"] if failure else [],
-                    fix="Find out who, and whether their change should stand.",
-                )
+        rollback.refuse_superseded(changes, self.reverter.live, failure.summary if failure else "")
 
     def _objects_after(self) -> dict[Ref, Object]:
         """Returns the workloads, and what else is reverted late, as they will be afterwards."""

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rollsure.changes.helm.hook_edits import may_be_made_again
-from rollsure.changes.rollback import Change, is_superseded, plan_rollback
+from rollsure.changes.rollback import Change, plan_rollback, refuse_superseded
 from rollsure.core import kinds
-from rollsure.core.errors import LockHeldError, SupersededError
+from rollsure.core.errors import LockHeldError
 from rollsure.core.objects import Ref
 from rollsure.operations import reading, writes
 from rollsure.operations.context import Context
@@ -93,12 +93,7 @@ async def _with_restarts(context: Context, applied: Applied) -> Applied:
         replace(c, after=revisions.with_restart_of(live[c.ref], c.after)) if c.ref in live else c
         for c in applied.changes
     ]
-    for change in plan_rollback(changes).changes:
-        if is_superseded(change, live.get(change.ref)):
-            raise SupersededError(
-                "someone changed its pod template, so nothing was rolled back",
-                subject=str(change.ref),
-            )
+    refuse_superseded(plan_rollback(changes).changes, live)
     return replace(applied, changes=tuple(changes))
 
 
