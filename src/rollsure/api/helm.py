@@ -92,11 +92,14 @@ async def rollback(
     options = DeployOptions(release=name, prune=True, force_conflicts=force_conflicts, origin=who)
     helm = HelmOptions(runs_hooks=hooks, history_max=history_max)
     if waves is not None:
-        from rollsure.api.waves import named_release as in_waves
+        from rollsure.api.waves import targets
+        from rollsure.operations.rollback.command import rollback_policy
+        from rollsure.operations.waves import named_release as in_waves
 
-        return await in_waves.rollback(
-            client, waves, name, to=to, dry_run=dry_run, options=options, helm=helm, is_helm=is_helm
-        )
+        async with targets.runner(client, waves, rollback_policy(client.policy())) as runner:
+            return await in_waves.rollback(
+                runner, name, to=to, dry_run=dry_run, options=options, helm=helm, is_helm=is_helm
+            )
     async with client.open() as cluster:
         return await named_release.rollback(
             cluster,
@@ -139,17 +142,13 @@ async def uninstall(
     )
     options = DeployOptions(release=name, origin=who)
     if waves is not None:
-        from rollsure.api.waves import named_release as in_waves
+        from rollsure.api.waves import targets
+        from rollsure.operations.waves import named_release as in_waves
 
-        return await in_waves.uninstall(
-            client,
-            waves,
-            name,
-            delete_data=delete_data,
-            dry_run=dry_run,
-            options=options,
-            helm=helm,
-        )
+        async with targets.runner(client, waves, client.policy()) as runner:
+            return await in_waves.uninstall(
+                runner, name, delete_data=delete_data, dry_run=dry_run, options=options, helm=helm
+            )
     async with client.open() as cluster:
         return await named_release.delete_release(
             cluster,

@@ -94,8 +94,8 @@ async def why(waves: Sequence[Wave], chosen: Selection, **common: Unpack[CommonO
         survey = result.for_cluster(survey, client.connection.kubeconfig, target.cluster.context)
         return survey.report, survey
 
-    async with targets.opened(client, waves, policy) as found:
-        report = await read_each(found.runner(client, policy), read)
+    async with targets.runner(client, waves, policy) as runner:
+        report = await read_each(runner, read)
     return result.Survey((), report, report.location.time)
 
 
@@ -116,7 +116,7 @@ async def releases(
         report = Report(verdict="ready", exit_code=int(Exit.READY), location=listed.location)
         return report, replace(listed, releases=named)
 
-    async with targets.opened(client, waves, policy) as found:
-        report = await read_each(found.runner(client, policy), read)
+    async with targets.runner(client, waves, policy) as runner:
+        report = await read_each(runner, read)
     each = (target.result.releases for target in report.targets if target.result)
     return ReleaseList(tuple(one for own in each for one in own), report.location, report)

@@ -134,6 +134,15 @@ async def opened(
         yield Targets(chosen, connections, placed, _about_namespaces(base, connections))
 
 
+@asynccontextmanager
+async def runner(
+    client: Client, waves: Sequence[Wave], policy: RolloutPolicy
+) -> AsyncIterator[WaveRunner]:
+    """For a command that gives its targets no manifests."""
+    async with opened(client, waves, policy) as found:
+        yield found.runner(client, policy)
+
+
 def _require_list(waves: object) -> None:
     """A string is a sequence too, and would make a wave of each letter."""
 
