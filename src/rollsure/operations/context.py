@@ -40,12 +40,8 @@ class Context:
         return replace(self._location, time=self.started)
 
     def emit(self, event: events.Event) -> None:
-        try:
-            if self._listener:
-                self._listener(event)
-        except Exception as error:
-            # A listener's fault must not stop a rollout or a rollback halfway.
-            self.warn(f"showing progress failed with {type(error).__name__}", quietly=True)
+        if fault := events.deliver(self._listener, event):
+            self.warn(fault, quietly=True)
 
     def note(self, text: str) -> None:
         self.emit(events.Notice(self.elapsed, self.redactor.scrub(text)))

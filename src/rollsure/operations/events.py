@@ -133,3 +133,13 @@ Event = (
     | TargetEvent
 )
 Emit = Callable[[Event], None]
+
+
+def deliver(listener: Emit | None, event: Event) -> str:
+    """Returns a warning if the listener raises, since that must not stop a rollout halfway."""
+    try:
+        if listener is not None:
+            listener(event)
+    except Exception as error:
+        return f"showing progress failed with {type(error).__name__}"
+    return ""

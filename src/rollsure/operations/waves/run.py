@@ -18,7 +18,7 @@ from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.report import Report
 from rollsure.operations.results import InterruptError, RunResult, attempt
 from rollsure.operations.waves import report as reports
-from rollsure.operations.waves.target import Progress, TargetRun
+from rollsure.operations.waves.target import RunProgress, TargetRun
 
 # A target that has not answered by then makes room for the next, and is awaited on the side.
 _ANSWERS_WITHIN = 2.0
@@ -45,7 +45,7 @@ class WaveRunner:
         emit: events.Emit | None,
         warnings: Iterable[str] = (),
     ) -> None:
-        self.policy, self.progress = policy, Progress(emit)
+        self.policy, self.progress = policy, RunProgress(emit)
         self.targets = [TargetRun(*placed, self.progress) for placed in targets]
         self.stopped = asyncio.Event()
         """Is set once no further target may start."""

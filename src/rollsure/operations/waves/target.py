@@ -15,7 +15,7 @@ from rollsure.operations.policy import RolloutPolicy
 from rollsure.operations.report import Report, TargetReport
 
 
-class Progress:
+class RunProgress:
     """The events and the time of the run as a whole. Each cluster has a clock of its own."""
 
     def __init__(self, listener: events.Emit | None) -> None:
@@ -28,12 +28,8 @@ class Progress:
         return self._clock() - self._started
 
     def emit(self, event: events.Event) -> None:
-        try:
-            if self._listener is not None:
-                self._listener(event)
-        except Exception as error:
-            # A listener's fault must not stop a rollout or a rollback halfway.
-            self.warnings[f"showing progress failed with {type(error).__name__}"] = None
+        if fault := events.deliver(self._listener, event):
+            self.warnings[fault] = None
 
     def phase(self, name: str, text: str) -> None:
         self.emit(events.Phase(self.elapsed, name, text))
@@ -47,7 +43,7 @@ class Progress:
 
 
 class TargetRun:
-    def __init__(self, name: str, wave: int, cluster: Cluster, progress: Progress) -> None:
+    def __init__(self, name: str, wave: int, cluster: Cluster, progress: RunProgress) -> None:
         self.name, self.wave, self.cluster, self._progress = name, wave, cluster, progress
         self.is_left_out = False
         """Whether the waves go on without it."""
