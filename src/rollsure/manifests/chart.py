@@ -16,9 +16,10 @@ from rollsure.core.errors import ChartError
 from rollsure.core.helm_flags import FLAGS, OVERRIDES, Argument, Use, values_files
 from rollsure.core.hook_annotations import is_helm_hook
 from rollsure.core.manifest import Manifest
-from rollsure.core.objects import Object, dig
+from rollsure.core.objects import Object
 from rollsure.manifests import chart_values, rendered
 from rollsure.manifests.chart_values import ChartValues
+from rollsure.manifests.first_render import FirstRender
 from rollsure.manifests.helm_messages import HelmMessages, without_logins
 from rollsure.manifests.helm_program import HelmProgram
 
@@ -58,8 +59,7 @@ class HelmChart:
         self._messages.hide(helm_values.credentials(chart_values.defaults(location)))
         self._helm = HelmProgram(environment, self._messages)
         self._version, self._crds = (0, 0), ""
-        self._first_chart: list[object] = []
-        """What the first render had of the chart. The copies for other targets share this."""
+        self._first_render = FirstRender(location)
         self.has_crds = False
         self.credentials: Sequence[str] = list(helm_values.credentials(values.found))
         self.warnings: Sequence[str] = ()
@@ -90,7 +90,7 @@ class HelmChart:
         own = values.read([values_files(files)]) if files else []
         other = HelmChart(self._location, [*self._arguments, *own], values, environment)
         other._version, other._crds, other.has_crds = self._version, self._crds, self.has_crds
-        other._first_chart = self._first_chart
+        other._first_render = self._first_render.for_other_target()
         return other
 
     def located(self, manifest: Manifest) -> Manifest:
@@ -119,7 +119,7 @@ class HelmChart:
             record: Object = json.loads(lines[-1])
         except (IndexError, ValueError):
             raise ChartError("Helm ended well, but printed no release") from None
-        self._require_same_chart(record.get("chart") or {})
+        self._first_render.require_same(record, [is_install, values])
         if self._flags(Use.POST_RENDER) and not record.get("manifest", "").strip():
             await self._require_no_objects(name, namespace, values)
         return record
@@ -145,16 +145,6 @@ class HelmChart:
         flags += self._flags(Use.POST_RENDER) if is_post_rendered else []
         command = self._template_command(name, namespace, last or {}, flags)
         return self._read((await self._helm.run(command, "render the chart")).text)
-
-    def _require_same_chart(self, chart: Object) -> None:
-        """With no --version, a repository may get a newer chart between two waves."""
-        found = [dig(chart, "metadata", "version"), chart.get("templates")]
-        self._first_chart[:] = self._first_chart or found
-        if found != self._first_chart:
-            raise ChartError(
-                f"the chart {self._shown} has changed since this run first rendered it",
-                fix="Name one version with --version, and then run this again.",
-            )
 
     def _template_command(
         self, name: str, namespace: str, last: Object, flags: Sequence[str]
