@@ -44,14 +44,14 @@ class Context:
             self.warn(fault, quietly=True)
 
     def note(self, text: str) -> None:
-        self.emit(events.Notice(self.elapsed, self.redactor.scrub(text)))
+        self.emit(events.Notice(self.elapsed, self._advice(text)))
 
     def warn(self, text: str, *, quietly: bool = False) -> None:
         """Adds a warning to the report, once. A quiet one is not shown as an event."""
         if text not in self._warnings:
             self._warnings[text] = None
             if not quietly:
-                self.emit(events.Notice(self.elapsed, self.redactor.scrub(text), is_warning=True))
+                self.emit(events.Notice(self.elapsed, self._advice(text), is_warning=True))
 
     def phase(self, name: str, text: str) -> None:
         self.emit(events.Phase(self.elapsed, name, self.redactor.scrub(text)))
@@ -65,9 +65,12 @@ class Context:
             cause,
             summary=scrub(cause.summary),
             evidence=tuple(map(scrub, cause.evidence)),
-            fix=scrub(cause.fix),
+            fix=self._advice(cause.fix),
             changed=tuple(map(scrub, cause.changed)),
         )
+
+    def _advice(self, text: str) -> str:
+        return self.redactor.scrub(self._location.added_to_commands(text))
 
     async def start_clock(self) -> None:
         """Starts to count time, once the server's first reply has set the client's clock."""
@@ -122,5 +125,5 @@ class Context:
             rollback_cause=report.rollback_cause and self.scrubbed(report.rollback_cause),
             objects=tuple(objects),
             notes=scrub(report.notes),
-            warnings=tuple(map(scrub, report.warnings)),
+            warnings=tuple(map(self._advice, report.warnings)),
         )

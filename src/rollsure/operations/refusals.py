@@ -31,7 +31,8 @@ _FIXES = {
 }
 _CLAIM_TEMPLATES_FIX = (
     "Put volumeClaimTemplates back. To change them, first run `kubectl delete {ref} "
-    "--cascade=orphan`, which leaves its pods and claims. Existing claims do not follow the change."
+    "-n {ref.namespace} --cascade=orphan`, which leaves its pods and claims. Existing claims do "
+    "not follow the change."
 )
 # The server's message is cut to this length, since it may quote a whole pod template.
 _WIDTH = 600

@@ -106,7 +106,8 @@ def _not_to_blame(failure: FailedError) -> Cause:
 
 
 def ruled_out(reason: str, records: Records | None) -> Cause:
-    has_record = records is not None and records.own_number
-    command = f"rollback --release {records.release.name}" if records and has_record else "undo"
+    command = "undo"
+    if records and records.own_number:
+        command = f"rollback --release {records.release.name} -n {records.release.namespace}"
     fix = f"Deploy a fix, or go back yourself with `rollsure {command}`."
     return Cause("RollbackRuledOut", "", reason, fix=fix)

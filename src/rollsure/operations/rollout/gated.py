@@ -172,9 +172,8 @@ def why_not_gated(change: Change) -> str:
     if rollout_verbs.is_paused(change.after):
         if _is_scaling(change):
             return "it is paused, so the new size is not awaited"
-        return (
-            f"it is paused, so the edit is staged: `rollsure resume {change.ref} --wait` gates it"
-        )
+        command = f"rollsure resume {change.ref} --wait -n {change.ref.namespace}"
+        return f"it is paused, so the edit is staged: `{command}` gates it"
     if change.ref.group_kind in kinds.ROLLING or _is_scaling(change):
         return ""
     return f"a {change.ref.kind} has no rollout, so the change is not gated"
@@ -248,7 +247,8 @@ async def _roll_back(
 def _claims_at_stake(change: Change) -> Cause | None:
     """Says why a change of size is not rolled back, if it is not."""
     before = change.before or change.after
-    command = f"rollsure scale {change.ref} --replicas={workloads.replicas(before)}"
+    size = workloads.replicas(before)
+    command = f"rollsure scale {change.ref} --replicas={size} -n {change.ref.namespace}"
     if destruction.review([Update(change.after, before, is_rollback=True)], Evidence()).refusals:
         reason = "scaling back would delete the claims of its new pods"
         fix = f"If they hold nothing you need: {command}"
