@@ -1,5 +1,6 @@
 """Three clusters in memory, and the steps that the tests of waves take on them."""
 
+import asyncio
 import functools
 import inspect
 
@@ -68,6 +69,12 @@ class Fleet(Contexts):
         self.heard.clear()
         while not any(map(has_come, self.heard)):
             await self[name].cluster.sleep(0.5)
+
+    async def interrupt_at(self, name, deploy):
+        run = asyncio.ensure_future(deploy)
+        await self.until_stage(name, "running")
+        run.cancel()
+        await asyncio.wait([run])
 
     async def break_pods(self, name):
         one = self[name]

@@ -11,8 +11,9 @@ from rollsure.operations.helm.options import HelmOptions
 from rollsure.operations.options import DeployOptions
 from rollsure.operations.waves.deploy import TargetInput, deploy
 from rollsure.operations.waves.run import Placed, WaveRunner
+from rollsure.output.waves.standing import detail
 from tests import harness
-from tests.builders import job
+from tests.builders import job, obj
 from tests.waves.support import WAVES, app, with_fleet
 
 ON_ROLLBACK = job("true", tag=1, name="down", annotations={"helm.sh/hook": "pre-rollback"})
@@ -21,17 +22,17 @@ ON_ROLLBACK = job("true", tag=1, name="down", annotations={"helm.sh/hook": "pre-
 class Renderer:
     has_crds, credentials, warnings = False, (), ()
 
-    def __init__(self, tag):
-        self._tag = tag
+    def __init__(self, tag, version="1.0.0", more=()):
+        self._tag, self._version, self._objects = tag, version, [*app(tag), *more]
 
     async def render(self, name, namespace, **_):
         return {
             "name": name,
             "namespace": namespace,
             "info": {"last_deployed": "2026-01-01T00:00:00Z"},
-            "chart": {"metadata": {"name": "app", "version": "1.0.0"}},
+            "chart": {"metadata": {"name": "app", "version": self._version}},
             "config": {"tag": self._tag},
-            "manifest": "".join(f"---\n{json.dumps(obj)}\n" for obj in app(self._tag)),
+            "manifest": "".join(f"---\n{json.dumps(obj)}\n" for obj in self._objects),
             "hooks": [{"path": "app/templates/down.yaml", "manifest": json.dumps(ON_ROLLBACK)}],
         }
 
@@ -40,14 +41,19 @@ class Renderer:
 
 
 async def upgrade(fleet, tag, history_max=10, description="", **policy):
-    placed = [Placed(name, wave, fleet.open(name, None)) for wave, name in enumerate(WAVES, 1)]
-    given = TargetInput(
-        options=DeployOptions(release="app"),
-        chart=Renderer(tag),
-        helm=HelmOptions(history_max=history_max, description=description),
-    )
-    runner = WaveRunner(placed, RolloutPolicy(**policy), fleet.heard)
-    return await deploy(runner, dict.fromkeys(WAVES, given))
+    helm = HelmOptions(history_max=history_max, description=description)
+    return await upgrade_each(fleet, dict.fromkeys(WAVES, Renderer(tag)), helm, **policy)
+
+
+async def upgrade_each(fleet, charts, helm=None, **policy):
+    """Each target is a wave. It is named CONTEXT or CONTEXT/NAMESPACE."""
+    placed = [
+        Placed(name, wave, fleet.open(*name.partition("/")[::2]))
+        for wave, name in enumerate(charts, 1)
+    ]
+    options, helm = DeployOptions(release="app", create_namespace=True), helm or HelmOptions()
+    inputs = {name: TargetInput(options=options, chart=charts[name], helm=helm) for name in charts}
+    return await deploy(WaveRunner(placed, RolloutPolicy(**policy), fleet.heard), inputs)
 
 
 def statuses(scenario):
@@ -126,3 +132,50 @@ async def test_a_target_that_may_not_store_helms_record_stops_the_run_before_any
     fleet["us"].cluster.create = refuse
     assert (await upgrade(fleet, 1)).exit_code == 5
     assert fleet.writes() == []
+
+
+@pytest.mark.parametrize("tag_on_us", [2, 3, 9])
+@with_fleet
+async def test_a_revision_with_the_same_objects_is_the_only_one_rolled_back(fleet, tag_on_us):
+    for tag in (1, 2):
+        await upgrade(fleet, tag)
+    tags = {"staging": 2, "eu": 2, "us": tag_on_us}
+    report = await upgrade_each(fleet, {name: Renderer(tags[name], "1.0.1") for name in tags})
+    assert detail(report.targets[0], "deploy").startswith("revision 3, 0 of")
+    for _ in range(2):
+        await fleet.rollback()
+        assert await fleet.tags() == {"staging": 2, "eu": 2, "us": 2}
+        assert max(statuses(fleet["staging"])) == 4
+
+
+@with_fleet
+async def test_a_resumed_run_that_mends_an_edit_is_rolled_back_as_one(fleet):
+    await upgrade(fleet, 1)
+    fleet.heard.clear()
+    await fleet.interrupt_at("eu", upgrade(fleet, 2))
+    await fleet["staging"].patch("ConfigMap/settings", {"data": {"version": "edited"}})
+    await upgrade(fleet, 2)
+    await fleet.rollback()
+    assert await fleet.tags() == {"staging": 1, "eu": 1, "us": 1}
+
+
+@pytest.mark.parametrize(("other_tag", "exits", "tag"), [(2, 0, 2), (3, 5, 3)])
+@with_fleet
+async def test_another_revision_since_the_dry_run_stands(fleet, other_tag, exits, tag):
+    await upgrade(fleet, 1)
+    run = asyncio.ensure_future(upgrade(fleet, 2, wave_soak=600))
+    await fleet.until_stage("staging", "soaking")
+    await upgrade_each(fleet, {"us": Renderer(other_tag)})
+    assert ((await run).exit_code, await fleet["us"].tag()) == (exits, tag)
+
+
+@with_fleet
+async def test_two_releases_of_a_chart_cannot_share_a_cluster_wide_object(fleet):
+    chart = Renderer(1, more=[obj("rbac.authorization.k8s.io/v1", "ClusterRole", "reader")])
+    report = await upgrade_each(fleet, {"eu/shop": chart, "eu/other": chart})
+    assert (report.exit_code, fleet.writes()) == (2, [])
+    assert "ClusterRole/reader, which only one Helm release can hold" in report.cause.summary
+    assert (await upgrade_each(fleet, {"eu/shop": chart})).ok
+    fleet.heard.clear()
+    report = await upgrade_each(fleet, {"staging": chart, "eu/other": chart})
+    assert (report.cause.code, fleet.writes()) == ("OwnedElsewhere", [])

@@ -10,10 +10,11 @@ from rollsure import WaveTarget, events
 from rollsure.embedded import clock
 from rollsure.output import github, json_events, junit, markdown, summary
 from rollsure.output.waves import html_grid, live
+from rollsure.output.waves import summary as waves_summary
 from rollsure.output.waves.log import WaveLog
 from tests.builders import workload
 from tests.output.samples import AWKWARD
-from tests.waves.support import Fleet
+from tests.waves.support import Fleet, app, with_fleet
 
 
 @cache
@@ -167,3 +168,13 @@ def test_a_targets_name_stays_text_in_every_form():
     assert ElementTree.fromstring(junit.render(report, "deploy").encode()).find(".//script") is None
     assert {"script", "img"}.isdisjoint(name for name, _ in page_of([], report).tags)
     assert "\n# heading" not in markdown.of_report(report, "deploy")
+
+
+@pytest.mark.parametrize("had_it", [False, True])
+@with_fleet
+async def test_a_rollback_is_advised_only_if_the_run_has_changed_a_target(fleet, had_it):
+    await fleet.deploy(app(1))
+    await fleet.deploy(app(4 if had_it else 2), waves=["staging", "eu"])
+    text = "\n".join(waves_summary.render(await fleet.deploy(app(4), exits=1), "deploy"))
+    assert "This version stays on staging, eu." in text
+    assert ("rollsure rollback app" in text) is not had_it

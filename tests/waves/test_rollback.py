@@ -1,6 +1,8 @@
 import asyncio
 import json
 
+import pytest
+
 from rollsure import WaveTarget
 from rollsure.embedded.cluster import START, EmbeddedCluster
 from tests import harness
@@ -33,27 +35,60 @@ async def test_a_target_that_the_last_run_did_not_change_stays(fleet):
     assert await fleet.tags() == {"staging": 1, "eu": 2, "us": 1}
 
 
+async def deploy_own(fleet, folder, **tags):
+    for name, tag in tags.items():
+        (folder / name).write_text("\n---\n".join(map(json.dumps, app(tag))))
+    await fleet.deploy(None, waves=[WaveTarget(name, files=folder / name) for name in tags])
+
+
 @with_fleet
 async def test_two_runs_that_each_changed_one_target_are_not_taken_for_one(fleet, tmp_path):
-    async def deploy(**tags):
-        for name, tag in tags.items():
-            (tmp_path / name).write_text("\n---\n".join(map(json.dumps, app(tag))))
-        await fleet.deploy(None, waves=[WaveTarget(name, files=tmp_path / name) for name in tags])
-
-    await deploy(staging=1, eu=1)
-    await deploy(staging=2, eu=1)
-    await deploy(staging=2, eu=2)
+    for staging, eu in ((1, 1), (2, 1), (2, 2)):
+        await deploy_own(fleet, tmp_path, staging=staging, eu=eu)
     await fleet.rollback(waves=["staging", "eu"])
     assert await fleet.tags() == {"staging": 2, "eu": 1, "us": None}
 
 
 @with_fleet
-async def test_a_resumed_run_is_rolled_back_as_one(fleet):
+async def test_a_target_on_which_the_last_run_only_mended_an_edit_stays(fleet, tmp_path):
+    for tag in (1, 2):
+        await deploy_own(fleet, tmp_path, staging=tag, eu=tag)
+    await fleet["staging"].patch("ConfigMap/settings", {"data": {"version": "edited"}})
+    await deploy_own(fleet, tmp_path, staging=2, eu=3)
+    report = await fleet.rollback(waves=["staging", "eu"])
+    assert await fleet.tags() == {"staging": 2, "eu": 2, "us": None}
+    assert "brought no other version" in notes(report)["staging"]
+
+
+@with_fleet
+async def test_a_target_that_the_last_run_did_not_name_stays_unless_it_is_asked_for_alone(fleet):
+    for tag in (1, 2):
+        await fleet.deploy(app(tag))
+    await fleet.deploy(app(3), waves=["staging"])
+    for _ in range(2):
+        report = await fleet.rollback()
+        assert await fleet.tags() == {"staging": 2, "eu": 2, "us": 2}
+        assert "went to staging, and did not name it" in notes(report)["eu"]
+    await fleet.rollback(waves=["eu", "us"])
+    assert await fleet.tags() == {"staging": 2, "eu": 1, "us": 1}
+
+
+@with_fleet
+async def test_a_run_that_was_finished_without_its_first_wave_is_rolled_back_as_one(fleet):
     await fleet.deploy(app(1))
-    run = asyncio.ensure_future(fleet.deploy(app(2)))
-    await fleet.until_stage("eu", "running")
-    run.cancel()
-    await asyncio.wait([run])
+    await fleet.interrupt_at("eu", fleet.deploy(app(2)))
+    await fleet.deploy(app(2), waves=["eu", "us"])
+    await fleet.rollback()
+    assert await fleet.tags() == {"staging": 1, "eu": 1, "us": 1}
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+@with_fleet
+async def test_a_resumed_run_is_rolled_back_as_one(fleet, is_edited):
+    await fleet.deploy(app(1))
+    await fleet.interrupt_at("eu", fleet.deploy(app(2)))
+    if is_edited:
+        await fleet["staging"].patch("ConfigMap/settings", {"data": {"version": "edited"}})
     await fleet.deploy(app(2))
     await fleet.rollback()
     assert await fleet.tags() == {"staging": 1, "eu": 1, "us": 1}
@@ -88,7 +123,7 @@ async def test_a_number_must_be_the_same_deploy_on_every_target(fleet):
     for tag in (1, 2, 3):
         await fleet.deploy(app(tag))
     report = await fleet.rollback(to=2, exits=2)
-    assert "number 2 is not the same deploy" in report.cause.summary
+    assert "number 2 has other manifests on staging than on us" in report.cause.summary
     await fleet.rollback(to=1, waves=["staging", "eu"])
     assert await fleet.tags() == {"staging": 1, "eu": 1, "us": 3}
 
@@ -155,3 +190,23 @@ async def test_twice_is_safe_for_targets_that_were_deployed_without_waves(fleet)
     for _ in range(2):
         await fleet.rollback(waves=["eu"])
     assert await fleet["eu"].tag() == 2
+
+
+@with_fleet
+async def test_a_number_from_before_the_waves_needs_the_same_manifests_on_every_target(fleet):
+    for name, tags in {"staging": (1, 2, 3), "eu": (1, 3, 2)}.items():
+        for tag in tags:
+            await fleet[name].deploy(*app(tag))
+    await fleet.rollback(to=2, waves=["staging", "eu"], exits=2)
+    assert await fleet.tags() == {"staging": 3, "eu": 2, "us": None}
+    await fleet.rollback(to=1, waves=["staging", "eu"])
+    assert await fleet.tags() == {"staging": 1, "eu": 1, "us": None}
+
+
+@with_fleet
+async def test_a_command_in_a_warning_names_the_targets_context(fleet):
+    for tag in (1, 2):
+        await fleet.deploy(app(tag))
+    await fleet["eu"].patch("ConfigMap/settings", {"data": {"version": "edited"}})
+    report = await fleet.rollback(waves=["eu"])
+    assert harness.warned(report, "`rollsure rollback --release app -n shop --context eu --to 1`")

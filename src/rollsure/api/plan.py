@@ -67,11 +67,14 @@ async def read_live(
     *,
     options: DeployOptions,
     policy: RolloutPolicy | None = None,
+    is_in_waves: bool = False,
 ) -> ForecastInput:
     """Reads a live cluster and plans the deploy. `simulate_plan` makes the forecast from this."""
     context, warnings = _begin(cluster, policy)
     await context.start_clock()
-    proposal = await propose(context, manifests, options, loading.dry_run_apply)
+    proposal = await propose(
+        context, manifests, options, loading.dry_run_apply, is_in_waves=is_in_waves
+    )
     state = await live_state.read(context, proposal)
     return ForecastInput(context, warnings, proposal, state, is_live=True)
 
@@ -85,11 +88,13 @@ async def read_chart(
     options: DeployOptions,
     given: Assumptions,
     policy: RolloutPolicy | None = None,
+    on_proposal: Callable[[Proposal], None] = lambda _: None,
 ) -> Callable[[], Plan]:
     """Like `read_live`. It returns the simulation, which must run outside any event loop."""
     context, warnings = _begin(cluster, policy)
     await context.start_clock()
     planned = await propose_chart(context, name, chart, helm, options, loading.dry_run_apply)
+    on_proposal(planned.proposal)
     state = await live_state.read(context, planned.proposal)
     found = ForecastInput(context, warnings, planned.proposal, state, is_live=True)
     return lambda: planned.added_to(simulate_plan(found, given))

@@ -115,8 +115,8 @@ def release_of(obj: Object) -> Release | None:
 
 
 def held_by_namesakes(live: Mapping[Ref, Object], release: Release) -> set[Ref]:
-    """Returns the objects outside its namespace that a release of its name holds from another."""
-    marks = {ref: (_marked_by_helm if release.is_helm else _marked)(o) for ref, o in live.items()}
+    """Returns the objects outside its namespace that it may share with a release of its name."""
+    marks = {} if release.is_helm else {ref: _marked(obj) for ref, obj in live.items()}
     return {
         ref
         for ref, mark in marks.items()

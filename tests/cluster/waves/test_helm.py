@@ -4,10 +4,12 @@ import json
 
 import pytest
 
+from rollsure.core.errors import ChartError
 from tests.builders import config_map
 from tests.cluster.helm import HelmRelease, hook
 from tests.cluster.survival import JSON, app, assert_serves
 from tests.cluster.waves.fleet import NO_IMAGE, READY, SKIPPED, UNDONE, results
+from tests.lab.waiting import eventually
 from tests.small_charts import write_chart
 
 WAVES = "staging eu-1"
@@ -113,3 +115,36 @@ def test_a_random_annotation_restarts_the_pods_for_a_new_commit(fleet, helms, st
         pods.append(staging.pods())
     assert pods[0] == pods[1] != pods[2]
     assert [release.statuses() for release in helms] == [["superseded", "deployed"]] * 2
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("name", ["eu.yaml", "shop/values.yaml"])
+def test_values_that_change_during_the_run_reach_no_target(fleet, tmp_path, staging, eu_1, name):
+    run = upgrade(fleet, "--wave-soak", "8s")
+    eventually(staging.tag)
+    (tmp_path / name).write_text("{tag: 3, region: eu}")
+    assert results(run, exits=1)["eu-1"] == ("failed", ChartError.code, "none")
+    assert fleet.tags() == {"staging": 1, "eu-1": None}
+
+
+@pytest.mark.extended
+def test_a_rollback_after_a_new_chart_version_keeps_the_image(fleet, chart, helms, tmp_path):
+    (chart / "templates/t.yaml").write_text(json.dumps(app("{{ .Values.tag }}"), indent=2))
+    for tag in (1, 2):
+        (tmp_path / "all.yaml").write_text(f"tag: {tag}")
+        assert results(upgrade(fleet, "-f", "all.yaml")) == BOTH_READY
+    (chart / "Chart.yaml").write_text("{apiVersion: v2, name: shop, version: 1.0.1}")
+    (tmp_path / "eu.yaml").write_text("tag: 9")
+    run = upgrade(fleet, "-f", "all.yaml")
+    assert results(run, exits=1) == {"staging": READY, "eu-1": NO_IMAGE}
+    back = fleet.start("rollback", "shop", *JSON, waves=WAVES)
+    assert results(back)["eu-1"] == SKIPPED
+    assert fleet.tags() == {"staging": 2, "eu-1": 2}
+    assert helms[0].history()[-1] == (4, "deployed", "Rollback to 2")
+
+
+@pytest.mark.extended
+def test_the_report_of_a_dry_run_calls_nothing_ready(fleet, tmp_path, helms):
+    assert upgrade(fleet, "--dry-run", "--report", "r.json").wait().returncode == 0
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert [one["verdict"] for one in (report, *report["targets"])] == ["unknown"] * 3

@@ -1,6 +1,8 @@
 """What stops a run before it writes to any target."""
 
-from tests.builders import service
+import pytest
+
+from tests.builders import obj, rule, service
 from tests.cluster.survival import JSON, app, warned
 from tests.cluster.waves.fleet import READY, SKIPPED, entry, results
 
@@ -53,3 +55,22 @@ def test_one_namespace_under_two_addresses_is_refused(
     plan = fleet.start("plan", "-f", rollsure.write(IDLE), *JSON, waves="staging eu-1 alias")
     assert plan.wait().returncode == 2
     assert (plan.report["verdict"], run.report["verdict"]) == ("failed", "failed")
+
+
+@pytest.mark.extended
+def test_plan_and_deploy_agree_on_a_cluster_wide_object(fleet, rollsure, ns, eu_1, us):
+    def release(verb):
+        role = obj("rbac.authorization.k8s.io/v1", "ClusterRole", ns, rules=[rule(verb, "pods")])
+        return IDLE, role
+
+    def exit_codes(*objects, waves):
+        words = ("-f", rollsure.write(*objects), "--release", "shop", *JSON)
+        runs = (fleet.start(verb, *words, waves=waves).wait() for verb in ("plan", "deploy"))
+        return [run.returncode for run in runs]
+
+    assert exit_codes(*release("get"), waves="eu-1 us") == [0, 0]
+    assert exit_codes(*release("list"), waves="us eu-1") == [5, 5]
+    assert exit_codes(*release("list"), waves="eu-1 us") == [0, 0]
+    fleet.give(us, *release("watch"))
+    assert exit_codes(*release("get"), waves="eu-1 us") == [2, 2]
+    eu_1("delete", "clusterrole", ns)

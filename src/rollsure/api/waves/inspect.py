@@ -22,7 +22,10 @@ from rollsure.operations.waves.target import TargetRun
 if TYPE_CHECKING:
     from rollsure.api.assumptions import Assumptions
     from rollsure.api.inputs import Manifests
+    from rollsure.changes.waves.overlap import Outside
+    from rollsure.core.objects import Ref
     from rollsure.operations.options import DeployOptions
+    from rollsure.operations.plan.proposal import Proposal
     from rollsure.operations.plan.result import Plan
     from rollsure.operations.release.list import ReleaseList
     from rollsure.operations.select import Selection
@@ -41,10 +44,12 @@ async def plan(
 ) -> Plan:
     from rollsure.api.plan import read_chart, read_live, simulate_plan
     from rollsure.operations.plan.result import Plan
+    from rollsure.operations.waves import checked
 
     client, one_at_a_time = Client(common), asyncio.Lock()
     policy = client.whole_policy()
     assumptions.refuse_nodes()
+    outside: dict[str, dict[Ref, Outside]] = {}
     async with AsyncExitStack() as stack:
         found = await stack.enter_async_context(targets.opened(client, waves, policy))
         if isinstance(given, Chart):
@@ -56,6 +61,11 @@ async def plan(
             manifests = await found.manifests(given, recursive=recursive)
 
         async def read(target: TargetRun) -> Callable[[], Plan]:
+            def note(one: Proposal) -> None:
+                outside[target.name] = checked.outside(
+                    one.release, one.plan, one.left_to_owner, adopts=options.adopt
+                )
+
             if isinstance(given, Chart):
                 return await read_chart(
                     target.cluster,
@@ -65,12 +75,14 @@ async def plan(
                     options=options,
                     given=assumptions,
                     policy=policy,
+                    on_proposal=note,
                 )
             required = found.connections[target.name].required_namespace(allow_other_namespaces)
             own = replace(options, required_namespace=required)
             live = await read_live(
-                target.cluster, manifests[target.name], options=own, policy=policy
+                target.cluster, manifests[target.name], options=own, policy=policy, is_in_waves=True
             )
+            note(live.proposal)
             return partial(simulate_plan, live, assumptions)
 
         async def forecast(target: TargetRun) -> tuple[Report, Plan]:
@@ -79,7 +91,7 @@ async def plan(
                 result = await asyncio.to_thread(simulate)
             return replace(result.to_report(), verdict=result.verdict), result
 
-        report = await read_each(found.runner(client, policy), forecast, may_overlap=False)
+        report = await read_each(found.runner(client, policy), forecast, outside)
     return Plan.of_targets(report)
 
 

@@ -139,15 +139,18 @@ def surplus(revisions: Sequence[Revision], most: int) -> list[Revision]:
     return others[: max(0, len(revisions) - most)] if most > 0 else []
 
 
+def digest(item: Revision) -> str:
+    return record.digest([[item.record.get("manifest", ""), item.values]])
+
+
 def summaries(revisions: Sequence[Revision], own: Iterable[Summary]) -> list[Summary]:
     """Returns a summary for each revision: rollsure's own, or else one made from Helm's record."""
     recorded = {item.number: item for item in own}
     found = []
     for item in revisions:
-        digest = record.digest([[item.record.get("manifest", ""), item.values]])
         summary = recorded.get(item.number) or _summary_of(item)
         change_cause = summary.change_cause or item.description
-        found.append(replace(summary, digest=digest, change_cause=change_cause))
+        found.append(replace(summary, digest=digest(item), change_cause=change_cause))
     return found
 
 

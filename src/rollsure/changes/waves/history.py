@@ -3,7 +3,9 @@
 Each function takes the records of each target by its name, oldest first.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 from rollsure.changes import history
@@ -30,19 +32,41 @@ def _began_after(run: Summary, target: str, deploy: Summary) -> bool:
     return run.started > deploy.started
 
 
-def resumed_run(pasts: Pasts, to_change: Sequence[str]) -> str | None:
+def resumed_run(pasts: Pasts, lacking: set[str]) -> str | None:
     """Returns the earlier run that this one finishes, if there is one.
 
     That run gave one target this version, and nothing has passed since on another that it was to
-    change.
+    change. `lacking` are the targets whose last deploy had other manifests, or did not pass.
     """
-    changing = set(to_change)
-    done = (past[-1] for name, past in pasts.items() if past and name not in changing)
+    done = (past[-1] for name, past in pasts.items() if past and name not in lacking)
     for run in _runs(done):
-        for name in changing.intersection(run.wave_changes):
+        for name in lacking.intersection(run.wave_changes):
             if not (good := history.last_good(pasts[name])) or _began_after(run, name, good):
                 return run.wave_run
     return None
+
+
+def overtaking(
+    past: Sequence[Summary], checked: int, digest: str, earlier_runs: Collection[str]
+) -> Summary | None:
+    """Returns what someone else has put on a target since its record `checked`, if it must stand.
+
+    It need not if it has this `digest` too, or is a part of a run that began before this one.
+    """
+    newer = (item for item in reversed(history.on_show(past)) if item.number > checked)
+    return next((i for i in newer if i.digest != digest and i.wave_run not in earlier_runs), None)
+
+
+def by_revision(past: Sequence[Summary]) -> list[Summary]:
+    """Makes each Helm revision a version of its own, since Helm's rollback goes back only one.
+
+    A rollback has the version that it restores, and a resumed run that of its first try.
+    """
+    versions: dict[int, str] = {}
+    for item in past:
+        own = f"{item.digest} {item.wave_run or item.number}"
+        versions[item.number] = versions.get(item.restores or 0, own)
+    return [replace(item, digest=versions[item.number]) for item in past]
 
 
 class Choice(NamedTuple):
@@ -57,7 +81,10 @@ def choose_rollbacks(pasts: Pasts) -> dict[str, Choice]:
     """Only a target that shows its latest version goes back. Any other would lose a good one."""
     versions = {name: _versions(past) for name, past in pasts.items()}
     runs = _runs(item for found in versions.values() for item in found)
-    return {name: _choose(name, past, versions[name], runs) for name, past in pasts.items()}
+    return {
+        name: _left_out_since(name, versions) or _choose(name, past, versions[name], runs)
+        for name, past in pasts.items()
+    }
 
 
 def first_targets(pasts: Pasts) -> set[str]:
@@ -93,14 +120,30 @@ def _versions(past: Sequence[Summary]) -> list[Summary]:
     return found
 
 
+def _left_out_since(name: str, versions: Pasts) -> Choice | None:
+    """Skips a target if another one that its last run finished has since had waves without it."""
+    if not versions[name]:
+        return None
+    last = versions[name][-1]
+    for other, found in last.wave_targets:
+        since = [i for i in versions.get(other, ()) if found is not None and i.number > found]
+        has_passed = any((i.wave_run, i.verdict) == (last.wave_run, "ready") for i in since)
+        is_finished = has_passed or other not in last.wave_changes
+        if is_finished and any(i.wave_run and name not in dict(i.wave_targets) for i in since):
+            return Choice(f"the last deploy in waves went to {other}, and did not name it")
+    return None
+
+
 def _choose(
     name: str, past: Sequence[Summary], versions: Sequence[Summary], runs: Sequence[Summary]
 ) -> Choice:
     last = versions[-1] if versions else None
-    reached = {item.wave_run for item in past}
-    for run in (run for run in runs if run.wave_run not in reached):
+    brought = {item.wave_run for item in versions}
+    for run in (run for run in runs if run.wave_run not in brought):
         if _began_after(run, name, last) if last else name in dict(run.wave_targets):
-            what = "never reached it" if name in run.wave_changes else "had nothing to change here"
+            is_reached = any(item.wave_run == run.wave_run for item in past)
+            is_lacking = name in run.wave_changes and not is_reached
+            what = "never reached it" if is_lacking else "brought no other version here"
             return Choice(f"the last deploy in waves {what}")
     if last is None:
         return Choice()
@@ -115,12 +158,13 @@ def _choose(
 
 def refuse_unlike(pasts: Pasts, number: int) -> None:
     """Each target counts its own deploys, so one number may stand for different versions."""
-    chosen = {n: d for n, past in pasts.items() for d in past if d.number == number and d.wave_run}
-    by_run = {deploy.wave_run: name for name, deploy in chosen.items()}
-    if len(by_run) > 1 and len({deploy.digest for deploy in chosen.values()}) > 1:
-        first, second, *_ = by_run.values()
+    chosen = [(name, d) for name, past in pasts.items() for d in past if d.number == number]
+    for (first, one), (second, other) in combinations(chosen, 2):
+        if one.digest == other.digest or (one.wave_run and one.wave_run == other.wave_run):
+            continue
         raise InputError(
-            f"number {number} is not the same deploy on {first} and on {second}",
+            f"number {number} has other manifests on {first} than on {second}, and they did not "
+            "come from one run in waves",
             fix="Each target counts its own deploys. Find each number with `rollsure releases "
             "--wave`, and roll those targets back one at a time.",
         )

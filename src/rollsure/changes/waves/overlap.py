@@ -15,6 +15,7 @@ class Outside(NamedTuple):
     digest: str
     is_left_to_owner: bool = False
     """Another namespace's release holds the object, and must change it first."""
+    may_be_shared: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,13 @@ def refuse_overlap(scopes: Sequence[Scope]) -> None:
                     subject=str(ref),
                 )
     for ref, first, second in shared:
+        if not second.outside[ref].may_be_shared:
+            raise InputError(
+                f"the targets {first.target} and {second.target} are in one cluster, and the chart "
+                f"gives each {ref}, which only one Helm release can hold",
+                fix="Put {{ .Release.Namespace }} in its name, or turn it off in one target's "
+                "values.",
+            )
         if first.outside[ref].digest != second.outside[ref].digest:
             raise InputError(
                 f"the targets {first.target} and {second.target} are in one cluster, and each "

@@ -58,8 +58,12 @@ async def _template_with_own_kinds(
     )
 
 
+def among(manifests: Sequence[Manifest]) -> list[Manifest]:
+    return list(filter(rendered.is_from_crds, manifests))
+
+
 async def _missing(context: Context, found: Sequence[Manifest]) -> list[Manifest]:
-    given = list(filter(rendered.is_from_crds, found))
+    given = among(found)
     revision_objects.require_valid(given)
     resolved = await resolve.resolve(context, given)
     live = await reading.read(context, resolved.served_refs)

@@ -53,6 +53,7 @@ async def preflight(
         checked = run_checks(context, rendered.with_hooks, resolved)
         if checked.error:
             return checked
+        records.pending = rendered.revision
         if not await namespace.is_missing(context, release):
             await records.dry_run_add(rendered.revision)
         return await dry_run(session, resolved, options, checked, on_plan, rendered.hooks)

@@ -1,11 +1,11 @@
 """Gets the plan of a deploy from its planner, with no lock and no write."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import cast
 
-from rollsure.changes import content, fields
+from rollsure.changes import content, fields, ownership
 from rollsure.changes.helm.hooks import Hooks
 from rollsure.changes.object_plan import ObjectPlan
 from rollsure.changes.ownership import Release
@@ -14,7 +14,7 @@ from rollsure.cluster.protocol import Cluster, Listed, Query
 from rollsure.cluster.snapshot import Snapshot
 from rollsure.core import kinds, words, workloads
 from rollsure.core.causes import Cause
-from rollsure.core.errors import ForbiddenError, InputError, RollsureError
+from rollsure.core.errors import ForbiddenError, InputError, OwnedElsewhereError, RollsureError
 from rollsure.core.manifest import Manifest
 from rollsure.core.objects import Object, Ref
 from rollsure.diagnosis import service_ports, services
@@ -73,6 +73,8 @@ class Proposal:
     rejected: Mapping[Ref, Cause]
     obstacle: RollsureError | None
     """The problem that a person must settle first. The plan assumes that they have."""
+    left_to_owner: Collection[Ref]
+    """In waves, the objects that the release of this name in another namespace must change."""
     emptied: Sequence[Cause]
     """A cause for each Service that would be left with no pods, or with a port that none uses."""
     dropped: Mapping[Ref, str]
@@ -93,10 +95,11 @@ async def propose(
     *,
     records: Records | None = None,
     hooks: Hooks | None = None,
+    is_in_waves: bool = False,
 ) -> Proposal:
     """Makes the context's cluster read-only, and plans as `deploy` does.
 
-    A Helm release gives the keywords.
+    A Helm release gives `records` and `hooks`.
     """
     if options.prune and not options.release:
         raise InputError("--prune needs --release", fix="Name the release, as deploy would need.")
@@ -128,6 +131,13 @@ async def propose(
         hooks=hooks,
     )
     plan, rejected, obstacle = await _plan_past_refusals(context, given)
+    held = set[Ref]()
+    if is_in_waves and isinstance(obstacle, OwnedElsewhereError):
+        held = ownership.held_by_namesakes(live, records.release)
+    if held:
+        given = replace(given, skipped={*hidden, *held})
+        plan, rejected, obstacle = await _plan_past_refusals(context, given)
+        context.note(f"{words.listing(sorted(held))} is planned with the target that holds it")
     dropped = {item.ref: f"kept: {item.reason}" for item in plan.prune.decision.kept}
     if not options.prune:
         found = await prune.find_dropped(context, records, resolved.named)
@@ -148,6 +158,7 @@ async def propose(
         plan=plan,
         rejected=rejected,
         obstacle=obstacle,
+        left_to_owner=held,
         emptied=[] if rejected else await _emptied_services(context, plan),
         dropped=dropped,
         unread=unread,

@@ -1,7 +1,7 @@
 """The results of `plan` (diffs and forecasts) and of `rehearse` (a report for each deploy)."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple
 
 from rollsure.checks.finding import Finding
@@ -196,8 +196,14 @@ class Plan:
 
     def to_report(self) -> Report:
         """A dry run that foresees no failure has still proved nothing ready."""
-        return self.report or Report(
-            verdict="unknown" if self.verdict == "ready" else self.verdict,
+        verdict = "unknown" if self.verdict == "ready" else self.verdict
+        if self.report:
+            each = (
+                replace(t, report=t.result.to_report()) if t.result else t for t in self.targets
+            )
+            return replace(self.report, verdict=verdict, targets=tuple(each), is_dry_run=True)
+        return Report(
+            verdict=verdict,
             exit_code=int(self.exit_code),
             cause=self.cause,
             removed=tuple(edit.ref for edit in self.edits if edit.action == "deleted"),

@@ -6,10 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
 
-from rollsure.changes import record
-from rollsure.changes.history import last_good, on_show
 from rollsure.changes.ownership import HelmRelease
-from rollsure.changes.record import Summary
 from rollsure.changes.waves import history
 from rollsure.changes.waves.failures import WAVE_FAILED
 from rollsure.changes.waves.overlap import Outside
@@ -40,6 +37,7 @@ from rollsure.operations.results import (
     latest_states,
 )
 from rollsure.operations.waves import health, undo
+from rollsure.operations.waves.checked import Checked, outside
 from rollsure.operations.waves.deployed import Deployed
 from rollsure.operations.waves.run import WaveRunner
 from rollsure.operations.waves.target import TargetRun
@@ -88,11 +86,12 @@ async def deploy(runner: WaveRunner, inputs: Mapping[str, TargetInput]) -> Repor
 class _WaveDeploy:
     def __init__(self, runner: WaveRunner, inputs: Mapping[str, TargetInput]) -> None:
         self._runner, self._inputs, self._policy = runner, inputs, runner.policy
-        self._pasts: dict[str, Sequence[Summary]] = {}
+        self._checked: dict[str, Checked] = {}
         self._outside: dict[str, dict[Ref, Outside]] = {}
         self._current: set[str] = set()
         """The targets that had this version when they were checked."""
         self._wave_run = WaveRun()
+        self._earlier_runs: set[str] = set()
         self._passed: dict[str, _Passed] = {}
         self._blamed: dict[str, Cause] = {}
         """The targets with a failure that this version may have caused."""
@@ -107,35 +106,32 @@ class _WaveDeploy:
             " of the first wave",
             "The later waves need the first to pass. Mend that, or choose another first wave.",
         )
-        names = tuple(target.name for target in runner.targets)
-        to_change = tuple(name for name in names if name not in self._current)
-        pasts = {name: self._pasts.get(name, ()) for name in names}
-        run_id = history.resumed_run(pasts, to_change) or secrets.token_hex(6)
-        numbers = {name: past[-1].number if past else 0 for name, past in self._pasts.items()}
-        found = tuple((name, numbers.get(name)) for name in names)
-        self._wave_run, self._pasts = WaveRun(run_id, found, to_change), {}
-        changing = sum(target.name in to_change for target in runner.included)
+        self._current = {name for name, one in self._checked.items() if one.is_current}
+        runs = (item.wave_run for one in self._checked.values() for item in one.past)
+        self._earlier_runs = set(filter(None, runs))
+        self._wave_run = self._name_run()
+        changing = sum(target.name not in self._current for target in runner.included)
         runner.progress.note(f"the dry runs passed: {changing} of {count} to change")
         await runner.run_waves(self._deploy, self._before_later_wave)
         if runner.stopped.is_set() and self._policy.rollback_waves:
             await self._roll_back_waves()
 
+    def _name_run(self) -> WaveRun:
+        checked = {target.name: self._checked.get(target.name) for target in self._runner.targets}
+        pasts = {name: one.past if one else () for name, one in checked.items()}
+        lacking = {name for name, one in checked.items() if not (one and one.has_version)}
+        return WaveRun(
+            history.resumed_run(pasts, lacking) or secrets.token_hex(6),
+            tuple((name, one.number if one else None) for name, one in checked.items()),
+            tuple(name for name in checked if name not in self._current),
+        )
+
     async def _check(self, target: TargetRun, context: Context) -> RunResult:
+        adopts = self._inputs[target.name].options.adopt
+
         def on_plan(session: Session, plan: DeployPlan) -> None:
-            past, home = session.records.past, session.release.namespace
-            self._pasts[target.name] = list(filter(None, (last_good(past), *past[-1:])))
-            planned = {*plan.objects, *plan.skipped}
-            self._outside[target.name] = {
-                ref: Outside(record.digest([obj]), is_left_to_owner=ref in plan.skipped)
-                for obj in plan.manifests
-                if (ref := Ref.of(obj)).namespace != home and ref in planned
-            }
-            is_resumed = any(item.verdict != "ready" for item in on_show(past))
-            is_idle = plan.repeated_runs(past) or not (
-                plan.writes or plan.to_prune or plan.skipped or is_resumed
-            )
-            if plan.is_passed_over if session.release.is_helm else is_idle:
-                self._current.add(target.name)
+            self._checked[target.name] = Checked.of(session, plan)
+            self._outside[target.name] = outside(session.release, plan, plan.skipped, adopts=adopts)
 
         return await self._inputs[target.name].preflight(context, on_plan)
 
@@ -152,6 +148,8 @@ class _WaveDeploy:
                 await given.on_failure(context, tracker, error, states)
 
         def on_plan(session: Session, plan: DeployPlan) -> None:
+            if checked := self._checked.get(target.name):
+                checked.refuse_overtaken(session, plan, self._earlier_runs)
             planned.append(Deployed.before_write(session, plan))
 
         is_current = target.name in self._current

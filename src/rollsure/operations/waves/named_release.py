@@ -66,8 +66,12 @@ async def rollback(
             return
         runner.require_any_reached()
         if to is None:
-            choices.update(history.choose_rollbacks(pasts))
-            _skip_and_warn(runner, pasts, choices)
+            versions = {
+                target: history.by_revision(past) if releases[target].is_helm else past
+                for target, past in pasts.items()
+            }
+            choices.update(history.choose_rollbacks(versions))
+            _skip_and_warn(runner, versions, choices)
         else:
             history.refuse_unlike(pasts, to)
         await _run(runner, operation, dry_run=dry_run)
