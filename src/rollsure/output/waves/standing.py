@@ -47,7 +47,8 @@ def detail(target: TargetReport, command: str) -> str:
         return f"{report.cause.code}{subject}{late}; {_what_is_left(report)}"
     if report.is_dry_run:
         return _counted(report, "would be ") or "nothing would change"
-    if command == "deploy" and report.rollback == "none" and (report.written or report.number):
+    is_new_run = report.written or (report.number and not report.removed)
+    if command == "deploy" and report.rollback == "none" and is_new_run:
         run = (
             f"{'revision' if report.chart else 'deploy'} {report.number}, " if report.number else ""
         )
