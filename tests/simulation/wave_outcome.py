@@ -30,8 +30,6 @@ class Known:
     """The latest version that is known to have passed here, and has not been undone."""
     floor: Application | None = None
     """What `passed` was before the latest release. No rollback may go further back."""
-    below_floor: Application | None = None
-    """What `floor` was before that."""
     is_settled: bool = True
     """No run has been left halfway, or as it failed, since one passed."""
     is_edited: bool = False

@@ -194,14 +194,7 @@ class WaveSequence:
         for target in outcome.targets:
             known = target.known
             if is_recorded and app != self._released:
-                known = replace(known, floor=known.passed, below_floor=known.floor)
-            # A target that had the release is a part of it once the run has pruned there.
-            if (
-                outcome.command.prune
-                and known.floor == app
-                and any(e.is_record for e in target.writes)
-            ):
-                known = replace(known, floor=known.below_floor)
+                known = replace(known, floor=known.passed)
             if is_recorded:
                 known = replace(known, is_rolled_back=False)
             learn = _after_deploy if outcome.is_deploy else _after_rollback
