@@ -26,7 +26,7 @@ def first(tmp_path):
     [
         ({"config": {"tag": 2}}, "values"),
         ({"values": {"tag": 2}}, "values"),
-        ({"files": [{"name": "app.conf"}]}, "files"),
+        ({"files": [{"name": "app.conf"}]}, "file app.conf"),
         ({"metadata": {"version": "1", "appVersion": "2"}}, "Chart.yaml"),
     ],
 )

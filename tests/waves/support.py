@@ -3,8 +3,9 @@
 import asyncio
 import functools
 import inspect
+import json
 
-from rollsure import events
+from rollsure import WaveTarget, events
 from rollsure.core.errors import UnreachableError
 from rollsure.embedded import clock
 from rollsure.embedded.assumptions import Assumption
@@ -41,6 +42,13 @@ class Fleet(Contexts):
 
     async def deploy(self, objects, *, exits=0, waves=WAVES, **arguments):
         return await self._checked(harness.deploy, objects, exits, waves=waves, **arguments)
+
+    async def deploy_own(self, folder, *, exits=0, **tags):
+        """Each target is a wave, with manifests of its own."""
+        for name, tag in tags.items():
+            (folder / name).write_text("\n---\n".join(map(json.dumps, app(tag))))
+        waves = [WaveTarget(name, files=folder / name) for name in tags]
+        return await self.deploy(None, waves=waves, exits=exits)
 
     async def rollback(self, *, exits=0, waves=WAVES, **arguments):
         return await self._checked(harness.rollback, "app", exits, waves=waves, **arguments)

@@ -159,9 +159,9 @@ async def test_a_resumed_run_that_mends_an_edit_is_rolled_back_as_one(fleet):
     assert await fleet.tags() == {"staging": 1, "eu": 1, "us": 1}
 
 
-@pytest.mark.parametrize(("other_tag", "exits", "tag"), [(2, 0, 2), (3, 5, 3)])
+@pytest.mark.parametrize(("other_tag", "exits", "tag"), [(2, 0, 2), (3, 5, 3), (9, 0, 2)])
 @with_fleet
-async def test_another_revision_since_the_dry_run_stands(fleet, other_tag, exits, tag):
+async def test_another_version_since_the_dry_run_stands_if_it_passed(fleet, other_tag, exits, tag):
     await upgrade(fleet, 1)
     run = asyncio.ensure_future(upgrade(fleet, 2, wave_soak=600))
     await fleet.until_stage("staging", "soaking")

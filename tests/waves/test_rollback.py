@@ -1,9 +1,7 @@
 import asyncio
-import json
 
 import pytest
 
-from rollsure import WaveTarget
 from rollsure.embedded.cluster import START, EmbeddedCluster
 from tests import harness
 from tests.waves.support import app, with_fleet
@@ -35,16 +33,10 @@ async def test_a_target_that_the_last_run_did_not_change_stays(fleet):
     assert await fleet.tags() == {"staging": 1, "eu": 2, "us": 1}
 
 
-async def deploy_own(fleet, folder, **tags):
-    for name, tag in tags.items():
-        (folder / name).write_text("\n---\n".join(map(json.dumps, app(tag))))
-    await fleet.deploy(None, waves=[WaveTarget(name, files=folder / name) for name in tags])
-
-
 @with_fleet
 async def test_two_runs_that_each_changed_one_target_are_not_taken_for_one(fleet, tmp_path):
     for staging, eu in ((1, 1), (2, 1), (2, 2)):
-        await deploy_own(fleet, tmp_path, staging=staging, eu=eu)
+        await fleet.deploy_own(tmp_path, staging=staging, eu=eu)
     await fleet.rollback(waves=["staging", "eu"])
     assert await fleet.tags() == {"staging": 2, "eu": 1, "us": None}
 
@@ -52,9 +44,9 @@ async def test_two_runs_that_each_changed_one_target_are_not_taken_for_one(fleet
 @with_fleet
 async def test_a_target_on_which_the_last_run_only_mended_an_edit_stays(fleet, tmp_path):
     for tag in (1, 2):
-        await deploy_own(fleet, tmp_path, staging=tag, eu=tag)
+        await fleet.deploy_own(tmp_path, staging=tag, eu=tag)
     await fleet["staging"].patch("ConfigMap/settings", {"data": {"version": "edited"}})
-    await deploy_own(fleet, tmp_path, staging=2, eu=3)
+    await fleet.deploy_own(tmp_path, staging=2, eu=3)
     report = await fleet.rollback(waves=["staging", "eu"])
     assert await fleet.tags() == {"staging": 2, "eu": 2, "us": None}
     assert "brought no other version" in notes(report)["staging"]
@@ -210,3 +202,33 @@ async def test_a_command_in_a_warning_names_the_targets_context(fleet):
     await fleet["eu"].patch("ConfigMap/settings", {"data": {"version": "edited"}})
     report = await fleet.rollback(waves=["eu"])
     assert harness.warned(report, "`rollsure rollback --release app -n shop --context eu --to 1`")
+
+
+@with_fleet
+async def test_a_target_stays_when_the_first_has_no_record_of_their_last_run_left(fleet):
+    for tag in (1, 2):
+        await fleet.deploy(app(tag))
+    for tag in (3, 5) * 5:
+        await fleet.deploy(app(tag), waves=["staging"])
+    await fleet.rollback()
+    assert await fleet.tags() == {"staging": 3, "eu": 2, "us": 2}
+
+
+@with_fleet
+async def test_a_target_stays_when_their_last_run_only_mended_an_edit_on_the_first(fleet):
+    await fleet.deploy(app(1))
+    await fleet.deploy(app(2), waves=["staging"])
+    await fleet["staging"].patch("ConfigMap/settings", {"data": {"version": "edited"}})
+    await fleet.deploy(app(2))
+    await fleet.deploy(app(3), waves=["staging"])
+    await fleet.rollback()
+    assert await fleet.tags() == {"staging": 2, "eu": 2, "us": 2}
+
+
+@with_fleet
+async def test_a_run_that_replaces_what_a_failed_one_brought_does_not_resume_it(fleet, tmp_path):
+    await fleet.deploy_own(tmp_path, staging=1, eu=1, us=1)
+    await fleet.deploy_own(tmp_path, staging=2, eu=2, us=4, exits=1)
+    await fleet.deploy_own(tmp_path, staging=2, eu=3, us=3)
+    await fleet.rollback()
+    assert await fleet.tags() == {"staging": 2, "eu": 2, "us": 1}

@@ -119,7 +119,7 @@ class HelmChart:
             record: Object = json.loads(lines[-1])
         except (IndexError, ValueError):
             raise ChartError("Helm ended well, but printed no release") from None
-        self._first_render.require_same(record, [is_install, values])
+        self._first_render.require_same(record, values if self._reuses_values else {})
         if self._flags(Use.POST_RENDER) and not record.get("manifest", "").strip():
             await self._require_no_objects(name, namespace, values)
         return record
@@ -168,14 +168,15 @@ class HelmChart:
     def _hide(self, values: object) -> None:
         self._messages.hide(text for _, text in helm_values.scalars(values))
 
-    def _reused(self, last: Object) -> list[str]:
-        """Returns the flag that gives another command the values which an upgrade would keep.
-
-        An upgrade that is given no values at all keeps the last ones too.
-        """
+    @property
+    def _reuses_values(self) -> bool:
+        """An upgrade that is given no values at all keeps the last ones too."""
         has_values = any(item.flag.startswith(("--set", "--values")) for item in self._arguments)
-        is_reused = not self._has("--reset-values") and (self._has(*_REUSING) or not has_values)
-        return [self._values.as_file(last).text] if last and is_reused else []
+        return not self._has("--reset-values") and (self._has(*_REUSING) or not has_values)
+
+    def _reused(self, last: Object) -> list[str]:
+        """Returns the flag that gives another command the values which an upgrade would keep."""
+        return [self._values.as_file(last).text] if last and self._reuses_values else []
 
     def _has(self, *flags: str) -> bool:
         return any(item.flag in flags and item.is_on for item in self._arguments)

@@ -27,8 +27,8 @@ class FirstRender:
         other._of_any_target = self._of_any_target
         return other
 
-    def require_same(self, record: Object, history: object) -> None:
-        """`history` is what Helm was told of the release, since values may come from there."""
+    def require_same(self, record: Object, reused: object) -> None:
+        """`reused` are the values that the render took from the release's last revision."""
         chart = record.get("chart") or {}
         shared = {"version": dig(chart, "metadata", "version"), "templates": chart.get("templates")}
         digests = {name: _digest(part) for name, part in shared.items()}
@@ -36,16 +36,16 @@ class FirstRender:
         own = {
             "values": [record.get("config"), chart.get("values")],
             "Chart.yaml": chart.get("metadata"),
-            "files": chart.get("files"),
+            **{f"file {one.get('name')}": one for one in chart.get("files") or ()},
             "subcharts": _subcharts(self._location),
         }
         digests = {name: _digest(part) for name, part in own.items()}
         hooks = [hook.get("manifest") for hook in record.get("hooks") or ()]
         output = _digest([record.get("manifest"), hooks])
-        first, first_output = self._of_this_target.setdefault(_digest(history), (digests, output))
+        first, first_output = self._of_this_target.setdefault(_digest(reused), (digests, output))
         # A log that grows in the chart's folder is one of its files, and changes no object.
         if output != first_output:
-            self._refuse([name for name in own if first[name] != digests[name]])
+            self._refuse([name for name in first | digests if first.get(name) != digests.get(name)])
 
     def _refuse(self, parts: list[str]) -> None:
         if parts:
@@ -53,7 +53,8 @@ class FirstRender:
                 f"the {words.listing(parts)} of the chart {without_logins(self._location)} changed "
                 "after this run first rendered it",
                 fix="Run this again, and leave the chart and its values as they are until it "
-                "ends. For a chart from a repository, name one version with --version.",
+                "ends. Put a log that is in the chart's folder in its .helmignore. For a chart "
+                "from a repository, name one version with --version.",
             )
 
 

@@ -148,3 +148,19 @@ def test_the_report_of_a_dry_run_calls_nothing_ready(fleet, tmp_path, helms):
     assert upgrade(fleet, "--dry-run", "--report", "r.json").wait().returncode == 0
     report = json.loads((tmp_path / "r.json").read_text())
     assert [one["verdict"] for one in (report, *report["targets"])] == ["unknown"] * 3
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(
+    ("command", "tag"),
+    [(("upgrade", "--set", "tag=3"), 3), (("uninstall", "--keep-history"), None)],
+)
+def test_what_helm_does_to_a_later_target_during_the_run_stands(
+    fleet, helms, staging, command, tag
+):
+    assert results(upgrade(fleet)) == BOTH_READY
+    run = upgrade(fleet, "--set", "tag=2", "--wave-soak", "20s")
+    eventually(lambda: staging.tag() == 2)
+    helms[1].helm(*command)
+    assert results(run, exits=5)["eu-1"] == ("unknown", "Superseded", "none")
+    assert fleet.tags() == {"staging": 2, "eu-1": tag}

@@ -3,7 +3,7 @@
 Each function takes the records of each target by its name, oldest first.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
@@ -39,7 +39,9 @@ def resumed_run(pasts: Pasts, lacking: set[str]) -> str | None:
     change. `lacking` are the targets whose last deploy had other manifests, or did not pass.
     """
     done = (past[-1] for name, past in pasts.items() if past and name not in lacking)
-    for run in _runs(done):
+    # A run is over once a target that passed it is to get something else.
+    over = {good.wave_run for name in lacking if (good := history.last_good(pasts[name]))}
+    for run in (run for run in _runs(done) if run.wave_run not in over):
         for name in lacking.intersection(run.wave_changes):
             if not (good := history.last_good(pasts[name])) or _began_after(run, name, good):
                 return run.wave_run
@@ -47,14 +49,35 @@ def resumed_run(pasts: Pasts, lacking: set[str]) -> str | None:
 
 
 def overtaking(
-    past: Sequence[Summary], checked: int, digest: str, earlier_runs: Collection[str]
+    past: Sequence[Summary], checked: Sequence[Summary], digest: str, earlier: Iterable[Summary]
 ) -> Summary | None:
-    """Returns what someone else has put on a target since its record `checked`, if it must stand.
+    """Returns what someone else has put on a target since it had the records `checked`.
 
-    It need not if it has this `digest` too, or is a part of a run that began before this one.
+    That does not count if it has this `digest` too, if it is what the target had then, or if it is
+    a part of the same command in waves as one of the `earlier` records.
     """
-    newer = (item for item in reversed(history.on_show(past)) if item.number > checked)
-    return next((i for i in newer if i.digest != digest and i.wave_run not in earlier_runs), None)
+    last = checked[-1] if checked else None
+    newer = [i for i in reversed(history.on_show(past)) if last is None or i.number > last.number]
+    if not newer:
+        return None
+    digests = {digest}
+    if last and last.verdict == "ready":
+        passed = {i.digest for i in past if i.number > last.number and i.verdict == "ready"}
+        # If this version has passed there meanwhile, someone went back from it on purpose.
+        digests |= set() if digest in passed else {last.digest}
+    # A resumed run has its first try's ID, but has found other numbers.
+    commands = {(item.wave_run, item.wave_targets) for item in earlier if item.wave_run}
+    others = (i for i in newer if (i.wave_run, i.wave_targets) not in commands)
+    return next((item for item in others if item.digest not in digests), None)
+
+
+def was_deleted(past: Sequence[Summary], checked: Sequence[Summary]) -> bool:
+    """Whether the release that had the records `checked` is gone. A new one counts from 1 again."""
+    if not checked:
+        return False
+    last = checked[-1]
+    same = [item.started for item in past if item.number == last.number]
+    return same != [last.started] if same else all(item.number < last.number for item in past)
 
 
 def by_revision(past: Sequence[Summary]) -> list[Summary]:
@@ -82,7 +105,7 @@ def choose_rollbacks(pasts: Pasts) -> dict[str, Choice]:
     versions = {name: _versions(past) for name, past in pasts.items()}
     runs = _runs(item for found in versions.values() for item in found)
     return {
-        name: _left_out_since(name, versions) or _choose(name, past, versions[name], runs)
+        name: _left_out_since(name, pasts, versions) or _choose(name, past, versions[name], runs)
         for name, past in pasts.items()
     }
 
@@ -120,16 +143,23 @@ def _versions(past: Sequence[Summary]) -> list[Summary]:
     return found
 
 
-def _left_out_since(name: str, versions: Pasts) -> Choice | None:
-    """Skips a target if another one that its last run finished has since had waves without it."""
+def _left_out_since(name: str, pasts: Pasts, versions: Pasts) -> Choice | None:
+    """Skips a target if another one of its last run has since had a version in waves without it.
+
+    That does not hold for the deploy which finished that run there.
+    """
     if not versions[name]:
         return None
     last = versions[name][-1]
     for other, found in last.wave_targets:
-        since = [i for i in versions.get(other, ()) if found is not None and i.number > found]
-        has_passed = any((i.wave_run, i.verdict) == (last.wave_run, "ready") for i in since)
-        is_finished = has_passed or other not in last.wave_changes
-        if is_finished and any(i.wave_run and name not in dict(i.wave_targets) for i in since):
+        if found is None or not (past := pasts.get(other)):
+            continue
+        has_aged_out = past[0].number > found + 1
+        is_open = other in last.wave_changes and not has_aged_out
+        passed = (item.number for item in past if item.number > found and item.verdict == "ready")
+        finished_at = next(passed, past[-1].number) if is_open else found
+        later = (item for item in versions[other] if item.number > finished_at)
+        if any(item.wave_run and name not in dict(item.wave_targets) for item in later):
             return Choice(f"the last deploy in waves went to {other}, and did not name it")
     return None
 

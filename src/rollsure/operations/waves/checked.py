@@ -1,15 +1,17 @@
 """What the waves keep of a target's dry run, to compare the targets and to see who came between."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from rollsure.changes import record
 from rollsure.changes.helm import history as helm_history
+from rollsure.changes.helm.revision import Status
 from rollsure.changes.history import last_good, on_show
 from rollsure.changes.ownership import Release
 from rollsure.changes.record import Summary
 from rollsure.changes.waves import history
 from rollsure.changes.waves.overlap import Outside
+from rollsure.core import kinds, words
 from rollsure.core.errors import SupersededError
 from rollsure.core.objects import Ref
 from rollsure.operations.deploy.plan import DeployPlan
@@ -26,6 +28,9 @@ class Checked:
     """The last deploy had these manifests, and passed."""
     is_current: bool
     """There is nothing to change, not even a hand edit."""
+    is_uninstalled: bool
+    templates: Mapping[Ref, str]
+    """A digest of each live workload's pod template."""
 
     @classmethod
     def of(cls, session: Session, plan: DeployPlan) -> "Checked":
@@ -40,6 +45,8 @@ class Checked:
             past=list(filter(None, (last_good(past), *past[-1:]))),
             has_version=is_current or last == [("ready", _digest(session, plan))],
             is_current=is_current,
+            is_uninstalled=_is_uninstalled(session),
+            templates=_live_templates(plan),
         )
 
     @property
@@ -47,21 +54,39 @@ class Checked:
         return self.past[-1].number if self.past else 0
 
     def refuse_overtaken(
-        self, session: Session, plan: DeployPlan, earlier_runs: Collection[str]
+        self, session: Session, plan: DeployPlan, earlier: Iterable[Summary]
     ) -> None:
         """The turn may come hours after the dry run, and must not undo a hotfix or a rollback."""
         release, past = session.release, session.records.past
-        if self.past and not past:
+        live = _live_templates(plan)
+        edited = [ref for ref, was in self.templates.items() if live.get(ref, was) != was]
+        is_uninstalled = _is_uninstalled(session) and not self.is_uninstalled
+        if is_uninstalled or history.was_deleted(past, self.past):
             what = f"someone has deleted the release {release.name}"
-        elif item := history.overtaking(past, self.number, _digest(session, plan), earlier_runs):
+        elif item := history.overtaking(past, self.past, _digest(session, plan), earlier):
             made = release.run_name(item.number)
             what = f"{item.actor or 'someone'} has made {made} of the release {release.name}"
+        elif edited and (past[-1].number if past else 0) == self.number:
+            what = f"someone has changed the pod template of {words.listing(edited)}"
         else:
             return
         raise SupersededError(
             f"{what} since this run began",
             fix="Nothing was written there. To deploy this version all the same, run this again.",
         )
+
+
+def _is_uninstalled(session: Session) -> bool:
+    revisions = session.records.revisions if isinstance(session.records, HelmRecords) else []
+    return bool(revisions) and revisions[-1].status == Status.UNINSTALLED
+
+
+def _live_templates(plan: DeployPlan) -> dict[Ref, str]:
+    return {
+        ref: record.template_digest(planned.live)
+        for ref, planned in plan.objects.items()
+        if planned.live and ref.group_kind in kinds.ROLLING and not planned.is_shared
+    }
 
 
 def _digest(session: Session, plan: DeployPlan) -> str:

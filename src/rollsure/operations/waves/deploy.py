@@ -91,7 +91,6 @@ class _WaveDeploy:
         self._current: set[str] = set()
         """The targets that had this version when they were checked."""
         self._wave_run = WaveRun()
-        self._earlier_runs: set[str] = set()
         self._passed: dict[str, _Passed] = {}
         self._blamed: dict[str, Cause] = {}
         """The targets with a failure that this version may have caused."""
@@ -107,8 +106,6 @@ class _WaveDeploy:
             "The later waves need the first to pass. Mend that, or choose another first wave.",
         )
         self._current = {name for name, one in self._checked.items() if one.is_current}
-        runs = (item.wave_run for one in self._checked.values() for item in one.past)
-        self._earlier_runs = set(filter(None, runs))
         self._wave_run = self._name_run()
         changing = sum(target.name not in self._current for target in runner.included)
         runner.progress.note(f"the dry runs passed: {changing} of {count} to change")
@@ -149,7 +146,8 @@ class _WaveDeploy:
 
         def on_plan(session: Session, plan: DeployPlan) -> None:
             if checked := self._checked.get(target.name):
-                checked.refuse_overtaken(session, plan, self._earlier_runs)
+                earlier = (item for one in self._checked.values() for item in one.past)
+                checked.refuse_overtaken(session, plan, earlier)
             planned.append(Deployed.before_write(session, plan))
 
         is_current = target.name in self._current
