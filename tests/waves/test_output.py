@@ -172,9 +172,9 @@ def test_a_targets_name_stays_text_in_every_form():
 
 @pytest.mark.parametrize("had_it", [False, True])
 @with_fleet
-async def test_a_rollback_is_advised_only_if_the_run_has_changed_a_target(fleet, had_it):
+async def test_a_rollback_is_promised_only_if_the_run_has_changed_a_target(fleet, had_it):
     await fleet.deploy(app(1))
     await fleet.deploy(app(4 if had_it else 2), waves=["staging", "eu"])
     text = "\n".join(waves_summary.render(await fleet.deploy(app(4), exits=1), "deploy"))
     assert "This version stays on staging, eu." in text
-    assert ("rollsure rollback app" in text) is not had_it
+    assert f"`rollsure rollback app{' --dry-run' if had_it else ''}`" in text

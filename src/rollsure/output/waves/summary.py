@@ -124,10 +124,15 @@ def _next_steps(report: Report) -> Iterator[str]:
     if ready:
         yield f"This version stays on {_names([target.name for target in ready])}."
         can_go_back = all(target.report.number != 1 for target in ready)
-        is_brought = any(target.is_written for target in ready)
-        if can_go_back and is_brought and report.release and report.verdict == "failed":
+        if can_go_back and report.release and report.verdict == "failed":
             command = f"rollsure rollback {report.release}"
-            yield f"To undo it, run `{command}` with the same --wave flags."
+            if any(target.is_written for target in ready):
+                yield f"To undo it, run `{command}` with the same --wave flags."
+            else:
+                yield (
+                    "An earlier run brought it there. To see what a rollback would undo, run "
+                    f"`{command} --dry-run` with the same --wave flags."
+                )
     if ungated := [
         t.name
         for t in report.targets
