@@ -48,38 +48,6 @@ def resumed_run(pasts: Pasts, lacking: set[str]) -> str | None:
     return None
 
 
-def overtaking(
-    past: Sequence[Summary], checked: Sequence[Summary], digest: str, earlier: Iterable[Summary]
-) -> Summary | None:
-    """Returns what someone else has put on a target since it had the records `checked`.
-
-    That does not count if it has this `digest` too, if it is what the target had then, or if it is
-    a part of the same command in waves as one of the `earlier` records.
-    """
-    last = checked[-1] if checked else None
-    newer = [i for i in reversed(history.on_show(past)) if last is None or i.number > last.number]
-    if not newer:
-        return None
-    digests = {digest}
-    if last and last.verdict == "ready":
-        passed = {i.digest for i in past if i.number > last.number and i.verdict == "ready"}
-        # If this version has passed there meanwhile, someone went back from it on purpose.
-        digests |= set() if digest in passed else {last.digest}
-    # A resumed run has its first try's ID, but has found other numbers.
-    commands = {(item.wave_run, item.wave_targets) for item in earlier if item.wave_run}
-    others = (i for i in newer if (i.wave_run, i.wave_targets) not in commands)
-    return next((item for item in others if item.digest not in digests), None)
-
-
-def was_deleted(past: Sequence[Summary], checked: Sequence[Summary]) -> bool:
-    """Whether the release that had the records `checked` is gone. A new one counts from 1 again."""
-    if not checked:
-        return False
-    last = checked[-1]
-    same = [item.started for item in past if item.number == last.number]
-    return same != [last.started] if same else all(item.number < last.number for item in past)
-
-
 def by_revision(past: Sequence[Summary]) -> list[Summary]:
     """Makes each Helm revision a version of its own, since Helm's rollback goes back only one.
 

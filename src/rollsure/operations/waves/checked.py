@@ -1,4 +1,4 @@
-"""What the waves keep of a target's dry run, to compare the targets and to see who came between."""
+"""What the waves keep of a target's dry run, to compare targets and to notice later changes."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from rollsure.changes.helm.revision import Status
 from rollsure.changes.history import last_good, on_show
 from rollsure.changes.ownership import Release
 from rollsure.changes.record import Summary
-from rollsure.changes.waves import history
+from rollsure.changes.waves import since_dry_run
 from rollsure.changes.waves.overlap import Outside
 from rollsure.core import kinds, words
 from rollsure.core.errors import SupersededError
@@ -58,12 +58,12 @@ class Checked:
     ) -> None:
         """The turn may come hours after the dry run, and must not undo a hotfix or a rollback."""
         release, past = session.release, session.records.past
-        live = _live_templates(plan)
+        last, live = self.past[-1] if self.past else None, _live_templates(plan)
         edited = [ref for ref, was in self.templates.items() if live.get(ref, was) != was]
         is_uninstalled = _is_uninstalled(session) and not self.is_uninstalled
-        if is_uninstalled or history.was_deleted(past, self.past):
+        if is_uninstalled or since_dry_run.was_deleted(past, last):
             what = f"someone has deleted the release {release.name}"
-        elif item := history.overtaking(past, self.past, _digest(session, plan), earlier):
+        elif item := since_dry_run.other_version(past, last, _digest(session, plan), earlier):
             made = release.run_name(item.number)
             what = f"{item.actor or 'someone'} has made {made} of the release {release.name}"
         elif edited and (past[-1].number if past else 0) == self.number:

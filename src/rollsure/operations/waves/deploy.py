@@ -88,8 +88,6 @@ class _WaveDeploy:
         self._runner, self._inputs, self._policy = runner, inputs, runner.policy
         self._checked: dict[str, Checked] = {}
         self._outside: dict[str, dict[Ref, Outside]] = {}
-        self._current: set[str] = set()
-        """The targets that had this version when they were checked."""
         self._wave_run = WaveRun()
         self._passed: dict[str, _Passed] = {}
         self._blamed: dict[str, Cause] = {}
@@ -105,13 +103,16 @@ class _WaveDeploy:
             " of the first wave",
             "The later waves need the first to pass. Mend that, or choose another first wave.",
         )
-        self._current = {name for name, one in self._checked.items() if one.is_current}
         self._wave_run = self._name_run()
-        changing = sum(target.name not in self._current for target in runner.included)
+        changing = sum(not self._was_current(target.name) for target in runner.included)
         runner.progress.note(f"the dry runs passed: {changing} of {count} to change")
         await runner.run_waves(self._deploy, self._before_later_wave)
         if runner.stopped.is_set() and self._policy.rollback_waves:
             await self._roll_back_waves()
+
+    def _was_current(self, name: str) -> bool:
+        """Whether the target's dry run found nothing to change."""
+        return name in self._checked and self._checked[name].is_current
 
     def _name_run(self) -> WaveRun:
         checked = {target.name: self._checked.get(target.name) for target in self._runner.targets}
@@ -120,7 +121,7 @@ class _WaveDeploy:
         return WaveRun(
             history.resumed_run(pasts, lacking) or secrets.token_hex(6),
             tuple((name, one.number if one else None) for name, one in checked.items()),
-            tuple(name for name in checked if name not in self._current),
+            tuple(name for name in checked if not self._was_current(name)),
         )
 
     async def _check(self, target: TargetRun, context: Context) -> RunResult:
@@ -150,7 +151,7 @@ class _WaveDeploy:
                 checked.refuse_overtaken(session, plan, earlier)
             planned.append(Deployed.before_write(session, plan))
 
-        is_current = target.name in self._current
+        is_current = self._was_current(target.name)
         options = replace(given.options, wave_run=self._wave_run, may_pass_over=is_current)
         result = await context.run(given.deploy(context, options, on_failure, on_plan))
         note = ""
@@ -172,7 +173,7 @@ class _WaveDeploy:
         self._end(target, context, result, note)
 
     def _end(self, target: TargetRun, context: Context, result: RunResult, note: str = "") -> None:
-        is_untouched = target.name in self._current and not result.applied.changes
+        is_untouched = self._was_current(target.name) and not result.applied.changes
         was_broken = is_untouched and target.name not in self._passed
         if result.failure and not (result.failure.other_cause or was_broken):
             self._blamed[target.name] = context.scrubbed(result.failure.cause)
@@ -182,7 +183,7 @@ class _WaveDeploy:
         runner, seconds = self._runner, self._policy.wave_soak
         last = runner.ready[-1].wave
         later = (target.name for target in runner.included if target.wave >= number)
-        if seconds and not self._current.issuperset(later):
+        if seconds and not all(map(self._was_current, later)):
             text = f"wave {last} must stay ready for {durations.to_text(seconds)}"
             runner.progress.phase("wave-soak", text)
             soaking = (target for target in runner.ready if target.wave == last)
